@@ -1,0 +1,89 @@
+// The only file that knows CUDA from OpenCL, and f32 from f64.
+// The host defines FP64, GROUP_SIZE, WORKSPACE_BYTES and NVIDIA_ARCH.
+
+#ifdef __CUDACC__
+
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE)
+#define FUNCTION static __device__ __forceinline__
+#define GLOBAL
+#define LOCAL
+#define RESTRICT __restrict__
+#define ALIGNED(bytes) __align__(bytes)
+// Declares an array in local memory. WORKSPACE is the one that may exceed 48 KiB.
+#define SHARED __shared__
+#define WORKSPACE(type, name) extern __shared__ __align__(16) type name[]
+#define LOCAL_ID ((int)threadIdx.x)
+#define GROUP_ID ((u32)blockIdx.x)
+#define GROUP_COUNT ((u32)gridDim.x)
+#define BARRIER() __syncthreads()
+#define VECTOR(type) make_##type
+
+#else
+
+typedef uint u32;
+typedef ulong u64;
+typedef long i64;
+
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1))) void
+#define FUNCTION static inline __attribute__((always_inline))
+#define GLOBAL __global
+#define LOCAL __local
+#define RESTRICT restrict
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define SHARED __local
+#define WORKSPACE(type, name) __local type name[WORKSPACE_BYTES / sizeof(type)] ALIGNED(16)
+#define LOCAL_ID ((int)get_local_id(0))
+#define GROUP_ID ((u32)get_group_id(0))
+#define GROUP_COUNT ((u32)get_num_groups(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define VECTOR(type) (type)
+
+#if FP64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#endif
+
+#endif
+
+#define GLOBAL_ID ((u64)GROUP_ID * GROUP_SIZE + LOCAL_ID)
+#define GLOBAL_COUNT ((u64)GROUP_COUNT * GROUP_SIZE)
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+// Write a constant that is no integer as REAL(0.5), so that f32 kernels hold no double.
+#if FP64
+typedef double real;
+typedef double2 cplx;
+#define REAL(literal) literal
+#define REAL_BYTES 8
+FUNCTION cplx make_cplx(real re, real im) { return VECTOR(double2)(re, im); }
+#else
+typedef float real;
+typedef float2 cplx;
+#define REAL(literal) literal##f
+#define REAL_BYTES 4
+FUNCTION cplx make_cplx(real re, real im) { return VECTOR(float2)(re, im); }
+#endif
+
+#ifdef __CUDACC__
+// OpenCL has these built in. Never write cplx * cplx, which is per component there.
+FUNCTION cplx operator+(cplx a, cplx b) { return make_cplx(a.x + b.x, a.y + b.y); }
+FUNCTION cplx operator-(cplx a, cplx b) { return make_cplx(a.x - b.x, a.y - b.y); }
+FUNCTION cplx operator-(cplx a) { return make_cplx(-a.x, -a.y); }
+FUNCTION cplx operator*(cplx a, real s) { return make_cplx(a.x * s, a.y * s); }
+FUNCTION cplx operator/(cplx a, real s) { return make_cplx(a.x / s, a.y / s); }
+#endif
+
+#define CPLX_ZERO make_cplx(0, 0)
+FUNCTION cplx conjugate(cplx a) { return make_cplx(a.x, -a.y); }
+FUNCTION cplx cmul(cplx a, cplx b) { return make_cplx(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+
+// What rounding lost from sum = a + b, exactly (Knuth's two-sum).
+FUNCTION real rounding_error(real a, real b, real sum) {
+    real b_part = sum - a;
+    return (a - (sum - b_part)) + (b - b_part);
+}

@@ -1,0 +1,71 @@
+//! Untyped storage on any device.
+
+use bytemuck::Pod;
+
+use crate::backend::Memory;
+use crate::cpu::HostMemory;
+use crate::{Device, Error, Result};
+
+pub(crate) enum Buffer {
+    Host(HostMemory),
+    Gpu(Memory),
+}
+
+impl Buffer {
+    pub fn zeros(device: &Device, bytes: usize) -> Result<Self> {
+        let Some(gpu) = device.gpu() else {
+            return HostMemory::zeros(bytes).map(Self::Host);
+        };
+        let mut memory = gpu.allocate(bytes)?;
+        memory.clear(bytes)?;
+        Ok(Self::Gpu(memory))
+    }
+
+    /// `from` must be as long as the buffer.
+    pub fn write<E: Pod>(&mut self, from: &[E]) -> Result<()> {
+        match self {
+            Self::Host(memory) => memory.as_mut_slice().copy_from_slice(from),
+            Self::Gpu(memory) => memory.write(bytemuck::cast_slice(from))?,
+        }
+        Ok(())
+    }
+
+    /// `to` must be as long as the buffer.
+    pub fn read<E: Pod>(&self, to: &mut [E]) -> Result<()> {
+        match self {
+            Self::Host(memory) => to.copy_from_slice(memory.as_slice()),
+            Self::Gpu(memory) => memory.read(bytemuck::cast_slice_mut(to))?,
+        }
+        Ok(())
+    }
+
+    pub fn host<E: Pod>(&self) -> Result<&[E]> {
+        match self {
+            Self::Host(memory) => Ok(memory.as_slice()),
+            Self::Gpu(_) => Err(misplaced("a GPU", "cpu")),
+        }
+    }
+
+    pub fn host_mut<E: Pod>(&mut self) -> Result<&mut [E]> {
+        match self {
+            Self::Host(memory) => Ok(memory.as_mut_slice()),
+            Self::Gpu(_) => Err(misplaced("a GPU", "cpu")),
+        }
+    }
+
+    pub fn gpu(&self) -> Result<&Memory> {
+        match self {
+            Self::Gpu(memory) => Ok(memory),
+            Self::Host(_) => Err(misplaced("cpu", "a GPU")),
+        }
+    }
+}
+
+/// Public calls compare devices first, and name the argument; this is their backstop.
+fn misplaced(actual: &str, expected: &str) -> Error {
+    Error::DeviceMismatch {
+        argument: "array",
+        actual: actual.into(),
+        expected: expected.into(),
+    }
+}

@@ -1,0 +1,149 @@
+//! Arrays that live on a device, and the operations on them.
+
+mod buffer;
+
+use std::fmt;
+use std::marker::PhantomData;
+
+pub(crate) use buffer::Buffer;
+use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
+
+use crate::cpu::zeroed_vec;
+use crate::error::bounded_product;
+use crate::scalar::sealed::Real as _;
+use crate::{Device, Element, Error, Result};
+
+/// A contiguous, row-major array of real or complex numbers on a [`Device`].
+///
+/// ```
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let host = array![[1.0f32, 2.0], [3.0, 4.0]];
+/// let on_device = DeviceArray::from_host(&Device::best()?, &host.t())?;
+/// assert_eq!(on_device.to_host()?, host.t().into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
+pub struct DeviceArray<E> {
+    device: Device,
+    shape: Vec<usize>,
+    buffer: Buffer,
+    element: PhantomData<E>,
+}
+
+/// The elements in `shape`. Empty axes do not excuse the others, as in `ndarray`.
+fn element_count<E>(shape: &[usize]) -> Result<usize> {
+    let limit = isize::MAX as usize / size_of::<E>();
+    let lengths = shape.iter().map(|&length| length.max(1));
+    bounded_product("the number of elements", lengths, limit)?;
+    Ok(shape.iter().product())
+}
+
+impl<E: Element> DeviceArray<E> {
+    /// An array of zeros.
+    ///
+    /// # Errors
+    /// [`Error::TooLarge`], [`Error::OutOfMemory`], or [`Error::Unsupported`] for `f64` on a device
+    /// without it.
+    pub fn zeros(device: &Device, shape: &[usize]) -> Result<Self> {
+        if let Some(gpu) = device.gpu() {
+            gpu.require(E::Real::PRECISION)?;
+        }
+        Ok(Self {
+            buffer: Buffer::zeros(device, element_count::<E>(shape)? * size_of::<E>())?,
+            device: device.clone(),
+            shape: shape.to_vec(),
+            element: PhantomData,
+        })
+    }
+
+    /// A copy of `values`, which may have any strides.
+    ///
+    /// # Errors
+    /// As for [`DeviceArray::zeros`].
+    pub fn from_host<D: Dimension>(device: &Device, values: &ArrayRef<E, D>) -> Result<Self> {
+        let mut array = Self::zeros(device, values.shape())?;
+        array.copy_from_host(values)?;
+        Ok(array)
+    }
+
+    /// Overwrites this array with `values`, which may have any strides.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`] unless the shapes are equal.
+    pub fn copy_from_host<D: Dimension>(&mut self, values: &ArrayRef<E, D>) -> Result<()> {
+        let mismatch = || Error::shape("values", values.shape(), &self.shape);
+        if values.shape() != self.shape {
+            return Err(mismatch());
+        }
+        if let Some(contiguous) = values.as_slice() {
+            return self.buffer.write(contiguous);
+        }
+        let mut contiguous = zeroed_vec(self.len())?;
+        let view = ArrayViewMut::from_shape(values.raw_dim(), &mut contiguous);
+        view.map_err(|_| mismatch())?.assign(values);
+        self.buffer.write::<E>(&contiguous)
+    }
+
+    /// A copy on the host. It waits for queued work.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`] on the host, or [`Error::Driver`] if queued work failed.
+    pub fn to_host(&self) -> Result<ArrayD<E>> {
+        let mut values = zeroed_vec(self.len())?;
+        self.buffer.read(&mut values)?;
+        ArrayD::from_shape_vec(self.shape.clone(), values)
+            .map_err(|error| Error::invalid("shape", format_args!("{:?}", self.shape), error))
+    }
+
+    /// Gives the same elements another shape.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] if `shape` has another number of elements.
+    pub fn reshape(&mut self, shape: &[usize]) -> Result<()> {
+        if element_count::<E>(shape)? != self.len() {
+            let expected = format_args!("a shape with {} elements", self.len());
+            return Err(Error::invalid("shape", format_args!("{shape:?}"), expected));
+        }
+        shape.clone_into(&mut self.shape);
+        Ok(())
+    }
+}
+
+impl<E> DeviceArray<E> {
+    /// Where the array lives.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    pub(crate) fn buffer_mut(&mut self) -> &mut Buffer {
+        &mut self.buffer
+    }
+}
+
+impl<E> fmt::Debug for DeviceArray<E> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("DeviceArray"))
+            .field("device", &self.device)
+            .field("shape", &self.shape)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,234 @@
+//! The CUDA driver, loaded at run time.
+
+use std::ffi::{CString, c_void};
+use std::ptr::null_mut;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use cudarc::driver::{DriverError, result};
+
+use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg, nvrtc};
+use crate::{Error, Result};
+
+/// A GPU that the driver reports.
+pub(crate) struct Found {
+    device: sys::CUdevice,
+    pub model: String,
+    pub capabilities: Capabilities,
+}
+
+/// The driver's GPUs, or why there are none.
+pub(crate) fn discover() -> Result<Vec<Found>, String> {
+    // SAFETY: this only tries to load the library; without it every other call would panic.
+    if !unsafe { sys::is_culib_present() } {
+        return Err("no CUDA driver is installed".into());
+    }
+    let version = nvrtc::version().ok_or("the NVRTC library is not on the library path")?;
+    let describe_all = || {
+        result::init()?;
+        let ordinals = 0..result::device::get_count()?;
+        ordinals
+            .map(|ordinal| describe(ordinal, version))
+            .collect::<Result<Vec<_>, _>>()
+    };
+    describe_all().map_err(|error: DriverError| format!("the CUDA driver reports {:?}", error.0))
+}
+
+fn describe(ordinal: i32, (major, minor): (i32, i32)) -> Result<Found, DriverError> {
+    let device = result::device::get(ordinal)?;
+    // SAFETY: `device` came from the driver.
+    let read = |name| unsafe { result::device::get_attribute(device, name).map(|v| v as usize) };
+    // SAFETY: likewise.
+    let memory_bytes = unsafe { result::device::total_mem(device) }? as u64;
+    let arch = 10 * read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+        + read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let capabilities = Capabilities {
+        compiler: format!("NVRTC {major}.{minor} sm_{arch}"),
+        fp64: true,
+        max_group_size: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        local_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+        compute_units: read(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+        memory_bytes,
+        max_allocation_bytes: memory_bytes,
+        nvidia_arch: arch as u32,
+    };
+    Ok(Found {
+        device,
+        model: result::device::get_name(device)?,
+        capabilities,
+    })
+}
+
+/// A GPU's primary context, which other CUDA libraries in the process share, and our own stream.
+/// Both last as long as the process.
+pub(crate) struct Cuda {
+    context: sys::CUcontext,
+    stream: sys::CUstream,
+    capabilities: Capabilities,
+}
+
+// SAFETY: the driver API is thread-safe, and each call makes the context current by itself.
+unsafe impl Send for Cuda {}
+// SAFETY: likewise.
+unsafe impl Sync for Cuda {}
+
+impl Cuda {
+    pub fn open(found: &Found) -> Result<Self, String> {
+        let capabilities = found.capabilities.clone();
+        if !nvrtc::supports(capabilities.nvidia_arch) {
+            return Err(format!("{} is not a target", capabilities.compiler));
+        }
+        // SAFETY: `found.device` came from the driver.
+        let context = unsafe { result::primary_ctx::retain(found.device) };
+        let mut cuda = Self {
+            context: context.map_err(|error| error.to_string())?,
+            stream: null_mut(),
+            capabilities,
+        };
+        let non_blocking = || result::stream::create(result::stream::StreamKind::NonBlocking);
+        let stream = cuda.in_context("creating a CUDA stream", non_blocking);
+        cuda.stream = stream.map_err(|error| error.to_string())?;
+        Ok(cuda)
+    }
+
+    /// Runs `call` in our context, and gives the thread its own back.
+    fn in_context<R>(
+        &self,
+        operation: &'static str,
+        call: impl FnOnce() -> Result<R, DriverError>,
+    ) -> Result<R> {
+        let run = || {
+            // SAFETY: the context is retained for good.
+            unsafe { sys::cuCtxPushCurrent_v2(self.context) }.result()?;
+            let outcome = call();
+            // SAFETY: this pops what was pushed above.
+            unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) }.result()?;
+            outcome
+        };
+        run().map_err(|error| Error::driver(operation, format_args!("{:?}", error.0)))
+    }
+
+    fn synchronize(&self) -> Result<(), DriverError> {
+        // SAFETY: the stream is never destroyed.
+        unsafe { result::stream::synchronize(self.stream) }
+    }
+}
+
+impl Backend for Cuda {
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        let (free, _) = self.in_context("querying CUDA memory", result::mem_get_info)?;
+        Ok(Some(free as u64))
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>> {
+        // SAFETY: the memory is only reached through the unsafe methods below.
+        self.in_context("allocating CUDA memory", || {
+            match unsafe { result::malloc_sync(bytes) } {
+                Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
+                other => other.map(|address| Some(MemoryHandle(address))),
+            }
+        })
+    }
+
+    unsafe fn release(&self, memory: MemoryHandle) {
+        // A failure here is sticky, so the next call reports it.
+        let _ = self.in_context("freeing CUDA memory", || {
+            self.synchronize()?;
+            // SAFETY: the caller owns `memory`, and no queued work is left.
+            unsafe { result::free_sync(memory.0) }
+        });
+    }
+
+    unsafe fn upload(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
+        self.in_context("copying to the CUDA device", || {
+            // SAFETY: the caller checked the length, and the copy ends before `from` does.
+            unsafe { result::memcpy_htod_async(to.0, from, self.stream) }?;
+            self.synchronize()
+        })
+    }
+
+    unsafe fn download(&self, from: MemoryHandle, to: &mut [u8]) -> Result<()> {
+        self.in_context("copying from the CUDA device", || {
+            // SAFETY: the caller checked the length, and the copy ends before `to` does.
+            unsafe { result::memcpy_dtoh_async(to, from.0, self.stream) }?;
+            self.synchronize()
+        })
+    }
+
+    unsafe fn copy(&self, from: MemoryHandle, to: MemoryHandle, bytes: usize) -> Result<()> {
+        // SAFETY: the caller checked the length.
+        self.in_context("copying on the CUDA device", || unsafe {
+            result::memcpy_dtod_async(to.0, from.0, bytes, self.stream)
+        })
+    }
+
+    unsafe fn clear(&self, memory: MemoryHandle, bytes: usize) -> Result<()> {
+        // SAFETY: the caller checked the length.
+        self.in_context("clearing CUDA memory", || unsafe {
+            result::memset_d8_async(memory.0, 0, bytes, self.stream)
+        })
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        nvrtc::compile(source, self.capabilities.nvidia_arch)
+    }
+
+    unsafe fn load(&self, binary: &[u8], entry: &str, workspace: usize) -> Result<KernelHandle> {
+        const OPERATION: &str = "loading a CUDA kernel";
+        let entry = CString::new(entry).map_err(|error| Error::driver(OPERATION, error))?;
+        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the caller vouches for the binary, and the module outlives its function.
+        self.in_context(OPERATION, || unsafe {
+            let module = result::module::load_data(binary.as_ptr().cast())?;
+            let prepare = || {
+                let function = result::module::get_function(module, entry)?;
+                sys::cuFuncSetAttribute(function, limit, workspace as i32).result()?;
+                Ok(KernelHandle {
+                    program: module as usize,
+                    function: function as usize,
+                })
+            };
+            prepare().inspect_err(|_| drop(result::module::unload(module)))
+        })
+    }
+
+    unsafe fn unload(&self, kernel: KernelHandle) {
+        let _ = self.in_context("unloading a CUDA kernel", || {
+            self.synchronize()?;
+            // SAFETY: the caller owns `kernel`, and no queued work is left.
+            unsafe { result::module::unload(kernel.program as sys::CUmodule) }
+        });
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: KernelHandle,
+        groups: usize,
+        group_size: usize,
+        workspace: usize,
+        args: &[RawArg],
+    ) -> Result<()> {
+        let mut pointers = [null_mut::<c_void>(); MAX_ARGS];
+        for (pointer, arg) in pointers.iter_mut().zip(args) {
+            *pointer = arg.bytes.as_ptr().cast_mut().cast();
+        }
+        // SAFETY: the caller vouches for the arguments, which the driver only reads and copies.
+        self.in_context("launching a CUDA kernel", || unsafe {
+            result::launch_kernel(
+                kernel.function as sys::CUfunction,
+                (groups as u32, 1, 1),
+                (group_size as u32, 1, 1),
+                workspace as u32,
+                self.stream,
+                &mut pointers,
+            )
+        })
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.in_context("running CUDA kernels", || self.synchronize())
+    }
+}

@@ -1,0 +1,100 @@
+//! GPU drivers behind one trait, and the kernels that are compiled and launched through it.
+
+mod cache;
+pub(crate) mod cuda;
+mod gpu;
+pub(crate) mod nvrtc;
+pub(crate) mod opencl;
+mod source;
+
+pub(crate) use gpu::{Arg, Gpu, Kernel, Memory};
+pub(crate) use source::{Source, Template, template};
+
+use crate::Result;
+
+/// What a device can do. Fixed for a model and driver, so plans may depend on it.
+#[derive(Clone, Debug)]
+pub(crate) struct Capabilities {
+    /// Names the device model and compiler: binaries are reused only where it is the same.
+    pub compiler: String,
+    pub fp64: bool,
+    pub max_group_size: usize,
+    pub local_bytes: usize,
+    pub compute_units: usize,
+    pub memory_bytes: u64,
+    pub max_allocation_bytes: u64,
+    /// An NVIDIA GPU's compute capability, such as 90, or 0. It unlocks PTX in either language.
+    pub nvidia_arch: u32,
+}
+
+/// A driver's name for an allocation.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MemoryHandle(pub u64);
+
+/// A driver's names for a loaded program and its one entry point.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KernelHandle {
+    pub program: usize,
+    pub function: usize,
+}
+
+/// A kernel argument as drivers take it: the first `size` bytes of `bytes`.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C, align(16))]
+pub(crate) struct RawArg {
+    pub bytes: [u8; 16],
+    pub size: usize,
+}
+
+/// The most arguments that a kernel takes.
+pub(crate) const MAX_ARGS: usize = 16;
+
+/// A GPU driver with one in-order queue. It knows no operation: those are kernels.
+///
+/// The unsafe methods need handles that this backend made and has not yet released, and byte
+/// counts within their allocations.
+pub(crate) trait Backend: Send + Sync {
+    fn capabilities(&self) -> &Capabilities;
+
+    /// Free device memory, where the driver can tell.
+    fn free_bytes(&self) -> Result<Option<u64>>;
+
+    /// Uninitialised memory of at least one byte, or `None` if the device has too little.
+    fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>>;
+
+    /// Frees `memory` once queued work is done with it.
+    unsafe fn release(&self, memory: MemoryHandle);
+
+    /// Returns when `from` may be reused.
+    unsafe fn upload(&self, from: &[u8], to: MemoryHandle) -> Result<()>;
+
+    /// Waits for queued work.
+    unsafe fn download(&self, from: MemoryHandle, to: &mut [u8]) -> Result<()>;
+
+    unsafe fn copy(&self, from: MemoryHandle, to: MemoryHandle, bytes: usize) -> Result<()>;
+
+    /// Zeroes the first `bytes`, a multiple of four.
+    unsafe fn clear(&self, memory: MemoryHandle, bytes: usize) -> Result<()>;
+
+    /// Turns source text into a binary that [`Backend::load`] accepts, in any process.
+    fn compile(&self, source: &str) -> Result<Vec<u8>>;
+
+    /// `binary` must be an intact result of [`Backend::compile`].
+    unsafe fn load(&self, binary: &[u8], entry: &str, workspace: usize) -> Result<KernelHandle>;
+
+    unsafe fn unload(&self, kernel: KernelHandle);
+
+    /// Queues `groups` work-groups, each with `workspace` bytes of local memory. The arguments
+    /// must be what the kernel declares, and keep its accesses within their allocations.
+    unsafe fn launch(
+        &self,
+        kernel: KernelHandle,
+        groups: usize,
+        group_size: usize,
+        workspace: usize,
+        args: &[RawArg],
+    ) -> Result<()>;
+
+    /// Waits for queued work, and reports its failure.
+    fn finish(&self) -> Result<()>;
+}

@@ -1,0 +1,240 @@
+//! OpenCL 1.2, loaded at run time.
+
+use std::ffi::CString;
+use std::ptr::{null, null_mut};
+use std::sync::{Mutex, PoisonError};
+
+use opencl3::command_queue::{self as queue, CommandQueue};
+use opencl3::context::Context;
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
+use opencl3::error_codes::{
+    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, ClError,
+    DLOPEN_RUNTIME_LOAD_FAILED,
+};
+use opencl3::event::Event;
+use opencl3::program::Program;
+use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_kernel, cl_mem};
+use opencl3::{kernel, memory, platform};
+
+use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg};
+use crate::{Error, Result};
+
+const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
+
+/// A device that some platform reports.
+pub(crate) struct Found {
+    device: Device,
+    pub model: String,
+    pub is_gpu: bool,
+    pub capabilities: Capabilities,
+}
+
+/// The devices of all platforms, GPUs first, or why there are none.
+pub(crate) fn discover() -> Result<Vec<Found>, String> {
+    let platforms = platform::get_platforms().map_err(|error| match error.0 {
+        DLOPEN_RUNTIME_LOAD_FAILED => "no OpenCL loader is installed".into(),
+        _ => format!("the OpenCL loader reports {error}"),
+    })?;
+    // One broken platform or device must not hide the others.
+    let mut found: Vec<Found> = (platforms.iter())
+        .flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default())
+        .filter_map(|id| describe(Device::new(id)).ok())
+        .collect();
+    found.sort_by_key(|device| !device.is_gpu);
+    Ok(found)
+}
+
+fn describe(device: Device) -> Result<Found, ClError> {
+    let (model, extensions, kind) = (device.name()?, device.extensions()?, device.dev_type()?);
+    let nvidia_arch = match extensions.contains("cl_nv_device_attribute_query") {
+        true => {
+            10 * device.compute_capability_major_nv()? + device.compute_capability_minor_nv()?
+        }
+        false => 0,
+    };
+    let first_axis_limit = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
+    let capabilities = Capabilities {
+        compiler: format!("{model} {} {}", device.version()?, device.driver_version()?),
+        fp64: extensions.contains("cl_khr_fp64"),
+        max_group_size: device.max_work_group_size()?.min(first_axis_limit),
+        local_bytes: device.local_mem_size()? as usize,
+        compute_units: device.max_compute_units()? as usize,
+        memory_bytes: device.global_mem_size()?,
+        max_allocation_bytes: device.max_mem_alloc_size()?,
+        nvidia_arch,
+    };
+    Ok(Found {
+        device,
+        model,
+        // Simulators claim every type at once.
+        is_gpu: kind & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU,
+        capabilities,
+    })
+}
+
+/// A context and an in-order queue on one device.
+pub(crate) struct OpenCl {
+    context: Context,
+    /// Locked while a launch sets its arguments, which OpenCL does not make thread-safe.
+    queue: Mutex<CommandQueue>,
+    capabilities: Capabilities,
+}
+
+impl OpenCl {
+    pub fn open(found: &Found) -> Result<Self, String> {
+        let context = Context::from_device(&found.device)?;
+        let queue = Mutex::new(CommandQueue::create_default(&context, 0)?);
+        Ok(Self {
+            context,
+            queue,
+            capabilities: found.capabilities.clone(),
+        })
+    }
+
+    fn enqueue(
+        &self,
+        command: impl FnOnce(&CommandQueue) -> Result<cl_event, cl_int>,
+    ) -> Result<(), cl_int> {
+        let queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        // The wrapper releases the event.
+        command(&queue).map(|event| drop(Event::new(event)))
+    }
+
+    /// # Safety
+    /// As for [`Backend::clear`].
+    unsafe fn fill_zeros(&self, memory: cl_mem, bytes: usize) -> Result<(), cl_int> {
+        let zero = std::ptr::from_ref(&0u32).cast();
+        // SAFETY: the caller checked the length, and the pattern is copied before this returns.
+        self.enqueue(|on| unsafe {
+            queue::enqueue_fill_buffer(on.get(), memory, zero, 4, 0, bytes, 0, null())
+        })
+    }
+}
+
+fn failed(operation: &'static str) -> impl Fn(cl_int) -> Error {
+    move |code| Error::driver(operation, ClError(code))
+}
+
+impl Backend for OpenCl {
+    fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>> {
+        // SAFETY: no host pointer is given, and the first four bytes exist.
+        let buffer = unsafe {
+            let (context, flags) = (self.context.get(), memory::CL_MEM_READ_WRITE);
+            memory::create_buffer(context, flags, bytes.max(4), null_mut()).and_then(|buffer| {
+                // Drivers claim memory at first use, so a shortage would otherwise surface later.
+                let touched = self.fill_zeros(buffer, 4).map(|()| buffer);
+                touched.inspect_err(|_| drop(memory::release_mem_object(buffer)))
+            })
+        };
+        match buffer {
+            Ok(buffer) => Ok(Some(MemoryHandle(buffer as u64))),
+            Err(CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_RESOURCES | CL_OUT_OF_HOST_MEMORY) => {
+                Ok(None)
+            }
+            Err(code) => Err(failed("allocating OpenCL memory")(code)),
+        }
+    }
+
+    unsafe fn release(&self, memory: MemoryHandle) {
+        // Queued work would keep the memory claimed while the caller counts it as free.
+        let _ = self.finish();
+        // SAFETY: the caller owns `memory`.
+        let _ = unsafe { memory::release_mem_object(memory.0 as cl_mem) };
+    }
+
+    unsafe fn upload(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
+        let (to, bytes, from) = (to.0 as cl_mem, from.len(), from.as_ptr().cast());
+        // SAFETY: the caller checked the length, and the copy blocks.
+        self.enqueue(|on| unsafe {
+            queue::enqueue_write_buffer(on.get(), to, CL_BLOCKING, 0, bytes, from, 0, null())
+        })
+        .map_err(failed("copying to the OpenCL device"))
+    }
+
+    unsafe fn download(&self, from: MemoryHandle, to: &mut [u8]) -> Result<()> {
+        let (from, bytes, to) = (from.0 as cl_mem, to.len(), to.as_mut_ptr().cast());
+        // SAFETY: the caller checked the length, and the copy blocks.
+        self.enqueue(|on| unsafe {
+            queue::enqueue_read_buffer(on.get(), from, CL_BLOCKING, 0, bytes, to, 0, null())
+        })
+        .map_err(failed("copying from the OpenCL device"))
+    }
+
+    unsafe fn copy(&self, from: MemoryHandle, to: MemoryHandle, bytes: usize) -> Result<()> {
+        let (from, to) = (from.0 as cl_mem, to.0 as cl_mem);
+        // SAFETY: the caller checked the length.
+        self.enqueue(|on| unsafe {
+            queue::enqueue_copy_buffer(on.get(), from, to, 0, 0, bytes, 0, null())
+        })
+        .map_err(failed("copying on the OpenCL device"))
+    }
+
+    unsafe fn clear(&self, memory: MemoryHandle, bytes: usize) -> Result<()> {
+        // SAFETY: the caller checked the length.
+        unsafe { self.fill_zeros(memory.0 as cl_mem, bytes) }
+            .map_err(failed("clearing OpenCL memory"))
+    }
+
+    fn compile(&self, source: &str) -> Result<Vec<u8>> {
+        const OPERATION: &str = "compiling an OpenCL kernel";
+        let program = Program::create_and_build_from_source(&self.context, source, BUILD_OPTIONS)
+            .map_err(|log| Error::driver(OPERATION, log))?;
+        let binaries = program.get_binaries();
+        let binary = binaries
+            .map_err(|error| Error::driver(OPERATION, error))?
+            .pop();
+        binary.ok_or_else(|| Error::driver(OPERATION, "the driver returned no binary"))
+    }
+
+    unsafe fn load(&self, binary: &[u8], entry: &str, _workspace: usize) -> Result<KernelHandle> {
+        const OPERATION: &str = "loading an OpenCL kernel";
+        let entry = CString::new(entry).map_err(|error| Error::driver(OPERATION, error))?;
+        let program =
+            Program::create_and_build_from_binary(&self.context, &[binary], BUILD_OPTIONS)
+                .map_err(|error| Error::driver(OPERATION, error))?;
+        let function = kernel::create_kernel(program.get(), &entry).map_err(failed(OPERATION))?;
+        // A kernel keeps its program alive by itself.
+        Ok(KernelHandle {
+            program: 0,
+            function: function as usize,
+        })
+    }
+
+    unsafe fn unload(&self, kernel: KernelHandle) {
+        // SAFETY: the caller owns `kernel`, and queued work holds its own reference.
+        let _ = unsafe { kernel::release_kernel(kernel.function as cl_kernel) };
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: KernelHandle,
+        groups: usize,
+        group_size: usize,
+        _workspace: usize,
+        args: &[RawArg],
+    ) -> Result<()> {
+        let (function, items) = (kernel.function as cl_kernel, groups * group_size);
+        // SAFETY: the caller vouches for the arguments, and the queue's lock guards setting them.
+        self.enqueue(|on| unsafe {
+            for (index, arg) in (0..).zip(args) {
+                kernel::set_kernel_arg(function, index, arg.size, arg.bytes.as_ptr().cast())?;
+            }
+            let on = on.get();
+            queue::enqueue_nd_range_kernel(on, function, 1, null(), &items, &group_size, 0, null())
+        })
+        .map_err(failed("launching an OpenCL kernel"))
+    }
+
+    fn finish(&self) -> Result<()> {
+        let queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        (queue.finish()).map_err(|error| Error::driver("running OpenCL kernels", error))
+    }
+}

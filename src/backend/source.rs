@@ -1,0 +1,100 @@
+//! Templating: a file from `kernels/` and its compile-time constants make one kernel's source.
+
+use std::fmt::{Display, Write};
+
+use super::Capabilities;
+use crate::scalar::Precision;
+
+/// The text of a file in `kernels/`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Template {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+macro_rules! template {
+    ($name:literal) => {
+        $crate::backend::Template {
+            name: $name,
+            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/kernels/", $name)),
+        }
+    };
+}
+pub(crate) use template;
+
+const PRELUDE: Template = template!("prelude.h");
+
+/// One kernel with all its constants. Constants precede the prelude; templates follow it in order.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Source {
+    pub(super) entry: &'static str,
+    pub(super) precision: Precision,
+    pub(super) group_size: usize,
+    pub(super) workspace: usize,
+    constants: String,
+    body: String,
+}
+
+impl Source {
+    /// The kernel `entry`. `ENTRY_<entry>` is defined, so a file can leave its other kernels out.
+    pub fn new(entry: &'static str, precision: Precision, group_size: usize) -> Self {
+        Self {
+            entry,
+            precision,
+            group_size,
+            workspace: 0,
+            constants: String::new(),
+            body: String::new(),
+        }
+    }
+
+    pub fn define(mut self, name: impl Display, value: impl Display) -> Self {
+        // Writing to a string cannot fail.
+        let _ = writeln!(self.constants, "#define {name} {value}");
+        self
+    }
+
+    pub fn flag(self, name: impl Display, on: bool) -> Self {
+        self.define(name, u8::from(on))
+    }
+
+    pub fn include(self, template: Template) -> Self {
+        self.append(&format!("#line 1 \"{}\"\n{}", template.name, template.text))
+    }
+
+    /// Adds generated code.
+    pub fn append(mut self, code: &str) -> Self {
+        self.body += code;
+        self
+    }
+
+    /// Sizes the local array that the kernel declares with `WORKSPACE`.
+    pub fn workspace(mut self, bytes: usize) -> Self {
+        self.workspace = bytes;
+        self
+    }
+
+    pub fn render(&self, capabilities: &Capabilities) -> String {
+        let full = Self {
+            body: String::new(),
+            ..self.clone()
+        }
+        .flag(format_args!("ENTRY_{}", self.entry), true)
+        .flag("FP64", self.precision == Precision::Double)
+        .define("GROUP_SIZE", self.group_size)
+        .define("WORKSPACE_BYTES", self.workspace)
+        .define("NVIDIA_ARCH", capabilities.nvidia_arch)
+        .include(PRELUDE);
+        [full.constants.as_str(), &full.body, &self.body].concat()
+    }
+}
+
+impl Precision {
+    /// `value` as a kernel constant that loses nothing and holds no double in f32 code.
+    pub(crate) fn literal(self, value: f64) -> String {
+        match self {
+            Self::Single => format!("{:e}f", value as f32),
+            Self::Double => format!("{value:e}"),
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The crate's one error type.
+
+use std::fmt::Display;
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused or failed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument has a value that the call cannot use.
+    #[error("`{argument}` is {value}, but must be {expected}")]
+    #[non_exhaustive]
+    InvalidArgument {
+        /// The argument's name.
+        argument: &'static str,
+        /// What was given.
+        value: String,
+        /// What would work.
+        expected: String,
+    },
+
+    /// An array has the wrong shape.
+    #[error("`{argument}` has shape {actual:?}, but must have shape {expected:?}")]
+    #[non_exhaustive]
+    ShapeMismatch {
+        /// The argument's name.
+        argument: &'static str,
+        /// The shape that was given.
+        actual: Vec<usize>,
+        /// The shape that would work.
+        expected: Vec<usize>,
+    },
+
+    /// An array lives on another device than the rest of the operation.
+    #[error("`{argument}` is on {actual}, but the operation runs on {expected}")]
+    #[non_exhaustive]
+    DeviceMismatch {
+        /// The argument's name.
+        argument: &'static str,
+        /// Where the array is.
+        actual: String,
+        /// Where it has to be.
+        expected: String,
+    },
+
+    /// A trajectory holds a coordinate that cannot be used.
+    #[error("sample {sample} has the coordinate {value} on axis {axis}, which must be {expected}")]
+    #[non_exhaustive]
+    InvalidCoordinate {
+        /// The row of the trajectory.
+        sample: usize,
+        /// The column of the trajectory.
+        axis: usize,
+        /// The coordinate.
+        value: f64,
+        /// What would work.
+        expected: String,
+    },
+
+    /// No plan with the given precision and settings is as accurate as was asked.
+    #[error("tolerance {requested:e} is out of reach: the best is {reachable:.1e}; {remedy}")]
+    #[non_exhaustive]
+    UnreachableTolerance {
+        /// The tolerance that was asked for.
+        requested: f64,
+        /// The smallest tolerance that these settings reach.
+        reachable: f64,
+        /// What to change.
+        remedy: String,
+    },
+
+    /// A size is past one of the crate's limits.
+    #[error("{what} is {size}, above the limit of {limit}")]
+    #[non_exhaustive]
+    TooLarge {
+        /// What was counted.
+        what: &'static str,
+        /// The count, saturated at the largest `u128`.
+        size: u128,
+        /// The largest count that works.
+        limit: u128,
+    },
+
+    /// The device has too little memory.
+    #[error("{device} has {available} bytes available, but {needed} bytes are needed")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// The device's name.
+        device: String,
+        /// Bytes needed.
+        needed: u64,
+        /// Bytes that could be had.
+        available: u64,
+    },
+
+    /// A device does not exist or cannot be opened.
+    #[error("{device} is not available: {reason}")]
+    #[non_exhaustive]
+    DeviceUnavailable {
+        /// The device's name.
+        device: String,
+        /// Why not.
+        reason: String,
+    },
+
+    /// A device lacks something that the call needs.
+    #[error("{device} does not support {feature}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// The device's name.
+        device: String,
+        /// What it lacks.
+        feature: String,
+    },
+
+    /// A GPU driver or kernel compiler reported a failure.
+    #[error("{operation} failed: {message}")]
+    #[non_exhaustive]
+    Driver {
+        /// What was being done.
+        operation: &'static str,
+        /// The driver's own words.
+        message: String,
+    },
+}
+
+impl Error {
+    pub(crate) fn invalid(
+        argument: &'static str,
+        value: impl Display,
+        expected: impl Display,
+    ) -> Self {
+        Self::InvalidArgument {
+            argument,
+            value: value.to_string(),
+            expected: expected.to_string(),
+        }
+    }
+
+    pub(crate) fn shape(argument: &'static str, actual: &[usize], expected: &[usize]) -> Self {
+        Self::ShapeMismatch {
+            argument,
+            actual: actual.to_vec(),
+            expected: expected.to_vec(),
+        }
+    }
+
+    pub(crate) fn driver(operation: &'static str, message: impl Display) -> Self {
+        Self::Driver {
+            operation,
+            message: message.to_string(),
+        }
+    }
+}
+
+/// The product of `factors`, or [`Error::TooLarge`] if it exceeds `limit`.
+pub(crate) fn bounded_product(
+    what: &'static str,
+    factors: impl IntoIterator<Item = usize>,
+    limit: usize,
+) -> Result<usize> {
+    let size = factors
+        .into_iter()
+        .fold(1u128, |size, factor| size.saturating_mul(factor as u128));
+    let limit = limit as u128;
+    if size > limit {
+        return Err(Error::TooLarge { what, size, limit });
+    }
+    Ok(size as usize)
+}

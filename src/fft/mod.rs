@@ -1,0 +1,40 @@
+//! The pruned FFT between an image and its oversampled grid.
+
+/// One axis of the map from an image to a grid.
+///
+/// With a correction `c`, cell `g` is the sum over `n` of
+/// `x[n] c[n] exp(-2πi g (n - floor(modes / 2)) / cells)`. Without one the axis is not transformed,
+/// and `cells` equals `modes`.
+#[derive(Clone, Debug)]
+pub(crate) struct Axis {
+    pub modes: usize,
+    /// The grid's period: any length, at least `modes`.
+    pub cells: usize,
+    /// How many consecutive cells a sample touches. It may exceed `cells`.
+    pub width: usize,
+    pub correction: Option<Vec<f64>>,
+}
+
+impl Axis {
+    /// The cells and, after them, copies of the first ones, so that no sample wraps around.
+    pub fn padded(&self) -> usize {
+        self.cells + self.width - 1
+    }
+}
+
+/// The lengths from `least` on whose only prime factors are 2, 3, 5 and 7.
+pub(crate) fn smooth_lengths(least: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(next_smooth(least)), |&n| Some(next_smooth(n + 1)))
+}
+
+/// The first of [`smooth_lengths`].
+pub(crate) fn next_smooth(least: usize) -> usize {
+    let powers = |from: usize, prime: usize| {
+        std::iter::successors(Some(from), move |&n| (n < least).then(|| n * prime))
+    };
+    let odd = powers(1, 7)
+        .flat_map(|n| powers(n, 5))
+        .flat_map(|n| powers(n, 3));
+    odd.map(|n| n * least.div_ceil(n).next_power_of_two())
+        .fold(usize::MAX, usize::min)
+}

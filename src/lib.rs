@@ -1,0 +1,18 @@
+//! The non-uniform FFT for MRI reconstruction, on CUDA, OpenCL and the CPU.
+
+mod array;
+mod backend;
+mod cpu;
+mod device;
+mod error;
+mod fft;
+mod nufft;
+mod scalar;
+
+pub use array::DeviceArray;
+pub use device::{Device, DeviceInfo, DeviceKind};
+pub use error::{Error, Result};
+pub use ndarray;
+pub use nufft::{Trajectory, Units};
+pub use num_complex::{self, Complex};
+pub use scalar::{Element, Real};

@@ -1,0 +1,68 @@
+//! The interpolation matrix in pELL form, as an engine receives it: for each sample and axis, a
+//! start cell and `width` weights. A row of the matrix is their Kronecker product.
+
+use num_complex::Complex64;
+
+use super::trajectory::Coordinates;
+use crate::fft::Axis;
+
+/// The weights of one axis as polynomials in a sample's offset `t`, from -1 to 1.
+///
+/// They are symmetric: tap `j` at `t` equals tap `width - 1 - j` at `-t`.
+#[derive(Clone, Debug)]
+pub(crate) struct Polynomial {
+    /// `coefficients[d][j]` multiplies `t` to the power `d` in the weight of tap `j`.
+    pub coefficients: Vec<Vec<f64>>,
+}
+
+/// Sample `m` is the sum over taps `j` of `weight[m][j] * grid[(start[m] + j) mod cells]`.
+pub(crate) enum Rows<'a> {
+    /// Real weights that kernels recompute, from one polynomial per axis.
+    Computed {
+        coordinates: Coordinates<'a>,
+        polynomials: Vec<Polynomial>,
+    },
+    /// Complex weights that kernels load.
+    Stored {
+        /// `[sample][axis]`, each below its axis's `cells`.
+        starts: Vec<u32>,
+        /// `[sample][tap]`, with the taps of the first axis first.
+        weights: Vec<Complex64>,
+    },
+}
+
+impl Rows<'_> {
+    /// A sample's start cell along `axis`, and its polynomial's argument (0 for stored weights).
+    #[inline]
+    pub fn locate(&self, axes: &[Axis], sample: usize, axis: usize) -> (u32, f64) {
+        match self {
+            Self::Stored { starts, .. } => (starts[sample * axes.len() + axis], 0.0),
+            Self::Computed { coordinates, .. } => locate(coordinates, &axes[axis], sample, axis),
+        }
+    }
+}
+
+/// Splits a coordinate into a start cell and an offset `t`. The sample lies
+/// `(width - 1 + t) / 2` cells after the start.
+#[inline]
+pub(crate) fn locate(
+    coordinates: &Coordinates<'_>,
+    along: &Axis,
+    sample: usize,
+    axis: usize,
+) -> (u32, f64) {
+    if along.correction.is_none() {
+        return (coordinates.index(sample, axis), 0.0);
+    }
+    let (whole, fraction) = coordinates.turns(sample, axis).times(along.cells as f64);
+    let centre = fraction - (along.width - 1) as f64 / 2.0;
+    let nearest = super::trajectory::nearest_integer(centre);
+    let (start, cells) = ((whole + nearest) as i64, along.cells as i64);
+    // One addition wraps all but the smallest grids, and spares a division.
+    let start = if start < 0 { start + cells } else { start };
+    let start = match (0..cells).contains(&start) {
+        true => start,
+        false => start.rem_euclid(cells),
+    };
+    (start as u32, 2.0 * (centre - nearest))
+}

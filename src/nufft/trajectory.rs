@@ -1,0 +1,231 @@
+//! Sample positions, their units, and their exact reduction to a fraction of a turn.
+
+use ndarray::{Array2, ArrayView2, AsArray, Ix2};
+
+use super::engine::MAX_COUNT;
+use crate::cpu::check_available;
+use crate::error::bounded_product;
+use crate::{Error, Real, Result};
+
+/// What the numbers in a [`Trajectory`] mean. `N` is the image's length along the axis.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Units {
+    /// The edge of k-space is at ±π. FINUFFT and PyNUFFT use this.
+    RadiansPerPixel,
+    /// The edge of k-space is at ±1/2.
+    CyclesPerPixel,
+    /// The edge of k-space is at ±N/2. BART and SigPy use this.
+    CyclesPerFov,
+    /// The edge of k-space is at ±N / (2 · field of view).
+    CyclesPerMetre {
+        /// The image's extent along each axis, in metres.
+        field_of_view: Vec<f64>,
+    },
+}
+
+/// Sample positions in k-space: one row per sample, and column `a` for image axis `a`.
+///
+/// It owns a copy of the points in `f64`, whatever the precision of the data.
+///
+/// ```
+/// use larmor::{Trajectory, Units, ndarray::array};
+///
+/// let points = array![[0.0, 0.25], [-0.5, 0.125]];
+/// let k = Trajectory::new(points.view(), Units::CyclesPerPixel)?;
+/// assert_eq!((k.len(), k.ndim()), (2, 2));
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trajectory {
+    points: Array2<f64>,
+    units: Units,
+}
+
+impl Trajectory {
+    /// Copies `points`, of shape `[samples, axes]` and any strides.
+    ///
+    /// # Errors
+    /// [`Error::InvalidCoordinate`] for a NaN or an infinity; [`Error::InvalidArgument`] unless there
+    /// are one to three columns and, in cycles per metre, a positive field of view for each;
+    /// [`Error::TooLarge`] from 2³¹ samples on.
+    pub fn new<'a, T: Real>(points: impl AsArray<'a, T, Ix2>, units: Units) -> Result<Self> {
+        let points: ArrayView2<'a, T> = points.into();
+        let (samples, ndim) = points.dim();
+        if !(1..=3).contains(&ndim) {
+            let shape = format_args!("an array of shape {:?}", points.shape());
+            let expected = "of shape [samples, axes], with 1 to 3 axes";
+            return Err(Error::invalid("points", shape, expected));
+        }
+        bounded_product("the number of samples", [samples], MAX_COUNT)?;
+        if let Units::CyclesPerMetre { field_of_view } = &units {
+            let positive = |metres: &f64| metres.is_finite() && *metres > 0.0;
+            if field_of_view.len() != ndim || !field_of_view.iter().all(positive) {
+                let value = format_args!("{field_of_view:?}");
+                let expected = format_args!("{ndim} positive lengths in metres, one per axis");
+                return Err(Error::invalid("field_of_view", value, expected));
+            }
+        }
+        check_available((points.len() * size_of::<f64>()) as u64)?;
+        let mut copy = Array2::zeros((samples, ndim));
+        copy.zip_mut_with(&points, |to, &from| *to = from.into());
+        let trajectory = Self {
+            points: copy,
+            units,
+        };
+        for axis in 0..ndim {
+            let per_fov = trajectory.field_of_view(axis);
+            trajectory.check_axis(axis, "finite", |value| (value * per_fov).is_finite())?;
+        }
+        Ok(trajectory)
+    }
+
+    /// The points as they were given, in [`Trajectory::units`].
+    pub fn points(&self) -> ArrayView2<'_, f64> {
+        self.points.view()
+    }
+
+    /// What the points' numbers mean.
+    pub fn units(&self) -> &Units {
+        &self.units
+    }
+
+    /// The number of samples.
+    pub fn len(&self) -> usize {
+        self.points.nrows()
+    }
+
+    /// Whether there are no samples.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.points.ncols()
+    }
+
+    fn field_of_view(&self, axis: usize) -> f64 {
+        match &self.units {
+            Units::CyclesPerMetre { field_of_view } => field_of_view[axis],
+            _ => 1.0,
+        }
+    }
+
+    /// Refuses the first coordinate along `axis` that is not `valid`.
+    pub(crate) fn check_axis(
+        &self,
+        axis: usize,
+        expected: &str,
+        valid: impl Fn(f64) -> bool,
+    ) -> Result<()> {
+        let column = self.points.column(axis);
+        match column.iter().position(|&value| !valid(value)) {
+            None => Ok(()),
+            Some(sample) => Err(Error::InvalidCoordinate {
+                sample,
+                axis,
+                value: column[sample],
+                expected: expected.into(),
+            }),
+        }
+    }
+
+    /// The points on an image of this shape.
+    pub(crate) fn on_image(&self, shape: &[usize]) -> Result<Coordinates<'_>> {
+        if shape.len() != self.ndim() || shape.contains(&0) {
+            let expected = format_args!(
+                "{} positive lengths, one per trajectory column",
+                self.ndim()
+            );
+            return Err(Error::invalid("shape", format_args!("{shape:?}"), expected));
+        }
+        let per_unit = |(axis, &length): (usize, &usize)| match self.units {
+            Units::RadiansPerPixel => ONE_RADIAN,
+            Units::CyclesPerPixel => Turns::quotient(1.0, 1.0),
+            _ => Turns::quotient(self.field_of_view(axis), length as f64),
+        };
+        Ok(Coordinates {
+            trajectory: self,
+            per_unit: shape.iter().enumerate().map(per_unit).collect(),
+        })
+    }
+}
+
+/// A trajectory together with the image that gives its units a meaning.
+pub(crate) struct Coordinates<'a> {
+    trajectory: &'a Trajectory,
+    per_unit: Vec<Turns>,
+}
+
+/// Radians beyond this are reduced by the sine and cosine, which are exact for any argument.
+const HUGE_RADIANS: f64 = 1e12;
+
+impl Coordinates<'_> {
+    /// A coordinate in cycles per pixel, less the nearest whole number.
+    #[inline]
+    pub fn turns(&self, sample: usize, axis: usize) -> Turns {
+        let mut value = self.trajectory.points[[sample, axis]];
+        if value.abs() > HUGE_RADIANS && self.trajectory.units == Units::RadiansPerPixel {
+            value = value.sin().atan2(value.cos());
+        }
+        let Turns { high, low } = self.per_unit[axis].scaled(value);
+        Turns {
+            high: high - nearest_integer(high),
+            low: low - nearest_integer(low),
+        }
+    }
+
+    /// A coordinate along an untransformed axis, where it is an index.
+    #[inline]
+    pub fn index(&self, sample: usize, axis: usize) -> u32 {
+        self.trajectory.points[[sample, axis]] as u32
+    }
+}
+
+/// A number of turns as the unrounded sum of two floats. One float would lose the phase at the edge
+/// of a long axis, where it is multiplied by half the length.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Turns {
+    high: f64,
+    low: f64,
+}
+
+const ONE_RADIAN: Turns = Turns {
+    high: 0.159_154_943_091_895_35,
+    low: -9.839_338_337_591_243e-18,
+};
+
+impl Turns {
+    fn quotient(numerator: f64, denominator: f64) -> Self {
+        let high = numerator / denominator;
+        let low = high.mul_add(-denominator, numerator) / denominator;
+        Self { high, low }
+    }
+
+    #[inline]
+    fn scaled(self, factor: f64) -> Self {
+        let high = self.high * factor;
+        let low = self.high.mul_add(factor, -high) + self.low * factor;
+        Self { high, low }
+    }
+
+    /// The product with `factor`, as a whole number and a small remainder.
+    #[inline]
+    pub fn times(self, factor: f64) -> (f64, f64) {
+        let Self { high, low } = self.scaled(factor);
+        let whole = nearest_integer(high);
+        (whole, (high - whole) + low)
+    }
+}
+
+/// Rounds without the library call that `round` is on baseline x86-64.
+#[inline]
+pub(crate) fn nearest_integer(value: f64) -> f64 {
+    const ALL_INTEGERS: f64 = (1u64 << 52) as f64;
+    let shift = ALL_INTEGERS.copysign(value);
+    match value.abs() < ALL_INTEGERS {
+        true => (value + shift) - shift,
+        false => value,
+    }
+}
