@@ -6,13 +6,14 @@ mod cpu;
 mod device;
 mod error;
 mod fft;
+pub mod mri;
 mod nufft;
 mod scalar;
 
-pub use array::DeviceArray;
+pub use array::*;
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use ndarray;
-pub use nufft::{Trajectory, Units};
+pub use nufft::{Trajectory, Units, direct};
 pub use num_complex::{self, Complex};
 pub use scalar::{Element, Real};

@@ -1,5 +1,8 @@
 //! The pruned FFT between an image and its oversampled grid.
 
+pub(crate) mod cpu;
+pub(crate) mod gpu;
+
 /// One axis of the map from an image to a grid.
 ///
 /// With a correction `c`, cell `g` is the sum over `n` of

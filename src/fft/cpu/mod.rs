@@ -1,0 +1,1 @@
+//! FFT passes in SIMD lanes.

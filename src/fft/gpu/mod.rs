@@ -1,0 +1,1 @@
+//! FFT passes as generated kernels.

@@ -1,0 +1,1 @@
+//! Device arrays and their operations.
