@@ -1,1 +1,226 @@
-//! FFT passes as generated kernels.
+//! The pruned FFT on a GPU: one fused pass for each axis.
+//!
+//! [`transform`] lists the DFTs, [`schedule`] splits them into passes whose work-groups [`tuning`]
+//! shapes, and [`source`] turns each pass into a kernel.
+
+mod butterfly;
+mod copy;
+mod cost;
+mod layout;
+mod schedule;
+mod source;
+mod stages;
+mod tables;
+#[cfg(test)]
+mod tests;
+mod transform;
+mod tuning;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+pub(crate) use self::cost::cost;
+pub(crate) use self::layout::Layout;
+use self::schedule::{Direction, Pass, schedule, scratch_size};
+use self::source::Sizes;
+use self::tables::Table;
+use self::transform::{Buffer, End};
+use self::tuning::Tuning;
+use super::Axis;
+use crate::Result;
+use crate::backend::{Arg, Gpu, Kernel, Memory};
+use crate::error::bounded_product;
+use crate::scalar::Precision;
+
+/// More than any device holds, and little enough that no size derived from it overflows.
+const MAX_GROUP_ELEMENTS: usize = 1 << 40;
+
+/// The map from images `[coil][modes..]` to a grid in some [`Layout`], and its adjoint.
+pub(crate) struct Fft {
+    precision: Precision,
+    sizes: Sizes,
+    forward: Vec<Launch>,
+    adjoint: Vec<Launch>,
+}
+
+struct Launch {
+    kernel: Arc<Kernel>,
+    /// The work-groups for one group of coils.
+    tiles: usize,
+    ends: [Buffer; 2],
+    /// A pass's twiddles and the tables of its ends. The copy has none.
+    tables: Option<(Memory, [Option<Arc<Memory>>; 2])>,
+}
+
+type Tables = HashMap<(usize, Table), Arc<Memory>>;
+
+impl Fft {
+    pub fn plan(gpu: &Gpu, precision: Precision, axes: &[Axis], layout: &Layout) -> Result<Self> {
+        Self::tuned(
+            gpu,
+            &Tuning::new(gpu.capabilities(), precision),
+            axes,
+            layout,
+        )
+    }
+
+    fn tuned(gpu: &Gpu, tuning: &Tuning, axes: &[Axis], layout: &Layout) -> Result<Self> {
+        let precision = tuning.precision;
+        gpu.require(precision)?;
+        bounded_product(
+            "the size of a grid",
+            [layout.group_stride],
+            MAX_GROUP_ELEMENTS,
+        )?;
+        let [forward, adjoint] = [Direction::Forward, Direction::Adjoint]
+            .map(|direction| schedule(tuning, axes, layout, direction));
+        let (scratch_half, halves) = scratch_size(forward.iter().chain(&adjoint));
+        let sizes = Sizes {
+            lanes: layout.lanes,
+            image: axes.iter().map(|axis| axis.modes).product(),
+            grid_per_group: layout.group_stride,
+            scratch_half,
+            scratch_per_group: scratch_half * halves,
+        };
+        let tables = upload_tables(gpu, precision, axes, &forward)?;
+
+        let pass = |pass: &Pass| {
+            let (source, twiddles) = source::source(pass, tuning, &sizes, transform::scale(axes));
+            let twiddles = gpu.upload_reals(precision, bytemuck::cast_slice(&twiddles))?;
+            let ends = [&pass.transform.from, &pass.transform.to];
+            let table = |end: &End| {
+                tables
+                    .get(&(pass.transform.axis, end.window.table?))
+                    .cloned()
+            };
+            Ok(Launch {
+                kernel: gpu.kernel(&source)?,
+                tiles: pass.tiles(),
+                ends: ends.map(|end| end.buffer),
+                tables: Some((twiddles, ends.map(table))),
+            })
+        };
+        let copy = |direction, ends| {
+            let needed = transform::needs_copy(axes).then_some(direction);
+            needed.into_par_iter().map(move |direction| {
+                let (source, tiles) = copy::source(tuning, axes, layout, direction);
+                Ok(Launch {
+                    kernel: gpu.kernel(&source)?,
+                    tiles,
+                    ends,
+                    tables: None,
+                })
+            })
+        };
+        let copy_in = copy(Direction::Forward, [Buffer::Images, Buffer::Grid]);
+        let copy_out = copy(Direction::Adjoint, [Buffer::Grid, Buffer::Images]);
+        let (forward, adjoint): (Result<_>, Result<_>) = rayon::join(
+            || copy_in.chain(forward.par_iter().map(pass)).collect(),
+            || adjoint.par_iter().map(pass).chain(copy_out).collect(),
+        );
+        Ok(Self {
+            precision,
+            sizes,
+            forward: forward?,
+            adjoint: adjoint?,
+        })
+    }
+
+    /// Zero unless an axis is too long for a work-group, or not smooth.
+    pub fn scratch_bytes_per_group(&self) -> usize {
+        self.sizes.scratch_per_group * self.precision.complex_bytes()
+    }
+
+    /// Maps the images of `coils` to the first groups of `grid`. It writes every padded cell, and
+    /// zeros in the lanes past the last coil. Alignment padding may hold anything afterwards.
+    pub fn forward(
+        &self,
+        images: &Memory,
+        coils: Range<usize>,
+        grid: &Memory,
+        scratch: &Memory,
+    ) -> Result<()> {
+        self.run(&self.forward, images, coils, grid, scratch)
+    }
+
+    /// The conjugate transpose. It may destroy `grid`, and overwrites the images of `coils`.
+    pub fn adjoint(
+        &self,
+        grid: &Memory,
+        images: &Memory,
+        coils: Range<usize>,
+        scratch: &Memory,
+    ) -> Result<()> {
+        self.run(&self.adjoint, images, coils, grid, scratch)
+    }
+
+    fn run(
+        &self,
+        launches: &[Launch],
+        images: &Memory,
+        coils: Range<usize>,
+        grid: &Memory,
+        scratch: &Memory,
+    ) -> Result<()> {
+        let (sizes, bytes) = (&self.sizes, self.precision.complex_bytes());
+        let groups = coils.len().div_ceil(sizes.lanes);
+        for (what, memory, count, size) in [
+            ("the size of the images", images, coils.end, sizes.image),
+            ("the size of the grid", grid, groups, sizes.grid_per_group),
+            (
+                "the FFT's scratch",
+                scratch,
+                groups,
+                sizes.scratch_per_group,
+            ),
+        ] {
+            bounded_product(what, [count, size, bytes], memory.bytes())?;
+        }
+        let [first, count] = [coils.start, coils.len()].map(|n| Arg::value(n as u64));
+        for launch in launches {
+            let [from, to] = launch.ends.map(|buffer| match buffer {
+                Buffer::Images => images.into(),
+                Buffer::Grid => grid.into(),
+                Buffer::Scratch { .. } => scratch.into(),
+            });
+            let (kernel, tiles) = (&launch.kernel, groups * launch.tiles);
+            // SAFETY: the kernels were built for these sizes and tables, and the buffers hold them.
+            unsafe {
+                match &launch.tables {
+                    None => kernel.launch(tiles, [from, to, first, count])?,
+                    Some((twiddles, tables)) => {
+                        // An end without a table never reads the argument.
+                        let [a, b] =
+                            (tables.each_ref()).map(|t| t.as_deref().unwrap_or(twiddles).into());
+                        kernel.launch(tiles, [from, to, first, count, twiddles.into(), a, b])?
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The tables that `passes` and their adjoints use, by axis.
+fn upload_tables(
+    gpu: &Gpu,
+    precision: Precision,
+    axes: &[Axis],
+    passes: &[Pass],
+) -> Result<Tables> {
+    let mut tables = Tables::new();
+    for Pass { transform, .. } in passes {
+        let used = [&transform.from, &transform.to].map(|end| end.window.table);
+        for table in used.into_iter().flatten() {
+            if let Entry::Vacant(entry) = tables.entry((transform.axis, table)) {
+                let reals = table.reals(&axes[transform.axis]);
+                entry.insert(Arc::new(gpu.upload_reals(precision, &reals)?));
+            }
+        }
+    }
+    Ok(tables)
+}
