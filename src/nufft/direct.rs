@@ -1,1 +1,221 @@
-//! The transform summed term by term in `f64`: slow, and the measure of every tolerance.
+//! The transform as a direct sum in `f64`: the reference that tolerances are measured against.
+//!
+//! ```text
+//! forward   y[m] = Σₙ x[n] · exp(-i k[m] · (n - ⌊N/2⌋))
+//! adjoint   x[n] = Σₘ y[m] · exp(+i k[m] · (n - ⌊N/2⌋))
+//! ```
+//!
+//! It runs on the host's threads and takes time in proportion to pixels × samples. Its error is
+//! about 1e-15 however long an axis is and however many terms meet.
+//!
+//! ```
+//! use larmor::{Complex, Trajectory, Units, direct, ndarray::array};
+//!
+//! let k = Trajectory::new(&array![[0.25]], Units::CyclesPerPixel)?;
+//! let image = array![0.0, 0.0, 1.0].mapv(Complex::from);
+//! let samples = direct::forward(&[3], &k, &image)?;
+//! assert!((samples[[0]] + Complex::i()).norm() < 1e-15);
+//! # Ok::<(), larmor::Error>(())
+//! ```
+
+use std::f64::consts::TAU;
+use std::ops::Range;
+
+use ndarray::{ArrayD, ArrayRef, Dimension};
+use num_complex::{Complex, Complex64};
+use rayon::prelude::*;
+
+use super::trajectory::{Coordinates, Trajectory};
+use crate::cpu::zeroed_vec;
+use crate::error::bounded_product;
+use crate::{Error, Real, Result};
+
+/// The most terms that are added one after another.
+const PLAIN_TERMS: usize = 16;
+
+/// The adjoint gives each task about this many pixels: enough to pay for its sines and cosines.
+const SLAB_PIXELS: usize = 2048;
+
+/// The samples of `images`. Shape `[batch, shape...]` gives `[batch, samples]`, and `shape` alone
+/// gives `[samples]`.
+///
+/// # Errors
+/// [`Error::InvalidArgument`] unless `shape` has one positive length per trajectory column;
+/// [`Error::ShapeMismatch`] for other `images`; [`Error::TooLarge`] or [`Error::OutOfMemory`].
+pub fn forward<T: Real, D: Dimension>(
+    shape: &[usize],
+    trajectory: &Trajectory,
+    images: &ArrayRef<Complex<T>, D>,
+) -> Result<ArrayD<Complex64>> {
+    let coordinates = trajectory.on_image(shape)?;
+    let batch = batch_axis("images", images.shape(), shape)?;
+    let mut samples = zeros(&[batch, &[trajectory.len()]].concat())?;
+    let images = widened(images)?;
+    if samples.is_empty() {
+        return Ok(samples);
+    }
+    let pixels = shape.iter().product();
+    let coils = images.len() / pixels;
+    let ranges = Vec::from_iter(shape.iter().map(|&length| 0..length));
+    let mut by_sample = zeroed_vec::<Complex64>(samples.len())?;
+    (by_sample.par_chunks_mut(coils).enumerate()).try_for_each_init(
+        || Wave::new(&coordinates, shape, &ranges),
+        |wave, (sample, values)| -> Result<()> {
+            let wave = wave.as_mut().map_err(|error| error.clone())?;
+            let factors = wave.factors(sample, -1.0);
+            for (value, image) in values.iter_mut().zip(images.chunks(pixels)) {
+                *value = contract(image, factors);
+            }
+            Ok(())
+        },
+    )?;
+    let by_coil = (0..coils).flat_map(|coil| by_sample[coil..].iter().step_by(coils));
+    (samples.iter_mut().zip(by_coil)).for_each(|(to, from)| *to = *from);
+    Ok(samples)
+}
+
+/// The conjugate transpose of [`forward`]. Shape `[batch, samples]` gives `[batch, shape...]`, and
+/// `[samples]` gives `shape` alone.
+///
+/// # Errors
+/// As for [`forward`].
+pub fn adjoint<T: Real, D: Dimension>(
+    shape: &[usize],
+    trajectory: &Trajectory,
+    samples: &ArrayRef<Complex<T>, D>,
+) -> Result<ArrayD<Complex64>> {
+    let coordinates = trajectory.on_image(shape)?;
+    let batch = batch_axis("samples", samples.shape(), &[trajectory.len()])?;
+    let mut images = zeros(&[batch, shape].concat())?;
+    let samples = widened(samples)?;
+    let Some(all_pixels) = images.as_slice_mut().filter(|_| !samples.is_empty()) else {
+        return Ok(images);
+    };
+    let plane: usize = shape[1..].iter().product();
+    let planes = SLAB_PIXELS.div_ceil(plane);
+    let coils = all_pixels.par_chunks_mut(shape[0] * plane);
+    (coils.zip(samples.par_chunks(trajectory.len()))).try_for_each(|(image, values)| {
+        let slabs = image.par_chunks_mut(planes * plane).enumerate();
+        slabs.try_for_each(|(index, slab)| {
+            let mut ranges = Vec::from_iter(shape.iter().map(|&length| 0..length));
+            ranges[0] = index * planes..index * planes + slab.len() / plane;
+            superpose(Wave::new(&coordinates, shape, &ranges)?, values, slab)
+        })
+    })?;
+    Ok(images)
+}
+
+/// What precedes `item` in `actual`: one length, or none.
+fn batch_axis<'a>(name: &'static str, actual: &'a [usize], item: &[usize]) -> Result<&'a [usize]> {
+    let batch = &actual[..usize::from(actual.len() > item.len())];
+    match actual[batch.len()..] == *item {
+        true => Ok(batch),
+        false => Err(Error::shape(name, actual, &[batch, item].concat())),
+    }
+}
+
+fn zeros(shape: &[usize]) -> Result<ArrayD<Complex64>> {
+    let limit = isize::MAX as usize / size_of::<Complex64>();
+    let lengths = shape.iter().map(|&length| length.max(1));
+    bounded_product("the number of elements", lengths, limit)?;
+    ArrayD::from_shape_vec(shape, zeroed_vec(shape.iter().product())?)
+        .map_err(|error| Error::invalid("shape", format_args!("{shape:?}"), error))
+}
+
+fn widened<T: Real, D: Dimension>(values: &ArrayRef<Complex<T>, D>) -> Result<Vec<Complex64>> {
+    let mut wide = zeroed_vec(values.len())?;
+    for (to, from) in wide.iter_mut().zip(values) {
+        *to = Complex64::new(from.re.into(), from.im.into());
+    }
+    Ok(wide)
+}
+
+/// One sample's plane wave over a box of pixels, as one factor per axis.
+struct Wave<'a> {
+    coordinates: &'a Coordinates<'a>,
+    /// Where the box starts, counted from the image's centre.
+    corner: Vec<f64>,
+    factors: Vec<Vec<Complex64>>,
+}
+
+impl<'a> Wave<'a> {
+    fn new(on: &'a Coordinates<'a>, shape: &[usize], ranges: &[Range<usize>]) -> Result<Self> {
+        let corner =
+            (ranges.iter().zip(shape)).map(|(range, n)| range.start as f64 - (n / 2) as f64);
+        let factors = ranges.iter().map(|range| zeroed_vec(range.len()));
+        Ok(Self {
+            coordinates: on,
+            corner: corner.collect(),
+            factors: factors.collect::<Result<_>>()?,
+        })
+    }
+
+    /// Each entry is a coarse times a fine phase, both reduced exactly. That takes 2√N sines, and
+    /// unlike a recurrence it does not drift.
+    fn factors(&mut self, sample: usize, sign: f64) -> &[Vec<Complex64>] {
+        for (axis, (factor, corner)) in self.factors.iter_mut().zip(&self.corner).enumerate() {
+            let turns = self.coordinates.turns(sample, axis);
+            let phase = |pixels: f64| Complex64::cis(sign * TAU * turns.times(pixels).1);
+            let step = factor.len().isqrt();
+            let (fine, rest) = factor.split_at_mut(step);
+            for (offset, entry) in fine.iter_mut().enumerate() {
+                *entry = phase(offset as f64);
+            }
+            for (index, run) in rest.chunks_mut(step).enumerate() {
+                let coarse = phase(corner + ((index + 1) * step) as f64);
+                (run.iter_mut().zip(&*fine)).for_each(|(entry, fine)| *entry = coarse * fine);
+            }
+            let coarse = phase(*corner);
+            fine.iter_mut().for_each(|entry| *entry *= coarse);
+        }
+        &self.factors
+    }
+}
+
+/// The sum of `image` times the outer product of `factors`.
+fn contract(image: &[Complex64], factors: &[Vec<Complex64>]) -> Complex64 {
+    let (first, rest) = (&factors[0], &factors[1..]);
+    let stride = image.len() / first.len();
+    let inner = |n: usize| contract(&image[n * stride..][..stride], rest);
+    match rest {
+        [] => pairwise(0..first.len(), &|n| first[n] * image[n]),
+        _ => pairwise(0..first.len(), &|n| first[n] * inner(n)),
+    }
+}
+
+fn pairwise(range: Range<usize>, term: &impl Fn(usize) -> Complex64) -> Complex64 {
+    if range.len() <= PLAIN_TERMS {
+        return range.map(term).sum();
+    }
+    let middle = range.start.midpoint(range.end);
+    pairwise(range.start..middle, term) + pairwise(middle..range.end, term)
+}
+
+/// Adds every sample's wave to `slab`: plainly in short runs, and the runs with Knuth's two-sum.
+fn superpose(mut wave: Wave<'_>, values: &[Complex64], slab: &mut [Complex64]) -> Result<()> {
+    let mut run = zeroed_vec::<Complex64>(slab.len())?;
+    let mut lost = zeroed_vec::<Complex64>(slab.len())?;
+    for (index, values) in values.chunks(PLAIN_TERMS).enumerate() {
+        for (sample, &value) in (index * PLAIN_TERMS..).zip(values) {
+            add_outer_product(value, wave.factors(sample, 1.0), &mut run);
+        }
+        for ((total, lost), run) in slab.iter_mut().zip(&mut lost).zip(&mut run) {
+            let (before, term) = (*total, std::mem::take(run));
+            *total += term;
+            let term_part = *total - before;
+            *lost += (before - (*total - term_part)) + (term - term_part);
+        }
+    }
+    (slab.iter_mut().zip(lost)).for_each(|(total, lost)| *total += lost);
+    Ok(())
+}
+
+fn add_outer_product(scale: Complex64, factors: &[Vec<Complex64>], to: &mut [Complex64]) {
+    let (first, rest) = (&factors[0], &factors[1..]);
+    if rest.is_empty() {
+        return (to.iter_mut().zip(first)).for_each(|(to, entry)| *to += scale * entry);
+    }
+    for (to, entry) in to.chunks_mut(to.len() / first.len()).zip(first) {
+        add_outer_product(scale * entry, rest, to);
+    }
+}

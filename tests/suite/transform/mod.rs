@@ -1,1 +1,3 @@
 //! The transform and its interpolation matrix.
+
+mod direct_sum;
