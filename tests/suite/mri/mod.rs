@@ -1,1 +1,4 @@
-//! Trajectories and phantoms.
+//! Trajectory generators and the analytic phantom.
+
+mod phantom;
+mod trajectories;

@@ -1,0 +1,180 @@
+//! A head in a ring of coils, whose k-space is known in closed form.
+
+use std::f64::consts::TAU;
+
+use ndarray::{Array2, ArrayD};
+use num_complex::{Complex, Complex64};
+use rayon::prelude::*;
+
+use super::ellipsoid::{Ellipsoid, Vector};
+use crate::cpu::zeroed_vec;
+use crate::error::bounded_product;
+use crate::{Error, Real, Result, Trajectory, Units};
+
+const MAX_COILS: usize = 1024;
+
+/// Along one axis, a coil's sensitivity is the sum of these waves about the coil's centre: cycles
+/// per field of view, and amplitude. The outer two differ, which makes the phase vary.
+const PROFILE: [(f64, f64); 3] = [(-0.5, 0.15), (0.0, 0.5), (0.5, 0.35)];
+
+/// The Shepp-Logan head in 2D or 3D, seen by a ring of coils with smooth complex sensitivities.
+///
+/// The head is a sum of ellipsoids and each sensitivity a sum of plane waves, so
+/// [`Phantom::samples`] are exact integrals that owe nothing to a pixel grid. They are scaled so that
+/// the forward transform of [`Phantom::maps`] × [`Phantom::image`] approximates them; what remains is
+/// the image's pixelation.
+#[derive(Clone, Debug)]
+pub struct Phantom {
+    shape: Vec<usize>,
+    parts: Vec<Ellipsoid>,
+    /// The plane waves that all coils are made of.
+    frequencies: Vec<Vector>,
+    /// `[coil][wave]`.
+    amplitudes: Vec<Vec<Complex64>>,
+}
+
+impl Phantom {
+    /// A head that fills an image of this shape. The coils surround the last two axes, and each
+    /// sensitivity peaks at 1; a single coil's is 1 everywhere.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] unless there are two or three positive lengths and 1 to 1024
+    /// coils; [`Error::TooLarge`] from 2³¹ pixels on.
+    pub fn new(shape: &[usize], coils: usize) -> Result<Self> {
+        if !(2..=3).contains(&shape.len()) || shape.contains(&0) {
+            let value = format_args!("{shape:?}");
+            return Err(Error::invalid("shape", value, "2 or 3 positive lengths"));
+        }
+        if !(1..=MAX_COILS).contains(&coils) {
+            let expected = format_args!("from 1 to {MAX_COILS}");
+            return Err(Error::invalid("coils", coils, expected));
+        }
+        let lengths = shape.iter().copied();
+        bounded_product("the number of pixels", lengths, i32::MAX as usize)?;
+        let waves = plane_waves(if coils == 1 { 0 } else { shape.len() });
+        let amplitudes = (0..coils).map(|coil| {
+            let angle = TAU * coil as f64 / coils as f64;
+            let slice = if coil % 2 == 0 { -0.25 } else { 0.25 };
+            let centre = [slice, -0.5 * angle.cos(), 0.5 * angle.sin()];
+            let shifted = |&(frequency, amplitude): &(Vector, f64)| {
+                Complex64::from_polar(amplitude, angle - TAU * dot(frequency, centre))
+            };
+            waves.iter().map(shifted).collect()
+        });
+        Ok(Self {
+            shape: shape.to_vec(),
+            parts: Ellipsoid::head(shape.len()).into(),
+            amplitudes: amplitudes.collect(),
+            frequencies: waves.iter().map(|wave| wave.0).collect(),
+        })
+    }
+
+    /// The head's density at each pixel's centre: real, from 0 to 1.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn image<T: Real>(&self) -> Result<ArrayD<Complex<T>>> {
+        self.render(&self.shape, |_, position| {
+            let densities = self.parts.iter().map(|part| part.density_at(position));
+            densities.sum::<f64>().max(0.0).into()
+        })
+    }
+
+    /// The coils' sensitivities, of shape `[coils, shape...]`.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn maps<T: Real>(&self) -> Result<ArrayD<Complex<T>>> {
+        let shape = [&[self.amplitudes.len()], &self.shape[..]].concat();
+        self.render(&shape, |coil, position| {
+            let wave = |&frequency: &Vector| Complex64::cis(TAU * dot(frequency, position));
+            let waves = self.frequencies.iter().map(wave);
+            (waves.zip(&self.amplitudes[coil]).map(|(wave, a)| wave * a)).sum()
+        })
+    }
+
+    /// What each coil receives along `trajectory`, of shape `[coils, samples]`. Unlike the
+    /// transform, this is not periodic in k.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] unless the trajectory has a column per axis, or
+    /// [`Error::OutOfMemory`].
+    pub fn samples<T: Real>(&self, trajectory: &Trajectory) -> Result<Array2<Complex<T>>> {
+        const SAMPLES_PER_TASK: usize = 256;
+        trajectory.on_image(&self.shape)?;
+        let shape = (self.amplitudes.len(), trajectory.len());
+        let mut samples = Array2::from_shape_vec(shape, zeroed_vec(shape.0 * shape.1)?)
+            .map_err(|error| Error::invalid("shape", format_args!("{shape:?}"), error))?;
+        let pixels = self.shape.iter().product::<usize>() as f64;
+        let tasks = samples.axis_chunks_iter_mut(ndarray::Axis(1), SAMPLES_PER_TASK);
+        (tasks.enumerate().par_bridge()).for_each(|(task, mut samples)| {
+            for (sample, coils) in (task * SAMPLES_PER_TASK..).zip(samples.columns_mut()) {
+                let k = self.cycles_per_fov(trajectory, sample);
+                let spectra = Vec::from_iter(self.frequencies.iter().map(|frequency| {
+                    let k = [0, 1, 2].map(|axis| k[axis] - frequency[axis]);
+                    let parts = self.parts.iter().map(|part| part.spectrum_at(k));
+                    parts.sum::<Complex64>() * pixels
+                }));
+                for (value, amplitudes) in coils.into_iter().zip(&self.amplitudes) {
+                    *value = rounded(spectra.iter().zip(amplitudes).map(|(s, a)| s * a).sum());
+                }
+            }
+        });
+        Ok(samples)
+    }
+
+    fn cycles_per_fov(&self, trajectory: &Trajectory, sample: usize) -> Vector {
+        let mut k = [0.0; 3];
+        for (axis, k) in k[3 - self.shape.len()..].iter_mut().enumerate() {
+            let length = self.shape[axis] as f64;
+            let per_unit = match trajectory.units() {
+                Units::RadiansPerPixel => length / TAU,
+                Units::CyclesPerPixel => length,
+                Units::CyclesPerFov => 1.0,
+                Units::CyclesPerMetre { field_of_view } => field_of_view[axis],
+            };
+            *k = per_unit * trajectory.points()[[sample, axis]];
+        }
+        k
+    }
+
+    /// An array of one or more images, from each image's index and each pixel's position.
+    fn render<T: Real>(
+        &self,
+        shape: &[usize],
+        value: impl Fn(usize, Vector) -> Complex64 + Sync,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let mut values = zeroed_vec(shape.iter().product())?;
+        (values.par_iter_mut().enumerate()).for_each(|(mut index, pixel)| {
+            let mut position = [0.0; 3];
+            for (position, &length) in position.iter_mut().rev().zip(self.shape.iter().rev()) {
+                *position = ((index % length) as f64 - (length / 2) as f64) / length as f64;
+                index /= length;
+            }
+            *pixel = rounded(value(index, position));
+        });
+        ArrayD::from_shape_vec(shape, values)
+            .map_err(|error| Error::invalid("shape", format_args!("{shape:?}"), error))
+    }
+}
+
+/// The product of [`PROFILE`] along the last `axes` axes, multiplied out.
+fn plane_waves(axes: usize) -> Vec<(Vector, f64)> {
+    (3 - axes..3).fold(vec![([0.0; 3], 1.0)], |waves, axis| {
+        let times_profile = |(mut frequency, amplitude): (Vector, f64)| {
+            PROFILE.map(|(cycles, factor)| {
+                frequency[axis] = cycles;
+                (frequency, amplitude * factor)
+            })
+        };
+        waves.into_iter().flat_map(times_profile).collect()
+    })
+}
+
+fn dot(a: Vector, b: Vector) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn rounded<T: Real>(value: Complex64) -> Complex<T> {
+    Complex::new(T::rounded(value.re), T::rounded(value.im))
+}
