@@ -6,6 +6,8 @@ mod gpu;
 pub(crate) mod nvrtc;
 pub(crate) mod opencl;
 mod source;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub(crate) use gpu::{Arg, Gpu, Kernel, Memory};
 pub(crate) use source::{Source, Template, template};
