@@ -14,6 +14,6 @@ pub use array::*;
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use ndarray;
-pub use nufft::{Trajectory, Units, direct};
+pub use nufft::{Interpolator, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Units, direct};
 pub use num_complex::{self, Complex};
 pub use scalar::{Element, Real};

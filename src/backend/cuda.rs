@@ -191,7 +191,7 @@ impl Backend for Cuda {
                     function: function as usize,
                 })
             };
-            prepare().inspect_err(|_| drop(result::module::unload(module)))
+            prepare().inspect_err(|_| _ = result::module::unload(module))
         })
     }
 

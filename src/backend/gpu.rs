@@ -65,6 +65,21 @@ impl Gpu {
         Ok(self.driver.backend.free_bytes()?.unwrap_or(unclaimed))
     }
 
+    pub fn check_available(&self, needed: u64) -> Result<()> {
+        match self.available_bytes()? {
+            available if available < needed => Err(self.out_of_memory(needed, available)),
+            _ => Ok(()),
+        }
+    }
+
+    fn out_of_memory(&self, needed: u64, available: u64) -> Error {
+        Error::OutOfMemory {
+            device: self.driver.name.clone(),
+            needed,
+            available,
+        }
+    }
+
     pub fn require(&self, precision: Precision) -> Result<()> {
         if precision == Precision::Double && !self.capabilities().fp64 {
             return Err(self.unsupported("f64".into()));
@@ -99,11 +114,7 @@ impl Gpu {
                 bytes,
             });
         }
-        Err(Error::OutOfMemory {
-            device: self.driver.name.clone(),
-            needed,
-            available: self.available_bytes()?.min(ceiling),
-        })
+        Err(self.out_of_memory(needed, self.available_bytes()?.min(ceiling)))
     }
 
     pub fn upload<E: Pod>(&self, values: &[E]) -> Result<Memory> {

@@ -131,7 +131,7 @@ impl Backend for OpenCl {
             memory::create_buffer(context, flags, bytes.max(4), null_mut()).and_then(|buffer| {
                 // Drivers claim memory at first use, so a shortage would otherwise surface later.
                 let touched = self.fill_zeros(buffer, 4).map(|()| buffer);
-                touched.inspect_err(|_| drop(memory::release_mem_object(buffer)))
+                touched.inspect_err(|_| _ = memory::release_mem_object(buffer))
             })
         };
         match buffer {

@@ -12,6 +12,9 @@ pub(crate) const MAX_WIDTH: usize = 16;
 /// The most samples, and the most cells in one coil's padded grid: both are indexed in 32 bits.
 pub(crate) const MAX_COUNT: usize = i32::MAX as usize;
 
+/// So many terms may always be added without compensation.
+pub(crate) const MIN_PLAIN_TERMS: usize = 32;
+
 /// The sizes that decide how long a transform takes.
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
@@ -25,7 +28,7 @@ pub(crate) struct Problem {
     pub stored_weights: bool,
     pub reproducible: bool,
     /// How many terms may be added one after another, without compensation, before their rounding
-    /// could break the tolerance. At least 32.
+    /// could break the tolerance. At least [`MIN_PLAIN_TERMS`].
     pub plain_terms: usize,
 }
 

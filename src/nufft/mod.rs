@@ -1,9 +1,20 @@
 //! The non-uniform FFT and its interpolation matrix.
 
+mod builder;
 mod cpu;
 pub mod direct;
 mod engine;
+mod gpu;
+mod pell;
+mod plan;
+mod planner;
 mod rows;
 mod trajectory;
+mod transform;
+mod window;
 
+pub use builder::NufftBuilder;
+pub use pell::{Pell, PellBuilder};
 pub use trajectory::{Trajectory, Units};
+pub use transform::Nufft;
+pub use window::Interpolator;

@@ -2,8 +2,13 @@
 //! start cell and `width` weights. A row of the matrix is their Kronecker product.
 
 use num_complex::Complex64;
+use rayon::prelude::*;
 
+use super::engine::Problem;
 use super::trajectory::Coordinates;
+use super::window::Window;
+use crate::Result;
+use crate::cpu::zeroed_vec;
 use crate::fft::Axis;
 
 /// The weights of one axis as polynomials in a sample's offset `t`, from -1 to 1.
@@ -13,6 +18,12 @@ use crate::fft::Axis;
 pub(crate) struct Polynomial {
     /// `coefficients[d][j]` multiplies `t` to the power `d` in the weight of tap `j`.
     pub coefficients: Vec<Vec<f64>>,
+}
+
+impl Polynomial {
+    pub fn weight(&self, tap: usize, t: f64) -> f64 {
+        (self.coefficients.iter().rev()).fold(0.0, |sum, taps| sum * t + taps[tap])
+    }
 }
 
 /// Sample `m` is the sum over taps `j` of `weight[m][j] * grid[(start[m] + j) mod cells]`.
@@ -31,7 +42,50 @@ pub(crate) enum Rows<'a> {
     },
 }
 
-impl Rows<'_> {
+impl<'a> Rows<'a> {
+    /// An axis without a window is untransformed, and has the one weight 1.
+    pub(super) fn computed(coordinates: Coordinates<'a>, windows: &[Option<Window>]) -> Self {
+        let polynomial = |window: &Option<Window>| match window {
+            Some(window) => window.polynomial.clone(),
+            None => Polynomial {
+                coefficients: vec![vec![1.0]],
+            },
+        };
+        Self::Computed {
+            coordinates,
+            polynomials: windows.iter().map(polynomial).collect(),
+        }
+    }
+
+    /// As [`Rows::computed`], with every weight evaluated now.
+    pub(super) fn stored(
+        coordinates: &Coordinates<'_>,
+        problem: &Problem,
+        windows: &[Option<Window>],
+    ) -> Result<Self> {
+        let axes = &problem.axes;
+        let taps: usize = axes.iter().map(|axis| axis.width).sum();
+        let mut starts = zeroed_vec(problem.samples * axes.len())?;
+        let mut weights = zeroed_vec(problem.samples * taps)?;
+        let rows = starts
+            .par_chunks_mut(axes.len())
+            .zip(weights.par_chunks_mut(taps));
+        rows.enumerate().for_each(|(sample, (starts, mut row))| {
+            for (axis, (along, window)) in axes.iter().zip(windows).enumerate() {
+                let (start, t) = locate(coordinates, along, sample, axis);
+                starts[axis] = start;
+                let (taps, rest) = row.split_at_mut(along.width);
+                match window {
+                    Some(window) => (taps.iter_mut().zip(window.complex_weights(t)))
+                        .for_each(|(tap, weight)| *tap = weight),
+                    None => taps.fill(Complex64::ONE),
+                }
+                row = rest;
+            }
+        });
+        Ok(Self::Stored { starts, weights })
+    }
+
     /// A sample's start cell along `axis`, and its polynomial's argument (0 for stored weights).
     #[inline]
     pub fn locate(&self, axes: &[Axis], sample: usize, axis: usize) -> (u32, f64) {

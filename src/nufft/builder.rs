@@ -1,0 +1,253 @@
+//! The settings of a transform, their checks, and the way from them to a plan.
+
+use std::marker::PhantomData;
+
+use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
+use super::plan::{self, Plan};
+use super::planner::{Planner, Request};
+use super::rows::Rows;
+use super::window::Accuracy;
+use super::{Interpolator, Nufft, Trajectory};
+use crate::error::bounded_product;
+use crate::fft::{Axis, next_smooth};
+use crate::scalar::Precision;
+use crate::{Device, Error, Real, Result};
+
+/// The settings of a [`Nufft`], from [`Nufft::builder`]. [`NufftBuilder::build`] checks them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct NufftBuilder<'a, T> {
+    shape: Vec<usize>,
+    trajectory: &'a Trajectory,
+    tolerance: f64,
+    batch: usize,
+    reproducible: bool,
+    grid: Option<Grid>,
+    widths: Option<Vec<usize>>,
+    interpolator: Interpolator,
+    untransformed: Vec<usize>,
+    precision: PhantomData<T>,
+}
+
+#[derive(Clone, Debug)]
+enum Grid {
+    Oversampling(f64),
+    Lengths(Vec<usize>),
+}
+
+impl<'a, T: Real> NufftBuilder<'a, T> {
+    pub(super) fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
+        Self {
+            shape: shape.to_vec(),
+            trajectory,
+            tolerance: match T::PRECISION {
+                Precision::Single => 1e-4,
+                Precision::Double => 1e-9,
+            },
+            batch: 1,
+            reproducible: false,
+            grid: None,
+            widths: None,
+            interpolator: Interpolator::default(),
+            untransformed: Vec::new(),
+            precision: PhantomData,
+        }
+    }
+
+    /// The error that is promised: by default 1e-4 in `f32` and 1e-9 in `f64`, and always within
+    /// reach down to 1e-6 and 1e-12.
+    ///
+    /// Error is the L2 distance from the [direct sum](crate::direct), over the larger of the exact
+    /// result's norm and √outputs times the input's. On random input it is at most the tolerance; on
+    /// structured input, such as one pixel or coincident samples, at most three times that.
+    pub fn tolerance(mut self, tolerance: f64) -> Self {
+        self.tolerance = tolerance;
+        self
+    }
+
+    /// The number of images, usually coils, in one transform. The default is 1.
+    pub fn batch(mut self, batch: usize) -> Self {
+        self.batch = batch;
+        self
+    }
+
+    /// Whether every run on one device model gives the same bits, in any process and at any number
+    /// of threads. Otherwise a GPU's adjoint adds in no fixed order, which is faster.
+    pub fn reproducible(mut self, reproducible: bool) -> Self {
+        self.reproducible = reproducible;
+        self
+    }
+
+    /// Makes the grid at least this many times as long as the image, in place of
+    /// [`grid`](Self::grid). It must be above 1.
+    pub fn oversampling(mut self, oversampling: f64) -> Self {
+        self.grid = Some(Grid::Oversampling(oversampling));
+        self
+    }
+
+    /// Sets the grid's length along each axis (PyNUFFT's `Kd`), in place of
+    /// [`oversampling`](Self::oversampling). Any length from the image's on works; those with no
+    /// prime factor above 7 are the fastest.
+    pub fn grid(mut self, lengths: &[usize]) -> Self {
+        self.grid = Some(Grid::Lengths(lengths.to_vec()));
+        self
+    }
+
+    /// Sets how many cells, 1 to 16, a sample touches along each axis (PyNUFFT's `Jd`). Together with
+    /// a grid this replaces the tolerance: see [`Nufft::estimated_error`].
+    pub fn widths(mut self, widths: &[usize]) -> Self {
+        self.widths = Some(widths.to_vec());
+        self
+    }
+
+    /// How samples are interpolated from the grid.
+    pub fn interpolator(mut self, interpolator: Interpolator) -> Self {
+        self.interpolator = interpolator;
+        self
+    }
+
+    /// Leaves these axes as they are. Along them a sample's coordinate is an index into the image,
+    /// whatever the trajectory's units; the grid is as long as the image, and the width is 1.
+    pub fn untransformed(mut self, axes: &[usize]) -> Self {
+        self.untransformed = axes.to_vec();
+        self
+    }
+
+    /// Chooses the grid and the window, sorts the samples and loads the kernels.
+    ///
+    /// # Errors
+    /// - [`Error::InvalidArgument`] or [`Error::InvalidCoordinate`] for a setting out of range.
+    /// - [`Error::UnreachableTolerance`], which states what is reachable.
+    /// - [`Error::TooLarge`] from 2³¹ cells in one coil's grid on, or [`Error::OutOfMemory`].
+    /// - [`Error::Unsupported`] for `f64` on a device without it.
+    pub fn build(&self, device: &Device) -> Result<Nufft<T>> {
+        let coordinates = self.trajectory.on_image(&self.shape)?;
+        plan::check_batch(self.batch, &self.shape, self.trajectory.len())?;
+        if !(self.tolerance > 0.0 && self.tolerance < 1.0) {
+            return Err(Error::invalid(
+                "tolerance",
+                self.tolerance,
+                "above 0 and below 1",
+            ));
+        }
+        let requests = self.requests()?;
+        let planner = Planner::new(&requests, T::PRECISION, self.interpolator, self.tolerance);
+        let chosen = planner.choose(|axes| plan::cost(device, &self.problem(axes.to_vec())))?;
+        let (axes, windows): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
+
+        let mut problem = self.problem(axes);
+        plan::check_fits(device, &problem)?;
+        for (axis, window) in problem.axes.iter_mut().zip(&windows) {
+            axis.correction = window
+                .as_ref()
+                .map(|window| window.correction())
+                .transpose()?;
+        }
+        let accuracy = Accuracy::of_axes(windows.iter().flatten().map(|window| window.accuracy));
+        let promise = match self.grid.is_some() && self.widths.is_some() {
+            true => accuracy.expected_error(T::PRECISION),
+            false => self.tolerance,
+        };
+        problem.plain_terms = accuracy.plain_terms(T::PRECISION, promise);
+        let rows = match self.interpolator {
+            Interpolator::Polynomial => Rows::computed(coordinates, &windows),
+            Interpolator::MinMax => Rows::stored(&coordinates, &problem, &windows)?,
+        };
+        Ok(Nufft {
+            plan: Plan::new(device, &problem, &rows, "images")?,
+            grid: problem.axes.iter().map(|axis| axis.cells).collect(),
+            estimated_error: accuracy.expected_error(T::PRECISION),
+        })
+    }
+
+    fn problem(&self, axes: Vec<Axis>) -> Problem {
+        Problem {
+            precision: T::PRECISION,
+            axes,
+            batch: self.batch,
+            samples: self.trajectory.len(),
+            stored_weights: self.interpolator == Interpolator::MinMax,
+            reproducible: self.reproducible,
+            plain_terms: ((self.tolerance / T::PRECISION.unit_roundoff()) as usize)
+                .max(MIN_PLAIN_TERMS),
+        }
+    }
+
+    fn requests(&self) -> Result<Vec<Request>> {
+        let ndim = self.shape.len();
+        if let Some(axis) = self.untransformed.iter().find(|&&axis| axis >= ndim) {
+            let expected = format_args!("axes below {ndim}");
+            return Err(Error::invalid("untransformed", axis, expected));
+        }
+        let cells = self.cells()?;
+        if let Some(widths) = &self.widths {
+            let widest = |axis| if self.transforms(axis) { MAX_WIDTH } else { 1 };
+            let valid = |(axis, width)| (1..=widest(axis)).contains(width);
+            if widths.len() != ndim || !widths.iter().enumerate().all(valid) {
+                let expected = format_args!(
+                    "{ndim} widths from 1 to {MAX_WIDTH}, with 1 for an untransformed axis"
+                );
+                return Err(Error::invalid(
+                    "widths",
+                    format_args!("{widths:?}"),
+                    expected,
+                ));
+            }
+        }
+        for &axis in &self.untransformed {
+            let length = self.shape[axis];
+            let expected = format!("a whole number below {length}, as the axis is untransformed");
+            let is_index = |k: f64| k.fract() == 0.0 && (0.0..length as f64).contains(&k);
+            self.trajectory.check_axis(axis, &expected, is_index)?;
+        }
+        let request = |axis: usize| Request {
+            modes: self.shape[axis],
+            cells: cells.as_ref().map(|cells| cells[axis]),
+            width: self.widths.as_ref().map(|widths| widths[axis]),
+            transformed: self.transforms(axis),
+        };
+        Ok((0..ndim).map(request).collect())
+    }
+
+    fn transforms(&self, axis: usize) -> bool {
+        !self.untransformed.contains(&axis)
+    }
+
+    /// The grid's lengths, if the caller chose them.
+    fn cells(&self) -> Result<Option<Vec<usize>>> {
+        let bounded = |length| bounded_product("the length of the grid", [length], MAX_COUNT);
+        let lengths: Result<_> = match &self.grid {
+            None => return Ok(None),
+            &Some(Grid::Oversampling(factor)) => {
+                if !(factor > 1.0 && factor.is_finite()) {
+                    let expected = "above 1; 1.25 to 2 is usual, and 2 reaches every tolerance";
+                    return Err(Error::invalid("oversampling", factor, expected));
+                }
+                let length = |(axis, &modes): (usize, &usize)| match self.transforms(axis) {
+                    true => bounded((factor * modes as f64).ceil() as usize).map(next_smooth),
+                    false => Ok(modes),
+                };
+                self.shape.iter().enumerate().map(length).collect()
+            }
+            Some(Grid::Lengths(lengths)) => {
+                let valid = |axis: usize| match self.transforms(axis) {
+                    true => lengths[axis] >= self.shape[axis],
+                    false => lengths[axis] == self.shape[axis],
+                };
+                if lengths.len() != self.shape.len() || !(0..lengths.len()).all(valid) {
+                    let expected = format_args!(
+                        "at least the image's shape, {:?}, and equal to it along an untransformed axis",
+                        self.shape
+                    );
+                    return Err(Error::invalid(
+                        "grid",
+                        format_args!("{lengths:?}"),
+                        expected,
+                    ));
+                }
+                lengths.iter().copied().map(bounded).collect()
+            }
+        };
+        lengths.map(Some)
+    }
+}

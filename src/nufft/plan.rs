@@ -1,0 +1,148 @@
+//! An engine behind the checks that every call needs.
+
+use std::marker::PhantomData;
+
+use ndarray::{ArrayD, ArrayRef, Dimension};
+
+use super::engine::{Engine, Problem};
+use super::rows::Rows;
+use super::{cpu, gpu};
+use crate::error::bounded_product;
+use crate::fft::Axis;
+use crate::{Complex, Device, DeviceArray, Error, Real, Result};
+
+/// What [`Nufft`](super::Nufft) and [`Pell`](super::Pell) have in common.
+pub(super) struct Plan<T> {
+    pub device: Device,
+    pub shape: Vec<usize>,
+    pub widths: Vec<usize>,
+    pub batch: usize,
+    pub samples: usize,
+    /// What the caller's documentation calls the array that is not the samples.
+    grid_name: &'static str,
+    engine: Box<dyn Engine>,
+    precision: PhantomData<T>,
+}
+
+/// Estimated seconds for a forward and an adjoint.
+pub(super) fn cost(device: &Device, problem: &Problem) -> f64 {
+    match device.gpu() {
+        Some(gpu) => gpu::cost(gpu.capabilities(), problem),
+        None => cpu::cost(problem),
+    }
+}
+
+/// Refuses a batch that is empty, or whose arrays could not be indexed.
+pub(super) fn check_batch(batch: usize, shape: &[usize], samples: usize) -> Result<()> {
+    if batch == 0 {
+        return Err(Error::invalid("batch", batch, "at least 1"));
+    }
+    let limit = super::engine::MAX_COUNT;
+    bounded_product("the batch", [batch], limit)?;
+    let pixels = bounded_product("the number of pixels", shape.iter().copied(), limit)?;
+    let elements = [batch, pixels.max(samples)];
+    bounded_product("the number of elements", elements, isize::MAX as usize / 16).map(drop)
+}
+
+/// Refuses at once what could not work even one coil at a time.
+pub(super) fn check_fits(device: &Device, problem: &Problem) -> Result<()> {
+    let cells: usize = problem.axes.iter().map(Axis::padded).product();
+    let needed = cells as u64 * problem.precision.complex_bytes() as u64;
+    let Some(gpu) = device.gpu() else {
+        return crate::cpu::check_available(needed);
+    };
+    gpu.require(problem.precision)?;
+    gpu.check_available(needed)
+}
+
+impl<T: Real> Plan<T> {
+    pub fn new(
+        device: &Device,
+        problem: &Problem,
+        rows: &Rows<'_>,
+        grid_name: &'static str,
+    ) -> Result<Self> {
+        let engine = match device.gpu() {
+            Some(gpu) => gpu::plan(gpu, problem, rows),
+            None => cpu::plan(problem, rows),
+        }?;
+        Ok(Self {
+            device: device.clone(),
+            shape: problem.axes.iter().map(|axis| axis.modes).collect(),
+            widths: problem.axes.iter().map(|axis| axis.width).collect(),
+            batch: problem.batch,
+            samples: problem.samples,
+            grid_name,
+            engine,
+            precision: PhantomData,
+        })
+    }
+
+    pub fn forward_into(
+        &self,
+        grid: &DeviceArray<Complex<T>>,
+        samples: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.check_arrays(grid, samples)?;
+        self.engine.forward(grid.buffer(), samples.buffer_mut())
+    }
+
+    pub fn adjoint_into(
+        &self,
+        samples: &DeviceArray<Complex<T>>,
+        grid: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.check_arrays(grid, samples)?;
+        self.engine.adjoint(samples.buffer(), grid.buffer_mut())
+    }
+
+    pub fn forward(
+        &self,
+        grid: &ArrayRef<Complex<T>, impl Dimension>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = self.batch_axis(self.grid_name, grid.shape(), &self.shape)?;
+        let mut samples = DeviceArray::zeros(&self.device, &[batch, &[self.samples]].concat())?;
+        self.forward_into(&DeviceArray::from_host(&self.device, grid)?, &mut samples)?;
+        samples.to_host()
+    }
+
+    pub fn adjoint(
+        &self,
+        samples: &ArrayRef<Complex<T>, impl Dimension>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = self.batch_axis("samples", samples.shape(), &[self.samples])?;
+        let mut grid = DeviceArray::zeros(&self.device, &[batch, &self.shape].concat())?;
+        self.adjoint_into(&DeviceArray::from_host(&self.device, samples)?, &mut grid)?;
+        grid.to_host()
+    }
+
+    fn check_arrays(
+        &self,
+        grid: &DeviceArray<Complex<T>>,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.device.check_holds(self.grid_name, grid.device())?;
+        self.device.check_holds("samples", samples.device())?;
+        self.batch_axis(self.grid_name, grid.shape(), &self.shape)?;
+        self.batch_axis("samples", samples.shape(), &[self.samples])
+            .map(drop)
+    }
+
+    /// What precedes `per_coil` in `actual`: the batch or, if that is 1, perhaps nothing.
+    fn batch_axis<'s>(
+        &self,
+        argument: &'static str,
+        actual: &'s [usize],
+        per_coil: &[usize],
+    ) -> Result<&'s [usize]> {
+        match actual.strip_suffix(per_coil) {
+            Some(axis @ []) if self.batch == 1 => Ok(axis),
+            Some(axis @ [batch]) if *batch == self.batch => Ok(axis),
+            _ => Err(Error::shape(
+                argument,
+                actual,
+                &[&[self.batch], per_coil].concat(),
+            )),
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Chooses the grid and the windows that meet a tolerance in the least time.
+
+use std::collections::HashMap;
+
+use super::engine::{MAX_COUNT, MAX_WIDTH};
+use super::window::{Accuracy, Extent, Interpolator, Window};
+use crate::error::bounded_product;
+use crate::fft::{Axis, smooth_lengths};
+use crate::scalar::Precision;
+use crate::{Error, Result};
+
+/// The range of oversampling that is searched.
+const LEAST_OVERSAMPLING: f64 = 1.125;
+const MOST_OVERSAMPLING: usize = 3;
+
+/// Grids this much longer than the shortest that will do are tried, as their FFT may be faster.
+const LENGTH_SLACK: f64 = 1.2;
+
+/// One axis as the caller described it. What is `None` is the planner's to choose.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Request {
+    pub modes: usize,
+    pub cells: Option<usize>,
+    pub width: Option<usize>,
+    pub transformed: bool,
+}
+
+/// A grid length and a width.
+type Size = (usize, usize);
+
+pub(super) struct Planner<'a> {
+    requests: &'a [Request],
+    precision: Precision,
+    interpolator: Interpolator,
+    tolerance: f64,
+    windows: HashMap<Extent, Window>,
+}
+
+impl Request {
+    /// The one size that is possible or, for a single pixel, worth having.
+    fn settled(&self) -> Option<Size> {
+        match (self.cells, self.width) {
+            _ if !self.transformed => Some((self.modes, 1)),
+            (Some(cells), Some(width)) => Some((cells, width)),
+            (cells, width) if self.modes == 1 => Some((cells.unwrap_or(1), width.unwrap_or(1))),
+            _ => None,
+        }
+    }
+
+    fn lengths(&self) -> Vec<usize> {
+        let least = (LEAST_OVERSAMPLING * self.modes as f64).ceil() as usize;
+        let searched = smooth_lengths(least).take_while(|&n| n <= MOST_OVERSAMPLING * self.modes);
+        self.cells
+            .map_or_else(|| searched.collect(), |cells| vec![cells])
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        requests: &'a [Request],
+        precision: Precision,
+        interpolator: Interpolator,
+        tolerance: f64,
+    ) -> Self {
+        Self {
+            requests,
+            precision,
+            interpolator,
+            tolerance,
+            windows: HashMap::new(),
+        }
+    }
+
+    /// The axes that `cost` likes best, with empty corrections, and each transformed one's window.
+    pub fn choose(mut self, cost: impl Fn(&[Axis]) -> f64) -> Result<Vec<(Axis, Option<Window>)>> {
+        let requests = self.requests;
+        let lengths: Vec<Vec<usize>> = requests.iter().map(Request::lengths).collect();
+        let cost = |sizes: &[Size]| match check_cells(&axes_of(requests, sizes)) {
+            Ok(()) => cost(&axes_of(requests, sizes)),
+            Err(_) => f64::INFINITY,
+        };
+        let mut candidates: Vec<Vec<Size>> = Vec::new();
+        for width in 1..=MAX_WIDTH {
+            let smallest = (requests.iter().zip(&lengths))
+                .map(|(request, lengths)| self.smallest(request, lengths, width));
+            let Some(sizes) = smallest.collect::<Option<Vec<Size>>>() else {
+                continue;
+            };
+            // Past this, wider windows lose more to rounding than they gain.
+            let cells = |sizes: &[Size]| sizes.iter().map(|size| size.0).sum::<usize>();
+            if candidates
+                .last()
+                .is_some_and(|last| cells(last) <= cells(&sizes))
+            {
+                break;
+            }
+            candidates.push(sizes);
+        }
+        let tuned = candidates
+            .into_iter()
+            .map(|sizes| self.refine(sizes, &lengths, cost));
+        let Some((_, sizes)) = tuned.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+            return Err(self.unreachable(&lengths));
+        };
+        let axes = axes_of(requests, &sizes);
+        check_cells(&axes)?;
+        let window = |(request, size): (&Request, Size)| {
+            request
+                .transformed
+                .then(|| self.window(request, size).clone())
+        };
+        Ok(axes
+            .into_iter()
+            .zip(requests.iter().zip(sizes).map(window))
+            .collect())
+    }
+
+    /// The shortest grid that meets the tolerance at `width`; on a given grid, the narrowest window.
+    fn smallest(&mut self, request: &Request, lengths: &[usize], width: usize) -> Option<Size> {
+        if let Some(size) = request.settled() {
+            return Some(size);
+        }
+        if let Some(cells) = request.cells {
+            return (1..=width)
+                .map(|width| (cells, width))
+                .find(|&size| self.meets(request, size));
+        }
+        let width = request.width.unwrap_or(width);
+        let (&longest, shorter) = lengths.split_last()?;
+        if !self.meets(request, (longest, width)) {
+            return None;
+        }
+        let first = shorter.partition_point(|&cells| !self.meets(request, (cells, width)));
+        Some((lengths[first], width))
+    }
+
+    /// Tries slightly longer grids and narrower windows, one axis at a time. Returns the cost too.
+    fn refine(
+        &mut self,
+        mut sizes: Vec<Size>,
+        lengths: &[Vec<usize>],
+        cost: impl Fn(&[Size]) -> f64,
+    ) -> (f64, Vec<Size>) {
+        let mut least = cost(&sizes);
+        for (axis, request) in self.requests.iter().enumerate() {
+            let shortest = sizes[axis].0;
+            let near = |&&cells: &&usize| {
+                cells > shortest && cells as f64 <= LENGTH_SLACK * shortest as f64
+            };
+            for &cells in lengths[axis]
+                .iter()
+                .filter(near)
+                .filter(|_| request.settled().is_none())
+            {
+                let mut trial = sizes.clone();
+                trial[axis].0 = cells;
+                let trial_cost = cost(&trial);
+                if trial_cost < least && self.meets(request, trial[axis]) {
+                    (least, sizes) = (trial_cost, trial);
+                }
+            }
+            // A very short axis needs fewer taps than the others.
+            while request.width.is_none()
+                && let (cells, width @ 2..) = sizes[axis]
+                && self.meets(request, (cells, width - 1))
+            {
+                sizes[axis].1 -= 1;
+                least = cost(&sizes);
+            }
+        }
+        (least, sizes)
+    }
+
+    fn window(&mut self, request: &Request, (cells, width): Size) -> &Window {
+        let extent = Extent {
+            modes: request.modes,
+            cells,
+            width,
+            interpolator: self.interpolator,
+            precision: self.precision,
+        };
+        self.windows
+            .entry(extent)
+            .or_insert_with(|| Window::design(extent))
+    }
+
+    /// What a plan could promise if every axis were like this one. A mixture does no worse.
+    fn promise(&mut self, request: &Request, size: Size) -> f64 {
+        let inexact = self
+            .requests
+            .iter()
+            .filter(|axis| axis.transformed && axis.modes > 1);
+        let axes = std::iter::repeat_n(self.window(request, size).accuracy, inexact.count());
+        Accuracy::of_axes(axes).tolerance(self.precision)
+    }
+
+    fn meets(&mut self, request: &Request, size: Size) -> bool {
+        self.promise(request, size) <= self.tolerance
+    }
+
+    fn unreachable(&mut self, lengths: &[Vec<usize>]) -> Error {
+        let mut reachable = 0.0f64;
+        for (request, lengths) in self.requests.iter().zip(lengths) {
+            if let (None, Some(&cells)) = (request.settled(), lengths.last()) {
+                let widths = request.width.map_or(1..=MAX_WIDTH, |width| width..=width);
+                let promises = widths.map(|width| self.promise(request, (cells, width)));
+                reachable = reachable.max(promises.fold(f64::INFINITY, f64::min));
+            }
+        }
+        // Rounded up to the two digits that are printed, so that asking for it works.
+        let digit = 10f64.powf(reachable.log10().floor() - 1.0);
+        let at_floor = reachable < 16.0 * self.precision.unit_roundoff();
+        let remedy = match self.requests.iter().find(|axis| axis.settled().is_none()) {
+            Some(axis) if axis.width.is_some() && !at_floor => ", or use wider windows",
+            Some(axis) if axis.cells.is_some() && !at_floor => {
+                ", or use a larger grid: twice the image's length always does"
+            }
+            _ if self.precision == Precision::Single => ", or compute in f64",
+            _ => "",
+        };
+        Error::UnreachableTolerance {
+            requested: self.tolerance,
+            reachable: ((reachable / digit).floor() + 1.0) * digit,
+            remedy: format!("ask for that{remedy}"),
+        }
+    }
+}
+
+fn axes_of(requests: &[Request], sizes: &[Size]) -> Vec<Axis> {
+    let axis = |(request, &(cells, width)): (&Request, &Size)| Axis {
+        modes: request.modes,
+        cells,
+        width,
+        correction: request.transformed.then(Vec::new),
+    };
+    requests.iter().zip(sizes).map(axis).collect()
+}
+
+pub(super) fn check_cells(axes: &[Axis]) -> Result<()> {
+    let lengths = axes.iter().map(Axis::padded);
+    bounded_product("the number of cells in one coil's grid", lengths, MAX_COUNT).map(drop)
+}

@@ -1,0 +1,139 @@
+//! The planned transform.
+
+use std::fmt;
+
+use ndarray::{ArrayD, ArrayRef, Dimension};
+
+use super::plan::Plan;
+use super::{NufftBuilder, Trajectory};
+use crate::{Complex, Device, DeviceArray, Real, Result};
+
+/// A planned non-uniform FFT from images to samples, and its adjoint. Neither is scaled or weighted.
+///
+/// ```text
+/// forward   y[m] = sum over n of x[n] exp(-i k[m] · (n - floor(N / 2)))    k in radians per pixel
+/// adjoint   x[n] = sum over m of y[m] exp(+i k[m] · (n - floor(N / 2)))
+/// ```
+///
+/// Images have the shape `[batch, shape...]` and samples `[batch, samples]`. A batch axis of length 1
+/// may be left out. A plan owns its copy of the trajectory, and threads may share it.
+///
+/// ```
+/// use larmor::{Complex, Device, Nufft, Trajectory, Units, ndarray::{Array1, array}};
+///
+/// let k = Trajectory::new(&array![[1.0]], Units::RadiansPerPixel)?;
+/// let nufft = Nufft::<f32>::builder(&[5], &k).build(&Device::cpu())?;
+/// let mut image = Array1::zeros(5);
+/// image[3] = Complex::ONE;
+/// let samples = nufft.forward(&image)?;
+/// assert!((samples[0] - Complex::cis(-1.0)).norm() < 3e-4);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+pub struct Nufft<T> {
+    pub(super) plan: Plan<T>,
+    pub(super) grid: Vec<usize>,
+    pub(super) estimated_error: f64,
+}
+
+impl<T: Real> Nufft<T> {
+    /// Starts a plan for images of this shape, with one length for each column of `trajectory`.
+    pub fn builder<'a>(shape: &[usize], trajectory: &'a Trajectory) -> NufftBuilder<'a, T> {
+        NufftBuilder::new(shape, trajectory)
+    }
+
+    /// The samples of host images, which may have any strides.
+    ///
+    /// # Errors
+    /// [`ShapeMismatch`](crate::Error::ShapeMismatch), or the device's own failure.
+    pub fn forward<D: Dimension>(
+        &self,
+        images: &ArrayRef<Complex<T>, D>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        self.plan.forward(images)
+    }
+
+    /// The images of host samples, which may have any strides.
+    ///
+    /// # Errors
+    /// As for [`Nufft::forward`].
+    pub fn adjoint<D: Dimension>(
+        &self,
+        samples: &ArrayRef<Complex<T>, D>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        self.plan.adjoint(samples)
+    }
+
+    /// Overwrites `samples`, with no copy and no allocation. On a GPU the work is queued.
+    ///
+    /// # Errors
+    /// As for [`Nufft::forward`], and [`DeviceMismatch`](crate::Error::DeviceMismatch).
+    pub fn forward_into(
+        &self,
+        images: &DeviceArray<Complex<T>>,
+        samples: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.plan.forward_into(images, samples)
+    }
+
+    /// Overwrites `images`, with no copy and no allocation. On a GPU the work is queued.
+    ///
+    /// # Errors
+    /// As for [`Nufft::forward_into`].
+    pub fn adjoint_into(
+        &self,
+        samples: &DeviceArray<Complex<T>>,
+        images: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.plan.adjoint_into(samples, images)
+    }
+}
+
+impl<T> Nufft<T> {
+    /// Where the plan runs.
+    pub fn device(&self) -> &Device {
+        &self.plan.device
+    }
+
+    /// The shape of one image.
+    pub fn shape(&self) -> &[usize] {
+        &self.plan.shape
+    }
+
+    /// The number of images in one transform.
+    pub fn batch(&self) -> usize {
+        self.plan.batch
+    }
+
+    /// The number of samples of one image.
+    pub fn samples(&self) -> usize {
+        self.plan.samples
+    }
+
+    /// The oversampled grid's shape. Unless it was given, it may differ between devices and versions.
+    pub fn grid(&self) -> &[usize] {
+        &self.grid
+    }
+
+    /// How many cells a sample touches along each axis. It may differ as [`Nufft::grid`] may.
+    pub fn widths(&self) -> &[usize] {
+        &self.plan.widths
+    }
+
+    /// The relative error to expect on random input.
+    pub fn estimated_error(&self) -> f64 {
+        self.estimated_error
+    }
+}
+
+impl<T> fmt::Debug for Nufft<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("Nufft"))
+            .field("device", self.device())
+            .field("shape", &self.shape())
+            .field("batch", &self.batch())
+            .field("samples", &self.samples())
+            .field("grid", &self.grid())
+            .field("widths", &self.widths())
+            .finish_non_exhaustive()
+    }
+}

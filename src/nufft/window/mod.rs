@@ -1,0 +1,241 @@
+//! One axis's interpolation weights and image correction, and how accurate they are.
+//!
+//! A pixel is a wave of `x` cycles per cell on the grid. The correction `c(x)` is that of a
+//! Kaiser-Bessel window, and the weights are fitted to it: with `p` a tap's distance from the
+//! middle tap, the sum of `weight(t) c(x) exp(2πi p x)` is to equal `exp(πi t x)`.
+
+mod accuracy;
+mod least_squares;
+
+use std::f64::consts::{PI, TAU};
+
+pub(super) use accuracy::Accuracy;
+use least_squares::LeastSquares;
+use num_complex::Complex64;
+use rayon::prelude::*;
+
+use super::rows::Polynomial;
+use crate::Result;
+use crate::cpu::zeroed_vec;
+use crate::scalar::Precision;
+
+/// How a sample is interpolated from the grid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Interpolator {
+    /// Real weights that kernels recompute from a polynomial. The fastest and the smallest.
+    #[default]
+    Polynomial,
+    /// The complex min-max weights of Fessler and Sutton (2003), with Kaiser-Bessel scaling, stored
+    /// for every sample as in PyNUFFT.
+    MinMax,
+}
+
+/// What a window is designed for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Extent {
+    pub modes: usize,
+    pub cells: usize,
+    pub width: usize,
+    pub interpolator: Interpolator,
+    pub precision: Precision,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Window {
+    pub extent: Extent,
+    pub polynomial: Polynomial,
+    pub accuracy: Accuracy,
+    correction: Correction,
+}
+
+/// Enough frequencies to pin down the widest window.
+const FIT_NODES: usize = 24;
+
+/// Long axes are represented by this many evenly spaced pixels on each side of the centre.
+const PIXEL_NODES: usize = 48;
+
+impl Extent {
+    /// The pixel index with `x = 0`. Min-max scaling is symmetric about the middle of the image.
+    fn centre(&self) -> f64 {
+        match self.interpolator {
+            Interpolator::Polynomial => (self.modes / 2) as f64,
+            Interpolator::MinMax => (self.modes - 1) as f64 / 2.0,
+        }
+    }
+
+    fn frequency(&self, pixel: usize) -> f64 {
+        (pixel as f64 - self.centre()) / self.cells as f64
+    }
+
+    fn edge_frequency(&self) -> f64 {
+        -self.frequency(0)
+    }
+
+    fn pixel_frequencies(&self) -> Vec<f64> {
+        if self.modes <= PIXEL_NODES {
+            return (0..self.modes).map(|n| self.frequency(n).abs()).collect();
+        }
+        let step = self.edge_frequency() / (PIXEL_NODES - 1) as f64;
+        (0..PIXEL_NODES).map(|node| node as f64 * step).collect()
+    }
+
+    /// Min-max weighs all pixels alike. Chebyshev's nodes also hold down the error at the edge.
+    fn fit_frequencies(&self) -> Vec<f64> {
+        let angle = |node| PI * (node as f64 + 0.5) / (2 * FIT_NODES) as f64;
+        match self.interpolator {
+            Interpolator::MinMax => self.pixel_frequencies(),
+            Interpolator::Polynomial => (0..FIT_NODES)
+                .map(|node| self.edge_frequency() * angle(node).cos())
+                .collect(),
+        }
+    }
+
+    fn tap_position(&self, tap: usize) -> f64 {
+        tap as f64 - (self.width - 1) as f64 / 2.0
+    }
+
+    /// The lowest degree whose own error is lost in the window's.
+    fn degree(&self) -> usize {
+        let edge = self.edge_frequency();
+        let aliasing = (-PI * self.width as f64 * (1.0 - 2.0 * edge).max(0.0).sqrt()).exp();
+        let allowed = match self.interpolator {
+            Interpolator::Polynomial => aliasing.clamp(self.precision.unit_roundoff(), 1e-2),
+            Interpolator::MinMax => f64::EPSILON,
+        };
+        let (mut degree, mut remainder) = (0, PI * edge);
+        while remainder > allowed {
+            degree += 1;
+            remainder *= PI * edge / (2 * (degree + 1)) as f64;
+        }
+        degree
+    }
+}
+
+/// The reciprocal of a Kaiser-Bessel window's Fourier transform.
+#[derive(Clone, Copy, Debug)]
+struct Correction {
+    beta: f64,
+    width: f64,
+    at_zero: f64,
+}
+
+impl Correction {
+    fn new(beta: f64, width: f64) -> Self {
+        let at_zero = beta / beta.sinh();
+        Self {
+            beta,
+            width,
+            at_zero,
+        }
+    }
+
+    fn at(&self, x: f64) -> f64 {
+        let square = self.beta.powi(2) - (PI * self.width * x).powi(2);
+        let z = square.max(f64::MIN_POSITIVE).sqrt();
+        z / z.sinh() / self.at_zero
+    }
+}
+
+impl Window {
+    /// The most accurate window, by golden-section search over the Kaiser-Bessel shape.
+    pub fn design(extent: Extent) -> Self {
+        const GOLDEN: f64 = 0.618_033_988_749_895;
+        let nodes = extent.fit_frequencies();
+        let series = |&x: &f64| wave_series(PI * x, extent.degree());
+        let waves: Vec<Vec<f64>> = nodes.iter().map(series).collect();
+        let fit = |shape: f64| Self::fit(extent, shape, &nodes, &waves);
+
+        let (mut near, mut far) = (0.8, 1.02);
+        let mut best_shape = near + GOLDEN * (far - near);
+        let mut best = fit(best_shape);
+        for _ in 0..7 {
+            let shape = near + far - best_shape;
+            let window = fit(shape);
+            if window.accuracy.merit() < best.accuracy.merit() {
+                (far, best_shape, best) = (best_shape, shape, window);
+            } else {
+                (near, far) = (far, shape);
+            }
+        }
+        best
+    }
+
+    /// Even powers of `t` make the wave's cosine from symmetric taps, and odd ones its sine.
+    fn fit(extent: Extent, shape: f64, nodes: &[f64], waves: &[Vec<f64>]) -> Self {
+        let (width, edge) = (extent.width, extent.edge_frequency());
+        let beta = PI * width as f64 * (shape * (1.0 - edge)).max(edge);
+        let correction = Correction::new(beta, width as f64);
+        let gains: Vec<f64> = nodes.iter().map(|&x| 2.0 * correction.at(x)).collect();
+        let system = |pairs: usize, wave: fn(f64) -> f64| {
+            let column = |tap| {
+                let turn = TAU * extent.tap_position(tap);
+                (nodes
+                    .iter()
+                    .zip(&gains)
+                    .map(|(x, gain)| gain * wave(turn * x)))
+                .collect()
+            };
+            LeastSquares::new((0..pairs).map(column).collect())
+        };
+        let systems = [
+            (system(width.div_ceil(2), f64::cos), 1.0),
+            (system(width / 2, f64::sin), -1.0),
+        ];
+        let power = |degree: usize| {
+            let (system, mirror) = &systems[degree % 2];
+            let pairs = system.solve(waves.iter().map(|wave| wave[degree]).collect());
+            let mut taps = vec![0.0; width];
+            for (tap, value) in pairs.into_iter().enumerate() {
+                taps[tap] += value;
+                taps[width - 1 - tap] += mirror * value;
+            }
+            taps
+        };
+        let coefficients = (0..=extent.degree()).map(power).collect();
+        let polynomial = Polynomial { coefficients };
+        Self {
+            accuracy: Accuracy::measure(&extent, &correction, &polynomial),
+            extent,
+            polynomial,
+            correction,
+        }
+    }
+
+    /// The factor for each pixel.
+    pub fn correction(&self) -> Result<Vec<f64>> {
+        let mut factors = zeroed_vec(self.extent.modes)?;
+        (factors.par_iter_mut().enumerate().with_min_len(1 << 12))
+            .for_each(|(pixel, factor)| *factor = self.correction.at(self.extent.frequency(pixel)));
+        Ok(factors)
+    }
+
+    /// The weights at `t`, with the phase that moves their centre to pixel `floor(modes / 2)`.
+    pub fn complex_weights(&self, t: f64) -> impl Iterator<Item = Complex64> {
+        let shift = self.extent.frequency(self.extent.modes / 2);
+        (0..self.extent.width).map(move |tap| {
+            let distance = t / 2.0 - self.extent.tap_position(tap);
+            Complex64::from_polar(self.polynomial.weight(tap, t), TAU * distance * shift)
+        })
+    }
+}
+
+/// The polynomial of this degree that is nearest `cos(rate t) + sin(rate t)` for `t` from -1 to 1:
+/// its Taylor series, with each higher power traded for the rest of its Chebyshev polynomial.
+fn wave_series(rate: f64, degree: usize) -> Vec<f64> {
+    let mut series = vec![1.0];
+    for power in 1..=degree + 6 {
+        let sign = if power % 2 == 0 { -1.0 } else { 1.0 };
+        series.push(sign * series[power - 1] * rate / power as f64);
+    }
+    for top in (degree + 1..series.len()).rev() {
+        let mut term = series[top];
+        for step in 1..=top / 2 {
+            let lower = top - 2 * step;
+            term *= -(((lower + 2) * (lower + 1)) as f64) / (4 * step * (top - step)) as f64;
+            series[lower] -= term;
+        }
+    }
+    series.truncate(degree + 1);
+    series
+}
