@@ -1,12 +1,29 @@
 //! Arrays that live on a device, and the operations on them.
 
+mod axes;
+mod batch;
 mod buffer;
+mod check;
+mod differences;
+mod host;
+mod indices;
+mod launch;
+mod linear;
+mod magnitude;
+mod number;
+mod product;
+mod reduce;
+mod resize;
+mod shrink;
 
 use std::fmt;
 use std::marker::PhantomData;
 
 pub(crate) use buffer::Buffer;
+pub use indices::Indices;
 use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
+pub use number::Factor;
+pub use resize::Anchor;
 
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
@@ -21,6 +38,31 @@ use crate::{Device, Element, Error, Result};
 /// let host = array![[1.0f32, 2.0], [3.0, 4.0]];
 /// let on_device = DeviceArray::from_host(&Device::best()?, &host.t())?;
 /// assert_eq!(on_device.to_host()?, host.t().into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
+/// # Operations
+///
+/// A method named by a verb updates `self` in place, and one named `assign…` overwrites it. None
+/// allocates once its kernel is loaded, and all accept empty arrays.
+///
+/// Operands have the shape of `self` unless the method says otherwise. The *batch* is any number of
+/// leading axes, written `c` in formulas. An operand that *broadcasts* may leave them out: with
+/// `self` of shape `[8, 64, 32]` it may have that shape, `[64, 32]`, `[32]` or `[]`.
+///
+/// Every operation returns [`Error::DeviceMismatch`] or [`Error::ShapeMismatch`], and changes
+/// nothing, if an operand does not fit; and [`Error::Driver`] if a GPU fails.
+///
+/// ```
+/// use larmor::{Complex, Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::best()?;
+/// let weights = DeviceArray::from_host(&device, &array![3.0f32, 4.0])?;
+/// let mut coils = DeviceArray::<Complex<f32>>::zeros(&device, &[4, 2])?;
+/// coils.fill(Complex::I)?;
+/// coils.multiply(&weights)?;
+/// coils.scale(0.5)?;
+/// assert!((coils.norm()? - 5.0).abs() < 1e-6);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct DeviceArray<E> {

@@ -1,0 +1,73 @@
+//! The checks that operations make of their operands. They allocate only to report an error.
+
+use super::DeviceArray;
+use crate::{Error, Result};
+
+/// The most axes that one operation treats individually: its kernel has an argument for each.
+pub(super) const MAX_AXES: usize = 4;
+
+impl<E> DeviceArray<E> {
+    /// Refuses `other` unless it is on this device and its shape is `leading`, then `trailing`.
+    pub(super) fn check_shaped<X>(
+        &self,
+        argument: &'static str,
+        other: &DeviceArray<X>,
+        leading: &[usize],
+        trailing: &[usize],
+    ) -> Result<()> {
+        self.device.check_holds(argument, &other.device)?;
+        if other.shape.iter().eq(leading.iter().chain(trailing)) {
+            return Ok(());
+        }
+        let expected = [leading, trailing].concat();
+        Err(Error::shape(argument, &other.shape, &expected))
+    }
+
+    /// Refuses `other` unless it has this device and shape.
+    pub(super) fn check_same<X>(
+        &self,
+        argument: &'static str,
+        other: &DeviceArray<X>,
+    ) -> Result<()> {
+        self.check_shaped(argument, other, &[], &self.shape)
+    }
+
+    /// Refuses `other` unless its shape is the end of this one, so that it repeats over the rest.
+    pub(super) fn check_broadcasts<X>(
+        &self,
+        argument: &'static str,
+        other: &DeviceArray<X>,
+    ) -> Result<()> {
+        let batch_axes = self.shape.len().saturating_sub(other.shape.len());
+        self.check_shaped(argument, other, &[], &self.shape[batch_axes..])
+    }
+
+    /// How many arrays like this one `batch` holds. Refuses it unless its shape ends in this one.
+    pub(super) fn entries_in<X>(
+        &self,
+        argument: &'static str,
+        batch: &DeviceArray<X>,
+    ) -> Result<usize> {
+        let leading = batch.leading_axes(self.shape.len());
+        self.check_shaped(argument, batch, leading, &self.shape)?;
+        Ok(leading.iter().product())
+    }
+
+    /// The shape without its last `trailing` axes.
+    pub(super) fn leading_axes(&self, trailing: usize) -> &[usize] {
+        &self.shape[..self.shape.len().saturating_sub(trailing)]
+    }
+}
+
+/// Refuses a list that has no entry, or more than one for each of `ndim` axes, or too many.
+pub(super) fn check_axis_count(argument: &'static str, count: usize, ndim: usize) -> Result<()> {
+    if (1..=MAX_AXES.min(ndim)).contains(&count) {
+        return Ok(());
+    }
+    let expected = format_args!("1 to {MAX_AXES} long, and no longer than the array's {ndim} axes");
+    Err(Error::invalid(
+        argument,
+        format_args!("{count} long"),
+        expected,
+    ))
+}

@@ -1,0 +1,82 @@
+//! How the operations share their work among the host's threads.
+
+use fearless_simd::{Level, dispatch};
+use rayon::prelude::*;
+
+/// The elements that one task handles. Less work than two of these stays on the calling thread.
+pub(super) const TASK: usize = 1 << 15;
+
+/// The columns whose running sums are kept on the stack while a batch is walked.
+pub(super) const COLUMNS: usize = 256;
+
+/// Compiles `body`, which must be `#[inline(always)]`, for the widest vectors of this processor.
+/// It pays where arithmetic is the limit, not memory.
+#[inline(always)]
+pub(super) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
+    dispatch!(Level::new(), _simd => body())
+}
+
+/// Calls `body` with the start and the elements of each block of `out`, where an element of `out`
+/// takes `cost` elements to compute.
+pub(super) fn for_blocks<E: Send>(
+    out: &mut [E],
+    cost: usize,
+    body: impl Fn(usize, &mut [E]) + Sync,
+) {
+    let block = (TASK / cost.max(1)).max(COLUMNS);
+    if out.len() >= 2 * block {
+        let blocks = out.par_chunks_mut(block).enumerate();
+        blocks.for_each(|(index, out)| body(index * block, out));
+    } else if !out.is_empty() {
+        body(0, out);
+    }
+}
+
+/// As [`for_blocks`], with blocks that each lie within one row of `row_length` elements.
+pub(super) fn for_row_parts<E: Send>(
+    out: &mut [E],
+    row_length: usize,
+    body: impl Fn(usize, &mut [E]) + Sync,
+) {
+    for_blocks(out, 1, |mut start, mut rest| {
+        while !rest.is_empty() {
+            let length = rest.len().min(row_length - start % row_length);
+            let (part, tail) = rest.split_at_mut(length);
+            body(start, part);
+            (start, rest) = (start + length, tail);
+        }
+    });
+}
+
+/// `out[i] = new(out[i])`.
+pub(super) fn update<E: Copy + Send>(out: &mut [E], new: impl Fn(E) -> E + Sync) {
+    for_blocks(out, 1, |_, out| out.iter_mut().for_each(|y| *y = new(*y)));
+}
+
+/// `out[i] = new(out[i], x[i])`, where `x` repeats if it is shorter.
+pub(super) fn update_with<E: Copy + Send, X: Copy + Sync>(
+    out: &mut [E],
+    x: &[X],
+    new: impl Fn(E, X) -> E + Sync,
+) {
+    for_row_parts(out, x.len(), |start, out| {
+        for (y, &x) in out.iter_mut().zip(&x[start % x.len()..]) {
+            *y = new(*y, x);
+        }
+    });
+}
+
+/// `out[i] = new(a[i], b[i])`, where `a` and `b` repeat. The shorter's length divides the other's.
+pub(super) fn combine<E: Send, A: Copy + Sync, B: Copy + Sync>(
+    out: &mut [E],
+    a: &[A],
+    b: &[B],
+    new: impl Fn(A, B) -> E + Sync,
+) {
+    for_row_parts(out, a.len().min(b.len()), |start, out| {
+        let pairs = a[start % a.len()..].iter().zip(&b[start % b.len()..]);
+        for (y, (&a, &b)) in out.iter_mut().zip(pairs) {
+            *y = new(a, b);
+        }
+    });
+}

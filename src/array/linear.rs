@@ -1,0 +1,138 @@
+//! Copies, fills, scalings and sums of whole arrays.
+
+use num_traits::One;
+
+use super::host::{combine, update, update_with};
+use super::launch::launch;
+use super::number::times;
+use super::{Buffer, DeviceArray, Factor};
+use crate::backend::{Arg, Template, template};
+use crate::{Element, Result};
+
+const FILE: Template = template!("array_linear.cl");
+
+impl<E: Element> DeviceArray<E> {
+    /// `self = x`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn assign(&mut self, x: &Self) -> Result<()> {
+        self.check_same("x", x)?;
+        match &mut self.buffer {
+            Buffer::Gpu(memory) => memory.copy_from(x.buffer.gpu()?)?,
+            Buffer::Host(memory) => update_with(memory.as_mut_slice(), x.host()?, |_, x| x),
+        }
+        Ok(())
+    }
+
+    /// Sets every element to `value`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn fill(&mut self, value: E) -> Result<()> {
+        let Some(gpu) = self.device.gpu() else {
+            update(self.host_mut()?, |_| value);
+            return Ok(());
+        };
+        let args = [self.pointer()?, self.count(), Arg::value(value)];
+        // SAFETY: the kernel stays below the count.
+        unsafe { launch::<E, E, _>(gpu, FILE, "fill", self.len(), args) }
+    }
+
+    /// `self = a · self`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn scale<F: Factor<E>>(&mut self, a: F) -> Result<()> {
+        let Some(gpu) = self.device.gpu() else {
+            update(self.host_mut()?, |y| times(y, a));
+            return Ok(());
+        };
+        let args = [self.pointer()?, self.count(), Arg::value(a)];
+        // SAFETY: the kernel stays below the count.
+        unsafe { launch::<E, F, _>(gpu, FILE, "scale", self.len(), args) }
+    }
+
+    /// Adds `value` to every element.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn add_scalar(&mut self, value: E) -> Result<()> {
+        let Some(gpu) = self.device.gpu() else {
+            update(self.host_mut()?, |y| y + value);
+            return Ok(());
+        };
+        let args = [self.pointer()?, self.count(), Arg::value(value)];
+        // SAFETY: the kernel stays below the count.
+        unsafe { launch::<E, E, _>(gpu, FILE, "add_scalar", self.len(), args) }
+    }
+
+    /// `self = self + x`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn add(&mut self, x: &Self) -> Result<()> {
+        self.check_same("x", x)?;
+        let Some(gpu) = self.device.gpu() else {
+            update_with(self.host_mut()?, x.host()?, |y, x| y + x);
+            return Ok(());
+        };
+        let args = [
+            self.pointer()?,
+            self.count(),
+            Arg::value(E::Real::one()),
+            x.pointer()?,
+        ];
+        // SAFETY: both arrays have that count.
+        unsafe { launch::<E, E::Real, _>(gpu, FILE, "axpy", self.len(), args) }
+    }
+
+    /// `self = a + b`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn assign_sum(&mut self, a: &Self, b: &Self) -> Result<()> {
+        self.check_same("a", a)?;
+        self.check_same("b", b)?;
+        let Some(gpu) = self.device.gpu() else {
+            combine(self.host_mut()?, a.host()?, b.host()?, |a, b| a + b);
+            return Ok(());
+        };
+        let args = [self.pointer()?, self.count(), a.pointer()?, b.pointer()?];
+        // SAFETY: all three arrays have that count.
+        unsafe { launch::<E, E, _>(gpu, FILE, "assign_sum", self.len(), args) }
+    }
+
+    /// `self = a · x + self`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn axpy<F: Factor<E>>(&mut self, a: F, x: &Self) -> Result<()> {
+        self.check_same("x", x)?;
+        let Some(gpu) = self.device.gpu() else {
+            update_with(self.host_mut()?, x.host()?, |y, x| times(x, a) + y);
+            return Ok(());
+        };
+        let args = [self.pointer()?, self.count(), Arg::value(a), x.pointer()?];
+        // SAFETY: both arrays have that count.
+        unsafe { launch::<E, F, _>(gpu, FILE, "axpy", self.len(), args) }
+    }
+
+    /// `self = a · x + b · self`. A zero `b` does not clear a NaN in `self`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn axpby<F: Factor<E>>(&mut self, a: F, x: &Self, b: F) -> Result<()> {
+        self.check_same("x", x)?;
+        let Some(gpu) = self.device.gpu() else {
+            update_with(self.host_mut()?, x.host()?, |y, x| {
+                times(x, a) + times(y, b)
+            });
+            return Ok(());
+        };
+        let (a, b) = (Arg::value(a), Arg::value(b));
+        let args = [self.pointer()?, self.count(), a, x.pointer()?, b];
+        // SAFETY: both arrays have that count.
+        unsafe { launch::<E, F, _>(gpu, FILE, "axpby", self.len(), args) }
+    }
+}

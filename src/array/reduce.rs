@@ -1,0 +1,126 @@
+//! Compensated dot products and norms, summed in an order that only the length and device decide.
+
+use std::sync::{Mutex, PoisonError};
+
+use num_traits::{Float, One};
+
+use super::DeviceArray;
+use super::host::{TASK, vectorised};
+use super::launch::{kernel, size};
+use super::number::{accumulate, conjugate, safe_scale, scaled};
+use crate::backend::{Arg, Gpu, Memory, Template, template};
+use crate::{Device, Element, Result};
+
+const FILE: Template = template!("array_reduce.cl");
+
+/// Independent sums on the host: enough to fill its vectors and hide their latency.
+const LANES: usize = 64;
+
+/// The most work-groups, and so partial sums, on a GPU.
+const MAX_GROUPS: usize = 1024;
+
+/// Room for the total and the partial sums, each two elements of the widest type.
+const SCRATCH_BYTES: usize = (1 + MAX_GROUPS) * 2 * 16;
+
+/// Idle scratch memory: for each device, as many as reductions have run on it at once.
+static SCRATCH: Mutex<Vec<(Device, Memory)>> = Mutex::new(Vec::new());
+
+fn with_scratch<R>(
+    device: &Device,
+    gpu: &Gpu,
+    body: impl FnOnce(&Memory) -> Result<R>,
+) -> Result<R> {
+    let idle = || SCRATCH.lock().unwrap_or_else(PoisonError::into_inner);
+    let found = idle().extract_if(.., |(owner, _)| owner == device).next();
+    let memory = found.map_or_else(|| gpu.allocate(SCRATCH_BYTES), |(_, memory)| Ok(memory))?;
+    let result = body(&memory);
+    idle().push((device.clone(), memory));
+    result
+}
+
+/// The high and the low part of the sum. The halving does not depend on the number of threads.
+fn dot_on_host<E: Element>(a: &[E], b: &[E], scale: E::Real) -> [E; 2] {
+    if a.len() >= 2 * TASK {
+        let middle = (a.len() / 2).next_multiple_of(LANES);
+        let ([mut high, mut low], right) = rayon::join(
+            || dot_on_host(&a[..middle], &b[..middle], scale),
+            || dot_on_host(&a[middle..], &b[middle..], scale),
+        );
+        right
+            .into_iter()
+            .for_each(|part| accumulate(&mut high, &mut low, part));
+        return [high, low];
+    }
+    let (mut highs, mut lows) = ([E::zero(); LANES], [E::zero(); LANES]);
+    vectorised(
+        #[inline(always)]
+        || {
+            for (a, b) in a.chunks(LANES).zip(b.chunks(LANES)) {
+                let sums = highs.iter_mut().zip(&mut lows);
+                for ((high, low), (&a, &b)) in sums.zip(a.iter().zip(b)) {
+                    accumulate(high, low, conjugate(scaled(a, scale)) * scaled(b, scale));
+                }
+            }
+        },
+    );
+    let (mut high, mut low) = (E::zero(), E::zero());
+    (highs.into_iter().chain(lows)).for_each(|part| accumulate(&mut high, &mut low, part));
+    [high, low]
+}
+
+impl<E: Element> DeviceArray<E> {
+    /// `Σ conj(self) · x`, compensated: the products are rounded, and their sum is kept in twice
+    /// the precision. The bits are the same on every run, at any number of threads. A product that
+    /// is not finite makes it NaN. It waits for queued work.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn dot(&self, x: &Self) -> Result<E> {
+        self.check_same("x", x)?;
+        self.scaled_dot(x, E::Real::one())
+    }
+
+    /// `√(Σ |self|²)`, summed as in [`Self::dot`]. It is right even where the squares would
+    /// overflow or underflow, which costs a second pass.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn norm(&self) -> Result<E::Real> {
+        let norm_at = |scale| Ok(self.scaled_dot::<E::Real>(self, scale)?.sqrt() / scale);
+        let norm = norm_at(E::Real::one())?;
+        // Overflow shows as NaN, which `min` turns into infinity.
+        match safe_scale(norm.min(E::Real::infinity())) {
+            scale if scale.is_one() => Ok(norm),
+            scale => norm_at(scale),
+        }
+    }
+
+    /// The dot product of `scale · self` and `scale · x`, which have one shape, read as `Part`s:
+    /// whole elements, or their real components.
+    fn scaled_dot<Part: Element<Real = E::Real>>(&self, x: &Self, scale: E::Real) -> Result<Part> {
+        let Some(gpu) = self.device.gpu() else {
+            return Ok(dot_on_host(self.buffer.host()?, x.buffer.host()?, scale)[0]);
+        };
+        let partial_dots = kernel::<Part, Part>(gpu, FILE, "partial_dots")?;
+        let total = kernel::<Part, Part>(gpu, FILE, "total")?;
+        let count = self.len() * size_of::<E>() / size_of::<Part>();
+        let groups = count.div_ceil(partial_dots.group_size()).min(MAX_GROUPS);
+        with_scratch(&self.device, gpu, |scratch| {
+            let args = [
+                scratch.into(),
+                self.pointer()?,
+                x.pointer()?,
+                size(count),
+                Arg::value(scale),
+            ];
+            // SAFETY: both arrays hold `count` parts, and the scratch a sum for each group.
+            unsafe {
+                partial_dots.launch(groups, args)?;
+                total.launch(1, [scratch.into(), size(groups)])?;
+            }
+            let mut sum = Part::zero();
+            scratch.read(bytemuck::bytes_of_mut(&mut sum))?;
+            Ok(sum)
+        })
+    }
+}

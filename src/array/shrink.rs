@@ -1,0 +1,119 @@
+//! Soft thresholding: the proximal maps of the L1 norm and its relatives.
+
+use ndarray::{ArrayViewMut2, Axis};
+use num_complex::Complex;
+use num_traits::{Float, One, Zero};
+
+use super::DeviceArray;
+use super::host::{COLUMNS, TASK, update, vectorised};
+use super::launch::{launch, size};
+use super::magnitude::{ColumnNorms, FILE};
+use super::number::scaled;
+use crate::backend::Arg;
+use crate::{Element, Error, Real, Result};
+
+fn check_threshold<T: Real>(threshold: T) -> Result<()> {
+    if threshold >= T::zero() {
+        return Ok(());
+    }
+    Err(Error::invalid("threshold", threshold, "zero or more"))
+}
+
+/// `matrix` has contiguous rows.
+fn shrink_on_host<E: Element>(mut matrix: ArrayViewMut2<'_, E>, threshold: E::Real) {
+    if matrix.len() >= 2 * TASK && matrix.ncols() >= 2 * COLUMNS {
+        let middle = (matrix.ncols() / 2).next_multiple_of(COLUMNS);
+        let (left, right) = matrix.split_at(Axis(1), middle);
+        let shrink = |half| move || shrink_on_host(half, threshold);
+        rayon::join(shrink(left), shrink(right));
+        return;
+    }
+    for mut block in matrix.axis_chunks_iter_mut(Axis(1), COLUMNS) {
+        vectorised(
+            #[inline(always)]
+            || {
+                let rows = block.outer_iter().filter_map(|row| row.to_slice());
+                let ColumnNorms { norms, scales } = ColumnNorms::new(rows);
+                let mut kept = [E::Real::zero(); COLUMNS];
+                for ((kept, &norm), &scale) in kept.iter_mut().zip(&norms).zip(&scales) {
+                    let cut = threshold * scale;
+                    *kept = if norm <= cut {
+                        E::Real::zero()
+                    } else {
+                        E::Real::one() - cut / norm
+                    };
+                }
+                for row in block.outer_iter_mut().filter_map(|row| row.into_slice()) {
+                    for (y, &kept) in row.iter_mut().zip(&kept) {
+                        *y = scaled(*y, kept);
+                    }
+                }
+            },
+        );
+    }
+}
+
+impl<E: Element> DeviceArray<E> {
+    /// Moves each real and each imaginary part towards zero by `threshold`, and stops at zero.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] if `threshold`
+    /// is negative or NaN.
+    pub fn shrink_components(&mut self, threshold: E::Real) -> Result<()> {
+        check_threshold(threshold)?;
+        let Some(gpu) = self.device.gpu() else {
+            let shrunk = |x: E::Real| match x.abs() <= threshold {
+                true => E::Real::zero(),
+                false => x - threshold.copysign(x),
+            };
+            update(self.host_mut()?, |y| {
+                let Complex { re, im } = y.into_complex();
+                E::from_complex(Complex::new(shrunk(re), shrunk(im)))
+            });
+            return Ok(());
+        };
+        let args = [self.pointer()?, self.count(), Arg::value(threshold)];
+        // SAFETY: the kernel stays below the count.
+        unsafe { launch::<E, E, _>(gpu, FILE, "shrink_components", self.len(), args) }
+    }
+
+    /// Shrinks each magnitude and keeps the phase: `self *= max(0, 1 - threshold / |self|)`.
+    ///
+    /// # Errors
+    /// As for [`Self::shrink_components`].
+    #[doc(alias = "soft_threshold")]
+    pub fn shrink_magnitudes(&mut self, threshold: E::Real) -> Result<()> {
+        self.shrink_columns(self.len(), threshold)
+    }
+
+    /// Shrinks each vector along the first axis by its length, as isotropic total variation needs:
+    /// `self[a, ..] *= max(0, 1 - threshold / √(Σ |self[b, ..]|²))`.
+    ///
+    /// # Errors
+    /// As for [`Self::shrink_components`].
+    pub fn shrink_jointly(&mut self, threshold: E::Real) -> Result<()> {
+        self.shrink_columns(self.shape.iter().skip(1).product(), threshold)
+    }
+
+    fn shrink_columns(&mut self, columns: usize, threshold: E::Real) -> Result<()> {
+        check_threshold(threshold)?;
+        if self.is_empty() {
+            return Ok(());
+        }
+        let Some(gpu) = self.device.gpu() else {
+            let matrix =
+                ArrayViewMut2::from_shape((self.len() / columns, columns), self.host_mut()?);
+            let matrix = matrix.map_err(|error| Error::invalid("columns", columns, error))?;
+            shrink_on_host(matrix, threshold);
+            return Ok(());
+        };
+        let args = [
+            self.pointer()?,
+            self.count(),
+            size(columns),
+            Arg::value(threshold),
+        ];
+        // SAFETY: the kernel stays below the count.
+        unsafe { launch::<E, E, _>(gpu, FILE, "shrink_columns", columns, args) }
+    }
+}
