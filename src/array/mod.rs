@@ -15,6 +15,8 @@ mod product;
 mod reduce;
 mod resize;
 mod shrink;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -67,7 +67,6 @@ fn reductions_give_the_same_bits_on_any_threads() -> Result<()> {
         // One rounding of the result, and a random walk of the products' roundings.
         let expected = inner_product(&host_a, &host_b);
         let bound = f64::from(f32::EPSILON) * (expected.norm() / 2.0 + norm(&host_a));
-        dbg!(expected);
         assert!(
             (first.0.widened() - expected).norm() <= bound,
             "{first:?} is not {expected} on {device}"

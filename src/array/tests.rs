@@ -1,0 +1,86 @@
+//! What only test devices show: that every kernel compiles for CUDA, fits the least of devices,
+//! and runs without allocating or passing through the host.
+
+use num_complex::{Complex32, Complex64};
+use num_traits::One;
+
+use super::{Anchor, DeviceArray, Factor, Indices};
+use crate::backend::testing::{Probe, compile_only_device, minimal, watched_devices};
+use crate::{Device, Element, Result};
+
+fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Probe) -> Result<()> {
+    let zeros = |shape: &[usize]| DeviceArray::<E>::zeros(device, shape);
+    let (mut y, x, mut batch) = (zeros(&[33])?, zeros(&[33])?, zeros(&[1, 33])?);
+    let factors = DeviceArray::<F>::zeros(device, &[33])?;
+    let mut reals = DeviceArray::<E::Real>::zeros(device, &[33])?;
+    let indices = Indices::new(device, &[33], &[7; 33])?;
+    let mut run = || -> Result<()> {
+        y.assign(&x)?;
+        y.fill(E::one())?;
+        y.scale(F::one())?;
+        y.add_scalar(E::one())?;
+        y.add(&x)?;
+        y.assign_sum(&x, &x)?;
+        y.axpy(F::one(), &x)?;
+        y.axpby(F::one(), &x, F::one())?;
+        y.multiply(&factors)?;
+        y.assign_product(&factors, &x)?;
+        y.multiply_axes(&[&factors])?;
+        y.assign_resized(&x, Anchor::Centre)?;
+        y.assign_gathered(&indices, &x)?;
+        y.assign_scattered(&indices, &x)?;
+        batch.assign_populated(&x)?;
+        y.assign_batch_sum(&batch)?;
+        y.assign_merged(&factors, &x)?;
+        batch.assign_differences(&x, &[0])?;
+        y.assign_differences_adjoint(&batch, &[0])?;
+        reals.assign_magnitude(&x)?;
+        reals.assign_hypot(&x, &x)?;
+        y.sqrt()?;
+        y.shrink_components(E::Real::one())?;
+        y.shrink_jointly(E::Real::one())?;
+        y.dot(&x).map(drop)
+    };
+    run()?;
+    let (before, kernels) = (probe.counts(), probe.sources().len());
+    run()?;
+    assert_eq!(probe.counts().allocations, before.allocations);
+    assert_eq!(
+        probe.counts().transfers,
+        before.transfers + 1,
+        "only the dot product is read"
+    );
+    assert_eq!(probe.sources().len(), kernels);
+    Ok(())
+}
+
+fn check_every_type((device, probe): (Device, impl AsRef<Probe>)) -> Result<()> {
+    let probe = probe.as_ref();
+    check_every_operation::<f32, f32>(&device, probe)?;
+    check_every_operation::<Complex32, f32>(&device, probe)?;
+    check_every_operation::<Complex32, Complex32>(&device, probe)?;
+    if device.info().supports_f64 {
+        check_every_operation::<f64, f64>(&device, probe)?;
+        check_every_operation::<Complex64, f64>(&device, probe)?;
+        check_every_operation::<Complex64, Complex64>(&device, probe)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn every_kernel_compiles_for_cuda() -> Result<()> {
+    let devices = [compile_only_device(|_| ()), compile_only_device(minimal)];
+    devices.into_iter().flatten().try_for_each(check_every_type)
+}
+
+#[test]
+fn a_minimal_device_runs_every_operation() -> Result<()> {
+    for (device, probe) in watched_devices(minimal) {
+        // More partial sums than the last work-group has threads.
+        let mut ones = DeviceArray::<f32>::zeros(&device, &[70, 70])?;
+        ones.fill(1.0)?;
+        assert_eq!(ones.dot(&ones)?, 4900.0);
+        check_every_type((device, probe))?;
+    }
+    Ok(())
+}
