@@ -1,5 +1,7 @@
 //! Host allocations that fail with an error, not an abort or the out-of-memory killer.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -50,30 +52,51 @@ pub(crate) fn check_available(needed: u64) -> Result<()> {
 pub(crate) fn zeroed_vec<E: Zeroable>(len: usize) -> Result<Vec<E>> {
     let needed = (len as u64).saturating_mul(size_of::<E>() as u64);
     check_available(needed)?;
-    bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(needed))
+    let mut zeros = bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(needed))?;
+    prefer_huge_pages(&mut zeros);
+    Ok(zeros)
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+/// With small pages, scattered and strided accesses spend most of their time translating addresses.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages<E>(memory: &mut [E]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let bytes = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        // SAFETY: the range lies in `memory`, and the advice changes no content. It may be refused.
+        unsafe { libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn prefer_huge_pages<E>(_: &mut [E]) {}
+
+const CACHE_LINE: usize = 64;
 
 /// Bytes that start on a cache line, and so suit any element and any SIMD load.
 pub(crate) struct HostMemory {
-    lines: Vec<CacheLine>,
-    bytes: usize,
+    /// Aligned by hand, because the allocator would write to every page of an aligned block.
+    padded: Vec<u8>,
+    used: Range<usize>,
 }
 
 impl HostMemory {
     pub fn zeros(bytes: usize) -> Result<Self> {
-        let lines = zeroed_vec(bytes.div_ceil(size_of::<CacheLine>()))?;
-        Ok(Self { lines, bytes })
+        let padded: Vec<u8> = zeroed_vec(bytes.saturating_add(CACHE_LINE))?;
+        let start = padded.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        let used = start..start + bytes;
+        Ok(Self { padded, used })
     }
 
     pub fn as_slice<E: Pod>(&self) -> &[E] {
-        &bytemuck::cast_slice(&self.lines)[..self.bytes / size_of::<E>()]
+        let bytes = &self.padded[self.used.clone()];
+        bytemuck::cast_slice(&bytes[..bytes.len() - bytes.len() % size_of::<E>()])
     }
 
     pub fn as_mut_slice<E: Pod>(&mut self) -> &mut [E] {
-        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.bytes / size_of::<E>()]
+        let whole = self.used.len() - self.used.len() % size_of::<E>();
+        bytemuck::cast_slice_mut(&mut self.padded[self.used.clone()][..whole])
     }
 }

@@ -1,9 +1,12 @@
 //! The host as a device: its memory, threads and SIMD types.
 
 mod memory;
+pub(crate) mod simd;
+mod tasks;
 
-pub(crate) use memory::{HostMemory, available_bytes, check_available, total_bytes, zeroed_vec};
+pub(crate) use memory::{HostMemory, check_available, total_bytes, zeroed_vec};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
+pub(crate) use tasks::{Disjoint, Pool, Team};
 
 /// The maker's name for the processor.
 pub(crate) fn model() -> String {

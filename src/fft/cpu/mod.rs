@@ -1,1 +1,222 @@
-//! FFT passes in SIMD lanes.
+//! The pruned FFT on the host, for a group of coils at once.
+//!
+//! Every pass copies a few lines into scratch memory, one to a lane, transforms them there and
+//! writes them back. The pass along the last axis also pads, corrects and brings the coils together.
+//! Lines that hold only padding are skipped.
+
+mod butterfly;
+mod columns;
+mod copy;
+mod folded;
+mod layout;
+mod line;
+mod rows;
+mod transpose;
+
+use std::ops::Range;
+
+use columns::Columns;
+use copy::CopyPass;
+use folded::FoldedPass;
+pub(crate) use layout::{Layout, as_three};
+use line::Line;
+use num_complex::Complex;
+use rows::RowPass;
+
+use super::{Axis, next_smooth};
+use crate::Result;
+use crate::cpu::simd::{Lane, Simd, Split, Vector};
+use crate::cpu::{Team, zeroed_vec};
+
+/// Where the modes of an axis lie among its cells.
+#[derive(Clone, Copy)]
+struct Placement {
+    modes: usize,
+    cells: usize,
+    /// The mode in cell 0.
+    centre: usize,
+}
+
+impl Placement {
+    fn of(axis: &Axis) -> Self {
+        Self {
+            modes: axis.modes,
+            cells: axis.cells,
+            centre: axis.correction.as_ref().map_or(0, |_| axis.modes / 2),
+        }
+    }
+
+    fn full(cells: usize) -> Self {
+        Self {
+            modes: cells,
+            cells,
+            centre: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn cell(self, mode: usize) -> usize {
+        let wrapped = mode + self.cells - self.centre;
+        mode.checked_sub(self.centre).unwrap_or(wrapped)
+    }
+
+    /// The inverse of [`Placement::cell`]. It is `modes` or more in the padding.
+    #[inline(always)]
+    fn mode(self, cell: usize) -> usize {
+        let mode = cell + self.centre;
+        mode.checked_sub(self.cells).unwrap_or(mode)
+    }
+
+    #[inline(always)]
+    fn padding(self) -> Range<usize> {
+        self.modes - self.centre..self.cells - self.centre
+    }
+}
+
+/// One coil's image, as three axes.
+struct Image<T> {
+    along: [Placement; 3],
+    /// Empty along an axis that is not transformed.
+    corrections: [Vec<T>; 3],
+}
+
+impl<T: Lane> Image<T> {
+    fn new(axes: &[Axis]) -> Result<Self> {
+        let [z, y, x] = as_three(axes, Ok(Vec::new()), |axis| {
+            let exact = axis.correction.as_deref().unwrap_or_default();
+            let mut rounded = zeroed_vec(exact.len())?;
+            (rounded.iter_mut().zip(exact)).for_each(|(to, &from)| *to = T::rounded(from));
+            Result::Ok(rounded)
+        });
+        Ok(Self {
+            along: as_three(axes, Placement::full(1), Placement::of),
+            corrections: [z?, y?, x?],
+        })
+    }
+
+    fn rows(&self) -> usize {
+        self.along[0].modes * self.along[1].modes
+    }
+
+    fn pixels(&self) -> usize {
+        self.rows() * self.along[2].modes
+    }
+
+    /// Where a row begins in the grid, and its correction along the first two axes.
+    fn row(&self, layout: &Layout, row: usize) -> (usize, T) {
+        let (z, y) = (row / self.along[1].modes, row % self.along[1].modes);
+        let correction = |axis: usize, mode| *self.corrections[axis].get(mode).unwrap_or(&T::one());
+        let start = layout.row_start(self.along[0].cell(z), self.along[1].cell(y));
+        (start, correction(0, z) * correction(1, y))
+    }
+}
+
+enum LastAxis<T> {
+    Transformed(RowPass<T>),
+    Folded(FoldedPass<T>),
+    Untransformed(CopyPass<T>),
+}
+
+/// The map from up to `layout.coils` images to a grid, and its adjoint.
+pub(crate) struct Fft<T, S> {
+    simd: S,
+    last: LastAxis<T>,
+    /// In the forward order.
+    columns: Vec<Columns<T>>,
+}
+
+impl<T: Lane, S: Simd> Fft<T, S> {
+    pub fn new(simd: S, axes: &[Axis], layout: Layout) -> Result<Self> {
+        debug_assert!(layout.cell_reals() <= Vector::<T, S>::LANES);
+        let image = Image::new(axes)?;
+        let transformed = as_three(axes, false, |axis| axis.correction.is_some());
+        let ([z, y, _], all_rows) = (image.along, Placement::full(layout.shape[1]));
+        let mut columns = Vec::new();
+        if transformed[1] {
+            columns.push(Columns::new(simd, &layout, 1, y, z)?);
+        }
+        if transformed[0] {
+            columns.push(Columns::new(simd, &layout, 0, z, all_rows)?);
+        }
+        let last = if !transformed[2] {
+            LastAxis::Untransformed(CopyPass { image, layout })
+        } else if axes.len() == 1 {
+            columns.push(Columns::new(simd, &layout, 1, all_rows, z)?);
+            LastAxis::Folded(FoldedPass::new(simd, image, layout)?)
+        } else {
+            let line = Line::new(simd, layout.shape[2])?;
+            LastAxis::Transformed(RowPass {
+                line,
+                image,
+                layout,
+            })
+        };
+        Ok(Self {
+            simd,
+            last,
+            columns,
+        })
+    }
+
+    /// The scratch memory that each thread of a team needs.
+    pub fn scratch_bytes(&self) -> usize {
+        let last = match &self.last {
+            LastAxis::Transformed(pass) => pass.line.room(),
+            LastAxis::Folded(pass) => pass.line.room(),
+            LastAxis::Untransformed(_) => 0,
+        };
+        let room = self
+            .columns
+            .iter()
+            .map(Columns::room)
+            .fold(last, usize::max);
+        room * size_of::<Split<T, S>>()
+    }
+
+    /// Overwrites every cell. Coils without an image become zero.
+    pub fn forward(&self, team: Team<'_>, images: &[Complex<T>], grid: &mut [T]) -> Result<()> {
+        match &self.last {
+            LastAxis::Transformed(pass) => pass.forward(self.simd, team, images, grid),
+            LastAxis::Folded(pass) => pass.forward(self.simd, team, images, grid),
+            LastAxis::Untransformed(pass) => pass.forward(team, images, grid),
+        }?;
+        (self.columns.iter()).try_for_each(|pass| pass.run::<S, false>(self.simd, team, grid))
+    }
+
+    /// Uses the grid up.
+    pub fn adjoint(&self, team: Team<'_>, grid: &mut [T], images: &mut [Complex<T>]) -> Result<()> {
+        for pass in self.columns.iter().rev() {
+            pass.run::<S, true>(self.simd, team, grid)?;
+        }
+        match &self.last {
+            LastAxis::Transformed(pass) => pass.adjoint(self.simd, team, grid, images),
+            LastAxis::Folded(pass) => pass.adjoint(self.simd, team, grid, images),
+            LastAxis::Untransformed(pass) => pass.adjoint(team, grid, images),
+        }
+    }
+}
+
+/// About how many processor cycles one transform of a group takes while its grid is in cache.
+pub(crate) fn cycles(axes: &[Axis], layout: &Layout, lanes: usize) -> f64 {
+    let [z, y, _] = as_three(axes, 1.0, |axis| axis.modes as f64 / axis.cells as f64);
+    let transformed = as_three(axes, false, |axis| axis.correction.is_some());
+    let shares = [1.0, z, z * y];
+    let per_element =
+        |axis: usize| match transformed[axis] || (axes.len() == 1 && transformed[2] && axis == 1) {
+            true => shares[axis] * (COPY_CYCLES + line_cycles(layout.shape[axis])),
+            false => 0.0,
+        };
+    let elements = layout.reals() as f64 / (2 * lanes) as f64;
+    elements * ((0..3).map(per_element).sum::<f64>() + shares[2] * COPY_CYCLES)
+}
+
+/// Cycles to move one element of a line into scratch memory and out again.
+const COPY_CYCLES: f64 = 16.0;
+
+/// Cycles for each element of a line.
+fn line_cycles(len: usize) -> f64 {
+    match line::radices(len) {
+        Some(radices) => radices.iter().map(|&radix| 5.0 + 0.4 * radix as f64).sum(),
+        None => 4.0 * (COPY_CYCLES + line_cycles(next_smooth(2 * len - 1))),
+    }
+}

@@ -1,0 +1,126 @@
+//! Parallel loops whose tasks borrow scratch memory and write to parts of one array.
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rayon::prelude::*;
+
+use super::HostMemory;
+use crate::Result;
+
+/// How many times a thread comes back for more tasks, if all take equally long.
+const CLAIMS_PER_THREAD: usize = 32;
+
+type Task<'a> = dyn Fn(usize, &mut HostMemory) -> Result<()> + Sync + 'a;
+
+/// Blocks of memory of one size, lent to one thread at a time.
+///
+/// It grows where a lock would wait: a rayon thread that waits for a task runs others meanwhile,
+/// and one of those could ask for the block that the thread already holds.
+pub(crate) struct Pool {
+    bytes: usize,
+    idle: Mutex<Vec<HostMemory>>,
+}
+
+impl Pool {
+    pub fn new(bytes: usize, blocks: usize) -> Result<Self> {
+        let idle = (0..blocks).map(|_| HostMemory::zeros(bytes));
+        let idle = Mutex::new(idle.collect::<Result<_>>()?);
+        Ok(Self { bytes, idle })
+    }
+
+    /// Runs loops on up to `threads` threads of the current rayon pool.
+    pub fn team(&self, threads: usize) -> Team<'_> {
+        Team {
+            pool: self,
+            threads,
+        }
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<HostMemory>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn lend(&self, borrower: impl FnOnce(&mut HostMemory) -> Result<()>) -> Result<()> {
+        let idle = self.idle().pop();
+        let mut block = idle.map_or_else(|| HostMemory::zeros(self.bytes), Ok)?;
+        let result = borrower(&mut block);
+        self.idle().push(block);
+        result
+    }
+}
+
+/// Some threads, and the pool that their scratch memory comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Team<'a> {
+    pool: &'a Pool,
+    threads: usize,
+}
+
+impl Team<'_> {
+    /// Calls `task` once with each number below `count`, and a block that holds anything.
+    pub fn try_run(self, count: usize, task: &Task<'_>) -> Result<()> {
+        let threads = self.threads.min(count);
+        let claim = count.div_ceil(self.threads * CLAIMS_PER_THREAD);
+        let next = AtomicUsize::new(0);
+        let work = |block: &mut HostMemory| loop {
+            let first = next.fetch_add(claim, Ordering::Relaxed);
+            if first >= count {
+                return Ok(());
+            }
+            (first..count.min(first + claim)).try_for_each(|index| task(index, block))?;
+        };
+        match threads {
+            0 => Ok(()),
+            1 => self.pool.lend(work),
+            _ => (0..threads)
+                .into_par_iter()
+                .try_for_each(|_| self.pool.lend(work)),
+        }
+    }
+
+    /// As [`Team::try_run`], for tasks that cannot fail.
+    pub fn run(self, count: usize, task: impl Fn(usize, &mut HostMemory) + Sync) -> Result<()> {
+        self.try_run(count, &|index, block| {
+            task(index, block);
+            Ok(())
+        })
+    }
+}
+
+/// A slice that several tasks write at once, in parts too scattered for `split_at_mut`.
+pub(crate) struct Disjoint<'a, E> {
+    start: *mut E,
+    len: usize,
+    borrowed: PhantomData<&'a mut [E]>,
+}
+
+// SAFETY: it stands for a `&mut [E]`, and `part` leaves each element to one thread.
+unsafe impl<E: Send> Sync for Disjoint<'_, E> {}
+
+impl<'a, E> Disjoint<'a, E> {
+    pub fn new(slice: &'a mut [E]) -> Self {
+        Self {
+            start: slice.as_mut_ptr(),
+            len: slice.len(),
+            borrowed: PhantomData,
+        }
+    }
+
+    pub fn as_ptr(&self) -> *const E {
+        self.start
+    }
+
+    /// `len` elements from `first` on. The bounds are checked.
+    ///
+    /// # Safety
+    /// No other part that overlaps this one may be in use.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn part(&self, first: usize, len: usize) -> &mut [E] {
+        assert!(first <= self.len && len <= self.len - first);
+        // SAFETY: the part is in bounds, and the caller has it alone.
+        unsafe { std::slice::from_raw_parts_mut(self.start.add(first), len) }
+    }
+}

@@ -1,0 +1,235 @@
+//! The engine against its definition, at every SIMD level of the host.
+
+use std::f64::consts::TAU;
+
+use fastrand::Rng;
+use fearless_simd::Level;
+use ndarray::Array2;
+use num_complex::{Complex, Complex64};
+
+use super::plan_at;
+use crate::array::Buffer;
+use crate::cpu::simd::levels;
+use crate::fft::Axis;
+use crate::nufft::engine::Problem;
+use crate::nufft::rows::{Polynomial, Rows};
+use crate::{Device, Real, Trajectory, Units};
+
+/// Modes, cells and width. No modes mean an axis that is not transformed.
+type Size = (usize, usize, usize);
+
+fn problem<T: Real>(rng: &mut Rng, sizes: &[Size], batch: usize, samples: usize) -> Problem {
+    let axis = |&(modes, cells, width): &Size| Axis {
+        modes: if modes == 0 { cells } else { modes },
+        cells,
+        width,
+        correction: (modes > 0).then(|| (0..modes).map(|_| 0.5 + rng.f64()).collect()),
+    };
+    Problem {
+        precision: T::PRECISION,
+        axes: sizes.iter().map(axis).collect(),
+        batch,
+        samples,
+        stored_weights: false,
+        reproducible: true,
+        plain_terms: 32,
+    }
+}
+
+fn random(rng: &mut Rng, len: usize) -> Vec<Complex64> {
+    (0..len)
+        .map(|_| Complex::new(rng.f64() - 0.5, rng.f64() - 0.5))
+        .collect()
+}
+
+fn symmetric_polynomial(rng: &mut Rng, width: usize) -> Polynomial {
+    let power = |d: i32| {
+        let taps: Vec<f64> = (0..width).map(|_| rng.f64()).collect();
+        (0..width)
+            .map(|j| taps[j] + (-1f64).powi(d) * taps[width - 1 - j])
+            .collect()
+    };
+    Polynomial {
+        coefficients: (0..3 + width as i32 % 2).map(power).collect(),
+    }
+}
+
+/// One row of the whole map, from an image to a sample.
+fn matrix_row(axes: &[Axis], rows: &Rows<'_>, sample: usize) -> Vec<Complex64> {
+    let taps = |axes: &[Axis]| axes.iter().map(|axis| axis.width).sum::<usize>();
+    axes.iter()
+        .enumerate()
+        .fold(vec![1.0.into()], |outer, (a, axis)| {
+            let (start, t) = rows.locate(axes, sample, a);
+            let weight = |j: usize| match rows {
+                Rows::Stored { weights, .. } => weights[sample * taps(axes) + taps(&axes[..a]) + j],
+                Rows::Computed { polynomials, .. } => {
+                    let powers = polynomials[a].coefficients.iter().rev();
+                    powers.fold(0.0, |sum, taps| sum * t + taps[j]).into()
+                }
+            };
+            let entry = |cell: usize, n: usize| match &axis.correction {
+                None => f64::from(cell == n).into(),
+                Some(c) => {
+                    let turns = cell * (n + axis.cells - axis.modes / 2) % axis.cells;
+                    Complex::from_polar(c[n], -TAU * turns as f64 / axis.cells as f64)
+                }
+            };
+            let mode = |n| {
+                (0..axis.width)
+                    .map(|j| weight(j) * entry((start as usize + j) % axis.cells, n))
+                    .sum()
+            };
+            let inner: Vec<Complex64> = (0..axis.modes).map(mode).collect();
+            outer
+                .iter()
+                .flat_map(|a| inner.iter().map(move |b| a * b))
+                .collect()
+        })
+}
+
+fn apply<T: Real>(
+    input: &[Complex64],
+    outputs: usize,
+    run: impl Fn(&Buffer, &mut Buffer) -> crate::Result<()>,
+) -> Vec<Complex64> {
+    let buffer = |values: &[Complex64]| {
+        let values: Vec<_> = values
+            .iter()
+            .map(|z| Complex::new(T::rounded(z.re), T::rounded(z.im)))
+            .collect();
+        let mut buffer = Buffer::zeros(&Device::cpu(), size_of_val(&values[..])).unwrap();
+        buffer.write(&values).unwrap();
+        buffer
+    };
+    let mut output = buffer(&vec![f64::NAN.into(); outputs]);
+    // A first run leaves NaN in all of the plan's memory.
+    run(&buffer(&vec![f64::NAN.into(); input.len()]), &mut output).unwrap();
+    run(&buffer(input), &mut output).unwrap();
+    let output = output.host::<Complex<T>>().unwrap();
+    output
+        .iter()
+        .map(|z| Complex::new(z.re.into(), z.im.into()))
+        .collect()
+}
+
+fn is_close(actual: &[Complex64], exact: &[Complex64], tolerance: f64) -> bool {
+    let error: f64 = actual
+        .iter()
+        .zip(exact)
+        .map(|(a, b)| (a - b).norm_sqr())
+        .sum();
+    error <= tolerance.powi(2) * exact.iter().map(Complex::norm_sqr).sum::<f64>()
+}
+
+fn check<T: Real>(sizes: &[Size], batch: usize, samples: usize) {
+    let rng = &mut Rng::with_seed(1);
+    let problem = problem::<T>(rng, sizes, batch, samples);
+    let axes = &problem.axes;
+    let shape: Vec<usize> = axes.iter().map(|axis| axis.modes).collect();
+    let pixels: usize = shape.iter().product();
+    let points = Array2::from_shape_fn((samples, axes.len()), |(_, a)| match axes[a].correction {
+        Some(_) => rng.f64(),
+        None => rng.usize(..axes[a].cells) as f64,
+    });
+    let trajectory = Trajectory::new(&points, Units::CyclesPerPixel).unwrap();
+    let computed = Rows::Computed {
+        coordinates: trajectory.on_image(&shape).unwrap(),
+        polynomials: axes
+            .iter()
+            .map(|axis| symmetric_polynomial(rng, axis.width))
+            .collect(),
+    };
+    let stored = Rows::Stored {
+        starts: (0..samples * axes.len())
+            .map(|i| rng.u32(..axes[i % axes.len()].cells as u32))
+            .collect(),
+        weights: random(
+            rng,
+            samples * axes.iter().map(|axis| axis.width).sum::<usize>(),
+        ),
+    };
+    let (x, y) = (random(rng, batch * pixels), random(rng, batch * samples));
+    for (kind, rows) in [("computed", computed), ("stored", stored)] {
+        let (mut forward, mut adjoint) =
+            (vec![Complex::ZERO; y.len()], vec![Complex::ZERO; x.len()]);
+        for sample in 0..samples {
+            for (pixel, entry) in matrix_row(axes, &rows, sample).into_iter().enumerate() {
+                for coil in 0..batch {
+                    forward[coil * samples + sample] += entry * x[coil * pixels + pixel];
+                    adjoint[coil * pixels + pixel] += entry.conj() * y[coil * samples + sample];
+                }
+            }
+        }
+        for level in levels() {
+            let engine = plan_at(level, &problem, &rows).unwrap();
+            let tolerance = 40.0 * T::PRECISION.unit_roundoff();
+            let case = format!(
+                "{sizes:?}, batch {batch}, {kind}, {:?}, {level:?}",
+                T::PRECISION
+            );
+            let actual = apply::<T>(&x, y.len(), |from, to| engine.forward(from, to));
+            assert!(is_close(&actual, &forward, tolerance), "forward: {case}");
+            let actual = apply::<T>(&y, x.len(), |from, to| engine.adjoint(from, to));
+            assert!(is_close(&actual, &adjoint, tolerance), "adjoint: {case}");
+        }
+    }
+}
+
+#[test]
+fn every_grid_length_matches_the_definition() {
+    for cells in (1..=72).chain([125, 256, 343, 509, 1024, 1080]) {
+        check::<f32>(&[(cells / 2 + 1, cells, 2)], 1 + cells % 5, 40);
+        check::<f64>(&[(2, 3, 1), (cells, cells, 1)], 1 + cells % 3, 40);
+        check::<f32>(&[(cells / 2 + 1, cells, 1), (2, 3, 2)], 1, 40);
+    }
+}
+
+#[test]
+fn every_width_and_group_matches_the_definition() {
+    for width in 1..=16 {
+        for batch in [1, 2, 3, 13, 18] {
+            check::<f32>(&[(5, 40, width), (19, 70, width)], batch, 150);
+            check::<f64>(&[(3, 9, 17 - width), (2, 4, 2), (7, 35, width)], batch, 70);
+        }
+        check::<f32>(&[(3, 36, width), (4, 33, width), (5, 30, width)], 1, 200);
+        check::<f64>(&[(50, 5000, width)], 1, 300);
+    }
+}
+
+#[test]
+fn any_axes_may_be_left_untransformed() {
+    for mask in 0..8 {
+        let modes = |axis: usize| 5 * (mask >> axis & 1);
+        check::<f32>(
+            &[(modes(0), 6, 3), (modes(1), 20, 1), (modes(2), 21, 4)],
+            3,
+            200,
+        );
+        check::<f64>(&[(modes(0), 2500, 5)], 1 + mask, 200);
+    }
+}
+
+#[test]
+fn there_may_be_no_samples_or_a_crowd() {
+    check::<f32>(&[(4, 8, 4), (4, 8, 4)], 2, 0);
+    check::<f32>(&[(4, 8, 4), (4, 8, 4)], 2, 30_000);
+}
+
+#[test]
+fn a_million_terms_in_one_cell_keep_their_precision() {
+    let samples = 1_000_000;
+    let problem = problem::<f32>(&mut Rng::with_seed(1), &[(0, 4, 1)], 1, samples);
+    let rows = Rows::Stored {
+        starts: vec![2; samples],
+        weights: vec![1.0.into(); samples],
+    };
+    let engine = plan_at(Level::new(), &problem, &rows).unwrap();
+    let sums = apply::<f32>(&vec![0.1.into(); samples], 4, |from, to| {
+        engine.adjoint(from, to)
+    });
+    assert!(
+        is_close(&sums, &[0.0, 0.0, 1e5, 0.0].map(Complex::from), 1e-6),
+        "{sums:?}"
+    );
+}
