@@ -31,7 +31,7 @@ pub fn devices_for<T: Real>() -> impl Iterator<Item = &'static Device> {
 
 /// Writes past the test harness, which hides what a passing test prints.
 pub fn skipped(reason: impl std::fmt::Display) {
-    writeln!(std::io::stderr(), "SKIPPED: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {reason}");
 }
 
 pub fn real<T: Real>(value: f64) -> T {

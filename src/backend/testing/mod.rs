@@ -4,7 +4,9 @@
 //! makes a missing NVRTC a failure.
 
 mod compile_only;
+mod limits;
 mod self_check;
+mod variants;
 mod watched;
 
 use std::fmt::Display;
@@ -84,5 +86,5 @@ fn watch(
 
 /// Writes past the test harness, which hides what a passing test prints.
 fn skipped(reason: impl Display) {
-    writeln!(std::io::stderr(), "SKIPPED: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED: {reason}");
 }

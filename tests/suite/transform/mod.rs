@@ -1,3 +1,21 @@
 //! The transform and its interpolation matrix.
+//!
+//! A heavy test has `large` or `sweep` in its path. Race detectors skip those, and `small` takes
+//! them through every kernel.
 
+mod accuracy_sweep;
+mod child;
+mod coordinates;
+mod crowding;
+mod devices;
 mod direct_sum;
+mod explicit;
+mod interface;
+mod large_shapes;
+mod measure;
+mod memory;
+mod pell;
+mod pynufft;
+mod refusals;
+mod reproducibility;
+mod small;

@@ -1,0 +1,209 @@
+//! The same bits on every run, at any thread count, in any process and with any kernel cache.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Barrier;
+use std::time::SystemTime;
+use std::{fs, thread};
+
+use larmor::{Device, DeviceKind, Nufft, Trajectory, mri};
+
+use super::child::{is_child, run_child};
+use super::measure::*;
+use crate::support::{devices, random_points};
+
+/// A hash of the bits of both directions.
+fn fingerprint(nufft: &Nufft<f32>, seed: u64) -> u64 {
+    let [x, y] = inputs(nufft, seed);
+    let mut hasher = DefaultHasher::new();
+    for output in [nufft.forward(&x).unwrap(), nufft.adjoint(&y).unwrap()] {
+        assert!(output.iter().all(|value| value.norm() > 0.0));
+        hasher.write(bytemuck::cast_slice(output.as_slice().unwrap()));
+    }
+    hasher.finish()
+}
+
+fn reproducible(device: &Device, shape: &[usize], k: &Trajectory, batch: usize) -> Nufft<f32> {
+    Nufft::builder(shape, k)
+        .batch(batch)
+        .reproducible(true)
+        .build(device)
+        .unwrap()
+}
+
+/// 200,000 samples that crowd the centre.
+fn centre_heavy(device: &Device) -> Nufft<f32> {
+    reproducible(device, &[48, 40], &mri::golden_angle(3125, 64).unwrap(), 2)
+}
+
+#[test]
+fn ten_large_runs_give_the_same_bits() {
+    for device in devices() {
+        let plans = [centre_heavy(device), centre_heavy(device)];
+        let runs = Vec::from_iter((0..10).map(|run| fingerprint(&plans[run % 2], 1)));
+        assert_eq!(runs, [runs[0]; 10], "{device}");
+    }
+}
+
+#[test]
+fn a_sweep_of_thread_counts_gives_the_same_bits() {
+    let device = Device::cpu();
+    let line = radians(&random_points(100_000, 1, 1).mapv(|k| k.powi(3) / 10.0));
+    let volume = mri::radial_3d(2000, 32).unwrap();
+    let fingerprints = [1, 2, 5].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap();
+        let plans = pool.install(|| {
+            [
+                centre_heavy(&device),
+                reproducible(&device, &[70_000], &line, 1),
+                reproducible(&device, &[30, 24, 33], &volume, 1),
+                reproducible(&device, &[16, 17, 18], &volume, 19),
+            ]
+        });
+        let inside = pool.install(|| plans.each_ref().map(|nufft| fingerprint(nufft, 1)));
+        // A plan may also run on another pool than the one that made it.
+        assert_eq!(inside, plans.each_ref().map(|nufft| fingerprint(nufft, 1)));
+        inside
+    });
+    assert_eq!(fingerprints, [fingerprints[0]; 3]);
+}
+
+fn files(directory: &Path) -> BTreeMap<PathBuf, (SystemTime, Vec<u8>)> {
+    let paths = fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let read = |path: &Path| {
+        (
+            path.metadata().unwrap().modified().unwrap(),
+            fs::read(path).unwrap(),
+        )
+    };
+    paths.map(|path| (path.clone(), read(&path))).collect()
+}
+
+#[test]
+fn a_sweep_of_processes_and_kernel_caches_gives_the_same_bits() {
+    let fingerprints = Vec::from_iter(
+        devices()
+            .iter()
+            .map(|device| fingerprint(&centre_heavy(device), 1)),
+    );
+    let report = format!("fingerprints {fingerprints:?}");
+    if is_child() {
+        return println!("{report}");
+    }
+    let check = |cache: &Path, state: &str| {
+        let printed = run_child(Some(cache));
+        assert!(
+            printed.contains(&report),
+            "with a {state} cache, {report} became {printed}"
+        );
+    };
+    let cache = tempfile::tempdir().unwrap();
+    check(cache.path(), "cold");
+    let written = files(cache.path());
+    let compiles = devices()
+        .iter()
+        .any(|device| device.info().kind != DeviceKind::Cpu);
+    assert_eq!(!written.is_empty(), compiles);
+
+    check(cache.path(), "warm");
+    assert!(
+        files(cache.path()) == written,
+        "a warm cache was written to"
+    );
+
+    for (index, (path, (_, mut bytes))) in written.into_iter().enumerate() {
+        let middle = bytes.len() / 2;
+        match index % 3 {
+            0 => bytes[middle] ^= 1,
+            1 => bytes.truncate(middle),
+            _ => bytes.clear(),
+        }
+        fs::write(path, bytes).unwrap();
+    }
+    let damaged = files(cache.path());
+    check(cache.path(), "damaged");
+    let repaired = files(cache.path());
+    assert!(
+        damaged
+            .iter()
+            .all(|(path, (_, bytes))| repaired[path].1 != *bytes)
+    );
+
+    // Not even root can make a directory below a file.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    check(&file.path().join("cache"), "unwritable");
+}
+
+#[test]
+fn a_sweep_of_eight_threads_at_once_acts_as_if_serial() {
+    let k = scattered(SAMPLES, 2);
+    let own_plan = |device, seed| {
+        reproducible(
+            device,
+            &SHAPE,
+            &radians(&random_points(SAMPLES, 2, seed)),
+            3,
+        )
+    };
+    for device in devices() {
+        let (shared, unordered) = (
+            reproducible(device, &SHAPE, &k, 3),
+            plan(device, &SHAPE, &k, 3),
+        );
+        let work = |seed: u64| {
+            let round = |_| {
+                let errors = errors(&unordered, &k, &inputs(&unordered, seed));
+                assert_below(errors, STRUCTURED * TOLERANCE, &unordered, "a shared plan");
+                [
+                    fingerprint(&own_plan(device, seed), seed),
+                    fingerprint(&shared, seed),
+                ]
+            };
+            [(); 10].map(round)
+        };
+        let (seeds, start) = ([0, 1, 2, 3, 4, 5, 6, 7], Barrier::new(8));
+        let at_once = thread::scope(|scope| {
+            let (start, work) = (&start, &work);
+            let threads = seeds.map(|seed| {
+                scope.spawn(move || {
+                    start.wait();
+                    work(seed)
+                })
+            });
+            threads.map(|thread| thread.join().unwrap())
+        });
+        assert_eq!(at_once, seeds.map(work), "{device}");
+    }
+}
+
+/// A worker that waits inside one call may steal another call on the same plan, and must not then
+/// wait for a lock that it holds itself.
+#[test]
+fn a_sweep_of_rayon_tasks_may_share_a_plan() {
+    use rayon::prelude::*;
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(4)
+        .build()
+        .unwrap();
+    let nufft = reproducible(
+        &Device::cpu(),
+        &[96, 96],
+        &mri::golden_angle(100, 128).unwrap(),
+        2,
+    );
+    let serial = Vec::from_iter((0..48).map(|seed| fingerprint(&nufft, seed)));
+    let (sender, receiver) = std::sync::mpsc::channel();
+    pool.spawn(move || {
+        let tasks = (0..48u32).into_par_iter().with_max_len(1);
+        let results: Vec<u64> = tasks.map(|seed| fingerprint(&nufft, seed.into())).collect();
+        sender.send(results).unwrap();
+    });
+    let results = receiver.recv_timeout(std::time::Duration::from_secs(300));
+    assert_eq!(results.expect("the tasks are deadlocked"), serial);
+}
