@@ -1,0 +1,55 @@
+//! Times each workload in both directions on every device, with the plan made and the data in place.
+//!
+//! Benchmarks are named `WORKLOAD/DIRECTION/DEVICE`, and only those that the filter selects are
+//! planned: `cargo bench --bench transform -- 'radial2d/.*/cpu'`.
+
+mod workloads;
+
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
+use larmor::{Device, Real};
+use workloads::{Precision, Prepared, WORKLOADS, Workload};
+
+fn time_workload<T: Real>(criterion: &mut Criterion, workload: &Workload, device: &str) {
+    let mut group = criterion.benchmark_group(workload.name);
+    // One transform can take seconds, which linear sampling would multiply by 55.
+    group.sampling_mode(SamplingMode::Flat);
+    let mut prepared = None;
+    let directions: [fn(&mut Prepared<T>) -> _; 2] = [Prepared::forward, Prepared::adjoint];
+    for (direction, transform) in ["forward", "adjoint"].into_iter().zip(directions) {
+        group.bench_function(BenchmarkId::new(direction, device), |bencher| {
+            let prepared = prepared.get_or_insert_with(|| {
+                let prepared = device.parse().and_then(|on| Prepared::new(workload, &on));
+                prepared.unwrap_or_else(|error| panic!("{} on {device}: {error}", workload.name))
+            });
+            bencher.iter(|| transform(prepared).unwrap());
+        });
+    }
+}
+
+fn time_workloads(criterion: &mut Criterion) {
+    for device in Device::list() {
+        for workload in &WORKLOADS {
+            match workload.precision {
+                Precision::Single => time_workload::<f32>(criterion, workload, &device.name),
+                Precision::Double if device.supports_f64 => {
+                    time_workload::<f64>(criterion, workload, &device.name);
+                }
+                Precision::Double => {
+                    println!("skipping {}: {} has no f64", workload.name, device.name)
+                }
+            }
+        }
+    }
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default()
+        .sample_size(10)
+        .warm_up_time(Duration::from_secs(1))
+        .measurement_time(Duration::from_secs(3));
+    targets = time_workloads
+}
+criterion_main!(benches);
