@@ -87,3 +87,44 @@ FUNCTION real rounding_error(real a, real b, real sum) {
     real b_part = sum - a;
     return (a - (sum - b_part)) + (b - b_part);
 }
+
+// The bits of a real, for atomics.
+#if FP64
+typedef u64 real_bits;
+#else
+typedef u32 real_bits;
+#endif
+
+#ifdef __CUDACC__
+#define COMPARE_AND_SWAP atomicCAS
+#define EXCHANGE atomicExch
+#if FP64
+#define AS_BITS __double_as_longlong
+#define AS_REAL __longlong_as_double
+#else
+#define AS_BITS __float_as_uint
+#define AS_REAL __uint_as_float
+#endif
+#elif FP64
+#define COMPARE_AND_SWAP atom_cmpxchg
+#define EXCHANGE atom_xchg
+#define AS_BITS as_ulong
+#define AS_REAL as_double
+#else
+#define COMPARE_AND_SWAP atomic_cmpxchg
+#define EXCHANGE atomic_xchg
+#define AS_BITS as_uint
+#define AS_REAL as_float
+#endif
+
+// Copies a complex number from global to local memory, by FINISH_COPIES at the latest. Where the
+// hardware can, it passes through no register.
+#if defined(__CUDACC__) && NVIDIA_ARCH >= 80
+#define START_COPY(to, from)                                \
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" \
+                 : : "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "n"(2 * REAL_BYTES) : "memory")
+#define FINISH_COPIES() asm volatile("cp.async.wait_all;" : : : "memory")
+#else
+#define START_COPY(to, from) *(to) = *(from)
+#define FINISH_COPIES()
+#endif

@@ -6,6 +6,8 @@ mod cpu;
 mod device;
 mod error;
 mod fft;
+#[doc(hidden)]
+pub mod knob;
 pub mod mri;
 mod nufft;
 mod scalar;

@@ -1,0 +1,65 @@
+// Atomic sums of complex numbers in global memory. Each component is atomic by itself.
+
+#if FP64
+#define PTX_TYPE "f64"
+#define PTX_REGISTER "d"
+#else
+#define PTX_TYPE "f32"
+#define PTX_REGISTER "f"
+#endif
+
+#if NVIDIA_ARCH >= 60
+FUNCTION real fetch_add_real(GLOBAL real *at, real value) {
+    real before;
+    asm volatile("atom.global.add." PTX_TYPE " %0, [%1], %2;"
+                 : "=" PTX_REGISTER(before) : "l"(at), PTX_REGISTER(value));
+    return before;
+}
+#else
+FUNCTION real fetch_add_real(GLOBAL real *at, real value) {
+    // The first guess is zero, since a plain load would race with other threads' swaps.
+    real_bits guess, seen = 0;
+    do {
+        guess = seen;
+        seen = COMPARE_AND_SWAP((GLOBAL real_bits *)at, guess, AS_BITS(AS_REAL(guess) + value));
+    } while (seen != guess);
+    return AS_REAL(seen);
+}
+#endif
+
+// Adds `value`, and returns what was there before.
+FUNCTION cplx fetch_add(GLOBAL cplx *at, cplx value) {
+#if NVIDIA_ARCH >= 90 && !FP64
+    real re, im;
+    asm volatile("atom.global.add.v2.f32 {%0, %1}, [%2], {%3, %4};"
+                 : "=f"(re), "=f"(im) : "l"(at), "f"(value.x), "f"(value.y));
+    return make_cplx(re, im);
+#else
+    return make_cplx(fetch_add_real((GLOBAL real *)at, value.x), fetch_add_real((GLOBAL real *)at + 1, value.y));
+#endif
+}
+
+// Adds `value` without waiting for an answer.
+FUNCTION void plain_add(GLOBAL cplx *at, cplx value) {
+#if NVIDIA_ARCH >= 90 && !FP64
+    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" : : "l"(at), "f"(value.x), "f"(value.y));
+#elif NVIDIA_ARCH >= 60
+    asm volatile("red.global.add." PTX_TYPE " [%0], %1;" : : "l"(at), PTX_REGISTER(value.x));
+    asm volatile("red.global.add." PTX_TYPE " [%0], %1;" : : "l"((GLOBAL real *)at + 1), PTX_REGISTER(value.y));
+#else
+    fetch_add(at, value);
+#endif
+}
+
+FUNCTION cplx lost_in_sum(cplx a, cplx b) {
+    return make_cplx(rounding_error(a.x, b.x, a.x + b.x), rounding_error(a.y, b.y, a.y + b.y));
+}
+
+// The two-sum atomic: adds `value`, and returns exactly what that addition lost to rounding.
+FUNCTION cplx two_sum_add(GLOBAL cplx *at, cplx value) { return lost_in_sum(fetch_add(at, value), value); }
+
+// Leaves zero, and returns what was there.
+FUNCTION cplx take(GLOBAL cplx *at) {
+    GLOBAL real_bits *bits = (GLOBAL real_bits *)at;
+    return make_cplx(AS_REAL(EXCHANGE(bits, (real_bits)0)), AS_REAL(EXCHANGE(bits + 1, (real_bits)0)));
+}

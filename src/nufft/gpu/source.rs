@@ -1,0 +1,141 @@
+//! The constants that turn the pELL templates into one plan's kernels.
+
+use super::tiling::{Team, Tiling, WARP, X, Y, Z};
+use super::tuning::{Tuning, knob};
+use crate::backend::{Capabilities, Source, template};
+use crate::fft::gpu::Layout;
+use crate::nufft::rows::Polynomial;
+use crate::scalar::Precision;
+
+pub(super) struct Sources<'a> {
+    pub capabilities: &'a Capabilities,
+    pub precision: Precision,
+    pub tuning: &'a Tuning,
+    pub layout: &'a Layout,
+    /// One for each axis, or none if weights are stored.
+    pub polynomials: &'a [Polynomial],
+}
+
+impl Tiling {
+    /// Complex elements from one cell to the next along z, y and x.
+    pub fn strides(&self, layout: &Layout) -> [usize; 3] {
+        self.shape
+            .axes
+            .map(|axis| axis.map_or(0, |axis| layout.strides[axis]))
+    }
+}
+
+impl Sources<'_> {
+    pub fn spread(&self) -> Source {
+        self.with_team("spread", &self.tuning.spread)
+            .include(template!("atomics.h"))
+            .include(template!("pell_spread.cl"))
+    }
+
+    pub fn interpolate(&self) -> Source {
+        let source = match &self.tuning.interpolate {
+            Some(team) => self.with_team("interpolate_tile", team),
+            None => {
+                let taps: usize = self.tuning.tiling.shape.widths.iter().product();
+                let group_size = knob("CGROUP")
+                    .map_or((2 * WARP).min(self.capabilities.max_group_size), |k| k[0]);
+                (self.matrix("interpolate_cached", group_size)).define(
+                    "UNROLL_PLANES",
+                    if taps <= 256 { "UNROLL" } else { "NO_UNROLL" },
+                )
+            }
+        };
+        source.include(template!("pell_interpolate.cl"))
+    }
+
+    /// `add_residue` or `add_partial_tiles`.
+    pub fn merge(&self, entry: &'static str) -> Source {
+        let tiling = &self.tuning.tiling;
+        self.matrix(entry, (8 * WARP).min(self.capabilities.max_group_size))
+            .define("TILE_X", tiling.extent(X))
+            .define("TILE_Y", tiling.extent(Y))
+            .include(template!("atomics.h"))
+            .include(template!("pell_merge.cl"))
+    }
+
+    fn with_team(&self, entry: &'static str, team: &Team) -> Source {
+        let tiling = &self.tuning.tiling;
+        let row = team.staged_row(tiling);
+        let products = team.cells_y(tiling) * team.taps_x(tiling) * tiling.shape.widths[Z];
+        let unroll = knob("UNROLL").map_or(
+            if team.threads_x > 1 && products <= 24 {
+                2
+            } else {
+                1
+            },
+            |k| k[0],
+        );
+        self.matrix(entry, team.group_size(tiling))
+            .define("THREADS_X", team.threads_x)
+            .define("THREADS_Y", team.threads_y)
+            .define("CELLS_X", team.cells_x(tiling))
+            .define("CELLS_Y", team.cells_y(tiling))
+            .define("STAGE", team.stage)
+            .flag("LOAD_AHEAD", team.load_ahead)
+            .define("STAGED_X", row.x)
+            .define("STAGED_Y", row.y)
+            .define("STAGED_END", row.end)
+            .define("STAGED_LENGTH", row.length)
+            .define("PITCH_X", row.pitch_x)
+            .define("PITCH_Y", row.pitch_y)
+            .define(
+                "UNROLL_SAMPLES",
+                format_args!("_Pragma(\"unroll {unroll}\")"),
+            )
+            .include(template!("pell_tile.h"))
+    }
+
+    fn matrix(&self, entry: &'static str, group_size: usize) -> Source {
+        let tiling = &self.tuning.tiling;
+        let stored = self.polynomials.is_empty();
+        let mut source = Source::new(entry, self.precision, group_size)
+            .flag("STORED_WEIGHTS", stored)
+            .define("LANES", tiling.lanes)
+            .define(
+                "GROUP_STRIDE",
+                format_args!("((i64){})", self.layout.group_stride),
+            );
+        let mut row = 0;
+        for (along, name) in [(Z, 'Z'), (Y, 'Y'), (X, 'X')] {
+            let (axis, width) = (tiling.shape.axes[along], tiling.shape.widths[along]);
+            let missing = vec![vec![1.0]];
+            let polynomial = axis.and_then(|axis| self.polynomials.get(axis));
+            let coefficients = polynomial.map_or(&missing, |polynomial| &polynomial.coefficients);
+            source = source
+                .flag(format_args!("HAS_{name}"), axis.is_some())
+                .define(format_args!("WIDTH_{name}"), width)
+                .define(format_args!("ROW_{name}"), row)
+                .define(
+                    format_args!("STRIDE_{name}"),
+                    format_args!("((i64){})", tiling.strides(self.layout)[along]),
+                )
+                .define(format_args!("DEGREE_{name}"), coefficients.len() - 1)
+                .define(
+                    format_args!("POLYNOMIAL_{name}"),
+                    self.first_halves(coefficients),
+                );
+            row += axis.map_or(0, |_| if stored { width } else { 1 });
+        }
+        source.include(template!("pell.h"))
+    }
+
+    /// An initialiser with the taps up to the middle one, for each power.
+    fn first_halves(&self, coefficients: &[Vec<f64>]) -> String {
+        let braced = |parts: Vec<String>| format!("{{{}}}", parts.join(", "));
+        let half = |taps: &Vec<f64>| {
+            let first = &taps[..taps.len().div_ceil(2)];
+            braced(
+                first
+                    .iter()
+                    .map(|&tap| self.precision.literal(tap))
+                    .collect(),
+            )
+        };
+        braced(coefficients.iter().map(half).collect())
+    }
+}
