@@ -73,7 +73,7 @@ fn prefer_huge_pages<E>(memory: &mut [E]) {
 #[cfg(not(target_os = "linux"))]
 fn prefer_huge_pages<E>(_: &mut [E]) {}
 
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Bytes that start on a cache line, and so suit any element and any SIMD load.
 pub(crate) struct HostMemory {

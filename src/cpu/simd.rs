@@ -9,6 +9,7 @@ pub(crate) use fearless_simd::Simd;
 use fearless_simd::{SimdBase, SimdFloat, SimdFloatElement};
 use num_complex::Complex;
 
+use super::CACHE_LINE;
 use crate::Real;
 
 /// The size of the widest vector of any level.
@@ -90,17 +91,31 @@ pub(crate) fn levels() -> Vec<fearless_simd::Level> {
     levels
 }
 
-/// Starts loading the cache line at `address`, which need not be valid.
+/// Starts loading the cache line at `address`, which need not be valid, into the second-level cache.
+/// That one can wait for twice as many lines at once as the first.
 #[inline(always)]
 pub(crate) fn prefetch<E>(address: *const E) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+/// As [`prefetch`], for `len` elements from `start` on.
+#[inline(always)]
+pub(crate) fn prefetch_run<E>(start: *const E, len: usize) {
+    let (mut line, end) = (
+        start.map_addr(|at| at & !(CACHE_LINE - 1)),
+        start.wrapping_add(len),
+    );
+    while line < end {
+        prefetch(line);
+        line = line.wrapping_byte_add(CACHE_LINE);
+    }
 }
 
 /// As many reals as one register holds.

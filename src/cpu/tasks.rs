@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use bytemuck::Pod;
 use rayon::prelude::*;
 
 use super::HostMemory;
@@ -104,6 +105,19 @@ impl<'a, E> Disjoint<'a, E> {
         Self {
             start: slice.as_mut_ptr(),
             len: slice.len(),
+            borrowed: PhantomData,
+        }
+    }
+
+    /// The same memory as elements that are no more strictly aligned.
+    pub fn cast<F: Pod>(&self) -> Disjoint<'_, F>
+    where
+        E: Pod,
+    {
+        const { assert!(align_of::<F>() <= align_of::<E>()) };
+        Disjoint {
+            start: self.start.cast(),
+            len: self.len * size_of::<E>() / size_of::<F>(),
             borrowed: PhantomData,
         }
     }

@@ -1,9 +1,12 @@
 //! Sample positions, their units, and their exact reduction to a fraction of a turn.
 
+use std::ops::Range;
+
 use ndarray::{Array2, ArrayView2, AsArray, Ix2};
 
 use super::engine::MAX_COUNT;
 use crate::cpu::check_available;
+use crate::cpu::simd::prefetch_run;
 use crate::error::bounded_product;
 use crate::{Error, Real, Result};
 
@@ -173,6 +176,28 @@ impl Coordinates<'_> {
         Turns {
             high: high - nearest_integer(high),
             low: low - nearest_integer(low),
+        }
+    }
+
+    /// The cells in one unit of a coordinate, as the unrounded sum of two floats.
+    #[inline(always)]
+    pub fn cells_per_unit(&self, axis: usize, cells: f64) -> (f64, f64) {
+        let Turns { high, low } = self.per_unit[axis].scaled(cells);
+        (high, low)
+    }
+
+    /// Copies coordinates as they were given.
+    #[inline(always)]
+    pub fn copy_column(&self, axis: usize, samples: Range<usize>, to: &mut [f64]) {
+        let (points, ndim) = (&self.trajectory.points, self.trajectory.ndim());
+        let all = points.as_slice().expect("the copy is in row-major order");
+        let rows = &all[samples.start * ndim..samples.end * ndim];
+        prefetch_run(
+            rows.as_ptr_range().end.wrapping_add(axis * samples.len()),
+            samples.len(),
+        );
+        for (sample, to) in to[..samples.len()].iter_mut().enumerate() {
+            *to = rows[sample * ndim + axis];
         }
     }
 

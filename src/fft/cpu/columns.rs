@@ -3,7 +3,7 @@
 use super::line::Line;
 use super::{Layout, Placement};
 use crate::Result;
-use crate::cpu::simd::{Lane, Simd, Split, Vector, kernel, prefetch};
+use crate::cpu::simd::{Lane, Simd, Split, Vector, kernel, prefetch_run};
 use crate::cpu::{Disjoint, Team};
 
 /// A task copies as many columns as fit in this, up to [`MAX_COLUMNS`], to read longer runs.
@@ -95,9 +95,7 @@ impl<T: Lane> Columns<T> {
             let row = |cell| unsafe { grid.part(start + cell * self.stride, count * reals) };
             let ask_for = |cell: usize| {
                 let run = grid.as_ptr().wrapping_add(start + cell * self.stride);
-                for offset in (0..count * reals).step_by(64 / size_of::<T>()) {
-                    prefetch(run.wrapping_add(offset));
-                }
+                prefetch_run(run, count * reals);
             };
             for cell in 0..self.along.cells {
                 if ADJOINT || !padding.contains(&(cell + ROWS_AHEAD)) {

@@ -3,13 +3,18 @@
 //! Along the last axis a sample's taps and coils are one run of reals, so the same code has coils
 //! in its lanes when there are many and taps when there are few.
 
-use super::values::Upcoming;
+use std::ops::Range;
+
 use super::weights::{BLOCK, Weights};
 use crate::cpu::simd::{Lane, Simd, Vector, kernel, with_constant};
+use crate::nufft::engine::MAX_WIDTH;
 
 /// The most vectors of a run that are in registers at once, with real and with complex weights.
 const REAL_STRIP: usize = 8;
-const COMPLEX_STRIP: usize = 4;
+const COMPLEX_STRIP: usize = 3;
+
+/// For `ROWS`, where the number of rows is not compiled in.
+const ANY: usize = 0;
 
 /// The part of a local copy that one sample touches.
 #[derive(Clone, Copy)]
@@ -18,6 +23,8 @@ pub(super) struct Footprint {
     pub rows: usize,
     /// The length of the run in each row.
     pub vectors: usize,
+    /// Runs begin at a multiple of this many reals, a power of two, with zero weights in front.
+    pub alignment: usize,
     /// In reals.
     pub plane_stride: usize,
     pub row_stride: usize,
@@ -31,24 +38,58 @@ pub(super) struct Block<'a, T: Lane, S: Simd> {
     /// At most [`BLOCK`] start cells.
     pub cells: &'a [u32],
     /// Real parts, and imaginary parts if the footprint is complex.
-    pub weights: &'a [Weights<'a, T, S>; 2],
-    pub upcoming: Upcoming<'a, T>,
+    pub weights: &'a [Weights<'a, T>; 2],
 }
 
 /// Runs `$kernel` on each strip of the footprint's runs.
 macro_rules! by_strips {
-    ($block:ident.$kernel:ident($($argument:expr),*)) => {{
-        let Footprint { vectors, complex, .. } = $block.footprint;
-        let strips = vectors.div_ceil(if complex { COMPLEX_STRIP } else { REAL_STRIP });
-        let longest = vectors.div_ceil(strips);
-        for first in (0..vectors).step_by(longest) {
-            let len = longest.min(vectors - first);
-            match complex {
-                false => with_constant!(N = len, [1 2 3 4 5 6 7 8] up to REAL_STRIP => $block.$kernel::<N, false>(first, $($argument),*)),
-                true => with_constant!(N = len, [1 2 3 4] up to COMPLEX_STRIP => $block.$kernel::<N, true>(first, $($argument),*)),
+    ($block:ident.$kernel:ident($($argument:expr),*)) => {
+        match $block.footprint {
+            // With runs this short, a loop over rows would cost as much as the rows.
+            Footprint { complex: false, vectors: 1, rows: rows @ 4..=8, .. } => {
+                with_constant!(ROWS = rows, [4 5 6 7 8] up to 8 => $block.$kernel::<1, ROWS, false>(0, $($argument),*))
             }
+            Footprint { complex: false, vectors: 2, rows: rows @ 5..=8, .. } => {
+                with_constant!(ROWS = rows, [5 6 7 8] up to 8 => $block.$kernel::<2, ROWS, false>(0, $($argument),*))
+            }
+            Footprint { complex: false, vectors, .. } => for strip in strips(vectors, REAL_STRIP) {
+                with_constant!(N = strip.len(), [1 2 3 4 5 6 7 8] up to REAL_STRIP => $block.$kernel::<N, ANY, false>(strip.start, $($argument),*))
+            },
+            Footprint { complex: true, vectors, .. } => for strip in strips(vectors, COMPLEX_STRIP) {
+                with_constant!(N = strip.len(), [1 2 3] up to COMPLEX_STRIP => $block.$kernel::<N, ANY, true>(strip.start, $($argument),*))
+            },
         }
-    }};
+    };
+}
+
+fn strips(vectors: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let longest = vectors.div_ceil(vectors.div_ceil(most));
+    (0..vectors)
+        .step_by(longest)
+        .map(move |first| first..vectors.min(first + longest))
+}
+
+impl Footprint {
+    /// The planes and the rows, in a form that tells the compiler their limits.
+    #[inline(always)]
+    fn counts<const ROWS: usize>(self) -> (usize, usize) {
+        let rows = if ROWS == ANY { self.rows } else { ROWS };
+        (self.planes.clamp(1, MAX_WIDTH), rows.clamp(1, MAX_WIDTH))
+    }
+
+    /// The reals from the start of a sample's first run to the end of its last.
+    #[inline(always)]
+    fn span<const ROWS: usize>(self, run_reals: usize) -> usize {
+        let (planes, rows) = self.counts::<ROWS>();
+        (planes - 1) * self.plane_stride + (rows - 1) * self.row_stride + run_reals
+    }
+
+    /// Where a sample's first run begins, and how many reals before its first tap.
+    #[inline(always)]
+    fn start(self, cell: u32) -> (usize, usize) {
+        let real = cell as usize * self.cell_reals;
+        (real & !(self.alignment - 1), real & (self.alignment - 1))
+    }
 }
 
 impl<T: Lane, S: Simd> Block<'_, T, S> {
@@ -64,40 +105,8 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
         by_strips!(self.spread_strip(values, tile));
     }
 
-    /// The real or imaginary weights of one vector of a sample's run.
-    #[inline(always)]
-    fn along_row(&self, part: usize, sample: usize, vector: usize) -> Vector<T, S> {
-        match self.footprint.cell_reals == Self::LANES {
-            true => Vector::splat(self.simd, self.weights[part].taps[2][vector][sample]),
-            false => self.weights[part].along_row[sample * self.footprint.vectors + vector],
-        }
-    }
-
-    /// The real and imaginary parts of the weight of one row.
-    #[inline(always)]
-    fn row_weight<const COMPLEX: bool>(
-        &self,
-        sample: usize,
-        z: usize,
-        y: usize,
-    ) -> [Vector<T, S>; 2] {
-        let [re, im] = self.weights;
-        let (a, c) = (
-            Vector::splat(self.simd, re.taps[0][z][sample]),
-            Vector::splat(self.simd, re.taps[1][y][sample]),
-        );
-        if !COMPLEX {
-            return [a * c; 2];
-        }
-        let (b, d) = (
-            Vector::splat(self.simd, im.taps[0][z][sample]),
-            Vector::splat(self.simd, im.taps[1][y][sample]),
-        );
-        [(-b).mul_add(d, a * c), b.mul_add(c, a * d)]
-    }
-
     #[inline(never)]
-    fn interpolate_strip<const N: usize, const COMPLEX: bool>(
+    fn interpolate_strip<const N: usize, const ROWS: usize, const COMPLEX: bool>(
         &self,
         first: usize,
         tile: &[T],
@@ -105,38 +114,49 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
     ) {
         kernel!(self.simd, {
             let (simd, at) = (self.simd, self.footprint);
-            for (sample, &cell) in self.cells.iter().enumerate().take(BLOCK) {
-                self.upcoming.ask_for(sample);
-                let start = cell as usize * at.cell_reals + first * Self::LANES;
-                let mut columns = [[Vector::zero(simd); 2]; N];
-                for z in 0..at.planes {
-                    for y in 0..at.rows {
-                        let [re, im] = self.row_weight::<COMPLEX>(sample, z, y);
-                        let run = &tile[start + z * at.plane_stride + y * at.row_stride..]
-                            [..N * Self::LANES];
+            let ((planes, rows), span) = (at.counts::<ROWS>(), at.span::<ROWS>(N * Self::LANES));
+            let (re, im) = (self.weights[0].view(simd), self.weights[1].view(simd));
+            let zero = Vector::zero(simd);
+            for (sample, &cell) in (0..BLOCK).zip(self.cells) {
+                let (start, lead) = at.start(cell);
+                let touched = &tile[start + first * Self::LANES..][..span];
+                let mut columns = [zero; N];
+                for z in 0..planes {
+                    let mut plane = [[zero; 2]; N];
+                    for y in 0..rows {
+                        let run = z * at.plane_stride + y * at.row_stride;
+                        // SAFETY: the last run ends at `span`.
+                        let run = unsafe { touched.get_unchecked(run..run + N * Self::LANES) };
                         for v in 0..N {
                             let cells = Vector::load(simd, &run[v * Self::LANES..]);
-                            columns[v] = [
-                                cells.mul_add(re, columns[v][0]),
-                                cells.mul_add(im, columns[v][1]),
-                            ];
+                            plane[v][0] = cells.mul_add(re.tap(1, y, sample), plane[v][0]);
+                            plane[v][1] = cells.mul_add(im.tap(1, y, sample), plane[v][1]);
                         }
                     }
+                    for v in 0..N {
+                        let [by_re, by_im] = plane[v];
+                        let column = if COMPLEX {
+                            by_re + by_im.times_i()
+                        } else {
+                            by_re
+                        };
+                        columns[v] = add_product::<T, S, COMPLEX>(
+                            columns[v],
+                            column,
+                            re.tap(0, z, sample),
+                            im.tap(0, z, sample),
+                        );
+                    }
                 }
-                let mut sum = if first == 0 {
-                    Vector::zero(simd)
+                let mut sum = if first == 0 { zero } else { sums[sample] };
+                let along_re = re.along_row::<N>(&at, sample, first, lead);
+                let along_im = if COMPLEX {
+                    im.along_row(&at, sample, first, lead)
                 } else {
-                    sums[sample]
+                    along_re
                 };
                 for v in 0..N {
-                    let [re, im] = columns[v];
-                    let column = if COMPLEX { re + im.times_i() } else { re };
-                    sum = column.mul_add(self.along_row(0, sample, first + v), sum);
-                    if COMPLEX {
-                        sum = column
-                            .times_i()
-                            .mul_add(self.along_row(1, sample, first + v), sum);
-                    }
+                    sum = add_product::<T, S, COMPLEX>(sum, columns[v], along_re[v], along_im[v]);
                 }
                 sums[sample] = sum;
             }
@@ -144,7 +164,7 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
     }
 
     #[inline(never)]
-    fn spread_strip<const N: usize, const COMPLEX: bool>(
+    fn spread_strip<const N: usize, const ROWS: usize, const COMPLEX: bool>(
         &self,
         first: usize,
         values: &[Vector<T, S>; BLOCK],
@@ -152,28 +172,50 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
     ) {
         kernel!(self.simd, {
             let (simd, at) = (self.simd, self.footprint);
-            for (sample, &cell) in self.cells.iter().enumerate().take(BLOCK) {
-                self.upcoming.ask_for(sample);
-                let start = cell as usize * at.cell_reals + first * Self::LANES;
-                let mut columns = [[values[sample]; 2]; N];
+            let ((planes, rows), span) = (at.counts::<ROWS>(), at.span::<ROWS>(N * Self::LANES));
+            let (re, im) = (self.weights[0].view(simd), self.weights[1].view(simd));
+            for (sample, &cell) in (0..BLOCK).zip(self.cells) {
+                let (start, lead) = at.start(cell);
+                let touched = &mut tile[start + first * Self::LANES..][..span];
+                let mut columns = re.along_row::<N>(&at, sample, first, lead);
+                let along_im = if COMPLEX {
+                    im.along_row(&at, sample, first, lead)
+                } else {
+                    columns
+                };
                 for v in 0..N {
-                    let mut column = values[sample] * self.along_row(0, sample, first + v);
-                    if COMPLEX {
-                        column = column
-                            - values[sample].times_i() * self.along_row(1, sample, first + v);
-                    }
-                    columns[v] = [column, -column.times_i()];
+                    columns[v] =
+                        conjugate_product::<T, S, COMPLEX>(values[sample], columns[v], along_im[v]);
                 }
-                for z in 0..at.planes {
-                    for y in 0..at.rows {
-                        let [re, im] = self.row_weight::<COMPLEX>(sample, z, y);
-                        let run = &mut tile[start + z * at.plane_stride + y * at.row_stride..]
-                            [..N * Self::LANES];
+                // The compiler cannot tell that stores to the tile leave the weights alone.
+                let mut held = [values[sample]; ROWS];
+                for y in 0..ROWS {
+                    held[y] = re.tap(1, y, sample);
+                }
+                for z in 0..planes {
+                    let mut plane = [[values[sample]; 2]; N];
+                    for v in 0..N {
+                        let column = conjugate_product::<T, S, COMPLEX>(
+                            columns[v],
+                            re.tap(0, z, sample),
+                            im.tap(0, z, sample),
+                        );
+                        plane[v] = [column, -column.times_i()];
+                    }
+                    for y in 0..rows {
+                        let weight = if ROWS == ANY {
+                            re.tap(1, y, sample)
+                        } else {
+                            held[y]
+                        };
+                        let run = z * at.plane_stride + y * at.row_stride;
+                        // SAFETY: the last run ends at `span`.
+                        let run = unsafe { touched.get_unchecked_mut(run..run + N * Self::LANES) };
                         for v in 0..N {
                             let cells = &mut run[v * Self::LANES..];
-                            let mut sum = columns[v][0].mul_add(re, Vector::load(simd, cells));
+                            let mut sum = plane[v][0].mul_add(weight, Vector::load(simd, cells));
                             if COMPLEX {
-                                sum = columns[v][1].mul_add(im, sum);
+                                sum = plane[v][1].mul_add(im.tap(1, y, sample), sum);
                             }
                             sum.store(cells);
                         }
@@ -181,5 +223,35 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
                 }
             }
         })
+    }
+}
+
+/// `sum + value (re + i im)`, where `im` is ignored unless `COMPLEX`.
+#[inline(always)]
+fn add_product<T: Lane, S: Simd, const COMPLEX: bool>(
+    sum: Vector<T, S>,
+    value: Vector<T, S>,
+    re: Vector<T, S>,
+    im: Vector<T, S>,
+) -> Vector<T, S> {
+    let sum = value.mul_add(re, sum);
+    if COMPLEX {
+        value.times_i().mul_add(im, sum)
+    } else {
+        sum
+    }
+}
+
+/// `value (re - i im)`, where `im` is ignored unless `COMPLEX`.
+#[inline(always)]
+fn conjugate_product<T: Lane, S: Simd, const COMPLEX: bool>(
+    value: Vector<T, S>,
+    re: Vector<T, S>,
+    im: Vector<T, S>,
+) -> Vector<T, S> {
+    if COMPLEX {
+        value.times_i().mul_add(-im, value * re)
+    } else {
+        value * re
     }
 }

@@ -5,13 +5,14 @@ use std::ops::Range;
 use num_complex::Complex;
 
 use super::kernels::{Block, Footprint};
+use super::local::{Tile, carry};
 use super::points::Points;
 use super::schedule::{Piece, Source};
-use super::tiling::{Tiling, add_run, carry, copy_run};
-use super::values::{Upcoming, Values};
+use super::tiling::Tiling;
+use super::values::Values;
 use super::weights::{BLOCK, Weights, Window};
 use crate::Result;
-use crate::cpu::simd::{Lane, Simd, Vector, kernel};
+use crate::cpu::simd::{Lane, Simd, Vector};
 use crate::cpu::{Disjoint, HostMemory, Team};
 use crate::fft::cpu::Layout;
 
@@ -29,7 +30,7 @@ pub(super) struct Matrix<'a, T, S> {
 
 /// One thread's working memory.
 struct Scratch<'a, T: Lane, S: Simd> {
-    weights: [Weights<'a, T, S>; 2],
+    weights: [Weights<'a, T>; 2],
     vectors: &'a mut [Vector<T, S>; BLOCK],
     /// A local copy of a tile.
     tile: &'a mut [T],
@@ -37,7 +38,7 @@ struct Scratch<'a, T: Lane, S: Simd> {
 
 /// The size of the memory that a team must lend to [`Matrix`].
 pub(super) fn scratch_bytes<T: Lane, S: Simd>(tile_reals: usize) -> usize {
-    (2 * Weights::<T, S>::REALS + BLOCK * Vector::<T, S>::LANES + 2 * tile_reals) * size_of::<T>()
+    (2 * Weights::<T>::REALS + BLOCK * Vector::<T, S>::LANES + 2 * tile_reals) * size_of::<T>()
 }
 
 impl<T: Lane, S: Simd> Matrix<'_, T, S> {
@@ -52,8 +53,8 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
             rest.split_off_mut(..reals)
                 .expect("the pool is sized by `scratch_bytes`")
         };
-        let mut weights = [(); 2].map(|()| Weights::new(self.simd, take(Weights::<T, S>::REALS)));
-        self.window.prepare(&mut weights);
+        let weights =
+            [T::one(), T::zero()].map(|absent| Weights::new(take(Weights::<T>::REALS), absent));
         let vectors = Vector::view(self.simd, take(BLOCK * Vector::<T, S>::LANES));
         let vectors = &mut vectors.as_chunks_mut().0[0];
         let tile = take(self.tile_reals());
@@ -67,43 +68,63 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         )
     }
 
-    /// Computes the weights of at most [`BLOCK`] samples.
-    #[inline(always)]
-    fn block<'a>(
-        &'a self,
-        samples: Range<usize>,
-        weights: &'a mut [Weights<'_, T, S>; 2],
-        start: *const Complex<T>,
-    ) -> Block<'a, T, S> {
-        let (simd, lanes, cell_reals) =
-            (self.simd, Vector::<T, S>::LANES, self.layout.cell_reals());
-        let ([planes, rows, width], strides) = (self.tiling.widths, self.tiling.local_strides());
-        let complex = matches!(self.window, Window::Stored(_));
-        self.window
-            .fill(simd, self.points, samples.start, samples.len(), weights);
-        if cell_reals < lanes {
-            for part in &mut weights[..1 + usize::from(complex)] {
-                part.arrange(simd, width, cell_reals, samples.len());
-            }
+    fn tile(&self, index: usize) -> Tile<'_> {
+        Tile {
+            tiling: self.tiling,
+            layout: self.layout,
+            index,
         }
-        Block {
-            simd,
-            footprint: Footprint {
-                planes,
-                rows,
-                vectors: (width * cell_reals).div_ceil(lanes),
-                plane_stride: strides[0] * cell_reals,
-                row_stride: strides[1] * cell_reals,
-                cell_reals,
-                complex,
-            },
-            upcoming: Upcoming {
-                shape: self.values,
-                start,
-                indices: &self.points.indices[samples.end..].as_chunks().0[0],
-            },
-            cells: &self.points.cells[samples],
-            weights,
+    }
+
+    fn footprint(&self) -> Footprint {
+        let (lanes, cell_reals) = (Vector::<T, S>::LANES, self.layout.cell_reals());
+        let ([planes, rows, width], strides) = (self.tiling.widths, self.tiling.local_strides());
+        let vectors = (width * cell_reals).div_ceil(lanes);
+        // Aligned vectors are faster to store, so runs begin as early as their spare lanes allow.
+        let spare = vectors * lanes - width * cell_reals;
+        Footprint {
+            planes,
+            rows,
+            vectors,
+            alignment: 1 << (spare + cell_reals).ilog2(),
+            plane_stride: strides[0] * cell_reals,
+            row_stride: strides[1] * cell_reals,
+            cell_reals,
+            complex: matches!(self.window, Window::Stored(_)),
+        }
+    }
+
+    /// Visits `samples` in blocks, each with its weights and its samples' indices. The caller's
+    /// values begin at `start`.
+    fn for_blocks(
+        &self,
+        samples: Range<usize>,
+        weights: &mut [Weights<'_, T>; 2],
+        start: *const Complex<T>,
+        visit: &mut dyn FnMut(&Block<'_, T, S>, &[u32]),
+    ) {
+        let (simd, records, footprint) = (self.simd, &self.points.records, self.footprint());
+        let mut next = samples.start;
+        for fields in records.of(samples) {
+            let len = fields.within.len();
+            next += len;
+            self.values
+                .ask_for(start, records.first_of(next..next + BLOCK).indices);
+            self.window.fill(simd, &fields, weights);
+            if footprint.cell_reals < Vector::<T, S>::LANES {
+                for part in &mut weights[..1 + usize::from(footprint.complex)] {
+                    part.arrange(simd, self.tiling.widths[2], footprint.cell_reals, len);
+                }
+            }
+            visit(
+                &Block {
+                    simd,
+                    footprint,
+                    cells: fields.cells,
+                    weights,
+                },
+                fields.indices,
+            );
         }
     }
 
@@ -127,31 +148,16 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
                 },
                 _,
             ) = self.scratch(memory);
-            self.load_tile(pieces[task].tile, grid, tile);
-            for block in blocks(pieces[task].samples.clone()) {
-                self.block(block.clone(), &mut weights, samples.as_ptr())
-                    .interpolate(tile, vectors);
-                // SAFETY: each sample is in one piece.
-                unsafe {
-                    self.values
-                        .scatter(simd, vectors, &self.points.indices[block], &samples)
-                };
-            }
-        })
-    }
-
-    fn load_tile(&self, tile: usize, grid: &[T], local: &mut [T]) {
-        if self.layout.cell_reals() < Vector::<T, S>::LANES {
-            // Overhanging cells have the weight zero, which would not cancel a stale NaN.
-            local.fill(T::zero());
-        }
-        kernel!(self.simd, {
-            self.tiling.for_runs(
-                self.layout,
-                tile,
-                #[inline(always)]
-                |from, to, len| {
-                    copy_run(self.simd, &grid[from..][..len], &mut local[to..][..len]);
+            let piece = &pieces[task];
+            self.tile(piece.tile).load(simd, grid, tile);
+            self.for_blocks(
+                piece.samples.clone(),
+                &mut weights,
+                samples.as_ptr(),
+                &mut |block, indices| {
+                    block.interpolate(tile, vectors);
+                    // SAFETY: each sample is in one piece.
+                    unsafe { self.values.scatter(simd, vectors, indices, &samples) };
                 },
             );
         })
@@ -190,7 +196,10 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
                     }
                 };
                 // SAFETY: tiles of one colour reach no cell in common.
-                unsafe { self.add_tile(schedule.pieces[piece].tile, sums, &grid) };
+                unsafe {
+                    self.tile(schedule.pieces[piece].tile)
+                        .add(self.simd, sums, &grid)
+                };
             })
         })
     }
@@ -222,16 +231,16 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
             .map(|&end| end as usize)
             .chain([piece.samples.end])
         {
-            for block in blocks(std::mem::replace(&mut start, end)..end) {
-                self.values.gather(
-                    self.simd,
-                    samples,
-                    &self.points.indices[block.clone()],
-                    vectors,
-                );
-                self.block(block, &mut weights, samples.as_ptr())
-                    .spread(vectors, tile);
-            }
+            let plain = std::mem::replace(&mut start, end)..end;
+            self.for_blocks(
+                plain,
+                &mut weights,
+                samples.as_ptr(),
+                &mut |block, indices| {
+                    self.values.gather(self.simd, samples, indices, vectors);
+                    block.spread(vectors, tile);
+                },
+            );
             if compensated {
                 carry(self.simd, tile, totals);
             }
@@ -252,29 +261,4 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         }
         totals
     }
-
-    /// # Safety
-    /// Nothing else may use the cells that the tile reaches.
-    unsafe fn add_tile(&self, tile: usize, local: &[T], grid: &Disjoint<'_, T>) {
-        kernel!(self.simd, {
-            self.tiling.for_runs(
-                self.layout,
-                tile,
-                #[inline(always)]
-                |to, from, len| {
-                    // SAFETY: the caller owns these cells.
-                    add_run(self.simd, &local[from..][..len], unsafe {
-                        grid.part(to, len)
-                    });
-                },
-            );
-        })
-    }
-}
-
-fn blocks(samples: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-    let end = samples.end;
-    samples
-        .step_by(BLOCK)
-        .map(move |first| first..end.min(first + BLOCK))
 }

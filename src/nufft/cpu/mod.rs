@@ -7,6 +7,8 @@
 mod cost;
 mod grouping;
 mod kernels;
+mod local;
+mod locate;
 mod matrix;
 mod points;
 mod schedule;

@@ -6,7 +6,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::points::Records;
 use super::tiling::Tiling;
+use crate::cpu::simd::{Lane, Simd, kernel};
 
 /// A tile with more than this share of the samples is split, so that threads can share it,
 const MAX_PIECES: usize = 64;
@@ -38,9 +40,16 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// `ends` has the end of each tile's samples, and `cells` their start cells.
-    pub fn new(tiling: &Tiling, ends: &[u32], cells: &[u32], plain_terms: usize) -> Self {
-        let longest = (cells.len() / MAX_PIECES).max(MIN_PIECE);
+    /// `ends` has the end of each tile's records.
+    pub fn new<T: Lane, S: Simd>(
+        simd: S,
+        tiling: &Tiling,
+        ends: &[u32],
+        records: &Records<T>,
+        plain_terms: usize,
+    ) -> Self {
+        let samples = ends.last().map_or(0, |&end| end as usize);
+        let longest = (samples / MAX_PIECES).max(MIN_PIECE);
         let (mut pieces, mut shared) = (Vec::new(), Vec::new());
         let mut colours: [Vec<Source>; 8] = Default::default();
         let mut start = 0;
@@ -63,8 +72,9 @@ impl Schedule {
             colours[tiling.colour(tile)].push(source);
         }
         let crowding = || Crowding {
+            simd,
             tiling,
-            cells,
+            records,
             plain_terms: plain_terms.min(usize::from(u16::MAX) - 1),
             terms: Vec::new(),
             previous: Vec::new(),
@@ -91,15 +101,16 @@ fn split(range: Range<usize>, parts: usize) -> impl Iterator<Item = Range<usize>
 }
 
 /// Counts how many samples meet in the cells of a tile.
-struct Crowding<'a> {
+struct Crowding<'a, T, S> {
+    simd: S,
     tiling: &'a Tiling,
-    cells: &'a [u32],
+    records: &'a Records<T>,
     plain_terms: usize,
     terms: Vec<u16>,
     previous: Vec<u16>,
 }
 
-impl Crowding<'_> {
+impl<T: Lane, S: Simd> Crowding<'_, T, S> {
     /// Appends the ends of parts of `samples` that add at most `plain_terms` terms to any cell.
     fn cut(&mut self, samples: Range<usize>, ends: &mut Vec<u32>) {
         let plain = self.plain_terms;
@@ -137,17 +148,19 @@ impl Crowding<'_> {
         } = self;
         terms.clear();
         terms.resize(tiling.local_cells(), 0);
-        for &cell in &self.cells[samples] {
+        for &cell in self.records.of(samples).flat_map(|fields| fields.cells) {
             terms[cell as usize] = terms[cell as usize].saturating_add(1);
         }
-        for (width, stride) in tiling.widths.into_iter().zip(tiling.local_strides()) {
-            previous.clone_from(terms);
-            for tap in 1..width {
-                for (sum, &term) in terms[tap * stride..].iter_mut().zip(&*previous) {
-                    *sum = sum.saturating_add(term);
+        kernel!(self.simd, {
+            for (width, stride) in tiling.widths.into_iter().zip(tiling.local_strides()) {
+                previous.clone_from(terms);
+                for tap in 1..width {
+                    for (sum, &term) in terms[tap * stride..].iter_mut().zip(&*previous) {
+                        *sum = sum.saturating_add(term);
+                    }
                 }
             }
-        }
-        terms.iter().copied().fold(0, u16::max).into()
+            terms.iter().copied().fold(0, u16::max).into()
+        })
     }
 }

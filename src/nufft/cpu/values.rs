@@ -6,8 +6,8 @@
 use num_complex::Complex;
 
 use super::weights::BLOCK;
-use crate::cpu::Disjoint;
 use crate::cpu::simd::{Lane, Simd, Vector, kernel, prefetch, with_constant};
+use crate::cpu::{CACHE_LINE, Disjoint};
 
 /// The shape of a group's part of the caller's samples.
 #[derive(Clone, Copy)]
@@ -18,26 +18,24 @@ pub(super) struct Values {
     pub cell_reals: usize,
 }
 
-/// The values that the next block needs, to be asked for one by one while this one is computed.
-#[derive(Clone, Copy)]
-pub(super) struct Upcoming<'a, T> {
-    pub shape: Values,
-    pub start: *const Complex<T>,
-    pub indices: &'a [u32; BLOCK],
-}
-
-impl<T> Upcoming<'_, T> {
+impl Values {
+    /// Starts loading the values of some samples. In one burst, their address translations overlap.
     #[inline(always)]
-    pub fn ask_for(&self, sample: usize) {
-        let mut value = self.start.wrapping_add(self.indices[sample] as usize);
-        for _ in 0..self.shape.coils {
-            prefetch(value);
-            value = value.wrapping_add(self.shape.samples);
+    pub fn ask_for<T>(self, start: *const Complex<T>, indices: &[u32]) {
+        // Along a readout, several samples share a cache line.
+        let (mut distinct, mut len, mut last) = ([0; BLOCK], 0, usize::MAX);
+        for &index in indices {
+            let line = index as usize * size_of::<Complex<T>>() / CACHE_LINE;
+            distinct[len % BLOCK] = index;
+            len += usize::from(std::mem::replace(&mut last, line) != line);
+        }
+        for coil in 0..self.coils {
+            for &index in &distinct[..len] {
+                prefetch(start.wrapping_add(coil * self.samples + index as usize));
+            }
         }
     }
-}
 
-impl Values {
     /// Puts each sample's values in every cell of its vector.
     pub fn gather<T: Lane, S: Simd>(
         self,

@@ -1,7 +1,8 @@
 //! The weights of a block of samples, computed with one sample in each lane.
 
-use super::points::Points;
-use crate::cpu::simd::{Lane, MAX_VECTOR_BYTES, Simd, Vector, kernel, with_lanes};
+use super::kernels::Footprint;
+use super::points::Fields;
+use crate::cpu::simd::{Lane, MAX_VECTOR_BYTES, Simd, Vector, kernel, with_constant, with_lanes};
 use crate::fft::Axis;
 use crate::nufft::engine::MAX_WIDTH;
 use crate::nufft::rows::{Polynomial, Rows};
@@ -10,43 +11,48 @@ use crate::nufft::rows::{Polynomial, Rows};
 pub(super) const BLOCK: usize = 32;
 
 /// `[tap][sample]`.
-pub(super) type Taps<T> = [[T; BLOCK]; MAX_WIDTH];
+type Taps<T> = [[T; BLOCK]; MAX_WIDTH];
 
 /// The real or the imaginary parts of a block's weights.
-pub(super) struct Weights<'a, T: Lane, S: Simd> {
-    pub taps: &'a mut [Taps<T>; 3],
-    /// `[sample][vector]`: the weights of the last axis, one for each real of the cells they meet,
-    /// and then zeros. Unused where a cell fills a vector.
-    pub along_row: &'a mut [Vector<T, S>],
+pub(super) struct Weights<'a, T> {
+    taps: &'a mut [Taps<T>; 3],
+    /// One vector of zeros and then `[sample][vector]`: the weights of the last axis, one for each
+    /// real of the cells they meet, padded with zeros. Unused where a cell fills a vector.
+    along_row: &'a mut [T],
 }
 
-impl<'a, T: Lane, S: Simd> Weights<'a, T, S> {
+impl<'a, T: Lane> Weights<'a, T> {
     const TAP_REALS: usize = 3 * MAX_WIDTH * BLOCK;
     pub const REALS: usize =
-        Self::TAP_REALS + BLOCK * MAX_WIDTH / 2 * MAX_VECTOR_BYTES / size_of::<T>();
+        Self::TAP_REALS + (1 + BLOCK * MAX_WIDTH / 2) * MAX_VECTOR_BYTES / size_of::<T>();
 
-    pub fn new(simd: S, memory: &'a mut [T]) -> Self {
+    /// The axes that are missing from three get one tap, of `absent`.
+    pub fn new(memory: &'a mut [T], absent: T) -> Self {
         let (taps, along_row) = memory.split_at_mut(Self::TAP_REALS);
-        let taps = taps.as_chunks_mut().0.as_chunks_mut().0;
-        Self {
-            taps: taps.try_into().expect("there is room for three axes"),
-            along_row: Vector::view(simd, along_row),
-        }
+        let taps: &mut [Taps<T>; 3] =
+            &mut taps.as_chunks_mut().0.as_chunks_mut().0.as_chunks_mut().0[0];
+        (taps[0][0], taps[1][0]) = ([absent; BLOCK], [absent; BLOCK]);
+        along_row[..MAX_VECTOR_BYTES / size_of::<T>()].fill(T::zero());
+        Self { taps, along_row }
     }
 
     /// Fills `along_row` for the first `len` samples.
-    pub fn arrange(&mut self, simd: S, width: usize, cell_reals: usize, len: usize) {
-        with_lanes!(L of Vector<T, S> => kernel!(simd, {
-            let (vectors, shift) = ((width * cell_reals).div_ceil(L), cell_reals.ilog2());
+    pub fn arrange<S: Simd>(&mut self, simd: S, width: usize, cell_reals: usize, len: usize) {
+        let (taps, along_row) = (&self.taps[2], Vector::view(simd, self.along_row));
+        with_lanes!(L of Vector<T, S> => with_constant!(P = L / cell_reals, [2 4 8] up to Vector::<T, S>::LANES / 2 => kernel!(simd, {
+            let vectors = width.div_ceil(P);
             for first in (0..len).step_by(L) {
-                let to = &mut self.along_row[first * vectors..][..L * vectors];
+                let to = &mut along_row[1 + first * vectors..][..L * vectors];
                 for vector in 0..vectors {
-                    let mut by_real = [Vector::zero(simd); L];
-                    for lane in 0..L {
-                        let tap = (vector * L + lane) >> shift;
-                        if tap < width {
-                            by_real[lane] = Vector::load(simd, &self.taps[2][tap][first..]);
+                    let mut by_tap = [Vector::zero(simd); P];
+                    for cell in 0..P {
+                        if vector * P + cell < width {
+                            by_tap[cell] = Vector::load(simd, &taps[vector * P + cell][first..]);
                         }
+                    }
+                    let mut by_real = [by_tap[0]; L];
+                    for lane in 0..L {
+                        by_real[lane] = by_tap[lane * P / L];
                     }
                     let by_sample = Vector::zip(by_real);
                     for sample in 0..L {
@@ -54,7 +60,58 @@ impl<'a, T: Lane, S: Simd> Weights<'a, T, S> {
                     }
                 }
             }
-        }))
+        })))
+    }
+
+    #[inline(always)]
+    pub fn view<S: Simd>(&self, simd: S) -> View<'_, T, S> {
+        View {
+            simd,
+            taps: self.taps,
+            along_row: self.along_row,
+        }
+    }
+}
+
+/// [`Weights`] as a kernel reads them.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a, T, S> {
+    simd: S,
+    taps: &'a [Taps<T>; 3],
+    along_row: &'a [T],
+}
+
+impl<T: Lane, S: Simd> View<'_, T, S> {
+    /// One weight in every lane.
+    #[inline(always)]
+    pub fn tap(self, axis: usize, tap: usize, sample: usize) -> Vector<T, S> {
+        Vector::splat(self.simd, self.taps[axis][tap][sample])
+    }
+
+    /// The weights of `N` vectors from `first` on, in a run that has `lead` reals before its taps.
+    #[inline(always)]
+    pub fn along_row<const N: usize>(
+        self,
+        at: &Footprint,
+        sample: usize,
+        first: usize,
+        lead: usize,
+    ) -> [Vector<T, S>; N] {
+        let (lanes, mut weights) = (Vector::<T, S>::LANES, [Vector::zero(self.simd); N]);
+        if at.cell_reals == lanes {
+            let taps = &self.taps[2][first..][..N];
+            for v in 0..N {
+                weights[v] = Vector::splat(self.simd, taps[v][sample]);
+            }
+        } else {
+            // The lead is taken from the zeros that end the previous sample's weights.
+            let run =
+                &self.along_row[(1 + sample * at.vectors + first) * lanes - lead..][..N * lanes];
+            for v in 0..N {
+                weights[v] = Vector::load(self.simd, &run[v * lanes..]);
+            }
+        }
+        weights
     }
 }
 
@@ -76,43 +133,45 @@ impl<T: Lane> Window<T> {
         }
     }
 
-    /// Gives the axes that are missing from three their one tap of weight 1.
-    pub fn prepare<S: Simd>(&self, [re, im]: &mut [Weights<'_, T, S>; 2]) {
-        for axis in 0..2 {
-            re.taps[axis][0] = [T::one(); BLOCK];
-            im.taps[axis][0] = [T::zero(); BLOCK];
-        }
-    }
-
-    /// Sets the taps of `len` samples from `first` on.
+    /// Sets the taps of these records, as samples 0, 1 and so on.
     pub fn fill<S: Simd>(
         &self,
         simd: S,
-        points: &Points<T>,
-        first: usize,
-        len: usize,
-        [re, im]: &mut [Weights<'_, T, S>; 2],
+        fields: &Fields<'_, T>,
+        [re, im]: &mut [Weights<'_, T>; 2],
     ) {
+        let (re, im) = (&mut *re.taps, &mut *im.taps);
         kernel!(simd, {
             match self {
                 Self::Computed(axes) => {
-                    for (column, taps) in re.taps[3 - axes.len()..].iter_mut().enumerate() {
-                        axes[column].evaluate(simd, points.column(column, first), len, taps);
+                    for (axis, taps) in re[3 - axes.len()..].iter_mut().enumerate() {
+                        axes[axis].evaluate(simd, &column(fields, axis), fields.within.len(), taps);
                     }
                 }
                 Self::Stored(widths) => {
-                    let mut column = 0;
-                    for (axis, &width) in (3 - widths.len()..).zip(widths) {
+                    let mut next = 0;
+                    for (axis, &width) in (3 - widths.len()..3).zip(widths) {
                         for tap in 0..width {
-                            re.taps[axis][tap].copy_from_slice(points.column(column, first));
-                            im.taps[axis][tap].copy_from_slice(points.column(column + 1, first));
-                            column += 2;
+                            re[axis][tap] = column(fields, next);
+                            im[axis][tap] = column(fields, next + 1);
+                            next += 2;
                         }
                     }
                 }
             }
         })
     }
+}
+
+/// One value of each record, moved to the front.
+#[inline(always)]
+fn column<T: Lane>(fields: &Fields<'_, T>, column: usize) -> [T; BLOCK] {
+    if fields.within.start == 0 {
+        return fields.values[column];
+    }
+    let mut moved = [T::zero(); BLOCK];
+    moved[..fields.within.len()].copy_from_slice(&fields.values[column][fields.within.clone()]);
+    moved
 }
 
 /// A [`Polynomial`] as even and odd halves, whose sum and difference are a tap and its mirror image.
