@@ -98,3 +98,50 @@ impl Pitches {
         (0..tasks).step_by(banks).map(turns).sum()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::schedule::{Direction, schedule};
+    use super::super::tests::{axis, limits};
+    use super::*;
+    use crate::fft::gpu::Layout;
+    use crate::scalar::Precision;
+
+    #[test]
+    fn common_grids_have_few_bank_conflicts() {
+        let tuning = Tuning::new(&limits(1024, 227), Precision::Single);
+        let cases = [
+            (192, 1),
+            (256, 1),
+            (240, 8),
+            (288, 8),
+            (384, 32),
+            (400, 20),
+            (480, 20),
+            (512, 16),
+            (1536, 1),
+            (2048, 1),
+        ];
+        for (cells, lanes) in cases {
+            let axes = vec![axis(cells * 2 / 3, cells, 6); 2];
+            let passes = |to| schedule(&tuning, &axes, &Layout::new(&axes, lanes), to);
+            for pass in [Direction::Forward, Direction::Adjoint]
+                .map(passes)
+                .concat()
+            {
+                for pair in stages(&pass).windows(2) {
+                    let pitches = Pitches::between(pair[0], pair[1], &pass.shape, &tuning);
+                    let turns =
+                        |&stage: &Stage| pitches.turns(stage, &pass.shape, 16) * stage.radix;
+                    let least = 2 * pass.shape.lines * cells / 16;
+                    let turns: usize = pair.iter().map(turns).sum();
+                    println!("@ {cells} {:?} {}", pass.shape, turns as f64 / least as f64);
+                    assert!(
+                        2 * turns <= 3 * least,
+                        "{turns} turns, not {least}: {pass:?}"
+                    );
+                }
+            }
+        }
+    }
+}

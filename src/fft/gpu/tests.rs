@@ -27,7 +27,7 @@ fn gpus() -> impl Iterator<Item = &'static Gpu> {
     DEVICES.iter().filter_map(Device::gpu)
 }
 
-fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
+pub(super) fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
     Capabilities {
         compiler: String::new(),
         fp64: true,
@@ -40,7 +40,7 @@ fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
     }
 }
 
-fn axis(modes: usize, cells: usize, width: usize) -> Axis {
+pub(super) fn axis(modes: usize, cells: usize, width: usize) -> Axis {
     let correction = Some((0..modes).map(|n| 1.5 + (n as f64 + 1.0).sin()).collect());
     Axis {
         modes,

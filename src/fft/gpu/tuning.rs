@@ -96,10 +96,14 @@ impl Tuning {
             // One thread for each butterfly of some stage: whichever needs the fewest registers.
             let threads = |radix: &usize| (lines * length / radix).next_multiple_of(WARP);
             let shapes = (radices.iter()).map(|radix| shape(threads(radix).min(self.max_threads)));
-            let best = (shapes.filter(|shape| per_line == 1 || shape.held() <= self.max_held))
+            let mut best = (shapes.filter(|shape| per_line == 1 || shape.held() <= self.max_held))
                 .min_by_key(|shape| shape.threads * shape.registers(self.precision))?;
-            let parts = [1, 2].into_iter().find(fits)?;
-            Some(Shape { parts, ..best })
+            best.parts = [1, 2].into_iter().find(fits)?;
+            // Compilers delay the loads of a second round, so a stage of one round goes first.
+            let mut ordered = radices.clone();
+            ordered.sort_by_key(|&radix| best.rounds(radix));
+            best.radices = ordered;
+            Some(best)
         })
     }
 }
