@@ -20,18 +20,18 @@ FUNCTION bool is_below(INDEX first, i64 offset, i64 span, i64 limit) {
     return offset + span <= limit || (offset < limit && first < (INDEX)(limit - offset));
 }
 
-FUNCTION cplx times_none(cplx value, GLOBAL const real *RESTRICT table, i64 slot) { return value; }
-FUNCTION cplx times_real(cplx value, GLOBAL const real *RESTRICT table, i64 slot) {
+FUNCTION cplx times_none(cplx value, GLOBAL const real *table, i64 slot) { return value; }
+FUNCTION cplx times_real(cplx value, GLOBAL const real *table, i64 slot) {
     return value * table[slot];
 }
-FUNCTION cplx times_complex(cplx value, GLOBAL const real *RESTRICT table, i64 slot) {
+FUNCTION cplx times_complex(cplx value, GLOBAL const real *table, i64 slot) {
     return cmul(value, ((GLOBAL const cplx *)table)[slot]);
 }
 
 // Between two conjugations, a transform and its tables act as their own conjugates.
 FUNCTION cplx oriented(cplx value) { return CONJUGATE ? conjugate(value) : value; }
 
-FUNCTION void load(cplx *v, GLOBAL const cplx *line, INDEX first, GLOBAL const real *RESTRICT table) {
+FUNCTION void load(cplx *v, GLOBAL const cplx *line, INDEX first, GLOBAL const real *table) {
     line += (u64)first * FROM_STEP;
     // No load waits for another: all are issued before any is used.
     UNROLL for (int i = 0; i < FROM_RADIX; i++) {
@@ -50,7 +50,7 @@ FUNCTION void load(cplx *v, GLOBAL const cplx *line, INDEX first, GLOBAL const r
     }
 }
 
-FUNCTION void store(cplx *v, GLOBAL cplx *line, INDEX first, GLOBAL const real *RESTRICT table) {
+FUNCTION void store(cplx *v, GLOBAL cplx *line, INDEX first, GLOBAL const real *table) {
     line += (u64)first * TO_STEP;
     UNROLL for (int i = 0; i < TO_RADIX; i++) {
         const i64 slot = slot_offset(first, i * (i64)TO_SPAN, TO_SPAN, TO_SHIFT);

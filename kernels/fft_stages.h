@@ -38,7 +38,7 @@ FUNCTION Task task_of(Stage stage, int round) {
 #define EACH_ROUND UNROLL for (int round = 0; round < MAX_ROUNDS; round++)
 #define EACH_POINT(stage) UNROLL for (int i = 0; i < MAX_RADIX; i++) if (i < (stage).radix)
 
-FUNCTION void twiddle(cplx *v, Stage stage, Task task, GLOBAL const cplx *RESTRICT twiddles) {
+FUNCTION void twiddle(cplx *v, Stage stage, Task task, GLOBAL const cplx *twiddles) {
     const int blocks = LENGTH / (stage.done * stage.radix);
     twiddles += stage.twiddles + task.butterfly / stage.done;
     EACH_POINT(stage) if (i > 0) v[i] = cmul(v[i], twiddles[(i - 1) * blocks]);

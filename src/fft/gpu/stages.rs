@@ -102,7 +102,7 @@ impl Pitches {
 #[cfg(test)]
 mod tests {
     use super::super::schedule::{Direction, schedule};
-    use super::super::tests::{axis, limits};
+    use super::super::tests::support::{axis, limits};
     use super::*;
     use crate::fft::gpu::Layout;
     use crate::scalar::Precision;
@@ -135,7 +135,6 @@ mod tests {
                         |&stage: &Stage| pitches.turns(stage, &pass.shape, 16) * stage.radix;
                     let least = 2 * pass.shape.lines * cells / 16;
                     let turns: usize = pair.iter().map(turns).sum();
-                    println!("@ {cells} {:?} {}", pass.shape, turns as f64 / least as f64);
                     assert!(
                         2 * turns <= 3 * least,
                         "{turns} turns, not {least}: {pass:?}"

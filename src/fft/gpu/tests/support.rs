@@ -1,4 +1,4 @@
-//! Every path of the GPU FFT against the sums that define it.
+//! Runs an FFT on each GPU under test, and compares it with the sums that define it.
 
 use std::f64::consts::TAU;
 use std::sync::LazyLock;
@@ -6,16 +6,15 @@ use std::sync::LazyLock;
 use ndarray::{Array1, ArrayD, Dimension, IxDyn};
 use num_complex::Complex64;
 
-use super::*;
+use super::super::*;
+use crate::Device;
 use crate::backend::Capabilities;
-use crate::fft::smooth_lengths;
-use crate::{Device, Error};
 
 use Precision::{Double, Single};
 
 const UNSET: Complex64 = Complex64::new(f64::NAN, f64::NAN);
 
-fn gpus() -> impl Iterator<Item = &'static Gpu> {
+pub fn gpus() -> impl Iterator<Item = &'static Gpu> {
     static DEVICES: LazyLock<Vec<Device>> =
         LazyLock::new(|| match std::env::var("LARMOR_TEST_DEVICES") {
             Ok(names) => names.split(',').map(|name| name.parse().unwrap()).collect(),
@@ -27,7 +26,7 @@ fn gpus() -> impl Iterator<Item = &'static Gpu> {
     DEVICES.iter().filter_map(Device::gpu)
 }
 
-pub(super) fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
+pub fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
     Capabilities {
         compiler: String::new(),
         fp64: true,
@@ -40,7 +39,7 @@ pub(super) fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
     }
 }
 
-pub(super) fn axis(modes: usize, cells: usize, width: usize) -> Axis {
+pub fn axis(modes: usize, cells: usize, width: usize) -> Axis {
     let correction = Some((0..modes).map(|n| 1.5 + (n as f64 + 1.0).sin()).collect());
     Axis {
         modes,
@@ -50,7 +49,7 @@ pub(super) fn axis(modes: usize, cells: usize, width: usize) -> Axis {
     }
 }
 
-fn untransformed(cells: usize, width: usize) -> Axis {
+pub fn untransformed(cells: usize, width: usize) -> Axis {
     Axis {
         correction: None,
         ..axis(cells, cells, width)
@@ -125,13 +124,12 @@ fn assert_close(
 ) {
     let distance: f64 = actual.zip(exact).map(|(a, b)| (a - b).norm_sqr()).sum();
     let error = (distance / exact.iter().map(Complex64::norm_sqr).sum::<f64>()).sqrt();
-    println!("{precision:?}: error {error:.2e}");
     assert!(error < 6.0 * precision.unit_roundoff(), "error {error:e}");
 }
 
 /// Checks both directions on the coils `1..=coils` of images whose other coils hold NaN, like
 /// everything else that must not be read. `adjust` changes the tuning.
-fn check_tuned(
+pub fn check_tuned(
     precision: Precision,
     axes: &[Axis],
     lanes: usize,
@@ -202,174 +200,6 @@ fn check_tuned(
     }
 }
 
-fn check(precision: Precision, axes: &[Axis], lanes: usize, coils: usize) {
+pub fn check(precision: Precision, axes: &[Axis], lanes: usize, coils: usize) {
     check_tuned(precision, axes, lanes, coils, |_| ());
-}
-
-#[test]
-fn one_stage() {
-    check(Single, &[axis(9, 14, 4), axis(16, 27, 5)], 3, 7);
-    check(
-        Double,
-        &[axis(5, 5, 1), axis(3, 8, 2), axis(6, 15, 3)],
-        1,
-        2,
-    );
-}
-
-#[test]
-fn two_stages() {
-    check(Single, &[axis(33, 50, 6), axis(256, 384, 6)], 8, 9);
-    check(Single, &[axis(321, 800, 7)], 20, 20);
-    check(Double, &[axis(64, 98, 9), axis(51, 72, 8)], 1, 1);
-}
-
-#[test]
-fn three_and_four_stages() {
-    check(Single, &[axis(1024, 1536, 6)], 1, 2);
-    check(Double, &[axis(300, 600, 12)], 32, 5);
-    check(Double, &[axis(400, 2401, 3)], 1, 1);
-}
-
-#[test]
-fn several_passes() {
-    check_tuned(Double, &[axis(1001, 2160, 13)], 1, 2, |tuning| {
-        tuning.longest_pass = 64
-    });
-    let axes = [axis(70, 120, 4), axis(13, 20, 5)];
-    check_tuned(Single, &axes, 3, 4, |tuning| tuning.longest_pass = 8);
-    check(Single, &[axis(301, 1 << 15, 4)], 1, 1);
-}
-
-#[test]
-fn lengths_that_are_not_smooth() {
-    check(Single, &[axis(11, 11, 3), axis(20, 37, 4)], 2, 3);
-    check_tuned(Double, &[axis(101, 211, 6)], 1, 2, |tuning| {
-        tuning.longest_pass = 20
-    });
-}
-
-#[test]
-fn widths_beyond_the_period() {
-    check(Single, &[axis(1, 2, 7), axis(3, 4, 16)], 2, 2);
-}
-
-#[test]
-fn untransformed_axes() {
-    check(
-        Single,
-        &[untransformed(3, 1), axis(20, 36, 4), untransformed(5, 1)],
-        4,
-        6,
-    );
-    check(
-        Single,
-        &[
-            untransformed(3, 8),
-            untransformed(1, 2),
-            untransformed(45, 4),
-        ],
-        7,
-        9,
-    );
-    check(Double, &[untransformed(700, 1)], 1, 2);
-    check(Double, &[untransformed(4, 3), axis(6, 10, 4)], 32, 33);
-}
-
-#[test]
-fn axes_of_one_cell() {
-    check(
-        Single,
-        &[axis(1, 1, 1), axis(7, 12, 4), axis(1, 1, 1)],
-        2,
-        3,
-    );
-    check(Double, &[axis(1, 1, 3)], 1, 1);
-}
-
-#[test]
-fn small_devices() {
-    let small = |tuning: &mut Tuning| *tuning = Tuning::new(&limits(64, 16), tuning.precision);
-    check_tuned(Single, &[axis(200, 512, 5)], 16, 3, small);
-    check_tuned(Double, &[axis(500, 1024, 5)], 1, 1, small);
-    check_tuned(Double, &[axis(100, 4000, 5)], 2, 2, small);
-}
-
-#[test]
-fn wide_indices() {
-    check_tuned(
-        Single,
-        &[untransformed(3, 2), axis(41, 96, 4)],
-        2,
-        3,
-        |tuning| {
-            (tuning.wide_from, tuning.longest_pass) = (0, 16);
-        },
-    );
-}
-
-#[test]
-fn short_buffers_are_refused() {
-    let axes = [axis(4, 11, 2)];
-    let layout = Layout::new(&axes, 2);
-    for gpu in gpus() {
-        let fft = Fft::plan(gpu, Single, &axes, &layout).unwrap();
-        let needed = [
-            3 * 4 * 8,
-            layout.group_stride * 8,
-            fft.scratch_bytes_per_group(),
-        ];
-        for short in 0..3 {
-            let [images, grid, scratch] =
-                [0, 1, 2].map(|i| gpu.allocate(needed[i] - usize::from(i == short)).unwrap());
-            let outcome = fft.forward(&images, 1..3, &grid, &scratch);
-            assert!(matches!(outcome, Err(Error::TooLarge { .. })));
-        }
-    }
-}
-
-#[test]
-fn every_length_has_passes_within_the_limits() {
-    let lengths = smooth_lengths(2)
-        .take_while(|&n| n < 20_000)
-        .chain([3 << 19, 1 << 31]);
-    for cells in lengths {
-        for (threads, local_kib) in [(1, 1), (64, 16), (1024, 48), (1024, 227)] {
-            for (precision, lanes) in [(Single, 1), (Single, 31), (Double, 8)] {
-                let axes = [Axis {
-                    cells,
-                    ..axis(2, 2, 4)
-                }];
-                let tuning = Tuning::new(&limits(threads, local_kib), precision);
-                let passes = schedule(
-                    &tuning,
-                    &axes,
-                    &Layout::new(&axes, lanes),
-                    Direction::Forward,
-                );
-                assert_eq!(
-                    passes
-                        .iter()
-                        .map(|pass| pass.shape.length())
-                        .product::<usize>(),
-                    cells
-                );
-                for Pass { shape, length, .. } in passes {
-                    let tile_bytes = shape.lines * length * precision.complex_bytes() / shape.parts;
-                    assert!(shape.threads <= threads);
-                    assert!(shape.radices.len() == 1 || tile_bytes < local_kib << 10);
-                }
-            }
-        }
-    }
-}
-
-#[test]
-fn cost_prefers_small_smooth_grids() {
-    let cost = |cells| {
-        let axes = [axis(256, cells, 6), axis(256, cells, 6)];
-        cost(&limits(1024, 227), Single, &axes, &Layout::new(&axes, 32))
-    };
-    assert!(cost(384) < cost(512) && cost(512) < cost(383));
-    assert_eq!(cost(1 << 40), f64::INFINITY);
 }
