@@ -48,20 +48,27 @@ pub(super) fn for_row_parts<E: Send>(
     });
 }
 
+// Each loop below takes its own copy of `new`, which should capture by value. A constant behind a
+// reference might alias the output, and reloading it keeps the loop from vectorising.
+
 /// `out[i] = new(out[i])`.
-pub(super) fn update<E: Copy + Send>(out: &mut [E], new: impl Fn(E) -> E + Sync) {
-    for_blocks(out, 1, |_, out| out.iter_mut().for_each(|y| *y = new(*y)));
+pub(super) fn update<E: Copy + Send>(out: &mut [E], new: impl Fn(E) -> E + Copy + Sync) {
+    for_blocks(out, 1, |_, out| {
+        let own = new;
+        out.iter_mut().for_each(|y| *y = own(*y));
+    });
 }
 
 /// `out[i] = new(out[i], x[i])`, where `x` repeats if it is shorter.
 pub(super) fn update_with<E: Copy + Send, X: Copy + Sync>(
     out: &mut [E],
     x: &[X],
-    new: impl Fn(E, X) -> E + Sync,
+    new: impl Fn(E, X) -> E + Copy + Sync,
 ) {
     for_row_parts(out, x.len(), |start, out| {
+        let own = new;
         for (y, &x) in out.iter_mut().zip(&x[start % x.len()..]) {
-            *y = new(*y, x);
+            *y = own(*y, x);
         }
     });
 }
@@ -71,12 +78,13 @@ pub(super) fn combine<E: Send, A: Copy + Sync, B: Copy + Sync>(
     out: &mut [E],
     a: &[A],
     b: &[B],
-    new: impl Fn(A, B) -> E + Sync,
+    new: impl Fn(A, B) -> E + Copy + Sync,
 ) {
     for_row_parts(out, a.len().min(b.len()), |start, out| {
+        let own = new;
         let pairs = a[start % a.len()..].iter().zip(&b[start % b.len()..]);
         for (y, (&a, &b)) in out.iter_mut().zip(pairs) {
-            *y = new(a, b);
+            *y = own(a, b);
         }
     });
 }

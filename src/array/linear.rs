@@ -31,7 +31,7 @@ impl<E: Element> DeviceArray<E> {
     /// [Those of every operation](Self#operations).
     pub fn fill(&mut self, value: E) -> Result<()> {
         let Some(gpu) = self.device.gpu() else {
-            update(self.host_mut()?, |_| value);
+            update(self.host_mut()?, move |_| value);
             return Ok(());
         };
         let args = [self.pointer()?, self.count(), Arg::value(value)];
@@ -45,7 +45,7 @@ impl<E: Element> DeviceArray<E> {
     /// [Those of every operation](Self#operations).
     pub fn scale<F: Factor<E>>(&mut self, a: F) -> Result<()> {
         let Some(gpu) = self.device.gpu() else {
-            update(self.host_mut()?, |y| times(y, a));
+            update(self.host_mut()?, move |y| times(y, a));
             return Ok(());
         };
         let args = [self.pointer()?, self.count(), Arg::value(a)];
@@ -59,7 +59,7 @@ impl<E: Element> DeviceArray<E> {
     /// [Those of every operation](Self#operations).
     pub fn add_scalar(&mut self, value: E) -> Result<()> {
         let Some(gpu) = self.device.gpu() else {
-            update(self.host_mut()?, |y| y + value);
+            update(self.host_mut()?, move |y| y + value);
             return Ok(());
         };
         let args = [self.pointer()?, self.count(), Arg::value(value)];
@@ -110,7 +110,7 @@ impl<E: Element> DeviceArray<E> {
     pub fn axpy<F: Factor<E>>(&mut self, a: F, x: &Self) -> Result<()> {
         self.check_same("x", x)?;
         let Some(gpu) = self.device.gpu() else {
-            update_with(self.host_mut()?, x.host()?, |y, x| times(x, a) + y);
+            update_with(self.host_mut()?, x.host()?, move |y, x| times(x, a) + y);
             return Ok(());
         };
         let args = [self.pointer()?, self.count(), Arg::value(a), x.pointer()?];
@@ -125,7 +125,7 @@ impl<E: Element> DeviceArray<E> {
     pub fn axpby<F: Factor<E>>(&mut self, a: F, x: &Self, b: F) -> Result<()> {
         self.check_same("x", x)?;
         let Some(gpu) = self.device.gpu() else {
-            update_with(self.host_mut()?, x.host()?, |y, x| {
+            update_with(self.host_mut()?, x.host()?, move |y, x| {
                 times(x, a) + times(y, b)
             });
             return Ok(());

@@ -59,7 +59,7 @@ impl<E: Element> DeviceArray<E> {
     fn multiply_signed<F: Factor<E>>(&mut self, a: &DeviceArray<F>, sign: E::Real) -> Result<()> {
         self.check_broadcasts("a", a)?;
         let Some(gpu) = self.device.gpu() else {
-            let product = |y, a| times(y, signed_imaginary::<F>(a, sign));
+            let product = move |y, a| times(y, signed_imaginary::<F>(a, sign));
             update_with(self.host_mut()?, a.host()?, product);
             return Ok(());
         };
@@ -83,7 +83,7 @@ impl<E: Element> DeviceArray<E> {
         self.check_broadcasts("a", a)?;
         self.check_broadcasts("x", x)?;
         let Some(gpu) = self.device.gpu() else {
-            let product = |a, x| times(x, signed_imaginary::<F>(a, sign));
+            let product = move |a, x| times(x, signed_imaginary::<F>(a, sign));
             combine(self.host_mut()?, a.host()?, x.host()?, product);
             return Ok(());
         };

@@ -62,11 +62,11 @@ impl<E: Element> DeviceArray<E> {
     pub fn shrink_components(&mut self, threshold: E::Real) -> Result<()> {
         check_threshold(threshold)?;
         let Some(gpu) = self.device.gpu() else {
-            let shrunk = |x: E::Real| match x.abs() <= threshold {
+            let shrunk = move |x: E::Real| match x.abs() <= threshold {
                 true => E::Real::zero(),
                 false => x - threshold.copysign(x),
             };
-            update(self.host_mut()?, |y| {
+            update(self.host_mut()?, move |y| {
                 let Complex { re, im } = y.into_complex();
                 E::from_complex(Complex::new(shrunk(re), shrunk(im)))
             });
