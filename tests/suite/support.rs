@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use larmor::ndarray::{Array2, ArrayD, ArrayRef, Dimension};
 use larmor::num_complex::Complex64;
 use larmor::{Complex, Device, Real};
+use sha2::{Digest, Sha256};
 
 pub fn devices() -> &'static [Device] {
     static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
@@ -42,9 +43,19 @@ pub fn complex<T: Real>(re: f64, im: f64) -> Complex<T> {
     Complex::new(real(re), real(im))
 }
 
+/// The seed is hashed because similar seeds give correlated streams, and values that depend on
+/// their points are not random input.
+fn stream(purpose: &str, seed: u64) -> fastrand::Rng {
+    let digest = Sha256::new()
+        .chain_update(purpose)
+        .chain_update(seed.to_le_bytes())
+        .finalize();
+    fastrand::Rng::with_seed(u64::from_le_bytes(digest.as_chunks().0[0]))
+}
+
 /// Real and imaginary parts uniform in (-1, 1).
 pub fn random<T: Real>(shape: &[usize], seed: u64) -> ArrayD<Complex<T>> {
-    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut rng = stream("values", seed);
     ArrayD::from_shape_simple_fn(shape, || {
         complex(2.0 * rng.f64() - 1.0, 2.0 * rng.f64() - 1.0)
     })
@@ -52,7 +63,7 @@ pub fn random<T: Real>(shape: &[usize], seed: u64) -> ArrayD<Complex<T>> {
 
 /// Radians uniform in (-π, π).
 pub fn random_points(samples: usize, ndim: usize, seed: u64) -> Array2<f64> {
-    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut rng = stream("points", seed);
     Array2::from_shape_simple_fn((samples, ndim), || {
         std::f64::consts::TAU * (rng.f64() - 0.5)
     })
