@@ -21,7 +21,7 @@ fn the_transform_of_the_pixels_converges_to_the_samples() {
     let cases: [(&[usize], &[usize], usize, f64); 3] = [
         (&[64, 64], &[700, 700], 1, 3e-3),
         (&[63, 48], &[701, 600], 3, 3e-3),
-        (&[24, 25, 20], &[96, 101, 90], 2, 1e-2),
+        (&[24, 25, 20], &[128, 135, 120], 2, 1e-2),
     ];
     for (coarse, fine, coils, bound) in cases {
         let errors = [coarse, fine].map(|shape| pixelation_error(shape, coils));
