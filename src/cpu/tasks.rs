@@ -22,13 +22,20 @@ type Task<'a> = dyn Fn(usize, &mut HostMemory) -> Result<()> + Sync + 'a;
 pub(crate) struct Pool {
     bytes: usize,
     idle: Mutex<Vec<HostMemory>>,
+    lent: AtomicUsize,
 }
 
 impl Pool {
     pub fn new(bytes: usize, blocks: usize) -> Result<Self> {
         let idle = (0..blocks).map(|_| HostMemory::zeros(bytes));
         let idle = Mutex::new(idle.collect::<Result<_>>()?);
-        Ok(Self { bytes, idle })
+        let lent = AtomicUsize::new(0);
+        Ok(Self { bytes, idle, lent })
+    }
+
+    /// How many blocks are in use.
+    pub fn lent(&self) -> usize {
+        self.lent.load(Ordering::Relaxed)
     }
 
     /// Runs loops on up to `threads` threads of the current rayon pool.
@@ -46,7 +53,9 @@ impl Pool {
     fn lend(&self, borrower: impl FnOnce(&mut HostMemory) -> Result<()>) -> Result<()> {
         let idle = self.idle().pop();
         let mut block = idle.map_or_else(|| HostMemory::zeros(self.bytes), Ok)?;
+        self.lent.fetch_add(1, Ordering::Relaxed);
         let result = borrower(&mut block);
+        self.lent.fetch_sub(1, Ordering::Relaxed);
         self.idle().push(block);
         result
     }

@@ -50,8 +50,8 @@ impl<T: Lane> Stage<T> {
     fn butterflies<S: Simd, const R: usize>(&self, simd: S, line: &mut [Split<T, S>]) {
         kernel!(simd, {
             let mut roots = [Split::zero(simd); R];
-            for power in 0..R {
-                roots[power] = Split::splat(simd, self.roots[power]);
+            for (to, &root) in roots.iter_mut().zip(&self.roots[..R]) {
+                *to = Split::splat(simd, root);
             }
             let stride = self.stride;
             if stride == 1 {

@@ -31,9 +31,13 @@ pub(super) struct FoldedPass<T> {
 }
 
 impl<T: Lane> FoldedPass<T> {
-    pub fn new<S: Simd>(simd: S, image: Image<T>, layout: Layout) -> Result<Self> {
+    pub fn new<S: Simd>(simd: S, mut image: Image<T>, layout: Layout) -> Result<Self> {
         let ([_, rows, len], lanes) = (layout.shape, Vector::<T, S>::LANES);
         let side_by_side = lanes / layout.coils;
+        let (_, across) = image.row(&layout, 0);
+        image.corrections[2]
+            .iter_mut()
+            .for_each(|along| *along *= across);
         let mut coarse = zeroed_vec(rows.div_ceil(side_by_side) * len)?;
         for (i, twiddle) in coarse.iter_mut().enumerate() {
             *twiddle = root(i / len * side_by_side * (i % len), rows * len);

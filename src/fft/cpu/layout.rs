@@ -21,7 +21,7 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn new(axes: &[Axis], coils: usize, lanes: usize) -> Self {
         let shape = match axes {
-            [only] => folded(only),
+            [.., last] if is_folded(axes) => folded(last),
             _ => as_three(axes, 1, |axis| axis.cells),
         };
         // Odd strides use every set of a cache.
@@ -56,6 +56,11 @@ impl Layout {
         let start = row * self.row_stride + cell * self.cell_reals();
         (start, self.shape[2] - cell)
     }
+}
+
+/// Whether only the last axis has more than one cell.
+pub(super) fn is_folded(axes: &[Axis]) -> bool {
+    axes.iter().rev().skip(1).all(|axis| axis.cells == 1)
 }
 
 fn folded(axis: &Axis) -> [usize; 3] {

@@ -7,6 +7,7 @@
 mod butterfly;
 mod columns;
 mod copy;
+mod cost;
 mod folded;
 mod layout;
 mod line;
@@ -17,13 +18,15 @@ use std::ops::Range;
 
 use columns::Columns;
 use copy::CopyPass;
+pub(crate) use cost::{nanoseconds, uncached_share};
 use folded::FoldedPass;
+use layout::is_folded;
 pub(crate) use layout::{Layout, as_three};
 use line::Line;
 use num_complex::Complex;
 use rows::RowPass;
 
-use super::{Axis, next_smooth};
+use super::Axis;
 use crate::Result;
 use crate::cpu::simd::{Lane, Simd, Split, Vector};
 use crate::cpu::{Team, zeroed_vec};
@@ -132,15 +135,15 @@ impl<T: Lane, S: Simd> Fft<T, S> {
         let transformed = as_three(axes, false, |axis| axis.correction.is_some());
         let ([z, y, _], all_rows) = (image.along, Placement::full(layout.shape[1]));
         let mut columns = Vec::new();
-        if transformed[1] {
+        if transformed[1] && y.cells > 1 {
             columns.push(Columns::new(simd, &layout, 1, y, z)?);
         }
-        if transformed[0] {
+        if transformed[0] && z.cells > 1 {
             columns.push(Columns::new(simd, &layout, 0, z, all_rows)?);
         }
         let last = if !transformed[2] {
             LastAxis::Untransformed(CopyPass { image, layout })
-        } else if axes.len() == 1 {
+        } else if is_folded(axes) {
             columns.push(Columns::new(simd, &layout, 1, all_rows, z)?);
             LastAxis::Folded(FoldedPass::new(simd, image, layout)?)
         } else {
@@ -193,30 +196,5 @@ impl<T: Lane, S: Simd> Fft<T, S> {
             LastAxis::Folded(pass) => pass.adjoint(self.simd, team, grid, images),
             LastAxis::Untransformed(pass) => pass.adjoint(team, grid, images),
         }
-    }
-}
-
-/// About how many processor cycles one transform of a group takes while its grid is in cache.
-pub(crate) fn cycles(axes: &[Axis], layout: &Layout, lanes: usize) -> f64 {
-    let [z, y, _] = as_three(axes, 1.0, |axis| axis.modes as f64 / axis.cells as f64);
-    let transformed = as_three(axes, false, |axis| axis.correction.is_some());
-    let shares = [1.0, z, z * y];
-    let per_element =
-        |axis: usize| match transformed[axis] || (axes.len() == 1 && transformed[2] && axis == 1) {
-            true => shares[axis] * (COPY_CYCLES + line_cycles(layout.shape[axis])),
-            false => 0.0,
-        };
-    let elements = layout.reals() as f64 / (2 * lanes) as f64;
-    elements * ((0..3).map(per_element).sum::<f64>() + shares[2] * COPY_CYCLES)
-}
-
-/// Cycles to move one element of a line into scratch memory and out again.
-const COPY_CYCLES: f64 = 16.0;
-
-/// Cycles for each element of a line.
-fn line_cycles(len: usize) -> f64 {
-    match line::radices(len) {
-        Some(radices) => radices.iter().map(|&radix| 5.0 + 0.4 * radix as f64).sum(),
-        None => 4.0 * (COPY_CYCLES + line_cycles(next_smooth(2 * len - 1))),
     }
 }

@@ -1,24 +1,63 @@
 //! An estimate of the time that a problem takes, for choosing among grids and widths.
+//!
+//! Only ratios matter to the planner. The figures are nanoseconds on one Zen 4 core, for a forward
+//! and an adjoint transform together.
 
-use super::grouping::Grouping;
+use super::footprint::Footprint;
+use super::grouping::{Grouping, ordered};
 use crate::fft::cpu::{self as fft, Layout};
 use crate::nufft::engine::Problem;
 
-/// Only ratios matter to the planner, so the estimate is for one thread at this rate.
-const CYCLES_PER_SECOND: f64 = 3.5e9;
+const PER_SAMPLE: f64 = 14.0;
+/// Fetching and storing one coil of a sample.
+const PER_VALUE: f64 = 2.5;
+/// One vector of a footprint, where it starts on half a cache line and where it may not.
+const PER_ALIGNED_VECTOR: f64 = 1.5;
+const PER_UNALIGNED_VECTOR: f64 = 1.9;
+/// One multiply-add of the polynomials, for a vector of samples.
+const PER_TERM: f64 = 0.8;
+/// Moving a vector of weights from one sample in each lane to one tap in each cell.
+const PER_ARRANGED_VECTOR: f64 = 3.0;
+/// Moving a vector between the grid and a tile, for a grid in the last-level cache and one beyond.
+const PER_COPIED_VECTOR: [f64; 2] = [6.0, 14.0];
 
 /// One forward and one adjoint transform, with vectors of `lanes` reals.
 pub(super) fn seconds(problem: &Problem, lanes: usize) -> f64 {
-    let grouping = Grouping::new(problem, lanes);
+    let Grouping {
+        full,
+        last,
+        count,
+        tiling,
+    } = Grouping::new(problem, lanes);
+    let axes = ordered(&problem.axes);
+    let samples = problem.samples as f64;
+    let terms: usize = problem
+        .axes
+        .iter()
+        .map(|axis| axis.width.div_ceil(2) * (axis.width + 6))
+        .sum();
     let group = |layout: &Layout| {
-        let [planes, rows, width] = grouping.tiling.widths;
-        let vectors = (planes * rows * (width * layout.cell_reals()).div_ceil(lanes)) as f64;
-        let per_sample = 60.0 + 5.0 * vectors;
-        let bytes = layout.reals() as f64 * problem.precision.real_bytes() as f64;
-        problem.samples as f64 * per_sample
-            + 2.0 * fft::cycles(&problem.axes, layout, lanes)
-            + bytes
+        let at = Footprint::new(&tiling, layout, lanes, problem.stored_weights);
+        let real_bytes = problem.precision.real_bytes();
+        let aligned = at.alignment == lanes || at.alignment * real_bytes >= 32;
+        let per_vector = if aligned {
+            PER_ALIGNED_VECTOR
+        } else {
+            PER_UNALIGNED_VECTOR
+        };
+        let arranged = if at.cell_reals < lanes { at.vectors } else { 0 };
+        let per_sample = PER_SAMPLE
+            + PER_VALUE * layout.coils as f64
+            + per_vector * (at.planes * at.rows * at.vectors) as f64
+            + PER_TERM * terms as f64 / lanes as f64
+            + PER_ARRANGED_VECTOR * arranged as f64;
+        let uncached = fft::uncached_share(layout.reals().saturating_mul(real_bytes));
+        let [near, far] = PER_COPIED_VECTOR;
+        let copied = samples.min(tiling.len() as f64)
+            * (tiling.local_cells() * at.cell_reals / lanes) as f64;
+        samples * per_sample
+            + copied * (near + (far - near) * uncached)
+            + 2.0 * fft::nanoseconds(&axes, layout, lanes, uncached)
     };
-    ((grouping.count - 1) as f64 * group(&grouping.full) + group(&grouping.last))
-        / CYCLES_PER_SECOND
+    1e-9 * ((count - 1) as f64 * group(&full) + group(&last))
 }

@@ -5,32 +5,13 @@
 
 use std::ops::Range;
 
+use super::footprint::{ANY, Footprint};
 use super::weights::{BLOCK, Weights};
 use crate::cpu::simd::{Lane, Simd, Vector, kernel, with_constant};
-use crate::nufft::engine::MAX_WIDTH;
 
 /// The most vectors of a run that are in registers at once, with real and with complex weights.
 const REAL_STRIP: usize = 8;
 const COMPLEX_STRIP: usize = 3;
-
-/// For `ROWS`, where the number of rows is not compiled in.
-const ANY: usize = 0;
-
-/// The part of a local copy that one sample touches.
-#[derive(Clone, Copy)]
-pub(super) struct Footprint {
-    pub planes: usize,
-    pub rows: usize,
-    /// The length of the run in each row.
-    pub vectors: usize,
-    /// Runs begin at a multiple of this many reals, a power of two, with zero weights in front.
-    pub alignment: usize,
-    /// In reals.
-    pub plane_stride: usize,
-    pub row_stride: usize,
-    pub cell_reals: usize,
-    pub complex: bool,
-}
 
 pub(super) struct Block<'a, T: Lane, S: Simd> {
     pub simd: S,
@@ -45,7 +26,10 @@ pub(super) struct Block<'a, T: Lane, S: Simd> {
 macro_rules! by_strips {
     ($block:ident.$kernel:ident($($argument:expr),*)) => {
         match $block.footprint {
-            // With runs this short, a loop over rows would cost as much as the rows.
+            // With so few vectors, the loops would cost as much as their bodies.
+            Footprint { complex: false, vectors: vectors @ ..=4, rows: 1, planes: 1, .. } => {
+                with_constant!(N = vectors, [1 2 3 4] up to 4 => $block.$kernel::<N, 1, false>(0, $($argument),*))
+            }
             Footprint { complex: false, vectors: 1, rows: rows @ 4..=8, .. } => {
                 with_constant!(ROWS = rows, [4 5 6 7 8] up to 8 => $block.$kernel::<1, ROWS, false>(0, $($argument),*))
             }
@@ -67,29 +51,6 @@ fn strips(vectors: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     (0..vectors)
         .step_by(longest)
         .map(move |first| first..vectors.min(first + longest))
-}
-
-impl Footprint {
-    /// The planes and the rows, in a form that tells the compiler their limits.
-    #[inline(always)]
-    fn counts<const ROWS: usize>(self) -> (usize, usize) {
-        let rows = if ROWS == ANY { self.rows } else { ROWS };
-        (self.planes.clamp(1, MAX_WIDTH), rows.clamp(1, MAX_WIDTH))
-    }
-
-    /// The reals from the start of a sample's first run to the end of its last.
-    #[inline(always)]
-    fn span<const ROWS: usize>(self, run_reals: usize) -> usize {
-        let (planes, rows) = self.counts::<ROWS>();
-        (planes - 1) * self.plane_stride + (rows - 1) * self.row_stride + run_reals
-    }
-
-    /// Where a sample's first run begins, and how many reals before its first tap.
-    #[inline(always)]
-    fn start(self, cell: u32) -> (usize, usize) {
-        let real = cell as usize * self.cell_reals;
-        (real & !(self.alignment - 1), real & (self.alignment - 1))
-    }
 }
 
 impl<T: Lane, S: Simd> Block<'_, T, S> {
@@ -189,8 +150,8 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
                 }
                 // The compiler cannot tell that stores to the tile leave the weights alone.
                 let mut held = [values[sample]; ROWS];
-                for y in 0..ROWS {
-                    held[y] = re.tap(1, y, sample);
+                for (y, weight) in held.iter_mut().enumerate() {
+                    *weight = re.tap(1, y, sample);
                 }
                 for z in 0..planes {
                     let mut plane = [[values[sample]; 2]; N];
@@ -203,10 +164,9 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
                         plane[v] = [column, -column.times_i()];
                     }
                     for y in 0..rows {
-                        let weight = if ROWS == ANY {
-                            re.tap(1, y, sample)
-                        } else {
-                            held[y]
+                        let weight = match held.get(y) {
+                            Some(&weight) => weight,
+                            None => re.tap(1, y, sample),
                         };
                         let run = z * at.plane_stride + y * at.row_stride;
                         // SAFETY: the last run ends at `span`.

@@ -28,6 +28,8 @@ pub(super) struct Located {
 
 pub(super) struct Locator<'a> {
     pub axes: &'a [Axis],
+    /// Where each of the axes is among the tiling's three.
+    pub places: Vec<usize>,
     pub rows: &'a Rows<'a>,
     pub tiling: &'a Tiling,
 }
@@ -55,7 +57,7 @@ impl Locator<'_> {
     fn locate<S: Simd>(&self, simd: S, samples: Range<usize>, to: &mut Located) {
         kernel!(simd, {
             let (mut tiles, mut cells) = ([0.0; BATCH], [0.0; BATCH]);
-            for (column, axis) in (3 - self.axes.len()..3).enumerate() {
+            for (column, &axis) in self.places.iter().enumerate() {
                 let (mut starts, arguments) = ([0.0; BATCH], &mut to.arguments[column]);
                 let along = &self.axes[column];
                 let split = match self.rows {
@@ -75,15 +77,13 @@ impl Locator<'_> {
                         (starts[i], arguments[i]) = (start.into(), argument);
                     }
                 }
-                let (side, count, local) = (
-                    self.tiling.sides[axis] as f64,
-                    self.tiling.counts[axis] as f64,
-                    self.tiling.local[axis] as f64,
-                );
+                let side = self.tiling.sides[axis] as f64;
+                let tile_stride = self.tiling.counts[axis + 1..].iter().product::<usize>() as f64;
+                let cell_stride = self.tiling.local_strides()[axis] as f64;
                 for i in 0..BATCH {
                     let (position, within) = divide(starts[i], side);
-                    tiles[i] = tiles[i] * count + position;
-                    cells[i] = cells[i] * local + within;
+                    tiles[i] += position * tile_stride;
+                    cells[i] += within * cell_stride;
                 }
             }
             for i in 0..BATCH {

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use num_complex::Complex;
 
-use super::kernels::{Block, Footprint};
+use super::footprint::Footprint;
+use super::kernels::Block;
 use super::local::{Tile, carry};
 use super::points::Points;
 use super::schedule::{Piece, Source};
@@ -76,24 +77,6 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         }
     }
 
-    fn footprint(&self) -> Footprint {
-        let (lanes, cell_reals) = (Vector::<T, S>::LANES, self.layout.cell_reals());
-        let ([planes, rows, width], strides) = (self.tiling.widths, self.tiling.local_strides());
-        let vectors = (width * cell_reals).div_ceil(lanes);
-        // Aligned vectors are faster to store, so runs begin as early as their spare lanes allow.
-        let spare = vectors * lanes - width * cell_reals;
-        Footprint {
-            planes,
-            rows,
-            vectors,
-            alignment: 1 << (spare + cell_reals).ilog2(),
-            plane_stride: strides[0] * cell_reals,
-            row_stride: strides[1] * cell_reals,
-            cell_reals,
-            complex: matches!(self.window, Window::Stored(_)),
-        }
-    }
-
     /// Visits `samples` in blocks, each with its weights and its samples' indices. The caller's
     /// values begin at `start`.
     fn for_blocks(
@@ -101,9 +84,11 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         samples: Range<usize>,
         weights: &mut [Weights<'_, T>; 2],
         start: *const Complex<T>,
-        visit: &mut dyn FnMut(&Block<'_, T, S>, &[u32]),
+        mut visit: impl FnMut(&Block<'_, T, S>, &[u32]),
     ) {
-        let (simd, records, footprint) = (self.simd, &self.points.records, self.footprint());
+        let (simd, records) = (self.simd, &self.points.records);
+        let complex = matches!(self.window, Window::Stored(_));
+        let footprint = Footprint::new(self.tiling, self.layout, Vector::<T, S>::LANES, complex);
         let mut next = samples.start;
         for fields in records.of(samples) {
             let len = fields.within.len();
@@ -112,7 +97,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
                 .ask_for(start, records.first_of(next..next + BLOCK).indices);
             self.window.fill(simd, &fields, weights);
             if footprint.cell_reals < Vector::<T, S>::LANES {
-                for part in &mut weights[..1 + usize::from(footprint.complex)] {
+                for part in &mut weights[..1 + usize::from(complex)] {
                     part.arrange(simd, self.tiling.widths[2], footprint.cell_reals, len);
                 }
             }
@@ -154,7 +139,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
                 piece.samples.clone(),
                 &mut weights,
                 samples.as_ptr(),
-                &mut |block, indices| {
+                |block, indices| {
                     block.interpolate(tile, vectors);
                     // SAFETY: each sample is in one piece.
                     unsafe { self.values.scatter(simd, vectors, indices, &samples) };
@@ -232,15 +217,10 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
             .chain([piece.samples.end])
         {
             let plain = std::mem::replace(&mut start, end)..end;
-            self.for_blocks(
-                plain,
-                &mut weights,
-                samples.as_ptr(),
-                &mut |block, indices| {
-                    self.values.gather(self.simd, samples, indices, vectors);
-                    block.spread(vectors, tile);
-                },
-            );
+            self.for_blocks(plain, &mut weights, samples.as_ptr(), |block, indices| {
+                self.values.gather(self.simd, samples, indices, vectors);
+                block.spread(vectors, tile);
+            });
             if compensated {
                 carry(self.simd, tile, totals);
             }

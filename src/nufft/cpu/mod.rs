@@ -5,6 +5,7 @@
 //! of every sum is fixed by the plan, so all plans are reproducible.
 
 mod cost;
+mod footprint;
 mod grouping;
 mod kernels;
 mod local;
@@ -98,9 +99,10 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         let grid_reals = full.reals().max(last.reals());
         check_available(grid_reals as u64 * size_of::<T>() as u64)?;
         let points = Points::new(simd, problem, rows, &grouping.tiling)?;
-        let fft = Fft::new(simd, &problem.axes, full)?;
+        let axes = grouping::ordered(&problem.axes);
+        let fft = Fft::new(simd, &axes, full)?;
         let last_fft = (last.coils != full.coils)
-            .then(|| Fft::new(simd, &problem.axes, last))
+            .then(|| Fft::new(simd, &axes, last))
             .transpose()?;
 
         let tile_reals = grouping.tiling.local_cells() * full.cell_reals();
@@ -110,7 +112,9 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         let serial = cost::seconds(problem, lanes) < SERIAL_SECONDS;
         let (outer, inner) = threads(&grouping, serial, size_of::<T>());
         // The system hands out pages when they are first written, so the blocks are checked together.
-        check_available(outer as u64 * (grid_bytes as u64 + inner as u64 * scratch_bytes as u64))?;
+        // Scratch memory is large only for long lines, and then there are few tasks to use it.
+        let (grid, scratch) = (grid_bytes as u64, scratch_bytes as u64);
+        check_available(outer as u64 * (grid + (inner as u64 * scratch).min(scratch + 4 * grid)))?;
         Ok(Box::new(Self {
             simd,
             batch: problem.batch,
@@ -134,7 +138,10 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             count,
             tiling,
         } = &self.grouping;
-        let (outer, inner) = threads(&self.grouping, self.serial, size_of::<T>());
+        // With a run for every thread already, waiting for helpers would only start more of them,
+        // each with a grid.
+        let serial = self.serial || self.grids.lent() >= rayon::current_num_threads();
+        let (outer, inner) = threads(&self.grouping, serial, size_of::<T>());
         let all = || {
             self.grids.team(outer).try_run(*count, &|index, memory| {
                 let (layout, fft) = match &self.last_fft {

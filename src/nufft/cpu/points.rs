@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::grouping;
 use super::locate::{BATCH, Locator};
 use super::schedule::Schedule;
 use super::tiling::Tiling;
@@ -92,6 +93,7 @@ impl<T: Lane> Points<T> {
         };
         let locator = Locator {
             axes: &problem.axes,
+            places: grouping::places(&problem.axes),
             rows,
             tiling,
         };

@@ -211,6 +211,18 @@ fn any_axes_may_be_left_untransformed() {
 }
 
 #[test]
+fn any_axes_may_have_one_cell() {
+    for mask in 0..8 {
+        let size = |axis: usize| match mask >> axis & 1 {
+            0 => (6, 20 + axis, 3 + axis),
+            _ => (1, 1, 1 + axis),
+        };
+        check::<f32>(&[size(0), size(1), size(2)], 1 + mask, 100);
+        check::<f64>(&[size(0), size(1)], 1 + mask, 100);
+    }
+}
+
+#[test]
 fn there_may_be_no_samples_or_a_crowd() {
     check::<f32>(&[(4, 8, 4), (4, 8, 4)], 2, 0);
     check::<f32>(&[(4, 8, 4), (4, 8, 4)], 2, 30_000);

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::fft::Axis;
 use crate::fft::cpu::as_three;
-use crate::nufft::engine::Problem;
 
 /// Tiles grow while a local copy is this small, which keeps it in the second-level cache,
 const TILE_BYTES: usize = 256 << 10;
@@ -30,9 +30,9 @@ pub(super) struct Tiling {
 impl Tiling {
     /// `cell_bytes` is the size of the largest cell, and `vector_cells` how many of the smallest
     /// fill a vector.
-    pub fn new(problem: &Problem, cell_bytes: usize, vector_cells: usize) -> Self {
-        let cells = as_three(&problem.axes, 1, |axis| axis.cells);
-        let widths = as_three(&problem.axes, 1, |axis| axis.width);
+    pub fn new(axes: &[Axis], cell_bytes: usize, vector_cells: usize) -> Self {
+        let cells = as_three(axes, 1, |axis| axis.cells);
+        let widths = as_three(axes, 1, |axis| axis.width);
         let mut tiling = Self::with_sides(cells, widths, [MIN_SIDE; 3], vector_cells);
         loop {
             // The side with the largest share of overlap grows. Long rows are also faster to copy.

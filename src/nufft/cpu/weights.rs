@@ -1,6 +1,7 @@
 //! The weights of a block of samples, computed with one sample in each lane.
 
-use super::kernels::Footprint;
+use super::footprint::Footprint;
+use super::grouping::places;
 use super::points::Fields;
 use crate::cpu::simd::{Lane, MAX_VECTOR_BYTES, Simd, Vector, kernel, with_constant, with_lanes};
 use crate::fft::Axis;
@@ -115,21 +116,23 @@ impl<T: Lane, S: Simd> View<'_, T, S> {
     }
 }
 
-/// Where weights come from. Each variant has an entry for each axis.
+/// Where weights come from. Each of the caller's axes has an entry, which begins with its place.
 pub(super) enum Window<T> {
-    Computed(Vec<Mirrored<T>>),
-    /// The widths.
-    Stored(Vec<usize>),
+    Computed(Vec<(usize, Mirrored<T>)>),
+    /// With the widths.
+    Stored(Vec<(usize, usize)>),
 }
 
 impl<T: Lane> Window<T> {
     pub fn new(axes: &[Axis], rows: &Rows<'_>) -> Self {
-        let widths = axes.iter().map(|axis| axis.width);
+        let (places, widths) = (places(axes).into_iter(), axes.iter().map(|axis| axis.width));
         match rows {
-            Rows::Stored { .. } => Self::Stored(widths.collect()),
-            Rows::Computed { polynomials, .. } => {
-                Self::Computed(polynomials.iter().zip(widths).map(Mirrored::new).collect())
-            }
+            Rows::Stored { .. } => Self::Stored(places.zip(widths).collect()),
+            Rows::Computed { polynomials, .. } => Self::Computed(
+                places
+                    .zip(polynomials.iter().zip(widths).map(Mirrored::new))
+                    .collect(),
+            ),
         }
     }
 
@@ -144,13 +147,14 @@ impl<T: Lane> Window<T> {
         kernel!(simd, {
             match self {
                 Self::Computed(axes) => {
-                    for (axis, taps) in re[3 - axes.len()..].iter_mut().enumerate() {
-                        axes[axis].evaluate(simd, &column(fields, axis), fields.within.len(), taps);
+                    for (axis, (place, polynomial)) in axes.iter().enumerate() {
+                        let len = fields.within.len();
+                        polynomial.evaluate(simd, &column(fields, axis), len, &mut re[*place]);
                     }
                 }
                 Self::Stored(widths) => {
                     let mut next = 0;
-                    for (axis, &width) in (3 - widths.len()..3).zip(widths) {
+                    for &(axis, width) in widths {
                         for tap in 0..width {
                             re[axis][tap] = column(fields, next);
                             im[axis][tap] = column(fields, next + 1);
@@ -196,25 +200,28 @@ impl<T: Lane> Mirrored<T> {
     }
 
     #[inline(always)]
-    fn evaluate<S: Simd>(&self, simd: S, arguments: &[T], len: usize, taps: &mut Taps<T>) {
+    fn evaluate<S: Simd>(&self, simd: S, arguments: &[T; BLOCK], len: usize, taps: &mut Taps<T>) {
         let lanes = Vector::<T, S>::LANES;
-        // Two vectors at a time make four independent chains.
-        for first in (0..len).step_by(2 * lanes) {
-            let t = [
-                Vector::load(simd, &arguments[first..]),
-                Vector::load(simd, &arguments[first + lanes..]),
-            ];
-            let squares = [t[0] * t[0], t[1] * t[1]];
+        // Several vectors at a time make independent chains, and share the coefficients.
+        let together = (BLOCK / lanes).min(4);
+        for first in (0..BLOCK)
+            .step_by(together * lanes)
+            .take_while(|&first| first < len)
+        {
+            let mut t = [Vector::zero(simd); 4];
+            for i in 0..together {
+                t[i] = Vector::load(simd, &arguments[first + i * lanes..]);
+            }
             for (tap, half) in self.halves.iter().enumerate() {
-                let mut even = [Vector::splat(simd, half[0][0]); 2];
-                let mut odd = [Vector::splat(simd, half[0][1]); 2];
+                let mut even = [Vector::splat(simd, half[0][0]); 4];
+                let mut odd = [Vector::splat(simd, half[0][1]); 4];
                 for pair in &half[1..] {
-                    for i in 0..2 {
-                        even[i] = even[i].mul_add(squares[i], Vector::splat(simd, pair[0]));
-                        odd[i] = odd[i].mul_add(squares[i], Vector::splat(simd, pair[1]));
+                    for i in 0..together {
+                        even[i] = even[i].mul_add(t[i] * t[i], Vector::splat(simd, pair[0]));
+                        odd[i] = odd[i].mul_add(t[i] * t[i], Vector::splat(simd, pair[1]));
                     }
                 }
-                for i in 0..2 {
+                for i in 0..together {
                     let at = first + i * lanes;
                     (-t[i])
                         .mul_add(odd[i], even[i])
