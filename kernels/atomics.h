@@ -40,14 +40,16 @@ FUNCTION cplx fetch_add(GLOBAL cplx *at, cplx value) {
 }
 
 // Adds `value` without waiting for an answer.
-FUNCTION void plain_add(GLOBAL cplx *at, cplx value) {
+FUNCTION void plain_add_if(bool wanted, GLOBAL cplx *at, cplx value) {
 #if NVIDIA_ARCH >= 90 && !FP64
-    asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" : : "l"(at), "f"(value.x), "f"(value.y));
+    asm volatile(PTX_IF("red.global.add.v2.f32 [%1], {%2, %3}")
+                 : : "r"((int)wanted), "l"(at), "f"(value.x), "f"(value.y));
 #elif NVIDIA_ARCH >= 60
-    asm volatile("red.global.add." PTX_TYPE " [%0], %1;" : : "l"(at), PTX_REGISTER(value.x));
-    asm volatile("red.global.add." PTX_TYPE " [%0], %1;" : : "l"((GLOBAL real *)at + 1), PTX_REGISTER(value.y));
+    UNROLL for (int part = 0; part < 2; part++)
+        asm volatile(PTX_IF("red.global.add." PTX_TYPE " [%1], %2")
+                     : : "r"((int)wanted), "l"((GLOBAL real *)at + part), PTX_REGISTER(part ? value.y : value.x));
 #else
-    fetch_add(at, value);
+    if (wanted) fetch_add(at, value);
 #endif
 }
 

@@ -18,7 +18,7 @@ FUNCTION int y_of(u32 place) { return place >> 8 & 255; }
 FUNCTION int plane_of(u32 place) { return place >> 16 & 255; }
 FUNCTION int run_of(u32 place) { return place >> 24; }
 
-// Each array is in sorted order. `rows` holds ROW_LENGTH of them: one for each tap if weights are
+// Each array is in sorted order. `rows` holds several: one for each tap if weights are
 // stored, or else one for each axis, with the polynomial's argument.
 #define MATRIX_PARAMETERS                                                                  \
     GLOBAL const Item *RESTRICT items, GLOBAL const u32 *RESTRICT order,                   \
@@ -46,7 +46,8 @@ typedef struct {
     weight z, y, x;
 } Sample;
 
-FUNCTION Sample fetch_sample(MATRIX_PARAMETERS, u32 sorted) {
+FUNCTION Sample fetch_sample(GLOBAL const u32 *order, GLOBAL const u32 *places, GLOBAL const weight *rows,
+                             u32 sample_count, u32 sorted) {
     Sample sample = {sorted, order[sorted], places[sorted], WEIGHT(0), WEIGHT(0), WEIGHT(0)};
 #if !STORED_WEIGHTS
     if (HAS_Z) sample.z = rows[(u64)ROW_Z * sample_count + sorted];
@@ -55,7 +56,7 @@ FUNCTION Sample fetch_sample(MATRIX_PARAMETERS, u32 sorted) {
 #endif
     return sample;
 }
-#define FETCH_SAMPLE(sorted) fetch_sample(items, order, places, rows, sample_count, sorted)
+#define FETCH_SAMPLE(sorted) fetch_sample(order, places, rows, sample_count, sorted)
 
 #if STORED_WEIGHTS
 #define DEFINE_TAPS(axis, AXIS)                                                                   \

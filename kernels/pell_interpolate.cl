@@ -1,10 +1,9 @@
 // spmv. A work-group takes one item; the two kernels differ in where they keep the grid.
 
 #ifdef ENTRY_interpolate_tile
-typedef cplx Plane[CELLS_Y][CELLS_X];
-
-FUNCTION void load_plane(Plane cells, GLOBAL const cplx *RESTRICT grid, Room room) {
-    EACH_CELL(j, i) cells[j][i] = on_grid(room, j, i) ? grid[cell_offset(j, i)] : CPLX_ZERO;
+// Cells off the grid stay zero.
+FUNCTION void load_plane(Plane cells, GLOBAL const cplx *grid, Thread thread) {
+    EACH_CELL(j, i) if (on_grid(thread, j, i)) cells[j][i] = grid[cell_offset(j, i)];
 }
 
 // This thread's share of one sample.
@@ -22,7 +21,6 @@ FUNCTION cplx weigh_cells(Plane *cells, Weights w, u32 place) {
             }
             sum = j == 0 ? weighted(row, w.y[j]) : add_weighted(sum, row, w.y[j]);
         }
-        break;
     }
     return sum;
 }
@@ -32,62 +30,84 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
                         GLOBAL cplx *RESTRICT samples, u32 first_coil, u32 end_coil) {
     SHARED weight staged[STAGE][STAGED_LENGTH] ALIGNED(16);
     SHARED cplx shares[STAGE][GROUP_SIZE | 1];
-    SHARED u32 staged_places[STAGE];
+    SHARED u32 staged_places[STAGE + 1];
 
     Item item = items[GROUP_ID % item_count];
     u32 group = GROUP_ID / item_count, coil = first_coil + group * LANES;
-    Thread thread = this_thread();
-    Room room = room_of(thread, item);
-    grid += group * GROUP_STRIDE + item.origin + thread_offset(thread);
-    samples += (u64)coil * sample_count;
+    Thread thread = this_thread(item);
+    u32 stager = thread.id % STAGE, helper = thread.id / STAGE;
+    grid += group * GROUP_STRIDE + item.origin;
+    // Between them, threads ask early for the cache lines of a plane.
+    u32 row_lines = (item.room_x * LANES * 2 * REAL_BYTES + 127) / 128;
+    GLOBAL const cplx *line = grid + min((int)(thread.id / row_lines), item.room_y - 1) * STRIDE_Y
+                              + thread.id % row_lines * (64 / REAL_BYTES);
+    grid += thread_offset(thread);
+    samples += (u64)(coil + helper) * sample_count;
+    int lanes_to_store = (int)min((u32)LANES, end_coil - coil) - (int)helper;
 
     // `ahead` is loaded early, with the plane that follows those in the slots.
     Plane cells[WIDTH_Z], ahead;
-    int lowest = -1 - WIDTH_Z, stager = LOCAL_ID % STAGE;
+    EACH_CELL(j, i) {
+        ahead[j][i] = CPLX_ZERO;
+        UNROLL for (int slot = 0; slot < WIDTH_Z; slot++) cells[slot][j][i] = CPLX_ZERO;
+    }
+    int lowest = -1 - WIDTH_Z;
     Sample sample = FETCH_SAMPLE(min(item.first + stager, item.end - 1));
 
     for (u32 first = item.first; first < item.end; first += STAGE) {
-        if (LOCAL_ID < STAGE) {
+        if (helper == 0) {
             stage_weights(staged[stager], sample, rows, sample_count, false);
             staged_places[stager] = sample.place;
         }
-        u32 index = sample.index;
+        GLOBAL cplx *result = samples + sample.index;
         sample = FETCH_SAMPLE(min(first + STAGE + stager, item.end - 1));
         BARRIER();
 
         int count = min((u32)STAGE, item.end - first);
+        u32 place = staged_places[0];
         for (int at = 0; at < count;) {
-            u32 place = staged_places[at];
             int plane = plane_of(place);
             if (plane != lowest) {
-                UNROLL for (int slot = 0; slot < WIDTH_Z; slot++) {
-                    int needed = plane_in(slot, plane);
-                    if (needed < lowest + WIDTH_Z) continue;
-                    if (LOAD_AHEAD && needed == lowest + WIDTH_Z) {
-                        EACH_CELL(j, i) cells[slot][j][i] = ahead[j][i];
-                    } else {
-                        load_plane(cells[slot], grid + needed * STRIDE_Z, room);
+                if (plane == lowest + 1) {
+                    u32 bit = slot_bit(lowest);
+                    GLOBAL const cplx *top = grid + (lowest + WIDTH_Z) * STRIDE_Z;
+                    UNROLL for (int slot = 0; slot < WIDTH_Z; slot++) {
+                        if (!has_bit(bit, slot)) continue;
+                        if (LOAD_AHEAD) {
+                            EACH_CELL(j, i) cells[slot][j][i] = ahead[j][i];
+                        } else {
+                            load_plane(cells[slot], top, thread);
+                        }
+                    }
+                } else {
+                    UNROLL for (int slot = 0; slot < WIDTH_Z; slot++) {
+                        int needed = plane - (u32)plane % WIDTH_Z + slot;
+                        if (needed < plane) needed += WIDTH_Z;
+                        if (needed >= lowest + WIDTH_Z) load_plane(cells[slot], grid + needed * STRIDE_Z, thread);
                     }
                 }
-                if (LOAD_AHEAD) load_plane(ahead, grid + min(plane + WIDTH_Z, item.room_z - 1) * STRIDE_Z, room);
+                if (LOAD_AHEAD) load_plane(ahead, grid + min(plane + WIDTH_Z, item.room_z - 1) * STRIDE_Z, thread);
+                PREFETCH(line + min(plane + WIDTH_Z + 2, item.room_z - 1) * STRIDE_Z);
                 lowest = plane;
             }
             int end = min(at + run_of(place), count);
-            UNROLL_SAMPLES for (; at < end; at++)
-                shares[at][LOCAL_ID] = weigh_cells(cells, staged_weights(staged[at], thread), staged_places[at]);
+            place = staged_places[end];
+            UNROLL_SAMPLES do {
+                shares[at][thread.id] = weigh_cells(cells, staged_weights(staged[at], thread), staged_places[at]);
+            } while (++at < end);
         }
         BARRIER();
 
-        UNROLL for (int base = 0; base < LANES; base += GROUP_SIZE / STAGE) {
-            int lane = base + LOCAL_ID / STAGE;
-            if (lane >= LANES || coil + lane >= end_coil || stager >= count) continue;
+        int lanes = stager < count ? lanes_to_store : 0;
+        UNROLL for (int base = 0; base < LANES; base += HELPERS, result += (u64)HELPERS * sample_count) {
+            LOCAL const cplx *share = &shares[stager][base + HELPERS <= LANES ? base + helper : min(base + helper, LANES - 1u)];
             cplx sum = CPLX_ZERO;
             UNROLL for (int y = 0; y < THREADS_Y; y++) {
-                cplx row = shares[stager][y * THREADS_X * LANES + lane];
-                UNROLL for (int x = 1; x < THREADS_X; x++) row = row + shares[stager][(y * THREADS_X + x) * LANES + lane];
+                cplx row = share[y * THREADS_X * LANES];
+                UNROLL for (int x = 1; x < THREADS_X; x++) row = row + share[(y * THREADS_X + x) * LANES];
                 sum = y == 0 ? row : sum + row;
             }
-            samples[(u64)lane * sample_count + index] = sum;
+            if (base < lanes) *result = sum;
         }
     }
 }
@@ -121,7 +141,22 @@ KERNEL interpolate_cached(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *
             }
             sum = add_weighted(sum, plane, z[k]);
         }
-        samples[(u64)coil * sample_count + sample.index] = sum;
+        samples[(u64)coil * sample_count + (KEEP_SORTED ? sorted : sample.index)] = sum;
     }
+}
+#endif
+
+#ifdef ENTRY_unsort
+// Scattered reads are more than twice as fast as scattered writes of part of a memory sector.
+KERNEL unsort(GLOBAL const u32 *RESTRICT ranks, u32 sample_count, GLOBAL const cplx *RESTRICT sorted,
+              GLOBAL cplx *RESTRICT samples, u32 first_coil, u32 coil_count) {
+    u32 groups_per_coil = GROUP_COUNT / coil_count, coil = GROUP_ID / groups_per_coil;
+    u32 first = GROUP_ID % groups_per_coil * (UNSORTED_PER_THREAD * GROUP_SIZE) + LOCAL_ID;
+    cplx values[UNSORTED_PER_THREAD];
+    UNROLL for (int k = 0; k < UNSORTED_PER_THREAD; k++)
+        values[k] = sorted[(u64)coil * sample_count + ranks[min(first + k * GROUP_SIZE, sample_count - 1)]];
+    UNROLL for (int k = 0; k < UNSORTED_PER_THREAD; k++)
+        if (first + k * GROUP_SIZE < sample_count)
+            samples[(u64)(first_coil + coil) * sample_count + first + k * GROUP_SIZE] = values[k];
 }
 #endif

@@ -27,7 +27,7 @@ KERNEL add_residue(MERGE_PARAMETERS, GLOBAL cplx *grid, GLOBAL cplx *residue) {
         i64 offset = element_offset(item, merge, element);
         if (offset < 0) continue;
         cplx lost = take(residue + origin + offset);
-        if (lost.x != 0 || lost.y != 0) plain_add(grid + origin + offset, lost);
+        plain_add_if(lost.x != 0 || lost.y != 0, grid + origin + offset, lost);
     }
 }
 #endif

@@ -1,6 +1,6 @@
 // A tile that lives in a work-group's registers, and the weights that are staged for it.
 //
-// A thread has one coil, CELLS_Y by CELLS_X cells THREADS_Y and THREADS_X apart, and WIDTH_Z planes.
+// A thread has one coil, CELLS_Y by CELLS_X cells and WIDTH_Z planes.
 // Plane z is in slot z % WIDTH_Z, so that moving on to the next plane replaces just one slot.
 //
 // Samples come STAGE at a time. One thread writes each one's weights to a row of local memory: the
@@ -10,39 +10,57 @@
 #define BRANCH_ON_X (THREADS_X == 1)
 #define TAPS_X (BRANCH_ON_X ? WIDTH_X : CELLS_X)
 #define BRANCHES (CELLS_X - TAPS_X + 1)
-#define TILE_THREADS (LANES * THREADS_X * THREADS_Y)
+
+// Neighbouring threads take neighbouring cells where one cell's coils do not fill a memory sector.
+#define INTERLEAVED (LANES * REAL_BYTES < 16)
+#define THREAD_STEP_X (INTERLEAVED ? 1 : CELLS_X)
+#define CELL_STEP_X (INTERLEAVED ? THREADS_X : 1)
+
+// The threads that serve one staged sample, each for some of its coils.
+#define HELPERS (GROUP_SIZE / STAGE)
 
 #define EACH_CELL(j, i) UNROLL for (int j = 0; j < CELLS_Y; j++) UNROLL for (int i = 0; i < CELLS_X; i++)
 
+typedef cplx Plane[CELLS_Y][CELLS_X];
+
 typedef struct {
-    int lane, x, y;
+    u32 id, lane, x, y;
+    int room_x, room_y;  // From its first cell to the end of the tile or the grid.
 } Thread;
 
-// Threads that only fill up the group lie beyond the tile in y, and repeat another's arithmetic.
-FUNCTION Thread this_thread(void) {
-    Thread thread = {LOCAL_ID % LANES, LOCAL_ID / LANES % THREADS_X, LOCAL_ID / LANES / THREADS_X % THREADS_Y};
+// Threads that only fill up the group repeat another's arithmetic, and have no room.
+FUNCTION Thread this_thread(Item item) {
+    Thread thread;
+    thread.id = (u32)LOCAL_ID % GROUP_SIZE;
+    thread.lane = thread.id % LANES;
+    thread.x = thread.id / LANES % THREADS_X;
+    thread.y = thread.id / LANES / THREADS_X % THREADS_Y;
+    thread.room_x = thread.id < LANES * THREADS_X * THREADS_Y ? item.room_x - (int)thread.x * THREAD_STEP_X : 0;
+    thread.room_y = item.room_y - (int)thread.y * CELLS_Y;
     return thread;
 }
 
-FUNCTION i64 thread_offset(Thread thread) { return thread.y * STRIDE_Y + thread.x * LANES + thread.lane; }
-FUNCTION i64 cell_offset(int j, int i) { return j * THREADS_Y * STRIDE_Y + i * THREADS_X * LANES; }
-
-// How far a thread's cells may lie from its first one and still be on the grid.
-typedef struct {
-    int x, y;
-} Room;
-
-FUNCTION Room room_of(Thread thread, Item item) {
-    Room room = {LOCAL_ID < TILE_THREADS ? item.room_x - thread.x : 0, item.room_y - thread.y};
-    return room;
+FUNCTION i64 thread_offset(Thread thread) {
+    return thread.y * CELLS_Y * STRIDE_Y + thread.x * THREAD_STEP_X * LANES + thread.lane;
 }
 
-FUNCTION bool on_grid(Room room, int j, int i) { return i * THREADS_X < room.x && (!HAS_Y || j * THREADS_Y < room.y); }
+FUNCTION i64 cell_offset(int j, int i) { return j * STRIDE_Y + i * CELL_STEP_X * LANES; }
 
-// The plane that `slot` holds while the lowest one is `lowest`.
-FUNCTION int plane_in(int slot, int lowest) {
-    int plane = lowest - (u32)lowest % WIDTH_Z + slot;
-    return plane < lowest ? plane + WIDTH_Z : plane;
+FUNCTION bool on_grid(Thread thread, int j, int i) {
+    return i * CELL_STEP_X < thread.room_x && (!HAS_Y || j < thread.room_y);
+}
+
+// Registers are chosen by testing a bit. An equality would tempt the compiler to index them by a
+// variable, and so to keep them in memory.
+FUNCTION u32 slot_bit(int plane) { return 1u << (u32)plane % WIDTH_Z; }
+FUNCTION bool has_bit(u32 bits, int bit) { return (bits & 1u << bit) != 0; }
+
+// Where the weight of a tile's cell is staged.
+FUNCTION u32 in_runs(u32 cell, u32 run, u32 pitch) { return cell + cell / run * (pitch - run); }
+FUNCTION u32 staged_y(u32 y) { return STAGED_Y + in_runs(y, CELLS_Y, PITCH_Y); }
+FUNCTION u32 staged_x(u32 x) {
+    if (BRANCH_ON_X || CELLS_X == 1) return STAGED_X + x;
+    return STAGED_X + (INTERLEAVED ? x % THREADS_X * PITCH_X + x / THREADS_X : in_runs(x, CELLS_X, PITCH_X));
 }
 
 FUNCTION void stage_weights(LOCAL weight *row, Sample sample, GLOBAL const weight *rows, u32 count, bool adjoint) {
@@ -57,13 +75,13 @@ FUNCTION void stage_weights(LOCAL weight *row, Sample sample, GLOBAL const weigh
     taps_x(taps, sample, rows, count);
     UNROLL for (int tap = 0; tap < WIDTH_X; tap++) {
         u32 x = tap + (BRANCH_ON_X ? 0 : x_of(sample.place));
-        row[STAGED_X + x % THREADS_X * PITCH_X + x / THREADS_X] = adjoint ? adjoint_of(taps[tap]) : taps[tap];
+        row[staged_x(x)] = adjoint ? adjoint_of(taps[tap]) : taps[tap];
     }
     if (HAS_Y) {
         taps_y(taps, sample, rows, count);
         UNROLL for (int tap = 0; tap < WIDTH_Y; tap++) {
             u32 y = tap + y_of(sample.place);
-            row[STAGED_Y + y % THREADS_Y * PITCH_Y + y / THREADS_Y] = adjoint ? adjoint_of(taps[tap]) : taps[tap];
+            row[staged_y(y)] = adjoint ? adjoint_of(taps[tap]) : taps[tap];
         }
     }
 }
@@ -81,6 +99,4 @@ FUNCTION Weights staged_weights(LOCAL const weight *row, Thread thread) {
     return w;
 }
 
-// Whether a sample with this place takes the branch that starts at cell `start`. An equality would
-// tempt the compiler to index the registers by the place, and so to keep them in memory.
-FUNCTION bool takes_branch(u32 place, int start) { return BRANCHES == 1 || ((1u << x_of(place)) >> start & 1); }
+FUNCTION bool takes_branch(u32 place, int start) { return BRANCHES == 1 || has_bit(1u << x_of(place), start); }

@@ -7,7 +7,12 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef long long i64;
 
+// RESIDENT_GROUPS caps a kernel's registers so that this many groups fit on a compute unit.
+#ifdef RESIDENT_GROUPS
+#define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE, RESIDENT_GROUPS)
+#else
 #define KERNEL extern "C" __global__ void __launch_bounds__(GROUP_SIZE)
+#endif
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
 #define LOCAL
@@ -117,14 +122,24 @@ typedef u32 real_bits;
 #define AS_REAL as_float
 #endif
 
+// An instruction that runs if operand 0 is not zero. A branch around it would cost more than it does.
+#define PTX_IF(instruction) "{ .reg .pred wanted; setp.ne.s32 wanted, %0, 0; @wanted " instruction "; }"
+
 // Copies a complex number from global to local memory, by FINISH_COPIES at the latest. Where the
 // hardware can, it passes through no register.
 #if defined(__CUDACC__) && NVIDIA_ARCH >= 80
-#define START_COPY(to, from)                                \
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" \
-                 : : "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "n"(2 * REAL_BYTES) : "memory")
+#define START_COPY_IF(wanted, to, from)                                                        \
+    asm volatile(PTX_IF("cp.async.ca.shared.global [%1], [%2], %3")                            \
+                 : : "r"((int)(wanted)), "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "n"(2 * REAL_BYTES))
 #define FINISH_COPIES() asm volatile("cp.async.wait_all;" : : : "memory")
 #else
-#define START_COPY(to, from) *(to) = *(from)
+#define START_COPY_IF(wanted, to, from) if (wanted) *(to) = *(from)
 #define FINISH_COPIES()
+#endif
+
+// Asks for the cache line at an address that will be read soon.
+#if NVIDIA_ARCH
+#define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" : : "l"(address))
+#else
+#define PREFETCH(address)
 #endif

@@ -27,3 +27,11 @@ thread_local!(pub(crate) static NOTE: RefCell<String> = RefCell::default());
 pub fn note() -> String {
     NOTE.take()
 }
+
+pub(crate) fn get() -> String {
+    KNOBS.with_borrow(String::clone)
+}
+
+pub(crate) fn skip() -> bool {
+    SKIP.load(std::sync::atomic::Ordering::Relaxed) == 1
+}

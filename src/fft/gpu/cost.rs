@@ -1,4 +1,4 @@
-//! A model of the FFT's time on an H100, by which the planner compares grids.
+//! A model of the FFT's time on an H200, by which the planner compares grids.
 
 use super::schedule::{Direction, Pass, schedule};
 use super::transform::{initial_extent, needs_copy};
@@ -8,10 +8,10 @@ use crate::backend::Capabilities;
 use crate::fft::Axis;
 use crate::scalar::Precision;
 
-const LAUNCH_SECONDS: f64 = 2.5e-6;
-const MEMORY_BYTES_PER_SECOND: f64 = 2.8e12;
+const LAUNCH_SECONDS: f64 = 2e-6;
+const MEMORY_BYTES_PER_SECOND: f64 = 4.1e12;
 /// Thread instructions on 32-bit words.
-const INSTRUCTIONS_PER_SECOND: f64 = 2.5e13;
+const INSTRUCTIONS_PER_SECOND: f64 = 3.6e13;
 
 /// Estimated seconds for one direction of one group. The corrections may be empty.
 pub(crate) fn cost(

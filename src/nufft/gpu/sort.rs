@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::tiling::{Tiling, X, Y, Z};
+use super::tiling::{X, Y, Z};
+use super::tuning::{Interpolation, Tuning};
 use crate::Result;
 use crate::backend::{Gpu, Memory};
 use crate::cpu::zeroed_vec;
@@ -12,6 +13,8 @@ use crate::nufft::rows::Rows;
 pub(super) struct Sorted {
     /// The caller's index of each sample.
     pub order: Memory,
+    /// The inverse of `order`, if interpolation needs it.
+    pub ranks: Memory,
     pub places: Memory,
     pub rows: Memory,
 }
@@ -21,9 +24,9 @@ pub(super) fn sort(
     gpu: &Gpu,
     problem: &Problem,
     rows: &Rows<'_>,
-    tiling: &Tiling,
+    tuning: &Tuning,
 ) -> Result<(Sorted, Vec<u32>)> {
-    let (axes, count) = (&problem.axes, problem.samples);
+    let (axes, count, tiling) = (&problem.axes, problem.samples, &tuning.tiling);
     let mut filed: Vec<[u32; 2]> = zeroed_vec(count)?;
     filed
         .par_iter_mut()
@@ -47,9 +50,14 @@ pub(super) fn sort(
         *begin = total;
     }
     let mut order: Vec<u32> = zeroed_vec(count)?;
+    let has_ranks = tuning.interpolation == Interpolation::CachedThenUnsorted;
+    let mut ranks: Vec<u32> = zeroed_vec(if has_ranks { count } else { 0 })?;
     for (sample, &[key, _]) in filed.iter().enumerate().rev() {
         begins[key as usize] -= 1;
         order[begins[key as usize] as usize] = sample as u32;
+        if has_ranks {
+            ranks[sample] = begins[key as usize];
+        }
     }
 
     let mut places: Vec<u32> = zeroed_vec(count)?;
@@ -75,6 +83,7 @@ pub(super) fn sort(
     }?;
     let sorted = Sorted {
         order: gpu.upload(&order)?,
+        ranks: gpu.upload(&ranks)?,
         places: gpu.upload(&places)?,
         rows,
     };

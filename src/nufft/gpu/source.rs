@@ -1,19 +1,25 @@
 //! The constants that turn the pELL templates into one plan's kernels.
 
+use super::model::Job;
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
-use super::tuning::{Tuning, knob};
+use super::tuning::{Interpolation, Tuning};
+use super::work::Action;
 use crate::backend::{Capabilities, Source, template};
 use crate::fft::gpu::Layout;
-use crate::nufft::rows::Polynomial;
+use crate::knob::knob; // KNOB
+use crate::nufft::rows::{Polynomial, Rows};
 use crate::scalar::Precision;
 
+/// Loads in flight for each thread of `unsort`.
+pub(super) const UNSORTED_PER_THREAD: usize = 4;
+
 pub(super) struct Sources<'a> {
-    pub capabilities: &'a Capabilities,
-    pub precision: Precision,
-    pub tuning: &'a Tuning,
-    pub layout: &'a Layout,
+    max_group_size: usize,
+    precision: Precision,
+    tuning: &'a Tuning,
+    layout: &'a Layout,
     /// One for each axis, or none if weights are stored.
-    pub polynomials: &'a [Polynomial],
+    polynomials: &'a [Polynomial],
 }
 
 impl Tiling {
@@ -25,52 +31,89 @@ impl Tiling {
     }
 }
 
-impl Sources<'_> {
-    pub fn spread(&self) -> Source {
-        self.with_team("spread", &self.tuning.spread)
-            .include(template!("atomics.h"))
-            .include(template!("pell_spread.cl"))
+impl<'a> Sources<'a> {
+    pub fn new(
+        capabilities: &Capabilities,
+        precision: Precision,
+        tuning: &'a Tuning,
+        layout: &'a Layout,
+        rows: &'a Rows<'_>,
+    ) -> Self {
+        Self {
+            max_group_size: capabilities.max_group_size,
+            precision,
+            tuning,
+            layout,
+            polynomials: match rows {
+                Rows::Computed { polynomials, .. } => polynomials,
+                Rows::Stored { .. } => &[],
+            },
+        }
     }
 
     pub fn interpolate(&self) -> Source {
-        let source = match &self.tuning.interpolate {
-            Some(team) => self.with_team("interpolate_tile", team),
-            None => {
+        let source = match self.tuning.interpolation {
+            Interpolation::Tiled(team) => {
+                self.with_team("interpolate_tile", &team, Job::Interpolate)
+            }
+            cached => {
                 let taps: usize = self.tuning.tiling.shape.widths.iter().product();
-                let group_size = knob("CGROUP")
-                    .map_or((2 * WARP).min(self.capabilities.max_group_size), |k| k[0]);
-                (self.matrix("interpolate_cached", group_size)).define(
-                    "UNROLL_PLANES",
-                    if taps <= 256 { "UNROLL" } else { "NO_UNROLL" },
-                )
+                let group_size = self.group_size(2);
+                let group_size = knob("CGROUP").map_or(group_size, |k| k[0]); // KNOB
+                (self.matrix("interpolate_cached", group_size))
+                    .flag("KEEP_SORTED", cached == Interpolation::CachedThenUnsorted)
+                    .define(
+                        "UNROLL_PLANES",
+                        if taps <= 256 { "UNROLL" } else { "NO_UNROLL" },
+                    )
             }
         };
         source.include(template!("pell_interpolate.cl"))
     }
 
-    /// `add_residue` or `add_partial_tiles`.
-    pub fn merge(&self, entry: &'static str) -> Source {
+    pub fn unsort(&self) -> Source {
+        Source::new("unsort", self.precision, self.group_size(8))
+            .define("UNSORTED_PER_THREAD", UNSORTED_PER_THREAD)
+            .include(template!("pell_interpolate.cl"))
+    }
+
+    pub fn action(&self, action: Action) -> Source {
+        match action {
+            Action::AddResidue => self.merge("add_residue"),
+            Action::AddPartialTiles => self.merge("add_partial_tiles"),
+            Action::Spread | Action::SpreadToPartialTiles => self
+                .with_team("spread", &self.tuning.spread, Job::Spread)
+                .include(template!("atomics.h"))
+                .include(template!("pell_spread.cl")),
+        }
+    }
+
+    fn group_size(&self, warps: usize) -> usize {
+        (warps * WARP).min(self.max_group_size)
+    }
+
+    fn merge(&self, entry: &'static str) -> Source {
         let tiling = &self.tuning.tiling;
-        self.matrix(entry, (8 * WARP).min(self.capabilities.max_group_size))
+        self.matrix(entry, self.group_size(8))
             .define("TILE_X", tiling.extent(X))
             .define("TILE_Y", tiling.extent(Y))
             .include(template!("atomics.h"))
             .include(template!("pell_merge.cl"))
     }
 
-    fn with_team(&self, entry: &'static str, team: &Team) -> Source {
+    fn with_team(&self, entry: &'static str, team: &Team, job: Job) -> Source {
         let tiling = &self.tuning.tiling;
         let row = team.staged_row(tiling);
         let products = team.cells_y(tiling) * team.taps_x(tiling) * tiling.shape.widths[Z];
-        let unroll = knob("UNROLL").map_or(
-            if team.threads_x > 1 && products <= 24 {
-                2
-            } else {
-                1
-            },
-            |k| k[0],
-        );
+        let unroll = match team.threads_x {
+            1 => 1,
+            _ => (48 / products).clamp(1, 4),
+        };
+        let unroll = knob("UNROLL").map_or(unroll, |k| k[0]); // KNOB
+        let resident = job.resident_groups(tiling, team);
+        let resident = knob("RES").map_or(resident, |k| k[0]); // KNOB
         self.matrix(entry, team.group_size(tiling))
+            .define("RESIDENT_GROUPS", resident)
             .define("THREADS_X", team.threads_x)
             .define("THREADS_Y", team.threads_y)
             .define("CELLS_X", team.cells_x(tiling))
@@ -100,6 +143,7 @@ impl Sources<'_> {
                 "GROUP_STRIDE",
                 format_args!("((i64){})", self.layout.group_stride),
             );
+        source = source.define("VARIANT", knob("V").map_or(0, |k| k[0])); // KNOB
         let mut row = 0;
         for (along, name) in [(Z, 'Z'), (Y, 'Y'), (X, 'X')] {
             let (axis, width) = (tiling.shape.axes[along], tiling.shape.widths[along]);

@@ -74,7 +74,7 @@ impl Tiling {
 }
 
 /// The work-group that holds a tile in its registers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Team {
     pub threads_y: usize,
     pub threads_x: usize,

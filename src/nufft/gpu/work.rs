@@ -38,13 +38,20 @@ pub(super) struct Merge {
     plane: u32,
 }
 
-/// One launch of the adjoint, with its range of items or merges.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Action {
+    Spread,
+    SpreadToPartialTiles,
+    AddPartialTiles,
+    AddResidue,
+}
+
+/// One launch of the adjoint.
 #[derive(Clone, Debug)]
-pub(super) enum Step {
-    Spread(Range<usize>),
-    SpreadToPartialTiles(Range<usize>),
-    AddPartialTiles(Range<usize>),
-    AddResidue(Range<usize>),
+pub(super) struct Step {
+    pub action: Action,
+    /// Items to spread, or merges to add.
+    pub range: Range<usize>,
 }
 
 #[derive(Default)]
@@ -102,12 +109,19 @@ impl Work {
                 work.merges
                     .extend(cutter.merges(bin, first_item..work.items.len()));
             }
-            work.steps
-                .push(Step::AddPartialTiles(first_merge..work.merges.len()));
+            work.steps.push(Step {
+                action: Action::AddPartialTiles,
+                range: first_merge..work.merges.len(),
+            });
         }
         if !partial.is_empty() {
-            work.steps
-                .insert(0, Step::SpreadToPartialTiles(0..work.items.len()));
+            work.steps.insert(
+                0,
+                Step {
+                    action: Action::SpreadToPartialTiles,
+                    range: 0..work.items.len(),
+                },
+            );
         }
 
         let first_merge = work.merges.len();
@@ -122,18 +136,18 @@ impl Work {
                         .extend(cutter.merges(bin, first_item..work.items.len()));
                 }
             }
-            work.steps
-                .push(Step::Spread(first_of_round..work.items.len()));
+            work.steps.push(Step {
+                action: Action::Spread,
+                range: first_of_round..work.items.len(),
+            });
         }
         if work.merges.len() > first_merge {
-            work.steps
-                .push(Step::AddResidue(first_merge..work.merges.len()));
+            work.steps.push(Step {
+                action: Action::AddResidue,
+                range: first_merge..work.merges.len(),
+            });
         }
         work
-    }
-
-    pub fn has_residue(&self) -> bool {
-        matches!(self.steps.last(), Some(Step::AddResidue(_)))
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use super::tuning::knob;
-use super::work::Work;
 use crate::Result;
 use crate::backend::{Gpu, Memory};
 use crate::fft::gpu::{Fft, Layout};
@@ -11,6 +9,14 @@ use crate::nufft::engine::Problem;
 
 /// Past this size, more groups in a sweep keep a GPU no busier.
 const AMPLE_BYTES: usize = 1 << 29;
+
+/// What a matrix needs for each group of coils besides the grid. Lengths count complex elements.
+pub(super) struct Needs {
+    pub residue: bool,
+    pub partial: usize,
+    pub partial_residue: bool,
+    pub sorted_samples: usize,
+}
 
 pub(super) struct Workspace {
     pub grid: Memory,
@@ -20,6 +26,7 @@ pub(super) struct Workspace {
     pub residue_is_zero: bool,
     pub partial: Memory,
     pub partial_residue: Memory,
+    pub sorted_samples: Memory,
     groups: usize,
     lanes: usize,
 }
@@ -30,20 +37,16 @@ impl Workspace {
         problem: &Problem,
         layout: &Layout,
         fft: &Fft,
-        work: &Work,
+        needs: &Needs,
     ) -> Result<Self> {
-        let [grid, partial] = [layout.group_stride, work.partial_stride]
-            .map(|length| length * problem.precision.complex_bytes());
+        let bytes = |length: usize| length * problem.precision.complex_bytes();
         let per_group = [
-            grid,
+            bytes(layout.group_stride),
             fft.scratch_bytes_per_group(),
-            if work.has_residue() { grid } else { 0 },
-            partial,
-            if work.partial_is_compensated {
-                partial
-            } else {
-                0
-            },
+            bytes(layout.group_stride) * usize::from(needs.residue),
+            bytes(needs.partial),
+            bytes(needs.partial) * usize::from(needs.partial_residue),
+            bytes(needs.sorted_samples),
         ];
         let total: usize = per_group.iter().sum();
         gpu.check_available(total as u64)?;
@@ -51,10 +54,16 @@ impl Workspace {
         let room = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes);
         let all_groups = problem.batch.div_ceil(layout.lanes);
         let fitting = (AMPLE_BYTES.min(room as usize) / total).clamp(1, all_groups);
-        let groups =
-            knob("SWEEP").map_or(all_groups.div_ceil(all_groups.div_ceil(fitting)), |k| k[0]);
-        let [grid, scratch, residue, partial, partial_residue] =
-            per_group.map(|bytes| gpu.allocate(groups * bytes));
+        let groups = all_groups.div_ceil(all_groups.div_ceil(fitting));
+        let groups = crate::knob::knob("SWEEP").map_or(groups, |k| k[0]); // KNOB
+        let [
+            grid,
+            scratch,
+            residue,
+            partial,
+            partial_residue,
+            sorted_samples,
+        ] = per_group.map(|bytes| gpu.allocate(groups * bytes));
         Ok(Self {
             grid: grid?,
             scratch: scratch?,
@@ -62,6 +71,7 @@ impl Workspace {
             residue_is_zero: false,
             partial: partial?,
             partial_residue: partial_residue?,
+            sorted_samples: sorted_samples?,
             groups,
             lanes: layout.lanes,
         })

@@ -1,0 +1,190 @@
+//! A model of the pELL kernels' time, fitted on an H200, for samples spread evenly over the grid.
+
+use super::tiling::{Team, Tiling, WARP, X, Y, Z};
+
+const CYCLES_PER_SECOND: f64 = 1.95e9;
+
+/// Bytes that one compute unit moves in a cycle.
+const MEMORY_RATE: f64 = 15.0;
+const CACHE_RATE: f64 = 22.0;
+const ATOMIC_RATE: f64 = 14.0;
+
+/// What a sample's value costs to reach in the caller's order, as bytes of memory traffic.
+const SCATTERED_BYTES: f64 = 16.0;
+
+const INSTRUCTIONS_PER_CYCLE: f64 = 4.0;
+
+/// With this many resident warps, a compute unit waits as long as it works.
+const HALF_BUSY_WARPS: f64 = 4.0;
+
+/// What a group of several warps loses at its barriers.
+const BARRIER_FACTOR: f64 = 1.1;
+
+const REGISTERS_PER_UNIT: usize = 1 << 16;
+const REGISTERS_PER_THREAD: usize = 255;
+const LOCAL_BYTES_PER_UNIT: usize = 200 << 10;
+const GROUPS_PER_UNIT: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Job {
+    Spread,
+    Interpolate,
+}
+
+/// Times are in seconds for one group of coils.
+pub(super) struct Model {
+    tiling: Tiling,
+    samples: f64,
+    /// How often work-groups move on to a new plane, and how many planes they read or write.
+    moves: f64,
+    transfers: f64,
+    /// How many stages are not full.
+    items: f64,
+    cycle: f64,
+}
+
+impl Job {
+    pub fn local_bytes(self, tiling: &Tiling, team: &Team) -> usize {
+        match self {
+            Self::Spread => team.local_bytes(tiling, tiling.lanes),
+            Self::Interpolate => team.local_bytes(tiling, team.group_size(tiling)),
+        }
+    }
+
+    /// An estimate of a thread's 32-bit registers.
+    fn registers(self, tiling: &Tiling, team: &Team) -> usize {
+        let shape = &tiling.shape;
+        let planes = shape.widths[Z] + usize::from(team.load_ahead);
+        let cells = planes * team.cells_y(tiling) * team.cells_x(tiling);
+        let weights = shape.widths[Z] + team.cells_y(tiling) + team.taps_x(tiling);
+        let overhead = if self == Self::Spread { 44 } else { 32 };
+        (cells * shape.complex_bytes + weights * shape.weight_bytes) / 4 + overhead
+    }
+
+    pub fn fits_registers(self, tiling: &Tiling, team: &Team) -> bool {
+        self.registers(tiling, team) <= REGISTERS_PER_THREAD
+    }
+
+    /// How many work-groups share a compute unit.
+    pub fn resident_groups(self, tiling: &Tiling, team: &Team) -> usize {
+        let registers = self
+            .registers(tiling, team)
+            .min(REGISTERS_PER_THREAD)
+            .next_multiple_of(8);
+        // Each quarter of a unit holds whole warps.
+        let warps = 4 * (REGISTERS_PER_UNIT / 4 / (registers * WARP));
+        (warps * WARP / team.group_size(tiling))
+            .min(LOCAL_BYTES_PER_UNIT / self.local_bytes(tiling, team))
+            .clamp(1, GROUPS_PER_UNIT)
+    }
+}
+
+impl Model {
+    pub fn new(tiling: Tiling, samples: usize, item_samples: usize, compute_units: usize) -> Self {
+        let planes = (tiling.boxes(X) * tiling.boxes(Y) * tiling.shape.cells[Z]) as f64;
+        let (samples, width) = (samples as f64, tiling.shape.widths[Z] as f64);
+        let occupied = |reach: f64| planes * (1.0 - (-reach * samples / planes).exp());
+        let height = tiling.steps[Z] as f64;
+        let items = (occupied(height) / height).hypot(1.4 * samples / item_samples as f64);
+        let moves = occupied(1.0).max(items);
+        Self {
+            tiling,
+            samples,
+            moves,
+            transfers: (occupied(width) + items * (width - 1.0)).min(moves * width),
+            items,
+            cycle: 1.0 / (CYCLES_PER_SECOND * compute_units as f64),
+        }
+    }
+
+    pub fn clear(&self, bytes: usize) -> f64 {
+        self.cycle * bytes as f64 / MEMORY_RATE
+    }
+
+    pub fn tiled(&self, team: &Team, job: Job) -> f64 {
+        let (tiling, shape) = (&self.tiling, &self.tiling.shape);
+        let warps = (team.group_size(tiling) / WARP) as f64;
+        let (cells_y, taps_x) = (team.cells_y(tiling), team.taps_x(tiling));
+        let [has_z, has_y] = [Z, Y].map(|axis| usize::from(shape.has(axis)));
+        let planes = has_z * shape.widths[Z];
+
+        let products = cells_y * (has_y + taps_x * (1 + planes));
+        let loads = [planes, has_y * cells_y, taps_x].map(|count| count * shape.weight_bytes);
+        let words = |size: usize| {
+            loads
+                .iter()
+                .map(|bytes| bytes.div_ceil(size))
+                .sum::<usize>()
+        };
+        let (exchange, exchange_cycles) = match job {
+            Job::Spread => (1, shape.complex_bytes / 8),
+            Job::Interpolate => (4, shape.complex_bytes / 2),
+        };
+        let branch = if team.threads_x == 1 { 16 } else { 3 };
+        let per_sample = (products * shape.weight_bytes / 2 + words(16) + exchange + branch) as f64;
+        let per_move = (3 * planes + 30) as f64;
+        let per_transfer = (4 * cells_y * team.cells_x(tiling)) as f64;
+        let stages = self.samples / team.stage as f64 + self.items / 2.0;
+        let instructions = warps
+            * (per_sample * self.samples
+                + per_move * self.moves
+                + per_transfer * self.transfers
+                + 150.0 * self.items)
+            + stages * (self.weight_instructions() + 60.0 * warps + 4.0 * tiling.lanes as f64);
+        let local_cycles = warps * self.samples * (words(8) + exchange_cycles) as f64;
+
+        let spills = (job.registers(tiling, team) as f64 / REGISTERS_PER_THREAD as f64)
+            .max(1.0)
+            .powi(4);
+        let stalls = 1.0 + HALF_BUSY_WARPS / (job.resident_groups(tiling, team) as f64 * warps);
+        let barriers = if warps > 1.0 { BARRIER_FACTOR } else { 1.0 };
+        let arithmetic = (instructions / INSTRUCTIONS_PER_CYCLE * stalls * spills * barriers)
+            .max(1.2 * local_cycles);
+        let rate = match job {
+            // Each part of a complex `f64` is an atomic of its own.
+            Job::Spread => ATOMIC_RATE * 8.0 / shape.complex_bytes as f64,
+            Job::Interpolate => CACHE_RATE,
+        };
+        self.overlapped(arithmetic, rate)
+    }
+
+    pub fn cached(&self) -> f64 {
+        let (tiling, shape) = (&self.tiling, &self.tiling.shape);
+        let per_warp = (WARP / tiling.lanes) as f64;
+        // A load takes a cycle for each cache line that a warp's samples touch.
+        let planes = (per_warp * self.moves / self.samples.max(1.0)).max(1.0);
+        let cell_lines = (tiling.lanes * shape.complex_bytes) as f64 / 128.0;
+        let lines = planes * tiling.steps[Y] as f64 * (0.5 + tiling.steps[X] as f64 * cell_lines);
+        let per_load = lines
+            .min(per_warp * cell_lines.ceil())
+            .max(shape.complex_bytes as f64 / 4.0);
+        let taps = shape.widths.iter().product::<usize>() as f64;
+        let per_round = taps * per_load + self.weight_instructions() / INSTRUCTIONS_PER_CYCLE;
+        self.overlapped(
+            (self.samples / per_warp + self.items / 2.0) * per_round,
+            CACHE_RATE,
+        )
+    }
+
+    /// What a warp spends on the weights of its samples.
+    fn weight_instructions(&self) -> f64 {
+        let shape = &self.tiling.shape;
+        let per_axis = |width: &usize| width * (width * shape.complex_bytes / 16 + 5);
+        shape.widths.iter().map(per_axis).sum::<usize>() as f64
+    }
+
+    /// Arithmetic hides most of the time that tiles take to move at `rate`, or the other way round.
+    fn overlapped(&self, arithmetic: f64, rate: f64) -> f64 {
+        let tiling = &self.tiling;
+        let cell_bytes = tiling.lanes * tiling.shape.complex_bytes;
+        let misaligned = if (tiling.steps[X] * cell_bytes).is_multiple_of(32) {
+            0
+        } else {
+            24
+        };
+        let plane_bytes = tiling.extent(Y) * (tiling.extent(X) * cell_bytes + misaligned);
+        let traffic = self.transfers * plane_bytes as f64 / rate
+            + self.samples * tiling.lanes as f64 * SCATTERED_BYTES / MEMORY_RATE;
+        self.cycle * (arithmetic.powi(3) + traffic.powi(3)).cbrt()
+    }
+}
