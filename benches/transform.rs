@@ -8,29 +8,38 @@ mod workloads;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
-use larmor::{Device, Real};
-use workloads::{Precision, Prepared, WORKLOADS, Workload};
+use larmor::{Device, Nufft, Real, Result};
+use workloads::{EXTRAS, Operands, Precision, WORKLOADS, Workload};
+
+fn prepare<T: Real>(workload: &Workload, device: &str) -> Result<(Nufft<T>, Operands<T>)> {
+    let (device, trajectory) = (device.parse()?, workload.trajectory()?);
+    let nufft = workload.plan(&trajectory, &device, false)?;
+    Ok((nufft, Operands::new(workload, trajectory.len(), &device)?))
+}
 
 fn time_workload<T: Real>(criterion: &mut Criterion, workload: &Workload, device: &str) {
     let mut group = criterion.benchmark_group(workload.name);
     // One transform can take seconds, which linear sampling would multiply by 55.
     group.sampling_mode(SamplingMode::Flat);
     let mut prepared = None;
-    let directions: [fn(&mut Prepared<T>) -> _; 2] = [Prepared::forward, Prepared::adjoint];
+    let directions = [Operands::forward, Operands::adjoint];
     for (direction, transform) in ["forward", "adjoint"].into_iter().zip(directions) {
         group.bench_function(BenchmarkId::new(direction, device), |bencher| {
-            let prepared = prepared.get_or_insert_with(|| {
-                let prepared = device.parse().and_then(|on| Prepared::new(workload, &on));
+            let (nufft, operands) = prepared.get_or_insert_with(|| {
+                let prepared = prepare(workload, device);
                 prepared.unwrap_or_else(|error| panic!("{} on {device}: {error}", workload.name))
             });
-            bencher.iter(|| transform(prepared).unwrap());
+            bencher.iter(|| {
+                transform(operands, nufft).unwrap();
+                nufft.device().synchronize().unwrap();
+            });
         });
     }
 }
 
 fn time_workloads(criterion: &mut Criterion) {
     for device in Device::list() {
-        for workload in &WORKLOADS {
+        for workload in WORKLOADS.iter().chain(&EXTRAS) {
             match workload.precision {
                 Precision::Single => time_workload::<f32>(criterion, workload, &device.name),
                 Precision::Double if device.supports_f64 => {

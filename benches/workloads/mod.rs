@@ -1,4 +1,4 @@
-//! The seven workloads that the crate's speed is stated for.
+//! The workloads that the crate's speed is stated for, and their operands.
 
 use std::f64::consts::{PI, TAU};
 
@@ -20,7 +20,7 @@ pub struct Workload {
     pub precision: Precision,
     pub tolerance: f64,
     /// In radians per pixel.
-    pub trajectory: fn() -> Result<Trajectory>,
+    trajectory: fn() -> Result<Trajectory>,
 }
 
 pub const WORKLOADS: [Workload; 7] = [
@@ -30,7 +30,7 @@ pub const WORKLOADS: [Workload; 7] = [
         batch: 32,
         precision: Precision::Single,
         tolerance: 1e-4,
-        trajectory: || mri::golden_angle(402, 512),
+        trajectory: RADIAL_2D,
     },
     Workload {
         name: "spiral2d",
@@ -82,8 +82,37 @@ pub const WORKLOADS: [Workload; 7] = [
     },
 ];
 
-/// The points of NumPy's `default_rng(0).uniform(-pi, pi, (samples, ndim))`, so that a peer driven
-/// from Python gets the same ones.
+/// A small problem, and awkward sizes and batches, each after its round neighbour.
+pub const EXTRAS: [Workload; 7] = [
+    coils("small2d", &[128, 128], 8, || mri::golden_angle(64, 256)),
+    coils("round2d-16", &[256, 256], 16, RADIAL_2D),
+    coils("odd2d-13", &[255, 257], 13, RADIAL_2D),
+    coils("round2d-32", &[256, 256], 32, RADIAL_2D),
+    coils("odd2d-20", &[250, 250], 20, RADIAL_2D),
+    coils("round3d-16", &[96, 96, 96], 16, RADIAL_3D),
+    coils("odd3d-13", &[95, 97, 99], 13, RADIAL_3D),
+];
+
+const RADIAL_2D: fn() -> Result<Trajectory> = || mri::golden_angle(402, 512);
+const RADIAL_3D: fn() -> Result<Trajectory> = || mri::radial_3d(5000, 192);
+
+const fn coils(
+    name: &'static str,
+    shape: &'static [usize],
+    batch: usize,
+    trajectory: fn() -> Result<Trajectory>,
+) -> Workload {
+    Workload {
+        name,
+        shape,
+        batch,
+        precision: Precision::Single,
+        tolerance: 1e-4,
+        trajectory,
+    }
+}
+
+/// The points of NumPy's `default_rng(0).uniform(-pi, pi, (samples, ndim))`.
 fn uniform(samples: usize, ndim: usize) -> Result<Trajectory> {
     let mut rng = Pcg64::new(
         0xdb2cd7e7b0f478be_abf4641a2c71ba49,
@@ -94,51 +123,74 @@ fn uniform(samples: usize, ndim: usize) -> Result<Trajectory> {
     Trajectory::new(&points, Units::RadiansPerPixel)
 }
 
-/// A workload's plan, and random operands on its device. Each direction has its own output, so
-/// that running one does not change the input of the other.
-pub struct Prepared<T: Real> {
-    nufft: Nufft<T>,
-    images: DeviceArray<Complex<T>>,
-    samples: DeviceArray<Complex<T>>,
-    forward_result: DeviceArray<Complex<T>>,
-    adjoint_result: DeviceArray<Complex<T>>,
+impl Workload {
+    /// The points, rounded to the workload's precision because the peers take them in it.
+    pub fn trajectory(&self) -> Result<Trajectory> {
+        let exact = (self.trajectory)()?;
+        if self.precision == Precision::Double {
+            return Ok(exact);
+        }
+        Trajectory::new(&exact.points().mapv(|k| k as f32), Units::RadiansPerPixel)
+    }
+
+    pub fn plan<T: Real>(
+        &self,
+        trajectory: &Trajectory,
+        device: &Device,
+        reproducible: bool,
+    ) -> Result<Nufft<T>> {
+        Nufft::builder(self.shape, trajectory)
+            .tolerance(self.tolerance)
+            .batch(self.batch)
+            .reproducible(reproducible)
+            .build(device)
+    }
 }
 
-impl<T: Real> Prepared<T> {
-    pub fn new(workload: &Workload, device: &Device) -> Result<Self> {
-        let trajectory = (workload.trajectory)()?;
-        let nufft = Nufft::builder(workload.shape, &trajectory)
-            .tolerance(workload.tolerance)
-            .batch(workload.batch)
-            .build(device)?;
-        let mut rng = fastrand::Rng::with_seed(1);
-        let mut random = |shape: &[usize]| {
-            let mut part = || T::from(rng.f64() - 0.5).expect("a float converts to a float");
-            let shape = [&[workload.batch], shape].concat();
-            let values = ArrayD::from_shape_simple_fn(shape, || Complex::new(part(), part()));
-            DeviceArray::from_host(device, &values)
+/// One member of a batch of inputs. The values are the same in both precisions.
+pub fn noise<T: Real>(shape: &[usize]) -> ArrayD<Complex<T>> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut part = || T::from(rng.f32() - 0.5).expect("a float converts to a float");
+    ArrayD::from_shape_simple_fn(shape, || Complex::new(part(), part()))
+}
+
+/// A workload's arrays on a device. Each direction has its own output, so that running one does
+/// not change the input of the other.
+pub struct Operands<T: Real> {
+    images: DeviceArray<Complex<T>>,
+    samples: DeviceArray<Complex<T>>,
+    pub forward_result: DeviceArray<Complex<T>>,
+    pub adjoint_result: DeviceArray<Complex<T>>,
+}
+
+impl<T: Real> Operands<T> {
+    pub fn new(workload: &Workload, samples: usize, device: &Device) -> Result<Self> {
+        let zeros =
+            |shape: &[usize]| DeviceArray::zeros(device, &[&[workload.batch], shape].concat());
+        let input = |shape: &[usize]| -> Result<_> {
+            let mut batch = zeros(shape)?;
+            batch.assign_populated(&DeviceArray::from_host(device, &noise(shape))?)?;
+            Ok(batch)
         };
-        let (images, samples) = (random(workload.shape)?, random(&[trajectory.len()])?);
-        Ok(Self {
-            forward_result: DeviceArray::zeros(device, samples.shape())?,
-            adjoint_result: DeviceArray::zeros(device, images.shape())?,
-            nufft,
-            images,
-            samples,
-        })
+        let mut operands = Self {
+            images: input(workload.shape)?,
+            samples: input(&[samples])?,
+            forward_result: zeros(&[samples])?,
+            adjoint_result: zeros(workload.shape)?,
+        };
+        // The host maps pages at the first write, which would count as the transform's memory.
+        operands.forward_result.assign(&operands.samples)?;
+        operands.adjoint_result.assign(&operands.images)?;
+        Ok(operands)
     }
 
-    /// One forward transform, to its end.
-    pub fn forward(&mut self) -> Result<()> {
-        self.nufft
-            .forward_into(&self.images, &mut self.forward_result)?;
-        self.nufft.device().synchronize()
+    /// Queues one forward transform.
+    pub fn forward(&mut self, nufft: &Nufft<T>) -> Result<()> {
+        nufft.forward_into(&self.images, &mut self.forward_result)
     }
 
-    /// One adjoint transform, to its end.
-    pub fn adjoint(&mut self) -> Result<()> {
-        self.nufft
-            .adjoint_into(&self.samples, &mut self.adjoint_result)?;
-        self.nufft.device().synchronize()
+    /// Queues one adjoint transform.
+    pub fn adjoint(&mut self, nufft: &Nufft<T>) -> Result<()> {
+        nufft.adjoint_into(&self.samples, &mut self.adjoint_result)
     }
 }

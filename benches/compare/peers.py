@@ -1,0 +1,63 @@
+"""Searches the peers' settings."""
+
+import math
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import trial
+from libraries import LIBRARIES, Library
+from problem import Problem
+from results import Trial, fastest
+
+
+class PeerError(Exception):
+    """A peer raised an exception or crashed."""
+
+
+class Peers:
+    """The peers for the CPU or for the GPU, in a process that is replaced if it fails."""
+
+    def __init__(self, gpu: bool) -> None:
+        self.worker: ProcessPoolExecutor | None = None
+        self.versions: dict[str, str] = {}
+        self.present: list[Library] = []
+        self.missing: list[Trial] = []
+        for library in (library for library in LIBRARIES if library.gpu == gpu):
+            try:
+                self.versions[library.name] = self.call(trial.version, library)
+                self.present.append(library)
+            except PeerError as error:
+                self.versions[library.name] = f"missing ({error})"
+                self.missing.append(Trial(library.name, failure="missing"))
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        if self.worker is None:
+            self.worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        future = self.worker.submit(function, *arguments)
+        if error := future.exception():
+            self.close()
+            raise PeerError(f"{type(error).__name__}: {error}")
+        return future.result()
+
+    def close(self) -> None:
+        if self.worker:
+            self.worker.shutdown()
+        self.worker = None
+
+    def search(self, problem: Problem, direction: str) -> list[Trial]:
+        trials = list(self.missing)
+        for library in self.present:
+            for settings in library.settings(problem, direction):
+                leader = fastest(trials, problem.workload)
+                best = leader.seconds if leader else math.inf
+                try:
+                    arguments = library, problem, direction, settings, best
+                    result = self.call(trial.measure, *arguments)
+                except PeerError as error:
+                    result = Trial(library.name, failure=str(error))
+                words = (f"{key}={value}" for key, value in settings.items())
+                result.settings = " ".join(words) or "defaults"
+                trials.append(result)
+        return trials
