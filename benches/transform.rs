@@ -22,7 +22,7 @@ fn time_workload<T: Real>(criterion: &mut Criterion, workload: &Workload, device
     // One transform can take seconds, which linear sampling would multiply by 55.
     group.sampling_mode(SamplingMode::Flat);
     let mut prepared = None;
-    let directions = [Operands::forward, Operands::adjoint];
+    let directions = [Operands::<T>::forward, Operands::adjoint];
     for (direction, transform) in ["forward", "adjoint"].into_iter().zip(directions) {
         group.bench_function(BenchmarkId::new(direction, device), |bencher| {
             let (nufft, operands) = prepared.get_or_insert_with(|| {
