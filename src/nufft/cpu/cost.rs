@@ -11,9 +11,8 @@ use crate::nufft::engine::Problem;
 const PER_SAMPLE: f64 = 14.0;
 /// Fetching and storing one coil of a sample.
 const PER_VALUE: f64 = 2.5;
-/// One vector of a footprint, where it starts on half a cache line and where it may not.
-const PER_ALIGNED_VECTOR: f64 = 1.5;
-const PER_UNALIGNED_VECTOR: f64 = 1.9;
+/// One vector of a footprint, if it starts on a multiple of its size, of half of that, or of less.
+const PER_VECTOR: [f64; 3] = [1.5, 1.8, 2.0];
 /// One multiply-add of the polynomials, for a vector of samples.
 const PER_TERM: f64 = 0.8;
 /// Moving a vector of weights from one sample in each lane to one tap in each cell.
@@ -39,12 +38,7 @@ pub(super) fn seconds(problem: &Problem, lanes: usize) -> f64 {
     let group = |layout: &Layout| {
         let at = Footprint::new(&tiling, layout, lanes, problem.stored_weights);
         let real_bytes = problem.precision.real_bytes();
-        let aligned = at.alignment == lanes || at.alignment * real_bytes >= 32;
-        let per_vector = if aligned {
-            PER_ALIGNED_VECTOR
-        } else {
-            PER_UNALIGNED_VECTOR
-        };
+        let per_vector = PER_VECTOR[(lanes / at.alignment).ilog2().min(2) as usize];
         let arranged = if at.cell_reals < lanes { at.vectors } else { 0 };
         let per_sample = PER_SAMPLE
             + PER_VALUE * layout.coils as f64
