@@ -1,16 +1,4 @@
 // The pELL matrix as kernels see it: samples sorted into tiles, and their weights along each axis.
-//
-// The grid is [coil group][z][y][x][LANES coils]. A tile is TILE_X by TILE_Y cells, and holds every
-// tap of the samples that start in its first cells. An item is a run of one tile's samples, in
-// order of z. A missing axis has one cell and the width 1.
-
-typedef struct {
-    i64 origin;  // The tile's first cell in the plane that `plane_of` counts from.
-    i64 target;  // Where spreading puts that cell: the same, or in a partial tile.
-    u32 first, end;
-    int room_x, room_y, room_z;  // The cells from the origin to the end of the grid.
-    int compensated;
-} Item;
 
 // A sample's place is its start cell within the item, and how many samples from it on share its plane.
 FUNCTION int x_of(u32 place) { return place & 255; }

@@ -124,8 +124,8 @@ impl Backend for Cuda {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>> {
-        // SAFETY: the memory is only reached through the unsafe methods below.
         self.in_context("allocating CUDA memory", || {
+            // SAFETY: the memory is only reached through the unsafe methods below.
             match unsafe { result::malloc_sync(bytes) } {
                 Err(DriverError(CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => Ok(None),
                 other => other.map(|address| Some(MemoryHandle(address))),

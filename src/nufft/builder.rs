@@ -121,7 +121,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// - [`Error::TooLarge`] from 2³¹ cells in one coil's grid on, or [`Error::OutOfMemory`].
     /// - [`Error::Unsupported`] for `f64` on a device without it.
     pub fn build(&self, device: &Device) -> Result<Nufft<T>> {
-        let coordinates = self.trajectory.on_image(&self.shape)?;
+        self.trajectory.on_image(&self.shape)?;
         plan::check_batch(self.batch, &self.shape, self.trajectory.len())?;
         if !(self.tolerance > 0.0 && self.tolerance < 1.0) {
             return Err(Error::invalid(
@@ -149,14 +149,13 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             false => self.tolerance,
         };
         problem.plain_terms = accuracy.plain_terms(T::PRECISION, promise);
-        let rows = match self.interpolator {
-            Interpolator::Polynomial => Rows::computed(coordinates, &windows),
-            Interpolator::MinMax => Rows::stored(&coordinates, &problem, &windows)?,
-        };
+        let rows = Rows::of(self.trajectory, &problem, &windows)?;
         Ok(Nufft {
             plan: Plan::new(device, &problem, &rows, "images")?,
             grid: problem.axes.iter().map(|axis| axis.cells).collect(),
             estimated_error: accuracy.expected_error(T::PRECISION),
+            problem,
+            windows,
         })
     }
 
@@ -193,12 +192,6 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
                     expected,
                 ));
             }
-        }
-        for &axis in &self.untransformed {
-            let length = self.shape[axis];
-            let expected = format!("a whole number below {length}, as the axis is untransformed");
-            let is_index = |k: f64| k.fract() == 0.0 && (0.0..length as f64).contains(&k);
-            self.trajectory.check_axis(axis, &expected, is_index)?;
         }
         let request = |axis: usize| Request {
             modes: self.shape[axis],

@@ -1,6 +1,5 @@
 //! What the planner asks of a device, and what it gets back.
 
-use super::rows::Rows;
 use crate::Result;
 use crate::array::Buffer;
 use crate::fft::Axis;
@@ -32,7 +31,7 @@ pub(crate) struct Problem {
     pub plain_terms: usize,
 }
 
-/// A planned map from images, through the grid of [`Axis`] and the matrix of [`Rows`], to samples.
+/// A planned map from images, through the grid of [`Axis`] and a pELL matrix, to samples.
 ///
 /// Buffers are on the engine's device and hold complex numbers of its precision: images as
 /// `[batch, modes...]` and samples as `[batch, samples]`. Callers check this. Outputs are

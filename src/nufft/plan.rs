@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::engine::{Engine, Problem};
+use super::gpu::GpuEngine;
 use super::rows::Rows;
 use super::{cpu, gpu};
 use crate::error::bounded_product;
@@ -20,8 +21,22 @@ pub(super) struct Plan<T> {
     pub samples: usize,
     /// What the caller's documentation calls the array that is not the samples.
     grid_name: &'static str,
-    engine: Box<dyn Engine>,
+    engine: AnyEngine,
     precision: PhantomData<T>,
+}
+
+enum AnyEngine {
+    Cpu(Box<dyn Engine>),
+    Gpu(Box<GpuEngine>),
+}
+
+impl AnyEngine {
+    fn get(&self) -> &dyn Engine {
+        match self {
+            Self::Cpu(engine) => &**engine,
+            Self::Gpu(engine) => &**engine,
+        }
+    }
 }
 
 /// Estimated seconds for a forward and an adjoint.
@@ -63,9 +78,9 @@ impl<T: Real> Plan<T> {
         grid_name: &'static str,
     ) -> Result<Self> {
         let engine = match device.gpu() {
-            Some(gpu) => gpu::plan(gpu, problem, rows),
-            None => cpu::plan(problem, rows),
-        }?;
+            Some(gpu) => AnyEngine::Gpu(Box::new(GpuEngine::new(gpu, problem, rows)?)),
+            None => AnyEngine::Cpu(cpu::plan(problem, rows)?),
+        };
         Ok(Self {
             device: device.clone(),
             shape: problem.axes.iter().map(|axis| axis.modes).collect(),
@@ -78,13 +93,23 @@ impl<T: Real> Plan<T> {
         })
     }
 
+    /// Takes other samples of the same problem, or else stays as it is.
+    pub fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        match (&mut self.engine, self.device.gpu()) {
+            (AnyEngine::Gpu(engine), Some(gpu)) => engine.set_rows(gpu, problem, rows)?,
+            (engine, _) => *engine = AnyEngine::Cpu(cpu::plan(problem, rows)?),
+        }
+        self.samples = problem.samples;
+        Ok(())
+    }
+
     pub fn forward_into(
         &self,
         grid: &DeviceArray<Complex<T>>,
         samples: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
         self.check_arrays(grid, samples)?;
-        self.engine.forward(grid.buffer(), samples.buffer_mut())
+        self.engine.get().forward(grid.buffer(), samples.buffer_mut())
     }
 
     pub fn adjoint_into(
@@ -93,7 +118,7 @@ impl<T: Real> Plan<T> {
         grid: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
         self.check_arrays(grid, samples)?;
-        self.engine.adjoint(samples.buffer(), grid.buffer_mut())
+        self.engine.get().adjoint(samples.buffer(), grid.buffer_mut())
     }
 
     pub fn forward(

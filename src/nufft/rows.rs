@@ -5,7 +5,7 @@ use num_complex::Complex64;
 use rayon::prelude::*;
 
 use super::engine::Problem;
-use super::trajectory::Coordinates;
+use super::trajectory::{Coordinates, Trajectory};
 use super::window::Window;
 use crate::Result;
 use crate::cpu::zeroed_vec;
@@ -43,8 +43,23 @@ pub(crate) enum Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    /// An axis without a window is untransformed, and has the one weight 1.
-    pub(super) fn computed(coordinates: Coordinates<'a>, windows: &[Option<Window>]) -> Self {
+    /// The rows of a transform. An axis without a window is untransformed, and has the one weight 1.
+    pub(super) fn of(trajectory: &'a Trajectory, problem: &Problem, windows: &[Option<Window>]) -> Result<Self> {
+        let shape: Vec<usize> = problem.axes.iter().map(|axis| axis.modes).collect();
+        let coordinates = trajectory.on_image(&shape)?;
+        for axis in (0..shape.len()).filter(|&axis| windows[axis].is_none()) {
+            let length = shape[axis];
+            let expected = format!("a whole number below {length}, as the axis is untransformed");
+            let is_index = |k: f64| k.fract() == 0.0 && (0.0..length as f64).contains(&k);
+            trajectory.check_axis(axis, &expected, is_index)?;
+        }
+        match problem.stored_weights {
+            true => Self::stored(&coordinates, problem, windows),
+            false => Ok(Self::computed(coordinates, windows)),
+        }
+    }
+
+    fn computed(coordinates: Coordinates<'a>, windows: &[Option<Window>]) -> Self {
         let polynomial = |window: &Option<Window>| match window {
             Some(window) => window.polynomial.clone(),
             None => Polynomial {
@@ -57,8 +72,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// As [`Rows::computed`], with every weight evaluated now.
-    pub(super) fn stored(
+    fn stored(
         coordinates: &Coordinates<'_>,
         problem: &Problem,
         windows: &[Option<Window>],

@@ -4,9 +4,12 @@ use std::fmt;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::plan::Plan;
+use super::engine::Problem;
+use super::plan::{Plan, check_batch};
+use super::rows::Rows;
+use super::window::Window;
 use super::{NufftBuilder, Trajectory};
-use crate::{Complex, Device, DeviceArray, Real, Result};
+use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
 /// A planned non-uniform FFT from images to samples, and its adjoint. Neither is scaled or weighted.
 ///
@@ -33,6 +36,8 @@ pub struct Nufft<T> {
     pub(super) plan: Plan<T>,
     pub(super) grid: Vec<usize>,
     pub(super) estimated_error: f64,
+    pub(super) problem: Problem,
+    pub(super) windows: Vec<Option<Window>>,
 }
 
 impl<T: Real> Nufft<T> {
@@ -41,10 +46,27 @@ impl<T: Real> Nufft<T> {
         NufftBuilder::new(shape, trajectory)
     }
 
+    /// Moves the plan to another trajectory, of any length, without compiling anything. The grid and
+    /// the kernels stay those that suited the first.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`] for another number of axes; otherwise as for
+    /// [`NufftBuilder::build`]. The plan is then as it was.
+    pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
+        let (samples, ndim) = (trajectory.len(), self.shape().len());
+        if trajectory.ndim() != ndim {
+            return Err(Error::shape("trajectory", trajectory.points().shape(), &[samples, ndim]));
+        }
+        check_batch(self.batch(), self.shape(), samples)?;
+        self.problem.samples = samples;
+        let rows = Rows::of(trajectory, &self.problem, &self.windows)?;
+        self.plan.set_rows(&self.problem, &rows)
+    }
+
     /// The samples of host images, which may have any strides.
     ///
     /// # Errors
-    /// [`ShapeMismatch`](crate::Error::ShapeMismatch), or the device's own failure.
+    /// [`Error::ShapeMismatch`], or the device's own failure.
     pub fn forward<D: Dimension>(
         &self,
         images: &ArrayRef<Complex<T>, D>,
@@ -66,7 +88,7 @@ impl<T: Real> Nufft<T> {
     /// Overwrites `samples`, with no copy and no allocation. On a GPU the work is queued.
     ///
     /// # Errors
-    /// As for [`Nufft::forward`], and [`DeviceMismatch`](crate::Error::DeviceMismatch).
+    /// As for [`Nufft::forward`], and [`Error::DeviceMismatch`].
     pub fn forward_into(
         &self,
         images: &DeviceArray<Complex<T>>,

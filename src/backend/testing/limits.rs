@@ -171,6 +171,25 @@ fn a_large_number_of_plans_leaves_device_memory_flat() {
     }
 }
 
+#[test]
+fn a_large_number_of_updates_compiles_nothing_and_leaves_device_memory_flat() {
+    let k = scattered(SAMPLES, 2);
+    let centre = ndarray::Array2::<f64>::zeros((20 * SAMPLES, 2));
+    let crowded = Trajectory::new(&centre, Units::RadiansPerPixel).unwrap();
+    for (device, probe) in watched_devices(|_| ()) {
+        let mut nufft = Nufft::<f32>::builder(&[12, 10], &k).batch(3).build(&device).unwrap();
+        let kernels = probe.sources().len();
+        let mut live_after_two_updates = || {
+            nufft.set_points(&crowded).unwrap();
+            nufft.set_points(&k).unwrap();
+            probe.live_bytes()
+        };
+        let live = live_after_two_updates();
+        assert!((0..500).all(|_| live_after_two_updates() == live));
+        assert_eq!(probe.sources().len(), kernels);
+    }
+}
+
 #[track_caller]
 fn assert_out_of_memory(error: &Error, free: u64) {
     let &Error::OutOfMemory {

@@ -3,7 +3,6 @@
 use super::model::Job;
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, Tuning};
-use super::work::Action;
 use crate::backend::{Capabilities, Source, template};
 use crate::fft::gpu::Layout;
 use crate::knob::knob; // KNOB
@@ -77,26 +76,20 @@ impl<'a> Sources<'a> {
             .include(template!("pell_interpolate.cl"))
     }
 
-    pub fn action(&self, action: Action) -> Source {
-        match action {
-            Action::AddResidue => self.merge("add_residue"),
-            Action::AddPartialTiles => self.merge("add_partial_tiles"),
-            Action::Spread | Action::SpreadToPartialTiles => self
-                .with_team("spread", &self.tuning.spread, Job::Spread)
-                .include(template!("atomics.h"))
-                .include(template!("pell_spread.cl")),
-        }
+    pub fn spread(&self) -> Source {
+        self.with_team("spread", &self.tuning.spread, Job::Spread)
+            .include(template!("atomics.h"))
+            .include(template!("pell_spread.cl"))
     }
 
     fn group_size(&self, warps: usize) -> usize {
         (warps * WARP).min(self.max_group_size)
     }
 
-    fn merge(&self, entry: &'static str) -> Source {
-        let tiling = &self.tuning.tiling;
-        self.matrix(entry, self.group_size(8))
-            .define("TILE_X", tiling.extent(X))
-            .define("TILE_Y", tiling.extent(Y))
+    /// `add_residue` or `add_partial_tiles`.
+    pub fn merge(&self, entry: &'static str) -> Source {
+        Source::new(entry, self.precision, self.group_size(8))
+            .include(template!("pell_item.h"))
             .include(template!("atomics.h"))
             .include(template!("pell_merge.cl"))
     }
@@ -165,7 +158,7 @@ impl<'a> Sources<'a> {
                 );
             row += axis.map_or(0, |_| if stored { width } else { 1 });
         }
-        source.include(template!("pell.h"))
+        source.include(template!("pell_item.h")).include(template!("pell.h"))
     }
 
     /// An initialiser with the taps up to the middle one, for each power.

@@ -15,7 +15,7 @@ use crate::nufft::engine::Problem;
 /// A residue takes one term from each item of a tile, uncompensated. This many lose under 1e-7.
 const MAX_PIECES: usize = 8192;
 
-/// As in `kernels/pell.h`.
+/// As in `kernels/pell_item.h`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Item {

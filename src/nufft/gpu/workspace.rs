@@ -11,10 +11,11 @@ use crate::nufft::engine::Problem;
 const AMPLE_BYTES: usize = 1 << 29;
 
 /// What a matrix needs for each group of coils besides the grid. Lengths count complex elements.
+#[derive(Clone, Copy)]
 pub(super) struct Needs {
-    pub residue: bool,
+    pub residue: usize,
     pub partial: usize,
-    pub partial_residue: bool,
+    pub partial_residue: usize,
     pub sorted_samples: usize,
 }
 
@@ -27,6 +28,7 @@ pub(super) struct Workspace {
     pub partial: Memory,
     pub partial_residue: Memory,
     pub sorted_samples: Memory,
+    provided: Needs,
     groups: usize,
     lanes: usize,
 }
@@ -43,9 +45,9 @@ impl Workspace {
         let per_group = [
             bytes(layout.group_stride),
             fft.scratch_bytes_per_group(),
-            bytes(layout.group_stride) * usize::from(needs.residue),
+            bytes(needs.residue),
             bytes(needs.partial),
-            bytes(needs.partial) * usize::from(needs.partial_residue),
+            bytes(needs.partial_residue),
             bytes(needs.sorted_samples),
         ];
         let total: usize = per_group.iter().sum();
@@ -72,9 +74,17 @@ impl Workspace {
             partial: partial?,
             partial_residue: partial_residue?,
             sorted_samples: sorted_samples?,
+            provided: *needs,
             groups,
             lanes: layout.lanes,
         })
+    }
+
+    pub fn serves(&self, needs: &Needs) -> bool {
+        needs.residue <= self.provided.residue
+            && needs.partial <= self.provided.partial
+            && needs.partial_residue <= self.provided.partial_residue
+            && needs.sorted_samples <= self.provided.sorted_samples
     }
 
     /// The coils that are transformed together.
@@ -85,8 +95,9 @@ impl Workspace {
             .map(move |first| first..batch.min(first + coils))
     }
 
-    /// Prepares for spreading `groups` groups, which must end by setting `residue_is_zero`.
-    pub fn clear(&mut self, groups: usize) -> Result<()> {
+    /// Prepares for spreading `coils`, which must end by setting `residue_is_zero`.
+    pub fn clear(&mut self, coils: &Range<usize>) -> Result<()> {
+        let groups = coils.len().div_ceil(self.lanes);
         if !std::mem::take(&mut self.residue_is_zero) {
             self.residue.clear(self.residue.bytes())?;
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use larmor::ndarray::ArrayD;
-use larmor::{DeviceArray, Interpolator, Nufft};
+use larmor::{Device, DeviceArray, Interpolator, Nufft};
 use sysinfo::ProcessesToUpdate;
 
 use super::child::alone;
@@ -95,33 +95,33 @@ fn a_sweep_of_plans_runs_without_allocating() {
     });
 }
 
+/// Runs `step` with a thousand seeds, after a hundred to warm up.
+fn assert_flat(device: &Device, mut step: impl FnMut(u64)) {
+    (0..100).for_each(&mut step);
+    let (resident, live) = (resident_bytes(), LIVE_BYTES.load(Relaxed));
+    (100..1100).for_each(step);
+    let growth = LIVE_BYTES.load(Relaxed).saturating_sub(live);
+    assert!(growth < 32 << 10, "{device}: the heap grew by {growth} bytes");
+    let growth = resident_bytes().saturating_sub(resident);
+    assert!(growth < 8 << 20, "{device}: the process grew by {growth} bytes");
+}
+
+fn run_both_ways(nufft: &Nufft<f32>) {
+    let [x, _] = inputs(nufft, 1);
+    nufft.adjoint(&nufft.forward(&x).unwrap()).unwrap();
+}
+
 #[test]
-fn a_large_number_of_plans_leaves_host_memory_flat() {
+fn a_large_number_of_plans_and_updates_leaves_host_memory_flat() {
     alone(|| {
+        let points = |seed| radians(&random_points(SAMPLES, 2, seed));
         for device in devices() {
-            let plan_and_run = |seed| {
-                let nufft = plan(
-                    device,
-                    &SHAPE,
-                    &radians(&random_points(SAMPLES, 2, seed)),
-                    3,
-                );
-                let [x, _] = inputs(&nufft, seed);
-                nufft.adjoint(&nufft.forward(&x).unwrap()).unwrap();
-            };
-            (0..100).for_each(plan_and_run);
-            let (resident, live) = (resident_bytes(), LIVE_BYTES.load(Relaxed));
-            (100..1100).for_each(plan_and_run);
-            let growth = LIVE_BYTES.load(Relaxed).saturating_sub(live);
-            assert!(
-                growth < 32 << 10,
-                "{device}: the heap grew by {growth} bytes"
-            );
-            let growth = resident_bytes().saturating_sub(resident);
-            assert!(
-                growth < 8 << 20,
-                "{device}: the process grew by {growth} bytes"
-            );
+            assert_flat(device, |seed| run_both_ways(&plan(device, &SHAPE, &points(seed), 3)));
+            let mut nufft = plan(device, &SHAPE, &points(0), 3);
+            assert_flat(device, |seed| {
+                nufft.set_points(&points(seed)).unwrap();
+                run_both_ways(&nufft);
+            });
         }
     });
 }

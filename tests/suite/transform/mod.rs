@@ -18,4 +18,5 @@ mod pell;
 mod pynufft;
 mod refusals;
 mod reproducibility;
+mod set_points;
 mod small;

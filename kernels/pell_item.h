@@ -1,0 +1,13 @@
+// The unit of work of the pELL kernels.
+//
+// The grid is [coil group][z][y][x][LANES coils]. A tile holds every tap of the samples that start
+// in one box of cells. An item is a run of one tile's samples, in order of z.
+// A missing axis has one cell and the width 1.
+
+typedef struct {
+    i64 origin;  // The tile's first cell in the plane that `plane_of` counts from.
+    i64 target;  // Where spreading puts that cell: the same, or in a partial tile.
+    u32 first, end;
+    int room_x, room_y, room_z;  // The cells from the origin to the end of the tile or the grid.
+    int compensated;
+} Item;
