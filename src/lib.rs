@@ -1,4 +1,8 @@
 //! The non-uniform FFT for MRI reconstruction, on CUDA, OpenCL and the CPU.
+//!
+//! Open a [`Device`], describe the samples with a [`Trajectory`], and plan a [`Nufft`] from a
+//! tolerance. It takes `ndarray` arrays, or [`DeviceArray`]s that stay on the device. [`Pell`] is its
+//! interpolation matrix on its own, [`direct`] the exact sum, and [`mri`] has trajectories and a phantom.
 
 mod array;
 mod backend;
@@ -6,16 +10,18 @@ mod cpu;
 mod device;
 mod error;
 mod fft;
-#[doc(hidden)]
-pub mod knob;
 pub mod mri;
 mod nufft;
 mod scalar;
 
-pub use array::*;
+pub use array::{Anchor, DeviceArray, Factor, Indices};
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use ndarray;
 pub use nufft::{Interpolator, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Units, direct};
 pub use num_complex::{self, Complex};
 pub use scalar::{Element, Real};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct ReadmeExample;

@@ -59,11 +59,6 @@ impl Source {
     }
 
     pub fn include(self, template: Template) -> Self {
-        if let Ok(dir) = std::env::var("KNOB_KERNELS")
-            && let Ok(text) = std::fs::read_to_string(format!("{dir}/{}", template.name))
-        {
-            return self.append(&text);
-        } // KNOB
         self.append(&format!("#line 1 \"{}\"\n{}", template.name, template.text))
     }
 

@@ -109,7 +109,9 @@ impl<T: Real> Plan<T> {
         samples: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
         self.check_arrays(grid, samples)?;
-        self.engine.get().forward(grid.buffer(), samples.buffer_mut())
+        self.engine
+            .get()
+            .forward(grid.buffer(), samples.buffer_mut())
     }
 
     pub fn adjoint_into(
@@ -118,7 +120,9 @@ impl<T: Real> Plan<T> {
         grid: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
         self.check_arrays(grid, samples)?;
-        self.engine.get().adjoint(samples.buffer(), grid.buffer_mut())
+        self.engine
+            .get()
+            .adjoint(samples.buffer(), grid.buffer_mut())
     }
 
     pub fn forward(

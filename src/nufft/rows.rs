@@ -44,7 +44,11 @@ pub(crate) enum Rows<'a> {
 
 impl<'a> Rows<'a> {
     /// The rows of a transform. An axis without a window is untransformed, and has the one weight 1.
-    pub(super) fn of(trajectory: &'a Trajectory, problem: &Problem, windows: &[Option<Window>]) -> Result<Self> {
+    pub(super) fn of(
+        trajectory: &'a Trajectory,
+        problem: &Problem,
+        windows: &[Option<Window>],
+    ) -> Result<Self> {
         let shape: Vec<usize> = problem.axes.iter().map(|axis| axis.modes).collect();
         let coordinates = trajectory.on_image(&shape)?;
         for axis in (0..shape.len()).filter(|&axis| windows[axis].is_none()) {

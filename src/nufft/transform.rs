@@ -55,7 +55,11 @@ impl<T: Real> Nufft<T> {
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
         let (samples, ndim) = (trajectory.len(), self.shape().len());
         if trajectory.ndim() != ndim {
-            return Err(Error::shape("trajectory", trajectory.points().shape(), &[samples, ndim]));
+            return Err(Error::shape(
+                "trajectory",
+                trajectory.points().shape(),
+                &[samples, ndim],
+            ));
         }
         check_batch(self.batch(), self.shape(), samples)?;
         self.problem.samples = samples;

@@ -177,7 +177,10 @@ fn a_large_number_of_updates_compiles_nothing_and_leaves_device_memory_flat() {
     let centre = ndarray::Array2::<f64>::zeros((20 * SAMPLES, 2));
     let crowded = Trajectory::new(&centre, Units::RadiansPerPixel).unwrap();
     for (device, probe) in watched_devices(|_| ()) {
-        let mut nufft = Nufft::<f32>::builder(&[12, 10], &k).batch(3).build(&device).unwrap();
+        let mut nufft = Nufft::<f32>::builder(&[12, 10], &k)
+            .batch(3)
+            .build(&device)
+            .unwrap();
         let kernels = probe.sources().len();
         let mut live_after_two_updates = || {
             nufft.set_points(&crowded).unwrap();

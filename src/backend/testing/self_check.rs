@@ -29,8 +29,9 @@ fn is_refused(result: Result<()>) -> bool {
 #[test]
 fn a_minimal_device_enforces_its_limits() {
     for (device, probe) in watched_devices(minimal) {
-        run(&device, 64, 4096, "out[LOCAL_ID]").unwrap();
-        assert!(probe.sources()[0].contains("staged[4096]"));
+        // NVIDIA's OpenCL adds a few bytes of its own to the local memory.
+        run(&device, 64, 4080, "out[LOCAL_ID]").unwrap();
+        assert!(probe.sources()[0].contains("staged[4080]"));
         assert!(is_refused(run(&device, 128, 128, "1")));
         assert!(is_refused(run(&device, 64, 64, "(double)LOCAL_ID")));
         if device.info().kind == crate::DeviceKind::OpenCl {

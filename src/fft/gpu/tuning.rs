@@ -47,25 +47,6 @@ impl Tuning {
             Precision::Single => (32, 32),
             Precision::Double => (16, 20),
         };
-        let k = crate::knob::knob("FFT");
-        if let Some(k) = k {
-            return Self {
-                precision,
-                max_radix: k[0],
-                max_held: k[1],
-                min_threads: k[2],
-                max_threads: k[3],
-                rows: [(128, k[4] * KIB), (64, k[5] * KIB), (32, 128 * KIB)],
-                longest_pass: k[6],
-                ..{
-                    let all = crate::knob::get();
-                    crate::knob::set_knobs("");
-                    let t = Self::new(capabilities, precision);
-                    crate::knob::set_knobs(&all);
-                    t
-                }
-            };
-        } // KNOB
         Self {
             precision,
             max_radix,

@@ -48,7 +48,13 @@ fn stride(value: usize) -> Arg<'static> {
 }
 
 impl Kernels {
-    pub fn load(gpu: &Gpu, problem: &Problem, rows: &Rows<'_>, tuning: &Tuning, layout: &Layout) -> Result<Self> {
+    pub fn load(
+        gpu: &Gpu,
+        problem: &Problem,
+        rows: &Rows<'_>,
+        tuning: &Tuning,
+        layout: &Layout,
+    ) -> Result<Self> {
         let sources = Sources::new(gpu.capabilities(), problem.precision, tuning, layout, rows);
         let [interpolate, spread] = [sources.interpolate(), sources.spread()];
         let (interpolate, spread) = join(|| gpu.kernel(&interpolate), || gpu.kernel(&spread));
@@ -68,8 +74,18 @@ impl Kernels {
 
     /// From the workspace's grid to the samples.
     pub fn interpolate(&self, sweep: &Sweep<'_>) -> Result<()> {
-        let Sweep { matrix, workspace, samples, coils } = sweep;
-        let Sorted { order, places, rows, ranks } = &matrix.sorted;
+        let Sweep {
+            matrix,
+            workspace,
+            samples,
+            coils,
+        } = sweep;
+        let Sorted {
+            order,
+            places,
+            rows,
+            ranks,
+        } = &matrix.sorted;
         let interpolate = |to: &Memory, coils: Range<usize>| {
             #[rustfmt::skip]
             let args = [

@@ -21,7 +21,13 @@ pub(super) struct Matrix {
 }
 
 impl Matrix {
-    pub fn new(gpu: &Gpu, problem: &Problem, rows: &Rows<'_>, tuning: &Tuning, layout: &Layout) -> Result<Self> {
+    pub fn new(
+        gpu: &Gpu,
+        problem: &Problem,
+        rows: &Rows<'_>,
+        tuning: &Tuning,
+        layout: &Layout,
+    ) -> Result<Self> {
         let (sorted, begins) = sort(gpu, problem, rows, tuning)?;
         let work = Work::new(problem, tuning, tuning.tiling.strides(layout), &begins);
         let has_residue = (work.steps.iter()).any(|step| step.action == Action::AddResidue);

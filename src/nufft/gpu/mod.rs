@@ -45,12 +45,10 @@ impl GpuEngine {
     pub fn new(gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<Self> {
         let tuning = Tuning::choose(gpu.capabilities(), problem);
         let layout = Layout::new(&problem.axes, tuning.tiling.lanes);
-        let knobs = crate::knob::get(); // KNOB
-        crate::knob::NOTE.set(tuning.note(gpu.capabilities(), problem)); // KNOB
         let matrix = Matrix::new(gpu, problem, rows, &tuning, &layout)?;
         let (fft, kernels) = rayon::join(
             || Fft::plan(gpu, problem.precision, &problem.axes, &layout),
-            || { crate::knob::set_knobs(&knobs); Kernels::load(gpu, problem, rows, &tuning, &layout) },
+            || Kernels::load(gpu, problem, rows, &tuning, &layout),
         );
         let (fft, kernels) = (fft?, kernels?);
         let workspace = Workspace::new(gpu, problem, &layout, &fft, &matrix.needs)?;
@@ -87,10 +85,13 @@ impl Engine for GpuEngine {
         let (images, samples) = (images.gpu()?, samples.gpu()?);
         let workspace = &*self.workspace();
         for coils in workspace.sweeps(self.batch) {
-            if !crate::knob::skip() { // KNOB
             (self.fft).forward(images, coils.clone(), &workspace.grid, &workspace.scratch)?;
-            } // KNOB
-            self.kernels.interpolate(&Sweep { matrix: &self.matrix, workspace, samples, coils })?;
+            self.kernels.interpolate(&Sweep {
+                matrix: &self.matrix,
+                workspace,
+                samples,
+                coils,
+            })?;
         }
         Ok(())
     }
@@ -100,9 +101,13 @@ impl Engine for GpuEngine {
         let mut workspace = self.workspace();
         for coils in workspace.sweeps(self.batch) {
             workspace.clear(&coils)?;
-            self.kernels.spread(&Sweep { matrix: &self.matrix, workspace: &workspace, samples, coils: coils.clone() })?;
+            self.kernels.spread(&Sweep {
+                matrix: &self.matrix,
+                workspace: &workspace,
+                samples,
+                coils: coils.clone(),
+            })?;
             workspace.residue_is_zero = true;
-            if crate::knob::skip() { continue } // KNOB
             (self.fft).adjoint(&workspace.grid, images, coils, &workspace.scratch)?;
         }
         Ok(())

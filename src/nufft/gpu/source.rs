@@ -5,7 +5,6 @@ use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, Tuning};
 use crate::backend::{Capabilities, Source, template};
 use crate::fft::gpu::Layout;
-use crate::knob::knob; // KNOB
 use crate::nufft::rows::{Polynomial, Rows};
 use crate::scalar::Precision;
 
@@ -57,9 +56,7 @@ impl<'a> Sources<'a> {
             }
             cached => {
                 let taps: usize = self.tuning.tiling.shape.widths.iter().product();
-                let group_size = self.group_size(2);
-                let group_size = knob("CGROUP").map_or(group_size, |k| k[0]); // KNOB
-                (self.matrix("interpolate_cached", group_size))
+                (self.matrix("interpolate_cached", self.group_size(2)))
                     .flag("KEEP_SORTED", cached == Interpolation::CachedThenUnsorted)
                     .define(
                         "UNROLL_PLANES",
@@ -102,11 +99,8 @@ impl<'a> Sources<'a> {
             1 => 1,
             _ => (48 / products).clamp(1, 4),
         };
-        let unroll = knob("UNROLL").map_or(unroll, |k| k[0]); // KNOB
-        let resident = job.resident_groups(tiling, team);
-        let resident = knob("RES").map_or(resident, |k| k[0]); // KNOB
         self.matrix(entry, team.group_size(tiling))
-            .define("RESIDENT_GROUPS", resident)
+            .define("RESIDENT_GROUPS", job.resident_groups(tiling, team))
             .define("THREADS_X", team.threads_x)
             .define("THREADS_Y", team.threads_y)
             .define("CELLS_X", team.cells_x(tiling))
@@ -136,7 +130,6 @@ impl<'a> Sources<'a> {
                 "GROUP_STRIDE",
                 format_args!("((i64){})", self.layout.group_stride),
             );
-        source = source.define("VARIANT", knob("V").map_or(0, |k| k[0])); // KNOB
         let mut row = 0;
         for (along, name) in [(Z, 'Z'), (Y, 'Y'), (X, 'X')] {
             let (axis, width) = (tiling.shape.axes[along], tiling.shape.widths[along]);
@@ -158,7 +151,9 @@ impl<'a> Sources<'a> {
                 );
             row += axis.map_or(0, |_| if stored { width } else { 1 });
         }
-        source.include(template!("pell_item.h")).include(template!("pell.h"))
+        source
+            .include(template!("pell_item.h"))
+            .include(template!("pell.h"))
     }
 
     /// An initialiser with the taps up to the middle one, for each power.

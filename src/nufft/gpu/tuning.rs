@@ -4,7 +4,6 @@ use super::model::{Job, Model};
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use crate::backend::Capabilities;
 use crate::fft::gpu::{self as fft, Layout};
-use crate::knob::knob; // KNOB
 use crate::nufft::engine::Problem;
 
 /// The most that a kernel declares statically, less what drivers take for themselves.
@@ -17,9 +16,9 @@ const MAX_BRANCHES: usize = 4;
 /// Boxes are at least this tall, so that the planes they share with the next are few.
 const BOX_PLANES: usize = 32;
 
-/// Items are short enough to give each compute unit this many, within these lengths.
+/// Items are short enough to give each compute unit this many.
 const ITEMS_PER_UNIT: usize = 64;
-const ITEM_SAMPLES: (usize, usize) = (32, 512);
+const MAX_ITEM_SAMPLES: usize = 512;
 
 /// From this many samples on, a pass that restores their order pays for its launch.
 const UNSORT_FROM: usize = 1 << 19;
@@ -48,109 +47,66 @@ pub(super) struct Tuning {
 impl Tuning {
     pub fn choose(capabilities: &Capabilities, problem: &Problem) -> Self {
         let shape = Shape::of(problem);
+        let room = (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4);
         let mut best = Self::smallest(shape);
         for lanes in lane_counts(problem.batch) {
-            let lanes = knob("LANES").map_or(lanes, |k| k[0]); // KNOB
             let layout = Layout::new(&problem.axes, lanes);
             let grid_bytes = layout.group_stride * shape.complex_bytes;
-            let room = (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4);
             if lanes > 1 && grid_bytes as u64 > room {
                 continue;
             }
-            let groups = problem.batch.div_ceil(lanes);
             let fft = 2.0 * fft::cost(capabilities, problem.precision, &problem.axes, &layout);
-            let even_share =
-                problem.samples * groups / (ITEMS_PER_UNIT * capabilities.compute_units);
-            let item_samples = even_share
-                .clamp(ITEM_SAMPLES.0, ITEM_SAMPLES.1)
-                .next_multiple_of(WARP);
-            let item_samples = knob("CHUNK").map_or(item_samples, |k| k[0]); // KNOB
             for steps in box_sizes(&shape) {
                 let tiling = Tiling {
                     shape,
                     lanes,
                     steps,
                 };
-                let model = Model::new(
-                    tiling,
-                    problem.samples,
-                    item_samples,
-                    capabilities.compute_units,
-                );
-                let fastest = |job| {
-                    let timed = teams(capabilities, &tiling, job)
-                        .map(|team| (model.tiled(&team, job), team));
-                    if let Some(k) = knob(if job == Job::Spread {
-                        "SPREAD"
-                    } else {
-                        "INTERP"
-                    }) {
-                        return Some((
-                            1e-6,
-                            Team {
-                                threads_y: k[0],
-                                threads_x: k[1],
-                                stage: k[2],
-                                load_ahead: k.get(3) == Some(&1),
-                            },
-                        ));
-                    } // KNOB
-                    timed.min_by(|a, b| a.0.total_cmp(&b.0))
-                };
-                let Some((spread_seconds, spread)) = fastest(Job::Spread) else {
-                    continue;
-                };
-                let cached = model.cached();
-                let cached = knob("CACHED").map_or(cached, |k| if k[0] == 0 { 1e9 } else { 0.0 }); // KNOB
-                let (seconds, interpolation) = match fastest(Job::Interpolate) {
-                    Some((tiled, team)) if tiled < cached => (tiled, Interpolation::Tiled(team)),
-                    _ if lanes == 1 && problem.samples >= UNSORT_FROM => {
-                        (cached, Interpolation::CachedThenUnsorted)
-                    }
-                    _ => (cached, Interpolation::Cached),
-                };
-                let seconds =
-                    groups as f64 * (fft + model.clear(grid_bytes) + spread_seconds + seconds);
-                if seconds < best.seconds {
-                    best = Self {
-                        tiling,
-                        spread,
-                        interpolation,
-                        item_samples,
-                        seconds,
-                    };
-                }
+                let tuning = Self::with_tiling(capabilities, problem, tiling, fft, grid_bytes);
+                best = tuning
+                    .filter(|tuning| tuning.seconds < best.seconds)
+                    .unwrap_or(best);
             }
         }
         best
     }
 
-    pub fn note(&self, c: &Capabilities, p: &Problem) -> String {
-        let m = Model::new(self.tiling, p.samples, self.item_samples, c.compute_units);
-        let g = 1e3 * p.batch.div_ceil(self.tiling.lanes) as f64;
-        let team = |t: &Team| {
-            format!(
-                "{},{},{},{}",
-                t.threads_y, t.threads_x, t.stage, t.load_ahead as u8
-            )
+    /// `fft_seconds` and `grid_bytes` are for one group of coils.
+    fn with_tiling(
+        capabilities: &Capabilities,
+        problem: &Problem,
+        tiling: Tiling,
+        fft_seconds: f64,
+        grid_bytes: usize,
+    ) -> Option<Self> {
+        let (groups, units) = (
+            problem.batch.div_ceil(tiling.lanes),
+            capabilities.compute_units,
+        );
+        let even_share = problem.samples * groups / (ITEMS_PER_UNIT * units);
+        let item_samples = (even_share.clamp(WARP, MAX_ITEM_SAMPLES)).next_multiple_of(WARP);
+        let model = Model::new(tiling, problem.samples, item_samples, units);
+        let fastest = |job| {
+            let timed =
+                teams(capabilities, &tiling, job).map(|team| (model.tiled(&team, job), team));
+            timed.min_by(|a, b| a.0.total_cmp(&b.0))
         };
-        let (i, it) = match &self.interpolation {
-            Interpolation::Tiled(t) => (team(t), m.tiled(t, Job::Interpolate)),
-            _ => ("c".into(), m.cached()),
+        let (spread_seconds, spread) = fastest(Job::Spread)?;
+        let unsorts = tiling.lanes == 1 && problem.samples >= UNSORT_FROM;
+        let (seconds, interpolation) = match (fastest(Job::Interpolate), model.cached()) {
+            (Some((tiled, team)), cached) if tiled < cached => (tiled, Interpolation::Tiled(team)),
+            (_, cached) if unsorts => (cached, Interpolation::CachedThenUnsorted),
+            (_, cached) => (cached, Interpolation::Cached),
         };
-        let l = Layout::new(&p.axes, self.tiling.lanes);
-        format!(
-            "L{} {:?} S={} I={i} c{} model {:.3}/{:.3} fft {:.3}",
-            self.tiling.lanes,
-            self.tiling.steps,
-            team(&self.spread),
-            self.item_samples,
-            g * it,
-            g * (m.tiled(&self.spread, Job::Spread)
-                + m.clear(l.group_stride * self.tiling.shape.complex_bytes)),
-            g * fft::cost(c, p.precision, &p.axes, &l)
-        )
-    } // KNOB
+        let per_group = fft_seconds + model.clear(grid_bytes) + spread_seconds + seconds;
+        Some(Self {
+            tiling,
+            spread,
+            interpolation,
+            item_samples,
+            seconds: groups as f64 * per_group,
+        })
+    }
 
     /// For a device on which nothing else fits.
     fn smallest(shape: Shape) -> Self {
@@ -167,7 +123,7 @@ impl Tuning {
                 load_ahead: false,
             },
             interpolation: Interpolation::Cached,
-            item_samples: ITEM_SAMPLES.0,
+            item_samples: WARP,
             seconds: f64::MAX,
         }
     }
@@ -187,12 +143,6 @@ fn box_sizes(shape: &Shape) -> Vec<[usize; 3]> {
     while planes < shape.cells[Z].min(BOX_PLANES) {
         planes *= 2;
     }
-    if let Some(k) = knob("SLAB") {
-        planes = k[0]
-    } // KNOB
-    if let Some(k) = knob("STEP") {
-        return vec![[planes, k[0], k[1]]];
-    } // KNOB
     let steps = |axis: usize, extents: &[usize]| {
         let fitting = extents
             .iter()

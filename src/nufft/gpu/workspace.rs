@@ -57,7 +57,6 @@ impl Workspace {
         let all_groups = problem.batch.div_ceil(layout.lanes);
         let fitting = (AMPLE_BYTES.min(room as usize) / total).clamp(1, all_groups);
         let groups = all_groups.div_ceil(all_groups.div_ceil(fitting));
-        let groups = crate::knob::knob("SWEEP").map_or(groups, |k| k[0]); // KNOB
         let [
             grid,
             scratch,

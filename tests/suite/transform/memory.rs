@@ -101,9 +101,15 @@ fn assert_flat(device: &Device, mut step: impl FnMut(u64)) {
     let (resident, live) = (resident_bytes(), LIVE_BYTES.load(Relaxed));
     (100..1100).for_each(step);
     let growth = LIVE_BYTES.load(Relaxed).saturating_sub(live);
-    assert!(growth < 32 << 10, "{device}: the heap grew by {growth} bytes");
+    assert!(
+        growth < 32 << 10,
+        "{device}: the heap grew by {growth} bytes"
+    );
     let growth = resident_bytes().saturating_sub(resident);
-    assert!(growth < 8 << 20, "{device}: the process grew by {growth} bytes");
+    assert!(
+        growth < 8 << 20,
+        "{device}: the process grew by {growth} bytes"
+    );
 }
 
 fn run_both_ways(nufft: &Nufft<f32>) {
@@ -116,7 +122,9 @@ fn a_large_number_of_plans_and_updates_leaves_host_memory_flat() {
     alone(|| {
         let points = |seed| radians(&random_points(SAMPLES, 2, seed));
         for device in devices() {
-            assert_flat(device, |seed| run_both_ways(&plan(device, &SHAPE, &points(seed), 3)));
+            assert_flat(device, |seed| {
+                run_both_ways(&plan(device, &SHAPE, &points(seed), 3))
+            });
             let mut nufft = plan(device, &SHAPE, &points(0), 3);
             assert_flat(device, |seed| {
                 nufft.set_points(&points(seed)).unwrap();

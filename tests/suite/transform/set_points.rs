@@ -48,7 +48,10 @@ fn refused_points_leave_the_plan_as_it_was() {
         let three_axes = nufft.set_points(&scattered(5, 3));
         assert!(matches!(three_axes, Err(Error::ShapeMismatch { .. })));
         let no_index = nufft.set_points(&scattered(5, 2));
-        assert!(matches!(no_index, Err(Error::InvalidCoordinate { axis: 0, .. })));
+        assert!(matches!(
+            no_index,
+            Err(Error::InvalidCoordinate { axis: 0, .. })
+        ));
         assert_eq!(nufft.forward(&images).unwrap(), before);
     }
 }
