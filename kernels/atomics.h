@@ -8,6 +8,13 @@
 #define PTX_REGISTER "f"
 #endif
 
+// One instruction for both components came with CUDA 12.1.
+#if NVIDIA_ARCH >= 90 && !FP64 && !(__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0)
+#define VECTOR_ATOMICS 1
+#else
+#define VECTOR_ATOMICS 0
+#endif
+
 #if NVIDIA_ARCH >= 60
 FUNCTION real fetch_add_real(GLOBAL real *at, real value) {
     real before;
@@ -29,7 +36,7 @@ FUNCTION real fetch_add_real(GLOBAL real *at, real value) {
 
 // Adds `value`, and returns what was there before.
 FUNCTION cplx fetch_add(GLOBAL cplx *at, cplx value) {
-#if NVIDIA_ARCH >= 90 && !FP64
+#if VECTOR_ATOMICS
     real re, im;
     asm volatile("atom.global.add.v2.f32 {%0, %1}, [%2], {%3, %4};"
                  : "=f"(re), "=f"(im) : "l"(at), "f"(value.x), "f"(value.y));
@@ -41,7 +48,7 @@ FUNCTION cplx fetch_add(GLOBAL cplx *at, cplx value) {
 
 // Adds `value` without waiting for an answer.
 FUNCTION void plain_add_if(bool wanted, GLOBAL cplx *at, cplx value) {
-#if NVIDIA_ARCH >= 90 && !FP64
+#if VECTOR_ATOMICS
     asm volatile(PTX_IF("red.global.add.v2.f32 [%1], {%2, %3}")
                  : : "r"((int)wanted), "l"(at), "f"(value.x), "f"(value.y));
 #elif NVIDIA_ARCH >= 60

@@ -23,6 +23,19 @@ pub(crate) fn discover() -> Result<Vec<Found>, String> {
         return Err("no CUDA driver is installed".into());
     }
     let version = nvrtc::version().ok_or("the NVRTC library is not on the library path")?;
+    let mut driver = 0;
+    // SAFETY: the library is present, and this call needs no initialisation.
+    let known = unsafe { sys::cuDriverGetVersion(&mut driver) }
+        .result()
+        .is_ok();
+    // A driver loads no binary from a later major version.
+    if known && driver / 1000 < version.0 {
+        return Err(format!(
+            "NVRTC is version {}, but the driver supports only CUDA {}",
+            version.0,
+            driver / 1000
+        ));
+    }
     let describe_all = || {
         result::init()?;
         let ordinals = 0..result::device::get_count()?;

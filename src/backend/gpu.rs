@@ -10,6 +10,7 @@ use bytemuck::Pod;
 
 use super::cache::{self, CacheEntry};
 use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg, Source};
+use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
 use crate::scalar::Precision;
 use crate::{Error, Result};
@@ -127,7 +128,11 @@ impl Gpu {
     pub fn upload_reals(&self, precision: Precision, values: &[f64]) -> Result<Memory> {
         match precision {
             Precision::Double => self.upload(values),
-            Precision::Single => self.upload(&Vec::from_iter(values.iter().map(|&v| v as f32))),
+            Precision::Single => {
+                let mut rounded = zeroed_vec::<f32>(values.len())?;
+                (rounded.iter_mut().zip(values)).for_each(|(to, &from)| *to = from as f32);
+                self.upload(&rounded)
+            }
         }
     }
 

@@ -55,7 +55,9 @@ fn describe(device: Device) -> Result<Found, ClError> {
     let first_axis_limit = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
     let capabilities = Capabilities {
         compiler: format!("{model} {} {}", device.version()?, device.driver_version()?),
-        fp64: extensions.contains("cl_khr_fp64"),
+        fp64: ["cl_khr_fp64", "cl_khr_int64_base_atomics"]
+            .iter()
+            .all(|name| extensions.contains(name)),
         max_group_size: device.max_work_group_size()?.min(first_axis_limit),
         local_bytes: device.local_mem_size()? as usize,
         compute_units: device.max_compute_units()? as usize,

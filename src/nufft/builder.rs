@@ -59,7 +59,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     ///
     /// Error is the L2 distance from the [direct sum](crate::direct), over the larger of the exact
     /// result's norm and √outputs times the input's. On random input it is at most the tolerance; on
-    /// structured input, such as one pixel or coincident samples, at most three times that.
+    /// one pixel, or on coincident or on-grid samples, at most three times that.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
         self.tolerance = tolerance;
         self
@@ -71,8 +71,9 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         self
     }
 
-    /// Whether every run on one device model gives the same bits, in any process and at any number
-    /// of threads. Otherwise a GPU's adjoint adds in no fixed order, which is faster.
+    /// Whether every run gives the same bits, in any process and at any number of threads, as long as
+    /// the device, its driver and this crate's version stay the same. Otherwise a GPU's adjoint adds
+    /// in no fixed order, which is faster.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
         self.reproducible = reproducible;
         self
@@ -131,7 +132,13 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             ));
         }
         let requests = self.requests()?;
-        let planner = Planner::new(&requests, T::PRECISION, self.interpolator, self.tolerance);
+        let planner = Planner::new(
+            &requests,
+            T::PRECISION,
+            self.interpolator,
+            self.tolerance,
+            self.trajectory.len(),
+        );
         let chosen = planner.choose(|axes| plan::cost(device, &self.problem(axes.to_vec())))?;
         let (axes, windows): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
 

@@ -16,6 +16,9 @@ const MOST_OVERSAMPLING: usize = 3;
 /// Grids this much longer than the shortest that will do are tried, as their FFT may be faster.
 const LENGTH_SLACK: f64 = 1.2;
 
+/// From this many samples on, their mean square error is within a few percent of its expectation.
+const MANY_SAMPLES: usize = 1000;
+
 /// One axis as the caller described it. What is `None` is the planner's to choose.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Request {
@@ -33,6 +36,7 @@ pub(super) struct Planner<'a> {
     precision: Precision,
     interpolator: Interpolator,
     tolerance: f64,
+    samples: usize,
     windows: HashMap<Extent, Window>,
 }
 
@@ -61,12 +65,14 @@ impl<'a> Planner<'a> {
         precision: Precision,
         interpolator: Interpolator,
         tolerance: f64,
+        samples: usize,
     ) -> Self {
         Self {
             requests,
             precision,
             interpolator,
             tolerance,
+            samples,
             windows: HashMap::new(),
         }
     }
@@ -178,6 +184,7 @@ impl<'a> Planner<'a> {
             width,
             interpolator: self.interpolator,
             precision: self.precision,
+            many_samples: self.samples >= MANY_SAMPLES,
         };
         self.windows
             .entry(extent)
@@ -209,7 +216,7 @@ impl<'a> Planner<'a> {
         }
         // Rounded up to the two digits that are printed, so that asking for it works.
         let digit = 10f64.powf(reachable.log10().floor() - 1.0);
-        let at_floor = reachable < 16.0 * self.precision.unit_roundoff();
+        let at_floor = self.tolerance < always_reachable(self.precision);
         let remedy = match self.requests.iter().find(|axis| axis.settled().is_none()) {
             Some(axis) if axis.width.is_some() && !at_floor => ", or use wider windows",
             Some(axis) if axis.cells.is_some() && !at_floor => {
@@ -223,6 +230,14 @@ impl<'a> Planner<'a> {
             reachable: ((reachable / digit).floor() + 1.0) * digit,
             remedy: format!("ask for that{remedy}"),
         }
+    }
+}
+
+/// What twice the image's length reaches at any size.
+fn always_reachable(precision: Precision) -> f64 {
+    match precision {
+        Precision::Single => 1e-6,
+        Precision::Double => 1e-12,
     }
 }
 

@@ -47,7 +47,7 @@ impl<T: Real> Nufft<T> {
     }
 
     /// Moves the plan to another trajectory, of any length, without compiling anything. The grid and
-    /// the kernels stay those that suited the first.
+    /// the kernels stay those that suited the first, so build with a typical one.
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`] for another number of axes; otherwise as for

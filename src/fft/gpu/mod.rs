@@ -33,6 +33,7 @@ use self::tuning::Tuning;
 use super::Axis;
 use crate::Result;
 use crate::backend::{Arg, Gpu, Kernel, Memory};
+use crate::cpu::check_available;
 use crate::error::bounded_product;
 use crate::scalar::Precision;
 
@@ -86,6 +87,8 @@ impl Fft {
             scratch_half,
             scratch_per_group: scratch_half * halves,
         };
+        let elements = sizes.grid_per_group + sizes.scratch_per_group;
+        gpu.check_available((elements * precision.complex_bytes()) as u64)?;
         let tables = upload_tables(gpu, precision, axes, &forward)?;
 
         let pass = |pass: &Pass| {
@@ -217,6 +220,7 @@ fn upload_tables(
         let used = [&transform.from, &transform.to].map(|end| end.window.table);
         for table in used.into_iter().flatten() {
             if let Entry::Vacant(entry) = tables.entry((transform.axis, table)) {
+                check_available(table.host_bytes(&axes[transform.axis]))?;
                 let reals = table.reals(&axes[transform.axis]);
                 entry.insert(Arc::new(gpu.upload_reals(precision, &reals)?));
             }

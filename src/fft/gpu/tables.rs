@@ -32,6 +32,16 @@ impl Table {
         self == Self::Correction
     }
 
+    /// The most host memory that making and uploading the factors takes.
+    pub fn host_bytes(self, axis: &Axis) -> u64 {
+        let copies_of_complex = match self {
+            Self::Correction => axis.modes,
+            Self::ChirpedCorrection | Self::ConjugateChirp => 3 * axis.cells,
+            Self::ChirpSpectrum(length) => 5 * length,
+        };
+        copies_of_complex as u64 * size_of::<Complex64>() as u64
+    }
+
     /// The factors; complex ones as pairs.
     pub fn reals(self, axis: &Axis) -> Vec<f64> {
         let correction = axis.correction.iter().flatten().copied();

@@ -65,7 +65,11 @@ impl GpuEngine {
 
     /// Takes other samples of the same problem, or else stays as it is.
     pub fn set_rows(&mut self, gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
-        let matrix = Matrix::new(gpu, problem, rows, &self.tuning, &self.layout)?;
+        let tuning = Tuning {
+            item_samples: tuning::item_samples(gpu.capabilities(), problem, self.layout.lanes),
+            ..self.tuning
+        };
+        let matrix = Matrix::new(gpu, problem, rows, &tuning, &self.layout)?;
         if !self.workspace().serves(&matrix.needs) {
             let larger = Workspace::new(gpu, problem, &self.layout, &self.fft, &matrix.needs)?;
             self.workspace = Mutex::new(larger);

@@ -83,8 +83,7 @@ impl Tuning {
             problem.batch.div_ceil(tiling.lanes),
             capabilities.compute_units,
         );
-        let even_share = problem.samples * groups / (ITEMS_PER_UNIT * units);
-        let item_samples = (even_share.clamp(WARP, MAX_ITEM_SAMPLES)).next_multiple_of(WARP);
+        let item_samples = item_samples(capabilities, problem, tiling.lanes);
         let model = Model::new(tiling, problem.samples, item_samples, units);
         let fastest = |job| {
             let timed =
@@ -127,6 +126,13 @@ impl Tuning {
             seconds: f64::MAX,
         }
     }
+}
+
+/// No kernel depends on this, so it can follow the number of samples.
+pub(super) fn item_samples(capabilities: &Capabilities, problem: &Problem, lanes: usize) -> usize {
+    let work = problem.samples * problem.batch.div_ceil(lanes);
+    let even_share = work / (ITEMS_PER_UNIT * capabilities.compute_units);
+    (even_share.clamp(WARP, MAX_ITEM_SAMPLES)).next_multiple_of(WARP)
 }
 
 /// Ways to cut the batch evenly into groups of up to a warp's coils.

@@ -65,6 +65,8 @@ impl Accuracy {
         let frequencies = extent.pixel_frequencies();
         let share = 1.0 / (frequencies.len() * (OFFSETS - 1)) as f64;
         let (mut aliasing, mut gain) = (Figure::default(), Figure::default());
+        let mut by_offset = [Figure::default(); OFFSETS];
+        let pixel_share = 1.0 / frequencies.len() as f64;
         for x in frequencies {
             let factor = correction.at(x);
             let first_tap = Complex64::from_polar(factor, TAU * extent.tap_position(0) * x);
@@ -74,10 +76,15 @@ impl Accuracy {
             for (index, (row, norm)) in weights.iter().zip(norms).enumerate() {
                 let sum = (row.iter().rev()).fold(Complex64::ZERO, |sum, w| sum * per_tap + w);
                 let share = share / if index % (OFFSETS - 1) == 0 { 2.0 } else { 1.0 };
-                aliasing.include((sum * first_tap - exact).norm_sqr().sqrt(), share);
+                let error = (sum * first_tap - exact).norm_sqr().sqrt();
+                aliasing.include(error, share);
+                by_offset[index].include(error, pixel_share);
                 gain.include(factor * norm, share);
                 exact *= per_offset;
             }
+        }
+        if !extent.many_samples {
+            aliasing.rms = by_offset.iter().fold(0.0, |worst, at| at.rms.max(worst));
         }
         Self { aliasing, gain }
     }

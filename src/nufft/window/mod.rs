@@ -39,6 +39,8 @@ pub(super) struct Extent {
     pub width: usize,
     pub interpolator: Interpolator,
     pub precision: Precision,
+    /// Whether there are enough samples for their errors to average over the offsets.
+    pub many_samples: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -176,13 +176,7 @@ fn check_properties<T: Real>(most_digits: f64, seed: u64) {
                     .tolerance(tolerance)
                     .reproducible(reproducible);
                 let nufft = builder.build(device).unwrap();
-                // A few points do not average over the offsets from the grid, so they are structured.
-                let bound = if count < 400 {
-                    STRUCTURED * tolerance
-                } else {
-                    tolerance
-                };
-                assert_below(random_errors(&nufft, &k), bound, &nufft, "random input");
+                assert_below(random_errors(&nufft, &k), tolerance, &nufft, "random input");
                 assert_adjoint(&nufft, tolerance);
                 Ok(())
             },

@@ -48,7 +48,10 @@ fn device_99_is_unavailable() {
         ("opencl:99", Device::opencl(99)),
     ] {
         assert!(matches!(&result, Err(Error::DeviceUnavailable { device, .. }) if device == name));
-        assert_eq!(name.parse(), result);
+        assert_eq!(
+            format!("{:?}", name.parse::<Device>()),
+            format!("{result:?}")
+        );
     }
 }
 

@@ -31,6 +31,15 @@ fn a_million_pixels_along_one_axis() {
     check::<f64>(&[1_000_003], 300, 1e-12);
 }
 
+/// A GPU interpolates so many in sorted order, and then restores the caller's.
+#[test]
+fn half_a_million_samples_of_one_coil() {
+    let k = scattered((1 << 19) + 3, 1);
+    for device in devices() {
+        assert_matches(&plan(device, &[100], &k, 1), &k, TOLERANCE);
+    }
+}
+
 #[test]
 fn a_long_axis_beside_a_short_one() {
     check::<f32>(&[5000, 6], 500, 1e-4);

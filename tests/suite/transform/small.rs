@@ -1,4 +1,5 @@
-//! Plans small enough for a race detector, which between them reach every kernel.
+//! Plans small enough for a race detector, which between them reach every kernel that uses
+//! local memory or atomics.
 
 use larmor::{Interpolator, Nufft, NufftBuilder, Real, Trajectory};
 
