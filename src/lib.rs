@@ -18,7 +18,10 @@ pub use array::{Anchor, DeviceArray, Factor, Indices};
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use ndarray;
-pub use nufft::{Interpolator, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Units, direct};
+pub use nufft::{
+    Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Units,
+    direct,
+};
 pub use num_complex::{self, Complex};
 pub use scalar::{Element, Real};
 

@@ -132,13 +132,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             ));
         }
         let requests = self.requests()?;
-        let planner = Planner::new(
-            &requests,
-            T::PRECISION,
-            self.interpolator,
-            self.tolerance,
-            self.trajectory.len(),
-        );
+        let planner = self.planner(&requests);
         let chosen = planner.choose(|axes| plan::cost(device, &self.problem(axes.to_vec())))?;
         let (axes, windows): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
 
@@ -164,6 +158,25 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             problem,
             windows,
         })
+    }
+
+    /// Estimated seconds for a forward and an adjoint of the plan that valid settings would give.
+    pub(super) fn seconds(&self, device: &Device) -> Result<f64> {
+        let requests = self.requests()?;
+        let planner = self.planner(&requests);
+        let cost = |axes: &[Axis]| plan::cost(device, &self.problem(axes.to_vec()));
+        let (axes, _): (Vec<_>, Vec<_>) = planner.choose(cost)?.into_iter().unzip();
+        Ok(cost(&axes))
+    }
+
+    fn planner<'r>(&self, requests: &'r [Request]) -> Planner<'r> {
+        Planner::new(
+            requests,
+            T::PRECISION,
+            self.interpolator,
+            self.tolerance,
+            self.trajectory.len(),
+        )
     }
 
     fn problem(&self, axes: Vec<Axis>) -> Problem {

@@ -5,6 +5,7 @@ mod cpu;
 pub mod direct;
 mod engine;
 mod gpu;
+mod normal;
 mod pell;
 mod plan;
 mod planner;
@@ -14,6 +15,7 @@ mod transform;
 mod window;
 
 pub use builder::NufftBuilder;
+pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};
 pub use trajectory::{Trajectory, Units};
 pub use transform::Nufft;

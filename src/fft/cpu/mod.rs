@@ -6,6 +6,7 @@
 
 mod butterfly;
 mod columns;
+pub(crate) mod convolution;
 mod copy;
 mod cost;
 mod folded;

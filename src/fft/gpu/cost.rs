@@ -37,7 +37,7 @@ pub(crate) fn cost(
     seconds
 }
 
-fn pass_seconds(pass: &Pass, precision: Precision) -> f64 {
+pub(super) fn pass_seconds(pass: &Pass, precision: Precision) -> f64 {
     let (transform, shape) = (&pass.transform, &pass.shape);
     let bytes = precision.complex_bytes();
     let ends = [&transform.from, &transform.to]

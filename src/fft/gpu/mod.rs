@@ -4,6 +4,7 @@
 //! shapes, and [`source`] turns each pass into a kernel.
 
 mod butterfly;
+pub(crate) mod convolution;
 mod copy;
 mod cost;
 mod layout;

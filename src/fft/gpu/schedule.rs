@@ -61,6 +61,11 @@ pub(super) fn schedule(
     if direction == Direction::Adjoint {
         transforms = Vec::from_iter(transforms.into_iter().rev().map(Transform::adjoint));
     }
+    passes(tuning, &transforms)
+}
+
+/// Each transform in as few passes as can be. Those that write scratch take its halves in turn.
+pub(super) fn passes(tuning: &Tuning, transforms: &[Transform]) -> Vec<Pass> {
     let mut passes = Vec::from_iter(transforms.iter().flat_map(|whole| {
         // This ends, because a pass of prime length always fits.
         (1..)
@@ -80,7 +85,7 @@ pub(super) fn schedule(
 }
 
 /// `whole` in `count` passes, if each fits a work-group.
-fn split(tuning: &Tuning, whole: &Transform, count: usize) -> Option<Vec<Pass>> {
+pub(super) fn split(tuning: &Tuning, whole: &Transform, count: usize) -> Option<Vec<Pass>> {
     let mut done = 1;
     let pass = |length: usize| {
         let mut transform = whole.clone();

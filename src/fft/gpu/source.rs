@@ -27,13 +27,25 @@ pub(super) fn source(
     sizes: &Sizes,
     scale: f64,
 ) -> (Source, Vec<Complex64>) {
+    let (source, twiddles) = parts("fft", pass, &stages(pass), tuning, sizes, scale);
+    (source.include(template!("fft.cl")), twiddles)
+}
+
+/// All that precedes the kernel `entry`, which runs `stages` between the ends of `pass`.
+pub(super) fn parts(
+    entry: &'static str,
+    pass: &Pass,
+    stages: &[Stage],
+    tuning: &Tuning,
+    sizes: &Sizes,
+    scale: f64,
+) -> (Source, Vec<Complex64>) {
     let Pass {
         transform, shape, ..
     } = pass;
-    let stages = stages(pass);
     let is_wide = pass.line_count().max(transform.length) >= tuning.wide_from;
     let radices = shape.radices.iter().copied();
-    let source = Source::new("fft", tuning.precision, shape.threads)
+    let source = Source::new(entry, tuning.precision, shape.threads)
         .define("INDEX", if is_wide { "u64" } else { "u32" })
         .define("LENGTH", pass.length)
         .define("WHOLE_LENGTH", transform.length)
@@ -50,7 +62,7 @@ pub(super) fn source(
         .define("LANES", sizes.lanes)
         .define("LANE(line)", "((line) % LANES)")
         .flag("CONJUGATE", transform.conjugate);
-    let (mut source, mut twiddles) = define_stages(source, pass, &stages, tuning);
+    let (mut source, mut twiddles) = define_stages(source, pass, stages, tuning);
 
     if pass.blocks() > 1 {
         let order = pass.length * pass.blocks();
@@ -98,7 +110,7 @@ pub(super) fn source(
     let source = source
         .include(template!("fft_stages.h"))
         .include(template!("fft_ends.h"))
-        .include(template!("fft.cl"));
+        .include(template!("fft_pass.h"));
     (source, twiddles)
 }
 
@@ -125,7 +137,10 @@ fn define_stages(
         source = source
             .append(&butterfly(&name, tuning.precision, &nonzero))
             .define(format_args!("STAGE_{index}"), &value);
-        if let Some(&next) = stages.get(index + 1) {
+        if blocks == 1 && index + 1 < stages.len() {
+            // One transform ends here, and the next starts on the same points.
+            early_stages += &format!("TURN({index}) ");
+        } else if let Some(&next) = stages.get(index + 1) {
             let Pitches {
                 line,
                 block,
@@ -177,7 +192,12 @@ fn start(end: &End, sizes: &Sizes) -> String {
 
 /// Code for a weighted sum of the coordinates of `line`. They are those of the transform's lines,
 /// which `strides` weigh, and in place of its axis a block and a point of it, which `within` weighs.
-fn of_line(pass: &Pass, sum_type: &str, strides: &[usize], within: [usize; 2]) -> String {
+pub(super) fn of_line(
+    pass: &Pass,
+    sum_type: &str,
+    strides: &[usize],
+    within: [usize; 2],
+) -> String {
     let (mut shape, at) = (pass.transform.lines.clone(), pass.transform.outer);
     let mut weights = strides.to_vec();
     weights.resize(shape.len(), 0);

@@ -16,7 +16,7 @@ struct Counting;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+pub static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 fn count(layout: Layout) {

@@ -14,6 +14,7 @@ mod interface;
 mod large_shapes;
 mod measure;
 mod memory;
+mod normal;
 mod pell;
 mod pynufft;
 mod refusals;

@@ -1,0 +1,206 @@
+//! Convolution on the host, for as many coils at a time as stay in the caches.
+//!
+//! The axes are z, y and x, of which the first two may be absent. Only those two are doubled in
+//! memory. Coils are added in their order, so the result does not depend on the threads.
+
+mod halves;
+mod passes;
+
+use fearless_simd::Level;
+use halves::Halves;
+
+use super::line::radices;
+use super::{Fft, Layout, as_three, uncached_share};
+use crate::Result;
+use crate::array::Buffer;
+use crate::cpu::simd::{Lane, Simd, Split, Vector, with_simd};
+use crate::cpu::{Disjoint, HostMemory, Pool, check_available, zeroed_vec};
+use crate::fft::convolution::{Convolution, Extent};
+use crate::scalar::Precision;
+
+/// The size of the grid for each thread, unless one coil needs more.
+const BYTES_PER_THREAD: usize = 1 << 20;
+
+/// A convolution estimated to be shorter than this is not worth waking other threads for.
+const SERIAL_SECONDS: f64 = 1e-4;
+
+/// Nanoseconds for one element of a line: a stage, the copies around an FFT, and what memory adds.
+const PER_STAGE: f64 = 2.1;
+const PER_COPY: f64 = 6.0;
+const PER_UNCACHED_COPY: f64 = 10.0;
+
+pub(crate) fn plan(extent: &Extent, kernel: &Buffer) -> Result<Box<dyn Convolution>> {
+    with_simd!(Level::new(), simd => match extent.precision {
+        Precision::Single => Plan::<f32, _>::boxed(simd, extent, kernel),
+        Precision::Double => Plan::<f64, _>::boxed(simd, extent, kernel),
+    })
+}
+
+/// The estimated seconds on one thread.
+pub(crate) fn seconds(extent: &Extent) -> f64 {
+    fn vector_bytes<S: Simd>(_: S) -> usize {
+        size_of::<Vector<f32, S>>()
+    }
+    let bytes = with_simd!(Level::new(), simd => vector_bytes(simd));
+    let lanes = bytes / extent.precision.real_bytes();
+    let modes = as_three(&extent.shape, 1, |&modes| modes);
+    let [z, y, x] = as_three(&extent.shape, 1, |&modes| Extent::cells(modes));
+    let (columns, bundles) = (modes[2].div_ceil(lanes), (z * y).div_ceil(lanes));
+    let copy = PER_COPY + PER_UNCACHED_COPY * uncached_share(columns * bundles * lanes * 2 * bytes);
+    let pass = |cells: usize, lines: usize| {
+        let stages = radices(cells.div_ceil(2)).map_or(0, |radices| radices.len());
+        (2 * lines * cells) as f64 * (copy + PER_STAGE * stages as f64)
+    };
+    let across = pass(z, columns * y * usize::from(z > 1));
+    1e-9 * extent.batch as f64 * (pass(y, columns * modes[0]) + across + pass(x, bundles))
+}
+
+struct Plan<T, S> {
+    simd: S,
+    axes: [Halves<T>; 3],
+    /// The vectors that cover the pixels along x.
+    columns: usize,
+    /// The cells along z and y together, rounded up to whole vectors.
+    rows: usize,
+    /// The elements of a line of scratch.
+    longest: usize,
+    image_reals: usize,
+    batch: usize,
+    /// The coils in a grid.
+    group: usize,
+    serial: bool,
+    /// `[bundle of rows][x][row]`, with each axis in the order of [`Halves::frequency`].
+    spectrum: Vec<T>,
+    grids: Pool,
+    scratch: Pool,
+}
+
+impl<T: Lane, S: Simd> Plan<T, S> {
+    fn boxed(simd: S, extent: &Extent, kernel: &Buffer) -> Result<Box<dyn Convolution>> {
+        let [z, y, x] = as_three(&extent.shape, (1, 1), |&modes| {
+            (modes, Extent::cells(modes))
+        })
+        .map(|(modes, cells)| Halves::new(simd, modes, cells));
+        let (axes, lanes) = ([z?, y?, x?], Vector::<T, S>::LANES);
+        let [z, y, x] = &axes;
+        let (columns, rows) = (
+            x.modes.div_ceil(lanes),
+            (z.cells() * y.cells()).next_multiple_of(lanes),
+        );
+        let longest =
+            (axes.iter().map(|axis| axis.line.len())).fold(columns * lanes, usize::max) | 1;
+        let spectrum = Self::spectrum(simd, extent, kernel, &axes, rows)?;
+
+        let serial = seconds(extent) < SERIAL_SECONDS;
+        let threads = if serial {
+            1
+        } else {
+            rayon::current_num_threads()
+        };
+        let [coil_bytes, scratch_bytes] =
+            [columns * rows, passes::LINES * longest].map(|size| size * size_of::<Split<T, S>>());
+        let group = (threads * BYTES_PER_THREAD / coil_bytes).clamp(1, extent.batch);
+        check_available((group * coil_bytes + threads * scratch_bytes) as u64)?;
+        Ok(Box::new(Self {
+            simd,
+            axes,
+            columns,
+            rows,
+            longest,
+            image_reals: 2 * extent.pixels(),
+            batch: extent.batch,
+            group,
+            serial,
+            spectrum,
+            grids: Pool::new(group * coil_bytes, 1)?,
+            scratch: Pool::new(scratch_bytes, threads)?,
+        }))
+    }
+
+    fn spectrum(
+        simd: S,
+        extent: &Extent,
+        kernel: &Buffer,
+        [z, y, x]: &[Halves<T>; 3],
+        rows: usize,
+    ) -> Result<Vec<T>> {
+        let (axes, lanes) = (extent.kernel_axes(), Vector::<T, S>::LANES);
+        let layout = Layout::new(&axes, 1, lanes);
+        let fft = Fft::<T, S>::new(simd, &axes, layout)?;
+        let mut grid = HostMemory::zeros(layout.reals() * size_of::<T>())?;
+        let (grid, pool) = (grid.as_mut_slice(), Pool::new(fft.scratch_bytes(), 0)?);
+        fft.forward(
+            pool.team(rayon::current_num_threads()),
+            kernel.host()?,
+            grid,
+        )?;
+
+        let along_x = Vec::from_iter((0..x.cells()).map(|at| layout.run_at(x.frequency(at)).0));
+        let mut spectrum = zeroed_vec(rows * x.cells())?;
+        for row in 0..z.cells() * y.cells() {
+            let start =
+                layout.row_start(z.frequency(row / y.cells()), y.frequency(row % y.cells()));
+            let to = &mut spectrum[row / lanes * x.cells() * lanes + row % lanes..];
+            for (to, offset) in to.iter_mut().step_by(lanes).zip(&along_x) {
+                *to = grid[start + offset];
+            }
+        }
+        Ok(spectrum)
+    }
+
+    fn run(
+        &self,
+        threads: usize,
+        grid: &mut [T],
+        x: &[T],
+        maps: Option<&[T]>,
+        out: &mut [T],
+    ) -> Result<()> {
+        let (team, grid) = (
+            self.scratch.team(threads),
+            &Disjoint::new(Split::view(self.simd, grid)),
+        );
+        if maps.is_some() {
+            out.fill(T::zero());
+        }
+        for first in (0..self.batch).step_by(self.group) {
+            let (coils, start) = (self.group.min(self.batch - first), first * self.image_reals);
+            let (maps, start) = maps.map_or((None, start), |maps| (Some(&maps[start..]), 0));
+            self.enter(team, coils, &x[start..], maps, grid)?;
+            self.cross_planes(team, coils, grid, false)?;
+            self.filter(team, coils, grid)?;
+            self.cross_planes(team, coils, grid, true)?;
+            self.leave(team, coils, grid, maps, &mut out[start..])?;
+        }
+        Ok(())
+    }
+}
+
+impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
+    fn apply(&self, x: &Buffer, maps: Option<&Buffer>, out: &mut Buffer) -> Result<()> {
+        let (x, maps) = (x.host()?, maps.map(Buffer::host).transpose()?);
+        let out = out.host_mut()?;
+        let (reals, out) = (out.len(), Disjoint::new(out));
+        // With a run for every thread already, waiting for others would only start more of them.
+        let threads = rayon::current_num_threads();
+        let threads = if self.serial || self.grids.lent() >= threads {
+            1
+        } else {
+            threads
+        };
+        let all = || {
+            self.grids.team(1).try_run(1, &|_, grid| {
+                // SAFETY: there is only this task.
+                self.run(threads, grid.as_mut_slice(), x, maps, unsafe {
+                    out.part(0, reals)
+                })
+            })
+        };
+        // Entering the pool once spares the calling thread a sleep and a wake-up for each pass.
+        if threads > 1 {
+            rayon::scope(|_| all())
+        } else {
+            all()
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Convolution on a GPU, from the passes of the pruned FFT.
+
+mod steps;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rayon::prelude::*;
+
+use self::steps::{Steps, dense_layout};
+use super::Fft;
+use super::schedule::Pass;
+use super::transform::Buffer as Place;
+use super::tuning::Tuning;
+use crate::Result;
+use crate::array::Buffer;
+use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, Source, template};
+use crate::fft::convolution::{Convolution, Extent};
+
+/// Past this size, more groups in a sweep keep a GPU no busier.
+const AMPLE_BYTES: usize = 1 << 29;
+
+pub(crate) fn seconds(capabilities: &Capabilities, extent: &Extent) -> f64 {
+    let tuning = Tuning::new(capabilities, extent.precision);
+    let steps = Steps::choose(&tuning, extent, usize::MAX);
+    steps.seconds(&tuning, extent.batch.div_ceil(steps.sizes.lanes))
+}
+
+pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dyn Convolution>> {
+    let tuning = Tuning::new(gpu.capabilities(), extent.precision);
+    let spectrum = spectrum(gpu, &tuning, extent, kernel)?;
+    // Half of what is free stays for the caller's arrays.
+    let room = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes) as usize;
+    let steps = Steps::choose(&tuning, extent, room);
+    let [grid, scratch, sum] =
+        (steps.buffers()).map(|size| size * extent.precision.complex_bytes());
+    let all_groups = extent.batch.div_ceil(steps.sizes.lanes);
+    let fitting = (AMPLE_BYTES.min(room) / (grid + scratch + sum).max(1)).clamp(1, all_groups);
+    let groups = all_groups.div_ceil(all_groups.div_ceil(fitting));
+
+    let launch = |(index, pass): (usize, &Pass)| {
+        let (source, twiddles) = steps.source(index, &tuning);
+        Ok(Launch {
+            kernel: gpu.kernel(&source)?,
+            tiles: pass.tiles(),
+            ends: [pass.transform.from.buffer, pass.transform.to.buffer],
+            twiddles: gpu.upload_reals(extent.precision, bytemuck::cast_slice(&twiddles))?,
+        })
+    };
+    let launches: Result<_> = steps.passes.par_iter().enumerate().map(launch).collect();
+    let sums = || -> Result<_> {
+        let kernel = elementwise(gpu, &tuning, "fft_add_groups")?;
+        Ok((gpu.allocate(groups * sum)?, kernel))
+    };
+    let workspace = Workspace {
+        grid: gpu.allocate(groups * grid)?,
+        scratch: gpu.allocate(groups * scratch)?,
+        sums: (extent.has_maps && all_groups > 1).then(sums).transpose()?,
+    };
+    Ok(Box::new(Plan {
+        batch: extent.batch,
+        pixels: extent.pixels(),
+        lanes: steps.sizes.lanes,
+        groups,
+        launches: launches?,
+        spectrum,
+        workspace: Mutex::new(workspace),
+    }))
+}
+
+fn elementwise(gpu: &Gpu, tuning: &Tuning, entry: &'static str) -> Result<Arc<Kernel>> {
+    let source = Source::new(entry, tuning.precision, tuning.min_threads);
+    gpu.kernel(&source.include(template!("fft_convolve_ends.cl")))
+}
+
+/// The real spectrum of `kernel`, with the first axis innermost.
+fn spectrum(gpu: &Gpu, tuning: &Tuning, extent: &Extent, kernel: &Memory) -> Result<Memory> {
+    let axes = extent.kernel_axes();
+    let layout = dense_layout(&Vec::from_iter(axes.iter().map(|axis| axis.cells)), 1);
+    let count = layout.group_stride;
+    let fft = Fft::tuned(gpu, tuning, &axes, &layout)?;
+    let grid = gpu.allocate(count * extent.precision.complex_bytes())?;
+    let scratch = gpu.allocate(fft.scratch_bytes_per_group())?;
+    let spectrum = gpu.allocate(count * extent.precision.real_bytes())?;
+    fft.forward(kernel, 0..1, &grid, &scratch)?;
+    let transpose = elementwise(gpu, tuning, "fft_spectrum")?;
+    let [total, length] = [count, axes[0].cells].map(|n| Arg::value(n as u64));
+    let args = [(&grid).into(), (&spectrum).into(), total, length];
+    // SAFETY: both buffers hold `count` elements, which the length divides.
+    unsafe { transpose.launch(count.div_ceil(transpose.group_size()), args)? };
+    gpu.finish()?;
+    Ok(spectrum)
+}
+
+struct Plan {
+    batch: usize,
+    pixels: usize,
+    lanes: usize,
+    /// How many groups of coils the workspace holds.
+    groups: usize,
+    launches: Vec<Launch>,
+    spectrum: Memory,
+    /// Held while a convolution is queued, so that two never interleave.
+    workspace: Mutex<Workspace>,
+}
+
+struct Launch {
+    kernel: Arc<Kernel>,
+    /// The work-groups for one group of coils.
+    tiles: usize,
+    ends: [Place; 2],
+    twiddles: Memory,
+}
+
+struct Workspace {
+    grid: Memory,
+    scratch: Memory,
+    /// With maps and several groups: an image for each, and the kernel that adds them up.
+    sums: Option<(Memory, Arc<Kernel>)>,
+}
+
+impl Convolution for Plan {
+    fn apply(&self, x: &Buffer, maps: Option<&Buffer>, out: &mut Buffer) -> Result<()> {
+        // Without maps, no kernel reads that argument.
+        let (maps, x, out) = (maps.unwrap_or(x).gpu()?, x.gpu()?, out.gpu()?);
+        let workspace = (self.workspace.lock()).unwrap_or_else(PoisonError::into_inner);
+        let results = workspace.sums.as_ref().map_or(out, |(sums, _)| sums);
+        let memory = |place, images| match place {
+            Place::Images => images,
+            Place::Grid => Arg::from(&workspace.grid),
+            Place::Scratch { .. } => Arg::from(&workspace.scratch),
+        };
+        let value = |n: usize| Arg::value(n as u64);
+        for first in (0..self.batch).step_by(self.groups * self.lanes) {
+            let coils = (self.batch - first).min(self.groups * self.lanes);
+            let groups = coils.div_ceil(self.lanes);
+            for launch in &self.launches {
+                let args = [
+                    memory(launch.ends[0], x.into()),
+                    memory(launch.ends[1], results.into()),
+                    value(first),
+                    value(coils),
+                    (&launch.twiddles).into(),
+                    (&self.spectrum).into(),
+                    maps.into(),
+                ];
+                // SAFETY: the kernel was built for the caller's arrays and for this workspace.
+                unsafe { launch.kernel.launch(groups * launch.tiles, args)? };
+            }
+            if let Some((sums, add)) = &workspace.sums {
+                let [count, groups, first] = [self.pixels, groups, first].map(value);
+                let args = [sums.into(), out.into(), count, groups, first];
+                // SAFETY: `out` is one image, and `sums` has one for each group.
+                unsafe { add.launch(self.pixels.div_ceil(add.group_size()), args)? };
+            }
+        }
+        Ok(())
+    }
+}

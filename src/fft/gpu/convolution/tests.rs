@@ -1,0 +1,100 @@
+//! The passes against a direct convolution, on devices that are small or short of memory.
+
+use ndarray::{ArrayD, Dimension, IxDyn};
+use num_complex::Complex32;
+
+use super::*;
+use crate::backend::testing::{compile_only_device, minimal, watched_devices};
+use crate::fft::gpu::tests::support::limits;
+use crate::scalar::Precision;
+use crate::{Device, DeviceArray};
+
+fn extent(shape: &[usize], batch: usize) -> Extent {
+    Extent {
+        precision: Precision::Single,
+        shape: shape.to_vec(),
+        batch,
+        has_maps: true,
+    }
+}
+
+fn zero_kernel(device: &Device, extent: &Extent) -> Buffer {
+    let lags = extent.pixels() << extent.shape.len();
+    Buffer::zeros(device, lags * extent.precision.complex_bytes()).unwrap()
+}
+
+#[test]
+fn a_small_device_short_of_memory_takes_the_coils_in_turns() {
+    let (shape, coils) = ([20, 18], 25);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut random = |shape: &[usize]| {
+        ArrayD::from_shape_simple_fn(shape, || Complex32::new(rng.f32() - 0.5, rng.f32() - 0.5))
+    };
+    let (x, maps, any) = (random(&shape), random(&[coils, 20, 18]), random(&[41, 37]));
+    let kernel = ArrayD::from_shape_fn(IxDyn(&[40, 36]), |at| {
+        any[&at] + any[[40 - at[0], 36 - at[1]]].conj()
+    });
+    let exact = ArrayD::from_shape_fn(IxDyn(&shape), |to| {
+        let term = |(from, &map): (IxDyn, &Complex32)| {
+            let lag = kernel[[20 + to[0] - from[1], 18 + to[1] - from[2]]];
+            maps[[from[0], to[0], to[1]]].conj() * lag * map * x[&from.slice()[1..]]
+        };
+        maps.indexed_iter().map(term).sum::<Complex32>()
+    });
+    for (device, probe) in watched_devices(minimal) {
+        let upload = |host: &ArrayD<Complex32>| DeviceArray::from_host(&device, host).unwrap();
+        let [x, maps, kernel, mut out] = [&x, &maps, &kernel, &x].map(upload);
+        probe.leave_free(64 << 10);
+        let plan = extent(&shape, coils)
+            .plan(&device, kernel.buffer())
+            .unwrap();
+        let before = probe.counts();
+        (plan.apply(x.buffer(), Some(maps.buffer()), out.buffer_mut())).unwrap();
+        let after = probe.counts();
+        assert!(after.launches - before.launches >= 3 * 4);
+        assert_eq!(
+            (after.allocations, after.transfers),
+            (before.allocations, before.transfers)
+        );
+        let norm = |values: &ArrayD<Complex32>| values.mapv(|v| v.norm_sqr()).sum().sqrt();
+        assert!(norm(&(out.to_host().unwrap() - &exact)) < 1e-5 * norm(&exact));
+    }
+}
+
+#[test]
+fn usual_shapes_take_one_pass_for_the_first_axis_and_waste_few_lanes() {
+    let tuning = Tuning::new(&limits(1024, 227), Precision::Single);
+    for shape in [&[256, 256][..], &[320, 320], &[255, 301], &[192; 3]] {
+        for batch in [1, 8, 13, 20, 32] {
+            let steps = Steps::choose(&tuning, &extent(shape, batch), usize::MAX);
+            assert_eq!(steps.passes.len(), 2 * shape.len() - 1);
+            let lanes = steps.sizes.lanes;
+            assert!(lanes >= batch.min(4) && batch.next_multiple_of(lanes) <= batch + 1);
+        }
+    }
+}
+
+#[test]
+fn a_sweep_of_convolutions_compiles_for_cuda() {
+    for (precision, fp64) in [(Precision::Single, false), (Precision::Double, true)] {
+        let Some((device, probe)) = compile_only_device(|limits| limits.fp64 = fp64) else {
+            return;
+        };
+        for (shape, batch, has_maps) in [
+            (&[256, 256][..], 32, true),
+            (&[20, 9, 48], 3, false),
+            (&[20_000], 2, true),
+        ] {
+            let extent = Extent {
+                precision,
+                has_maps,
+                ..extent(shape, batch)
+            };
+            extent
+                .plan(&device, &zero_kernel(&device, &extent))
+                .unwrap();
+        }
+        let is_pass = |source: &&String| source.contains("ENTRY_fft_convolve");
+        assert!(probe.sources().iter().filter(is_pass).count() >= 12);
+    }
+}

@@ -1,0 +1,260 @@
+//! The settings of a normal operator, their checks, and the choice of its method.
+
+use ndarray::{Array1, ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
+
+use super::gridding::Gridding;
+use super::{Method, Normal};
+use crate::cpu::zeroed_vec;
+use crate::fft::convolution::Extent;
+use crate::nufft::plan::check_batch;
+use crate::scalar::Precision;
+use crate::{
+    Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Result, Trajectory, Units,
+};
+
+/// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
+/// the Toeplitz kernel comes are structured input.
+const GRIDDING_SHARE: f64 = 1.0 / 2.0;
+const KERNEL_SHARE: f64 = 1.0 / 4.0;
+
+/// The settings of a [`Normal`], from [`Normal::builder`]. [`NormalBuilder::build`] checks them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct NormalBuilder<'a, T> {
+    shape: Vec<usize>,
+    trajectory: &'a Trajectory,
+    tolerance: f64,
+    batch: Option<usize>,
+    reproducible: bool,
+    weights: Option<ArrayView1<'a, T>>,
+    maps: Option<ArrayViewD<'a, Complex<T>>>,
+    toeplitz: Option<bool>,
+}
+
+impl<'a, T: Real> NormalBuilder<'a, T> {
+    pub(super) fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
+        Self {
+            shape: shape.to_vec(),
+            trajectory,
+            tolerance: match T::PRECISION {
+                Precision::Single => 1e-4,
+                Precision::Double => 1e-9,
+            },
+            batch: None,
+            reproducible: false,
+            weights: None,
+            maps: None,
+            toeplitz: None,
+        }
+    }
+
+    /// The relative L2 distance from the [direct sums](crate::direct) on random input: by default
+    /// 1e-4 in `f32` and 1e-9 in `f64`, and always within reach down to 2e-6 and 2e-12.
+    pub fn tolerance(mut self, tolerance: f64) -> Self {
+        self.tolerance = tolerance;
+        self
+    }
+
+    /// The number of images in one application. The default is 1, or the number of maps.
+    pub fn batch(mut self, batch: usize) -> Self {
+        self.batch = Some(batch);
+        self
+    }
+
+    /// Whether every plan with these settings gives the same bits, as for
+    /// [a transform](NufftBuilder::reproducible), unless memory is too short for the usual method or
+    /// for one full group of coils.
+    pub fn reproducible(mut self, reproducible: bool) -> Self {
+        self.reproducible = reproducible;
+        self
+    }
+
+    /// One finite weight for each sample, applied once. The default is 1.
+    pub fn weights(mut self, weights: impl AsArray<'a, T, Ix1>) -> Self {
+        self.weights = Some(weights.into());
+        self
+    }
+
+    /// Coil maps of shape `[coils, shape...]`, which the plan copies. It then maps one image to one.
+    pub fn maps<D: Dimension>(mut self, maps: impl AsArray<'a, Complex<T>, D>) -> Self {
+        self.maps = Some(maps.into().into_dyn());
+        self
+    }
+
+    /// Insists on Toeplitz embedding, or on a forward and an adjoint transform. By default the plan
+    /// takes the one that is estimated to be faster, or the other if memory is too short for that.
+    pub fn toeplitz(mut self, toeplitz: bool) -> Self {
+        self.toeplitz = Some(toeplitz);
+        self
+    }
+
+    /// Chooses the method and plans it. For Toeplitz embedding, this runs one adjoint transform
+    /// onto twice the image's shape.
+    ///
+    /// # Errors
+    /// Those of [`NufftBuilder::build`]; [`Error::ShapeMismatch`] for the weights or the maps;
+    /// [`Error::InvalidArgument`] for a weight that is not finite.
+    pub fn build(&self, device: &Device) -> Result<Normal<T>> {
+        let batch = self.checked_batch()?;
+        // An axis of one pixel has only the lag 0, and the convolution leaves it out.
+        let mut factors = Vec::from_iter(self.shape.iter().map(|&length| length.min(2)));
+        if !factors.contains(&2) {
+            factors[0] = 2;
+        }
+        let doubled = self.shape.iter().zip(&factors).filter(|axis| *axis.1 == 2);
+        let extent = Extent {
+            precision: T::PRECISION,
+            shape: doubled.map(|axis| *axis.0).collect(),
+            batch,
+            has_maps: self.maps.is_some(),
+        };
+        let transform = self
+            .transform(&self.shape, self.trajectory, GRIDDING_SHARE)
+            .batch(batch);
+        let gridding_seconds = transform
+            .seconds(device)
+            .map_err(|error| self.restated(error))?;
+        let maps = (self
+            .maps
+            .as_ref()
+            .map(|maps| DeviceArray::from_host(device, maps)))
+        .transpose()?;
+
+        let plan = |toeplitz| match toeplitz {
+            true => self.plan_toeplitz(device, &extent, &factors),
+            false => self.plan_gridding(device, &transform),
+        };
+        let preferred =
+            (self.toeplitz).unwrap_or_else(|| extent.seconds(device) < gridding_seconds);
+        let method = match plan(preferred) {
+            Err(Error::OutOfMemory { .. } | Error::TooLarge { .. }) if self.toeplitz.is_none() => {
+                plan(!preferred)
+            }
+            result => result,
+        };
+        Ok(Normal {
+            device: device.clone(),
+            shape: self.shape.clone(),
+            batch,
+            maps,
+            method: method.map_err(|error| self.restated(error))?,
+        })
+    }
+
+    /// Checks every setting.
+    fn checked_batch(&self) -> Result<usize> {
+        self.trajectory.on_image(&self.shape)?;
+        if !(self.tolerance > 0.0 && self.tolerance < 1.0) {
+            return Err(Error::invalid(
+                "tolerance",
+                self.tolerance,
+                "above 0 and below 1",
+            ));
+        }
+        let samples = self.trajectory.len();
+        if let Some(weights) = &self.weights {
+            if weights.len() != samples {
+                return Err(Error::shape("weights", weights.shape(), &[samples]));
+            }
+            if let Some(sample) = weights.iter().position(|weight| !weight.is_finite()) {
+                let value = format_args!("{} at sample {sample}", weights[sample]);
+                return Err(Error::invalid("weights", value, "finite"));
+            }
+        }
+        let mut batch = self.batch.unwrap_or(1);
+        if let Some(maps) = &self.maps {
+            if self.batch.is_none() && maps.ndim() > self.shape.len() {
+                batch = maps.shape()[0].max(1);
+            }
+            let expected = [&[batch], &self.shape[..]].concat();
+            if maps.shape() != expected {
+                return Err(Error::shape("maps", maps.shape(), &expected));
+            }
+        }
+        check_batch(batch, &self.shape, samples)?;
+        Ok(batch)
+    }
+
+    fn transform<'k>(
+        &self,
+        shape: &[usize],
+        trajectory: &'k Trajectory,
+        share: f64,
+    ) -> NufftBuilder<'k, T> {
+        (Nufft::builder(shape, trajectory))
+            .tolerance((self.tolerance * share).max(f64::MIN_POSITIVE))
+            .reproducible(self.reproducible)
+    }
+
+    /// States a transform's limit as one of the operator.
+    fn restated(&self, mut error: Error) -> Error {
+        if let Error::UnreachableTolerance {
+            requested,
+            reachable,
+            ..
+        } = &mut error
+        {
+            // The margin covers rounding to the two digits that are printed.
+            (*requested, *reachable) = (self.tolerance, 1.1 * *reachable / GRIDDING_SHARE);
+        }
+        error
+    }
+
+    fn plan_gridding(&self, device: &Device, transform: &NufftBuilder<'_, T>) -> Result<Method<T>> {
+        let weights =
+            (self.weights.as_ref()).map(|weights| DeviceArray::from_host(device, weights));
+        let gridding = Gridding::new(
+            transform.build(device)?,
+            weights.transpose()?,
+            self.maps.is_some(),
+        )?;
+        Ok(Method::Gridding(Box::new(gridding)))
+    }
+
+    fn plan_toeplitz(
+        &self,
+        device: &Device,
+        extent: &Extent,
+        factors: &[usize],
+    ) -> Result<Method<T>> {
+        let kernel = self.kernel(device, factors)?;
+        extent.plan(device, kernel.buffer()).map(Method::Toeplitz)
+    }
+
+    /// The adjoint of the weights, on an image that is `factors` times as long with the same pixels.
+    fn kernel(&self, device: &Device, factors: &[usize]) -> Result<DeviceArray<Complex<T>>> {
+        let lengths = self.shape.iter().zip(factors);
+        let shape = Vec::from_iter(lengths.map(|(length, factor)| length * factor));
+        let widened = |field_of_view: &[f64]| {
+            let axes = field_of_view.iter().zip(factors);
+            let field_of_view = axes
+                .map(|(length, &factor)| length * factor as f64)
+                .collect();
+            Trajectory::new(
+                self.trajectory.points(),
+                Units::CyclesPerMetre { field_of_view },
+            )
+        };
+        let restated = match self.trajectory.units() {
+            Units::RadiansPerPixel | Units::CyclesPerPixel => None,
+            Units::CyclesPerFov => Some(widened(&[1.0; 3])?),
+            Units::CyclesPerMetre { field_of_view } => Some(widened(field_of_view)?),
+        };
+        let trajectory = restated.as_ref().unwrap_or(self.trajectory);
+        let build = |share| self.transform(&shape, trajectory, share).build(device);
+        let nufft = match build(KERNEL_SHARE) {
+            Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
+            result => result,
+        }?;
+
+        let mut weights = Array1::from(zeroed_vec::<Complex<T>>(trajectory.len())?);
+        match &self.weights {
+            Some(given) => weights.zip_mut_with(given, |to, &weight| to.re = weight),
+            None => weights.fill(Complex::from(T::one())),
+        }
+        let mut kernel = DeviceArray::zeros(device, &shape)?;
+        nufft.adjoint_into(&DeviceArray::from_host(device, &weights)?, &mut kernel)?;
+        device.synchronize()?;
+        Ok(kernel)
+    }
+}

@@ -1,0 +1,133 @@
+//! The normal operator of the transform.
+
+mod builder;
+mod gridding;
+
+use std::fmt;
+
+pub use builder::NormalBuilder;
+use gridding::Gridding;
+use ndarray::{ArrayD, ArrayRef, Dimension};
+
+use crate::fft::convolution::Convolution;
+use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
+
+/// The planned operator `Aᴴ W A`, where `A` is the forward [`Nufft`](crate::Nufft) and `W` holds a
+/// real weight for each sample. It is not scaled.
+///
+/// It maps images `[batch, shape...]` to the same; a batch axis of length 1 may be left out. With
+/// coil [maps](NormalBuilder::maps) `S` it maps one image of `shape` to `Σ conj(S) Aᴴ W A S x`.
+///
+/// The operator is a convolution, so it usually runs as two FFTs whose time does not depend on the
+/// number of samples (Toeplitz embedding). Threads may share a plan.
+///
+/// ```
+/// use larmor::{Complex, Device, Normal, Trajectory, Units, ndarray::{Array1, array}};
+///
+/// let k = Trajectory::new(&array![[-0.5], [-0.25], [0.0], [0.25]], Units::CyclesPerPixel)?;
+/// let weights = Array1::from_elem(4, 0.25);
+/// let normal = Normal::<f32>::builder(&[4], &k).weights(&weights).build(&Device::cpu())?;
+/// let image = array![1.0, 2.0, 3.0, 4.0].mapv(Complex::from);
+/// assert!((normal.apply(&image)?[2] - image[2]).norm() < 1e-3);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+pub struct Normal<T> {
+    device: Device,
+    shape: Vec<usize>,
+    batch: usize,
+    maps: Option<DeviceArray<Complex<T>>>,
+    method: Method<T>,
+}
+
+enum Method<T> {
+    Toeplitz(Box<dyn Convolution>),
+    Gridding(Box<Gridding<T>>),
+}
+
+impl<T: Real> Normal<T> {
+    /// Starts a plan for images of this shape, with one length for each column of `trajectory`.
+    pub fn builder<'a>(shape: &[usize], trajectory: &'a Trajectory) -> NormalBuilder<'a, T> {
+        NormalBuilder::new(shape, trajectory)
+    }
+
+    /// The operator applied to a host array, which may have any strides.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`], or the device's own failure.
+    pub fn apply<D: Dimension>(&self, x: &ArrayRef<Complex<T>, D>) -> Result<ArrayD<Complex<T>>> {
+        self.check_shape("x", x.shape())?;
+        let mut out = DeviceArray::zeros(&self.device, x.shape())?;
+        self.apply_into(&DeviceArray::from_host(&self.device, x)?, &mut out)?;
+        out.to_host()
+    }
+
+    /// Overwrites `out`, with no copy and no allocation. On a GPU the work is queued.
+    ///
+    /// # Errors
+    /// As for [`Normal::apply`], and [`Error::DeviceMismatch`].
+    pub fn apply_into(
+        &self,
+        x: &DeviceArray<Complex<T>>,
+        out: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        for (argument, array) in [("x", x), ("out", out)] {
+            self.device.check_holds(argument, array.device())?;
+            self.check_shape(argument, array.shape())?;
+        }
+        let maps = self.maps.as_ref();
+        match &self.method {
+            Method::Toeplitz(convolution) => {
+                convolution.apply(x.buffer(), maps.map(DeviceArray::buffer), out.buffer_mut())
+            }
+            Method::Gridding(gridding) => gridding.apply(x, maps, out),
+        }
+    }
+
+    fn check_shape(&self, argument: &'static str, actual: &[usize]) -> Result<()> {
+        let batch = self.maps.is_none().then_some(self.batch);
+        match actual.strip_suffix(&self.shape[..]) {
+            Some([]) if batch.is_none_or(|batch| batch == 1) => Ok(()),
+            Some(&[leading]) if batch == Some(leading) => Ok(()),
+            _ => Err(Error::shape(
+                argument,
+                actual,
+                &[batch.as_slice(), &self.shape].concat(),
+            )),
+        }
+    }
+}
+
+impl<T> Normal<T> {
+    /// Where the plan runs.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// The shape of one image.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of images or, with maps, of coils.
+    pub fn batch(&self) -> usize {
+        self.batch
+    }
+
+    /// Whether the plan runs by Toeplitz embedding, and not as a forward and an adjoint transform.
+    /// Unless it was [set](NormalBuilder::toeplitz), it may differ between devices and versions.
+    pub fn is_toeplitz(&self) -> bool {
+        matches!(self.method, Method::Toeplitz(_))
+    }
+}
+
+impl<T> fmt::Debug for Normal<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("Normal"))
+            .field("device", &self.device)
+            .field("shape", &self.shape)
+            .field("batch", &self.batch)
+            .field("has_maps", &self.maps.is_some())
+            .field("is_toeplitz", &self.is_toeplitz())
+            .finish_non_exhaustive()
+    }
+}
