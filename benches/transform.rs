@@ -1,20 +1,28 @@
-//! Times each workload in both directions on every device, with the plan made and the data in place.
+//! Times each workload in both directions, and the SENSE normal operator, on every device, with the
+//! plan made and the data in place.
 //!
-//! Benchmarks are named `WORKLOAD/DIRECTION/DEVICE`, and only those that the filter selects are
-//! planned: `cargo bench --bench transform -- 'radial2d/.*/cpu'`.
+//! Benchmarks are named `WORKLOAD/forward|adjoint|normal/DEVICE`, and only those that the filter
+//! selects are planned: `cargo bench --bench transform -- 'radial2d/.*/cpu'`.
 
 mod workloads;
 
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, criterion_group, criterion_main};
-use larmor::{Device, Nufft, Real, Result};
-use workloads::{EXTRAS, Operands, Precision, WORKLOADS, Workload};
+use larmor::{Device, Normal, Nufft, Real, Result};
+use workloads::operands::{Operands, Sense};
+use workloads::{EXTRAS, Precision, SENSE, WORKLOADS, Workload};
 
 fn prepare<T: Real>(workload: &Workload, device: &str) -> Result<(Nufft<T>, Operands<T>)> {
     let (device, trajectory) = (device.parse()?, workload.trajectory()?);
     let nufft = workload.plan(&trajectory, &device, false)?;
     Ok((nufft, Operands::new(workload, trajectory.len(), &device)?))
+}
+
+fn prepare_normal<T: Real>(workload: &Workload, device: &str) -> Result<(Normal<T>, Sense<T>)> {
+    let (device, trajectory) = (device.parse()?, workload.trajectory()?);
+    let sense = Sense::new(workload, &device)?;
+    Ok((sense.builder(&trajectory).build(&device)?, sense))
 }
 
 fn time_workload<T: Real>(criterion: &mut Criterion, workload: &Workload, device: &str) {
@@ -32,6 +40,20 @@ fn time_workload<T: Real>(criterion: &mut Criterion, workload: &Workload, device
             bencher.iter(|| {
                 transform(operands, nufft).unwrap();
                 nufft.device().synchronize().unwrap();
+            });
+        });
+    }
+    drop(prepared);
+    if SENSE.contains(&workload.name) {
+        let mut prepared = None;
+        group.bench_function(BenchmarkId::new("normal", device), |bencher| {
+            let (normal, sense) = prepared.get_or_insert_with(|| {
+                let prepared = prepare_normal::<T>(workload, device);
+                prepared.unwrap_or_else(|error| panic!("{} on {device}: {error}", workload.name))
+            });
+            bencher.iter(|| {
+                sense.apply(normal).unwrap();
+                normal.device().synchronize().unwrap();
             });
         });
     }

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from problem import Problem
@@ -13,10 +14,18 @@ THREADS = (
 )
 
 Settings = dict[str, float]
-# Takes the input and the output, which are NumPy or CuPy arrays.
-Transform = Callable[[Any, Any], object]
+
+
+@dataclass(frozen=True)
+class Plan:
+    # Takes the input and the output, which are NumPy or CuPy arrays.
+    transform: Callable[[Any, Any], object]
+    # Does what new points would take, with the same ones.
+    set_points: Callable[[], object]
+
+
 # Takes the problem, the direction, the points and the settings.
-Planner = Callable[[Problem, str, Any, Settings], Transform]
+Planner = Callable[[Problem, str, Any, Settings], Plan]
 
 
 @dataclass(frozen=True)
@@ -32,13 +41,13 @@ class Library:
 
 def plan_flatiron(
     module: Any, problem: Problem, direction: str, axes: Any, settings: dict[str, Any]
-) -> Transform:
+) -> Plan:
     kind, sign = (2, -1) if direction == "forward" else (1, 1)
     w = problem.workload
     dtype = "complex128" if w.double else "complex64"
     plan = module.Plan(kind, w.shape, w.batch, w.tolerance, sign, dtype, **settings)
     plan.setpts(*axes)
-    return plan.execute
+    return Plan(plan.execute, lambda: plan.setpts(*axes))
 
 
 def cufinufft_settings(problem: Problem, direction: str) -> list[Settings]:
@@ -50,12 +59,19 @@ def cufinufft_settings(problem: Problem, direction: str) -> list[Settings]:
         {"gpu_method": method, "upsampfac": factor, "gpu_maxbatchsize": size}
         for method, factor, size in itertools.product(methods, (2.0, 1.25), sizes)
     ]
-    return [*searched, {}]
+    # Leaving the points unsorted can win where set-points counts. Spreading them in 3D with
+    # the wide window of a small grid only costs time.
+    spreads_3d = direction == "adjoint" and len(problem.workload.shape) == 3
+    unsorted: list[Settings] = [
+        {"gpu_method": 1, "gpu_sort": 0, "upsampfac": factor, "gpu_maxbatchsize": batch}
+        for factor in ((2.0,) if spreads_3d else (2.0, 1.25))
+    ]
+    return [*searched, {}, *unsorted]
 
 
 def plan_cufinufft(
     problem: Problem, direction: str, axes: Any, settings: Settings
-) -> Transform:
+) -> Plan:
     import cufinufft
 
     return plan_flatiron(cufinufft, problem, direction, axes, settings)
@@ -67,7 +83,7 @@ def finufft_settings(problem: Problem, direction: str) -> list[Settings]:
 
 def plan_finufft(
     problem: Problem, direction: str, axes: Any, settings: Settings
-) -> Transform:
+) -> Plan:
     import finufft
 
     options = {"nthreads": THREADS, **settings}
@@ -81,19 +97,26 @@ def ducc_settings(problem: Problem, direction: str) -> list[Settings]:
 
 def plan_ducc(
     problem: Problem, direction: str, points: Any, settings: Settings
-) -> Transform:
+) -> Plan:
     import ducc0
 
-    plan = ducc0.nufft.plan(
+    # It has no way to take new points but a new plan.
+    make_plan = partial(
+        ducc0.nufft.plan,
         nu2u=direction == "adjoint",
         coord=points,
         grid_shape=problem.workload.shape,
         epsilon=problem.workload.tolerance,
         nthreads=THREADS,
     )
-    if direction == "forward":
-        return lambda source, out: plan.u2nu(grid=source, forward=True, out=out)
-    return lambda source, out: plan.nu2u(points=source, forward=False, out=out)
+    plan = make_plan()
+
+    def transform(source: Any, out: Any) -> object:
+        if direction == "forward":
+            return plan.u2nu(grid=source, forward=True, out=out)
+        return plan.nu2u(points=source, forward=False, out=out)
+
+    return Plan(transform, make_plan)
 
 
 LIBRARIES = (

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 
 MIN_REPEATS, MAX_REPEATS = 3, 51
+SET_POINTS_REPEATS = 9
 GPU_SECONDS, CPU_SECONDS = 0.05, 1.0
 # A setting whose first timed run is this many times slower than the best is not repeated.
 HOPELESS = 2
@@ -19,6 +20,7 @@ def median_seconds(
     fill: Callable[[], float],
     gpu: bool,
     best: float = math.inf,
+    repeats: int = MAX_REPEATS,
 ) -> float:
     """The median time of `transform` less that of `fill`, with which it starts.
 
@@ -28,11 +30,12 @@ def median_seconds(
     fills, totals = [fill()], [transform()]
     if totals[0] - fills[0] <= HOPELESS * best:
         while len(totals) < MIN_REPEATS or (
-            len(totals) < MAX_REPEATS and sum(totals) < budget
+            len(totals) < repeats and sum(totals) < budget
         ):
             fills.append(fill())
             totals.append(transform())
-    return median(totals) - median(fills)
+    # Work of a few microseconds can vanish in the scatter of the fills.
+    return max(median(totals) - median(fills), 0.0)
 
 
 @dataclass

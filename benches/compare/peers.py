@@ -4,12 +4,14 @@ import math
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from typing import Any
 
+import toeplitz
 import trial
 from libraries import LIBRARIES, Library
 from problem import Problem
-from results import Trial, fastest
+from results import Trial, accurate, fastest, fastest_with_points
 
 
 class PeerError(Exception):
@@ -52,12 +54,31 @@ class Peers:
             for settings in library.settings(problem, direction):
                 leader = fastest(trials, problem.workload)
                 best = leader.seconds if leader else math.inf
+                leader = fastest_with_points(trials, problem.workload)
+                best_sum = leader.seconds_with_points if leader else math.inf
                 try:
-                    arguments = library, problem, direction, settings, best
+                    arguments = library, problem, direction, settings, best, best_sum
                     result = self.call(trial.measure, *arguments)
                 except PeerError as error:
                     result = Trial(library.name, failure=str(error))
                 words = (f"{key}={value}" for key, value in settings.items())
                 result.settings = " ".join(words) or "defaults"
                 trials.append(result)
+        return trials
+
+    def toeplitz(self, problem: Problem) -> list[Trial]:
+        """The normal operator, until one way to make its kernel is accurate."""
+        trials = list(self.missing)
+        for library, settings in product(self.present, toeplitz.KERNEL_SETTINGS):
+            try:
+                result = self.call(toeplitz.measure, library, problem, settings)
+            except PeerError as error:
+                trials.append(Trial(toeplitz.NAME, failure=str(error)))
+                continue
+            trials.append(result)
+            if accurate([result], problem.workload):
+                break
+            result.failure = f"its error is {result.error:.1e}"
+        # The next measurement gets the gigabytes that CuPy's pool and cuFFT's plans hold.
+        self.close()
         return trials

@@ -28,7 +28,8 @@ class Problem:
     def shapes(self, direction: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Of one batch member's input and output."""
         image, samples = self.workload.shape, (self.samples,)
-        return (image, samples) if direction == "forward" else (samples, image)
+        source = samples if direction == "adjoint" else image
+        return source, samples if direction == "forward" else image
 
     def points(self) -> np.ndarray:
         points = np.fromfile(self.directory / "points", np.float64)
@@ -38,6 +39,10 @@ class Problem:
         """One batch member."""
         values = np.fromfile(self.directory / f"{direction}.input", np.complex128)
         return values.astype(self.complex).reshape(self.shapes(direction)[0])
+
+    def maps(self) -> np.ndarray:
+        maps = np.fromfile(self.directory / "normal.maps", np.complex64)
+        return maps.astype(self.complex, copy=False).reshape(-1, *self.workload.shape)
 
     def spots(self, direction: str) -> np.ndarray:
         """Flat indices of the outputs that are checked."""

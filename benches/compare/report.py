@@ -1,88 +1,67 @@
-"""Markdown tables of a run."""
+"""Puts a run's tables in order, and lists what went wrong."""
 
-from results import SLACK, Row, Run, Trial
-
-
-def figure(value: float | None, scale: float = 1) -> str:
-    """Three significant digits, without an exponent."""
-    if value is None:
-        return "–"
-    value *= scale
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
-
-
-def table(header: list[str], rows: list[list[str]], labels: int) -> str:
-    """The first `labels` columns hold text, and the others numbers."""
-    rule = ["---"] * labels + ["--:"] * (len(header) - labels)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
-
-
-def error(trial: Trial) -> str:
-    return "–" if trial.error is None else f"{trial.error:.1e}"
-
-
-def comparison(rows: list[Row]) -> str:
-    header = ["Workload", "Direction", "Peer", "larmor, ms", "Peer, ms", "Speed-up"]
-    header += ["Error", "Plan, ms", "Memory, MB", "ps per sample and coil"]
-    lines = []
-    for row in rows:
-        both = row.ours, row.peer or Trial("none")
-        each = 1e12 / max(row.samples * row.workload.batch, 1)
-        lines.append(
-            [
-                row.workload.name,
-                row.direction,
-                both[1].library,
-                *(figure(trial.seconds, 1e3) for trial in both),
-                figure(row.ratio),
-                " / ".join(error(trial) for trial in both),
-                " / ".join(figure(trial.plan_seconds, 1e3) for trial in both),
-                " / ".join(figure(trial.peak_bytes, 1e-6) for trial in both),
-                " / ".join(figure(trial.seconds, each) for trial in both),
-            ]
-        )
-    return table(header, lines, 3)
+import tables
+from results import SLACK, Row, Run
 
 
 def remarks(row: Row) -> list[str]:
     """Whatever makes a row incomplete or not a fair win."""
-    found = []
-    if row.ours.failure:
-        found.append(f"larmor failed: {row.ours.failure}")
-    if row.ours.error is not None and not row.ours.error <= row.workload.tolerance:
-        found.append("larmor's error is above the tolerance")
-    if row.peer is None:
-        found.append(f"no peer ran within {SLACK} times the tolerance")
+    found, mine = [], row.ours
+    if mine.failure:
+        found.append(f"larmor failed: {mine.failure}")
+    elif mine.set_points_failure:
+        found.append(f"larmor failed on new points: {mine.set_points_failure}")
+    for error, when in (
+        (mine.error, ""),
+        (mine.error_after_set_points, " on new points"),
+    ):
+        if error is not None and not error <= row.workload.tolerance:
+            found.append(f"larmor's error{when} is above the tolerance")
+    # The other series share their baseline's peers.
+    if row.device == row.baseline:
+        found += peer_remarks(row)
+    place = f"{row.workload.name} {row.direction}, {row.device}"
+    return [f"{place}: {text}" for text in found]
+
+
+def peer_remarks(row: Row) -> list[str]:
+    found = [] if row.peer else [f"no peer ran within {SLACK} times the tolerance"]
     for trial in row.peers:
+        name = f"{trial.library} {trial.settings}".strip()
         expected = trial.error is not None or trial.failure.startswith("refused")
         if trial.failure and not (expected and row.peer):
-            name = f"{trial.library} {trial.settings}".strip()
             found.append(f"{name}: {trial.failure}")
-    return [f"- {row.workload.name} {row.direction}: {text}" for text in found]
+        if trial.set_points_failure:
+            found.append(f"{name}, on new points: {trial.set_points_failure}")
+    return found
 
 
-def workloads(rows: list[Row]) -> str:
-    lines = {
-        row.workload.name: [
-            row.workload.name,
-            "f64" if row.workload.double else "f32",
-            " × ".join(map(str, row.workload.shape)),
-            str(row.workload.batch),
-            f"{row.samples:,}",
-            f"{row.workload.tolerance:.0e}",
-        ]
-        for row in rows
-    }
-    header = ["Workload", "Type", "Image", "Coils", "Samples", "Tolerance"]
-    return table(header, list(lines.values()), 2)
+def bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
 
 
 def markdown(run: Run) -> str:
-    parts = ["\n".join(f"- {key}: {value}" for key, value in run.setup.items())]
-    parts.append(workloads(run.rows))
-    parts.append("Pairs are larmor / peer. A speed-up below 1 is a loss.")
-    for device in dict.fromkeys(row.device for row in run.rows):
-        rows = [row for row in run.rows if row.device == device]
-        notes = "\n".join(line for row in rows for line in remarks(row))
-        parts += [f"### {device}", comparison(rows), notes]
+    series: dict[str, tables.Pairs] = {}
+    for row in run.rows:
+        series.setdefault(row.device, {}).setdefault(row.workload.name, []).append(row)
+    baselines = {row.device: row.baseline for row in run.rows}
+    parts = [bullets([f"{key}: {value}" for key, value in run.setup.items()])]
+    parts.append(tables.workloads(next(iter(series.values()), {})))
+    topics = tables.transforms, tables.set_points, tables.planning, tables.scaling
+    for device, pairs in series.items():
+        baseline = baselines[device]
+        if device == baseline:
+            parts += [topic(device, pairs) for topic in topics]
+        else:
+            parts.append(tables.variant(device, pairs, baseline, series[baseline]))
+    parts.append(tables.normal(run.normal, run.reference_tolerance))
+    parts.append(tables.startups(run.startups))
+    notes = [line for row in run.rows + run.normal for line in remarks(row)]
+    notes += [
+        f"start-up, {startup.device}, {startup.cache}: {startup.failure}"
+        for startup in run.startups
+        if startup.failure
+    ]
+    if notes := notes + run.failures:
+        parts += ["### Remarks", bullets(notes)]
     return "\n\n".join(filter(None, parts))

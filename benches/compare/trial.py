@@ -7,32 +7,24 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from libraries import Library, Settings
-from method import gpu_peak, host_peak, median_seconds
+from method import SET_POINTS_REPEATS, gpu_peak, host_peak, median_seconds
 from problem import Problem
 from results import SLACK, Trial
 
 FILL_BYTES = 512 << 20
 
 
-class Operands:
-    """A problem's arrays, where the library needs them."""
+class Clock:
+    """Times work on NumPy's or on CuPy's arrays."""
 
-    def __init__(self, library: Library, problem: Problem, direction: str) -> None:
-        self.gpu = library.gpu
-        self.xp = xp = importlib.import_module("cupy" if self.gpu else "numpy")
-        points = xp.asarray(problem.points())
-        by_axis = library.points_by_axis
-        self.points = [axis.copy() for axis in points.T] if by_axis else points
-        self.source, self.out = (
-            xp.empty((problem.workload.batch, *shape), problem.complex)
-            for shape in problem.shapes(direction)
-        )
-        self.source[...] = xp.asarray(problem.input(direction))
-        self.spots = xp.asarray(problem.spots(direction))
-        self.scratch = xp.empty(FILL_BYTES // 4 if self.gpu else 0, np.float32)
+    def __init__(self, gpu: bool) -> None:
+        self.gpu = gpu
+        self.xp = importlib.import_module("cupy" if gpu else "numpy")
+        self.scratch = self.xp.empty(FILL_BYTES // 4 if gpu else 0, np.float32)
 
     def synchronize(self) -> None:
         if self.gpu:
@@ -49,9 +41,28 @@ class Operands:
     def fill(self) -> None:
         self.scratch.fill(1)
 
-    def spot_values(self) -> np.ndarray:
-        values = self.out[-1].ravel()[self.spots]
+    def to_host(self, values: Any) -> np.ndarray:
         return values.get() if self.gpu else values
+
+
+class Operands(Clock):
+    """A problem's arrays, where the library needs them."""
+
+    def __init__(self, library: Library, problem: Problem, direction: str) -> None:
+        super().__init__(library.gpu)
+        xp = self.xp
+        points = xp.asarray(problem.points())
+        by_axis = library.points_by_axis
+        self.points = [axis.copy() for axis in points.T] if by_axis else points
+        self.source, self.out = (
+            xp.empty((problem.workload.batch, *shape), problem.complex)
+            for shape in problem.shapes(direction)
+        )
+        self.source[...] = xp.asarray(problem.input(direction))
+        self.spots = xp.asarray(problem.spots(direction))
+
+    def spot_values(self) -> np.ndarray:
+        return self.to_host(self.out[-1].ravel()[self.spots])
 
 
 operands_for = lru_cache(maxsize=1)(Operands)
@@ -75,9 +86,14 @@ def release_freed_memory() -> None:
 
 
 def measure(
-    library: Library, problem: Problem, direction: str, settings: Settings, best: float
+    library: Library,
+    problem: Problem,
+    direction: str,
+    settings: Settings,
+    best: float,
+    best_sum: float,
 ) -> Trial:
-    """`best` is the time to beat."""
+    """The times to beat are `best` for a transform, and `best_sum` with set-points."""
     trial = Trial(library.name)
     operands = operands_for(library, problem, direction)
     plans = []
@@ -86,7 +102,7 @@ def measure(
         plans.append(library.plan(problem, direction, operands.points, settings))
 
     def transform() -> None:
-        plans[0](operands.source, operands.out)
+        plans[0].transform(operands.source, operands.out)
 
     # A setting that writes nothing must not pass with the last one's output.
     operands.seconds(operands.fill, lambda: operands.out.fill(0))
@@ -109,8 +125,20 @@ def measure(
         lambda: operands.seconds(operands.fill, transform),
         lambda: operands.seconds(operands.fill),
         library.gpu,
-        best,
+        best_sum,
     )
+    if trial.seconds <= best_sum:
+        try:
+            operands.seconds(plans[0].set_points)
+            trial.set_points_seconds = median_seconds(
+                lambda: operands.seconds(operands.fill, plans[0].set_points),
+                lambda: operands.seconds(operands.fill),
+                library.gpu,
+                repeats=SET_POINTS_REPEATS,
+            )
+        except RuntimeError as failure:
+            trial.set_points_failure = str(failure)
+            return trial
     if trial.seconds <= best:
         plans.clear()
         trial.plan_seconds = operands.seconds(plan)

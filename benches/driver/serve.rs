@@ -5,17 +5,38 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
-use larmor::{Complex, Device, DeviceArray, Real};
+use anyhow::Result;
+use larmor::{Complex, Device, DeviceArray, Indices, Real};
 use serde_json::{Value, json};
 
 use crate::exact::spots;
-use crate::workloads::{Operands, Workload};
 
 /// Filling this much empties a GPU's cache and outlasts the launches queued behind it.
 const FILL_BYTES: usize = 512 << 20;
 
-fn seconds(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<Value> {
+pub struct Clock {
+    device: Device,
+    scratch: Option<DeviceArray<f32>>,
+}
+
+impl Clock {
+    /// The seconds until the device has finished `work`.
+    pub fn seconds(&self, work: impl FnOnce() -> larmor::Result<()>) -> Result<Value> {
+        seconds(&self.device, work)
+    }
+
+    /// The same with a fill in front, which is empty on the CPU.
+    pub fn after_fill(&mut self, work: impl FnOnce() -> larmor::Result<()>) -> Result<Value> {
+        seconds(&self.device, || {
+            if let Some(scratch) = &mut self.scratch {
+                scratch.fill(1.0)?;
+            }
+            work()
+        })
+    }
+}
+
+pub fn seconds(device: &Device, work: impl FnOnce() -> larmor::Result<()>) -> Result<Value> {
     device.synchronize()?;
     let start = Instant::now();
     work()?;
@@ -23,52 +44,36 @@ fn seconds(device: &Device, work: impl FnOnce() -> Result<()>) -> Result<Value> 
     Ok(start.elapsed().as_secs_f64().into())
 }
 
-/// The checked outputs of the last batch member, as pairs of real and imaginary parts.
-fn spot_values<T: Real>(result: &DeviceArray<Complex<T>>) -> Result<Value> {
-    let member = result.len() / result.shape()[0];
-    let values = result.to_host()?;
-    let values = values.as_slice().context("the layout is not standard")?;
-    let last = &values[values.len() - member..];
-    let pair = |&spot: &usize| json!([last[spot].re.to_f64(), last[spot].im.to_f64()]);
-    Ok(spots(member).iter().map(pair).collect())
+/// The checked outputs of the last batch member, as pairs of real and imaginary parts. A member
+/// takes up the last `ndim` axes.
+pub fn spot_values<T: Real>(result: &DeviceArray<Complex<T>>, ndim: usize) -> Result<Value> {
+    let (batch, member) = result.shape().split_at(result.shape().len() - ndim);
+    let spots = spots(member.iter().product());
+    let mut picked = DeviceArray::zeros(result.device(), &[batch, &[spots.len()]].concat())?;
+    picked.assign_gathered(&Indices::new(result.device(), member, &spots)?, result)?;
+    let values = picked.to_host()?;
+    let last = values.iter().skip(values.len() - spots.len());
+    Ok(last
+        .map(|z| json!([z.re.to_f64(), z.im.to_f64()]))
+        .collect())
 }
 
-pub fn serve<T: Real>(workload: &Workload, device: &Device, reproducible: bool) -> Result<()> {
-    let trajectory = workload.trajectory()?;
-    let mut operands = Operands::<T>::new(workload, trajectory.len(), device)?;
-    let scratch = || DeviceArray::<f32>::zeros(device, &[FILL_BYTES / size_of::<f32>()]);
-    let mut scratch = device.info().is_gpu.then(scratch).transpose()?;
-    let mut fill = || scratch.as_mut().map_or(Ok(()), |array| array.fill(1.0));
-    let mut plan = None;
+/// Answers `fill` itself, and passes every other command to `answer`.
+pub fn obey(
+    device: &Device,
+    mut answer: impl FnMut(&str, &mut Clock) -> Result<Value>,
+) -> Result<()> {
+    let scratch = || DeviceArray::zeros(device, &[FILL_BYTES / size_of::<f32>()]);
+    let mut clock = Clock {
+        device: device.clone(),
+        scratch: device.info().is_gpu.then(scratch).transpose()?,
+    };
     for command in std::io::stdin().lines() {
-        let answer = match command?.as_str() {
-            "fill" => seconds(device, || Ok(fill()?))?,
-            "plan" => {
-                plan = None;
-                seconds(device, || {
-                    plan = Some(workload.plan(&trajectory, device, reproducible)?);
-                    Ok(())
-                })?
-            }
-            "settings" => {
-                let nufft = plan.as_ref().context("there is no plan")?;
-                format!("grid {:?}, widths {:?}", nufft.grid(), nufft.widths()).into()
-            }
-            direction @ ("forward" | "adjoint") => {
-                let nufft = plan.as_ref().context("there is no plan")?;
-                seconds(device, || {
-                    fill()?;
-                    Ok(match direction {
-                        "forward" => operands.forward(nufft),
-                        _ => operands.adjoint(nufft),
-                    }?)
-                })?
-            }
-            "check forward" => spot_values(&operands.forward_result)?,
-            "check adjoint" => spot_values(&operands.adjoint_result)?,
-            other => bail!("there is no command {other:?}"),
+        let value = match command?.as_str() {
+            "fill" => clock.after_fill(|| Ok(()))?,
+            other => answer(other, &mut clock)?,
         };
-        println!("{answer}");
+        println!("{value}");
     }
     Ok(())
 }

@@ -1,9 +1,11 @@
 //! The workloads that the crate's speed is stated for, and their operands.
 
+pub mod operands;
+
 use std::f64::consts::{PI, TAU};
 
-use larmor::ndarray::{Array2, ArrayD};
-use larmor::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory, Units, mri};
+use larmor::ndarray::Array2;
+use larmor::{Device, Nufft, Real, Result, Trajectory, Units, mri};
 use rand_pcg::Pcg64;
 use rand_pcg::rand_core::Rng;
 
@@ -38,7 +40,7 @@ pub const WORKLOADS: [Workload; 7] = [
         batch: 20,
         precision: Precision::Single,
         tolerance: 1e-3,
-        trajectory: || mri::spiral(48, 4000, 10.0 / 3.0),
+        trajectory: SPIRAL,
     },
     Workload {
         name: "koosh3d",
@@ -82,18 +84,28 @@ pub const WORKLOADS: [Workload; 7] = [
     },
 ];
 
-/// A small problem, and awkward sizes and batches, each after its round neighbour.
-pub const EXTRAS: [Workload; 7] = [
+/// A small problem, awkward sizes and batches, and ten times the samples.
+pub const EXTRAS: [Workload; 8] = [
     coils("small2d", &[128, 128], 8, || mri::golden_angle(64, 256)),
     coils("round2d-16", &[256, 256], 16, RADIAL_2D),
     coils("odd2d-13", &[255, 257], 13, RADIAL_2D),
-    coils("round2d-32", &[256, 256], 32, RADIAL_2D),
     coils("odd2d-20", &[250, 250], 20, RADIAL_2D),
+    Workload {
+        tolerance: 1e-3,
+        ..coils("oddspiral-13", &[317, 323], 13, SPIRAL)
+    },
     coils("round3d-16", &[96, 96, 96], 16, RADIAL_3D),
     coils("odd3d-13", &[95, 97, 99], 13, RADIAL_3D),
+    coils("radial2d-x10", &[256, 256], 32, || {
+        mri::golden_angle(4020, 512)
+    }),
 ];
 
+/// The workloads whose SENSE normal operator is timed too.
+pub const SENSE: [&str; 2] = ["radial2d", "koosh3d"];
+
 const RADIAL_2D: fn() -> Result<Trajectory> = || mri::golden_angle(402, 512);
+const SPIRAL: fn() -> Result<Trajectory> = || mri::spiral(48, 4000, 10.0 / 3.0);
 const RADIAL_3D: fn() -> Result<Trajectory> = || mri::radial_3d(5000, 192);
 
 const fn coils(
@@ -144,53 +156,5 @@ impl Workload {
             .batch(self.batch)
             .reproducible(reproducible)
             .build(device)
-    }
-}
-
-/// One member of a batch of inputs. The values are the same in both precisions.
-pub fn noise<T: Real>(shape: &[usize]) -> ArrayD<Complex<T>> {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut part = || T::from(rng.f32() - 0.5).expect("a float converts to a float");
-    ArrayD::from_shape_simple_fn(shape, || Complex::new(part(), part()))
-}
-
-/// A workload's arrays on a device. Each direction has its own output, so that running one does
-/// not change the input of the other.
-pub struct Operands<T: Real> {
-    images: DeviceArray<Complex<T>>,
-    samples: DeviceArray<Complex<T>>,
-    pub forward_result: DeviceArray<Complex<T>>,
-    pub adjoint_result: DeviceArray<Complex<T>>,
-}
-
-impl<T: Real> Operands<T> {
-    pub fn new(workload: &Workload, samples: usize, device: &Device) -> Result<Self> {
-        let zeros =
-            |shape: &[usize]| DeviceArray::zeros(device, &[&[workload.batch], shape].concat());
-        let input = |shape: &[usize]| -> Result<_> {
-            let mut batch = zeros(shape)?;
-            batch.assign_populated(&DeviceArray::from_host(device, &noise(shape))?)?;
-            Ok(batch)
-        };
-        let mut operands = Self {
-            images: input(workload.shape)?,
-            samples: input(&[samples])?,
-            forward_result: zeros(&[samples])?,
-            adjoint_result: zeros(workload.shape)?,
-        };
-        // The host maps pages at the first write, which would count as the transform's memory.
-        operands.forward_result.assign(&operands.samples)?;
-        operands.adjoint_result.assign(&operands.images)?;
-        Ok(operands)
-    }
-
-    /// Queues one forward transform.
-    pub fn forward(&mut self, nufft: &Nufft<T>) -> Result<()> {
-        nufft.forward_into(&self.images, &mut self.forward_result)
-    }
-
-    /// Queues one adjoint transform.
-    pub fn adjoint(&mut self, nufft: &Nufft<T>) -> Result<()> {
-        nufft.adjoint_into(&self.samples, &mut self.adjoint_result)
     }
 }
