@@ -6,8 +6,12 @@
 
 typedef struct {
     i64 origin;  // The tile's first cell in the plane that `plane_of` counts from.
-    i64 target;  // Where spreading puts that cell: the same, or in a partial tile.
     u32 first, end;
     int room_x, room_y, room_z;  // The cells from the origin to the end of the tile or the grid.
     int compensated;
 } Item;
+
+// Planes of an item's tile on which spreading may leave a residue.
+typedef struct {
+    u32 item, first_plane, end_plane;
+} Crowd;

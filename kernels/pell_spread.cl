@@ -26,21 +26,31 @@ FUNCTION void flush_with_two_sum(Plane sums, GLOBAL cplx *grid, Thread thread) {
     EACH_CELL(j, i) if (on_grid(thread, j, i)) sums[j][i] = two_sum_add(grid + cell_offset(j, i), sums[j][i]);
 }
 
+FUNCTION void flush_in_fixed_point(Plane sums, real scale, GLOBAL cplx *re, GLOBAL cplx *im, Thread thread) {
+    EACH_CELL(j, i) {
+        fixed_point_add_if(on_grid(thread, j, i) && sums[j][i].x != 0, re + cell_offset(j, i), sums[j][i].x * scale);
+        fixed_point_add_if(on_grid(thread, j, i) && sums[j][i].y != 0, im + cell_offset(j, i), sums[j][i].y * scale);
+        sums[j][i] = CPLX_ZERO;
+    }
+}
+
 // Compensated items flush all their planes after every `plain_terms` samples, a multiple of STAGE,
 // and add what is left of a finished plane to `residue`, which is laid out as `grid` is.
-KERNEL spread(MATRIX_PARAMETERS, u32 first_item, u32 item_count, u32 plain_terms,
+// With FIXED_POINT, the two are as pell_fixed_point.cl describes.
+KERNEL spread(MATRIX_PARAMETERS, u32 item_count, u32 plain_terms, GLOBAL const u32 *RESTRICT exponents,
               GLOBAL const cplx *RESTRICT samples, u32 first_coil, u32 end_coil,
-              GLOBAL cplx *grid, GLOBAL cplx *residue, u64 group_stride) {
+              GLOBAL cplx *grid, GLOBAL cplx *residue) {
     SHARED weight staged[STAGE][STAGED_LENGTH] ALIGNED(16);
     SHARED cplx values[STAGE][LANES | 1];
     SHARED u32 staged_places[STAGE + 1];
 
-    Item item = items[first_item + GROUP_ID % item_count];
+    Item item = items[GROUP_ID % item_count];
     u32 group = GROUP_ID / item_count, coil = first_coil + group * LANES;
     Thread thread = this_thread(item);
     u32 stager = thread.id % STAGE, helper = thread.id / STAGE;
-    i64 target = group * group_stride + item.target + thread_offset(thread);
-    GLOBAL cplx *finished = (item.compensated ? residue : grid) + target;
+    i64 target = group * GROUP_STRIDE + item.origin + thread_offset(thread);
+    GLOBAL cplx *finished = (FIXED_POINT || item.compensated ? residue : grid) + target;
+    real scale = FIXED_POINT ? fixed_point_scale(exponents[group * LANES + thread.lane]) : 0;
     grid += target;
     samples += (u64)(coil + helper) * sample_count;
 
@@ -77,6 +87,12 @@ KERNEL spread(MATRIX_PARAMETERS, u32 first_item, u32 item_count, u32 plain_terms
             int flushed = full ? lowest + WIDTH_Z : min(plane, lowest + WIDTH_Z);
             NO_UNROLL for (int held = lowest; held < flushed; held++) {
                 u32 bit = slot_bit(held);
+                if (FIXED_POINT) {
+                    UNROLL for (int slot = 0; slot < WIDTH_Z; slot++)
+                        if (has_bit(bit, slot))
+                            flush_in_fixed_point(sums[slot], scale, grid + held * STRIDE_Z, finished + held * STRIDE_Z, thread);
+                    continue;
+                }
                 if (item.compensated) {
                     UNROLL for (int slot = 0; slot < WIDTH_Z; slot++)
                         if (has_bit(bit, slot)) flush_with_two_sum(sums[slot], grid + held * STRIDE_Z, thread);

@@ -26,6 +26,9 @@ typedef long long i64;
 #define GROUP_COUNT ((u32)gridDim.x)
 #define BARRIER() __syncthreads()
 #define VECTOR(type) make_##type
+#define MUL_HIGH __umul64hi
+#define ATOMIC_ADD atomicAdd
+#define ATOMIC_MAX atomicMax
 
 #else
 
@@ -46,6 +49,10 @@ typedef long i64;
 #define GROUP_COUNT ((u32)get_num_groups(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define VECTOR(type) (type)
+#define MUL_HIGH mul_hi
+#define ATOMIC_ADD atomic_add
+#define ATOMIC_MAX atomic_max
+#define NEAREST_I64 convert_long_sat_rte
 
 #if FP64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -93,11 +100,15 @@ FUNCTION real rounding_error(real a, real b, real sum) {
     return (a - (sum - b_part)) + (b - b_part);
 }
 
-// The bits of a real, for atomics.
+// The bits of a real.
 #if FP64
 typedef u64 real_bits;
+#define FRACTION_BITS 52
+#define EXPONENT_BIAS 1023
 #else
 typedef u32 real_bits;
+#define FRACTION_BITS 23
+#define EXPONENT_BIAS 127
 #endif
 
 #ifdef __CUDACC__
@@ -106,9 +117,11 @@ typedef u32 real_bits;
 #if FP64
 #define AS_BITS __double_as_longlong
 #define AS_REAL __longlong_as_double
+#define NEAREST_I64 __double2ll_rn
 #else
 #define AS_BITS __float_as_uint
 #define AS_REAL __uint_as_float
+#define NEAREST_I64 __float2ll_rn
 #endif
 #elif FP64
 #define COMPARE_AND_SWAP atom_cmpxchg

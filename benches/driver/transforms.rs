@@ -24,7 +24,7 @@ impl<T: Real> Points<T> {
 
     fn set(&self, nufft: &mut Nufft<T>) -> larmor::Result<()> {
         match &self.on_gpu {
-            Some(_points) => nufft.set_points(&self.trajectory),
+            Some(points) => nufft.set_device_points(points, self.trajectory.units()),
             None => nufft.set_points(&self.trajectory),
         }
     }

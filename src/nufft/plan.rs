@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::engine::{Engine, Problem};
-use super::gpu::GpuEngine;
+use super::gpu::{GpuEngine, Points};
 use super::rows::Rows;
 use super::{cpu, gpu};
 use crate::error::bounded_product;
 use crate::fft::Axis;
-use crate::{Complex, Device, DeviceArray, Error, Real, Result};
+use crate::{Complex, Device, DeviceArray, Error, Real, Result, Units};
 
 /// What [`Nufft`](super::Nufft) and [`Pell`](super::Pell) have in common.
 pub(super) struct Plan<T> {
@@ -101,6 +101,27 @@ impl<T: Real> Plan<T> {
         }
         self.samples = problem.samples;
         Ok(())
+    }
+
+    /// Takes `[samples, axes]` coordinates without moving them, and returns true, if this is a GPU that
+    /// recomputes the weights and finds every coordinate valid.
+    pub fn sort_on_gpu<P: Real>(
+        &mut self,
+        problem: &Problem,
+        points: &DeviceArray<P>,
+        units: &Units,
+    ) -> Result<bool> {
+        let (AnyEngine::Gpu(engine), Some(gpu), false) =
+            (&mut self.engine, self.device.gpu(), problem.stored_weights)
+        else {
+            return Ok(false);
+        };
+        let points = Points::coordinates(points.buffer().gpu()?, P::PRECISION, units);
+        let is_taken = engine.set_points(gpu, problem, &points)?;
+        if is_taken {
+            self.samples = problem.samples;
+        }
+        Ok(is_taken)
     }
 
     pub fn forward_into(

@@ -24,6 +24,14 @@ impl Polynomial {
     pub fn weight(&self, tap: usize, t: f64) -> f64 {
         (self.coefficients.iter().rev()).fold(0.0, |sum, taps| sum * t + taps[tap])
     }
+
+    /// No weight is larger.
+    pub fn bound(&self) -> f64 {
+        let of_tap = |tap: usize| self.coefficients.iter().map(|taps| taps[tap].abs()).sum();
+        (0..self.coefficients[0].len())
+            .map(of_tap)
+            .fold(0.0, f64::max)
+    }
 }
 
 /// Sample `m` is the sum over taps `j` of `weight[m][j] * grid[(start[m] + j) mod cells]`.

@@ -27,6 +27,29 @@ pub enum Units {
     },
 }
 
+impl Units {
+    /// Refuses a field of view that does not suit `ndim` axes.
+    pub(crate) fn check(&self, ndim: usize) -> Result<()> {
+        let positive = |metres: &f64| metres.is_finite() && *metres > 0.0;
+        if let Self::CyclesPerMetre { field_of_view } = self
+            && (field_of_view.len() != ndim || !field_of_view.iter().all(positive))
+        {
+            let value = format_args!("{field_of_view:?}");
+            let expected = format_args!("{ndim} positive lengths in metres, one per axis");
+            return Err(Error::invalid("field_of_view", value, expected));
+        }
+        Ok(())
+    }
+
+    /// What turns a coordinate in cycles per metre into cycles per field of view, or else 1.
+    pub(crate) fn field_of_view(&self, axis: usize) -> f64 {
+        match self {
+            Self::CyclesPerMetre { field_of_view } => field_of_view[axis],
+            _ => 1.0,
+        }
+    }
+}
+
 /// Sample positions in k-space: one row per sample, and column `a` for image axis `a`.
 ///
 /// It owns a copy of the points in `f64`, whatever the precision of the data.
@@ -61,14 +84,7 @@ impl Trajectory {
             return Err(Error::invalid("points", shape, expected));
         }
         bounded_product("the number of samples", [samples], MAX_COUNT)?;
-        if let Units::CyclesPerMetre { field_of_view } = &units {
-            let positive = |metres: &f64| metres.is_finite() && *metres > 0.0;
-            if field_of_view.len() != ndim || !field_of_view.iter().all(positive) {
-                let value = format_args!("{field_of_view:?}");
-                let expected = format_args!("{ndim} positive lengths in metres, one per axis");
-                return Err(Error::invalid("field_of_view", value, expected));
-            }
-        }
+        units.check(ndim)?;
         check_available((points.len() * size_of::<f64>()) as u64)?;
         let mut copy = Array2::zeros((samples, ndim));
         copy.zip_mut_with(&points, |to, &from| *to = from.into());
@@ -77,7 +93,7 @@ impl Trajectory {
             units,
         };
         for axis in 0..ndim {
-            let per_fov = trajectory.field_of_view(axis);
+            let per_fov = trajectory.units.field_of_view(axis);
             trajectory.check_axis(axis, "finite", |value| (value * per_fov).is_finite())?;
         }
         Ok(trajectory)
@@ -106,13 +122,6 @@ impl Trajectory {
     /// The number of axes.
     pub fn ndim(&self) -> usize {
         self.points.ncols()
-    }
-
-    fn field_of_view(&self, axis: usize) -> f64 {
-        match &self.units {
-            Units::CyclesPerMetre { field_of_view } => field_of_view[axis],
-            _ => 1.0,
-        }
     }
 
     /// Refuses the first coordinate along `axis` that is not `valid`.
@@ -146,7 +155,7 @@ impl Trajectory {
         let per_unit = |(axis, &length): (usize, &usize)| match self.units {
             Units::RadiansPerPixel => ONE_RADIAN,
             Units::CyclesPerPixel => Turns::quotient(1.0, 1.0),
-            _ => Turns::quotient(self.field_of_view(axis), length as f64),
+            _ => Turns::quotient(self.units.field_of_view(axis), length as f64),
         };
         Ok(Coordinates {
             trajectory: self,
@@ -165,6 +174,16 @@ pub(crate) struct Coordinates<'a> {
 const HUGE_RADIANS: f64 = 1e12;
 
 impl Coordinates<'_> {
+    /// `[sample][axis]`, as they were given.
+    #[inline(always)]
+    pub fn values(&self) -> &[f64] {
+        (self.trajectory.points.as_slice()).expect("the copy is in row-major order")
+    }
+
+    pub fn units(&self) -> &Units {
+        &self.trajectory.units
+    }
+
     /// A coordinate in cycles per pixel, less the nearest whole number.
     #[inline]
     pub fn turns(&self, sample: usize, axis: usize) -> Turns {
@@ -189,9 +208,8 @@ impl Coordinates<'_> {
     /// Copies coordinates as they were given.
     #[inline(always)]
     pub fn copy_column(&self, axis: usize, samples: Range<usize>, to: &mut [f64]) {
-        let (points, ndim) = (&self.trajectory.points, self.trajectory.ndim());
-        let all = points.as_slice().expect("the copy is in row-major order");
-        let rows = &all[samples.start * ndim..samples.end * ndim];
+        let ndim = self.trajectory.ndim();
+        let rows = &self.values()[samples.start * ndim..samples.end * ndim];
         prefetch_run(
             rows.as_ptr_range().end.wrapping_add(axis * samples.len()),
             samples.len(),

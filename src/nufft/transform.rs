@@ -4,11 +4,12 @@ use std::fmt;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::engine::Problem;
+use super::engine::{MAX_COUNT, Problem};
 use super::plan::{Plan, check_batch};
 use super::rows::Rows;
 use super::window::Window;
-use super::{NufftBuilder, Trajectory};
+use super::{NufftBuilder, Trajectory, Units};
+use crate::error::bounded_product;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
 /// A planned non-uniform FFT from images to samples, and its adjoint. Neither is scaled or weighted.
@@ -51,20 +52,61 @@ impl<T: Real> Nufft<T> {
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`] for another number of axes; otherwise as for
-    /// [`NufftBuilder::build`]. The plan is then as it was.
+    /// [`NufftBuilder::build`]. The plan is then as it was, except that after an [`Error::Driver`]
+    /// it may refuse to run until it has taken points again.
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
-        let (samples, ndim) = (trajectory.len(), self.shape().len());
-        if trajectory.ndim() != ndim {
-            return Err(Error::shape(
-                "trajectory",
-                trajectory.points().shape(),
-                &[samples, ndim],
-            ));
-        }
-        check_batch(self.batch(), self.shape(), samples)?;
-        self.problem.samples = samples;
+        self.expect_points("trajectory", trajectory.points().shape())?;
         let rows = Rows::of(trajectory, &self.problem, &self.windows)?;
         self.plan.set_rows(&self.problem, &rows)
+    }
+
+    /// Does what [`Nufft::set_points`] does, for points of shape `[samples, axes]` on the plan's
+    /// device, in either precision. The plan keeps its own copy.
+    ///
+    /// A GPU sorts them where they are, and the call waits only for its queued work and the check of
+    /// the coordinates. The weights of [`Interpolator::MinMax`](crate::Interpolator::MinMax) are
+    /// computed on the host, so with those the points are copied there.
+    ///
+    /// ```
+    /// use larmor::{Device, DeviceArray, Nufft, Units, mri, ndarray::array};
+    ///
+    /// let device = Device::cpu();
+    /// let mut nufft = Nufft::<f32>::builder(&[32, 32], &mri::radial(8, 32)?).build(&device)?;
+    /// let points = DeviceArray::from_host(&device, &array![[0.25f32, 0.0], [-0.5, 0.125]])?;
+    /// nufft.set_device_points(&points, &Units::CyclesPerPixel)?;
+    /// assert_eq!(nufft.samples(), 2);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::DeviceMismatch`]; otherwise as for [`Trajectory::new`] and [`Nufft::set_points`].
+    pub fn set_device_points<P: Real>(
+        &mut self,
+        points: &DeviceArray<P>,
+        units: &Units,
+    ) -> Result<()> {
+        self.device().check_holds("points", points.device())?;
+        let shape = self.expect_points("points", points.shape())?;
+        units.check(shape[1])?;
+        if self.plan.sort_on_gpu(&self.problem, points, units)? {
+            return Ok(());
+        }
+        // This also names the coordinate that a GPU has refused.
+        let on_host = points.to_host()?.into_shape_with_order(shape);
+        let on_host = on_host.map_err(|_| Error::shape("points", points.shape(), &shape))?;
+        self.set_points(&Trajectory::new(&on_host, units.clone())?)
+    }
+
+    /// Checks the shape of new points, and makes the problem theirs.
+    fn expect_points(&mut self, argument: &'static str, shape: &[usize]) -> Result<[usize; 2]> {
+        let expected @ [samples, _] = [*shape.first().unwrap_or(&1), self.shape().len()];
+        if shape != expected {
+            return Err(Error::shape(argument, shape, &expected));
+        }
+        bounded_product("the number of samples", [samples], MAX_COUNT)?;
+        check_batch(self.batch(), self.shape(), samples)?;
+        self.problem.samples = samples;
+        Ok(expected)
     }
 
     /// The samples of host images, which may have any strides.

@@ -157,6 +157,57 @@ fn a_sweep_of_failed_launches_is_reported_and_does_no_lasting_harm() {
 }
 
 #[test]
+fn as_many_points_on_the_device_need_no_memory_and_stay_there() {
+    let k = scattered(SAMPLES, 2);
+    for (device, probe) in watched_devices(|_| ()) {
+        let mut nufft = Nufft::builder(&[12, 10], &k)
+            .batch(3)
+            .build(&device)
+            .unwrap();
+        let points = DeviceArray::from_host(&device, &k.points().mapv(|k| k as f32)).unwrap();
+        nufft.set_device_points(&points, k.units()).unwrap();
+        let (before, kernels) = (probe.counts(), probe.sources().len());
+        nufft.set_device_points(&points, k.units()).unwrap();
+        let after = probe.counts();
+        // The one transfer is the survey's summary.
+        assert_eq!(
+            (after.allocations, after.transfers, probe.sources().len()),
+            (before.allocations, before.transfers + 1, kernels)
+        );
+        Arrays::new(&nufft).check(&nufft, &k);
+    }
+}
+
+#[test]
+fn a_plan_whose_sort_fails_keeps_its_points_or_refuses_to_run() {
+    let (k, other) = (scattered(SAMPLES, 2), scattered(2 * SAMPLES, 2));
+    for (device, probe) in watched_devices(|_| ()) {
+        let mut nufft = Nufft::builder(&[12, 10], &k)
+            .batch(3)
+            .build(&device)
+            .unwrap();
+        let (mut arrays, before) = (Arrays::new(&nufft), probe.counts().launches);
+        nufft.set_points(&k).unwrap();
+        let runs: Vec<bool> = (0..probe.counts().launches - before)
+            .map(|successes| {
+                probe.fail_launch_after(successes);
+                assert!(matches!(
+                    nufft.set_points(&other),
+                    Err(Error::Driver { .. })
+                ));
+                let runs = arrays.run(&nufft).is_ok();
+                if !runs {
+                    nufft.set_points(&k).unwrap();
+                }
+                arrays.check(&nufft, &k);
+                runs
+            })
+            .collect();
+        assert!(runs[0] && !runs[runs.len() - 1], "{runs:?}");
+    }
+}
+
+#[test]
 fn a_large_number_of_plans_leaves_device_memory_flat() {
     let k = scattered(SAMPLES, 2);
     for (device, probe) in watched_devices(|_| ()) {

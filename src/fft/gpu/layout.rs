@@ -31,4 +31,10 @@ impl Layout {
             group_stride: size,
         }
     }
+
+    /// From one line along the last axis to the next. It divides `group_stride`.
+    pub fn row_stride(&self) -> usize {
+        let before_last = self.strides.iter().rev().nth(1);
+        *before_last.unwrap_or(&self.group_stride)
+    }
 }

@@ -1,50 +1,109 @@
 //! The pELL matrix on the device: all that depends on where the samples lie.
+//!
+//! Its memory only grows, so that moving a plan to as many points allocates nothing.
 
-use super::sort::{Sorted, sort};
+use num_complex::Complex64;
+use rayon::prelude::*;
+
 use super::tuning::{Interpolation, Tuning};
-use super::work::{Action, Step, Work};
-use super::workspace::Needs;
 use crate::Result;
 use crate::backend::{Gpu, Memory};
-use crate::fft::gpu::Layout;
+use crate::cpu::zeroed_vec;
 use crate::nufft::engine::Problem;
 use crate::nufft::rows::Rows;
 
+/// Of the structs in `kernels/pell_item.h`.
+const ITEM_BYTES: usize = 32;
+const CROWD_BYTES: usize = 12;
+
 pub(super) struct Matrix {
-    pub samples: usize,
     pub sorted: Sorted,
-    pub items: Memory,
-    pub item_count: usize,
-    pub merges: Memory,
-    pub steps: Vec<Step>,
-    pub needs: Needs,
+    pub work: Work,
+    pub gains: Gains,
 }
 
-impl Matrix {
-    pub fn new(
-        gpu: &Gpu,
-        problem: &Problem,
-        rows: &Rows<'_>,
-        tuning: &Tuning,
-        layout: &Layout,
-    ) -> Result<Self> {
-        let (sorted, begins) = sort(gpu, problem, rows, tuning)?;
-        let work = Work::new(problem, tuning, tuning.tiling.strides(layout), &begins);
-        let has_residue = (work.steps.iter()).any(|step| step.action == Action::AddResidue);
-        let unsorts = tuning.interpolation == Interpolation::CachedThenUnsorted;
+/// The arrays that `kernels/pell.h` describes.
+pub(super) struct Sorted {
+    pub samples: usize,
+    /// The caller's index of each sample.
+    pub order: Memory,
+    /// The inverse of `order`, or empty if interpolation does not need it.
+    pub ranks: Memory,
+    pub places: Memory,
+    pub rows: Memory,
+}
+
+/// How the sorted samples are shared among work-groups.
+pub(super) struct Work {
+    pub items: Memory,
+    pub item_count: usize,
+    pub crowds: Memory,
+    pub crowd_count: usize,
+}
+
+/// Bounds on the magnitudes in the rows of the matrix, by which reproducible sums are scaled.
+pub(super) enum Gains {
+    Shared(f64),
+    /// In the caller's order.
+    OfEachSample(Memory),
+}
+
+impl Sorted {
+    /// Room for `samples`, and none in it.
+    pub fn allocate(gpu: &Gpu, problem: &Problem, tuning: &Tuning, samples: usize) -> Result<Self> {
+        let reals = match problem.stored_weights {
+            true => 2 * problem.axes.iter().map(|axis| axis.width).sum::<usize>(),
+            false => problem.axes.len(),
+        };
+        let has_ranks = tuning.interpolation == Interpolation::CachedThenUnsorted;
+        let indices = samples * size_of::<u32>();
         Ok(Self {
-            samples: problem.samples,
-            sorted,
-            items: gpu.upload(&work.items)?,
-            item_count: work.items.len(),
-            merges: gpu.upload(&work.merges)?,
-            steps: work.steps,
-            needs: Needs {
-                residue: layout.group_stride * usize::from(has_residue),
-                partial: work.partial_stride,
-                partial_residue: work.partial_stride * usize::from(work.partial_is_compensated),
-                sorted_samples: layout.lanes * problem.samples * usize::from(unsorts),
-            },
+            samples: 0,
+            order: gpu.allocate(indices)?,
+            ranks: gpu.allocate(indices * usize::from(has_ranks))?,
+            places: gpu.allocate(indices)?,
+            rows: gpu.allocate(samples * reals * problem.precision.real_bytes())?,
         })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.order.bytes() / size_of::<u32>()
+    }
+}
+
+impl Work {
+    /// Room for `items`, and none in it.
+    pub fn allocate(gpu: &Gpu, items: usize) -> Result<Self> {
+        Ok(Self {
+            items: gpu.allocate(items * ITEM_BYTES)?,
+            item_count: 0,
+            crowds: gpu.allocate(items * CROWD_BYTES)?,
+            crowd_count: 0,
+        })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.items.bytes() / ITEM_BYTES
+    }
+}
+
+impl Gains {
+    pub fn of(gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<Self> {
+        let weights = match rows {
+            Rows::Computed { polynomials, .. } => {
+                let bounds = polynomials.iter().map(|polynomial| polynomial.bound());
+                return Ok(Self::Shared(bounds.product()));
+            }
+            Rows::Stored { weights, .. } => weights,
+        };
+        let taps = problem.axes.iter().map(|axis| axis.width).sum();
+        let mut gains = zeroed_vec(problem.samples)?;
+        (gains.par_iter_mut().zip(weights.par_chunks(taps))).for_each(|(gain, row)| {
+            let mut sizes = row.iter().map(Complex64::l1_norm);
+            let largest = |width| sizes.by_ref().take(width).fold(0.0, f64::max);
+            let widths = problem.axes.iter().map(|axis| axis.width);
+            *gain = widths.map(largest).product();
+        });
+        (gpu.upload_reals(problem.precision, &gains)).map(Self::OfEachSample)
     }
 }

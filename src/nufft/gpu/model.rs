@@ -1,6 +1,7 @@
 //! A model of the pELL kernels' time, fitted on an H200, for samples spread evenly over the grid.
 
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
+use crate::nufft::engine::Problem;
 
 const CYCLES_PER_SECOND: f64 = 1.95e9;
 
@@ -41,6 +42,7 @@ pub(super) struct Model {
     /// How many stages are not full.
     items: f64,
     cycle: f64,
+    in_fixed_point: bool,
 }
 
 impl Job {
@@ -80,9 +82,14 @@ impl Job {
 }
 
 impl Model {
-    pub fn new(tiling: Tiling, samples: usize, item_samples: usize, compute_units: usize) -> Self {
+    pub fn new(
+        tiling: Tiling,
+        problem: &Problem,
+        item_samples: usize,
+        compute_units: usize,
+    ) -> Self {
         let planes = (tiling.boxes(X) * tiling.boxes(Y) * tiling.shape.cells[Z]) as f64;
-        let (samples, width) = (samples as f64, tiling.shape.widths[Z] as f64);
+        let (samples, width) = (problem.samples as f64, tiling.shape.widths[Z] as f64);
         let occupied = |reach: f64| planes * (1.0 - (-reach * samples / planes).exp());
         let height = tiling.steps[Z] as f64;
         let items = (occupied(height) / height).hypot(1.4 * samples / item_samples as f64);
@@ -94,11 +101,14 @@ impl Model {
             transfers: (occupied(width) + items * (width - 1.0)).min(moves * width),
             items,
             cycle: 1.0 / (CYCLES_PER_SECOND * compute_units as f64),
+            in_fixed_point: problem.reproducible,
         }
     }
 
-    pub fn clear(&self, bytes: usize) -> f64 {
-        self.cycle * bytes as f64 / MEMORY_RATE
+    /// Clearing a grid and, for sums in fixed point, reading and writing two.
+    pub fn prepare_grid(&self, bytes: usize) -> f64 {
+        let passes = if self.in_fixed_point { 5.0 } else { 1.0 };
+        self.cycle * passes * bytes as f64 / MEMORY_RATE
     }
 
     pub fn tiled(&self, team: &Team, job: Job) -> f64 {
@@ -141,8 +151,10 @@ impl Model {
         let arithmetic = (instructions / INSTRUCTIONS_PER_CYCLE * stalls * spills * barriers)
             .max(1.2 * local_cycles);
         let rate = match job {
-            // Each part of a complex `f64` is an atomic of its own.
-            Job::Spread => ATOMIC_RATE * 8.0 / shape.complex_bytes as f64,
+            // An atomic adds 8 bytes, and fixed point takes twice as many.
+            Job::Spread => {
+                ATOMIC_RATE * 8.0 / (shape.complex_bytes << u8::from(self.in_fixed_point)) as f64
+            }
             Job::Interpolate => CACHE_RATE,
         };
         self.overlapped(arithmetic, rate)

@@ -1,5 +1,6 @@
 //! The constants that turn the pELL templates into one plan's kernels.
 
+use super::fixed_point::with_fixed_point;
 use super::model::Job;
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, Tuning};
@@ -12,7 +13,7 @@ use crate::scalar::Precision;
 pub(super) const UNSORTED_PER_THREAD: usize = 4;
 
 pub(super) struct Sources<'a> {
-    max_group_size: usize,
+    capabilities: &'a Capabilities,
     precision: Precision,
     tuning: &'a Tuning,
     layout: &'a Layout,
@@ -29,16 +30,25 @@ impl Tiling {
     }
 }
 
+/// A kernel without a plan's constants, which all plans share.
+pub(super) fn shared_source(
+    capabilities: &Capabilities,
+    entry: &'static str,
+    precision: Precision,
+) -> Source {
+    Source::new(entry, precision, capabilities.max_group_size.min(8 * WARP))
+}
+
 impl<'a> Sources<'a> {
     pub fn new(
-        capabilities: &Capabilities,
+        capabilities: &'a Capabilities,
         precision: Precision,
         tuning: &'a Tuning,
         layout: &'a Layout,
         rows: &'a Rows<'_>,
     ) -> Self {
         Self {
-            max_group_size: capabilities.max_group_size,
+            capabilities,
             precision,
             tuning,
             layout,
@@ -56,7 +66,8 @@ impl<'a> Sources<'a> {
             }
             cached => {
                 let taps: usize = self.tuning.tiling.shape.widths.iter().product();
-                (self.matrix("interpolate_cached", self.group_size(2)))
+                let group_size = self.capabilities.max_group_size.min(2 * WARP);
+                (self.matrix("interpolate_cached", group_size))
                     .flag("KEEP_SORTED", cached == Interpolation::CachedThenUnsorted)
                     .define(
                         "UNROLL_PLANES",
@@ -68,27 +79,23 @@ impl<'a> Sources<'a> {
     }
 
     pub fn unsort(&self) -> Source {
-        Source::new("unsort", self.precision, self.group_size(8))
+        shared_source(self.capabilities, "unsort", self.precision)
             .define("UNSORTED_PER_THREAD", UNSORTED_PER_THREAD)
             .include(template!("pell_interpolate.cl"))
     }
 
-    pub fn spread(&self) -> Source {
-        self.with_team("spread", &self.tuning.spread, Job::Spread)
+    pub fn spread(&self, in_fixed_point: bool) -> Source {
+        with_fixed_point(self.with_team("spread", &self.tuning.spread, Job::Spread))
+            .flag("FIXED_POINT", in_fixed_point)
             .include(template!("atomics.h"))
             .include(template!("pell_spread.cl"))
     }
 
-    fn group_size(&self, warps: usize) -> usize {
-        (warps * WARP).min(self.max_group_size)
-    }
-
-    /// `add_residue` or `add_partial_tiles`.
-    pub fn merge(&self, entry: &'static str) -> Source {
-        Source::new(entry, self.precision, self.group_size(8))
+    pub fn add_residue(&self) -> Source {
+        shared_source(self.capabilities, "add_residue", self.precision)
             .include(template!("pell_item.h"))
             .include(template!("atomics.h"))
-            .include(template!("pell_merge.cl"))
+            .include(template!("pell_residue.cl"))
     }
 
     fn with_team(&self, entry: &'static str, team: &Team, job: Job) -> Source {

@@ -21,6 +21,13 @@ pub(super) struct Shape {
     pub weight_bytes: usize,
 }
 
+impl Problem {
+    /// The samples between two flushes of a compensated item: a whole number of any team's stages.
+    pub(super) fn plain_run(&self) -> usize {
+        self.plain_terms / WARP * WARP
+    }
+}
+
 impl Shape {
     pub fn of(problem: &Problem) -> Self {
         let axes = match problem.axes.len() {
@@ -36,10 +43,6 @@ impl Shape {
             complex_bytes,
             weight_bytes: complex_bytes / if problem.stored_weights { 1 } else { 2 },
         }
-    }
-
-    pub fn padded(&self, axis: usize) -> usize {
-        self.cells[axis] + self.widths[axis] - 1
     }
 
     pub fn has(&self, axis: usize) -> bool {

@@ -38,8 +38,6 @@ pub(super) struct Tuning {
     pub tiling: Tiling,
     pub spread: Team,
     pub interpolation: Interpolation,
-    /// The most samples in an item, unless they are very crowded.
-    pub item_samples: usize,
     /// For a forward and an adjoint.
     pub seconds: f64,
 }
@@ -84,7 +82,7 @@ impl Tuning {
             capabilities.compute_units,
         );
         let item_samples = item_samples(capabilities, problem, tiling.lanes);
-        let model = Model::new(tiling, problem.samples, item_samples, units);
+        let model = Model::new(tiling, problem, item_samples, units);
         let fastest = |job| {
             let timed =
                 teams(capabilities, &tiling, job).map(|team| (model.tiled(&team, job), team));
@@ -97,12 +95,11 @@ impl Tuning {
             (_, cached) if unsorts => (cached, Interpolation::CachedThenUnsorted),
             (_, cached) => (cached, Interpolation::Cached),
         };
-        let per_group = fft_seconds + model.clear(grid_bytes) + spread_seconds + seconds;
+        let per_group = fft_seconds + model.prepare_grid(grid_bytes) + spread_seconds + seconds;
         Some(Self {
             tiling,
             spread,
             interpolation,
-            item_samples,
             seconds: groups as f64 * per_group,
         })
     }
@@ -122,13 +119,12 @@ impl Tuning {
                 load_ahead: false,
             },
             interpolation: Interpolation::Cached,
-            item_samples: WARP,
             seconds: f64::MAX,
         }
     }
 }
 
-/// No kernel depends on this, so it can follow the number of samples.
+/// The most samples in an item, unless they are very crowded. No kernel depends on it.
 pub(super) fn item_samples(capabilities: &Capabilities, problem: &Problem, lanes: usize) -> usize {
     let work = problem.samples * problem.batch.div_ceil(lanes);
     let even_share = work / (ITEMS_PER_UNIT * capabilities.compute_units);

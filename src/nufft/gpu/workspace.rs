@@ -10,45 +10,73 @@ use crate::nufft::engine::Problem;
 /// Past this size, more groups in a sweep keep a GPU no busier.
 const AMPLE_BYTES: usize = 1 << 29;
 
-/// What a matrix needs for each group of coils besides the grid. Lengths count complex elements.
-#[derive(Clone, Copy)]
+/// What a matrix needs besides the grid.
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Needs {
-    pub residue: usize,
-    pub partial: usize,
-    pub partial_residue: usize,
+    pub residue: bool,
+    /// Room for this many samples of each coil.
     pub sorted_samples: usize,
 }
 
 pub(super) struct Workspace {
     pub grid: Memory,
     pub scratch: Memory,
-    /// What two-sum atomics could not add to the grid. Adding it leaves it zero again.
+    /// A second grid for spreading, which leaves it zero again.
     pub residue: Memory,
     pub residue_is_zero: bool,
-    pub partial: Memory,
-    pub partial_residue: Memory,
+    /// What scales each coil's sums in fixed point.
+    pub exponents: Memory,
     pub sorted_samples: Memory,
-    provided: Needs,
+    provided: Option<Needs>,
     groups: usize,
     lanes: usize,
 }
 
 impl Workspace {
-    pub fn new(
+    pub fn empty(gpu: &Gpu) -> Result<Self> {
+        Self::allocate(gpu, [0; 5], 0, 0)
+    }
+
+    fn allocate(gpu: &Gpu, per_group: [usize; 5], groups: usize, lanes: usize) -> Result<Self> {
+        let [grid, scratch, residue, exponents, sorted_samples] =
+            per_group.map(|bytes| gpu.allocate(groups * bytes));
+        Ok(Self {
+            grid: grid?,
+            scratch: scratch?,
+            residue: residue?,
+            residue_is_zero: false,
+            exponents: exponents?,
+            sorted_samples: sorted_samples?,
+            provided: None,
+            groups,
+            lanes,
+        })
+    }
+
+    /// Grows to meet `needs` as well as all earlier ones, or else stays as it is.
+    pub fn provide(
+        &mut self,
         gpu: &Gpu,
         problem: &Problem,
         layout: &Layout,
         fft: &Fft,
-        needs: &Needs,
-    ) -> Result<Self> {
+        needs: Needs,
+    ) -> Result<()> {
+        let earlier = self.provided.unwrap_or_default();
+        let needs = Needs {
+            residue: needs.residue || earlier.residue,
+            sorted_samples: needs.sorted_samples.max(earlier.sorted_samples),
+        };
+        if self.provided == Some(needs) {
+            return Ok(());
+        }
         let bytes = |length: usize| length * problem.precision.complex_bytes();
         let per_group = [
             bytes(layout.group_stride),
             fft.scratch_bytes_per_group(),
-            bytes(needs.residue),
-            bytes(needs.partial),
-            bytes(needs.partial_residue),
-            bytes(needs.sorted_samples),
+            bytes(layout.group_stride) * usize::from(needs.residue),
+            layout.lanes * size_of::<u32>() * usize::from(problem.reproducible),
+            bytes(layout.lanes * needs.sorted_samples),
         ];
         let total: usize = per_group.iter().sum();
         gpu.check_available(total as u64)?;
@@ -57,33 +85,9 @@ impl Workspace {
         let all_groups = problem.batch.div_ceil(layout.lanes);
         let fitting = (AMPLE_BYTES.min(room as usize) / total).clamp(1, all_groups);
         let groups = all_groups.div_ceil(all_groups.div_ceil(fitting));
-        let [
-            grid,
-            scratch,
-            residue,
-            partial,
-            partial_residue,
-            sorted_samples,
-        ] = per_group.map(|bytes| gpu.allocate(groups * bytes));
-        Ok(Self {
-            grid: grid?,
-            scratch: scratch?,
-            residue: residue?,
-            residue_is_zero: false,
-            partial: partial?,
-            partial_residue: partial_residue?,
-            sorted_samples: sorted_samples?,
-            provided: *needs,
-            groups,
-            lanes: layout.lanes,
-        })
-    }
-
-    pub fn serves(&self, needs: &Needs) -> bool {
-        needs.residue <= self.provided.residue
-            && needs.partial <= self.provided.partial
-            && needs.partial_residue <= self.provided.partial_residue
-            && needs.sorted_samples <= self.provided.sorted_samples
+        *self = Self::allocate(gpu, per_group, groups, layout.lanes)?;
+        self.provided = Some(needs);
+        Ok(())
     }
 
     /// The coils that are transformed together.
@@ -100,7 +104,7 @@ impl Workspace {
         if !std::mem::take(&mut self.residue_is_zero) {
             self.residue.clear(self.residue.bytes())?;
         }
-        for memory in [&mut self.grid, &mut self.partial, &mut self.partial_residue] {
+        for memory in [&mut self.grid, &mut self.exponents] {
             memory.clear(memory.bytes() / self.groups * groups)?;
         }
         Ok(())

@@ -235,3 +235,19 @@ fn arrays_of_the_wrong_shape_are_refused() {
         ));
     }
 }
+
+#[test]
+fn reproducible_sums_stay_accurate_where_large_weights_meet_small_values() {
+    let mut matrix = Matrix::<f32>::random(&[4], &[1], 40);
+    let mut input = [random::<f32>(&[1, 4], 2), random(&[1, 40], 3)];
+    for (sample, scale) in [(3, 1e20), (8, 1e-20)] {
+        matrix.weights[0][[sample, 0]] *= scale;
+        input[1][[0, sample]] /= scale;
+    }
+    let [_, expected] = dense_products(&matrix.dense(), &input);
+    for device in devices() {
+        let pell = matrix.builder().reproducible(true).build(device).unwrap();
+        let error = distance(&pell.spmvh(&input[1]).unwrap(), &expected);
+        assert!(error < 1e-6, "{device}: {error:e}");
+    }
+}

@@ -7,11 +7,12 @@ use std::sync::Barrier;
 use std::time::SystemTime;
 use std::{fs, thread};
 
-use larmor::{Device, DeviceKind, Nufft, Trajectory, mri};
+use larmor::ndarray::{ArrayD, Axis};
+use larmor::{Complex, Device, DeviceKind, Nufft, Real, Trajectory, direct, mri};
 
 use super::child::{is_child, run_child};
 use super::measure::*;
-use crate::support::{devices, random_points};
+use crate::support::{devices, devices_for, random_points, real, widen};
 
 /// A hash of the bits of both directions.
 fn fingerprint(nufft: &Nufft<f32>, seed: u64) -> u64 {
@@ -44,6 +45,42 @@ fn ten_large_runs_give_the_same_bits() {
         let runs = Vec::from_iter((0..10).map(|run| fingerprint(&plans[run % 2], 1)));
         assert_eq!(runs, [runs[0]; 10], "{device}");
     }
+}
+
+/// Coils that are huge, tiny, one spike among noise, zero and not finite.
+fn check_scales<T: Real>(huge: f64, tolerance: f64) {
+    let k = scattered(SAMPLES, 2);
+    for device in devices_for::<T>() {
+        let builder = Nufft::<T>::builder(&SHAPE, &k)
+            .batch(5)
+            .tolerance(tolerance);
+        let nufft = builder.reproducible(true).build(device).unwrap();
+        let [_, mut samples] = inputs(&nufft, 1);
+        for (mut coil, scale) in samples.outer_iter_mut().zip([huge, 1.0 / huge, 1e-7, 0.0]) {
+            coil.mapv_inplace(|value| value * real::<T>(scale));
+        }
+        samples[[2, 7]] = Complex::from(T::one());
+        samples[[4, 7]].im = T::infinity();
+        let images = nufft.adjoint(&samples).unwrap();
+        let coil = |array: &ArrayD<_>, coil| array.index_axis(Axis(0), coil).to_owned();
+        for index in 0..3 {
+            let exact = direct::adjoint(&SHAPE, &k, &coil(&samples, index)).unwrap();
+            let error = distance(&coil(&images, index), &exact);
+            assert!(
+                error <= STRUCTURED * tolerance,
+                "coil {index} errs by {error:.1e}: {nufft:?}"
+            );
+        }
+        let [zero, infinite] = [3, 4].map(|index| widen(&coil(&images, index)));
+        assert!(zero.iter().all(|&value| value == Complex::ZERO), "{device}");
+        assert!(infinite.iter().all(|value| !value.is_finite()), "{device}");
+    }
+}
+
+#[test]
+fn each_coil_is_accurate_at_its_own_scale() {
+    check_scales::<f32>(1e28, 1e-6);
+    check_scales::<f64>(1e140, 1e-12);
 }
 
 #[test]

@@ -1,0 +1,57 @@
+// A counting sort of the samples into the arrays that pell.h describes. A thread takes one sample.
+//
+// `bounds` holds each key's count, then after a prefix sum where its samples begin, and after
+// `scatter` where they end.
+
+#ifdef ENTRY_count_keys
+KERNEL count_keys(POINT_PARAMETERS, GLOBAL u32 *bounds, GLOBAL Summary *summary) {
+    if (GLOBAL_ID >= sample_count) return;
+    Located located = locate(axes, points, format, GLOBAL_ID);
+    if (located.is_valid) ATOMIC_ADD(bounds + located.key, 1u);
+    else ATOMIC_MAX(&summary->has_bad_point, 1u);
+}
+#endif
+
+// `ranks` is the inverse of `order`, for the plans that need it.
+#ifdef ENTRY_scatter
+KERNEL scatter(POINT_PARAMETERS, GLOBAL u32 *bounds, GLOBAL u32 *order, GLOBAL u32 *ranks, u32 has_ranks) {
+    if (GLOBAL_ID >= sample_count) return;
+    u32 sample = GLOBAL_ID, sorted = ATOMIC_ADD(bounds + locate(axes, points, format, sample).key, 1u);
+    order[sorted] = sample;
+    if (has_ranks) ranks[sample] = sorted;
+}
+#endif
+
+// `scatter` leaves a key's samples in no fixed order. This is one pass of a merge sort that fixes it:
+// MERGED_RUNS ascending runs of `run` samples become one.
+#ifdef ENTRY_merge_runs
+KERNEL merge_runs(GLOBAL const u32 *RESTRICT bounds, u32 key_count, u32 sample_count, u32 run,
+                  GLOBAL const u32 *RESTRICT runs, GLOBAL u32 *order, GLOBAL u32 *ranks, u32 has_ranks) {
+    if (GLOBAL_ID >= sample_count) return;
+    u32 at = GLOBAL_ID, sample = runs[at], key = count_at_most(bounds, key_count, at);
+    u32 begin = key ? bounds[key - 1] : 0;
+    u32 first = begin + (at - begin) / run / MERGED_RUNS * MERGED_RUNS * run;
+    u32 end = min((u64)bounds[key], first + (u64)MERGED_RUNS * run), sorted = first - 1;
+    for (u32 other = first; other < end; other += run)
+        sorted += count_at_most(runs + other, min(run, end - other), sample);
+    order[sorted] = sample;
+    if (has_ranks) ranks[sample] = sorted;
+}
+#endif
+
+// Reading at random is faster than writing at random, so only `order` is scattered.
+#ifdef ENTRY_gather_rows
+KERNEL gather_rows(POINT_PARAMETERS, GLOBAL const u32 *RESTRICT bounds, GLOBAL const u32 *RESTRICT order,
+                   GLOBAL const cplx *RESTRICT weights, u32 stored_taps, GLOBAL u32 *RESTRICT places,
+                   GLOBAL real *RESTRICT rows) {
+    if (GLOBAL_ID >= sample_count) return;
+    u32 sorted = GLOBAL_ID, sample = order[sorted];
+    Located located = locate(axes, points, format, sample);
+    places[sorted] = located.place | min(bounds[located.key] - sorted, 255u) << 24;
+    for (u64 tap = 0; tap < stored_taps; tap++)
+        ((GLOBAL cplx *)rows)[tap * sample_count + sorted] = weights[(u64)sample * stored_taps + tap];
+    UNROLL for (int along = Z; along <= X; along++)
+        if (!stored_taps && axes[along].column != MISSING)
+            rows[(u64)axes[along].column * sample_count + sorted] = located.offsets[along];
+}
+#endif

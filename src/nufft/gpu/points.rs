@@ -1,0 +1,60 @@
+//! Samples on the device in the caller's order, as the sort takes them.
+
+use crate::backend::{Gpu, Memory};
+use crate::nufft::rows::Rows;
+use crate::scalar::Precision;
+use crate::{Result, Units};
+
+/// As in `kernels/pell_locate.h`.
+#[derive(Clone, Copy)]
+pub(super) enum Format {
+    Single,
+    Double,
+    StartCells,
+}
+
+pub(in crate::nufft) struct Points<'a> {
+    /// `[sample][axis]`.
+    pub(super) values: &'a Memory,
+    pub(super) format: Format,
+    pub(super) units: &'a Units,
+    /// `[sample][tap]`, with start cells.
+    pub(super) weights: Option<&'a Memory>,
+}
+
+impl<'a> Points<'a> {
+    /// `values` must hold a real of `precision` for each sample and axis of the problem.
+    pub fn coordinates(values: &'a Memory, precision: Precision, units: &'a Units) -> Self {
+        Self {
+            values,
+            format: match precision {
+                Precision::Single => Format::Single,
+                Precision::Double => Format::Double,
+            },
+            units,
+            weights: None,
+        }
+    }
+}
+
+/// Copies `rows` to the device for as long as `take` runs.
+pub(super) fn with_uploaded<R>(
+    gpu: &Gpu,
+    precision: Precision,
+    rows: &Rows<'_>,
+    take: impl FnOnce(&Points<'_>) -> Result<R>,
+) -> Result<R> {
+    match rows {
+        Rows::Computed { coordinates, .. } => {
+            let values = gpu.upload(coordinates.values())?;
+            let units = coordinates.units();
+            take(&Points::coordinates(&values, Precision::Double, units))
+        }
+        Rows::Stored { starts, weights } => take(&Points {
+            values: &gpu.upload(starts)?,
+            format: Format::StartCells,
+            units: &Units::CyclesPerPixel,
+            weights: Some(&gpu.upload_reals(precision, bytemuck::cast_slice(weights))?),
+        }),
+    }
+}
