@@ -157,7 +157,8 @@ impl<T: Real> PellBuilder<'_, T> {
         self
     }
 
-    /// As for [`NufftBuilder::reproducible`](crate::NufftBuilder::reproducible).
+    /// As for [`NufftBuilder::reproducible`](crate::NufftBuilder::reproducible). A GPU then spreads in
+    /// fixed point, so a cell is accurate relative to the sum of its coil's magnitudes, not to itself.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
         self.reproducible = reproducible;
         self
