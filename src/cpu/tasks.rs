@@ -27,10 +27,36 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(bytes: usize, blocks: usize) -> Result<Self> {
-        let idle = (0..blocks).map(|_| HostMemory::zeros(bytes));
-        let idle = Mutex::new(idle.collect::<Result<_>>()?);
-        let lent = AtomicUsize::new(0);
-        Ok(Self { bytes, idle, lent })
+        let mut pool = Self {
+            bytes,
+            idle: Mutex::default(),
+            lent: AtomicUsize::new(0),
+        };
+        pool.reserve(blocks)?;
+        Ok(pool)
+    }
+
+    /// Makes sure that `blocks` can be lent at once without allocating.
+    pub fn reserve(&mut self, blocks: usize) -> Result<()> {
+        let mut idle = self.idle();
+        while idle.len() < blocks {
+            idle.push(HostMemory::zeros(self.bytes)?);
+        }
+        Ok(())
+    }
+
+    pub fn block_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// How many blocks are ready to be lent.
+    pub fn blocks(&self) -> usize {
+        self.idle().len()
+    }
+
+    /// The size of the blocks that [`Pool::reserve`] would add.
+    pub fn missing_bytes(&self, blocks: usize) -> u64 {
+        blocks.saturating_sub(self.blocks()) as u64 * self.bytes as u64
     }
 
     /// How many blocks are in use.
@@ -50,7 +76,8 @@ impl Pool {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn lend(&self, borrower: impl FnOnce(&mut HostMemory) -> Result<()>) -> Result<()> {
+    /// Calls `borrower` with a block that holds anything.
+    pub fn lend(&self, borrower: impl FnOnce(&mut HostMemory) -> Result<()>) -> Result<()> {
         let idle = self.idle().pop();
         let mut block = idle.map_or_else(|| HostMemory::zeros(self.bytes), Ok)?;
         self.lent.fetch_add(1, Ordering::Relaxed);

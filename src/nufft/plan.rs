@@ -26,7 +26,7 @@ pub(super) struct Plan<T> {
 }
 
 enum AnyEngine {
-    Cpu(Box<dyn Engine>),
+    Cpu(Box<dyn cpu::CpuEngine>),
     Gpu(Box<GpuEngine>),
 }
 
@@ -97,7 +97,8 @@ impl<T: Real> Plan<T> {
     pub fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
         match (&mut self.engine, self.device.gpu()) {
             (AnyEngine::Gpu(engine), Some(gpu)) => engine.set_rows(gpu, problem, rows)?,
-            (engine, _) => *engine = AnyEngine::Cpu(cpu::plan(problem, rows)?),
+            (AnyEngine::Cpu(engine), _) => engine.set_rows(problem, rows)?,
+            (AnyEngine::Gpu(_), None) => unreachable!("an engine stays on its device"),
         }
         self.samples = problem.samples;
         Ok(())

@@ -20,14 +20,17 @@ const PER_ARRANGED_VECTOR: f64 = 3.0;
 /// Moving a vector between the grid and a tile, for a grid in the last-level cache and one beyond.
 const PER_COPIED_VECTOR: [f64; 2] = [6.0, 14.0];
 
-/// One forward and one adjoint transform, with vectors of `lanes` reals.
-pub(super) fn seconds(problem: &Problem, lanes: usize) -> f64 {
-    let Grouping {
-        full,
-        last,
-        count,
-        tiling,
-    } = Grouping::new(problem, lanes);
+/// The fastest way to group the batch, with vectors of `lanes` reals.
+pub(super) fn best_grouping(problem: &Problem, lanes: usize) -> Grouping {
+    let seconds = |grouping: &Grouping| seconds(problem, grouping, lanes);
+    (Grouping::candidates(problem, lanes).into_iter())
+        .min_by(|a, b| seconds(a).total_cmp(&seconds(b)))
+        .expect("every batch has a grouping")
+}
+
+/// One forward and one adjoint transform.
+pub(super) fn seconds(problem: &Problem, grouping: &Grouping, lanes: usize) -> f64 {
+    let tiling = &grouping.tiling;
     let axes = ordered(&problem.axes);
     let samples = problem.samples as f64;
     let terms: usize = problem
@@ -35,13 +38,13 @@ pub(super) fn seconds(problem: &Problem, lanes: usize) -> f64 {
         .iter()
         .map(|axis| axis.width.div_ceil(2) * (axis.width + 6))
         .sum();
-    let group = |layout: &Layout| {
-        let at = Footprint::new(&tiling, layout, lanes, problem.stored_weights);
+    let group = |(layout, groups, coils): (&Layout, usize, usize)| {
+        let at = Footprint::new(tiling, layout, lanes, problem.stored_weights);
         let real_bytes = problem.precision.real_bytes();
         let per_vector = PER_VECTOR[(lanes / at.alignment).ilog2().min(2) as usize];
         let arranged = if at.cell_reals < lanes { at.vectors } else { 0 };
         let per_sample = PER_SAMPLE
-            + PER_VALUE * layout.coils as f64
+            + PER_VALUE * coils as f64
             + per_vector * (at.planes * at.rows * at.vectors) as f64
             + PER_TERM * terms as f64 / lanes as f64
             + PER_ARRANGED_VECTOR * arranged as f64;
@@ -49,9 +52,10 @@ pub(super) fn seconds(problem: &Problem, lanes: usize) -> f64 {
         let [near, far] = PER_COPIED_VECTOR;
         let copied = samples.min(tiling.len() as f64)
             * (tiling.local_cells() * at.cell_reals / lanes) as f64;
-        samples * per_sample
+        let each = samples * per_sample
             + copied * (near + (far - near) * uncached)
-            + 2.0 * fft::nanoseconds(&axes, layout, lanes, uncached)
+            + 2.0 * fft::nanoseconds(&axes, layout, lanes, uncached);
+        groups as f64 * each
     };
-    1e-9 * ((count - 1) as f64 * group(&full) + group(&last))
+    1e-9 * grouping.kinds().map(group).sum::<f64>()
 }

@@ -1,5 +1,7 @@
 //! The order of the axes, and how many coils share a grid.
 
+use std::ops::Range;
+
 use super::tiling::Tiling;
 use crate::fft::Axis;
 use crate::fft::cpu::Layout;
@@ -33,35 +35,84 @@ pub(super) fn places(axes: &[Axis]) -> Vec<usize> {
 
 /// The shapes of a problem's work at one vector length.
 pub(super) struct Grouping {
-    /// The grid of every group but the last,
-    pub full: Layout,
-    /// and of the last, which may have fewer coils.
-    pub last: Layout,
-    pub count: usize,
+    /// The grids, widest first. The first serves `repeats` groups and each other one a single group.
+    pub layouts: Vec<Layout>,
+    repeats: usize,
+    batch: usize,
     pub tiling: Tiling,
 }
 
 impl Grouping {
-    pub fn new(problem: &Problem, lanes: usize) -> Self {
-        let axes = &ordered(&problem.axes);
+    /// The ways to group the batch. Coils that fill no group are padded to a power of two, or first
+    /// give up as many as fill a narrower group, and so on.
+    pub fn candidates(problem: &Problem, lanes: usize) -> Vec<Self> {
+        let (axes, batch) = (&ordered(&problem.axes), problem.batch);
         let real_bytes = problem.precision.real_bytes();
-        let layout = |coils: usize| Layout::new(axes, coils.next_power_of_two(), lanes);
-        let mut full = layout(problem.batch.min(lanes / 2));
-        while full.coils > 1 && full.reals().saturating_mul(real_bytes) > MAX_GRID_BYTES {
-            full = layout(full.coils / 2);
+        let layout = |coils: usize| Layout::new(axes, coils, lanes);
+        let mut most = batch.min(lanes / 2).next_power_of_two();
+        while most > 1 && layout(most).reals().saturating_mul(real_bytes) > MAX_GRID_BYTES {
+            most /= 2;
         }
-        let count = problem.batch.div_ceil(full.coils);
-        let last = layout(problem.batch - (count - 1) * full.coils);
-        let tiling = Tiling::new(
-            axes,
-            full.cell_reals() * real_bytes,
-            lanes / last.cell_reals(),
-        );
-        Self {
-            full,
-            last,
-            count,
-            tiling,
+        let with_tail = |tail: &[usize]| {
+            let mut sizes = Vec::from_iter((batch >= most).then_some(most));
+            sizes.extend(tail);
+            let repeats = (batch / most).max(1);
+            let layouts = Vec::from_iter(sizes.into_iter().map(layout));
+            let cell_bytes = layouts[0].cell_reals() * real_bytes;
+            let vector_cells = lanes / layouts[layouts.len() - 1].cell_reals();
+            Self {
+                layouts,
+                repeats,
+                batch,
+                tiling: Tiling::new(axes, cell_bytes, vector_cells),
+            }
+        };
+        let (mut candidates, mut filled, mut rest) = (Vec::new(), Vec::new(), batch % most);
+        while rest > 0 {
+            let tail = [&filled[..], &[rest.next_power_of_two()]].concat();
+            candidates.push(with_tail(&tail));
+            filled.push(1 << rest.ilog2());
+            rest -= 1 << rest.ilog2();
         }
+        if candidates.is_empty() {
+            candidates.push(with_tail(&[]));
+        }
+        candidates
+    }
+
+    /// The number of groups.
+    pub fn len(&self) -> usize {
+        self.repeats + self.layouts.len() - 1
+    }
+
+    /// Whether all groups have cells of one size.
+    pub fn is_uniform(&self) -> bool {
+        (self.layouts.iter()).all(|layout| layout.coils == self.layouts[0].coils)
+    }
+
+    /// A group's place in `layouts`, and its coils.
+    pub fn group(&self, index: usize) -> (usize, Range<usize>) {
+        let place = (index + 1).saturating_sub(self.repeats);
+        let coils = |place: usize| self.layouts[place].coils;
+        let first = (index - place) * coils(0) + (0..place).map(coils).sum::<usize>();
+        (place, first..self.batch.min(first + coils(place)))
+    }
+
+    /// Each layout, with the number of its groups and the coils that exist in one.
+    pub fn kinds(&self) -> impl Iterator<Item = (&Layout, usize, usize)> {
+        self.layouts.iter().enumerate().map(|(place, layout)| {
+            let groups = if place == 0 { self.repeats } else { 1 };
+            (layout, groups, self.group(self.repeats - 1 + place).1.len())
+        })
+    }
+
+    /// The size of the largest grid.
+    pub fn grid_reals(&self) -> usize {
+        self.layouts.iter().map(Layout::reals).fold(0, usize::max)
+    }
+
+    /// The size of the largest local copy of a tile.
+    pub fn tile_reals(&self) -> usize {
+        self.tiling.local_cells() * self.layouts[0].cell_reals()
     }
 }

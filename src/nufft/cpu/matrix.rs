@@ -7,8 +7,8 @@ use num_complex::Complex;
 use super::footprint::Footprint;
 use super::kernels::Block;
 use super::local::{Tile, carry};
-use super::points::Points;
-use super::schedule::{Piece, Source};
+use super::records::Records;
+use super::schedule::{Piece, Schedule, Source};
 use super::tiling::Tiling;
 use super::values::Values;
 use super::weights::{BLOCK, Weights, Window};
@@ -24,7 +24,8 @@ pub(super) struct Matrix<'a, T, S> {
     pub simd: S,
     pub tiling: &'a Tiling,
     pub window: &'a Window<T>,
-    pub points: &'a Points<T>,
+    pub records: &'a Records<T>,
+    pub schedule: &'a Schedule,
     pub layout: &'a Layout,
     pub values: Values,
 }
@@ -86,7 +87,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         start: *const Complex<T>,
         mut visit: impl FnMut(&Block<'_, T, S>, &[u32]),
     ) {
-        let (simd, records) = (self.simd, &self.points.records);
+        let (simd, records) = (self.simd, self.records);
         let complex = matches!(self.window, Window::Stored(_));
         let footprint = Footprint::new(self.tiling, self.layout, Vector::<T, S>::LANES, complex);
         let mut next = samples.start;
@@ -119,11 +120,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         grid: &[T],
         samples: &mut [Complex<T>],
     ) -> Result<()> {
-        let (simd, pieces, samples) = (
-            self.simd,
-            &self.points.schedule.pieces,
-            Disjoint::new(samples),
-        );
+        let (simd, pieces, samples) = (self.simd, &self.schedule.pieces, Disjoint::new(samples));
         team.run(pieces.len(), |task, memory| {
             let (
                 Scratch {
@@ -156,7 +153,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         partials: &mut [T],
         grid: &mut [T],
     ) -> Result<()> {
-        let (schedule, tile_reals) = (&self.points.schedule, self.tile_reals());
+        let (schedule, tile_reals) = (self.schedule, self.tile_reals());
         let (reals, grid, slots) = (grid.len(), Disjoint::new(grid), Disjoint::new(partials));
         team.run(reals.div_ceil(CLEARED_AT_ONCE), |task, _| {
             let first = task * CLEARED_AT_ONCE;

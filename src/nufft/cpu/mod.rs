@@ -11,8 +11,9 @@ mod kernels;
 mod local;
 mod locate;
 mod matrix;
-mod points;
+mod records;
 mod schedule;
+mod sort;
 #[cfg(test)]
 mod tests;
 mod tiling;
@@ -25,7 +26,9 @@ use fearless_simd::Level;
 use grouping::Grouping;
 use matrix::Matrix;
 use num_complex::Complex;
-use points::Points;
+use records::Records;
+use schedule::Schedule;
+use sort::Sort;
 use values::Values;
 use weights::Window;
 
@@ -44,14 +47,26 @@ const SERIAL_SECONDS: f64 = 1e-4;
 /// With grids this small, each thread takes whole groups and has a grid of its own.
 const PRIVATE_GRID_BYTES: usize = 1 << 20;
 
-pub(super) fn plan(problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn Engine>> {
-    plan_at(Level::new(), problem, rows)
+/// An engine whose samples can be replaced.
+pub(super) trait CpuEngine: Engine {
+    /// Takes other samples of the same problem, or else stays as it is.
+    fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
 }
 
-fn plan_at(level: Level, problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn Engine>> {
+pub(super) fn plan(problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn CpuEngine>> {
+    plan_at(Level::new(), problem, rows, &cost::best_grouping)
+}
+
+/// `choose` groups the batch, given the reals in a vector.
+fn plan_at(
+    level: Level,
+    problem: &Problem,
+    rows: &Rows<'_>,
+    choose: &dyn Fn(&Problem, usize) -> Grouping,
+) -> Result<Box<dyn CpuEngine>> {
     with_simd!(level, simd => match problem.precision {
-        Precision::Single => Plan::<f32, _>::boxed(simd, problem, rows),
-        Precision::Double => Plan::<f64, _>::boxed(simd, problem, rows),
+        Precision::Single => Plan::<f32, _>::boxed(simd, problem, rows, choose),
+        Precision::Double => Plan::<f64, _>::boxed(simd, problem, rows, choose),
     })
 }
 
@@ -61,23 +76,24 @@ pub(super) fn cost(problem: &Problem) -> f64 {
         size_of::<Vector<f32, S>>()
     }
     let bytes = with_simd!(Level::new(), simd => vector_bytes(simd));
-    cost::seconds(problem, bytes / problem.precision.real_bytes())
+    let lanes = bytes / problem.precision.real_bytes();
+    cost::seconds(problem, &cost::best_grouping(problem, lanes), lanes)
 }
 
 struct Plan<T, S> {
     simd: S,
-    batch: usize,
     pixels: usize,
     samples: usize,
     serial: bool,
     grouping: Grouping,
-    fft: Fft<T, S>,
-    /// For a last group with a layout of its own.
-    last_fft: Option<Fft<T, S>>,
+    /// One for each layout.
+    ffts: Vec<Fft<T, S>>,
     window: Window<T>,
-    points: Points<T>,
-    /// A grid, and after it the partial sums of shared tiles.
+    records: Records<T>,
+    schedule: Schedule,
     grids: Pool,
+    /// The partial sums of shared tiles, for each grid.
+    partials: Pool,
     scratch: Pool,
 }
 
@@ -88,68 +104,76 @@ struct Group<'a, T, S> {
     matrix: Matrix<'a, T, S>,
     team: Team<'a>,
     grid: &'a mut [T],
-    partials: &'a mut [T],
 }
 
 impl<T: Lane, S: Simd> Plan<T, S> {
-    fn boxed(simd: S, problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn Engine>> {
-        let lanes = Vector::<T, S>::LANES;
-        let grouping = Grouping::new(problem, lanes);
-        let Grouping { full, last, .. } = grouping;
-        let grid_reals = full.reals().max(last.reals());
-        check_available(grid_reals as u64 * size_of::<T>() as u64)?;
-        let points = Points::new(simd, problem, rows, &grouping.tiling)?;
+    fn boxed(
+        simd: S,
+        problem: &Problem,
+        rows: &Rows<'_>,
+        choose: &dyn Fn(&Problem, usize) -> Grouping,
+    ) -> Result<Box<dyn CpuEngine>> {
+        let grouping = choose(problem, Vector::<T, S>::LANES);
+        let grid_bytes = grouping.grid_reals().saturating_mul(size_of::<T>());
+        check_available(grid_bytes as u64)?;
         let axes = grouping::ordered(&problem.axes);
-        let fft = Fft::new(simd, &axes, full)?;
-        let last_fft = (last.coils != full.coils)
-            .then(|| Fft::new(simd, &axes, last))
-            .transpose()?;
+        let ffts = (grouping.layouts.iter())
+            .map(|&layout| Fft::new(simd, &axes, layout))
+            .collect::<Result<Vec<_>>>()?;
+        let scratch_bytes = (ffts.iter().map(Fft::scratch_bytes)).fold(
+            matrix::scratch_bytes::<T, S>(grouping.tile_reals()),
+            usize::max,
+        );
+        let window = Window::new(&problem.axes, rows);
+        let mut plan = Box::new(Self {
+            simd,
+            pixels: problem.axes.iter().map(|axis| axis.modes).product(),
+            samples: 0,
+            serial: true,
+            grouping,
+            ffts,
+            records: Records::new(window.record_values()),
+            window,
+            schedule: Schedule::default(),
+            grids: Pool::new(grid_bytes, 0)?,
+            partials: Pool::new(0, 0)?,
+            scratch: Pool::new(scratch_bytes, 0)?,
+        });
+        plan.set_rows(problem, rows)?;
+        Ok(plan)
+    }
 
-        let tile_reals = grouping.tiling.local_cells() * full.cell_reals();
-        let grid_bytes = (grid_reals + points.schedule.shared.len() * tile_reals) * size_of::<T>();
-        let scratch_bytes = (last_fft.iter().chain([&fft]).map(Fft::scratch_bytes))
-            .fold(matrix::scratch_bytes::<T, S>(tile_reals), usize::max);
-        let serial = cost::seconds(problem, lanes) < SERIAL_SECONDS;
-        let (outer, inner) = threads(&grouping, serial, size_of::<T>());
+    /// Grows the pools so that running allocates nothing. `records` more bytes must fit as well.
+    fn reserve(&mut self, serial: bool, shared_pieces: usize, records: u64) -> Result<()> {
+        let (outer, inner) = threads(&self.grouping, serial, size_of::<T>());
+        let partial_bytes = shared_pieces * self.grouping.tile_reals() * size_of::<T>();
         // The system hands out pages when they are first written, so the blocks are checked together.
         // Scratch memory is large only for long lines, and then there are few tasks to use it.
-        let (grid, scratch) = (grid_bytes as u64, scratch_bytes as u64);
-        check_available(outer as u64 * (grid + (inner as u64 * scratch).min(scratch + 4 * grid)))?;
-        Ok(Box::new(Self {
-            simd,
-            batch: problem.batch,
-            pixels: problem.axes.iter().map(|axis| axis.modes).product(),
-            samples: problem.samples,
-            serial,
-            grouping,
-            fft,
-            last_fft,
-            window: Window::new(&problem.axes, rows),
-            points,
-            grids: Pool::new(grid_bytes, outer)?,
-            scratch: Pool::new(scratch_bytes, outer * inner)?,
-        }))
+        let used_scratch = self.scratch.block_bytes() as u64 + 4 * self.grids.block_bytes() as u64;
+        check_available(
+            records
+                + self.grids.missing_bytes(outer)
+                + outer as u64 * partial_bytes as u64
+                + (self.scratch.missing_bytes(outer * inner)).min(outer as u64 * used_scratch),
+        )?;
+        if partial_bytes > self.partials.block_bytes() {
+            self.partials = Pool::new(partial_bytes, outer.max(self.partials.blocks()))?;
+        }
+        self.partials.reserve(outer)?;
+        self.grids.reserve(outer)?;
+        self.scratch.reserve(outer * inner)
     }
 
     fn for_groups(&self, run: &(dyn Fn(Group<'_, T, S>) -> Result<()> + Sync)) -> Result<()> {
-        let Grouping {
-            full,
-            last,
-            count,
-            tiling,
-        } = &self.grouping;
         // With a run for every thread already, waiting for helpers would only start more of them,
         // each with a grid.
         let serial = self.serial || self.grids.lent() >= rayon::current_num_threads();
         let (outer, inner) = threads(&self.grouping, serial, size_of::<T>());
         let all = || {
-            self.grids.team(outer).try_run(*count, &|index, memory| {
-                let (layout, fft) = match &self.last_fft {
-                    Some(fft) if index + 1 == *count => (last, fft),
-                    _ => (full, &self.fft),
-                };
-                let coils = index * full.coils..self.batch.min((index + 1) * full.coils);
-                let (grid, partials) = memory.as_mut_slice().split_at_mut(layout.reals());
+            let team = self.grids.team(outer);
+            team.try_run(self.grouping.len(), &|index, memory| {
+                let (place, coils) = self.grouping.group(index);
+                let layout = &self.grouping.layouts[place];
                 let values = Values {
                     samples: self.samples,
                     coils: coils.len(),
@@ -157,19 +181,19 @@ impl<T: Lane, S: Simd> Plan<T, S> {
                 };
                 let matrix = Matrix {
                     simd: self.simd,
-                    tiling,
+                    tiling: &self.grouping.tiling,
                     window: &self.window,
-                    points: &self.points,
+                    records: &self.records,
+                    schedule: &self.schedule,
                     layout,
                     values,
                 };
                 run(Group {
                     coils,
-                    fft,
+                    fft: &self.ffts[place],
                     matrix,
                     team: self.scratch.team(inner),
-                    grid,
-                    partials,
+                    grid: &mut memory.as_mut_slice()[..layout.reals()],
                 })
             })
         };
@@ -189,12 +213,30 @@ fn threads(grouping: &Grouping, serial: bool, real_bytes: usize) -> (usize, usiz
     } else {
         rayon::current_num_threads()
     };
-    let small = grouping.full.reals() * real_bytes <= PRIVATE_GRID_BYTES;
-    let balanced = grouping.count.is_multiple_of(threads) || grouping.count >= 4 * threads;
+    let small = grouping.grid_reals() * real_bytes <= PRIVATE_GRID_BYTES;
+    let groups = grouping.len();
+    let balanced =
+        (grouping.is_uniform() && groups.is_multiple_of(threads)) || groups >= 4 * threads;
     if small && balanced {
         (threads, 1)
     } else {
         (1, threads)
+    }
+}
+
+impl<T: Lane, S: Simd> CpuEngine for Plan<T, S> {
+    fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        let (simd, tiling) = (self.simd, &self.grouping.tiling.clone());
+        let serial = cost::seconds(problem, &self.grouping, Vector::<T, S>::LANES) < SERIAL_SECONDS;
+        let sort = Sort::count(simd, problem, rows, tiling)?;
+        let mut schedule = Schedule::new(tiling, &sort.ends);
+        let records = self.records.missing_bytes(problem.samples);
+        self.reserve(serial, schedule.shared.len(), records)?;
+        // The old records are overwritten, so nothing may fail after this.
+        sort.write(simd, &mut self.records)?;
+        schedule.insert_carries(simd, tiling, &self.records, problem.plain_terms);
+        (self.samples, self.serial, self.schedule) = (problem.samples, serial, schedule);
+        Ok(())
     }
 }
 
@@ -208,7 +250,6 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
                               matrix,
                               team,
                               grid,
-                              ..
                           }| {
             fft.forward(
                 team,
@@ -231,14 +272,10 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
                               matrix,
                               team,
                               grid,
-                              partials,
                           }| {
-            matrix.spread(
-                team,
-                &samples[coils.start * self.samples..coils.end * self.samples],
-                partials,
-                grid,
-            )?;
+            let samples = &samples[coils.start * self.samples..coils.end * self.samples];
+            (self.partials)
+                .lend(|partials| matrix.spread(team, samples, partials.as_mut_slice(), grid))?;
             // SAFETY: each group has its own coils.
             let images =
                 unsafe { images.part(coils.start * self.pixels, coils.len() * self.pixels) };

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::points::Records;
+use super::records::Records;
 use super::tiling::Tiling;
 use crate::cpu::simd::{Lane, Simd, kernel};
 
@@ -31,6 +31,7 @@ pub(super) enum Source {
     Shared(Range<usize>),
 }
 
+#[derive(Default)]
 pub(super) struct Schedule {
     pub pieces: Vec<Piece>,
     /// The pieces that share their tile with others.
@@ -40,14 +41,8 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    /// `ends` has the end of each tile's records.
-    pub fn new<T: Lane, S: Simd>(
-        simd: S,
-        tiling: &Tiling,
-        ends: &[u32],
-        records: &Records<T>,
-        plain_terms: usize,
-    ) -> Self {
+    /// `ends` has the end of each tile's records. The pieces have no carries yet.
+    pub fn new(tiling: &Tiling, ends: &[u32]) -> Self {
         let samples = ends.last().map_or(0, |&end| end as usize);
         let longest = (samples / MAX_PIECES).max(MIN_PIECE);
         let (mut pieces, mut shared) = (Vec::new(), Vec::new());
@@ -71,6 +66,21 @@ impl Schedule {
             };
             colours[tiling.colour(tile)].push(source);
         }
+        Self {
+            pieces,
+            shared,
+            colours,
+        }
+    }
+
+    /// Inserts carries so that no cell takes more than `plain_terms` terms between two of them.
+    pub fn insert_carries<T: Lane, S: Simd>(
+        &mut self,
+        simd: S,
+        tiling: &Tiling,
+        records: &Records<T>,
+        plain_terms: usize,
+    ) {
         let crowding = || Crowding {
             simd,
             tiling,
@@ -79,17 +89,12 @@ impl Schedule {
             terms: Vec::new(),
             previous: Vec::new(),
         };
-        pieces
+        self.pieces
             .par_iter_mut()
             .for_each_init(crowding, |crowding, piece| {
                 crowding.cut(piece.samples.clone(), &mut piece.carries);
                 piece.carries.pop();
             });
-        Self {
-            pieces,
-            shared,
-            colours,
-        }
     }
 }
 

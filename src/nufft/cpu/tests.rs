@@ -3,15 +3,16 @@
 use std::f64::consts::TAU;
 
 use fastrand::Rng;
-use fearless_simd::Level;
 use ndarray::Array2;
 use num_complex::{Complex, Complex64};
 
-use super::plan_at;
+use super::cost::best_grouping;
+use super::grouping::Grouping;
+use super::{plan, plan_at};
 use crate::array::Buffer;
 use crate::cpu::simd::levels;
 use crate::fft::Axis;
-use crate::nufft::engine::Problem;
+use crate::nufft::engine::{Engine, Problem};
 use crate::nufft::rows::{Polynomial, Rows};
 use crate::{Device, Real, Trajectory, Units};
 
@@ -122,12 +123,10 @@ fn is_close(actual: &[Complex64], exact: &[Complex64], tolerance: f64) -> bool {
     error <= tolerance.powi(2) * exact.iter().map(Complex::norm_sqr).sum::<f64>()
 }
 
-fn check<T: Real>(sizes: &[Size], batch: usize, samples: usize) {
-    let rng = &mut Rng::with_seed(1);
-    let problem = problem::<T>(rng, sizes, batch, samples);
-    let axes = &problem.axes;
+/// Visits random rows with computed weights, and then some with stored ones.
+fn for_rows(rng: &mut Rng, problem: &Problem, mut visit: impl FnMut(&Rows<'_>)) {
+    let (axes, samples) = (&problem.axes, problem.samples);
     let shape: Vec<usize> = axes.iter().map(|axis| axis.modes).collect();
-    let pixels: usize = shape.iter().product();
     let points = Array2::from_shape_fn((samples, axes.len()), |(_, a)| match axes[a].correction {
         Some(_) => rng.f64(),
         None => rng.usize(..axes[a].cells) as f64,
@@ -149,31 +148,80 @@ fn check<T: Real>(sizes: &[Size], batch: usize, samples: usize) {
             samples * axes.iter().map(|axis| axis.width).sum::<usize>(),
         ),
     };
-    let (x, y) = (random(rng, batch * pixels), random(rng, batch * samples));
-    for (kind, rows) in [("computed", computed), ("stored", stored)] {
+    visit(&computed);
+    visit(&stored);
+}
+
+/// Random inputs, and their direct sums.
+struct Definition {
+    images: Vec<Complex64>,
+    samples: Vec<Complex64>,
+    forward: Vec<Complex64>,
+    adjoint: Vec<Complex64>,
+}
+
+impl Definition {
+    fn new(problem: &Problem, rows: &Rows<'_>) -> Self {
+        let (rng, axes) = (&mut Rng::with_seed(2), &problem.axes);
+        let (batch, samples) = (problem.batch, problem.samples);
+        let pixels: usize = axes.iter().map(|axis| axis.modes).product();
+        let (x, y) = (random(rng, batch * pixels), random(rng, batch * samples));
         let (mut forward, mut adjoint) =
             (vec![Complex::ZERO; y.len()], vec![Complex::ZERO; x.len()]);
         for sample in 0..samples {
-            for (pixel, entry) in matrix_row(axes, &rows, sample).into_iter().enumerate() {
+            for (pixel, entry) in matrix_row(axes, rows, sample).into_iter().enumerate() {
                 for coil in 0..batch {
                     forward[coil * samples + sample] += entry * x[coil * pixels + pixel];
                     adjoint[coil * pixels + pixel] += entry.conj() * y[coil * samples + sample];
                 }
             }
         }
-        for level in levels() {
-            let engine = plan_at(level, &problem, &rows).unwrap();
-            let tolerance = 40.0 * T::PRECISION.unit_roundoff();
-            let case = format!(
-                "{sizes:?}, batch {batch}, {kind}, {:?}, {level:?}",
-                T::PRECISION
-            );
-            let actual = apply::<T>(&x, y.len(), |from, to| engine.forward(from, to));
-            assert!(is_close(&actual, &forward, tolerance), "forward: {case}");
-            let actual = apply::<T>(&y, x.len(), |from, to| engine.adjoint(from, to));
-            assert!(is_close(&actual, &adjoint, tolerance), "adjoint: {case}");
+        Self {
+            images: x,
+            samples: y,
+            forward,
+            adjoint,
         }
     }
+
+    fn assert_matches<T: Real>(&self, engine: &dyn Engine, case: &str) {
+        let (x, y) = (&self.images, &self.samples);
+        let tolerance = 40.0 * T::PRECISION.unit_roundoff();
+        let case = format!("{case}, {:?}", T::PRECISION);
+        let actual = apply::<T>(x, y.len(), |from, to| engine.forward(from, to));
+        assert!(
+            is_close(&actual, &self.forward, tolerance),
+            "forward: {case}"
+        );
+        let actual = apply::<T>(y, x.len(), |from, to| engine.adjoint(from, to));
+        assert!(
+            is_close(&actual, &self.adjoint, tolerance),
+            "adjoint: {case}"
+        );
+    }
+}
+
+fn check<T: Real>(sizes: &[Size], batch: usize, samples: usize) {
+    check_grouped::<T>(sizes, batch, samples, &best_grouping);
+}
+
+fn check_grouped<T: Real>(
+    sizes: &[Size],
+    batch: usize,
+    samples: usize,
+    choose: &dyn Fn(&Problem, usize) -> Grouping,
+) {
+    let rng = &mut Rng::with_seed(1);
+    let problem = problem::<T>(rng, sizes, batch, samples);
+    for_rows(rng, &problem, |rows| {
+        let definition = Definition::new(&problem, rows);
+        let stored = matches!(rows, Rows::Stored { .. });
+        for level in levels() {
+            let engine = plan_at(level, &problem, rows, choose).unwrap();
+            let case = format!("{sizes:?}, batch {batch}, stored: {stored}, {level:?}");
+            definition.assert_matches::<T>(&*engine, &case);
+        }
+    });
 }
 
 #[test]
@@ -194,6 +242,62 @@ fn every_width_and_group_matches_the_definition() {
         }
         check::<f32>(&[(3, 36, width), (4, 33, width), (5, 30, width)], 1, 200);
         check::<f64>(&[(50, 5000, width)], 1, 300);
+    }
+}
+
+#[test]
+fn coils_that_fill_no_group_are_padded_or_split() {
+    let coils_by_group = |batch: usize| -> Vec<Vec<usize>> {
+        let problem = problem::<f32>(&mut Rng::with_seed(1), &[(4, 8, 4)], batch, 0);
+        let coils = |grouping: &Grouping| {
+            Vec::from_iter((0..grouping.len()).map(|index| grouping.group(index).1.len()))
+        };
+        Grouping::candidates(&problem, 16)
+            .iter()
+            .map(coils)
+            .collect()
+    };
+    assert_eq!(coils_by_group(16), [[8, 8]]);
+    assert_eq!(coils_by_group(5), [&[5][..], &[4, 1]]);
+    assert_eq!(
+        coils_by_group(23),
+        [&[8, 8, 7][..], &[8, 8, 4, 3], &[8, 8, 4, 2, 1]]
+    );
+}
+
+#[test]
+fn every_split_of_a_batch_matches_the_definition() {
+    for splits in 0..3 {
+        let choose = &|problem: &Problem, lanes: usize| {
+            let candidates = Grouping::candidates(problem, lanes).into_iter();
+            candidates.take(splits + 1).next_back().unwrap()
+        };
+        for batch in [3, 5, 6, 7, 11, 13, 23] {
+            let width = 2 + batch % 7;
+            check_grouped::<f32>(&[(9, 45, width)], batch, 100, choose);
+            check_grouped::<f32>(&[(5, 40, 5), (19, 70, width)], batch, 150, choose);
+            check_grouped::<f64>(&[(3, 9, 3), (2, 4, 2), (7, 35, width)], batch, 70, choose);
+        }
+        // Groups of every width take turns with the partial sums of a shared tile.
+        check_grouped::<f32>(&[(4, 8, 4), (4, 8, 4)], 15, 10_000, choose);
+    }
+}
+
+#[test]
+fn an_engine_takes_samples_that_outgrow_or_reuse_its_memory() {
+    let rng = &mut Rng::with_seed(1);
+    let mut problem = problem::<f32>(rng, &[(4, 8, 4), (4, 8, 4)], 5, 0);
+    let rows = |rng: &mut Rng, samples: usize| Rows::Stored {
+        starts: (0..2 * samples).map(|_| rng.u32(..8)).collect(),
+        weights: random(rng, 8 * samples),
+    };
+    let mut engine = plan(&problem, &rows(rng, 0)).unwrap();
+    for samples in [100, 10_000, 30_000, 20_001, 29_000, 7, 0] {
+        problem.samples = samples;
+        let rows = rows(rng, samples);
+        engine.set_rows(&problem, &rows).unwrap();
+        let case = format!("{samples} samples");
+        Definition::new(&problem, &rows).assert_matches::<f32>(&*engine, &case);
     }
 }
 
@@ -236,7 +340,7 @@ fn a_million_terms_in_one_cell_keep_their_precision() {
         starts: vec![2; samples],
         weights: vec![1.0.into(); samples],
     };
-    let engine = plan_at(Level::new(), &problem, &rows).unwrap();
+    let engine = plan(&problem, &rows).unwrap();
     let sums = apply::<f32>(&vec![0.1.into(); samples], 4, |from, to| {
         engine.adjoint(from, to)
     });

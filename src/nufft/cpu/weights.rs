@@ -2,7 +2,7 @@
 
 use super::footprint::Footprint;
 use super::grouping::places;
-use super::points::Fields;
+use super::records::Fields;
 use crate::cpu::simd::{Lane, MAX_VECTOR_BYTES, Simd, Vector, kernel, with_constant, with_lanes};
 use crate::fft::Axis;
 use crate::nufft::engine::MAX_WIDTH;
@@ -133,6 +133,14 @@ impl<T: Lane> Window<T> {
                     .zip(polynomials.iter().zip(widths).map(Mirrored::new))
                     .collect(),
             ),
+        }
+    }
+
+    /// How many reals a record needs for its weights.
+    pub fn record_values(&self) -> usize {
+        match self {
+            Self::Computed(axes) => axes.len(),
+            Self::Stored(widths) => widths.iter().map(|(_, width)| 2 * width).sum(),
         }
     }
 
