@@ -1,4 +1,4 @@
-// spmv. A work-group takes one item; the two kernels differ in where they keep the grid.
+// spmv. A work-group takes an item or a part of one; the two kernels differ in where they keep the grid.
 
 #ifdef ENTRY_interpolate_tile
 // Cells off the grid stay zero.
@@ -17,12 +17,20 @@ FUNCTION cplx weigh_cells(Plane *cells, Weights w, u32 place) {
                 cplx column = weighted(cells[0][j][start + i], w.z[0]);
                 UNROLL for (int slot = 1; slot < WIDTH_Z; slot++)
                     column = add_weighted(column, cells[slot][j][start + i], w.z[slot]);
-                row = i == 0 ? weighted(column, w.x[i]) : add_weighted(row, column, w.x[i]);
+                row = TAPS_X == 1 ? column : i == 0 ? weighted(column, w.x[i]) : add_weighted(row, column, w.x[i]);
             }
             sum = j == 0 ? weighted(row, w.y[j]) : add_weighted(sum, row, w.y[j]);
         }
     }
-    return sum;
+    return TAPS_X == 1 ? weighted(sum, w.x[0]) : sum;
+}
+
+// Parts are whole stages, so the last ones of a short item are empty.
+FUNCTION Item part_of(Item item, u32 part) {
+    u32 length = (item.end - item.first + PARTS * STAGE - 1) / (PARTS * STAGE) * STAGE;
+    item.first += min(part * length, item.end - item.first);
+    item.end = item.first + min(length, item.end - item.first);
+    return item;
 }
 
 // The tile is in registers, so each cell is loaded once for all its samples.
@@ -32,8 +40,9 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
     SHARED cplx shares[STAGE][GROUP_SIZE | 1];
     SHARED u32 staged_places[STAGE + 1];
 
-    Item item = items[GROUP_ID % item_count];
-    u32 group = GROUP_ID / item_count, coil = first_coil + group * LANES;
+    Item item = part_of(items[GROUP_ID / PARTS % item_count], GROUP_ID % PARTS);
+    if (item.first == item.end) return;
+    u32 group = GROUP_ID / PARTS / item_count, coil = first_coil + group * LANES;
     Thread thread = this_thread(item);
     u32 stager = thread.id % STAGE, helper = thread.id / STAGE;
     grid += group * GROUP_STRIDE + item.origin;

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
+
 use super::engine::{MAX_COUNT, MAX_WIDTH};
 use super::window::{Accuracy, Extent, Interpolator, Window};
 use crate::error::bounded_product;
@@ -78,7 +80,10 @@ impl<'a> Planner<'a> {
     }
 
     /// The axes that `cost` likes best, with empty corrections, and each transformed one's window.
-    pub fn choose(mut self, cost: impl Fn(&[Axis]) -> f64) -> Result<Vec<(Axis, Option<Window>)>> {
+    pub fn choose(
+        mut self,
+        cost: impl Fn(&[Axis]) -> f64 + Sync,
+    ) -> Result<Vec<(Axis, Option<Window>)>> {
         let requests = self.requests;
         let lengths: Vec<Vec<usize>> = requests.iter().map(Request::lengths).collect();
         let cost = |sizes: &[Size]| match check_cells(&axes_of(requests, sizes)) {
@@ -145,7 +150,7 @@ impl<'a> Planner<'a> {
         &mut self,
         mut sizes: Vec<Size>,
         lengths: &[Vec<usize>],
-        cost: impl Fn(&[Size]) -> f64,
+        cost: impl Fn(&[Size]) -> f64 + Sync,
     ) -> (f64, Vec<Size>) {
         let mut least = cost(&sizes);
         for (axis, request) in self.requests.iter().enumerate() {
@@ -153,14 +158,16 @@ impl<'a> Planner<'a> {
             let near = |&&cells: &&usize| {
                 cells > shortest && cells as f64 <= LENGTH_SLACK * shortest as f64
             };
-            for &cells in lengths[axis]
-                .iter()
-                .filter(near)
-                .filter(|_| request.settled().is_none())
-            {
+            let timed = |&cells: &usize| {
                 let mut trial = sizes.clone();
                 trial[axis].0 = cells;
-                let trial_cost = cost(&trial);
+                (cost(&trial), trial)
+            };
+            let trials: Vec<_> = (lengths[axis].par_iter().filter(near))
+                .filter(|_| request.settled().is_none())
+                .map(timed)
+                .collect();
+            for (trial_cost, trial) in trials {
                 if trial_cost < least && self.meets(request, trial[axis]) {
                     (least, sizes) = (trial_cost, trial);
                 }

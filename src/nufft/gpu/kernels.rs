@@ -25,6 +25,7 @@ pub(super) struct Kernels {
     group_stride: usize,
     plain_run: usize,
     interpolate: Arc<Kernel>,
+    parts: usize,
     /// Present if `interpolate` leaves its results in sorted order.
     unsort: Option<Arc<Kernel>>,
     spread: Arc<Kernel>,
@@ -64,6 +65,7 @@ impl Kernels {
             group_stride: layout.group_stride,
             plain_run: problem.plain_run(),
             interpolate: interpolate?,
+            parts: tuning.parts,
             unsort: unsorts.then(|| gpu.kernel(&sources.unsort())).transpose()?,
             spread: spread?,
             sums: match problem.reproducible {
@@ -86,7 +88,7 @@ impl Kernels {
                 count(work.item_count), (&workspace.grid).into(),
                 to.into(), count(coils.start), count(coils.end),
             ];
-            let groups = work.item_count * coils.len().div_ceil(self.lanes);
+            let groups = self.parts * work.item_count * coils.len().div_ceil(self.lanes);
             // SAFETY: items lie within the sorted samples and the grid, which holds a sweep's groups.
             unsafe { self.interpolate.launch(groups, args) }
         };

@@ -13,6 +13,12 @@ const ATOMIC_RATE: f64 = 14.0;
 /// What a sample's value costs to reach in the caller's order, as bytes of memory traffic.
 const SCATTERED_BYTES: f64 = 16.0;
 
+/// The unit in which memory is read and written.
+pub(super) const SECTOR_BYTES: usize = 32;
+
+/// What spreading loses where the coils of a cell end inside a sector.
+const SPLIT_SECTOR_FACTOR: f64 = 1.25;
+
 const INSTRUCTIONS_PER_CYCLE: f64 = 4.0;
 
 /// With this many resident warps, a compute unit waits as long as it works.
@@ -118,7 +124,10 @@ impl Model {
         let [has_z, has_y] = [Z, Y].map(|axis| usize::from(shape.has(axis)));
         let planes = has_z * shape.widths[Z];
 
-        let products = cells_y * (has_y + taps_x * (1 + planes));
+        let products = match job {
+            Job::Interpolate if taps_x == 1 => cells_y * (has_y + planes) + 1,
+            _ => cells_y * (has_y + taps_x * (1 + planes)),
+        };
         let loads = [planes, has_y * cells_y, taps_x].map(|count| count * shape.weight_bytes);
         let words = |size: usize| {
             loads
@@ -157,7 +166,14 @@ impl Model {
             }
             Job::Interpolate => CACHE_RATE,
         };
-        self.overlapped(arithmetic, rate)
+        let cell_bytes = tiling.lanes * shape.complex_bytes;
+        let splits_sectors = tiling.lanes > 1 && !cell_bytes.is_multiple_of(SECTOR_BYTES);
+        match job {
+            Job::Spread if splits_sectors => {
+                self.overlapped(arithmetic, rate) * SPLIT_SECTOR_FACTOR
+            }
+            _ => self.overlapped(arithmetic, rate),
+        }
     }
 
     pub fn cached(&self) -> f64 {
@@ -189,7 +205,7 @@ impl Model {
     fn overlapped(&self, arithmetic: f64, rate: f64) -> f64 {
         let tiling = &self.tiling;
         let cell_bytes = tiling.lanes * tiling.shape.complex_bytes;
-        let misaligned = if (tiling.steps[X] * cell_bytes).is_multiple_of(32) {
+        let misaligned = if (tiling.steps[X] * cell_bytes).is_multiple_of(SECTOR_BYTES) {
             0
         } else {
             24

@@ -62,7 +62,8 @@ impl<'a> Sources<'a> {
     pub fn interpolate(&self) -> Source {
         let source = match self.tuning.interpolation {
             Interpolation::Tiled(team) => {
-                self.with_team("interpolate_tile", &team, Job::Interpolate)
+                (self.with_team("interpolate_tile", &team, Job::Interpolate))
+                    .define("PARTS", self.tuning.parts)
             }
             cached => {
                 let taps: usize = self.tuning.tiling.shape.widths.iter().product();

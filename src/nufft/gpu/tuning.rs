@@ -1,6 +1,6 @@
 //! Searches for the tiling and the work-groups that the model likes best.
 
-use super::model::{Job, Model};
+use super::model::{Job, Model, SECTOR_BYTES};
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use crate::backend::Capabilities;
 use crate::fft::gpu::{self as fft, Layout};
@@ -20,6 +20,9 @@ const BOX_PLANES: usize = 32;
 const ITEMS_PER_UNIT: usize = 64;
 const MAX_ITEM_SAMPLES: usize = 512;
 
+/// Narrow tiles are cheap to load again, and short runs let the cache merge scattered stores.
+const PARTS_IN_2D: usize = 2;
+
 /// From this many samples on, a pass that restores their order pays for its launch.
 const UNSORT_FROM: usize = 1 << 19;
 
@@ -38,6 +41,8 @@ pub(super) struct Tuning {
     pub tiling: Tiling,
     pub spread: Team,
     pub interpolation: Interpolation,
+    /// How many work-groups share an item when they interpolate.
+    pub parts: usize,
     /// For a forward and an adjoint.
     pub seconds: f64,
 }
@@ -47,7 +52,7 @@ impl Tuning {
         let shape = Shape::of(problem);
         let room = (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4);
         let mut best = Self::smallest(shape);
-        for lanes in lane_counts(problem.batch) {
+        for lanes in lane_counts(problem.batch, &shape) {
             let layout = Layout::new(&problem.axes, lanes);
             let grid_bytes = layout.group_stride * shape.complex_bytes;
             if lanes > 1 && grid_bytes as u64 > room {
@@ -100,6 +105,10 @@ impl Tuning {
             tiling,
             spread,
             interpolation,
+            parts: match interpolation {
+                Interpolation::Tiled(_) if !tiling.shape.has(Y) => PARTS_IN_2D,
+                _ => 1,
+            },
             seconds: groups as f64 * per_group,
         })
     }
@@ -119,6 +128,7 @@ impl Tuning {
                 load_ahead: false,
             },
             interpolation: Interpolation::Cached,
+            parts: 1,
             seconds: f64::MAX,
         }
     }
@@ -131,10 +141,14 @@ pub(super) fn item_samples(capabilities: &Capabilities, problem: &Problem, lanes
     (even_share.clamp(WARP, MAX_ITEM_SAMPLES)).next_multiple_of(WARP)
 }
 
-/// Ways to cut the batch evenly into groups of up to a warp's coils.
-fn lane_counts(batch: usize) -> Vec<usize> {
+/// Ways to cut the batch into groups of up to a warp's coils: evenly, or padded to whole sectors.
+fn lane_counts(batch: usize, shape: &Shape) -> Vec<usize> {
     let evenly = |most: usize| batch.div_ceil(batch.div_ceil(most));
+    let padded = |lanes: usize| lanes.next_multiple_of(SECTOR_BYTES / shape.complex_bytes);
     let mut counts: Vec<usize> = [1, 2, 4, 8, 16, WARP].map(evenly).into();
+    counts.extend([4, 8, 16, WARP].map(evenly).map(padded));
+    counts.retain(|&lanes| lanes < 2 * batch);
+    counts.sort_unstable();
     counts.dedup();
     counts
 }
