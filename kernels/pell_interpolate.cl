@@ -25,6 +25,16 @@ FUNCTION cplx weigh_cells(Plane *cells, Weights w, u32 place) {
     return TAPS_X == 1 ? weighted(sum, w.x[0]) : sum;
 }
 
+FUNCTION cplx add_shares(LOCAL const cplx *share) {
+    cplx sum = CPLX_ZERO;
+    UNROLL for (int y = 0; y < THREADS_Y; y++) {
+        cplx row = share[y * THREADS_X * LANES];
+        UNROLL for (int x = 1; x < THREADS_X; x++) row = row + share[(y * THREADS_X + x) * LANES];
+        sum = y == 0 ? row : sum + row;
+    }
+    return sum;
+}
+
 // Parts are whole stages, so the last ones of a short item are empty.
 FUNCTION Item part_of(Item item, u32 part) {
     u32 length = (item.end - item.first + PARTS * STAGE - 1) / (PARTS * STAGE) * STAGE;
@@ -51,7 +61,7 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
     GLOBAL const cplx *line = grid + min((int)(thread.id / row_lines), item.room_y - 1) * STRIDE_Y
                               + thread.id % row_lines * (64 / REAL_BYTES);
     grid += thread_offset(thread);
-    samples += (u64)(coil + helper) * sample_count;
+    GLOBAL cplx *helpers_coil = samples + (coil + helper) * coil_step(sample_count);
     int lanes_to_store = (int)min((u32)LANES, end_coil - coil) - (int)helper;
 
     // `ahead` is loaded early, with the plane that follows those in the slots.
@@ -68,7 +78,7 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
             stage_weights(staged[stager], sample, rows, sample_count, false);
             staged_places[stager] = sample.place;
         }
-        GLOBAL cplx *result = samples + sample.index;
+        GLOBAL cplx *result = helpers_coil + sample_offset(sample);
         sample = FETCH_SAMPLE(min(first + STAGE + stager, item.end - 1));
         BARRIER();
 
@@ -107,15 +117,14 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
         }
         BARRIER();
 
+        if (IN_SORTED_ORDER) {
+            UNROLL for (u32 base = 0, at = thread.id; base < STAGE * LANES; base += GROUP_SIZE, at += GROUP_SIZE)
+                if (at < count * LANES) samples[(u64)first * LANES + at] = add_shares(&shares[at / LANES][at % LANES]);
+            continue;
+        }
         int lanes = stager < count ? lanes_to_store : 0;
         UNROLL for (int base = 0; base < LANES; base += HELPERS, result += (u64)HELPERS * sample_count) {
-            LOCAL const cplx *share = &shares[stager][base + HELPERS <= LANES ? base + helper : min(base + helper, LANES - 1u)];
-            cplx sum = CPLX_ZERO;
-            UNROLL for (int y = 0; y < THREADS_Y; y++) {
-                cplx row = share[y * THREADS_X * LANES];
-                UNROLL for (int x = 1; x < THREADS_X; x++) row = row + share[(y * THREADS_X + x) * LANES];
-                sum = y == 0 ? row : sum + row;
-            }
+            cplx sum = add_shares(&shares[stager][base + HELPERS <= LANES ? base + helper : min(base + helper, LANES - 1u)]);
             if (base < lanes) *result = sum;
         }
     }
@@ -150,22 +159,7 @@ KERNEL interpolate_cached(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *
             }
             sum = add_weighted(sum, plane, z[k]);
         }
-        samples[(u64)coil * sample_count + (KEEP_SORTED ? sorted : sample.index)] = sum;
+        samples[coil * coil_step(sample_count) + sample_offset(sample)] = sum;
     }
-}
-#endif
-
-#ifdef ENTRY_unsort
-// Scattered reads are more than twice as fast as scattered writes of part of a memory sector.
-KERNEL unsort(GLOBAL const u32 *RESTRICT ranks, u32 sample_count, GLOBAL const cplx *RESTRICT sorted,
-              GLOBAL cplx *RESTRICT samples, u32 first_coil, u32 coil_count) {
-    u32 groups_per_coil = GROUP_COUNT / coil_count, coil = GROUP_ID / groups_per_coil;
-    u32 first = GROUP_ID % groups_per_coil * (UNSORTED_PER_THREAD * GROUP_SIZE) + LOCAL_ID;
-    cplx values[UNSORTED_PER_THREAD];
-    UNROLL for (int k = 0; k < UNSORTED_PER_THREAD; k++)
-        values[k] = sorted[(u64)coil * sample_count + ranks[min(first + k * GROUP_SIZE, sample_count - 1)]];
-    UNROLL for (int k = 0; k < UNSORTED_PER_THREAD; k++)
-        if (first + k * GROUP_SIZE < sample_count)
-            samples[(u64)(first_coil + coil) * sample_count + first + k * GROUP_SIZE] = values[k];
 }
 #endif

@@ -29,7 +29,7 @@ const PRELUDE: Template = template!("prelude.h");
 pub(crate) struct Source {
     pub(super) entry: &'static str,
     pub(super) precision: Precision,
-    pub(super) group_size: usize,
+    pub group_size: usize,
     pub(super) workspace: usize,
     constants: String,
     body: String,

@@ -46,6 +46,8 @@ fn plan_variants<T: Real>(device: &Device, tolerances: [f64; 2]) -> Result<()> {
         Nufft::<T>::builder(&[20_000], &scattered(1 << 19, 1)),
         device,
     )?;
+    let many = scattered(1 << 19, 2);
+    plan_and_run(Nufft::<T>::builder(&[256, 200], &many).batch(32), device)?;
     let (starts, weights) = (Array2::zeros((50_000, 2)), Array2::zeros((50_000, 3)));
     let pell = Pell::<T>::builder(&[9, 9], starts.view(), &[weights.view(); 2]).build(device)?;
     pell.spmvh(&pell.spmv(&Array2::zeros((9, 9)))?).map(drop)
@@ -54,12 +56,9 @@ fn plan_variants<T: Real>(device: &Device, tolerances: [f64; 2]) -> Result<()> {
 fn compile<T: Real>(lower: fn(&mut Capabilities), tolerances: [f64; 2]) {
     if let Some((device, probe)) = compile_only_device(lower) {
         plan_variants::<T>(&device, tolerances).unwrap_or_else(|error| panic!("{error}"));
-        assert!(
-            probe
-                .sources()
-                .iter()
-                .any(|text| text.contains("#define ENTRY_unsort"))
-        );
+        for entry in ["#define ENTRY_unsort", "#define ENTRY_transpose"] {
+            assert!(probe.sources().iter().any(|text| text.contains(entry)));
+        }
         assert!(probe.sources().len() > 20 && probe.counts().launches > 20);
     }
 }

@@ -7,9 +7,10 @@ use rayon::join;
 
 use super::fixed_point::FixedPoint;
 use super::matrix::{Matrix, Sorted};
-use super::source::{Sources, UNSORTED_PER_THREAD};
+use super::reorder::{Order, Reorder};
+use super::source::Sources;
 use super::tiling::{Y, Z};
-use super::tuning::{Interpolation, Tuning};
+use super::tuning::Tuning;
 use super::workspace::Workspace;
 use super::{count, wide};
 use crate::Result;
@@ -27,7 +28,9 @@ pub(super) struct Kernels {
     interpolate: Arc<Kernel>,
     parts: usize,
     /// Present if `interpolate` leaves its results in sorted order.
-    unsort: Option<Arc<Kernel>>,
+    unsort: Option<Reorder>,
+    /// Present if `spread` takes its values in sorted order.
+    sort: Option<Reorder>,
     spread: Arc<Kernel>,
     sums: Sums,
 }
@@ -46,6 +49,16 @@ pub(super) struct Sweep<'a> {
     pub coils: Range<usize>,
 }
 
+impl Sweep<'_> {
+    /// The array that a pELL kernel works on, and the sweep's coils in it.
+    fn values(&self, in_sorted_order: bool) -> (&Memory, Range<usize>) {
+        match in_sorted_order {
+            true => (&self.workspace.sorted_samples, 0..self.coils.len()),
+            false => (self.samples, self.coils.clone()),
+        }
+    }
+}
+
 impl Kernels {
     pub fn load(
         gpu: &Gpu,
@@ -57,7 +70,10 @@ impl Kernels {
         let sources = Sources::new(gpu.capabilities(), problem.precision, tuning, layout, rows);
         let [interpolate, spread] = [sources.interpolate(), sources.spread(problem.reproducible)];
         let (interpolate, spread) = join(|| gpu.kernel(&interpolate), || gpu.kernel(&spread));
-        let unsorts = tuning.interpolation == Interpolation::CachedThenUnsorted;
+        let reorder = |wanted: bool, to| {
+            let load = || Reorder::load(gpu, problem.precision, layout.lanes, to);
+            wanted.then(load).transpose()
+        };
         Ok(Self {
             lanes: layout.lanes,
             width_z: tuning.tiling.shape.widths[Z],
@@ -66,7 +82,8 @@ impl Kernels {
             plain_run: problem.plain_run(),
             interpolate: interpolate?,
             parts: tuning.parts,
-            unsort: unsorts.then(|| gpu.kernel(&sources.unsort())).transpose()?,
+            unsort: reorder(tuning.interpolates_sorted, Order::Callers)?,
+            sort: reorder(tuning.spreads_sorted, Order::Sorted)?,
             spread: spread?,
             sums: match problem.reproducible {
                 true => Sums::Fixed(FixedPoint::new(gpu, problem.precision, layout)?),
@@ -80,29 +97,18 @@ impl Kernels {
     /// From the workspace's grid to the samples.
     #[rustfmt::skip]
     pub fn interpolate(&self, sweep: &Sweep<'_>) -> Result<()> {
-        let Sweep { matrix: Matrix { sorted, work, .. }, workspace, samples, coils } = sweep;
-        let Sorted { order, places, rows, ranks, .. } = sorted;
-        let interpolate = |to: &Memory, coils: Range<usize>| {
-            let args = [
-                (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
-                count(work.item_count), (&workspace.grid).into(),
-                to.into(), count(coils.start), count(coils.end),
-            ];
-            let groups = self.parts * work.item_count * coils.len().div_ceil(self.lanes);
-            // SAFETY: items lie within the sorted samples and the grid, which holds a sweep's groups.
-            unsafe { self.interpolate.launch(groups, args) }
-        };
-        let Some(unsort) = &self.unsort else {
-            return interpolate(samples, coils.clone());
-        };
-        interpolate(&workspace.sorted_samples, 0..coils.len())?;
-        let groups = (sorted.samples).div_ceil(UNSORTED_PER_THREAD * unsort.group_size());
+        let Sweep { matrix: Matrix { sorted, work, .. }, workspace, .. } = sweep;
+        let Sorted { order, places, rows, .. } = sorted;
+        let (values, coils) = sweep.values(self.unsort.is_some());
         let args = [
-            ranks.into(), count(sorted.samples), (&workspace.sorted_samples).into(),
-            (*samples).into(), count(coils.start), count(coils.len()),
+            (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
+            count(work.item_count), (&workspace.grid).into(),
+            values.into(), count(coils.start), count(coils.end),
         ];
-        // SAFETY: ranks are below the number of samples, and the workspace holds a sweep's.
-        unsafe { unsort.launch(groups * coils.len(), args) }
+        let groups = self.parts * work.item_count * coils.len().div_ceil(self.lanes);
+        // SAFETY: items lie within the sorted samples and the grid, which holds a sweep's groups.
+        unsafe { self.interpolate.launch(groups, args) }?;
+        self.unsort.iter().try_for_each(|unsort| unsort.run(sweep))
     }
 
     /// From the samples to the workspace's grid, which must be clear.
@@ -122,12 +128,14 @@ impl Kernels {
 
     #[rustfmt::skip]
     fn spread_items(&self, sweep: &Sweep<'_>) -> Result<()> {
-        let Sweep { matrix: Matrix { sorted, work, .. }, workspace, samples, coils } = sweep;
+        self.sort.iter().try_for_each(|sort| sort.run(sweep))?;
+        let Sweep { matrix: Matrix { sorted, work, .. }, workspace, .. } = sweep;
         let Sorted { order, places, rows, .. } = sorted;
+        let (values, coils) = sweep.values(self.sort.is_some());
         let args = [
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), count(self.plain_run), (&workspace.exponents).into(),
-            (*samples).into(), count(coils.start), count(coils.end),
+            values.into(), count(coils.start), count(coils.end),
             (&workspace.grid).into(), (&workspace.residue).into(),
         ];
         // SAFETY: items lie within the samples and the grid, which holds a sweep's groups. So does the

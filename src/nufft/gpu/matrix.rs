@@ -5,7 +5,7 @@
 use num_complex::Complex64;
 use rayon::prelude::*;
 
-use super::tuning::{Interpolation, Tuning};
+use super::tuning::Tuning;
 use crate::Result;
 use crate::backend::{Gpu, Memory};
 use crate::cpu::zeroed_vec;
@@ -27,7 +27,7 @@ pub(super) struct Sorted {
     pub samples: usize,
     /// The caller's index of each sample.
     pub order: Memory,
-    /// The inverse of `order`, or empty if interpolation does not need it.
+    /// The inverse of `order`, or empty unless values are copied into sorted order.
     pub ranks: Memory,
     pub places: Memory,
     pub rows: Memory,
@@ -55,12 +55,11 @@ impl Sorted {
             true => 2 * problem.axes.iter().map(|axis| axis.width).sum::<usize>(),
             false => problem.axes.len(),
         };
-        let has_ranks = tuning.interpolation == Interpolation::CachedThenUnsorted;
         let indices = samples * size_of::<u32>();
         Ok(Self {
             samples: 0,
             order: gpu.allocate(indices)?,
-            ranks: gpu.allocate(indices * usize::from(has_ranks))?,
+            ranks: gpu.allocate(indices * usize::from(tuning.reorders()))?,
             places: gpu.allocate(indices)?,
             rows: gpu.allocate(samples * reals * problem.precision.real_bytes())?,
         })

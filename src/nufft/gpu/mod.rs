@@ -10,6 +10,7 @@ mod matrix;
 mod model;
 mod points;
 mod prefix_sum;
+mod reorder;
 mod sort;
 mod source;
 mod tiling;
@@ -23,7 +24,7 @@ use self::matrix::{Gains, Matrix, Sorted, Work};
 pub(super) use self::points::Points;
 use self::points::with_uploaded;
 use self::sort::Sorter;
-use self::tuning::{Interpolation, Tuning};
+use self::tuning::Tuning;
 use self::workspace::{Needs, Workspace};
 use super::engine::{Engine, Problem};
 use super::rows::Rows;
@@ -111,10 +112,9 @@ impl GpuEngine {
         let Some(survey) = self.sorter.survey(gpu, problem, points)? else {
             return Ok(false);
         };
-        let unsorts = self.tuning.interpolation == Interpolation::CachedThenUnsorted;
         let needs = Needs {
             residue: problem.reproducible || survey.has_crowds(),
-            sorted_samples: problem.samples * usize::from(unsorts),
+            sorted_samples: problem.samples * usize::from(self.tuning.reorders()),
         };
         (self.workspace()).provide(gpu, problem, &self.layout, &self.fft, needs)?;
         if self.matrix.sorted.capacity() < problem.samples {

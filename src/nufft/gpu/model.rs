@@ -16,7 +16,7 @@ const SCATTERED_BYTES: f64 = 16.0;
 /// The unit in which memory is read and written.
 pub(super) const SECTOR_BYTES: usize = 32;
 
-/// What spreading loses where the coils of a cell end inside a sector.
+/// What spreading in 3D, where atomics weigh most, loses if a cell's coils end inside a sector.
 const SPLIT_SECTOR_FACTOR: f64 = 1.25;
 
 const INSTRUCTIONS_PER_CYCLE: f64 = 4.0;
@@ -169,7 +169,7 @@ impl Model {
         let cell_bytes = tiling.lanes * shape.complex_bytes;
         let splits_sectors = tiling.lanes > 1 && !cell_bytes.is_multiple_of(SECTOR_BYTES);
         match job {
-            Job::Spread if splits_sectors => {
+            Job::Spread if splits_sectors && shape.has(Y) => {
                 self.overlapped(arithmetic, rate) * SPLIT_SECTOR_FACTOR
             }
             _ => self.overlapped(arithmetic, rate),

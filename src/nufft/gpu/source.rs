@@ -9,9 +9,6 @@ use crate::fft::gpu::Layout;
 use crate::nufft::rows::{Polynomial, Rows};
 use crate::scalar::Precision;
 
-/// Loads in flight for each thread of `unsort`.
-pub(super) const UNSORTED_PER_THREAD: usize = 4;
-
 pub(super) struct Sources<'a> {
     capabilities: &'a Capabilities,
     precision: Precision,
@@ -65,29 +62,24 @@ impl<'a> Sources<'a> {
                 (self.with_team("interpolate_tile", &team, Job::Interpolate))
                     .define("PARTS", self.tuning.parts)
             }
-            cached => {
+            Interpolation::Cached => {
                 let taps: usize = self.tuning.tiling.shape.widths.iter().product();
                 let group_size = self.capabilities.max_group_size.min(2 * WARP);
-                (self.matrix("interpolate_cached", group_size))
-                    .flag("KEEP_SORTED", cached == Interpolation::CachedThenUnsorted)
-                    .define(
-                        "UNROLL_PLANES",
-                        if taps <= 256 { "UNROLL" } else { "NO_UNROLL" },
-                    )
+                self.matrix("interpolate_cached", group_size).define(
+                    "UNROLL_PLANES",
+                    if taps <= 256 { "UNROLL" } else { "NO_UNROLL" },
+                )
             }
         };
-        source.include(template!("pell_interpolate.cl"))
-    }
-
-    pub fn unsort(&self) -> Source {
-        shared_source(self.capabilities, "unsort", self.precision)
-            .define("UNSORTED_PER_THREAD", UNSORTED_PER_THREAD)
+        source
+            .flag("IN_SORTED_ORDER", self.tuning.interpolates_sorted)
             .include(template!("pell_interpolate.cl"))
     }
 
     pub fn spread(&self, in_fixed_point: bool) -> Source {
         with_fixed_point(self.with_team("spread", &self.tuning.spread, Job::Spread))
             .flag("FIXED_POINT", in_fixed_point)
+            .flag("IN_SORTED_ORDER", self.tuning.spreads_sorted)
             .include(template!("atomics.h"))
             .include(template!("pell_spread.cl"))
     }

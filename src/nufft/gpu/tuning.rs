@@ -18,10 +18,13 @@ const BOX_PLANES: usize = 32;
 
 /// Items are short enough to give each compute unit this many.
 const ITEMS_PER_UNIT: usize = 64;
-const MAX_ITEM_SAMPLES: usize = 512;
+const MAX_ITEM_SAMPLES: usize = 1024;
 
-/// Narrow tiles are cheap to load again, and short runs let the cache merge scattered stores.
-const PARTS_IN_2D: usize = 2;
+/// How much of the samples the last-level cache holds for each compute unit.
+const CACHED_BYTES_PER_UNIT: usize = 320 << 10;
+
+/// A sample's coils in the sorted copy: two sectors move as fast as more, and keep the copy small.
+const MAX_COPIED_BYTES: usize = 2 * SECTOR_BYTES;
 
 /// From this many samples on, a pass that restores their order pays for its launch.
 const UNSORT_FROM: usize = 1 << 19;
@@ -32,7 +35,6 @@ pub(super) enum Interpolation {
     Tiled(Team),
     /// Straight from the grid, through the cache.
     Cached,
-    CachedThenUnsorted,
 }
 
 /// Everything about a plan's kernels that is a matter of speed.
@@ -43,19 +45,56 @@ pub(super) struct Tuning {
     pub interpolation: Interpolation,
     /// How many work-groups share an item when they interpolate.
     pub parts: usize,
+    /// Whether each kernel works on a copy of the values in sorted order.
+    pub interpolates_sorted: bool,
+    pub spreads_sorted: bool,
     /// For a forward and an adjoint.
     pub seconds: f64,
 }
 
+/// How far the samples outgrow the cache, which merges accesses to parts of a sector.
+#[derive(Clone, Copy, PartialEq)]
+enum Overflow {
+    /// Also in 3D, where arithmetic hides the cost.
+    Harmless,
+    /// Shorter runs of stores are still merged.
+    Slight,
+    /// A pass through a sorted copy costs less than the scattered accesses.
+    Severe,
+}
+
+impl Overflow {
+    fn of(capabilities: &Capabilities, problem: &Problem, shape: &Shape) -> Self {
+        let bytes = (problem.samples * shape.complex_bytes).saturating_mul(problem.batch);
+        let copy_fits = (problem.samples * MAX_COPIED_BYTES) as u64 <= room(capabilities);
+        match bytes / (CACHED_BYTES_PER_UNIT * capabilities.compute_units) {
+            _ if shape.has(Y) => Self::Harmless,
+            0 => Self::Harmless,
+            2.. if copy_fits => Self::Severe,
+            _ => Self::Slight,
+        }
+    }
+}
+
+/// The most that one group's grid or sorted copy may take.
+fn room(capabilities: &Capabilities) -> u64 {
+    (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4)
+}
+
 impl Tuning {
+    pub fn reorders(&self) -> bool {
+        self.interpolates_sorted || self.spreads_sorted
+    }
+
     pub fn choose(capabilities: &Capabilities, problem: &Problem) -> Self {
         let shape = Shape::of(problem);
-        let room = (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4);
+        let copies = Overflow::of(capabilities, problem, &shape) == Overflow::Severe;
         let mut best = Self::smallest(shape);
         for lanes in lane_counts(problem.batch, &shape) {
             let layout = Layout::new(&problem.axes, lanes);
             let grid_bytes = layout.group_stride * shape.complex_bytes;
-            if lanes > 1 && grid_bytes as u64 > room {
+            let too_wide = copies && lanes * shape.complex_bytes > MAX_COPIED_BYTES;
+            if too_wide || lanes > 1 && grid_bytes as u64 > room(capabilities) {
                 continue;
             }
             let fft = 2.0 * fft::cost(capabilities, problem.precision, &problem.axes, &layout);
@@ -94,21 +133,22 @@ impl Tuning {
             timed.min_by(|a, b| a.0.total_cmp(&b.0))
         };
         let (spread_seconds, spread) = fastest(Job::Spread)?;
-        let unsorts = tiling.lanes == 1 && problem.samples >= UNSORT_FROM;
         let (seconds, interpolation) = match (fastest(Job::Interpolate), model.cached()) {
             (Some((tiled, team)), cached) if tiled < cached => (tiled, Interpolation::Tiled(team)),
-            (_, cached) if unsorts => (cached, Interpolation::CachedThenUnsorted),
             (_, cached) => (cached, Interpolation::Cached),
         };
+        let is_cached = interpolation == Interpolation::Cached;
+        let unsorts = is_cached && tiling.lanes == 1 && problem.samples >= UNSORT_FROM;
+        let overflow = Overflow::of(capabilities, problem, &tiling.shape);
+        let transposes = overflow == Overflow::Severe && tiling.lanes > 1;
         let per_group = fft_seconds + model.prepare_grid(grid_bytes) + spread_seconds + seconds;
         Some(Self {
             tiling,
             spread,
             interpolation,
-            parts: match interpolation {
-                Interpolation::Tiled(_) if !tiling.shape.has(Y) => PARTS_IN_2D,
-                _ => 1,
-            },
+            parts: 1 + usize::from(overflow == Overflow::Slight && !is_cached),
+            interpolates_sorted: unsorts || transposes,
+            spreads_sorted: transposes,
             seconds: groups as f64 * per_group,
         })
     }
@@ -129,6 +169,8 @@ impl Tuning {
             },
             interpolation: Interpolation::Cached,
             parts: 1,
+            interpolates_sorted: false,
+            spreads_sorted: false,
             seconds: f64::MAX,
         }
     }

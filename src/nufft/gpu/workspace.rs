@@ -14,7 +14,7 @@ const AMPLE_BYTES: usize = 1 << 29;
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Needs {
     pub residue: bool,
-    /// Room for this many samples of each coil.
+    /// Room for this many samples of each coil. They are so many that a sweep takes only one group.
     pub sorted_samples: usize,
 }
 
@@ -83,7 +83,10 @@ impl Workspace {
         // Half of what is free stays for the caller's arrays.
         let room = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes);
         let all_groups = problem.batch.div_ceil(layout.lanes);
-        let fitting = (AMPLE_BYTES.min(room as usize) / total).clamp(1, all_groups);
+        let fitting = match needs.sorted_samples {
+            0 => (AMPLE_BYTES.min(room as usize) / total).clamp(1, all_groups),
+            _ => 1,
+        };
         let groups = all_groups.div_ceil(all_groups.div_ceil(fitting));
         *self = Self::allocate(gpu, per_group, groups, layout.lanes)?;
         self.provided = Some(needs);

@@ -36,7 +36,23 @@ fn a_million_pixels_along_one_axis() {
 fn half_a_million_samples_of_one_coil() {
     let k = scattered((1 << 19) + 3, 1);
     for device in devices() {
-        assert_matches(&plan(device, &[100], &k, 1), &k, TOLERANCE);
+        let nufft = plan(device, &[100], &k, 1);
+        let errors = errors(&nufft, &k, &inputs(&nufft, 0));
+        assert_below(errors, TOLERANCE, &nufft, "random input");
+    }
+}
+
+/// Past an H100's cache, a GPU first shares its work out more finely, and then uses a sorted copy.
+#[test]
+fn more_samples_than_a_cache_holds() {
+    for (samples, reproducible) in [(200_003, false), (400_003, false), (400_003, true)] {
+        let k = scattered(samples, 2);
+        for device in devices().iter().filter(|device| !is_emulated(device)) {
+            let builder = Nufft::<f32>::builder(&[8, 6], &k).batch(33);
+            let nufft = builder.reproducible(reproducible).build(device).unwrap();
+            let errors = errors(&nufft, &k, &inputs(&nufft, 0));
+            assert_below(errors, TOLERANCE, &nufft, "random input");
+        }
     }
 }
 

@@ -55,6 +55,17 @@ fn double_precision() {
     check(Nufft::<f64>::builder(&SHAPE, &k).batch(2), &k, 1e-9);
 }
 
+/// An emulated device has so few compute units that these outgrow what it is taken to cache.
+#[test]
+fn many_samples_of_many_coils() {
+    for samples in [3001, 6001] {
+        let k = scattered(samples, 2);
+        check(Nufft::<f32>::builder(&SHAPE, &k).batch(15), &k, 1e-3);
+    }
+    let k = scattered(6001, 1);
+    check(Nufft::<f64>::builder(&[40], &k).batch(15), &k, 1e-5);
+}
+
 #[test]
 fn crowded_samples() {
     let k = radians(&(random_points(5000, 2, 1) / 100.0));
