@@ -14,6 +14,8 @@ pub(crate) struct Extent {
     pub batch: usize,
     /// Whether each coil sees the same image through a map, and the results are merged into one.
     pub has_maps: bool,
+    /// Whether free memory must not change the result.
+    pub reproducible: bool,
 }
 
 /// A planned convolution. Callers check the buffers' device and size, and running allocates nothing.

@@ -62,8 +62,8 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     }
 
     /// Whether every plan with these settings gives the same bits, as for
-    /// [a transform](NufftBuilder::reproducible), unless memory is too short for the usual method or
-    /// for one full group of coils.
+    /// [a transform](NufftBuilder::reproducible). Such a plan fails if memory is short, where another
+    /// would change its method or take fewer coils at a time.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
         self.reproducible = reproducible;
         self
@@ -107,6 +107,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             shape: doubled.map(|axis| *axis.0).collect(),
             batch,
             has_maps: self.maps.is_some(),
+            reproducible: self.reproducible,
         };
         let transform = self
             .transform(&self.shape, self.trajectory, GRIDDING_SHARE)
@@ -127,6 +128,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         let preferred =
             (self.toeplitz).unwrap_or_else(|| extent.seconds(device) < gridding_seconds);
         let method = match plan(preferred) {
+            result @ Err(Error::OutOfMemory { .. }) if self.reproducible => result,
             Err(Error::OutOfMemory { .. } | Error::TooLarge { .. }) if self.toeplitz.is_none() => {
                 plan(!preferred)
             }

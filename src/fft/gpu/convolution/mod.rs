@@ -31,8 +31,14 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dy
     let tuning = Tuning::new(gpu.capabilities(), extent.precision);
     let spectrum = spectrum(gpu, &tuning, extent, kernel)?;
     // Half of what is free stays for the caller's arrays.
-    let room = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes) as usize;
-    let steps = Steps::choose(&tuning, extent, room);
+    let capabilities = gpu.capabilities();
+    let half_of = |bytes: u64| (bytes / 2).min(capabilities.max_allocation_bytes) as usize;
+    let room = half_of(gpu.available_bytes()?);
+    // The lanes set the order in which coils are added.
+    let steps = match extent.reproducible {
+        true => Steps::choose(&tuning, extent, half_of(capabilities.memory_bytes)),
+        false => Steps::choose(&tuning, extent, room),
+    };
     let [grid, scratch, sum] =
         (steps.buffers()).map(|size| size * extent.precision.complex_bytes());
     let all_groups = extent.batch.div_ceil(steps.sizes.lanes);

@@ -7,7 +7,7 @@ use super::*;
 use crate::backend::testing::{compile_only_device, minimal, watched_devices};
 use crate::fft::gpu::tests::support::limits;
 use crate::scalar::Precision;
-use crate::{Device, DeviceArray};
+use crate::{Device, DeviceArray, Error};
 
 fn extent(shape: &[usize], batch: usize) -> Extent {
     Extent {
@@ -15,6 +15,7 @@ fn extent(shape: &[usize], batch: usize) -> Extent {
         shape: shape.to_vec(),
         batch,
         has_maps: true,
+        reproducible: false,
     }
 }
 
@@ -58,6 +59,19 @@ fn a_small_device_short_of_memory_takes_the_coils_in_turns() {
         );
         let norm = |values: &ArrayD<Complex32>| values.mapv(|v| v.norm_sqr()).sum().sqrt();
         assert!(norm(&(out.to_host().unwrap() - &exact)) < 1e-5 * norm(&exact));
+
+        let reproducible = Extent {
+            reproducible: true,
+            ..extent(&shape, coils)
+        };
+        let [roomy, tight, starved] = [u64::MAX, 96 << 10, 24 << 10].map(|free| {
+            probe.leave_free(free);
+            let plan = reproducible.plan(&device, kernel.buffer())?;
+            plan.apply(x.buffer(), Some(maps.buffer()), out.buffer_mut())?;
+            out.to_host()
+        });
+        assert_eq!(roomy.unwrap(), tight.unwrap());
+        assert!(matches!(starved, Err(Error::OutOfMemory { .. })));
     }
 }
 
