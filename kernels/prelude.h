@@ -1,4 +1,4 @@
-// The only file that knows CUDA from OpenCL, and f32 from f64.
+// Hides whether this is CUDA or OpenCL, and f32 or f64, from all but atomics.h and fixed_point.h.
 // The host defines FP64, GROUP_SIZE, WORKSPACE_BYTES and NVIDIA_ARCH.
 
 #ifdef __CUDACC__

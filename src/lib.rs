@@ -1,8 +1,9 @@
 //! The non-uniform FFT for MRI reconstruction, on CUDA, OpenCL and the CPU.
 //!
 //! Open a [`Device`], describe the samples with a [`Trajectory`], and plan a [`Nufft`] from a
-//! tolerance. It takes `ndarray` arrays, or [`DeviceArray`]s that stay on the device. [`Pell`] is its
-//! interpolation matrix on its own, [`direct`] the exact sum, and [`mri`] has trajectories and a phantom.
+//! tolerance. It takes `ndarray` arrays, or [`DeviceArray`]s that stay on the device. [`Normal`] is its
+//! normal operator, [`Pell`] its interpolation matrix and [`direct`] the exact sum. [`mri`] has
+//! trajectories and a phantom.
 
 mod array;
 mod backend;
@@ -23,6 +24,7 @@ pub use nufft::{
     direct,
 };
 pub use num_complex::{self, Complex};
+pub use num_traits;
 pub use scalar::{Element, Real};
 
 #[cfg(doctest)]

@@ -33,14 +33,19 @@ pub(crate) mod sealed {
     }
 
     pub trait Real {
+        #[doc(hidden)]
         const PRECISION: Precision;
+        #[doc(hidden)]
         fn rounded(value: f64) -> Self;
     }
 
     pub trait Element<T> {
+        #[doc(hidden)]
         const IS_COMPLEX: bool;
+        #[doc(hidden)]
         fn into_complex(self) -> Complex<T>;
         /// A real element keeps the real part.
+        #[doc(hidden)]
         fn from_complex(value: Complex<T>) -> Self;
     }
 }

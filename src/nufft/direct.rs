@@ -59,9 +59,12 @@ pub fn forward<T: Real, D: Dimension>(
     let ranges = Vec::from_iter(shape.iter().map(|&length| 0..length));
     let mut by_sample = zeroed_vec::<Complex64>(samples.len())?;
     (by_sample.par_chunks_mut(coils).enumerate()).try_for_each_init(
-        || Wave::new(&coordinates, shape, &ranges),
-        |wave, (sample, values)| -> Result<()> {
-            let wave = wave.as_mut().map_err(|error| error.clone())?;
+        || None,
+        |kept, (sample, values)| -> Result<()> {
+            let wave = match kept {
+                Some(wave) => wave,
+                None => kept.insert(Wave::new(&coordinates, shape, &ranges)?),
+            };
             let factors = wave.factors(sample, -1.0);
             for (value, image) in values.iter_mut().zip(images.chunks(pixels)) {
                 *value = contract(image, factors);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ndarray::{ArrayD, ArrayRef, ArrayView2, Dimension};
+use ndarray::{ArrayD, ArrayRef, ArrayView2, AsArray, Dimension, Ix2};
 use num_complex::Complex64;
 
 use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
@@ -30,7 +30,7 @@ use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 /// use larmor::{Complex, Device, Pell, ndarray::array};
 ///
 /// let (starts, weights) = (array![[2]], array![[0.25, 0.75]].mapv(Complex::from));
-/// let pell = Pell::<f32>::builder(&[3], starts.view(), &[weights.view()]).build(&Device::cpu())?;
+/// let pell = Pell::<f32>::builder(&[3], &starts, &[weights.view()]).build(&Device::cpu())?;
 /// let samples = pell.spmv(&array![4.0, 0.0, 8.0].mapv(Complex::from))?;
 /// assert_eq!(samples[0], Complex::from(0.25 * 8.0 + 0.75 * 4.0));
 /// # Ok::<(), larmor::Error>(())
@@ -53,14 +53,14 @@ pub struct PellBuilder<'a, T> {
 impl<T: Real> Pell<T> {
     /// Starts a matrix for grids of this shape, with one to three axes. `starts` has the shape
     /// `[samples, axes]`, and each axis's `weights` the shape `[samples, width]`, 1 to 16 wide.
-    pub fn builder<'a, 'starts: 'a, 'weights: 'a>(
+    pub fn builder<'a, 'weights: 'a>(
         shape: &[usize],
-        starts: ArrayView2<'starts, usize>,
+        starts: impl AsArray<'a, usize, Ix2>,
         weights: &[ArrayView2<'weights, Complex<T>>],
     ) -> PellBuilder<'a, T> {
         PellBuilder {
             shape: shape.to_vec(),
-            starts: starts.reborrow(),
+            starts: starts.into(),
             weights: weights.iter().map(|&axis| axis.reborrow()).collect(),
             batch: 1,
             reproducible: false,

@@ -94,7 +94,9 @@ impl Trajectory {
         };
         for axis in 0..ndim {
             let per_fov = trajectory.units.field_of_view(axis);
-            trajectory.check_axis(axis, "finite", |value| (value * per_fov).is_finite())?;
+            trajectory.check_axis(axis, "finite", f64::is_finite)?;
+            let in_range = |value: f64| (value * per_fov).is_finite();
+            trajectory.check_axis(axis, "finite in cycles per field of view too", in_range)?;
         }
         Ok(trajectory)
     }

@@ -48,7 +48,9 @@ impl<T: Real> Nufft<T> {
     }
 
     /// Moves the plan to another trajectory, of any length, without compiling anything. The grid and
-    /// the kernels stay those that suited the first, so build with a typical one.
+    /// the kernels stay those that suited the first, so build with a typical one. In particular,
+    /// a plan built for 1000 samples or more counts on their errors averaging out, and for just a
+    /// handful keeps only the bound for structured input.
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`] for another number of axes; otherwise as for

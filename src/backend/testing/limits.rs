@@ -179,6 +179,26 @@ fn as_many_points_on_the_device_need_no_memory_and_stay_there() {
 }
 
 #[test]
+fn a_sweep_of_plans_that_outgrow_the_cache_takes_more_fewer_and_no_points() {
+    for (device, probe) in watched_devices(|capabilities| capabilities.compute_units = 1) {
+        for (samples, reproducible, sign) in [
+            (3000, false, "#define PARTS 2"),
+            (6000, false, "#define ENTRY_transpose"),
+            (6000, true, "#define FIXED_POINT 1"),
+        ] {
+            let first = scattered(samples, 2);
+            let builder = Nufft::builder(&[12, 10], &first).batch(15);
+            let mut nufft = builder.reproducible(reproducible).build(&device).unwrap();
+            assert!(probe.sources().iter().any(|text| text.contains(sign)));
+            for k in [7001, 0, 129].map(|samples| scattered(samples, 2)) {
+                nufft.set_points(&k).unwrap();
+                Arrays::new(&nufft).check(&nufft, &k);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_plan_whose_sort_fails_keeps_its_points_or_refuses_to_run() {
     let (k, other) = (scattered(SAMPLES, 2), scattered(2 * SAMPLES, 2));
     for (device, probe) in watched_devices(|_| ()) {

@@ -73,7 +73,11 @@ fn folded(axis: &Axis) -> [usize; 3] {
 }
 
 /// A value for each axis, after `absent` for each one that is missing from three.
-pub(crate) fn as_three<A, V: Clone>(axes: &[A], absent: V, value: impl Fn(&A) -> V) -> [V; 3] {
+pub(crate) fn as_three<'a, A, V: Clone>(
+    axes: &'a [A],
+    absent: V,
+    value: impl Fn(&'a A) -> V,
+) -> [V; 3] {
     std::array::from_fn(|axis| match (axis + axes.len()).checked_sub(3) {
         Some(present) => value(&axes[present]),
         None => absent.clone(),

@@ -86,8 +86,8 @@ struct Image<T> {
 
 impl<T: Lane> Image<T> {
     fn new(axes: &[Axis]) -> Result<Self> {
-        let [z, y, x] = as_three(axes, Ok(Vec::new()), |axis| {
-            let exact = axis.correction.as_deref().unwrap_or_default();
+        let [z, y, x] = as_three(axes, None, |axis| axis.correction.as_deref()).map(|exact| {
+            let exact = exact.unwrap_or_default();
             let mut rounded = zeroed_vec(exact.len())?;
             (rounded.iter_mut().zip(exact)).for_each(|(to, &from)| *to = T::rounded(from));
             Result::Ok(rounded)

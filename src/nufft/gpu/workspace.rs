@@ -71,6 +71,11 @@ impl Workspace {
             return Ok(());
         }
         let bytes = |length: usize| length * problem.precision.complex_bytes();
+        if needs.residue == earlier.residue && earlier.sorted_samples > 0 {
+            self.sorted_samples = gpu.allocate(bytes(layout.lanes * needs.sorted_samples))?;
+            self.provided = Some(needs);
+            return Ok(());
+        }
         let per_group = [
             bytes(layout.group_stride),
             fft.scratch_bytes_per_group(),

@@ -50,13 +50,17 @@ fn assert_structured_input_matches<T: Real>(
     }
 }
 
-fn check_tolerance<T: Real>(device: &Device, shape: &[usize], batch: usize, tolerance: f64) {
-    const COUNT: usize = 600;
+fn check_tolerance<T: Real>(
+    device: &Device,
+    shape: &[usize],
+    (batch, count): (usize, usize),
+    tolerance: f64,
+) {
     let build = |k: &Trajectory| {
         let builder = Nufft::<T>::builder(shape, k).batch(batch);
         builder.tolerance(tolerance).build(device).unwrap()
     };
-    let k = scattered(COUNT, shape.len());
+    let k = scattered(count, shape.len());
     let nufft = build(&k);
     assert!(nufft.estimated_error() <= tolerance, "{nufft:?}");
     assert_matches(&nufft, &k, tolerance);
@@ -65,7 +69,7 @@ fn check_tolerance<T: Real>(device: &Device, shape: &[usize], batch: usize, tole
 
     // Rounding decides which cells such a point touches.
     let on_multiples = |lengths: &[usize], of: f64| {
-        let mut points = random_points(COUNT, shape.len(), 2);
+        let mut points = random_points(count, shape.len(), 2);
         for ((_, axis), k) in points.indexed_iter_mut() {
             let step = of * TAU / lengths[axis] as f64;
             *k = (*k / step).round() * step;
@@ -73,7 +77,7 @@ fn check_tolerance<T: Real>(device: &Device, shape: &[usize], batch: usize, tole
         points
     };
     for (name, points) in [
-        ("coincident", Array2::from_elem((COUNT, shape.len()), 0.7)),
+        ("coincident", Array2::from_elem((count, shape.len()), 0.7)),
         ("Cartesian", on_multiples(shape, 1.0)),
         ("on-grid and mid-cell", on_multiples(nufft.grid(), 0.5)),
     ] {
@@ -83,20 +87,17 @@ fn check_tolerance<T: Real>(device: &Device, shape: &[usize], batch: usize, tole
 }
 
 /// Tolerances are 10 to the minus `digits`. The CPU takes each with both batches, a GPU with one of
-/// them, and an emulated device only the `few`.
+/// them, and an emulated device only the `few`. From 1000 samples on, the planner cuts finer.
 fn sweep<T: Real>(shape: &[usize], most_digits: i32, few: &[i32]) {
     for device in devices_for::<T>() {
         for digits in
             (1..=most_digits).filter(|digits| !is_emulated(device) || few.contains(digits))
         {
-            let batches = if digits % 2 == 0 { [1, 5] } else { [5, 1] };
-            let count = if device.info().kind == DeviceKind::Cpu {
-                2
-            } else {
-                1
-            };
-            for &batch in &batches[..count] {
-                check_tolerance::<T>(device, shape, batch, 10f64.powi(-digits));
+            let [first, second] = if digits % 2 == 0 { [1, 5] } else { [5, 1] };
+            let tolerance = 10f64.powi(-digits);
+            check_tolerance::<T>(device, shape, (first, 1200), tolerance);
+            if device.info().kind == DeviceKind::Cpu {
+                check_tolerance::<T>(device, shape, (second, 600), tolerance);
             }
         }
     }
@@ -139,7 +140,7 @@ fn check_properties<T: Real>(most_digits: f64, seed: u64) {
         prop::collection::vec(1..90usize, 1..=2),
     ];
     let batches = prop_oneof![3 => 1..10usize, 1 => 10..70usize];
-    let counts = prop_oneof![1 => 1..70usize, 3 => 400..900usize];
+    let counts = prop_oneof![1 => 1..70usize, 3 => 500..1500usize];
     let cases = (
         shapes,
         batches,

@@ -38,7 +38,7 @@ impl<T: Real> Matrix<T> {
 
     fn builder(&self) -> PellBuilder<'_, T> {
         let weights: Vec<ArrayView2<'_, _>> = self.weights.iter().map(|axis| axis.view()).collect();
-        Pell::builder(&self.shape, self.starts.view(), &weights)
+        Pell::builder(&self.shape, &self.starts, &weights)
     }
 
     fn dense(&self) -> Array2<Complex64> {

@@ -1,5 +1,5 @@
 //! Plans small enough for a race detector, which between them reach every kernel that uses
-//! local memory or atomics.
+//! local memory or atomics. Only the sorted copy takes more samples, on a real GPU.
 
 use larmor::{Interpolator, Nufft, NufftBuilder, Real, Trajectory};
 
