@@ -1,12 +1,15 @@
 """Measures larmor, through a driver that the caller has started."""
 
 from functools import partial
+from statistics import median
 
 import numpy as np
 from driver import Driver, DriverError
 from method import SET_POINTS_REPEATS, gpu_peak, host_peak, median_seconds
 from problem import Problem
-from results import Trial
+from results import DIRECTIONS, Trial, quotient
+
+TURNS = 5
 
 
 def error(driver: Driver, problem: Problem, direction: str) -> float:
@@ -57,3 +60,19 @@ def add_set_points(driver: Driver, problem: Problem, trials: dict[str, Trial]) -
     except DriverError as failure:
         for trial in trials.values():
             trial.set_points_failure = str(failure)
+
+
+def time_ratios(first: Driver, second: Driver) -> dict[str, float]:
+    """They take turns, since a shared machine's speed drifts over minutes."""
+
+    def seconds(driver: Driver, direction: str) -> float:
+        transform, fill = partial(driver.ask, direction), partial(driver.ask, "fill")
+        return median_seconds(transform, fill, driver.series.gpu, repeats=TURNS)
+
+    def ratio(direction: str) -> float:
+        times = seconds(first, direction), seconds(second, direction)
+        return quotient(*times) or 0.0
+
+    for driver in first, second:
+        driver.ask("plan default")
+    return {each: median(ratio(each) for _ in range(TURNS)) for each in DIRECTIONS}

@@ -8,6 +8,14 @@ from typing import Any
 DIRECTIONS = ("forward", "adjoint")
 # A peer's setting counts if its measured error is within this multiple of the tolerance.
 SLACK = 3
+# What each extra workload is a variation of.
+NEIGHBOURS = {
+    "odd2d-13": "round2d-16",
+    "odd2d-20": "radial2d",
+    "oddspiral-13": "spiral2d",
+    "odd3d-13": "round3d-16",
+    "radial2d-x10": "radial2d",
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ class Trial:
     set_points_seconds: float | None = None
     error_after_set_points: float | None = None
     set_points_failure: str = ""
+    # The time over that of the workload's neighbour, with the two run in turn.
+    over_neighbour: float | None = None
 
     @property
     def seconds_with_points(self) -> float | None:

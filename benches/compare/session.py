@@ -14,7 +14,7 @@ from driver import Driver, DriverError
 from peers import Peers
 from prepare import prepare
 from problem import Problem
-from results import DIRECTIONS, Row, Run, Series, Trial
+from results import DIRECTIONS, NEIGHBOURS, Row, Run, Series, Trial
 
 
 class Session:
@@ -65,7 +65,12 @@ class Session:
                 comparisons[subject](problem, series)
         for group in self.peers.values():
             group.close()
-        if any(problem.workload.name == startup.WORKLOAD for problem in problems):
+        named = {problem.workload.name: problem for problem in problems}
+        for name, neighbour in NEIGHBOURS.items():
+            if name in named and neighbour in named:
+                with self.step(f"{name} over {neighbour}"):
+                    self.scaling(named[name], named[neighbour])
+        if startup.WORKLOAD in named:
             for each in self.defaults:
                 with self.step(f"start-up, {each.label}"):
                     self.run.startups += startup.measure(self.binary, each)
@@ -104,6 +109,17 @@ class Session:
                 if each.label == each.baseline:
                     ours.add_set_points(driver, problem, trials)
                 driver.close()
+
+    def scaling(self, problem: Problem, neighbour: Problem) -> None:
+        for each in (each for each in self.series if each.label == each.baseline):
+            with (
+                self.drivers("transforms", problem, [each]) as (first,),
+                self.drivers("transforms", neighbour, [each]) as (second,),
+            ):
+                ratios = ours.time_ratios(first, second)
+            for found in self.run.rows:
+                if (found.workload, found.device) == (problem.workload, each.label):
+                    found.ours.over_neighbour = ratios[found.direction]
 
     def normal(self, problem: Problem, series: list[Series]) -> None:
         def trial(driver: Driver, mode: str) -> Trial:

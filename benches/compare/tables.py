@@ -1,19 +1,11 @@
 """The report's tables, one for each topic."""
 
 from markdown import Line, errors, figure, figures, section, table
-from results import Row, Startup, Trial, quotient
+from results import NEIGHBOURS, Row, Startup, Trial, quotient
 
 # A workload's forward and adjoint rows, by its name.
 Pairs = dict[str, list[Row]]
 
-# What each extra workload is a variation of.
-NEIGHBOURS = {
-    "odd2d-13": "round2d-16",
-    "odd2d-20": "radial2d",
-    "oddspiral-13": "spiral2d",
-    "odd3d-13": "round3d-16",
-    "radial2d-x10": "radial2d",
-}
 ABSENT = Trial("–")
 
 
@@ -92,8 +84,8 @@ def planning(device: str, pairs: Pairs) -> str:
     return section(f"Planning and memory: {device}", legend, lines)
 
 
-def seconds_per_value(row: Row) -> float | None:
-    return quotient(row.ours.seconds, row.samples * row.workload.batch)
+def values(row: Row) -> int:
+    return row.samples * row.workload.batch
 
 
 def scaling(device: str, pairs: Pairs) -> str:
@@ -102,8 +94,8 @@ def scaling(device: str, pairs: Pairs) -> str:
         if name not in pairs or neighbour not in pairs:
             continue
         both = list(zip(pairs[name], pairs[neighbour], strict=True))
-        times = (quotient(a.ours.seconds, b.ours.seconds) for a, b in both)
-        each = (quotient(*map(seconds_per_value, rows)) for rows in both)
+        times = (a.ours.over_neighbour for a, _ in both)
+        each = (quotient(a.ours.over_neighbour, values(a) / values(b)) for a, b in both)
         memory = quotient(*(row.ours.peak_bytes for row in both[0]))
         lines.append(
             [
@@ -114,9 +106,7 @@ def scaling(device: str, pairs: Pairs) -> str:
                 ("Memory", figure(memory)),
             ]
         )
-    legend = (
-        "Ratios of larmor's figures for two workloads. Pairs are forward / adjoint."
-    )
+    legend = "Ratios of larmor's figures for two workloads, run in turn. Pairs are forward / adjoint."
     return section(f"Scaling: {device}", legend, lines, 2)
 
 
