@@ -63,3 +63,16 @@ FUNCTION Sum plus(Sum sum, element term) {
     sum.low = lost - (sum.high - rounded);
     return sum;
 }
+
+// Every thread of the group must call this, and the first gets the sum. GROUP_SIZE is a power of two.
+FUNCTION Sum group_sum(LOCAL Sum *sums, Sum own) {
+    for (int partners = GROUP_SIZE / 2; partners > 0; partners /= 2) {
+        if (LOCAL_ID >= partners && LOCAL_ID < 2 * partners) sums[LOCAL_ID] = own;
+        BARRIER();
+        if (LOCAL_ID < partners) {
+            Sum other = sums[LOCAL_ID + partners];
+            own = plus(plus(own, other.high), other.low);
+        }
+    }
+    return own;
+}

@@ -25,3 +25,17 @@ KERNEL merge(OUTPUT(element) y, u64 count, INPUT(factor) maps, INPUT(element) x,
     y[i] = sum.high;
 }
 #endif
+
+#ifdef ENTRY_mix_entries
+// The matrix has `matrix_length` values for each entry: one for all positions, or one for each.
+KERNEL mix_entries(OUTPUT(element) y, u64 count, INPUT(factor) matrix, u64 matrix_length,
+                   INPUT(element) x, u64 columns, u64 length) {
+    INDEX_BELOW(i, count);
+    u64 position = i % length;
+    matrix += i / length * columns * matrix_length + (matrix_length == 1 ? 0 : position);
+    element sum = ZERO;
+    for (u64 c = 0; c < columns; c++)
+        sum = sum + times(x[c * length + position], matrix[c * matrix_length]);
+    y[i] = sum;
+}
+#endif

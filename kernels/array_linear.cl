@@ -41,3 +41,10 @@ KERNEL axpby(OUTPUT(element) y, u64 count, factor a, INPUT(element) x, factor b)
     y[i] = times(x[i], a) + times(y[i], b);
 }
 #endif
+
+#ifdef ENTRY_copy_part
+KERNEL copy_part(OUTPUT(element) y, u64 y_start, INPUT(element) x, u64 x_start, u64 count) {
+    INDEX_BELOW(i, count);
+    y[y_start + i] = x[x_start + i];
+}
+#endif

@@ -63,11 +63,12 @@ KERNEL shrink_components(OUTPUT(element) y, u64 count, real threshold) {
 #endif
 
 #ifdef ENTRY_shrink_columns
-KERNEL shrink_columns(OUTPUT(element) y, u64 count, u64 columns, real threshold) {
+KERNEL shrink_columns(OUTPUT(element) y, u64 count, u64 columns, real threshold, u32 keep_below) {
     INDEX_BELOW(i, columns);
     ScaledNorm column = column_norm(y, i, columns, count);
     real cut = threshold * column.scale;
-    real kept = column.norm <= cut ? 0 : 1 - cut / column.norm;
+    real below = column.norm <= cut ? 1 : cut / column.norm;
+    real kept = keep_below ? below : 1 - below;
     for (u64 j = i; j < count; j += columns) y[j] = y[j] * kept;
 }
 #endif

@@ -14,3 +14,11 @@ KERNEL assign_product(OUTPUT(element) y, u64 count, INPUT(factor) a, u64 a_count
     y[i] = times(x[repeated(i, x_count)], signed_imaginary(a[repeated(i, a_count)], sign));
 }
 #endif
+
+#ifdef ENTRY_divide_or_zero
+KERNEL divide_or_zero(OUTPUT(element) y, u64 count, INPUT(real) a, u64 a_count) {
+    INDEX_BELOW(i, count);
+    real divisor = a[repeated(i, a_count)];
+    y[i] = divisor == 0 ? ZERO : y[i] / divisor;
+}
+#endif

@@ -1,18 +1,5 @@
 // The compensated dot product in a fixed order: one sum per group, then one group sums those.
 
-// Every thread of the group must call this. GROUP_SIZE is a power of two.
-FUNCTION Sum group_sum(LOCAL Sum *sums, Sum own) {
-    for (int partners = GROUP_SIZE / 2; partners > 0; partners /= 2) {
-        if (LOCAL_ID >= partners && LOCAL_ID < 2 * partners) sums[LOCAL_ID] = own;
-        BARRIER();
-        if (LOCAL_ID < partners) {
-            Sum other = sums[LOCAL_ID + partners];
-            own = plus(plus(own, other.high), other.low);
-        }
-    }
-    return own;
-}
-
 #ifdef ENTRY_partial_dots
 // Group g writes partials[1 + g]; partials[0] is for the total.
 KERNEL partial_dots(OUTPUT(Sum) partials, INPUT(element) a, INPUT(element) b, u64 count,
@@ -34,5 +21,18 @@ KERNEL total(OUTPUT(Sum) partials, u64 count) {
         sum = plus(plus(sum, partials[1 + i].high), partials[1 + i].low);
     sum = group_sum(sums, sum);
     if (LOCAL_ID == 0) partials[0] = sum;
+}
+#endif
+
+#ifdef ENTRY_gram
+// One group for each pair of the `rows` rows of x.
+KERNEL gram(OUTPUT(element) y, INPUT(element) x, u64 rows, u64 length, real scale) {
+    SHARED Sum sums[GROUP_SIZE];
+    u64 a = GROUP_ID / rows * length, b = GROUP_ID % rows * length;
+    Sum sum = empty_sum();
+    for (u64 i = LOCAL_ID; i < length; i += GROUP_SIZE)
+        sum = plus(sum, times(x[a + i] * scale, signed_imaginary(x[b + i] * scale, -1)));
+    sum = group_sum(sums, sum);
+    if (LOCAL_ID == 0) y[GROUP_ID] = sum.high;
 }
 #endif

@@ -124,6 +124,23 @@ pub enum Error {
         /// The driver's own words.
         message: String,
     },
+
+    /// An iteration moved away from the solution, or could not go on.
+    #[error("{solver} diverged in iteration {iteration}: {reason}")]
+    #[non_exhaustive]
+    Diverged {
+        /// The method's name.
+        solver: &'static str,
+        /// Counted from 1.
+        iteration: usize,
+        /// What was seen, and what may help.
+        reason: String,
+    },
+
+    /// An error of the caller's own, from an [operator](crate::linalg::Operator) or a
+    /// [regulariser](crate::solve::Prox) that it wrote.
+    #[error(transparent)]
+    Custom(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl Error {
@@ -169,4 +186,20 @@ pub(crate) fn bounded_product(
         return Err(Error::TooLarge { what, size, limit });
     }
     Ok(size as usize)
+}
+
+/// Refuses a negative number, an infinity or a NaN.
+pub(crate) fn check_not_negative(argument: &'static str, value: f64) -> Result<()> {
+    match value >= 0.0 && value.is_finite() {
+        true => Ok(()),
+        false => Err(Error::invalid(argument, value, "finite, and zero or more")),
+    }
+}
+
+/// Refuses zero as well.
+pub(crate) fn check_positive(argument: &'static str, value: f64) -> Result<()> {
+    match value > 0.0 && value.is_finite() {
+        true => Ok(()),
+        false => Err(Error::invalid(argument, value, "finite and positive")),
+    }
 }

@@ -1,9 +1,11 @@
-//! The non-uniform FFT for MRI reconstruction, on CUDA, OpenCL and the CPU.
+//! The non-uniform FFT and MRI reconstruction, on CUDA, OpenCL and the CPU.
 //!
 //! Open a [`Device`], describe the samples with a [`Trajectory`], and plan a [`Nufft`] from a
 //! tolerance. It takes `ndarray` arrays, or [`DeviceArray`]s that stay on the device. [`Normal`] is its
-//! normal operator, [`Pell`] its interpolation matrix and [`direct`] the exact sum. [`mri`] has
-//! trajectories and a phantom.
+//! normal operator, [`Pell`] its interpolation matrix and [`direct`] the exact sum.
+//!
+//! [`mri::Reconstruction`] goes from multi-coil samples to an image in one call. To build a method
+//! of your own, combine the operators of [`linalg`] and [`mri`] with the solvers of [`solve`].
 
 mod array;
 mod backend;
@@ -11,11 +13,13 @@ mod cpu;
 mod device;
 mod error;
 mod fft;
+pub mod linalg;
 pub mod mri;
 mod nufft;
 mod scalar;
+pub mod solve;
 
-pub use array::{Anchor, DeviceArray, Factor, Indices};
+pub use array::{Anchor, DeviceArray, Indices};
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use ndarray;
@@ -25,7 +29,7 @@ pub use nufft::{
 };
 pub use num_complex::{self, Complex};
 pub use num_traits;
-pub use scalar::{Element, Real};
+pub use scalar::{Element, Factor, Real};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -17,7 +17,29 @@ pub trait Element:
     Pod + NumAssign + Debug + Send + Sync + sealed::Element<<Self as Element>::Real>
 {
     /// The type of this element's magnitude.
-    type Real: Real;
+    type Real: Real + Factor<Self>;
+}
+
+/// What can multiply the element `E`: another `E`, or a real number if `E` is complex. Sealed.
+pub trait Factor<E: Element>: Element<Real = E::Real> {}
+
+impl<E: Element> Factor<E> for E {}
+impl<T: Real> Factor<Complex<T>> for T {}
+
+/// An element in `f64`, where solvers do their scalar arithmetic.
+pub(crate) fn widened<E: Element>(value: E) -> Complex<f64> {
+    let Complex { re, im } = value.into_complex();
+    Complex::new(re.into(), im.into())
+}
+
+/// The inverse of [`widened`].
+pub(crate) fn narrowed<E: Element>(value: Complex<f64>) -> E {
+    E::from_complex(Complex::new(real::<E>(value.re), real::<E>(value.im)))
+}
+
+/// A real number in the precision of `E`.
+pub(crate) fn real<E: Element>(value: f64) -> E::Real {
+    sealed::Real::rounded(value)
 }
 
 pub(crate) use sealed::Precision;

@@ -5,8 +5,11 @@
 //! cargo run --release --example gridding -- ksp traj --device cuda:0 --output heart.png
 //! ```
 
+#[path = "../common/cfl.rs"]
 mod cfl;
+#[path = "../common/output.rs"]
 mod output;
+#[path = "../common/picture.rs"]
 mod picture;
 mod scan;
 #[cfg(test)]

@@ -1,12 +1,49 @@
 //! The checks that operations make of their operands. They allocate only to report an error.
 
 use super::DeviceArray;
-use crate::{Error, Result};
+use crate::{Device, Element, Error, Result};
 
 /// The most axes that one operation treats individually: its kernel has an argument for each.
 pub(super) const MAX_AXES: usize = 4;
 
+impl<E: Element> DeviceArray<E> {
+    /// The norm. Refuses an array that holds a NaN or an infinity.
+    pub(crate) fn finite_norm(&self, argument: &'static str) -> Result<f64> {
+        let norm: f64 = self.norm()?.into();
+        if norm.is_finite() {
+            return Ok(norm);
+        }
+        let value = format_args!("an array of norm {norm}");
+        Err(Error::invalid(argument, value, "finite"))
+    }
+}
+
 impl<E> DeviceArray<E> {
+    /// Refuses this array unless it has that device and shape.
+    pub(crate) fn check_is(
+        &self,
+        argument: &'static str,
+        device: &Device,
+        shape: &[usize],
+    ) -> Result<()> {
+        device.check_holds(argument, &self.device)?;
+        if self.shape == shape {
+            return Ok(());
+        }
+        Err(Error::shape(argument, &self.shape, shape))
+    }
+
+    /// Refuses this array unless it has that device, and `shape` ends in its shape.
+    pub(crate) fn check_broadcasts_to(
+        &self,
+        argument: &'static str,
+        device: &Device,
+        shape: &[usize],
+    ) -> Result<()> {
+        let batch_axes = shape.len().saturating_sub(self.shape.len());
+        self.check_is(argument, device, &shape[batch_axes..])
+    }
+
     /// Refuses `other` unless it is on this device and its shape is `leading`, then `trailing`.
     pub(super) fn check_shaped<X>(
         &self,
@@ -29,7 +66,7 @@ impl<E> DeviceArray<E> {
         argument: &'static str,
         other: &DeviceArray<X>,
     ) -> Result<()> {
-        self.check_shaped(argument, other, &[], &self.shape)
+        other.check_is(argument, &self.device, &self.shape)
     }
 
     /// Refuses `other` unless its shape is the end of this one, so that it repeats over the rest.
@@ -38,8 +75,7 @@ impl<E> DeviceArray<E> {
         argument: &'static str,
         other: &DeviceArray<X>,
     ) -> Result<()> {
-        let batch_axes = self.shape.len().saturating_sub(other.shape.len());
-        self.check_shaped(argument, other, &[], &self.shape[batch_axes..])
+        other.check_broadcasts_to(argument, &self.device, &self.shape)
     }
 
     /// How many arrays like this one `batch` holds. Refuses it unless its shape ends in this one.

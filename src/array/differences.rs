@@ -29,6 +29,12 @@ fn describe_axes(shape: &[usize], axes: &[usize]) -> Result<[Axis; MAX_AXES]> {
     Ok(described)
 }
 
+/// Refuses `axes` unless [`DeviceArray::assign_differences`] takes them for this shape.
+pub(crate) fn check_difference_axes(shape: &[usize], axes: &[usize]) -> Result<()> {
+    super::element_count::<u8>(shape)?;
+    describe_axes(shape, axes).map(drop)
+}
+
 /// Calls `store` with each element of `block`, which begins at `start`, and `x[j] - x[i]`, where
 /// `j` is `i` rotated by `shift` within runs of `span`.
 fn rotated_differences<E: Element>(

@@ -33,6 +33,8 @@ pub struct Indices {
     shape: Vec<usize>,
     cells: usize,
     picks: usize,
+    /// The shape of what is picked: one axis, unless it was [arranged](Indices::arranged).
+    picked_shape: Vec<usize>,
     cell_of_pick: Buffer,
     /// The inverse map, so that scatter writes each cell once: the picks of `cell` are
     /// `picks_by_cell[cell_starts[cell]..cell_starts[cell + 1]]`.
@@ -83,10 +85,18 @@ impl Indices {
             shape: shape.to_vec(),
             cells,
             picks,
+            picked_shape: vec![picks],
             cell_of_pick: upload(&cell_of_pick)?,
             picks_by_cell: upload(&picks_by_cell)?,
             cell_starts: upload(&cell_starts)?,
         })
+    }
+
+    /// Gives what is picked a shape, which must have as many elements.
+    pub(crate) fn arranged(mut self, shape: &[usize]) -> Self {
+        assert_eq!(shape.iter().product::<usize>(), self.picks);
+        self.picked_shape = shape.to_vec();
+        self
     }
 
     /// Where the indices live.
@@ -127,7 +137,7 @@ impl<E: Element> DeviceArray<E> {
     /// [Those of every operation](Self#operations).
     pub fn assign_gathered(&mut self, indices: &Indices, x: &Self) -> Result<()> {
         let Indices { cells, picks, .. } = *indices;
-        self.check_indexed(indices, &[picks], x, &indices.shape)?;
+        self.check_indexed(indices, &indices.picked_shape, x, &indices.shape)?;
         let Some(gpu) = self.device.gpu() else {
             let (x, cell_of_pick) = (x.host()?, indices.cell_of_pick.host::<u32>()?);
             for_row_parts(self.host_mut()?, picks, |start, part| {
@@ -159,7 +169,7 @@ impl<E: Element> DeviceArray<E> {
     /// [Those of every operation](Self#operations).
     pub fn assign_scattered(&mut self, indices: &Indices, x: &Self) -> Result<()> {
         let Indices { cells, picks, .. } = *indices;
-        self.check_indexed(indices, &indices.shape, x, &[picks])?;
+        self.check_indexed(indices, &indices.shape, x, &indices.picked_shape)?;
         let Some(gpu) = self.device.gpu() else {
             let (x, picks_by_cell) = (x.host()?, indices.picks_by_cell.host::<u32>()?);
             let cell_starts = indices.cell_starts.host::<u32>()?;

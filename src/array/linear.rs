@@ -7,6 +7,7 @@ use super::launch::launch;
 use super::number::times;
 use super::{Buffer, DeviceArray, Factor};
 use crate::backend::{Arg, Template, template};
+use crate::scalar::real;
 use crate::{Element, Result};
 
 const FILE: Template = template!("array_linear.cl");
@@ -51,6 +52,21 @@ impl<E: Element> DeviceArray<E> {
         let args = [self.pointer()?, self.count(), Arg::value(a)];
         // SAFETY: the kernel stays below the count.
         unsafe { launch::<E, F, _>(gpu, FILE, "scale", self.len(), args) }
+    }
+
+    /// Divides by `norm`, unless that is zero. Two steps serve where its reciprocal would overflow.
+    pub(crate) fn unscale(&mut self, norm: f64) -> Result<()> {
+        match real::<E>(1.0 / norm).into() {
+            _ if norm == 0.0 => Ok(()),
+            f64::INFINITY => (0..2).try_for_each(|_| self.scale(real::<E>(1.0 / norm.sqrt()))),
+            _ => self.scale(real::<E>(1.0 / norm)),
+        }
+    }
+
+    /// Scales to norm 1, and returns the norm before.
+    pub(crate) fn normalise(&mut self) -> Result<f64> {
+        let norm = self.norm()?.into();
+        self.unscale(norm).map(|()| norm)
     }
 
     /// Adds `value` to every element.

@@ -1,19 +1,24 @@
 //! Arrays that live on a device, and the operations on them.
 
 mod axes;
+mod axis_matrix;
 mod batch;
 mod buffer;
 mod check;
+mod descent;
 mod differences;
 mod host;
 mod indices;
 mod launch;
 mod linear;
 mod magnitude;
+mod mix;
 mod number;
+mod part;
 mod product;
 mod reduce;
 mod resize;
+mod scratch;
 mod shrink;
 #[cfg(test)]
 mod tests;
@@ -21,16 +26,19 @@ mod tests;
 use std::fmt;
 use std::marker::PhantomData;
 
+pub(crate) use axis_matrix::{AxisMatrix, Placement};
 pub(crate) use buffer::Buffer;
+pub(crate) use descent::Descent;
+pub(crate) use differences::check_difference_axes;
 pub use indices::Indices;
 use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
-pub use number::Factor;
 pub use resize::Anchor;
+pub(crate) use scratch::Scratch;
 
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
 use crate::scalar::sealed::Real as _;
-use crate::{Device, Element, Error, Result};
+use crate::{Device, Element, Error, Factor, Result};
 
 /// A contiguous, row-major array of real or complex numbers on a [`Device`].
 ///
@@ -108,6 +116,34 @@ impl<E: Element> DeviceArray<E> {
         let mut array = Self::zeros(device, values.shape())?;
         array.copy_from_host(values)?;
         Ok(array)
+    }
+
+    /// The same numbers as `values`, as elements that may be complex.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn from_real(values: &DeviceArray<E::Real>) -> Result<Self> {
+        let mut array = Self::zeros(&values.device, &values.shape)?;
+        array.fill(E::one())?;
+        array.multiply(values).map(|()| array)
+    }
+
+    /// Zeros on this array's device, in its shape.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn zeros_like(&self) -> Result<Self> {
+        Self::zeros(&self.device, &self.shape)
+    }
+
+    /// A copy on the same device.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut copy = self.zeros_like()?;
+        copy.assign(self)?;
+        Ok(copy)
     }
 
     /// Overwrites this array with `values`, which may have any strides.

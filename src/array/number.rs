@@ -4,13 +4,7 @@ use num_complex::Complex;
 use num_traits::Float;
 
 use crate::scalar::Precision;
-use crate::{Element, Real};
-
-/// What can multiply the element `E`: another `E`, or a real number if `E` is complex. Sealed.
-pub trait Factor<E: Element>: Element<Real = E::Real> {}
-
-impl<E: Element> Factor<E> for E {}
-impl<T: Real> Factor<Complex<T>> for T {}
+use crate::{Element, Factor, Real};
 
 #[inline(always)]
 pub(super) fn times<E: Element, F: Factor<E>>(value: E, factor: F) -> E {

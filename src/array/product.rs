@@ -1,7 +1,7 @@
-//! Elementwise products, broadcast over the batch.
+//! Elementwise products and quotients, broadcast over the batch.
 
 use num_complex::Complex;
-use num_traits::One;
+use num_traits::{One, Zero};
 
 use super::host::{combine, update_with};
 use super::launch::launch;
@@ -54,6 +54,25 @@ impl<E: Element> DeviceArray<E> {
         x: &Self,
     ) -> Result<()> {
         self.assign_signed_product(a, x, -E::Real::one())
+    }
+
+    /// `self = self / a`, elementwise, and zero where `a` is zero. `a` [broadcasts](Self#operations).
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations).
+    pub fn divide_or_zero(&mut self, a: &DeviceArray<E::Real>) -> Result<()> {
+        self.check_broadcasts("a", a)?;
+        let Some(gpu) = self.device.gpu() else {
+            let quotient = |y: E, a: E::Real| match a.is_zero() {
+                true => E::zero(),
+                false => E::from_complex(y.into_complex().unscale(a)),
+            };
+            update_with(self.host_mut()?, a.host()?, quotient);
+            return Ok(());
+        };
+        let args = [self.pointer()?, self.count(), a.pointer()?, a.count()];
+        // SAFETY: each array comes with its count, and `a` is empty only if `self` is.
+        unsafe { launch::<E, E::Real, _>(gpu, FILE, "divide_or_zero", self.len(), args) }
     }
 
     fn multiply_signed<F: Factor<E>>(&mut self, a: &DeviceArray<F>, sign: E::Real) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use num_traits::{Float, One};
+use rayon::prelude::*;
 
 use super::DeviceArray;
 use super::host::{TASK, vectorised};
@@ -17,7 +18,7 @@ const FILE: Template = template!("array_reduce.cl");
 const LANES: usize = 64;
 
 /// The most work-groups, and so partial sums, on a GPU.
-const MAX_GROUPS: usize = 1024;
+pub(super) const MAX_GROUPS: usize = 1024;
 
 /// Room for the total and the partial sums, each two elements of the widest type.
 const SCRATCH_BYTES: usize = (1 + MAX_GROUPS) * 2 * 16;
@@ -93,6 +94,33 @@ impl<E: Element> DeviceArray<E> {
             scale if scale.is_one() => Ok(norm),
             scale => norm_at(scale),
         }
+    }
+
+    /// `scale² · Σ self[a, i] · conj(self[b, i])` for each pair of entries along the first axis.
+    pub(crate) fn gram(&self, scale: E::Real) -> Result<Self> {
+        let rows = *self.shape.first().unwrap_or(&1);
+        let (mut gram, length) = (
+            Self::zeros(&self.device, &[rows, rows])?,
+            self.len() / rows.max(1),
+        );
+        if let Some(gpu) = self.device.gpu() {
+            let (x, scale) = (self.pointer()?, Arg::value(scale));
+            let args = [gram.pointer()?, x, size(rows), size(length), scale];
+            // SAFETY: each group reads two of the rows, and writes its own element.
+            unsafe { kernel::<E, E>(gpu, FILE, "gram")?.launch(gram.len(), args)? };
+            return Ok(gram);
+        }
+        let (x, pairs) = (self.host()?, gram.host_mut()?);
+        let row = |index: usize| &x[index * length..][..length];
+        (pairs.par_iter_mut().enumerate()).for_each(|(pair, sum)| {
+            if pair / rows >= pair % rows {
+                *sum = dot_on_host(row(pair % rows), row(pair / rows), scale)[0];
+            }
+        });
+        for (a, b) in (0..rows).flat_map(|a| (0..a).map(move |b| (a, b))) {
+            pairs[b * rows + a] = conjugate(pairs[a * rows + b]);
+        }
+        Ok(gram)
     }
 
     /// The dot product of `scale · self` and `scale · x`, which have one shape, read as `Part`s:

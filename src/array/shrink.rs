@@ -1,4 +1,4 @@
-//! Soft thresholding: the proximal maps of the L1 norm and its relatives.
+//! Soft thresholding, the proximal map of the L1 norm and its relatives, and clipping, its complement.
 
 use ndarray::{ArrayViewMut2, Axis};
 use num_complex::Complex;
@@ -12,6 +12,13 @@ use super::number::scaled;
 use crate::backend::Arg;
 use crate::{Element, Error, Real, Result};
 
+/// Which part of a vector is kept: what lies above the threshold, or below it.
+#[derive(Clone, Copy, PartialEq)]
+enum Keep {
+    Above,
+    Below,
+}
+
 fn check_threshold<T: Real>(threshold: T) -> Result<()> {
     if threshold >= T::zero() {
         return Ok(());
@@ -20,11 +27,11 @@ fn check_threshold<T: Real>(threshold: T) -> Result<()> {
 }
 
 /// `matrix` has contiguous rows.
-fn shrink_on_host<E: Element>(mut matrix: ArrayViewMut2<'_, E>, threshold: E::Real) {
+fn shrink_on_host<E: Element>(mut matrix: ArrayViewMut2<'_, E>, threshold: E::Real, keep: Keep) {
     if matrix.len() >= 2 * TASK && matrix.ncols() >= 2 * COLUMNS {
         let middle = (matrix.ncols() / 2).next_multiple_of(COLUMNS);
         let (left, right) = matrix.split_at(Axis(1), middle);
-        let shrink = |half| move || shrink_on_host(half, threshold);
+        let shrink = |half| move || shrink_on_host(half, threshold, keep);
         rayon::join(shrink(left), shrink(right));
         return;
     }
@@ -37,10 +44,14 @@ fn shrink_on_host<E: Element>(mut matrix: ArrayViewMut2<'_, E>, threshold: E::Re
                 let mut kept = [E::Real::zero(); COLUMNS];
                 for ((kept, &norm), &scale) in kept.iter_mut().zip(&norms).zip(&scales) {
                     let cut = threshold * scale;
-                    *kept = if norm <= cut {
-                        E::Real::zero()
+                    let below = if norm <= cut {
+                        E::Real::one()
                     } else {
-                        E::Real::one() - cut / norm
+                        cut / norm
+                    };
+                    *kept = match keep {
+                        Keep::Above => E::Real::one() - below,
+                        Keep::Below => below,
                     };
                 }
                 for row in block.outer_iter_mut().filter_map(|row| row.into_slice()) {
@@ -83,7 +94,7 @@ impl<E: Element> DeviceArray<E> {
     /// As for [`Self::shrink_components`].
     #[doc(alias = "soft_threshold")]
     pub fn shrink_magnitudes(&mut self, threshold: E::Real) -> Result<()> {
-        self.shrink_columns(self.len(), threshold)
+        self.shrink_columns(self.len(), threshold, Keep::Above)
     }
 
     /// Shrinks each vector along the first axis by its length, as isotropic total variation needs:
@@ -92,10 +103,26 @@ impl<E: Element> DeviceArray<E> {
     /// # Errors
     /// As for [`Self::shrink_components`].
     pub fn shrink_jointly(&mut self, threshold: E::Real) -> Result<()> {
-        self.shrink_columns(self.shape.iter().skip(1).product(), threshold)
+        self.shrink_columns(self.shape.iter().skip(1).product(), threshold, Keep::Above)
     }
 
-    fn shrink_columns(&mut self, columns: usize, threshold: E::Real) -> Result<()> {
+    /// What [`Self::shrink_magnitudes`] takes away: `self *= min(1, threshold / |self|)`.
+    ///
+    /// # Errors
+    /// As for [`Self::shrink_components`].
+    pub fn clip_magnitudes(&mut self, threshold: E::Real) -> Result<()> {
+        self.shrink_columns(self.len(), threshold, Keep::Below)
+    }
+
+    /// What [`Self::shrink_jointly`] takes away.
+    ///
+    /// # Errors
+    /// As for [`Self::shrink_components`].
+    pub fn clip_jointly(&mut self, threshold: E::Real) -> Result<()> {
+        self.shrink_columns(self.shape.iter().skip(1).product(), threshold, Keep::Below)
+    }
+
+    fn shrink_columns(&mut self, columns: usize, threshold: E::Real, keep: Keep) -> Result<()> {
         check_threshold(threshold)?;
         if self.is_empty() {
             return Ok(());
@@ -104,7 +131,7 @@ impl<E: Element> DeviceArray<E> {
             let matrix =
                 ArrayViewMut2::from_shape((self.len() / columns, columns), self.host_mut()?);
             let matrix = matrix.map_err(|error| Error::invalid("columns", columns, error))?;
-            shrink_on_host(matrix, threshold);
+            shrink_on_host(matrix, threshold, keep);
             return Ok(());
         };
         let args = [
@@ -112,6 +139,7 @@ impl<E: Element> DeviceArray<E> {
             self.count(),
             size(columns),
             Arg::value(threshold),
+            Arg::value(u32::from(keep == Keep::Below)),
         ];
         // SAFETY: the kernel stays below the count.
         unsafe { launch::<E, E, _>(gpu, FILE, "shrink_columns", columns, args) }

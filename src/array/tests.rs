@@ -4,7 +4,7 @@
 use num_complex::{Complex32, Complex64};
 use num_traits::One;
 
-use super::{Anchor, DeviceArray, Factor, Indices};
+use super::{Anchor, AxisMatrix, Descent, DeviceArray, Factor, Indices, Placement};
 use crate::backend::testing::{Probe, compile_only_device, minimal, watched_devices};
 use crate::{Device, Element, Result};
 
@@ -14,6 +14,18 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
     let factors = DeviceArray::<F>::zeros(device, &[33])?;
     let mut reals = DeviceArray::<E::Real>::zeros(device, &[33])?;
     let indices = Indices::new(device, &[33], &[7; 33])?;
+    let (matrix, row) = (DeviceArray::<F>::zeros(device, &[1, 1])?, zeros(&[1, 33])?);
+    let identity = AxisMatrix::new(device, (33, 1), |row, _| (row, 1.0))?;
+    let (shape, corner) = ([1, 1, 33], [1, 1, 33]);
+    let placement = Placement {
+        shape,
+        corner,
+        axis: 2,
+        row_shift: 0,
+        column_shift: 1,
+    };
+    let mut descent = Descent::new(device, &[33])?;
+    row.gram(E::Real::one())?;
     let mut run = || -> Result<()> {
         y.assign(&x)?;
         y.fill(E::one())?;
@@ -39,6 +51,12 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
         y.sqrt()?;
         y.shrink_components(E::Real::one())?;
         y.shrink_jointly(E::Real::one())?;
+        y.divide_or_zero(&reals)?;
+        y.assign_part(&x, 0)?;
+        batch.assign_mixed(&matrix, &row)?;
+        y.assign_axis_product(&identity, &x, placement)?;
+        descent.advance(&mut y, [E::Real::one(); 3])?;
+        descent.turn(true)?;
         y.dot(&x).map(drop)
     };
     run()?;

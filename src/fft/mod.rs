@@ -1,5 +1,6 @@
 //! The pruned FFT between an image and its oversampled grid.
 
+pub(crate) mod cartesian;
 pub(crate) mod convolution;
 pub(crate) mod cpu;
 pub(crate) mod gpu;

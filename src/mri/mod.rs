@@ -1,17 +1,36 @@
-//! MRI on top of the transform: trajectories, and a phantom whose samples are known exactly.
+//! MRI on top of the transform: from samples to an image in one call, and the parts of that.
 //!
 //! ```
-//! use larmor::mri::{self, Phantom};
+//! use larmor::mri::{self, Phantom, Reconstruction};
 //!
-//! let k = mri::golden_angle(13, 64)?;
+//! let k = mri::golden_angle(21, 64)?;
 //! let samples = Phantom::new(&[32, 32], 4)?.samples::<f32>(&k)?;
-//! assert_eq!(samples.shape(), [4, 13 * 64]);
+//! let result = Reconstruction::new(&[32, 32], &k).run(&samples, &larmor::Device::cpu())?;
+//! assert_eq!(result.image().shape(), [32, 32]);
+//! println!("{result}");
 //! # Ok::<(), larmor::Error>(())
 //! ```
+//!
+//! Samples have the shape `[coils, samples]`, and coil maps `[coils, shape...]`.
 
+mod coil_matrix;
+mod density;
+mod eigen;
 mod ellipsoid;
+mod gridding;
+mod maps;
 mod phantom;
+mod preconditioner;
+mod reconstruction;
+mod sense;
 mod trajectories;
 
+pub use coil_matrix::CoilMatrix;
+pub use density::Density;
+pub use gridding::{combine_with_maps, gridding, root_sum_of_squares};
+pub use maps::{MapEstimator, MapMethod};
 pub use phantom::Phantom;
+pub use preconditioner::kspace_preconditioner;
+pub use reconstruction::{Method, Reconstructed, Reconstruction};
+pub use sense::Sense;
 pub use trajectories::{golden_angle, radial, radial_3d, spiral};

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::ellipsoid::{Ellipsoid, Vector};
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
-use crate::{Error, Real, Result, Trajectory, Units};
+use crate::{Error, Real, Result, Trajectory};
 
 const MAX_COILS: usize = 1024;
 
@@ -126,13 +126,7 @@ impl Phantom {
     fn cycles_per_fov(&self, trajectory: &Trajectory, sample: usize) -> Vector {
         let mut k = [0.0; 3];
         for (axis, k) in k[3 - self.shape.len()..].iter_mut().enumerate() {
-            let length = self.shape[axis] as f64;
-            let per_unit = match trajectory.units() {
-                Units::RadiansPerPixel => length / TAU,
-                Units::CyclesPerPixel => length,
-                Units::CyclesPerFov => 1.0,
-                Units::CyclesPerMetre { field_of_view } => field_of_view[axis],
-            };
+            let per_unit = trajectory.cycles_per_unit(axis, self.shape[axis]);
             *k = per_unit * trajectory.points()[[sample, axis]];
         }
         k

@@ -20,7 +20,7 @@ pub struct NufftBuilder<'a, T> {
     shape: Vec<usize>,
     trajectory: &'a Trajectory,
     tolerance: f64,
-    batch: usize,
+    batch: Option<usize>,
     reproducible: bool,
     grid: Option<Grid>,
     widths: Option<Vec<usize>>,
@@ -44,7 +44,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
                 Precision::Single => 1e-4,
                 Precision::Double => 1e-9,
             },
-            batch: 1,
+            batch: None,
             reproducible: false,
             grid: None,
             widths: None,
@@ -65,9 +65,10 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         self
     }
 
-    /// The number of images, usually coils, in one transform. The default is 1.
+    /// The number of images, usually coils, in one transform. The default is 1, and as an
+    /// [`Operator`](crate::linalg::Operator) such a plan has no batch axis.
     pub fn batch(mut self, batch: usize) -> Self {
-        self.batch = batch;
+        self.batch = Some(batch);
         self
     }
 
@@ -123,7 +124,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// - [`Error::Unsupported`] for `f64` on a device without it.
     pub fn build(&self, device: &Device) -> Result<Nufft<T>> {
         self.trajectory.on_image(&self.shape)?;
-        plan::check_batch(self.batch, &self.shape, self.trajectory.len())?;
+        plan::check_batch(self.batch.unwrap_or(1), &self.shape, self.trajectory.len())?;
         if !(self.tolerance > 0.0 && self.tolerance < 1.0) {
             return Err(Error::invalid(
                 "tolerance",
@@ -155,6 +156,9 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             plan: Plan::new(device, &problem, &rows, "images")?,
             grid: problem.axes.iter().map(|axis| axis.cells).collect(),
             estimated_error: accuracy.expected_error(T::PRECISION),
+            tolerance: promise,
+            has_batch_axis: self.batch.is_some(),
+            trajectory: Some(self.trajectory.clone()),
             problem,
             windows,
         })
@@ -183,7 +187,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         Problem {
             precision: T::PRECISION,
             axes,
-            batch: self.batch,
+            batch: self.batch.unwrap_or(1),
             samples: self.trajectory.len(),
             stored_weights: self.interpolator == Interpolator::MinMax,
             reproducible: self.reproducible,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, AsArray, Ix2};
+use ndarray::{ArcArray2, Array2, ArrayView2, AsArray, Ix2};
 
 use super::engine::MAX_COUNT;
 use crate::cpu::check_available;
@@ -52,7 +52,8 @@ impl Units {
 
 /// Sample positions in k-space: one row per sample, and column `a` for image axis `a`.
 ///
-/// It owns a copy of the points in `f64`, whatever the precision of the data.
+/// It owns a copy of the points in `f64`, whatever the precision of the data. Its clones, and the
+/// plans made from it, share that copy.
 ///
 /// ```
 /// use larmor::{Trajectory, Units, ndarray::array};
@@ -64,7 +65,7 @@ impl Units {
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trajectory {
-    points: Array2<f64>,
+    points: ArcArray2<f64>,
     units: Units,
 }
 
@@ -84,21 +85,11 @@ impl Trajectory {
             return Err(Error::invalid("points", shape, expected));
         }
         bounded_product("the number of samples", [samples], MAX_COUNT)?;
-        units.check(ndim)?;
         check_available((points.len() * size_of::<f64>()) as u64)?;
         let mut copy = Array2::zeros((samples, ndim));
         copy.zip_mut_with(&points, |to, &from| *to = from.into());
-        let trajectory = Self {
-            points: copy,
-            units,
-        };
-        for axis in 0..ndim {
-            let per_fov = trajectory.units.field_of_view(axis);
-            trajectory.check_axis(axis, "finite", f64::is_finite)?;
-            let in_range = |value: f64| (value * per_fov).is_finite();
-            trajectory.check_axis(axis, "finite in cycles per field of view too", in_range)?;
-        }
-        Ok(trajectory)
+        let points = copy.into_shared();
+        Self { points, units }.checked()
     }
 
     /// The points as they were given, in [`Trajectory::units`].
@@ -124,6 +115,39 @@ impl Trajectory {
     /// The number of axes.
     pub fn ndim(&self) -> usize {
         self.points.ncols()
+    }
+
+    /// What turns a coordinate along an axis of `length` pixels into cycles per field of view.
+    pub(crate) fn cycles_per_unit(&self, axis: usize, length: usize) -> f64 {
+        match &self.units {
+            Units::RadiansPerPixel => length as f64 / std::f64::consts::TAU,
+            Units::CyclesPerPixel => length as f64,
+            units => units.field_of_view(axis),
+        }
+    }
+
+    /// The same frequencies, for an image of the same pixels that is `factors` times as long.
+    pub(crate) fn widened(&self, factors: &[usize]) -> Result<Self> {
+        let widened = |(axis, &factor)| self.units.field_of_view(axis) * factor as f64;
+        let units = match self.units {
+            Units::RadiansPerPixel | Units::CyclesPerPixel => self.units.clone(),
+            _ => Units::CyclesPerMetre {
+                field_of_view: factors.iter().enumerate().map(widened).collect(),
+            },
+        };
+        let points = self.points.clone();
+        Self { points, units }.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        self.units.check(self.ndim())?;
+        for axis in 0..self.ndim() {
+            let per_fov = self.units.field_of_view(axis);
+            self.check_axis(axis, "finite", f64::is_finite)?;
+            let in_range = |value: f64| (value * per_fov).is_finite();
+            self.check_axis(axis, "finite in cycles per field of view too", in_range)?;
+        }
+        Ok(self)
     }
 
     /// Refuses the first coordinate along `axis` that is not `valid`.

@@ -37,6 +37,10 @@ pub struct Nufft<T> {
     pub(super) plan: Plan<T>,
     pub(super) grid: Vec<usize>,
     pub(super) estimated_error: f64,
+    pub(super) tolerance: f64,
+    pub(crate) has_batch_axis: bool,
+    /// For planning the normal operator. Absent while the points are only on a GPU.
+    pub(super) trajectory: Option<Trajectory>,
     pub(super) problem: Problem,
     pub(super) windows: Vec<Option<Window>>,
 }
@@ -59,7 +63,9 @@ impl<T: Real> Nufft<T> {
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
         self.expect_points("trajectory", trajectory.points().shape())?;
         let rows = Rows::of(trajectory, &self.problem, &self.windows)?;
-        self.plan.set_rows(&self.problem, &rows)
+        self.plan.set_rows(&self.problem, &rows)?;
+        self.trajectory = Some(trajectory.clone());
+        Ok(())
     }
 
     /// Does what [`Nufft::set_points`] does, for points of shape `[samples, axes]` on the plan's
@@ -91,6 +97,7 @@ impl<T: Real> Nufft<T> {
         let shape = self.expect_points("points", points.shape())?;
         units.check(shape[1])?;
         if self.plan.sort_on_gpu(&self.problem, points, units)? {
+            self.trajectory = None;
             return Ok(());
         }
         // This also names the coordinate that a GPU has refused.

@@ -1,21 +1,24 @@
 //! The settings of a normal operator, their checks, and the choice of its method.
 
-use ndarray::{Array1, ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
+use std::sync::Arc;
+
+use ndarray::{ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
 
 use super::gridding::Gridding;
 use super::{Method, Normal};
-use crate::cpu::zeroed_vec;
 use crate::fft::convolution::Extent;
-use crate::nufft::plan::check_batch;
+use crate::nufft::plan::{check_batch, cost};
 use crate::scalar::Precision;
-use crate::{
-    Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Result, Trajectory, Units,
-};
+use crate::{Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Result, Trajectory};
 
 /// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
 /// the Toeplitz kernel comes are structured input.
 const GRIDDING_SHARE: f64 = 1.0 / 2.0;
 const KERNEL_SHARE: f64 = 1.0 / 4.0;
+
+/// Unlike a coarse transform's, a coarse kernel's errors make the operator indefinite, and solvers
+/// diverge. A finer one costs only planning time.
+const MAX_TOLERANCE: f64 = 1e-4;
 
 /// The settings of a [`Normal`], from [`Normal::builder`]. [`NormalBuilder::build`] checks them.
 #[derive(Clone, Debug)]
@@ -96,34 +99,25 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// [`Error::InvalidArgument`] for a weight that is not finite.
     pub fn build(&self, device: &Device) -> Result<Normal<T>> {
         let batch = self.checked_batch()?;
-        // An axis of one pixel has only the lag 0, and the convolution leaves it out.
-        let mut factors = Vec::from_iter(self.shape.iter().map(|&length| length.min(2)));
-        if !factors.contains(&2) {
-            factors[0] = 2;
-        }
-        let doubled = self.shape.iter().zip(&factors).filter(|axis| *axis.1 == 2);
-        let extent = Extent {
-            precision: T::PRECISION,
-            shape: doubled.map(|axis| *axis.0).collect(),
-            batch,
-            has_maps: self.maps.is_some(),
-            reproducible: self.reproducible,
-        };
+        let extent = self.extent(batch, self.maps.is_some());
         let transform = self
             .transform(&self.shape, self.trajectory, GRIDDING_SHARE)
             .batch(batch);
         let gridding_seconds = transform
             .seconds(device)
             .map_err(|error| self.restated(error))?;
-        let maps = (self
-            .maps
-            .as_ref()
-            .map(|maps| DeviceArray::from_host(device, maps)))
-        .transpose()?;
+        let maps = (self.maps.as_ref()).map(|maps| DeviceArray::from_host(device, maps));
+        let maps = maps.transpose()?.map(Arc::new);
 
-        let plan = |toeplitz| match toeplitz {
-            true => self.plan_toeplitz(device, &extent, &factors),
-            false => self.plan_gridding(device, &transform),
+        let plan = |toeplitz| {
+            let weights =
+                (self.weights.as_ref()).map(|weights| DeviceArray::from_host(device, weights));
+            let weights = weights.transpose()?;
+            if toeplitz {
+                return self.plan_toeplitz(device, &extent, weights.as_ref());
+            }
+            let gridding = Gridding::new(transform.build(device)?, weights, maps.is_some())?;
+            Ok(Method::Gridding(Box::new(gridding)))
         };
         let preferred =
             (self.toeplitz).unwrap_or_else(|| extent.seconds(device) < gridding_seconds);
@@ -138,6 +132,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             device: device.clone(),
             shape: self.shape.clone(),
             batch,
+            has_batch_axis: self.batch.is_some() && maps.is_none(),
             maps,
             method: method.map_err(|error| self.restated(error))?,
         })
@@ -202,61 +197,99 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         error
     }
 
-    fn plan_gridding(&self, device: &Device, transform: &NufftBuilder<'_, T>) -> Result<Method<T>> {
-        let weights =
-            (self.weights.as_ref()).map(|weights| DeviceArray::from_host(device, weights));
-        let gridding = Gridding::new(
-            transform.build(device)?,
-            weights.transpose()?,
-            self.maps.is_some(),
-        )?;
-        Ok(Method::Gridding(Box::new(gridding)))
+    /// How much longer than the image the kernel is. An axis of one pixel has only the lag 0, and
+    /// the convolution leaves it out.
+    fn factors(&self) -> Vec<usize> {
+        let mut factors = Vec::from_iter(self.shape.iter().map(|&length| length.min(2)));
+        if !factors.contains(&2) {
+            factors[0] = 2;
+        }
+        factors
+    }
+
+    fn extent(&self, batch: usize, has_maps: bool) -> Extent {
+        let doubled = self
+            .shape
+            .iter()
+            .zip(self.factors())
+            .filter(|axis| axis.1 == 2);
+        Extent {
+            precision: T::PRECISION,
+            shape: doubled.map(|axis| *axis.0).collect(),
+            batch,
+            has_maps,
+            reproducible: self.reproducible,
+        }
     }
 
     fn plan_toeplitz(
         &self,
         device: &Device,
         extent: &Extent,
-        factors: &[usize],
+        weights: Option<&DeviceArray<T>>,
     ) -> Result<Method<T>> {
-        let kernel = self.kernel(device, factors)?;
+        let kernel = self.kernel(device, weights)?;
         extent.plan(device, kernel.buffer()).map(Method::Toeplitz)
     }
 
-    /// The adjoint of the weights, on an image that is `factors` times as long with the same pixels.
-    fn kernel(&self, device: &Device, factors: &[usize]) -> Result<DeviceArray<Complex<T>>> {
-        let lengths = self.shape.iter().zip(factors);
+    /// The adjoint of the weights, on a longer image with the same pixels.
+    fn kernel(
+        &self,
+        device: &Device,
+        weights: Option<&DeviceArray<T>>,
+    ) -> Result<DeviceArray<Complex<T>>> {
+        let factors = self.factors();
+        let lengths = self.shape.iter().zip(&factors);
         let shape = Vec::from_iter(lengths.map(|(length, factor)| length * factor));
-        let widened = |field_of_view: &[f64]| {
-            let axes = field_of_view.iter().zip(factors);
-            let field_of_view = axes
-                .map(|(length, &factor)| length * factor as f64)
-                .collect();
-            Trajectory::new(
-                self.trajectory.points(),
-                Units::CyclesPerMetre { field_of_view },
-            )
-        };
-        let restated = match self.trajectory.units() {
-            Units::RadiansPerPixel | Units::CyclesPerPixel => None,
-            Units::CyclesPerFov => Some(widened(&[1.0; 3])?),
-            Units::CyclesPerMetre { field_of_view } => Some(widened(field_of_view)?),
-        };
-        let trajectory = restated.as_ref().unwrap_or(self.trajectory);
-        let build = |share| self.transform(&shape, trajectory, share).build(device);
+        let trajectory = self.trajectory.widened(&factors)?;
+        let build = |share| self.transform(&shape, &trajectory, share).build(device);
         let nufft = match build(KERNEL_SHARE) {
             Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
             result => result,
         }?;
 
-        let mut weights = Array1::from(zeroed_vec::<Complex<T>>(trajectory.len())?);
-        match &self.weights {
-            Some(given) => weights.zip_mut_with(given, |to, &weight| to.re = weight),
-            None => weights.fill(Complex::from(T::one())),
-        }
+        let mut samples = DeviceArray::zeros(device, &[trajectory.len()])?;
+        samples.fill(Complex::from(T::one()))?;
+        weights.map_or(Ok(()), |weights| samples.multiply(weights))?;
         let mut kernel = DeviceArray::zeros(device, &shape)?;
-        nufft.adjoint_into(&DeviceArray::from_host(device, &weights)?, &mut kernel)?;
+        nufft.adjoint_into(&samples, &mut kernel)?;
         device.synchronize()?;
         Ok(kernel)
+    }
+}
+
+impl<T: Real> Nufft<T> {
+    /// This plan's normal operator by Toeplitz embedding, unless that is slower than the plan itself
+    /// or cannot be had. `maps` suit the plan.
+    pub(crate) fn toeplitz(
+        &self,
+        weights: Option<&DeviceArray<T>>,
+        maps: Option<&Arc<DeviceArray<Complex<T>>>>,
+    ) -> Result<Option<Normal<T>>> {
+        let is_convolution = self.windows.iter().all(Option::is_some)
+            && weights.is_none_or(|weights| weights.shape() == [self.samples()]);
+        let Some(trajectory) = self.trajectory.as_ref().filter(|_| is_convolution) else {
+            return Ok(None);
+        };
+        let (device, reproducible) = (self.device(), self.problem.reproducible);
+        let builder = (NormalBuilder::new(self.shape(), trajectory))
+            .tolerance(self.tolerance.min(MAX_TOLERANCE))
+            .reproducible(reproducible);
+        let extent = builder.extent(self.batch(), maps.is_some());
+        if extent.seconds(device) >= cost(device, &self.problem) {
+            return Ok(None);
+        }
+        match builder.plan_toeplitz(device, &extent, weights) {
+            Err(Error::OutOfMemory { .. }) if !reproducible => Ok(None),
+            Err(Error::TooLarge { .. } | Error::UnreachableTolerance { .. }) => Ok(None),
+            method => Ok(Some(Normal {
+                method: method?,
+                device: device.clone(),
+                shape: self.shape().to_vec(),
+                batch: self.batch(),
+                has_batch_axis: self.has_batch_axis && maps.is_none(),
+                maps: maps.cloned(),
+            })),
+        }
     }
 }

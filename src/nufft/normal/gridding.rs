@@ -1,43 +1,25 @@
 //! The normal operator as it is defined: forward, weights, adjoint.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use crate::array::Scratch;
 use crate::{Complex, DeviceArray, Nufft, Real, Result};
 
 pub(super) struct Gridding<T> {
     nufft: Nufft<T>,
     weights: Option<DeviceArray<T>>,
-    /// This grows where a lock would wait, for the reason that [`Pool`](crate::cpu::Pool) gives.
-    idle: Mutex<Vec<Workspace<T>>>,
-}
-
-struct Workspace<T> {
-    samples: DeviceArray<Complex<T>>,
+    samples: Scratch<Complex<T>>,
     /// Empty without maps.
-    coils: DeviceArray<Complex<T>>,
-}
-
-impl<T: Real> Workspace<T> {
-    fn new(nufft: &Nufft<T>, has_maps: bool) -> Result<Self> {
-        let coils = [&[nufft.batch() * usize::from(has_maps)], nufft.shape()].concat();
-        Ok(Self {
-            samples: DeviceArray::zeros(nufft.device(), &[nufft.batch(), nufft.samples()])?,
-            coils: DeviceArray::zeros(nufft.device(), &coils)?,
-        })
-    }
+    coils: Scratch<Complex<T>>,
 }
 
 impl<T: Real> Gridding<T> {
     pub fn new(nufft: Nufft<T>, weights: Option<DeviceArray<T>>, has_maps: bool) -> Result<Self> {
+        let coils = [&[nufft.batch() * usize::from(has_maps)], nufft.shape()].concat();
         Ok(Self {
-            idle: Mutex::new(vec![Workspace::new(&nufft, has_maps)?]),
+            samples: Scratch::new(nufft.device(), &[nufft.batch(), nufft.samples()])?,
+            coils: Scratch::new(nufft.device(), &coils)?,
             nufft,
             weights,
         })
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Workspace<T>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn apply(
@@ -46,19 +28,18 @@ impl<T: Real> Gridding<T> {
         maps: Option<&DeviceArray<Complex<T>>>,
         out: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        let idle = self.idle().pop();
-        let mut workspace = idle.map_or_else(|| Workspace::new(&self.nufft, maps.is_some()), Ok)?;
-        let Workspace { samples, coils } = &mut workspace;
-        let result = match maps {
-            None => (self.weighted_samples(x, samples))
-                .and_then(|()| self.nufft.adjoint_into(samples, out)),
-            Some(maps) => (coils.assign_distributed(maps, x))
-                .and_then(|()| self.weighted_samples(coils, samples))
-                .and_then(|()| self.nufft.adjoint_into(samples, coils))
-                .and_then(|()| out.assign_merged(maps, coils)),
-        };
-        self.idle().push(workspace);
-        result
+        self.samples.lend(|samples| {
+            let Some(maps) = maps else {
+                self.weighted_samples(x, samples)?;
+                return self.nufft.adjoint_into(samples, out);
+            };
+            self.coils.lend(|coils| {
+                coils.assign_distributed(maps, x)?;
+                self.weighted_samples(coils, samples)?;
+                self.nufft.adjoint_into(samples, coils)?;
+                out.assign_merged(maps, coils)
+            })
+        })
     }
 
     fn weighted_samples(

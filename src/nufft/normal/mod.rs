@@ -4,6 +4,7 @@ mod builder;
 mod gridding;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub use builder::NormalBuilder;
 use gridding::Gridding;
@@ -35,7 +36,8 @@ pub struct Normal<T> {
     device: Device,
     shape: Vec<usize>,
     batch: usize,
-    maps: Option<DeviceArray<Complex<T>>>,
+    pub(crate) has_batch_axis: bool,
+    maps: Option<Arc<DeviceArray<Complex<T>>>>,
     method: Method<T>,
 }
 
@@ -74,7 +76,7 @@ impl<T: Real> Normal<T> {
             self.device.check_holds(argument, array.device())?;
             self.check_shape(argument, array.shape())?;
         }
-        let maps = self.maps.as_ref();
+        let maps = self.maps.as_deref();
         match &self.method {
             Method::Toeplitz(convolution) => {
                 convolution.apply(x.buffer(), maps.map(DeviceArray::buffer), out.buffer_mut())

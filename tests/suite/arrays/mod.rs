@@ -40,6 +40,7 @@ mod extremes;
 mod large;
 mod layout;
 mod refusals;
+mod solver_parts;
 
 use larmor::ndarray::{ArrayD, Axis, Dimension, IxDyn, arr1};
 use larmor::num_complex::{Complex32, Complex64};

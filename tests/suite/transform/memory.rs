@@ -8,8 +8,8 @@ use larmor::ndarray::ArrayD;
 use larmor::{Device, DeviceArray, Interpolator, Nufft};
 use sysinfo::ProcessesToUpdate;
 
-use super::child::alone;
 use super::measure::*;
+use crate::child::alone;
 use crate::support::{devices, random_points};
 
 struct Counting;

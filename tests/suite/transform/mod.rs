@@ -4,7 +4,6 @@
 //! them through every kernel.
 
 mod accuracy_sweep;
-mod child;
 mod coordinates;
 mod crowding;
 mod devices;
@@ -13,7 +12,7 @@ mod explicit;
 mod interface;
 mod large_shapes;
 mod measure;
-mod memory;
+pub mod memory;
 mod normal;
 mod pell;
 mod pynufft;

@@ -9,9 +9,9 @@ use larmor::{
     mri,
 };
 
-use super::child::alone;
 use super::measure::*;
 use super::memory::ALLOCATIONS;
+use crate::child::alone;
 use crate::support::{devices, devices_for, random, random_points, widen};
 
 struct Case<T> {

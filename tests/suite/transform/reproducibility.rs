@@ -10,8 +10,8 @@ use std::{fs, thread};
 use larmor::ndarray::{ArrayD, Axis};
 use larmor::{Complex, Device, DeviceKind, Nufft, Real, Trajectory, direct, mri};
 
-use super::child::{is_child, run_child};
 use super::measure::*;
+use crate::child::{is_child, run_child};
 use crate::support::{devices, devices_for, random_points, real, widen};
 
 /// A hash of the bits of both directions.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use larmor::ndarray::{ArrayD, ShapeBuilder};
 use larmor::num_complex::Complex32;
 
-use crate::output::Output;
+use super::output::Output;
 
 /// Headers are a few lines long, so no more of one is searched.
 const HEADER_BYTES: u64 = 1 << 20;

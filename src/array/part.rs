@@ -1,0 +1,60 @@
+//! Copies between an array and a run of a longer one's elements.
+
+use super::DeviceArray;
+use super::host::update_with;
+use super::launch::{launch, size};
+use crate::backend::template;
+use crate::{Element, Error, Result};
+
+fn check_run(start: usize, part: usize, whole: usize) -> Result<()> {
+    if start.checked_add(part).is_some_and(|end| end <= whole) {
+        return Ok(());
+    }
+    let expected = format_args!("such that {part} elements from there lie among {whole}");
+    Err(Error::invalid("start", start, expected))
+}
+
+impl<E: Element> DeviceArray<E> {
+    /// Copies the elements of `whole` from the row-major index `start` on, whatever the shapes.
+    /// Entry `c` of a batch begins at `c * self.len()`.
+    ///
+    /// # Errors
+    /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] if `whole` ends
+    /// too soon.
+    pub fn assign_part(&mut self, whole: &Self, start: usize) -> Result<()> {
+        self.device.check_holds("whole", &whole.device)?;
+        check_run(start, self.len(), whole.len())?;
+        // SAFETY: the run lies in both arrays.
+        unsafe { self.copy_run(0, whole, start, self.len()) }
+    }
+
+    /// The reverse of [`Self::assign_part`]: overwrites the elements from `start` on with `part`.
+    ///
+    /// # Errors
+    /// As for [`Self::assign_part`].
+    pub fn set_part(&mut self, part: &Self, start: usize) -> Result<()> {
+        self.device.check_holds("part", &part.device)?;
+        check_run(start, part.len(), self.len())?;
+        // SAFETY: the run lies in both arrays.
+        unsafe { self.copy_run(start, part, 0, part.len()) }
+    }
+
+    /// # Safety
+    /// `self` must hold `count` elements from `to` on, and `x` from `from` on.
+    unsafe fn copy_run(&mut self, to: usize, x: &Self, from: usize, count: usize) -> Result<()> {
+        let Some(gpu) = self.device.gpu() else {
+            let source = &x.host()?[from..][..count];
+            update_with(&mut self.host_mut()?[to..][..count], source, |_, x| x);
+            return Ok(());
+        };
+        let args = [
+            self.pointer()?,
+            size(to),
+            x.pointer()?,
+            size(from),
+            size(count),
+        ];
+        // SAFETY: the caller vouches for the run.
+        unsafe { launch::<E, E, _>(gpu, template!("array_linear.cl"), "copy_part", count, args) }
+    }
+}

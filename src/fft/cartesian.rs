@@ -1,0 +1,186 @@
+//! The plain DFT of images of any size, as a pruned FFT with nothing to prune.
+
+use fearless_simd::Level;
+
+use super::{Axis, cpu, gpu};
+use crate::array::{Buffer, Scratch};
+use crate::cpu::simd::{Lane, Simd, Vector, with_simd};
+use crate::cpu::{Pool, zeroed_vec};
+use crate::scalar::Precision;
+use crate::{Complex, Device, DeviceArray, Indices, Real, Result};
+
+/// Between a batch of images and their grids, whose layout suits the device.
+trait Passes: Send + Sync {
+    /// The complex elements in one image's grid and in its scratch memory.
+    fn sizes(&self) -> [usize; 2];
+
+    /// Where a cell lies in its grid.
+    fn offset(&self, cell: [usize; 3]) -> usize;
+
+    fn forward(&self, images: &Buffer, grids: &mut Buffer, scratch: &mut Buffer) -> Result<()>;
+
+    /// Uses the grids up.
+    fn adjoint(&self, grids: &mut Buffer, images: &mut Buffer, scratch: &mut Buffer) -> Result<()>;
+}
+
+/// The unscaled DFT, with the origin of both domains at index `length / 2`. Callers check shapes.
+pub(crate) struct Cartesian<T> {
+    passes: Box<dyn Passes>,
+    /// Where each frequency lies in a grid.
+    frequencies: Indices,
+    grids: Scratch<Complex<T>>,
+    scratch: Scratch<Complex<T>>,
+}
+
+impl<T: Real> Cartesian<T> {
+    /// `shape` has one to three positive lengths, whose product is below 2³¹.
+    pub fn new(device: &Device, shape: &[usize], batch: Option<usize>) -> Result<Self> {
+        let passes = plan(device, T::PRECISION, shape, batch.unwrap_or(1))?;
+        let sizes @ [cells, _] = passes.sizes();
+        let [grids, scratch] =
+            sizes.map(|size| Scratch::new(device, &[batch.as_slice(), &[size]].concat()));
+        let (grids, scratch) = (grids?, scratch?);
+        let lengths = cpu::as_three(shape, 1, |&length| length);
+        let mut offsets = zeroed_vec(shape.iter().product())?;
+        for (mut pixel, offset) in offsets.iter_mut().enumerate() {
+            let mut cell = [0; 3];
+            for (cell, length) in cell.iter_mut().zip(lengths).rev() {
+                *cell = (pixel % length + length.div_ceil(2)) % length;
+                pixel /= length;
+            }
+            *offset = passes.offset(cell);
+        }
+        Ok(Self {
+            frequencies: Indices::new(device, &[cells], &offsets)?.arranged(shape),
+            grids,
+            scratch,
+            passes,
+        })
+    }
+
+    pub fn forward(
+        &self,
+        images: &DeviceArray<Complex<T>>,
+        spectra: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.grids.lend(|grids| {
+            self.scratch.lend(|scratch| {
+                (self.passes).forward(images.buffer(), grids.buffer_mut(), scratch.buffer_mut())
+            })?;
+            spectra.assign_gathered(&self.frequencies, grids)
+        })
+    }
+
+    /// `images` holds the spectra at first.
+    pub fn adjoint_in_place(&self, images: &mut DeviceArray<Complex<T>>) -> Result<()> {
+        self.grids.lend(|grids| {
+            grids.assign_scattered(&self.frequencies, images)?;
+            self.scratch.lend(|scratch| {
+                (self.passes).adjoint(
+                    grids.buffer_mut(),
+                    images.buffer_mut(),
+                    scratch.buffer_mut(),
+                )
+            })
+        })
+    }
+}
+
+fn plan(
+    device: &Device,
+    precision: Precision,
+    shape: &[usize],
+    batch: usize,
+) -> Result<Box<dyn Passes>> {
+    let axes = Vec::from_iter(shape.iter().map(|&length| Axis {
+        modes: length,
+        cells: length,
+        width: 1,
+        correction: Some(vec![1.0; length]),
+    }));
+    let Some(gpu) = device.gpu() else {
+        return with_simd!(Level::new(), simd => match precision {
+            Precision::Single => OnHost::<f32, _>::boxed(simd, &axes),
+            Precision::Double => OnHost::<f64, _>::boxed(simd, &axes),
+        });
+    };
+    let layout = gpu::Layout::new(&axes, 1);
+    let fft = gpu::Fft::plan(gpu, precision, &axes, &layout)?;
+    let scratch = fft.scratch_bytes_per_group() / precision.complex_bytes();
+    Ok(Box::new(OnGpu {
+        fft,
+        layout,
+        scratch,
+        batch,
+    }))
+}
+
+struct OnGpu {
+    fft: gpu::Fft,
+    layout: gpu::Layout,
+    scratch: usize,
+    batch: usize,
+}
+
+impl Passes for OnGpu {
+    fn sizes(&self) -> [usize; 2] {
+        [self.layout.group_stride, self.scratch]
+    }
+
+    fn offset(&self, cell: [usize; 3]) -> usize {
+        let steps = cell.iter().rev().zip(self.layout.strides.iter().rev());
+        steps.map(|(index, stride)| index * stride).sum()
+    }
+
+    fn forward(&self, images: &Buffer, grids: &mut Buffer, scratch: &mut Buffer) -> Result<()> {
+        (self.fft).forward(images.gpu()?, 0..self.batch, grids.gpu()?, scratch.gpu()?)
+    }
+
+    fn adjoint(&self, grids: &mut Buffer, images: &mut Buffer, scratch: &mut Buffer) -> Result<()> {
+        (self.fft).adjoint(grids.gpu()?, images.gpu()?, 0..self.batch, scratch.gpu()?)
+    }
+}
+
+struct OnHost<T, S> {
+    fft: cpu::Fft<T, S>,
+    layout: cpu::Layout,
+    pixels: usize,
+    lines: Pool,
+}
+
+impl<T: Lane, S: Simd> OnHost<T, S> {
+    fn boxed(simd: S, axes: &[Axis]) -> Result<Box<dyn Passes>> {
+        let layout = cpu::Layout::new(axes, 1, Vector::<T, S>::LANES);
+        let fft = cpu::Fft::<T, S>::new(simd, axes, layout)?;
+        Ok(Box::new(Self {
+            lines: Pool::new(fft.scratch_bytes(), rayon::current_num_threads())?,
+            pixels: axes.iter().map(|axis| axis.modes).product(),
+            fft,
+            layout,
+        }))
+    }
+}
+
+impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
+    fn sizes(&self) -> [usize; 2] {
+        [self.layout.reals() / 2, 0]
+    }
+
+    fn offset(&self, [plane, row, cell]: [usize; 3]) -> usize {
+        (self.layout.row_start(plane, row) + self.layout.run_at(cell).0) / 2
+    }
+
+    fn forward(&self, images: &Buffer, grids: &mut Buffer, _: &mut Buffer) -> Result<()> {
+        let team = self.lines.team(rayon::current_num_threads());
+        let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
+        (images.host()?.chunks(self.pixels).zip(grids))
+            .try_for_each(|(image, grid)| self.fft.forward(team, image, grid))
+    }
+
+    fn adjoint(&self, grids: &mut Buffer, images: &mut Buffer, _: &mut Buffer) -> Result<()> {
+        let team = self.lines.team(rayon::current_num_threads());
+        let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
+        (images.host_mut()?.chunks_mut(self.pixels).zip(grids))
+            .try_for_each(|(image, grid)| self.fft.adjoint(team, grid, image))
+    }
+}

@@ -1,0 +1,207 @@
+//! Products, sums, multiples and adjoints of operators. Each takes its parts by value or by reference.
+
+use super::{Array, BoxedOperator, Operator, Weights, check_maps_between};
+use crate::array::Scratch;
+use crate::scalar::{narrowed, widened};
+use crate::{Device, Result};
+
+/// `A B`: first `inner`, then `outer`. Its normal operator uses that of `outer`.
+#[derive(Debug)]
+pub struct Composition<A: Operator, B> {
+    outer: A,
+    inner: B,
+    between: Scratch<A::Element>,
+}
+
+impl<A: Operator, B: Operator<Element = A::Element>> Composition<A, B> {
+    /// # Errors
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) unless `outer` takes what `inner` gives;
+    /// [`DeviceMismatch`](crate::Error::DeviceMismatch); [`OutOfMemory`](crate::Error::OutOfMemory).
+    pub fn new(outer: A, inner: B) -> Result<Self> {
+        let shape = outer.input_shape();
+        check_maps_between("inner", &inner, outer.device(), [None, Some(&shape)])?;
+        let between = Scratch::new(outer.device(), &shape)?;
+        Ok(Self {
+            outer,
+            inner,
+            between,
+        })
+    }
+}
+
+impl<A: Operator, B: Operator<Element = A::Element>> Operator for Composition<A, B> {
+    type Element = A::Element;
+
+    fn device(&self) -> &Device {
+        self.outer.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        self.inner.input_shape()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        self.outer.output_shape()
+    }
+
+    fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
+        self.between.lend(|between| {
+            self.inner.forward_into(x, between)?;
+            self.outer.forward_into(between, y)
+        })
+    }
+
+    fn adjoint_into(&self, y: &Array<A>, x: &mut Array<A>) -> Result<()> {
+        self.between.lend(|between| {
+            self.outer.adjoint_into(y, between)?;
+            self.inner.adjoint_into(between, x)
+        })
+    }
+
+    fn normal<'a>(&'a self, weights: Weights<'a, A>) -> Result<BoxedOperator<'a, A::Element>> {
+        let inner: &dyn Operator<Element = A::Element> = &self.inner;
+        let there = boxed(Composition::new(self.outer.normal(weights)?, boxed(inner))?);
+        Ok(boxed(Composition::new(boxed(Adjoint::new(inner)), there)?))
+    }
+}
+
+/// Hides a type, so that the types of normal operators do not nest without end.
+fn boxed<'a, O: Operator + 'a>(operator: O) -> BoxedOperator<'a, O::Element> {
+    Box::new(operator)
+}
+
+/// `A + B`.
+#[derive(Debug)]
+pub struct Sum<A: Operator, B> {
+    first: A,
+    second: B,
+    input: Scratch<A::Element>,
+    output: Scratch<A::Element>,
+}
+
+impl<A: Operator, B: Operator<Element = A::Element>> Sum<A, B> {
+    /// # Errors
+    /// As for [`Composition::new`], unless both have the same shapes.
+    pub fn new(first: A, second: B) -> Result<Self> {
+        let (device, input, output) = (first.device(), first.input_shape(), first.output_shape());
+        check_maps_between("second", &second, device, [Some(&input), Some(&output)])?;
+        Ok(Self {
+            input: Scratch::new(device, &input)?,
+            output: Scratch::new(device, &output)?,
+            first,
+            second,
+        })
+    }
+}
+
+impl<A: Operator, B: Operator<Element = A::Element>> Operator for Sum<A, B> {
+    type Element = A::Element;
+
+    fn device(&self) -> &Device {
+        self.first.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        self.first.input_shape()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        self.first.output_shape()
+    }
+
+    fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
+        self.first.forward_into(x, y)?;
+        self.output
+            .lend(|term| self.second.forward_into(x, term).and_then(|()| y.add(term)))
+    }
+
+    fn adjoint_into(&self, y: &Array<A>, x: &mut Array<A>) -> Result<()> {
+        self.first.adjoint_into(y, x)?;
+        self.input
+            .lend(|term| self.second.adjoint_into(y, term).and_then(|()| x.add(term)))
+    }
+}
+
+/// `a A`, for a number `a`.
+#[derive(Debug)]
+pub struct Scaled<A: Operator> {
+    operator: A,
+    factor: A::Element,
+}
+
+impl<A: Operator> Scaled<A> {
+    /// The factor is a real number or, for complex elements, a complex one too.
+    pub fn new(operator: A, factor: impl Into<A::Element>) -> Self {
+        let factor = factor.into();
+        Self { operator, factor }
+    }
+}
+
+impl<A: Operator> Operator for Scaled<A> {
+    type Element = A::Element;
+
+    fn device(&self) -> &Device {
+        self.operator.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        self.operator.input_shape()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        self.operator.output_shape()
+    }
+
+    fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
+        self.operator.forward_into(x, y)?;
+        y.scale(self.factor)
+    }
+
+    fn adjoint_into(&self, y: &Array<A>, x: &mut Array<A>) -> Result<()> {
+        self.operator.adjoint_into(y, x)?;
+        x.scale(narrowed::<A::Element>(widened(self.factor).conj()))
+    }
+
+    fn normal<'a>(&'a self, weights: Weights<'a, A>) -> Result<BoxedOperator<'a, A::Element>> {
+        let squared: A::Element = narrowed(widened(self.factor).norm_sqr().into());
+        Ok(Box::new(Scaled::new(
+            self.operator.normal(weights)?,
+            squared,
+        )))
+    }
+}
+
+/// `Aᴴ`.
+#[derive(Debug)]
+pub struct Adjoint<A>(A);
+
+impl<A: Operator> Adjoint<A> {
+    /// Swaps the two directions.
+    pub fn new(operator: A) -> Self {
+        Self(operator)
+    }
+}
+
+impl<A: Operator> Operator for Adjoint<A> {
+    type Element = A::Element;
+
+    fn device(&self) -> &Device {
+        self.0.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        self.0.output_shape()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        self.0.input_shape()
+    }
+
+    fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
+        self.0.adjoint_into(x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<A>, x: &mut Array<A>) -> Result<()> {
+        self.0.forward_into(y, x)
+    }
+}

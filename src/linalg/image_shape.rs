@@ -1,0 +1,22 @@
+//! The shapes that the Cartesian transforms take.
+
+use crate::error::bounded_product;
+use crate::{Error, Result};
+
+/// Refuses all but one to three positive lengths with fewer than 2³¹ pixels, and a positive batch.
+/// Returns the shape of the arrays, with the batch axis if there is one.
+pub(crate) fn check_image(shape: &[usize], batch: Option<usize>) -> Result<Vec<usize>> {
+    if !(1..=3).contains(&shape.len()) || shape.contains(&0) {
+        let value = format_args!("{shape:?}");
+        return Err(Error::invalid("shape", value, "1 to 3 positive lengths"));
+    }
+    if batch == Some(0) {
+        return Err(Error::invalid("batch", 0, "at least 1"));
+    }
+    bounded_product(
+        "the number of pixels",
+        shape.iter().copied(),
+        i32::MAX as usize,
+    )?;
+    Ok([batch.as_slice(), shape].concat())
+}

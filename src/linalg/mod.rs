@@ -1,0 +1,36 @@
+//! Linear operators on device arrays, and ways to combine and examine them.
+//!
+//! ```
+//! use larmor::linalg::{self, Composition, Differences, Fft, Adjoint};
+//! use larmor::{Complex, Device};
+//!
+//! let device = Device::cpu();
+//! let fft = Fft::<f32>::builder(&[12, 7]).build(&device)?;
+//! let differences = Differences::<Complex<f32>>::new(&device, &[12, 7], &[0, 1])?;
+//! let edges_of_spectrum = Composition::new(differences, Adjoint::new(fft))?;
+//! assert!(linalg::adjointness_error(&edges_of_spectrum)? < 1e-5);
+//! # Ok::<(), larmor::Error>(())
+//! ```
+
+mod combinators;
+mod differences;
+mod fft;
+mod image_shape;
+mod multiply;
+mod operator;
+mod probe;
+mod stack;
+mod transforms;
+mod wavelet;
+
+pub use combinators::{Adjoint, Composition, Scaled, Sum};
+pub use differences::Differences;
+pub use fft::{Fft, FftBuilder};
+pub(crate) use image_shape::check_image;
+pub use multiply::{Identity, Multiply};
+pub(crate) use operator::{Array, Weights, check_maps_between, check_weights, plain_normal};
+pub use operator::{BoxedOperator, Operator};
+pub(crate) use probe::mean_eigenvalue;
+pub use probe::{adjointness_error, power_iteration};
+pub use stack::Stack;
+pub use wavelet::{Wavelet, WaveletBuilder};

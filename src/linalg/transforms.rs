@@ -1,0 +1,68 @@
+//! The non-uniform transforms as operators.
+
+use super::{Array, BoxedOperator, Operator, Weights, check_weights, plain_normal};
+use crate::{Complex, Device, Normal, Nufft, Real, Result};
+
+fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
+    [has_batch_axis.then_some(batch).as_slice(), shape].concat()
+}
+
+/// The shapes have a batch axis if the plan was given a [batch](crate::NufftBuilder::batch).
+impl<T: Real> Operator for Nufft<T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        batched(self.has_batch_axis, self.batch(), self.shape())
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        batched(self.has_batch_axis, self.batch(), &[self.samples()])
+    }
+
+    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
+        self.forward_into(x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.adjoint_into(y, x)
+    }
+
+    /// By Toeplitz embedding, as in [`Normal`], where that is faster and fits. That needs weights
+    /// that all coils share, no untransformed axis, and points that came from the host.
+    fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
+        check_weights(self, weights)?;
+        match self.toeplitz(weights, None)? {
+            Some(normal) => Ok(Box::new(normal)),
+            None => plain_normal(self, weights),
+        }
+    }
+}
+
+/// The shapes have a batch axis if the plan was given a [batch](crate::NormalBuilder::batch) and no maps.
+impl<T: Real> Operator for Normal<T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        batched(self.has_batch_axis, self.batch(), self.shape())
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        self.input_shape()
+    }
+
+    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
+        self.apply_into(x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.apply_into(y, x)
+    }
+}

@@ -1,0 +1,125 @@
+//! Noise prewhitening and coil compression.
+
+use faer::Mat;
+use ndarray::Array2;
+use num_complex::Complex64;
+
+use super::eigen::Eigen;
+use super::gridding::split_coils;
+use crate::scalar::{narrowed, widened};
+use crate::{Complex, Device, DeviceArray, Error, Real, Result};
+
+/// Noise this much weaker than the strongest, in roundings of its variance, counts as none.
+const SINGULAR: f64 = 10.0;
+
+/// A matrix that mixes coils into other coils. Apply it to the samples, and to any maps made for them.
+///
+/// The covariance of the coils is summed on the device, and its eigenvectors are found on the host.
+///
+/// ```
+/// use larmor::mri::{self, CoilMatrix, Phantom};
+/// use larmor::{Device, DeviceArray};
+///
+/// let samples = Phantom::new(&[32, 32], 16)?.samples::<f32>(&mri::radial(8, 32)?)?;
+/// let samples = DeviceArray::from_host(&Device::cpu(), &samples)?;
+/// let compression = CoilMatrix::compression(&samples, 6)?;
+/// assert!(compression.kept_energy() > 0.99);
+/// assert_eq!(compression.apply(&samples)?.shape(), [6, 256]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct CoilMatrix<T> {
+    matrix: DeviceArray<Complex<T>>,
+    kept_energy: f64,
+}
+
+/// Of `Σ x[a] conj(x[b]) / ‖x‖²`, with that norm.
+fn principal_components<T: Real>(
+    argument: &'static str,
+    x: &DeviceArray<Complex<T>>,
+) -> Result<(Eigen, f64)> {
+    let coils = Eigen::check_size("the number of coils", [split_coils(argument, x)?.0])?;
+    let norm = x.finite_norm(argument)?;
+    let gram = x
+        .gram(T::rounded(1.0 / norm).min(T::max_value()))?
+        .to_host()?;
+    let gram = Mat::from_fn(coils, coils, |a, b| widened(gram[[a, b]]));
+    Ok((Eigen::of(argument, &gram)?, norm))
+}
+
+impl<T: Real> CoilMatrix<T> {
+    /// Makes noise like `noise`, of shape `[coils, samples]`, uncorrelated and of variance 1: the
+    /// inverse square root of its covariance.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for noise that is not finite or whose covariance is singular, as
+    /// with a dead coil or fewer samples than coils; [`Error::TooLarge`] above 4096 coils.
+    pub fn whitening(noise: &DeviceArray<Complex<T>>) -> Result<Self> {
+        let (Eigen { values, vectors }, norm) = principal_components("noise", noise)?;
+        let (coils, floor) = (values.len(), SINGULAR * T::epsilon().into() * values[0]);
+        let rank = values.iter().filter(|&&value| value > floor).count();
+        if rank < coils {
+            let value = format_args!("of rank {rank}, with shape {:?}", noise.shape());
+            let expected = format_args!(
+                "of rank {coils}: more samples than coils, and no dead or repeated coil"
+            );
+            return Err(Error::invalid("noise", value, expected));
+        }
+        let samples = (noise.len() / coils) as f64;
+        let gain = |mode: usize| (samples / values[mode]).sqrt() / norm;
+        let scaled = Mat::from_fn(coils, coils, |coil, mode| {
+            vectors[(coil, mode)] * gain(mode)
+        });
+        Self::upload(noise.device(), &(scaled * vectors.adjoint()), 1.0)
+    }
+
+    /// Keeps the `coils` strongest combinations in `samples`, by their singular value decomposition.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for samples that are not finite, or unless `coils` is from 1 to
+    /// their number of coils; [`Error::TooLarge`] above 4096 coils.
+    pub fn compression(samples: &DeviceArray<Complex<T>>, coils: usize) -> Result<Self> {
+        let (given, _) = split_coils("samples", samples)?;
+        if !(1..=given).contains(&coils) {
+            return Err(Error::invalid(
+                "coils",
+                coils,
+                format_args!("from 1 to {given}"),
+            ));
+        }
+        let (Eigen { values, vectors }, _) = principal_components("samples", samples)?;
+        let lost = values[coils..].iter().sum::<f64>().max(0.0);
+        let matrix = vectors.subcols(0, coils).adjoint().to_owned();
+        Self::upload(samples.device(), &matrix, 1.0 - lost)
+    }
+
+    fn upload(device: &Device, matrix: &Mat<Complex64>, kept_energy: f64) -> Result<Self> {
+        let matrix = Array2::from_shape_fn(matrix.shape(), |index| narrowed(matrix[index]));
+        let matrix = DeviceArray::from_host(device, &matrix)?;
+        Ok(Self {
+            matrix,
+            kept_energy,
+        })
+    }
+
+    /// Mixes an array whose first axis is the coils.
+    ///
+    /// # Errors
+    /// [Those of every operation](DeviceArray#operations), or [`Error::OutOfMemory`].
+    pub fn apply(&self, x: &DeviceArray<Complex<T>>) -> Result<DeviceArray<Complex<T>>> {
+        let ((_, rest), coils) = (split_coils("x", x)?, self.matrix.shape());
+        x.check_is("x", self.matrix.device(), &[&coils[1..], rest].concat())?;
+        let mut mixed = DeviceArray::zeros(x.device(), &[&coils[..1], rest].concat())?;
+        mixed.assign_mixed(&self.matrix, x).map(|()| mixed)
+    }
+
+    /// Of shape `[new coils, coils]`.
+    pub fn matrix(&self) -> &DeviceArray<Complex<T>> {
+        &self.matrix
+    }
+
+    /// The share of the samples' energy that a compression keeps. Whitening keeps all.
+    pub fn kept_energy(&self) -> f64 {
+        self.kept_energy
+    }
+}

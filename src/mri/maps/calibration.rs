@@ -1,0 +1,79 @@
+//! The Cartesian centre of k-space, fitted to the samples near it.
+
+use ndarray::Array2;
+
+use super::MapEstimator;
+use super::resample::{resized, spectra};
+use crate::mri::Density;
+use crate::solve::LeastSquares;
+use crate::{Complex, DeviceArray, Error, Indices, Nufft, Real, Result, Trajectory, Units};
+
+/// The fit takes samples this far beyond the region, whose edge would be poorly known otherwise.
+/// Its image has as much room again, so that opposite edges do not meet.
+const MARGIN: usize = 2;
+
+const LAMBDA: f64 = 1e-3;
+const ITERATIONS: usize = 20;
+
+impl MapEstimator<'_> {
+    /// `[coils, region...]`, at a scale that does not depend on that of the samples.
+    pub(super) fn calibrate<T: Real>(
+        &self,
+        coils: usize,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<DeviceArray<Complex<T>>> {
+        let (device, region) = (samples.device(), self.capped(self.calibration));
+        let shape = self.capped(self.calibration.saturating_add(4 * MARGIN));
+        let (chosen, centre) = self.central_samples(&region)?;
+        let mut y = DeviceArray::zeros(device, &[coils, chosen.len()])?;
+        y.assign_gathered(
+            &Indices::new(device, &[self.trajectory.len()], &chosen)?,
+            samples,
+        )?;
+        y.normalise()?;
+
+        let weights = Density::new(&shape, &centre)
+            .reproducible(self.reproducible)
+            .weights(device)?;
+        let nufft = (Nufft::<T>::builder(&shape, &centre).batch(coils))
+            .tolerance(1e-4)
+            .reproducible(self.reproducible)
+            .build(device)?;
+        let mut images = DeviceArray::zeros(device, &[&[coils], &shape[..]].concat())?;
+        (LeastSquares::new(&nufft).weights(&weights).lambda(LAMBDA))
+            .iterations(ITERATIONS)
+            .solve(&y, &mut images)?;
+        resized(&spectra(&images)?, &region)
+    }
+
+    /// Their indices, and their positions in cycles per field of view.
+    fn central_samples(&self, region: &[usize]) -> Result<(Vec<usize>, Trajectory)> {
+        let coordinates = self.trajectory.on_image(&self.shape)?;
+        let cycles = |sample: usize, axis: usize| {
+            let (whole, rest) = coordinates
+                .turns(sample, axis)
+                .times(self.shape[axis] as f64);
+            whole + rest
+        };
+        let is_within = |sample: usize, margin: usize| {
+            let reach = |axis: usize| region[axis] as f64 / 2.0 + margin as f64;
+            (0..region.len()).all(|axis| cycles(sample, axis).abs() <= reach(axis))
+        };
+        let chosen =
+            Vec::from_iter((0..self.trajectory.len()).filter(|&sample| is_within(sample, MARGIN)));
+        if !chosen.iter().any(|&sample| is_within(sample, 0)) {
+            let expected = format_args!(
+                "one with samples in the central {region:?} of k-space, for coil maps"
+            );
+            return Err(Error::invalid(
+                "trajectory",
+                "empty at the centre",
+                expected,
+            ));
+        }
+        let points = Array2::from_shape_fn((chosen.len(), region.len()), |(row, axis)| {
+            cycles(chosen[row], axis)
+        });
+        Ok((chosen, Trajectory::new(&points, Units::CyclesPerFov)?))
+    }
+}

@@ -1,0 +1,138 @@
+//! ESPIRiT. As in PISCO (Lobos, Chan and Haldar, 2024), patches are round and the eigenvectors are
+//! found on a coarse grid, since maps are smooth.
+
+use faer::Mat;
+use ndarray::{ArrayD, Dimension, IxDyn, indices};
+use num_complex::Complex64;
+
+use super::MapEstimator;
+use super::resample::{blurred_images, images, interpolated};
+use crate::mri::eigen::Eigen;
+use crate::mri::{CoilMatrix, root_sum_of_squares};
+use crate::scalar::{narrowed, widened};
+use crate::{Complex, DeviceArray, Real, Result};
+
+/// They start from the blurred images, which are close already.
+const POWER_ITERATIONS: usize = 30;
+
+/// The longest axis of the coarse grid, by the number of axes.
+const COARSE: [usize; 3] = [256, 64, 40];
+
+/// The points of a patch, within the box around it.
+struct Patch {
+    lengths: Vec<usize>,
+    points: Vec<IxDyn>,
+}
+
+impl Patch {
+    fn new(region: &[usize], radius: f64) -> Self {
+        // The lags between two points must fit the region too.
+        let reaches = Vec::from_iter(
+            region
+                .iter()
+                .map(|length| ((length - 1) / 4).min(radius as usize)),
+        );
+        let lengths = Vec::from_iter(reaches.iter().map(|reach| 2 * reach + 1));
+        let is_inside = |point: &IxDyn| {
+            let squares = point
+                .slice()
+                .iter()
+                .zip(&reaches)
+                .map(|(at, reach)| at.abs_diff(*reach).pow(2));
+            squares.sum::<usize>() as f64 <= radius * radius
+        };
+        let points = indices(&lengths[..])
+            .into_iter()
+            .filter(is_inside)
+            .collect();
+        Self { lengths, points }
+    }
+
+    /// The projection onto the patches that occur in `[coils, region...]`. Rows are `[coil][point]`.
+    fn projection(
+        &self,
+        calibration: &ArrayD<Complex64>,
+        threshold: f64,
+    ) -> Result<Mat<Complex64>> {
+        let window = [&calibration.shape()[..1], &self.lengths].concat();
+        let windows = calibration.windows(window).into_iter();
+        let rows = calibration.shape()[0] * self.points.len();
+        let mut values = Vec::new();
+        for window in windows {
+            for coil in window.outer_iter() {
+                values.extend(self.points.iter().map(|point| coil[point]));
+            }
+        }
+        let patches = faer::MatRef::from_column_major_slice(&values, rows, values.len() / rows);
+        let Eigen { values, vectors } = Eigen::of("samples", &(patches * patches.adjoint()))?;
+        let floor = threshold * threshold * values[0];
+        let signal = vectors.subcols(0, values.partition_point(|&value| value > floor));
+        Ok(signal * signal.adjoint())
+    }
+
+    /// The spectra `[coils², lags...]` of the matrices that a projection, averaged over all
+    /// positions of the patch, is at each pixel.
+    fn spectra<T: Real>(&self, projection: &Mat<Complex64>) -> ArrayD<Complex<T>> {
+        let count = self.points.len();
+        let coils = projection.nrows() / count;
+        let lags = self.lengths.iter().map(|length| 2 * length - 1);
+        let mut spectra =
+            ArrayD::<Complex64>::zeros(Vec::from_iter([coils * coils].into_iter().chain(lags)));
+        for (row, to) in self.points.iter().enumerate() {
+            for (column, from) in self.points.iter().enumerate() {
+                let mut at = spectra.raw_dim();
+                for (axis, length) in self.lengths.iter().enumerate() {
+                    at[axis + 1] = length - 1 + to[axis] - from[axis];
+                }
+                for pair in 0..coils * coils {
+                    at[0] = pair;
+                    spectra[&at] +=
+                        projection[(pair / coils * count + row, pair % coils * count + column)];
+                }
+            }
+        }
+        spectra.mapv(|sum| narrowed(sum / count as f64))
+    }
+}
+
+impl MapEstimator<'_> {
+    pub(super) fn espirit<T: Real>(
+        &self,
+        coils: usize,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<DeviceArray<Complex<T>>> {
+        let patch = Patch::new(&self.capped(self.calibration), self.kernel_radius);
+        Eigen::check_size(
+            "the size of a patch over all coils",
+            [coils, patch.points.len()],
+        )?;
+        let calibration = self.calibrate(coils, samples)?;
+        let projection = patch.projection(&calibration.to_host()?.mapv(widened), self.threshold)?;
+        let spectra = DeviceArray::from_host(samples.device(), &patch.spectra(&projection))?;
+        let coarse = self.capped(COARSE[self.shape.len() - 1].max(self.calibration));
+        let mut matrices = images(&spectra, &coarse)?;
+        matrices.reshape(&[&[coils, coils], &coarse[..]].concat())?;
+
+        let mut vectors = blurred_images(&calibration, &coarse)?;
+        let (mut product, mut values) = (vectors.zeros_like()?, root_sum_of_squares(&vectors)?);
+        for _ in 0..POWER_ITERATIONS {
+            product.assign_mixed(&matrices, &vectors)?;
+            values.assign_root_sum_of_squares(&product)?;
+            product.divide_or_zero(&values)?;
+            std::mem::swap(&mut vectors, &mut product);
+        }
+        let mut phase = CoilMatrix::compression(&calibration, 1)?.apply(&vectors)?;
+        phase.divide_or_zero(&root_sum_of_squares(&phase)?)?;
+        values.reshape(phase.shape())?;
+        let eigenvalues = DeviceArray::from_real(&values)?;
+        phase.reshape(&coarse)?;
+        vectors.multiply_conj(&phase)?;
+
+        let mut maps = interpolated(&vectors, &self.shape)?;
+        let mut kept = root_sum_of_squares(&interpolated(&eigenvalues, &self.shape)?)?;
+        kept.shrink_magnitudes(T::rounded(self.crop))?;
+        maps.multiply(&kept)?;
+        maps.divide_or_zero(&root_sum_of_squares(&maps)?)
+            .map(|()| maps)
+    }
+}

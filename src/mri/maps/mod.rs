@@ -1,0 +1,164 @@
+//! Coil maps from the centre of k-space.
+
+mod calibration;
+mod espirit;
+mod resample;
+
+use super::gridding::{root_sum_of_squares, split_coils};
+use crate::linalg::check_image;
+use crate::{Complex, DeviceArray, Error, Real, Result, Trajectory};
+
+/// How coil maps are estimated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MapMethod {
+    /// ESPIRiT (Uecker and others, 2014): at each pixel, the dominant eigenvector of the projection
+    /// onto the patches that occur in the data. The maps are zero where there is no object, and their
+    /// phase is relative to the strongest combination of coils.
+    #[default]
+    Espirit,
+    /// Each coil's blurred image over their root sum of squares. This is quicker, but less exact at
+    /// edges, and takes the object's smooth phase into the maps.
+    LowResolution,
+}
+
+/// Estimates coil maps straight from non-Cartesian samples. Their root sum of squares is 1 or 0.
+///
+/// The samples near the centre are first fitted with a Cartesian calibration region. Everything runs
+/// on their device, except that the host finds the subspace of that region's patches for ESPIRiT.
+///
+/// ```
+/// use larmor::mri::{self, MapEstimator, Phantom};
+/// use larmor::{Device, DeviceArray};
+///
+/// let k = mri::golden_angle(55, 96)?;
+/// let samples = Phantom::new(&[48, 48], 4)?.samples::<f32>(&k)?;
+/// let samples = DeviceArray::from_host(&Device::cpu(), &samples)?;
+/// let maps = MapEstimator::new(&[48, 48], &k).estimate(&samples)?;
+/// assert_eq!(maps.shape(), [4, 48, 48]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MapEstimator<'a> {
+    shape: Vec<usize>,
+    trajectory: &'a Trajectory,
+    method: MapMethod,
+    calibration: usize,
+    kernel_radius: f64,
+    threshold: f64,
+    crop: f64,
+    reproducible: bool,
+}
+
+impl<'a> MapEstimator<'a> {
+    /// For images of this shape.
+    pub fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
+        let (calibration, kernel_radius) = if shape.len() < 3 {
+            (24, 3.2)
+        } else {
+            (20, 2.3)
+        };
+        Self {
+            shape: shape.to_vec(),
+            trajectory,
+            method: MapMethod::default(),
+            calibration,
+            kernel_radius,
+            threshold: 0.02,
+            crop: 0.8,
+            reproducible: false,
+        }
+    }
+
+    /// The default is ESPIRiT.
+    pub fn method(mut self, method: MapMethod) -> Self {
+        self.method = method;
+        self
+    }
+
+    /// The length of the calibration region along each axis, where the image is that long. The
+    /// default is 24, and 20 in 3D.
+    pub fn calibration(mut self, length: usize) -> Self {
+        self.calibration = length;
+        self
+    }
+
+    /// ESPIRiT's patches are balls of this radius in k-space. The default is 3.2, and 2.3 in 3D.
+    pub fn kernel_radius(mut self, radius: f64) -> Self {
+        self.kernel_radius = radius;
+        self
+    }
+
+    /// ESPIRiT takes singular values below this share of the largest for noise. The default is 0.02.
+    pub fn threshold(mut self, threshold: f64) -> Self {
+        self.threshold = threshold;
+        self
+    }
+
+    /// ESPIRiT's maps are zero where the eigenvalue, which is 1 in the object, is below this. The
+    /// default is 0.8, and 0 keeps every pixel.
+    pub fn crop(mut self, crop: f64) -> Self {
+        self.crop = crop;
+        self
+    }
+
+    /// As for [a transform](crate::NufftBuilder::reproducible).
+    pub fn reproducible(mut self, reproducible: bool) -> Self {
+        self.reproducible = reproducible;
+        self
+    }
+
+    /// The maps `[coils, shape...]` of samples `[coils, samples]`.
+    ///
+    /// # Errors
+    /// - [`Error::InvalidArgument`] for a setting out of range, samples that are not finite, or a
+    ///   trajectory that misses the centre of k-space; [`Error::ShapeMismatch`].
+    /// - [`Error::TooLarge`] if ESPIRiT's patches hold more than 4096 values, which by default is
+    ///   above 110 coils in 2D and 71 in 3D: [compress](super::CoilMatrix::compression) them first.
+    /// - Those of [`NufftBuilder::build`](crate::NufftBuilder::build).
+    pub fn estimate<T: Real>(
+        &self,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<DeviceArray<Complex<T>>> {
+        self.check()?;
+        let (coils, _) = split_coils("samples", samples)?;
+        samples.check_is("samples", samples.device(), &[coils, self.trajectory.len()])?;
+        samples.finite_norm("samples")?;
+        match self.method {
+            MapMethod::Espirit => self.espirit(coils, samples),
+            MapMethod::LowResolution => {
+                let mut maps =
+                    resample::blurred_images(&self.calibrate(coils, samples)?, &self.shape)?;
+                maps.divide_or_zero(&root_sum_of_squares(&maps)?)
+                    .map(|()| maps)
+            }
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.trajectory.on_image(&self.shape)?;
+        check_image(&self.shape, None)?;
+        if self.calibration == 0 {
+            return Err(Error::invalid("calibration", 0, "at least 1"));
+        }
+        if !(1.0..=16.0).contains(&self.kernel_radius) {
+            return Err(Error::invalid(
+                "kernel_radius",
+                self.kernel_radius,
+                "from 1 to 16",
+            ));
+        }
+        for (argument, share) in [("threshold", self.threshold), ("crop", self.crop)] {
+            if !(0.0..1.0).contains(&share) {
+                return Err(Error::invalid(argument, share, "0 or more, and below 1"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The image's shape, with no axis longer than `most`.
+    fn capped(&self, most: usize) -> Vec<usize> {
+        self.shape.iter().map(|&length| length.min(most)).collect()
+    }
+}

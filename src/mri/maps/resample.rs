@@ -1,0 +1,63 @@
+//! Between coarse and fine images, through their spectra. The first axis is a batch throughout.
+
+use std::f64::consts::PI;
+
+use ndarray::Array1;
+
+use crate::linalg::{Fft, Operator};
+use crate::{Anchor, Complex, DeviceArray, Real, Result};
+
+type Batch<T> = DeviceArray<Complex<T>>;
+
+fn plan<T: Real>(batch: &Batch<T>) -> Result<Fft<T>> {
+    Fft::builder(&batch.shape()[1..])
+        .batch(batch.shape()[0])
+        .build(batch.device())
+}
+
+pub(super) fn spectra<T: Real>(images: &Batch<T>) -> Result<Batch<T>> {
+    let mut spectra = images.zeros_like()?;
+    plan(images)?
+        .forward_into(images, &mut spectra)
+        .map(|()| spectra)
+}
+
+pub(super) fn resized<T: Real>(batch: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+    let mut resized = DeviceArray::zeros(batch.device(), &[&batch.shape()[..1], shape].concat())?;
+    resized
+        .assign_resized(batch, Anchor::Centre)
+        .map(|()| resized)
+}
+
+/// The sums of the waves in `spectra`, at the pixels of `shape`.
+pub(super) fn images<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+    let mut images = resized(spectra, shape)?;
+    plan(&images)?
+        .adjoint_in_place(&mut images)
+        .map(|()| images)
+}
+
+/// As [`images`], after a Hann window along each axis that grows, so that nothing rings.
+pub(super) fn blurred_images<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+    let window = |(&length, &target): (&usize, &usize)| {
+        let step = if length < target {
+            PI / (length + 1) as f64
+        } else {
+            0.0
+        };
+        let factor = |index: usize| (step * index.abs_diff(length / 2) as f64).cos().powi(2);
+        let factors = Array1::from_shape_fn(length, |index| T::rounded(factor(index)));
+        DeviceArray::from_host(spectra.device(), &factors)
+    };
+    let windows = Result::<Vec<_>>::from_iter(spectra.shape()[1..].iter().zip(shape).map(window))?;
+    let mut windowed = spectra.try_clone()?;
+    windowed.multiply_axes(&Vec::from_iter(&windows))?;
+    images(&windowed, shape)
+}
+
+/// Smooth images on a finer grid.
+pub(super) fn interpolated<T: Real>(coarse: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+    let mut spectra = spectra(coarse)?;
+    spectra.scale(T::rounded(coarse.shape()[0] as f64 / coarse.len() as f64))?;
+    blurred_images(&spectra, shape)
+}

@@ -1,0 +1,67 @@
+//! Preconditioning in k-space.
+
+use super::density::over_lags;
+use super::gridding::split_coils;
+use crate::linalg::{Fft, Operator};
+use crate::{Anchor, Complex, DeviceArray, Real, Result, Trajectory};
+
+/// Steps for [`PrimalDual::preconditioner`](crate::solve::PrimalDual::preconditioner) with
+/// [`Sense`](super::Sense), of shape `[coils, samples]` (Ong, Uecker and Lustig, 2020).
+///
+/// They are the diagonal `P` that brings `P A Aᴴ` closest to the identity: `‖aᵢ‖² / Σⱼ |aᵢᴴ aⱼ|²` for
+/// the rows `a` of `A`. This takes an FFT of twice the shape for each pair of coils.
+/// [Density weights](super::Density) serve too: they ignore the maps, and cost less for many coils.
+///
+/// # Errors
+/// [`InvalidArgument`](crate::Error::InvalidArgument) unless the maps are finite and have a coil
+/// axis and one for each column of the trajectory; those of
+/// [`NufftBuilder::build`](crate::NufftBuilder::build).
+pub fn kspace_preconditioner<T: Real>(
+    trajectory: &Trajectory,
+    maps: &DeviceArray<Complex<T>>,
+) -> Result<DeviceArray<T>> {
+    let (device, (coils, shape)) = (maps.device(), split_coils("maps", maps)?);
+    let size = maps.finite_norm("maps")?;
+    let nufft = over_lags::<T>(shape, trajectory, |builder| {
+        builder.reproducible(true).build(device)
+    })?;
+    let fft = Fft::builder(nufft.shape()).build(device)?;
+    let complex = |shape: &[usize]| DeviceArray::<Complex<T>>::zeros(device, shape);
+    let real = |shape: &[usize]| DeviceArray::<T>::zeros(device, shape);
+    let [mut own, mut product] = [complex(shape)?, complex(shape)?];
+    let [mut spread, mut lags] = [complex(nufft.shape())?, complex(nufft.shape())?];
+    let [mut spectrum, mut power] = [complex(nufft.shape())?, complex(nufft.shape())?];
+    let mut samples = complex(&[trajectory.len()])?;
+    let [mut overlaps, mut row] = [real(samples.shape())?, real(samples.shape())?];
+    let mut steps = real(&[coils, trajectory.len()])?;
+
+    samples.fill(Complex::from(T::one()))?;
+    nufft.adjoint_into(&samples, &mut spread)?;
+    for coil in 0..coils {
+        own.assign_part(maps, coil * own.len())?;
+        let norm: f64 = own.norm()?.into();
+        if norm == 0.0 {
+            continue;
+        }
+        // Fourth powers of the maps as they are could leave the range of f32.
+        own.scale(T::rounded(1.0 / norm))?;
+        power.fill(Complex::from(T::zero()))?;
+        for other in 0..coils {
+            product.assign_part(maps, other * own.len())?;
+            product.scale(T::rounded(1.0 / size))?;
+            product.multiply_conj(&own)?;
+            lags.assign_resized(&product, Anchor::Centre)?;
+            fft.forward_into(&lags, &mut spectrum)?;
+            lags.assign_product_conj(&spectrum, &spectrum)?;
+            power.add(&lags)?;
+        }
+        fft.adjoint_into(&power, &mut spectrum)?;
+        lags.assign_product_conj(&spectrum, &spread)?;
+        nufft.forward_into(&lags, &mut samples)?;
+        overlaps.assign_magnitude(&samples)?;
+        row.fill(T::rounded(lags.len() as f64 / (size * size)))?;
+        row.divide_or_zero(&overlaps)?;
+        steps.set_part(&row, coil * row.len())?;
+    }
+    Ok(steps)
+}

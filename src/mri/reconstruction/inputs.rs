@@ -1,0 +1,191 @@
+//! Checks what a reconstruction is given, and finds the rest.
+
+use std::sync::Arc;
+
+use ndarray::{ArrayView, ArrayViewD, Axis, Dimension};
+
+use super::{Maps, Method, Reconstruction};
+use crate::linalg::check_image;
+use crate::mri::{CoilMatrix, Density, MapEstimator, MapMethod};
+use crate::scalar::widened;
+use crate::{Complex, Device, DeviceArray, Element, Error, Real, Result};
+
+/// More coils add little to an image, and ESPIRiT's time grows with their cube.
+const VIRTUAL_COILS: usize = 16;
+
+/// The problem as the solver sees it, with whitened and compressed coils.
+#[derive(Debug)]
+pub(super) struct Inputs<T> {
+    pub samples: DeviceArray<Complex<T>>,
+    pub weights: DeviceArray<T>,
+    pub maps: Option<Arc<DeviceArray<Complex<T>>>>,
+    pub origins: Origins,
+}
+
+/// Where the inputs came from.
+#[derive(Debug)]
+pub(super) struct Origins {
+    pub measured_coils: usize,
+    pub coils: usize,
+    pub is_whitened: bool,
+    pub kept_energy: f64,
+    pub has_given_weights: bool,
+    pub has_given_maps: bool,
+    pub map_method: Option<MapMethod>,
+}
+
+/// Refuses another shape, or names the first element that is not finite.
+fn upload<E: Element, D: Dimension>(
+    device: &Device,
+    argument: &'static str,
+    values: &ArrayView<'_, E, D>,
+    shape: &[usize],
+) -> Result<DeviceArray<E>> {
+    if values.shape() != shape {
+        return Err(Error::shape(argument, values.shape(), shape));
+    }
+    let array = DeviceArray::from_host(device, values)?;
+    let Err(error) = array.finite_norm(argument) else {
+        return Ok(array);
+    };
+    let mut elements = values.indexed_iter();
+    Err(
+        match elements.find(|(_, value)| !widened(**value).is_finite()) {
+            Some((index, value)) => {
+                Error::invalid(argument, format_args!("{value:?} at {index:?}"), "finite")
+            }
+            None => error,
+        },
+    )
+}
+
+impl<T: Real> Reconstruction<'_, T> {
+    pub(super) fn inputs(
+        &self,
+        mut samples: ArrayViewD<'_, Complex<T>>,
+        device: &Device,
+    ) -> Result<Inputs<T>> {
+        self.trajectory.on_image(&self.shape)?;
+        check_image(&self.shape, None)?;
+        if self.virtual_coils == Some(0) {
+            return Err(Error::invalid("virtual_coils", 0, "at least 1"));
+        }
+        if samples.ndim() == 1 {
+            samples.insert_axis_inplace(Axis(0));
+        }
+        let (coils, count) = (
+            samples.shape().first().map_or(1, |&coils| coils.max(1)),
+            self.trajectory.len(),
+        );
+        let samples = match samples.view().into_dimensionality::<ndarray::Ix2>() {
+            Ok(samples) => upload(device, "samples", &samples, &[coils, count])?,
+            Err(_) => return Err(Error::shape("samples", samples.shape(), &[coils, count])),
+        };
+        let noise = (self.noise.as_ref())
+            .map(|noise| upload(device, "noise", noise, &[coils, noise.ncols()]));
+        let maps = match &self.maps {
+            Maps::Given(maps) => Some(upload(
+                device,
+                "maps",
+                maps,
+                &[&[coils], &self.shape[..]].concat(),
+            )?),
+            _ => None,
+        };
+        let whitening = noise
+            .map(|noise| CoilMatrix::whitening(&noise?))
+            .transpose()?;
+        let weights = self.sample_weights(device)?;
+
+        let map_method = match self.maps {
+            Maps::IfNeeded if self.method != Method::Gridding => Some(MapMethod::default()),
+            Maps::Estimated(method) => Some(method),
+            _ => None,
+        };
+        let mut mixed = Coils { samples, maps };
+        whitening
+            .iter()
+            .try_for_each(|matrix| mixed.apply(matrix))?;
+        let most = self.virtual_coils.or(map_method.map(|_| VIRTUAL_COILS));
+        let kept = most.map_or(coils, |most| most.min(coils));
+        let kept_energy = if kept < coils {
+            mixed.compress(kept, &weights)?
+        } else {
+            1.0
+        };
+
+        let Coils { samples, maps } = mixed;
+        let origins = Origins {
+            measured_coils: coils,
+            coils: kept,
+            is_whitened: whitening.is_some(),
+            kept_energy,
+            has_given_weights: self.weights.is_some(),
+            has_given_maps: maps.is_some(),
+            map_method: map_method.filter(|_| kept > 1),
+        };
+        let maps = match (maps, origins.map_method) {
+            (None, Some(method)) => {
+                let estimator = MapEstimator::new(&self.shape, self.trajectory).method(method);
+                Some(
+                    estimator
+                        .reproducible(self.reproducible)
+                        .estimate(&samples)?,
+                )
+            }
+            (None, None) if kept == 1 => {
+                let mut ones = DeviceArray::zeros(device, &[&[1], &self.shape[..]].concat())?;
+                ones.fill(Complex::from(T::one())).map(|()| Some(ones))?
+            }
+            (maps, _) => maps,
+        };
+        Ok(Inputs {
+            samples,
+            weights,
+            maps: maps.map(Arc::new),
+            origins,
+        })
+    }
+
+    fn sample_weights(&self, device: &Device) -> Result<DeviceArray<T>> {
+        let Some(weights) = &self.weights else {
+            return Density::new(&self.shape, self.trajectory)
+                .reproducible(self.reproducible)
+                .weights(device);
+        };
+        if let Some(sample) = weights.iter().position(|&weight| weight < T::zero()) {
+            let value = format_args!("{} at {sample}", weights[sample]);
+            return Err(Error::invalid("weights", value, "zero or more"));
+        }
+        upload(device, "weights", weights, &[self.trajectory.len()])
+    }
+}
+
+/// What changes when coils are mixed.
+struct Coils<T> {
+    samples: DeviceArray<Complex<T>>,
+    maps: Option<DeviceArray<Complex<T>>>,
+}
+
+impl<T: Real> Coils<T> {
+    fn apply(&mut self, matrix: &CoilMatrix<T>) -> Result<()> {
+        self.samples = matrix.apply(&self.samples)?;
+        self.maps = self
+            .maps
+            .as_ref()
+            .map(|maps| matrix.apply(maps))
+            .transpose()?;
+        Ok(())
+    }
+
+    /// Returns the share of the images' energy that is kept. Without the weights, the crowded centre
+    /// of k-space would decide alone.
+    fn compress(&mut self, coils: usize, weights: &DeviceArray<T>) -> Result<f64> {
+        let (mut weighted, mut roots) = (self.samples.try_clone()?, weights.try_clone()?);
+        roots.sqrt()?;
+        weighted.multiply(&roots)?;
+        let matrix = CoilMatrix::compression(&weighted, coils)?;
+        drop(weighted);
+        self.apply(&matrix).map(|()| matrix.kept_energy())
+    }
+}

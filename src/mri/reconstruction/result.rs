@@ -1,0 +1,162 @@
+//! What a reconstruction returns.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ndarray::ArrayD;
+
+use super::Method;
+use super::inputs::{Inputs, Origins};
+use super::iterate::{Solved, level};
+use crate::mri::MapMethod;
+use crate::solve::Report;
+use crate::{Complex, DeviceArray, Real, Result};
+
+/// An image, and what its [`Reconstruction`](super::Reconstruction) chose. It prints as a summary.
+#[derive(Debug)]
+pub struct Reconstructed<T> {
+    image: ArrayD<Complex<T>>,
+    scale: f64,
+    method: Method,
+    weights: DeviceArray<T>,
+    maps: Option<Arc<DeviceArray<Complex<T>>>>,
+    origins: Origins,
+    solved: Option<Solved>,
+}
+
+impl<T: Real> Reconstructed<T> {
+    pub(super) fn new(
+        image: &DeviceArray<Complex<T>>,
+        method: Method,
+        Inputs {
+            weights,
+            maps,
+            origins,
+            ..
+        }: Inputs<T>,
+        solved: Option<Solved>,
+    ) -> Result<Self> {
+        image.finite_norm("the image")?;
+        let (scale, image) = (level(image)?, image.to_host()?);
+        Ok(Self {
+            image,
+            scale,
+            method,
+            weights,
+            maps,
+            origins,
+            solved,
+        })
+    }
+}
+
+impl<T> Reconstructed<T> {
+    /// The image.
+    pub fn image(&self) -> &ArrayD<Complex<T>> {
+        &self.image
+    }
+
+    /// The image, without the rest.
+    pub fn into_image(self) -> ArrayD<Complex<T>> {
+        self.image
+    }
+
+    /// The object's typical magnitude: `Σ |x|² / Σ |x|`.
+    pub fn scale(&self) -> f64 {
+        self.scale
+    }
+
+    /// The weight of each sample.
+    pub fn weights(&self) -> &DeviceArray<T> {
+        &self.weights
+    }
+
+    /// How many coils were left after compression.
+    pub fn coils(&self) -> usize {
+        self.origins.coils
+    }
+
+    /// The maps of the whitened and compressed coils, unless gridding did without.
+    pub fn maps(&self) -> Option<&DeviceArray<Complex<T>>> {
+        self.maps.as_deref()
+    }
+
+    /// An iterative method's estimate of the noise and the model's error, relative to the object.
+    pub fn noise(&self) -> Option<f64> {
+        self.solved.as_ref().map(|solved| solved.noise)
+    }
+
+    /// An iterative method's absolute `λ`, for these weights and maps.
+    pub fn lambda(&self) -> Option<f64> {
+        self.solved.as_ref().map(|solved| solved.lambda)
+    }
+
+    /// An iterative method's residuals and step.
+    pub fn report(&self) -> Option<&Report> {
+        self.solved.as_ref().map(|solved| &solved.report)
+    }
+}
+
+impl<T> fmt::Display for Reconstructed<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let method = match self.method {
+            Method::Gridding => "gridding",
+            Method::Sense => "SENSE",
+            Method::Wavelet => "L1-wavelet",
+            Method::TotalVariation => "total variation",
+        };
+        writeln!(formatter, "method   {method}\n{}", self.origins)?;
+        write!(
+            formatter,
+            "image    {:?}, typical magnitude {:.2e}",
+            self.image.shape(),
+            self.scale
+        )?;
+        let Some(Solved {
+            noise,
+            lambda,
+            report,
+        }) = &self.solved
+        else {
+            return Ok(());
+        };
+        write!(
+            formatter,
+            "\nlambda   {lambda:.2e}, for {:.2}% noise",
+            100.0 * noise
+        )?;
+        write!(formatter, "\nsolver   {report}")?;
+        (report.step()).map_or(Ok(()), |step| {
+            write!(formatter, ", with a step of {step:.2e}")
+        })
+    }
+}
+
+impl fmt::Display for Origins {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "coils    {}", self.measured_coils)?;
+        if self.is_whitened {
+            write!(formatter, ", whitened")?;
+        }
+        if self.coils < self.measured_coils {
+            let (coils, percent) = (self.coils, 100.0 * self.kept_energy);
+            write!(
+                formatter,
+                ", compressed to {coils} with {percent:.2}% of the energy"
+            )?;
+        }
+        let weights = if self.has_given_weights {
+            "given"
+        } else {
+            "Pipe-Menon"
+        };
+        let maps = match self.map_method {
+            Some(MapMethod::Espirit) => "ESPIRiT",
+            Some(MapMethod::LowResolution) => "low resolution",
+            None if self.has_given_maps => "given",
+            None if self.coils == 1 => "1 everywhere",
+            None => "none: root sum of squares",
+        };
+        write!(formatter, "\nweights  {weights}\nmaps     {maps}")
+    }
+}

@@ -1,0 +1,257 @@
+//! The alternating direction method of multipliers, or split Bregman.
+
+use num_traits::Float;
+
+use super::cg::descend;
+use super::fit::{Borrowed, Fit, RootWeights, System, weighted_data};
+use super::monitor::{Monitor, reference, stopping_rules};
+use super::term::{Term, replace};
+use super::{L1, Prox, Report};
+use crate::array::Descent;
+use crate::error::check_positive;
+use crate::linalg::{BoxedOperator, Identity, Operator, Scaled, Sum, mean_eigenvalue};
+use crate::scalar::{narrowed, real};
+use crate::{DeviceArray, Element, Error, Result};
+
+/// With absolute deviations, an iteration shrinks the misfit by this share of a typical sample.
+const DEVIATION_THRESHOLD: f64 = 0.1;
+
+/// ADMM, which is split Bregman, for `‖√W (Ax - y)‖² + Σ g(K x)`. With
+/// [`absolute_deviations`](Self::absolute_deviations) the data term is `‖√W (Ax - y)‖₁`.
+///
+/// An iteration runs a few steps of conjugate gradients on `AᴴWA + Σ ρ KᴴK`, and one proximal map for
+/// each term. Its residual is the change of all variables, in the units of `√W y` and relative to it.
+///
+/// ```
+/// use larmor::linalg::{Differences, Identity};
+/// use larmor::solve::{Admm, L1};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let y = DeviceArray::from_host(&device, &array![1.0, 1.0, 90.0, 1.0, 1.0])?;
+/// let mut x = y.zeros_like()?;
+/// Admm::new(&Identity::new(&device, &[5]))
+///     .term(Differences::new(&device, &[5], &[0])?, L1::new(1.0))
+///     .absolute_deviations(true)
+///     .solve(&y, &mut x)?;
+/// assert_eq!(x.to_host()?.round()[2], 1.0);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[must_use]
+pub struct Admm<'a, E: Element> {
+    fit: Fit<'a, E>,
+    terms: Vec<Term<'a, E>>,
+    absolute_deviations: bool,
+    coupling: f64,
+    inner_iterations: usize,
+    preconditioner: Option<Borrowed<'a, E>>,
+    monitor: Monitor<'a, E>,
+}
+
+stopping_rules!(Admm);
+weighted_data!(Admm);
+
+impl<'a, E: Element> Admm<'a, E> {
+    /// For the operator `A`.
+    pub fn new(operator: &'a impl Operator<Element = E>) -> Self {
+        Self {
+            fit: Fit::new(operator),
+            terms: Vec::new(),
+            absolute_deviations: false,
+            coupling: 0.5,
+            inner_iterations: 5,
+            preconditioner: None,
+            monitor: Monitor::new("ADMM"),
+        }
+    }
+
+    /// Adds `penalty(operator · x)` to the objective.
+    pub fn term(
+        mut self,
+        operator: impl Operator<Element = E> + 'a,
+        penalty: impl Prox<E> + 'a,
+    ) -> Self {
+        self.terms.push(Term::new(operator, penalty));
+        self
+    }
+
+    /// Adds `penalty(x)` to the objective.
+    pub fn regulariser(self, penalty: impl Prox<E> + 'a) -> Self {
+        let identity = Identity::new(self.fit.operator.device(), &self.fit.operator.input_shape());
+        self.term(identity, penalty)
+    }
+
+    /// Whether the data term sums magnitudes and not their squares, which shrugs off spikes. Each
+    /// iteration then also applies `A` and `Aᴴ`.
+    pub fn absolute_deviations(mut self, absolute_deviations: bool) -> Self {
+        self.absolute_deviations = absolute_deviations;
+        self
+    }
+
+    /// Sets each `ρ` so that the mean eigenvalue of `ρ KᴴK` is this many times that of `AᴴWA`. It
+    /// changes the speed, not the solution; stronger penalties like more. The default is 0.5.
+    pub fn coupling(mut self, coupling: f64) -> Self {
+        self.coupling = coupling;
+        self
+    }
+
+    /// The most steps of conjugate gradients in one iteration. The default is 5.
+    pub fn inner_iterations(mut self, iterations: usize) -> Self {
+        self.inner_iterations = iterations;
+        self
+    }
+
+    /// For those steps: Hermitian and positive definite.
+    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
+        self.preconditioner = Some(preconditioner);
+        self
+    }
+
+    /// Improves `x` in place. The multipliers start from zero.
+    ///
+    /// # Errors
+    /// As for [`Cg::solve`](super::Cg::solve).
+    pub fn solve(&mut self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
+        let roots = self.fit.check(self.preconditioner, y, x)?;
+        check_positive("coupling", self.coupling)?;
+        if self.inner_iterations == 0 {
+            return Err(Error::invalid("inner_iterations", 0, "at least 1"));
+        }
+        self.monitor.begin()?;
+        let outputs =
+            Result::<Vec<_>>::from_iter(self.terms.iter_mut().map(|term| term.prepare(x)))?;
+        let size = reference(roots.times(y)?.norm()?.into());
+        let back_projection = self.fit.back_project(y)?;
+        let (mut deviations, mut step) = (None, 0.5);
+        if self.absolute_deviations {
+            // The objective times `2 · step` has the same minimiser, and the units of a square.
+            step = DEVIATION_THRESHOLD * size / (y.len().max(1) as f64).sqrt();
+            deviations = Some(Deviations::new(self.fit.operator, roots, y)?);
+        }
+
+        let normal = self.fit.normal()?;
+        let stiffness = reference(mean_eigenvalue(normal)?.max(0.0));
+        let (mut system, mut splits): (BoxedOperator<'_, E>, _) = (Box::new(normal), Vec::new());
+        for (Term { operator, penalty }, output) in self.terms.iter_mut().zip(outputs) {
+            let (operator, penalty): (Borrowed<'_, E>, _) = (&**operator, &mut **penalty);
+            let own = operator.normal(None)?;
+            let rho = self.coupling * stiffness / reference(mean_eigenvalue(&own)?);
+            system = Box::new(Sum::new(
+                system,
+                Scaled::new(own, narrowed::<E>(rho.into())),
+            )?);
+            let mut split = Split::new(output)?;
+            operator.forward_into(x, &mut split.target)?;
+            splits.push((operator, penalty, rho, split));
+        }
+        let system = System {
+            operator: &system,
+            preconditioner: self.preconditioner,
+        };
+        let (mut descent, mut inner) = (
+            Descent::new(x.device(), x.shape())?,
+            Monitor::new("ADMM's inner solver"),
+        );
+        inner.iterations = self.inner_iterations;
+        inner.tolerance = E::Real::epsilon().into();
+        inner.begin()?;
+        let [mut b, mut pull, mut last] = [x.zeros_like()?, x.zeros_like()?, x.try_clone()?];
+
+        while self.monitor.remaining() > 0 {
+            b.assign(&back_projection)?;
+            if let Some(deviations) = &mut deviations {
+                deviations.pull(&mut pull)?;
+                b.add(&pull)?;
+            }
+            for (operator, _, rho, split) in &mut splits {
+                operator.adjoint_into(split.aim()?, &mut pull)?;
+                b.axpy(real::<E>(*rho), &pull)?;
+            }
+            descend(system, 0.0, &mut descent, &mut inner, &b, x)?;
+
+            let mut change = stiffness * replace(&mut last, x)?;
+            if let Some(deviations) = &mut deviations {
+                change += deviations.update(x, step)?;
+            }
+            for (operator, penalty, rho, split) in &mut splits {
+                operator.forward_into(x, &mut split.spare)?;
+                change += *rho * split.update(*penalty, step / *rho)?;
+            }
+            self.monitor.record(change.sqrt() / size, x)?;
+        }
+        Ok(self.monitor.report(None))
+    }
+}
+
+/// A copy of `K x` that answers to the penalty, and the scaled multiplier that ties it to `K x`.
+struct Split<E> {
+    target: DeviceArray<E>,
+    multiplier: DeviceArray<E>,
+    spare: DeviceArray<E>,
+    next: DeviceArray<E>,
+}
+
+impl<E: Element> Split<E> {
+    fn new(zeros: DeviceArray<E>) -> Result<Self> {
+        Ok(Self {
+            target: zeros.zeros_like()?,
+            multiplier: zeros.zeros_like()?,
+            spare: zeros.zeros_like()?,
+            next: zeros,
+        })
+    }
+
+    /// What the next `K x` should be.
+    fn aim(&mut self) -> Result<&mut DeviceArray<E>> {
+        self.spare.assign(&self.target)?;
+        self.spare.axpy(real::<E>(-1.0), &self.multiplier)?;
+        Ok(&mut self.spare)
+    }
+
+    /// Takes `K x` in `spare`, and returns the squared change.
+    fn update(&mut self, penalty: &mut dyn Prox<E>, step: f64) -> Result<f64> {
+        self.spare.add(&self.multiplier)?;
+        self.next.assign(&self.spare)?;
+        penalty.prox(&mut self.next, step)?;
+        self.spare.axpy(real::<E>(-1.0), &self.next)?;
+        Ok(replace(&mut self.target, &self.next)? + replace(&mut self.multiplier, &self.spare)?)
+    }
+}
+
+/// The split of `√W (Ax - y)`.
+struct Deviations<'a, E: Element> {
+    operator: Borrowed<'a, E>,
+    roots: RootWeights<E>,
+    y: &'a DeviceArray<E>,
+    split: Split<E>,
+}
+
+impl<'a, E: Element> Deviations<'a, E> {
+    fn new(
+        operator: Borrowed<'a, E>,
+        roots: RootWeights<E>,
+        y: &'a DeviceArray<E>,
+    ) -> Result<Self> {
+        let split = Split::new(y.zeros_like()?)?;
+        Ok(Self {
+            operator,
+            roots,
+            y,
+            split,
+        })
+    }
+
+    fn pull(&mut self, out: &mut DeviceArray<E>) -> Result<()> {
+        let aim = self.split.aim()?;
+        self.roots.apply(aim)?;
+        self.operator.adjoint_into(aim, out)
+    }
+
+    fn update(&mut self, x: &DeviceArray<E>, step: f64) -> Result<f64> {
+        let misfit = &mut self.split.spare;
+        self.operator.forward_into(x, misfit)?;
+        misfit.axpy(real::<E>(-1.0), self.y)?;
+        self.roots.apply(misfit)?;
+        self.split.update(&mut L1::new(1.0), step)
+    }
+}

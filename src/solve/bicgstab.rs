@@ -1,0 +1,99 @@
+//! The stabilised biconjugate gradient method (van der Vorst, 1992).
+
+use num_complex::Complex64;
+use num_traits::Float;
+
+use super::Report;
+use super::fit::{System, precondition};
+use super::monitor::{Monitor, stopping_rules};
+use crate::linalg::Operator;
+use crate::scalar::{narrowed, real, widened};
+use crate::{DeviceArray, Element, Result};
+
+/// BiCGStab for `M x = b`, where `M` is square and need not be Hermitian.
+///
+/// Its residual is `‖b - M x‖ / ‖b‖`. An iteration applies `M` twice, and never its adjoint.
+#[must_use]
+pub struct BiCgStab<'a, E> {
+    system: System<'a, E>,
+    monitor: Monitor<'a, E>,
+}
+
+stopping_rules!(BiCgStab);
+
+impl<'a, E: Element> BiCgStab<'a, E> {
+    /// For the operator `M`.
+    pub fn new(operator: &'a impl Operator<Element = E>) -> Self {
+        Self {
+            system: System {
+                operator,
+                preconditioner: None,
+            },
+            monitor: Monitor::new("BiCGStab"),
+        }
+    }
+
+    /// An approximation of the inverse of `M`. It acts from the right, so the residual keeps its meaning.
+    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
+        self.system.preconditioner = Some(preconditioner);
+        self
+    }
+
+    /// Improves `x` in place.
+    ///
+    /// # Errors
+    /// [Those of every solver](super#errors). A breakdown that a restart does not cure counts as
+    /// divergence.
+    pub fn solve(&mut self, b: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
+        let Self { system, monitor } = self;
+        system.check(b, x)?;
+        monitor.begin()?;
+        let [mut residual, mut shadow, mut direction] =
+            [x.zeros_like()?, x.zeros_like()?, x.zeros_like()?];
+        let [mut step, mut along, mut across] = [x.zeros_like()?, x.zeros_like()?, x.zeros_like()?];
+        let [gain, size] = system.start(real::<E>(0.0), b, x, &mut residual)?;
+        monitor.start_at(gain / size)?;
+
+        let dot = |a: &DeviceArray<E>, b: &DeviceArray<E>| a.dot(b).map(widened);
+        let norm = |a: &DeviceArray<E>| a.norm().map(Into::<f64>::into);
+        let (mut overlap, mut shadow_norm, mut left) = (Complex64::ZERO, 1.0, 1.0);
+        while monitor.remaining() > 0 {
+            // Where the residual has lost sight of the shadow, start again from it.
+            if overlap.norm() <= E::Real::epsilon().into() * shadow_norm * left {
+                shadow.assign(&residual)?;
+                direction.assign(&residual)?;
+                (overlap, shadow_norm) = ((left * left).into(), left);
+            }
+            precondition(system.preconditioner, &direction, &mut step)?;
+            system.operator.forward_into(&step, &mut along)?;
+            let alpha = overlap / dot(&shadow, &along)?;
+            if !alpha.is_finite() {
+                return Err(monitor.diverged("the method broke down; try LSMR"));
+            }
+            x.axpy(narrowed::<E>(gain * alpha), &step)?;
+            residual.axpy(narrowed::<E>(-alpha), &along)?;
+
+            precondition(system.preconditioner, &residual, &mut step)?;
+            system.operator.forward_into(&step, &mut across)?;
+            let omega = match norm(&across)? {
+                0.0 => Complex64::ZERO,
+                length => dot(&across, &residual)? / length / length,
+            };
+            x.axpy(narrowed::<E>(gain * omega), &step)?;
+            residual.axpy(narrowed::<E>(-omega), &across)?;
+            left = norm(&residual)?;
+            monitor.record(left * gain / size, x)?;
+
+            let next = dot(&shadow, &residual)?;
+            let beta = next / overlap * (alpha / omega);
+            overlap = if beta.is_finite() {
+                next
+            } else {
+                Complex64::ZERO
+            };
+            direction.axpy(narrowed::<E>(-omega), &along)?;
+            direction.axpby(E::one(), &residual, narrowed(beta))?;
+        }
+        Ok(monitor.report(None))
+    }
+}

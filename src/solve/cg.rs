@@ -1,0 +1,145 @@
+//! Conjugate gradients.
+
+use super::Report;
+use super::fit::{System, precondition};
+use super::monitor::{Monitor, stopping_rules};
+use crate::array::Descent;
+use crate::error::check_not_negative;
+use crate::linalg::Operator;
+use crate::scalar::real;
+use crate::{DeviceArray, Element, Result};
+
+/// Conjugate gradients for `(M + λI) x = b`, where that operator is Hermitian and positive definite.
+///
+/// Its residual is `‖b - (M + λI) x‖ / ‖b‖`. An iteration applies `M` once. Without a callback, a GPU
+/// runs several before the host looks, with the same result. A second solve reuses the first one's memory.
+#[must_use]
+pub struct Cg<'a, E: Element> {
+    system: System<'a, E>,
+    lambda: f64,
+    monitor: Monitor<'a, E>,
+    descent: Option<Descent<E>>,
+}
+
+stopping_rules!(Cg);
+
+impl<'a, E: Element> Cg<'a, E> {
+    /// For the operator `M`.
+    pub fn new(operator: &'a impl Operator<Element = E>) -> Self {
+        Self {
+            system: System {
+                operator,
+                preconditioner: None,
+            },
+            lambda: 0.0,
+            monitor: Monitor::new("conjugate gradients"),
+            descent: None,
+        }
+    }
+
+    /// The default is 0.
+    pub fn lambda(mut self, lambda: f64) -> Self {
+        self.lambda = lambda;
+        self
+    }
+
+    /// A Hermitian, positive definite approximation of the inverse of `M + λI`.
+    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
+        self.system.preconditioner = Some(preconditioner);
+        self
+    }
+
+    /// Improves `x` in place.
+    ///
+    /// # Errors
+    /// [Those of every solver](super#errors). An operator or preconditioner that proves not to be
+    /// positive definite counts as divergence.
+    pub fn solve(&mut self, b: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
+        self.system.check(b, x)?;
+        let descent = self
+            .descent
+            .take()
+            .map_or_else(|| Descent::new(x.device(), x.shape()), Ok)?;
+        descend(
+            self.system,
+            self.lambda,
+            self.descent.insert(descent),
+            &mut self.monitor,
+            b,
+            x,
+        )?;
+        Ok(self.monitor.report(None))
+    }
+}
+
+/// The method itself, for a system that has been checked.
+pub(super) fn descend<E: Element>(
+    system: System<'_, E>,
+    lambda: f64,
+    descent: &mut Descent<E>,
+    monitor: &mut Monitor<'_, E>,
+    b: &DeviceArray<E>,
+    x: &mut DeviceArray<E>,
+) -> Result<()> {
+    check_not_negative("lambda", lambda)?;
+    monitor.begin()?;
+    let [gain, size] = system.start(real::<E>(lambda), b, x, &mut descent.residual)?;
+    monitor.start_at(gain / size)?;
+    if monitor.remaining() == 0 {
+        return Ok(());
+    }
+    precondition(
+        system.preconditioner,
+        &descent.residual,
+        &mut descent.direction,
+    )?;
+    let alignment = match system.preconditioner {
+        Some(_) => descent.residual.dot(&descent.direction)?.into_complex().re,
+        None => real::<E>(1.0),
+    };
+    descent.begin(real::<E>(1.0), alignment)?;
+
+    // Slightly low, so that the device never stands still where the host would go on.
+    let enough = (monitor.enough() * size / gain).powi(2) * (1.0 - 1e-6);
+    let scalars = [lambda, gain, enough].map(real::<E>);
+    let burst = monitor.callback.as_ref().map_or(descent.burst(), |_| 1);
+    let mut alignment: f64 = alignment.into();
+    while let count @ 1.. = burst.min(monitor.remaining()) {
+        for _ in 0..count {
+            system
+                .operator
+                .forward_into(&descent.direction, &mut descent.product)?;
+            descent.advance(x, scalars)?;
+            if let Some(preconditioner) = system.preconditioner {
+                preconditioner.forward_into(&descent.residual, &mut descent.product)?;
+            }
+            descent.turn(system.preconditioner.is_some())?;
+        }
+        for record in descent.fetch(count)? {
+            let [squared_residual, next_alignment, curvature]: [f64; 3] = record.map(Into::into);
+            if monitor.remaining() == 0 {
+                break;
+            }
+            if let Some(fault) = fault(alignment, curvature) {
+                return Err(monitor.diverged(fault));
+            }
+            monitor.record(squared_residual.sqrt() * gain / size, x)?;
+            alignment = next_alignment;
+        }
+    }
+    Ok(())
+}
+
+fn fault(alignment: f64, curvature: f64) -> Option<&'static str> {
+    if !(alignment.is_finite() && curvature.is_finite()) {
+        Some("the operator's or the preconditioner's result is not finite")
+    } else if alignment <= 0.0 {
+        Some("the preconditioner is not positive definite")
+    } else if curvature <= 0.0 {
+        Some(
+            "the operator is not positive definite; if it is singular, add a lambda or stop sooner",
+        )
+    } else {
+        None
+    }
+}

@@ -1,0 +1,137 @@
+//! The fast proximal gradient method (Beck and Teboulle, 2009), with the restart of O'Donoghue and
+//! Candès (2015).
+
+use num_traits::Float;
+
+use super::fit::{Fit, weighted_data};
+use super::monitor::{Monitor, reference, stopping_rules};
+use super::{Prox, Report};
+use crate::error::check_positive;
+use crate::linalg::{Operator, power_iteration};
+use crate::scalar::{real, widened};
+use crate::{DeviceArray, Element, Result};
+
+/// A rough first step will do, as every move checks it.
+const POWER_ITERATIONS: usize = 5;
+
+/// In units of the inverse curvature: the step that is shortened, what to, and the step beyond which
+/// a move climbs.
+const LONGEST_STEP: f64 = 1.1;
+const SHORTENED_STEP: f64 = 0.9;
+const DIVERGENT_STEP: f64 = 2.0;
+
+/// Along a move of fewer roundings of `x` than this, the curvature cannot be measured.
+const MEASURABLE_MOVE: f64 = 1e3;
+
+/// FISTA for `‖√W (Ax - y)‖² + g(x)`.
+///
+/// An iteration applies the operator's [normal](Operator::normal) and the proximal map once. That
+/// also measures the curvature along each move, and a step that proves too long is shortened and
+/// tried again. The residual is the move divided by the step, relative to the gradient at zero,
+/// `2 ‖AᴴWy‖`. Where samples crowd, density weights make it converge many times faster.
+#[must_use]
+pub struct Fista<'a, E: Element> {
+    fit: Fit<'a, E>,
+    regulariser: Box<dyn Prox<E> + 'a>,
+    step: Option<f64>,
+    monitor: Monitor<'a, E>,
+}
+
+stopping_rules!(Fista);
+weighted_data!(Fista);
+
+/// A point and its product with `AᴴWA`, which is linear and so follows any extrapolation.
+struct Point<E> {
+    x: DeviceArray<E>,
+    product: DeviceArray<E>,
+}
+
+impl<'a, E: Element> Fista<'a, E> {
+    /// For the operator `A` and the penalty `g`.
+    pub fn new(operator: &'a impl Operator<Element = E>, regulariser: impl Prox<E> + 'a) -> Self {
+        Self {
+            fit: Fit::new(operator),
+            regulariser: Box::new(regulariser),
+            step: None,
+            monitor: Monitor::new("FISTA"),
+        }
+    }
+
+    /// Fixes the step. Up to `1 / (2 ‖AᴴWA‖)` is safe; by default it is found.
+    pub fn step(mut self, step: f64) -> Self {
+        self.step = Some(step);
+        self
+    }
+
+    /// Improves `x` in place.
+    ///
+    /// # Errors
+    /// [Those of every solver](super#errors). A fixed step that proves too long counts as divergence.
+    pub fn solve(&mut self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
+        self.fit.check(None, y, x)?;
+        self.step
+            .map_or(Ok(()), |step| check_positive("step", step))?;
+        self.monitor.begin()?;
+        self.regulariser.prepare(x)?;
+        let b = self.fit.back_project(y)?;
+        let size = reference(2.0 * b.norm()?.into());
+        let normal = self.fit.normal()?;
+        let mut step = match self.step {
+            Some(step) => step,
+            None => 0.5 / reference(power_iteration(normal, POWER_ITERATIONS)?),
+        };
+        let [mut product, mut direction] = [x.zeros_like()?, x.zeros_like()?];
+        normal.forward_into(x, &mut product)?;
+        let point = || {
+            Result::Ok(Point {
+                x: x.try_clone()?,
+                product: product.try_clone()?,
+            })
+        };
+        let (mut ahead, mut next, mut momentum) = (point()?, point()?, 1.0f64);
+        let dot = |a: &DeviceArray<E>, b: &DeviceArray<E>| a.dot(b).map(|dot| widened(dot).re);
+        let [one, minus_one] = [1.0, -1.0].map(real::<E>);
+
+        while self.monitor.remaining() > 0 {
+            next.x.assign(&ahead.product)?;
+            next.x.axpy(minus_one, &b)?;
+            next.x.axpby(one, &ahead.x, real::<E>(-2.0 * step))?;
+            self.regulariser.prox(&mut next.x, step)?;
+            normal.forward_into(&next.x, &mut next.product)?;
+
+            direction.assign(&next.x)?;
+            direction.axpy(minus_one, &ahead.x)?;
+            let distance = direction.normalise()?;
+            if distance > MEASURABLE_MOVE * E::Real::epsilon().into() * next.x.norm()?.into() {
+                let rise = dot(&direction, &next.product)? - dot(&direction, &ahead.product)?;
+                let curvature = 2.0 * rise / distance;
+                if self.step.is_none() && curvature.is_finite() && step * curvature > LONGEST_STEP {
+                    step = SHORTENED_STEP / curvature;
+                    continue;
+                }
+                if step * curvature > DIVERGENT_STEP {
+                    let most = 1.0 / curvature;
+                    let reason =
+                        format_args!("the step is {step:.1e}, but must be below {most:.1e}");
+                    return Err(self.monitor.diverged(reason));
+                }
+            }
+
+            ahead.x.assign(&next.x)?;
+            ahead.x.axpy(minus_one, x)?;
+            if dot(&direction, &ahead.x)? < 0.0 {
+                momentum = 1.0;
+            }
+            let following = 0.5 + (0.25 + momentum * momentum).sqrt();
+            let carried = (momentum - 1.0) / following;
+            momentum = following;
+            ahead.x.axpby(one, &next.x, real::<E>(carried))?;
+            product.axpby(real::<E>(1.0 + carried), &next.product, real::<E>(-carried))?;
+            std::mem::swap(&mut ahead.product, &mut product);
+            std::mem::swap(&mut product, &mut next.product);
+            x.assign(&next.x)?;
+            self.monitor.record(distance / step / size, x)?;
+        }
+        Ok(self.monitor.report(Some(step)))
+    }
+}

@@ -1,0 +1,191 @@
+//! The two kinds of problem, and the checks of their arguments.
+
+use crate::linalg::{BoxedOperator, Operator, check_maps_between, check_weights};
+use crate::{DeviceArray, Element, Error, Real, Result};
+
+pub(super) type Borrowed<'a, E> = &'a dyn Operator<Element = E>;
+
+/// Refuses an `x` that does not suit `operator`, or a preconditioner that does not suit `x`.
+fn check_start<E: Element>(
+    operator: Borrowed<'_, E>,
+    preconditioner: Option<Borrowed<'_, E>>,
+    x: &DeviceArray<E>,
+) -> Result<()> {
+    x.check_is("x", operator.device(), &operator.input_shape())?;
+    preconditioner.map_or(Ok(()), |preconditioner| {
+        check_maps_between(
+            "preconditioner",
+            preconditioner,
+            x.device(),
+            [Some(x.shape()); 2],
+        )
+    })
+}
+
+/// `M x = b`, with a preconditioner that approximates the inverse of `M`.
+#[derive(Clone, Copy)]
+pub(super) struct System<'a, E> {
+    pub operator: Borrowed<'a, E>,
+    pub preconditioner: Option<Borrowed<'a, E>>,
+}
+
+impl<E: Element> System<'_, E> {
+    pub fn check(&self, b: &DeviceArray<E>, x: &DeviceArray<E>) -> Result<()> {
+        check_start(self.operator, self.preconditioner, x)?;
+        check_maps_between(
+            "operator",
+            self.operator,
+            x.device(),
+            [None, Some(x.shape())],
+        )?;
+        b.check_is("b", x.device(), x.shape())
+    }
+
+    /// Sets `residual` to `b - (M + λI) x`, scaled to norm 1 so that no product overflows. Returns
+    /// its norm before that, and the norm of `b`. If that is zero, so is `x` afterwards.
+    pub fn start(
+        &self,
+        lambda: E::Real,
+        b: &DeviceArray<E>,
+        x: &mut DeviceArray<E>,
+        residual: &mut DeviceArray<E>,
+    ) -> Result<[f64; 2]> {
+        let (size, is_cold) = (b.finite_norm("b")?, x.finite_norm("x")? == 0.0);
+        if size == 0.0 {
+            x.fill(E::zero())?;
+            return Ok([0.0, 1.0]);
+        }
+        if is_cold {
+            residual.assign(b)?;
+            return residual.unscale(size).map(|()| [size, size]);
+        }
+        self.operator.forward_into(x, residual)?;
+        residual.axpy(lambda, x)?;
+        residual.axpby(E::one(), b, E::zero() - E::one())?;
+        Ok([residual.normalise()?, size])
+    }
+}
+
+/// `out = P x`, or a copy without a preconditioner.
+pub(super) fn precondition<E: Element>(
+    preconditioner: Option<Borrowed<'_, E>>,
+    x: &DeviceArray<E>,
+    out: &mut DeviceArray<E>,
+) -> Result<()> {
+    match preconditioner {
+        Some(preconditioner) => preconditioner.forward_into(x, out),
+        None => out.assign(x),
+    }
+}
+
+/// The data term `‖√W (Ax - y)‖²`.
+pub(super) struct Fit<'a, E: Element> {
+    pub operator: Borrowed<'a, E>,
+    weights: Option<&'a DeviceArray<E::Real>>,
+    /// Kept from one solve to the next.
+    normal: Option<BoxedOperator<'a, E>>,
+}
+
+impl<'a, E: Element> Fit<'a, E> {
+    pub fn new(operator: Borrowed<'a, E>) -> Self {
+        Self {
+            operator,
+            weights: None,
+            normal: None,
+        }
+    }
+
+    pub fn set_weights(&mut self, weights: &'a DeviceArray<E::Real>) {
+        (self.weights, self.normal) = (Some(weights), None);
+    }
+
+    /// Checks the arguments of a solve, and returns `√W`.
+    pub fn check(
+        &self,
+        preconditioner: Option<Borrowed<'_, E>>,
+        y: &DeviceArray<E>,
+        x: &DeviceArray<E>,
+    ) -> Result<RootWeights<E>> {
+        check_start(self.operator, preconditioner, x)?;
+        y.check_is("y", x.device(), &self.operator.output_shape())?;
+        check_weights(self.operator, self.weights)?;
+        y.finite_norm("y")?;
+        x.finite_norm("x")?;
+        let roots = self
+            .weights
+            .map(|weights| checked_roots("weights", weights));
+        Ok(RootWeights(roots.transpose()?))
+    }
+
+    /// `AᴴWy`.
+    pub fn back_project(&self, y: &DeviceArray<E>) -> Result<DeviceArray<E>> {
+        let mut b = DeviceArray::zeros(y.device(), &self.operator.input_shape())?;
+        match self.weights {
+            None => self.operator.adjoint_into(y, &mut b)?,
+            Some(weights) => {
+                let mut weighted = y.zeros_like()?;
+                weighted.assign_product(weights, y)?;
+                self.operator.adjoint_into(&weighted, &mut b)?;
+            }
+        }
+        b.finite_norm("the adjoint of y").map(|_| b)
+    }
+
+    /// `AᴴWA`.
+    pub fn normal(&mut self) -> Result<Borrowed<'_, E>> {
+        let normal = self
+            .normal
+            .take()
+            .map_or_else(|| self.operator.normal(self.weights), Ok)?;
+        Ok(&**self.normal.insert(normal))
+    }
+}
+
+/// The square roots of numbers that must be finite and not negative.
+pub(super) fn checked_roots<T: Real>(
+    argument: &'static str,
+    values: &DeviceArray<T>,
+) -> Result<DeviceArray<T>> {
+    let mut roots = values.try_clone()?;
+    roots.sqrt()?;
+    if roots.norm()?.is_finite() {
+        return Ok(roots);
+    }
+    let value = "an array with a negative number, an infinity or a NaN";
+    Err(Error::invalid(argument, value, "finite, and zero or more"))
+}
+
+/// `√W`, or the identity.
+pub(super) struct RootWeights<E: Element>(Option<DeviceArray<E::Real>>);
+
+impl<E: Element> RootWeights<E> {
+    pub fn apply(&self, y: &mut DeviceArray<E>) -> Result<()> {
+        self.0.as_ref().map_or(Ok(()), |roots| y.multiply(roots))
+    }
+
+    pub fn into_inner(self) -> Option<DeviceArray<E::Real>> {
+        self.0
+    }
+
+    /// `√W y`.
+    pub fn times(&self, y: &DeviceArray<E>) -> Result<DeviceArray<E>> {
+        let mut weighted = y.try_clone()?;
+        self.apply(&mut weighted).map(|()| weighted)
+    }
+}
+
+/// Gives a solver with a field `fit` its weights.
+macro_rules! weighted_data {
+    ($solver:ident) => {
+        impl<'a, E: $crate::Element> $solver<'a, E> {
+            /// The diagonal of `W`: finite, not negative, and [broadcast](crate::DeviceArray#operations)
+            /// over `y`. The default is 1.
+            pub fn weights(mut self, weights: &'a $crate::DeviceArray<E::Real>) -> Self {
+                self.fit.set_weights(weights);
+                self
+            }
+        }
+    };
+}
+
+pub(super) use weighted_data;

@@ -1,0 +1,82 @@
+//! Sparsity in a wavelet basis.
+
+use super::Prox;
+use super::prox::threshold;
+use crate::error::check_not_negative;
+use crate::linalg::Wavelet;
+use crate::scalar::real;
+use crate::{DeviceArray, Element, Error, Result};
+
+/// `λ Σ |Ψx|` for an orthonormal [`Wavelet`] transform `Ψ`, with cycle spinning.
+///
+/// Cycle spinning hides the basis's blocks by averaging the proximal map over shifts of the image.
+/// The shifts are the same in every call, so the penalty is still one convex function: the proximal
+/// average of the shifted norms, which tends to their mean for short steps. With one shift it is
+/// exactly the formula.
+#[derive(Debug)]
+#[must_use]
+pub struct L1Wavelet<E: Element> {
+    wavelet: Wavelet<E>,
+    lambda: f64,
+    shifts: usize,
+    /// The input, and the result for one shift.
+    workspace: Option<[DeviceArray<E>; 2]>,
+}
+
+impl<E: Element> L1Wavelet<E> {
+    /// `lambda` is finite, and zero or more.
+    pub fn new(wavelet: Wavelet<E>, lambda: f64) -> Self {
+        Self {
+            wavelet,
+            lambda,
+            shifts: 4,
+            workspace: None,
+        }
+    }
+
+    /// How many shifts are averaged, each at the cost of a transform and its inverse. The default is 4.
+    pub fn shifts(mut self, shifts: usize) -> Self {
+        self.shifts = shifts;
+        self
+    }
+}
+
+/// The first four meet every parity of each pair of axes, and three residues or more modulo 4.
+fn offsets(shift: usize) -> [usize; 3] {
+    [shift / 2 + 2 * shift, shift / 2 + shift, shift]
+}
+
+impl<E: Element> Prox<E> for L1Wavelet<E> {
+    fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
+        let threshold = real::<E>(threshold(self.lambda, step)?);
+        self.prepare(x)?;
+        let shrink = |image: &mut DeviceArray<E>, shift| {
+            self.wavelet.analyse(image, offsets(shift))?;
+            image.shrink_magnitudes(threshold)?;
+            self.wavelet.synthesise(image, offsets(shift))
+        };
+        let Some([input, shifted]) = &mut self.workspace else {
+            return shrink(x, 0);
+        };
+        input.assign(x)?;
+        shrink(x, 0)?;
+        for shift in 1..self.shifts {
+            shifted.assign(input)?;
+            shrink(shifted, shift)?;
+            x.add(shifted)?;
+        }
+        x.scale(real::<E>(1.0 / self.shifts as f64))
+    }
+
+    fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
+        check_not_negative("lambda", self.lambda)?;
+        if self.shifts == 0 {
+            return Err(Error::invalid("shifts", 0, "at least 1"));
+        }
+        self.wavelet.check("x", like)?;
+        if self.shifts > 1 && self.workspace.is_none() {
+            self.workspace = Some([like.zeros_like()?, like.zeros_like()?]);
+        }
+        Ok(())
+    }
+}

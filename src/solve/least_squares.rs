@@ -1,0 +1,81 @@
+//! Least squares through the normal equations.
+
+use super::Report;
+use super::cg::descend;
+use super::fit::{Borrowed, Fit, System, weighted_data};
+use super::monitor::{Monitor, stopping_rules};
+use crate::array::Descent;
+use crate::linalg::Operator;
+use crate::{DeviceArray, Element, Result};
+
+/// Minimises `‖√W (Ax - y)‖² + λ ‖x‖²` by [conjugate gradients](super::Cg) on
+/// `(AᴴWA + λI) x = AᴴWy`, whose residual it reports.
+///
+/// An iteration applies the operator's [normal](Operator::normal) once. The first solve plans that,
+/// and later ones reuse it.
+///
+/// ```
+/// use larmor::mri::{self, Phantom, Sense};
+/// use larmor::{Device, DeviceArray, Nufft, solve::LeastSquares};
+///
+/// let (device, k) = (Device::cpu(), mri::golden_angle(34, 64)?);
+/// let phantom = Phantom::new(&[32, 32], 4)?;
+/// let nufft = Nufft::<f32>::builder(&[32, 32], &k).batch(4).build(&device)?;
+/// let sense = Sense::new(nufft, &phantom.maps()?)?;
+///
+/// let y = DeviceArray::from_host(&device, &phantom.samples(&k)?)?;
+/// let mut image = DeviceArray::zeros(&device, &[32, 32])?;
+/// let report = LeastSquares::new(&sense).lambda(10.0).iterations(30).solve(&y, &mut image)?;
+/// assert!(report.residuals()[29] < 1e-2);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[must_use]
+pub struct LeastSquares<'a, E: Element> {
+    fit: Fit<'a, E>,
+    lambda: f64,
+    preconditioner: Option<Borrowed<'a, E>>,
+    monitor: Monitor<'a, E>,
+}
+
+stopping_rules!(LeastSquares);
+weighted_data!(LeastSquares);
+
+impl<'a, E: Element> LeastSquares<'a, E> {
+    /// For the operator `A`.
+    pub fn new(operator: &'a impl Operator<Element = E>) -> Self {
+        Self {
+            fit: Fit::new(operator),
+            lambda: 0.0,
+            preconditioner: None,
+            monitor: Monitor::new("least squares"),
+        }
+    }
+
+    /// The default is 0.
+    pub fn lambda(mut self, lambda: f64) -> Self {
+        self.lambda = lambda;
+        self
+    }
+
+    /// A Hermitian, positive definite approximation of the inverse of `AᴴWA + λI`.
+    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
+        self.preconditioner = Some(preconditioner);
+        self
+    }
+
+    /// Improves `x` in place.
+    ///
+    /// # Errors
+    /// As for [`Cg::solve`](super::Cg::solve).
+    pub fn solve(&mut self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
+        self.fit.check(self.preconditioner, y, x)?;
+        let b = self.fit.back_project(y)?;
+        let system = System {
+            operator: self.fit.normal()?,
+            preconditioner: self.preconditioner,
+        };
+        let mut descent = Descent::new(x.device(), x.shape())?;
+        descend(system, self.lambda, &mut descent, &mut self.monitor, &b, x)?;
+        Ok(self.monitor.report(None))
+    }
+}

@@ -1,0 +1,150 @@
+//! When to stop: the part that all solvers share.
+
+use std::ops::ControlFlow;
+
+use num_traits::Float;
+
+use super::{Progress, Report, Stop};
+use crate::error::check_not_negative;
+use crate::{DeviceArray, Element, Error, Result};
+
+/// A residual that grows this much, from its first value or from 1, has diverged.
+const EXPLOSION: f64 = 1e5;
+
+/// The history has room for this many iterations from the start.
+const RESERVED: usize = 1 << 16;
+
+pub(crate) type Callback<'a, E> = Box<dyn FnMut(&Progress<'_, E>) -> ControlFlow<()> + 'a>;
+
+pub(super) struct Monitor<'a, E> {
+    pub iterations: usize,
+    pub tolerance: f64,
+    pub callback: Option<Callback<'a, E>>,
+    solver: &'static str,
+    residuals: Vec<f64>,
+    stop: Option<Stop>,
+}
+
+impl<E: Element> Monitor<'_, E> {
+    pub fn new(solver: &'static str) -> Self {
+        Self {
+            iterations: 100,
+            tolerance: 1e-6,
+            callback: None,
+            solver,
+            residuals: Vec::new(),
+            stop: None,
+        }
+    }
+
+    /// Forgets the last run.
+    pub fn begin(&mut self) -> Result<()> {
+        check_not_negative("tolerance", self.tolerance)?;
+        self.residuals.clear();
+        self.residuals.reserve(self.iterations.min(RESERVED));
+        self.stop = None;
+        Ok(())
+    }
+
+    /// The residual at which to stop. Far below rounding, recurrences would only go on to underflow.
+    pub fn enough(&self) -> f64 {
+        self.tolerance.max(E::Real::epsilon().into() / 1024.0)
+    }
+
+    /// Notes the residual of the start, which may be small enough already.
+    pub fn start_at(&mut self, residual: f64) -> Result<()> {
+        if !residual.is_finite() {
+            return Err(self.diverged("the operator's result is not finite"));
+        }
+        self.stop = (residual <= self.enough()).then_some(Stop::Converged);
+        Ok(())
+    }
+
+    /// How many more iterations may run.
+    pub fn remaining(&self) -> usize {
+        self.stop
+            .map_or(self.iterations - self.residuals.len(), |_| 0)
+    }
+
+    /// Ends an iteration.
+    pub fn record(&mut self, residual: f64, solution: &DeviceArray<E>) -> Result<()> {
+        let first = self.residuals.first().unwrap_or(&residual).max(1.0);
+        if !residual.is_finite() || residual > EXPLOSION * first {
+            return Err(self.diverged(format_args!("the relative residual is {residual:.1e}")));
+        }
+        self.residuals.push(residual);
+        let iteration = self.residuals.len();
+        let progress = Progress {
+            iteration,
+            residual,
+            solution,
+        };
+        let is_cancelled = (self.callback.as_mut()).is_some_and(|call| call(&progress).is_break());
+        if residual <= self.enough() {
+            self.stop = Some(Stop::Converged);
+        } else if is_cancelled {
+            self.stop = Some(Stop::Cancelled);
+        }
+        Ok(())
+    }
+
+    pub fn diverged(&self, reason: impl ToString) -> Error {
+        Error::Diverged {
+            solver: self.solver,
+            iteration: self.residuals.len() + 1,
+            reason: reason.to_string(),
+        }
+    }
+
+    pub fn report(&self, step: Option<f64>) -> Report {
+        Report {
+            residuals: self.residuals.clone(),
+            stop: self.stop.unwrap_or(Stop::IterationLimit),
+            step,
+        }
+    }
+}
+
+/// What residuals are relative to: `norm`, or 1 for zero data.
+pub(super) fn reference(norm: f64) -> f64 {
+    if norm == 0.0 { 1.0 } else { norm }
+}
+
+/// Gives a solver with a field `monitor` the settings that all have.
+macro_rules! stopping_rules {
+    ($solver:ident) => {
+        impl<'a, E: $crate::Element> $solver<'a, E> {
+            /// The most iterations. The default is 100.
+            pub fn iterations(mut self, iterations: usize) -> Self {
+                self.monitor.iterations = iterations;
+                self
+            }
+
+            /// The relative residual at which to stop. The default is 1e-6.
+            pub fn tolerance(mut self, tolerance: f64) -> Self {
+                self.monitor.tolerance = tolerance;
+                self
+            }
+
+            /// Called after each iteration. `Break` stops the solver, with `x` as it is then.
+            pub fn callback(
+                mut self,
+                callback: impl FnMut(&$crate::solve::Progress<'_, E>) -> std::ops::ControlFlow<()> + 'a,
+            ) -> Self {
+                self.monitor.callback = Some(Box::new(callback));
+                self
+            }
+        }
+
+        impl<E: $crate::Element> std::fmt::Debug for $solver<'_, E> {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                (formatter.debug_struct(stringify!($solver)))
+                    .field("iterations", &self.monitor.iterations)
+                    .field("tolerance", &self.monitor.tolerance)
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+pub(super) use stopping_rules;

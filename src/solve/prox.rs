@@ -1,0 +1,109 @@
+//! The trait of regularisers, and those that need no memory.
+
+use crate::error::check_not_negative;
+use crate::scalar::real;
+use crate::{DeviceArray, Element, Result};
+
+/// A convex penalty `g`, known by its proximal map.
+pub trait Prox<E: Element> {
+    /// Replaces `x` by the `z` that minimises `g(z) + ‖z - x‖² / (2 · step)`. It should not allocate.
+    ///
+    /// # Errors
+    /// Those of the array operations, or a setting out of range.
+    fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()>;
+
+    /// Solvers call this before their first iteration, with an array like those that will follow.
+    /// It is the place to check settings, to allocate, and to forget an earlier solve.
+    ///
+    /// # Errors
+    /// As for [`Prox::prox`].
+    fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
+        let _ = like;
+        Ok(())
+    }
+}
+
+macro_rules! delegate {
+    ($pointer:ty) => {
+        impl<E: Element, P: Prox<E> + ?Sized> Prox<E> for $pointer {
+            fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
+                P::prox(self, x, step)
+            }
+
+            fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
+                P::prepare(self, like)
+            }
+        }
+    };
+}
+
+delegate!(&mut P);
+delegate!(Box<P>);
+
+/// `lambda · step`, of which both are checked.
+pub(super) fn threshold(lambda: f64, step: f64) -> Result<f64> {
+    check_not_negative("lambda", lambda)?;
+    check_not_negative("step", step).map(|()| lambda * step)
+}
+
+/// `λ ‖x‖²`.
+#[derive(Clone, Copy, Debug)]
+pub struct Tikhonov {
+    lambda: f64,
+}
+
+impl Tikhonov {
+    /// `lambda` is finite, and zero or more.
+    pub fn new(lambda: f64) -> Self {
+        Self { lambda }
+    }
+}
+
+impl<E: Element> Prox<E> for Tikhonov {
+    fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
+        x.scale(real::<E>(1.0 / (1.0 + 2.0 * threshold(self.lambda, step)?)))
+    }
+
+    fn prepare(&mut self, _: &DeviceArray<E>) -> Result<()> {
+        check_not_negative("lambda", self.lambda)
+    }
+}
+
+/// `λ Σ |x|`. After [`Differences`](crate::linalg::Differences) it is total variation.
+#[derive(Clone, Copy, Debug)]
+pub struct L1 {
+    lambda: f64,
+    is_joint: bool,
+}
+
+impl L1 {
+    /// Sums the magnitude of each element. `lambda` is finite, and zero or more.
+    pub fn new(lambda: f64) -> Self {
+        Self {
+            lambda,
+            is_joint: false,
+        }
+    }
+
+    /// Sums the length of each vector along the first axis.
+    pub fn joint(lambda: f64) -> Self {
+        Self {
+            lambda,
+            is_joint: true,
+        }
+    }
+}
+
+impl<E: Element> Prox<E> for L1 {
+    fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
+        let threshold = real::<E>(threshold(self.lambda, step)?);
+        match self.is_joint {
+            true => x.shrink_jointly(threshold),
+            false => x.shrink_magnitudes(threshold),
+        }
+    }
+
+    fn prepare(&mut self, _: &DeviceArray<E>) -> Result<()> {
+        check_not_negative("lambda", self.lambda)
+    }
+}

@@ -1,0 +1,73 @@
+//! What a solver tells its caller, during the iterations and after them.
+
+use std::fmt;
+
+use crate::DeviceArray;
+
+/// Why a solver returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stop {
+    /// The residual reached the tolerance.
+    Converged,
+    /// The iterations were used up.
+    IterationLimit,
+    /// The callback asked to stop.
+    Cancelled,
+}
+
+/// How a solver ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    pub(super) residuals: Vec<f64>,
+    pub(super) stop: Stop,
+    pub(super) step: Option<f64>,
+}
+
+impl Report {
+    /// How many iterations ran.
+    pub fn iterations(&self) -> usize {
+        self.residuals.len()
+    }
+
+    /// The relative residual after each iteration, as the solver defines it.
+    pub fn residuals(&self) -> &[f64] {
+        &self.residuals
+    }
+
+    /// Why the solver returned.
+    pub fn stop(&self) -> Stop {
+        self.stop
+    }
+
+    /// The last step size, for a method that chooses one.
+    pub fn step(&self) -> Option<f64> {
+        self.step
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = match self.stop {
+            Stop::Converged => "converged",
+            Stop::IterationLimit => "stopped",
+            Stop::Cancelled => "cancelled",
+        };
+        write!(formatter, "{verb} after iteration {}", self.iterations())?;
+        (self.residuals.last()).map_or(Ok(()), |last| {
+            write!(formatter, ", at a residual of {last:.1e}")
+        })
+    }
+}
+
+/// What a callback sees after an iteration.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Progress<'a, E> {
+    /// How many iterations have run.
+    pub iteration: usize,
+    /// The relative residual.
+    pub residual: f64,
+    /// The current `x`.
+    pub solution: &'a DeviceArray<E>,
+}

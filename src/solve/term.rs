@@ -1,0 +1,35 @@
+//! The penalties of the splitting methods.
+
+use super::Prox;
+use crate::linalg::{BoxedOperator, Operator, check_maps_between};
+use crate::scalar::real;
+use crate::{DeviceArray, Element, Result};
+
+/// `g(K x)`.
+pub(super) struct Term<'a, E> {
+    pub operator: BoxedOperator<'a, E>,
+    pub penalty: Box<dyn Prox<E> + 'a>,
+}
+
+impl<'a, E: Element> Term<'a, E> {
+    pub fn new(operator: impl Operator<Element = E> + 'a, penalty: impl Prox<E> + 'a) -> Self {
+        Self {
+            operator: Box::new(operator),
+            penalty: Box::new(penalty),
+        }
+    }
+
+    /// Checks the term against `x`, prepares its penalty, and returns zeros in the shape of `K x`.
+    pub fn prepare(&mut self, x: &DeviceArray<E>) -> Result<DeviceArray<E>> {
+        check_maps_between("term", &self.operator, x.device(), [Some(x.shape()), None])?;
+        let zeros = DeviceArray::zeros(x.device(), &self.operator.output_shape())?;
+        self.penalty.prepare(&zeros).map(|()| zeros)
+    }
+}
+
+/// Overwrites `old` with `new`, and returns the square of their distance.
+pub(super) fn replace<E: Element>(old: &mut DeviceArray<E>, new: &DeviceArray<E>) -> Result<f64> {
+    old.axpy(real::<E>(-1.0), new)?;
+    let distance: f64 = old.norm()?.into();
+    old.assign(new).map(|()| distance * distance)
+}
