@@ -1,7 +1,8 @@
 // The vector updates of conjugate gradients, with their scalars kept on the device.
 // Each kernel leaves one partial sum per group, and every group of the next one adds them up.
 
-typedef struct { real squared_residual, alignment, curvature; } Record;
+// The direction's squared length is -1 from the first iteration that does not move.
+typedef struct { real squared_residual, alignment, curvature, length; } Record;
 
 // Where the partial sums of each scalar begin, in units of GROUP_COUNT.
 #define CURVATURE 0
@@ -48,10 +49,11 @@ KERNEL measure(OUTPUT(Sum) partials, u32 which, OUTPUT(element) y, INPUT(element
 #ifdef ENTRY_advance
 KERNEL advance(OUTPUT(Sum) partials, OUTPUT(Record) records, u32 last, u32 next,
                OUTPUT(element) x, OUTPUT(element) residual, INPUT(element) direction,
-               INPUT(element) product, u64 count, real gain, real enough) {
+               INPUT(element) product, u64 count, real gain, real enough, real flat) {
     SHARED Sum sums[GROUP_SIZE];
     real curvature = total(sums, partials, CURVATURE);
-    bool moves = records[last].squared_residual > enough && curvature > 0;
+    real length = records[last].length;
+    bool moves = length >= 0 && records[last].squared_residual > enough && curvature > flat * length;
     real step = records[last].alignment / curvature;
     Sum sum = empty_sum();
     for (u64 i = GLOBAL_ID; i < count; i += GLOBAL_COUNT) {
@@ -63,7 +65,10 @@ KERNEL advance(OUTPUT(Sum) partials, OUTPUT(Record) records, u32 last, u32 next,
         sum = plus(sum, real_dot(left, left));
     }
     store_partial(sums, partials, SQUARED_RESIDUAL, sum);
-    if (GLOBAL_ID == 0) records[next].curvature = curvature;
+    if (GLOBAL_ID == 0) {
+        records[next].curvature = curvature;
+        records[next].length = moves ? length : -1;
+    }
 }
 #endif
 
@@ -80,6 +85,7 @@ KERNEL turn(INPUT(Sum) partials, u32 which, OUTPUT(Record) records, u32 last, u3
     if (GLOBAL_ID == 0) {
         records[next].squared_residual = squared_residual;
         records[next].alignment = alignment;
+        if (records[next].length >= 0) records[next].length = alignment + kept * kept * records[next].length;
     }
 }
 #endif

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use num_traits::Zero;
+use num_traits::{One, Zero};
 
 use super::DeviceArray;
 use super::launch::kernel;
@@ -22,9 +22,9 @@ const CURVATURE: u32 = 0;
 const SQUARED_RESIDUAL: u32 = 1;
 const ALIGNMENT: u32 = 2;
 
-/// An iteration's `r·r`, `r·z` and `p·Mp`, for the residual `r`, its preconditioned form `z` and
-/// the direction `p`.
-pub(crate) type Record<T> = [T; 3];
+/// An iteration's `r·r`, `r·z` and `p·Mp`, for the residual `r`, its preconditioned form `z` and the
+/// direction `p`; and the next `p·p` in the preconditioner's metric, or -1 once nothing moved.
+pub(crate) type Record<T> = [T; 4];
 
 /// One iteration is [`Descent::advance`], then [`Descent::turn`].
 pub(crate) struct Descent<E: Element> {
@@ -46,8 +46,8 @@ impl<E: Element> Descent<E> {
             direction: DeviceArray::zeros(device, shape)?,
             product: DeviceArray::zeros(device, shape)?,
             iteration: 0,
-            records: [[E::Real::zero(); 3]; BURST + 1],
-            device_records: DeviceArray::zeros(device, &[BURST + 1, 3])?,
+            records: [[E::Real::zero(); 4]; BURST + 1],
+            device_records: DeviceArray::zeros(device, &[BURST + 1, 4])?,
             partials: DeviceArray::zeros(device, &[3, MAX_GROUPS, 2])?,
         })
     }
@@ -65,18 +65,18 @@ impl<E: Element> Descent<E> {
     /// Starts from the residual and direction that the caller has set.
     pub fn begin(&mut self, squared_residual: E::Real, alignment: E::Real) -> Result<()> {
         self.iteration = 0;
-        self.records[0] = [squared_residual, alignment, E::Real::zero()];
+        self.records[0] = [squared_residual, alignment, E::Real::zero(), alignment];
         self.device_records
             .buffer
             .write(self.records.as_flattened())
     }
 
     /// Adds `lambda · p` to the product, and moves the residual to the minimum along `p`, and `x` by
-    /// `gain` times as much. Nothing moves once `r·r` is `enough`, or where `p·Mp` is not positive.
+    /// `gain` times as much. Nothing moves any more once `r·r` is `enough`, or `p·Mp / p·p` is `flat`.
     pub fn advance(
         &mut self,
         x: &mut DeviceArray<E>,
-        [lambda, gain, enough]: [E::Real; 3],
+        [lambda, gain, enough, flat]: [E::Real; 4],
     ) -> Result<()> {
         self.residual.check_same("x", x)?;
         let [last, next] = self.places();
@@ -85,13 +85,16 @@ impl<E: Element> Descent<E> {
                 self.product.axpy(lambda, &self.direction)?;
             }
             let curvature = self.direction.dot(&self.product)?.into_complex().re;
-            let [squared_residual, alignment, _] = self.records[last];
-            if squared_residual > enough && curvature > E::Real::zero() {
+            let [squared_residual, alignment, _, length] = self.records[last];
+            let moves =
+                length >= E::Real::zero() && squared_residual > enough && curvature > flat * length;
+            if moves {
                 x.axpy(gain * (alignment / curvature), &self.direction)?;
                 self.residual
                     .axpy(-(alignment / curvature), &self.product)?;
             }
-            self.records[next][2] = curvature;
+            let length = if moves { length } else { -E::Real::one() };
+            self.records[next][2..].copy_from_slice(&[curvature, length]);
             return Ok(());
         };
         self.measure(gpu, CURVATURE, &self.direction, lambda)?;
@@ -102,6 +105,7 @@ impl<E: Element> Descent<E> {
             self.partials.pointer()?, self.device_records.pointer()?, last, next,
             x.pointer()?, self.residual.pointer()?, self.direction.pointer()?,
             self.product.pointer()?, x.count(), Arg::value(gain), Arg::value(enough),
+            Arg::value(flat),
         ];
         // SAFETY: the four arrays have one shape, and there is room for the sums and the records.
         unsafe { advance.launch(groups, args) }
@@ -130,7 +134,11 @@ impl<E: Element> Descent<E> {
             } else {
                 E::Real::zero()
             };
-            return self.direction.axpby(num_traits::one(), z, kept);
+            let length = &mut self.records[next][3];
+            if *length >= E::Real::zero() {
+                *length = alignment + kept * kept * *length;
+            }
+            return self.direction.axpby(E::Real::one(), z, kept);
         };
         if is_preconditioned {
             self.measure(gpu, ALIGNMENT, &self.residual, E::Real::zero())?;

@@ -55,7 +55,7 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
         y.assign_part(&x, 0)?;
         batch.assign_mixed(&matrix, &row)?;
         y.assign_axis_product(&identity, &x, placement)?;
-        descent.advance(&mut y, [E::Real::one(); 3])?;
+        descent.advance(&mut y, [E::Real::one(); 4])?;
         descent.turn(true)?;
         y.dot(&x).map(drop)
     };

@@ -30,7 +30,7 @@ pub(crate) use image_shape::check_image;
 pub use multiply::{Identity, Multiply};
 pub(crate) use operator::{Array, Weights, check_maps_between, check_weights, plain_normal};
 pub use operator::{BoxedOperator, Operator};
-pub(crate) use probe::mean_eigenvalue;
 pub use probe::{adjointness_error, power_iteration};
+pub(crate) use probe::{mean_eigenvalue, random};
 pub use stack::Stack;
 pub use wavelet::{Wavelet, WaveletBuilder};

@@ -17,7 +17,7 @@ pub type BoxedOperator<'a, E> = Box<dyn Operator<Element = E> + 'a>;
 ///
 /// Solvers call both in every iteration, so they should not allocate. Check an implementation with
 /// [`adjointness_error`](super::adjointness_error).
-pub trait Operator {
+pub trait Operator: Send + Sync {
     /// What the arrays hold.
     type Element: Element;
 

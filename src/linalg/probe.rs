@@ -8,7 +8,11 @@ use crate::scalar::{narrowed, widened};
 use crate::{Complex, Device, DeviceArray, Element, Error, Result};
 
 /// Of norm 1, unless it is empty.
-fn random<E: Element>(device: &Device, shape: &[usize], seed: u64) -> Result<DeviceArray<E>> {
+pub(crate) fn random<E: Element>(
+    device: &Device,
+    shape: &[usize],
+    seed: u64,
+) -> Result<DeviceArray<E>> {
     let mut array = DeviceArray::zeros(device, shape)?;
     let (mut values, mut rng) = (
         zeroed_vec::<E>(array.len())?,

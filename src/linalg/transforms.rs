@@ -31,8 +31,8 @@ impl<T: Real> Operator for Nufft<T> {
         self.adjoint_into(y, x)
     }
 
-    /// By Toeplitz embedding, as in [`Normal`], where that is faster and fits. That needs weights
-    /// that all coils share, no untransformed axis, and points that came from the host.
+    /// By Toeplitz embedding, as in [`Normal`], where that is faster and fits. That needs a tolerance
+    /// of 1e-4 or less, weights that all coils share, no untransformed axis, and points from the host.
     fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
         check_weights(self, weights)?;
         match self.toeplitz(weights, None)? {

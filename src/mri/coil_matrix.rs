@@ -30,6 +30,7 @@ const SINGULAR: f64 = 10.0;
 #[derive(Debug)]
 pub struct CoilMatrix<T> {
     matrix: DeviceArray<Complex<T>>,
+    pseudo_inverse: DeviceArray<Complex<T>>,
     kept_energy: f64,
 }
 
@@ -45,6 +46,16 @@ fn principal_components<T: Real>(
         .to_host()?;
     let gram = Mat::from_fn(coils, coils, |a, b| widened(gram[[a, b]]));
     Ok((Eigen::of(argument, &gram)?, norm))
+}
+
+fn mixed<T: Real>(
+    matrix: &DeviceArray<Complex<T>>,
+    x: &DeviceArray<Complex<T>>,
+) -> Result<DeviceArray<Complex<T>>> {
+    let ((_, rest), coils) = (split_coils("x", x)?, matrix.shape());
+    x.check_is("x", matrix.device(), &[&coils[1..], rest].concat())?;
+    let mut mixed = DeviceArray::zeros(x.device(), &[&coils[..1], rest].concat())?;
+    mixed.assign_mixed(matrix, x).map(|()| mixed)
 }
 
 impl<T: Real> CoilMatrix<T> {
@@ -67,10 +78,11 @@ impl<T: Real> CoilMatrix<T> {
         }
         let samples = (noise.len() / coils) as f64;
         let gain = |mode: usize| (samples / values[mode]).sqrt() / norm;
-        let scaled = Mat::from_fn(coils, coils, |coil, mode| {
-            vectors[(coil, mode)] * gain(mode)
-        });
-        Self::upload(noise.device(), &(scaled * vectors.adjoint()), 1.0)
+        let power = |exponent: i32| {
+            let scaled = |coil, mode| vectors[(coil, mode)] * gain(mode).powi(exponent);
+            Mat::from_fn(coils, coils, scaled) * vectors.adjoint()
+        };
+        Self::upload(noise.device(), [power(1), power(-1)], 1.0)
     }
 
     /// Keeps the `coils` strongest combinations in `samples`, by their singular value decomposition.
@@ -89,15 +101,22 @@ impl<T: Real> CoilMatrix<T> {
         }
         let (Eigen { values, vectors }, _) = principal_components("samples", samples)?;
         let lost = values[coils..].iter().sum::<f64>().max(0.0);
-        let matrix = vectors.subcols(0, coils).adjoint().to_owned();
-        Self::upload(samples.device(), &matrix, 1.0 - lost)
+        let kept = vectors.subcols(0, coils);
+        Self::upload(
+            samples.device(),
+            [kept.adjoint().to_owned(), kept.to_owned()],
+            1.0 - lost,
+        )
     }
 
-    fn upload(device: &Device, matrix: &Mat<Complex64>, kept_energy: f64) -> Result<Self> {
-        let matrix = Array2::from_shape_fn(matrix.shape(), |index| narrowed(matrix[index]));
-        let matrix = DeviceArray::from_host(device, &matrix)?;
+    fn upload(device: &Device, pair: [Mat<Complex64>; 2], kept_energy: f64) -> Result<Self> {
+        let [matrix, pseudo_inverse] = pair.map(|matrix| {
+            let values = Array2::from_shape_fn(matrix.shape(), |index| narrowed(matrix[index]));
+            DeviceArray::from_host(device, &values)
+        });
         Ok(Self {
-            matrix,
+            matrix: matrix?,
+            pseudo_inverse: pseudo_inverse?,
             kept_energy,
         })
     }
@@ -107,10 +126,15 @@ impl<T: Real> CoilMatrix<T> {
     /// # Errors
     /// [Those of every operation](DeviceArray#operations), or [`Error::OutOfMemory`].
     pub fn apply(&self, x: &DeviceArray<Complex<T>>) -> Result<DeviceArray<Complex<T>>> {
-        let ((_, rest), coils) = (split_coils("x", x)?, self.matrix.shape());
-        x.check_is("x", self.matrix.device(), &[&coils[1..], rest].concat())?;
-        let mut mixed = DeviceArray::zeros(x.device(), &[&coils[..1], rest].concat())?;
-        mixed.assign_mixed(&self.matrix, x).map(|()| mixed)
+        mixed(&self.matrix, x)
+    }
+
+    /// Takes an array back to the original coils, less what a compression dropped.
+    ///
+    /// # Errors
+    /// As for [`CoilMatrix::apply`].
+    pub fn undo(&self, x: &DeviceArray<Complex<T>>) -> Result<DeviceArray<Complex<T>>> {
+        mixed(&self.pseudo_inverse, x)
     }
 
     /// Of shape `[new coils, coils]`.

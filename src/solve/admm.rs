@@ -3,10 +3,11 @@
 use num_traits::Float;
 
 use super::cg::descend;
-use super::fit::{Borrowed, Fit, RootWeights, System, weighted_data};
+use super::fit::{Borrowed, Fit, System, weighted_data};
 use super::monitor::{Monitor, reference, stopping_rules};
+use super::split::{Deviations, Split};
 use super::term::{Term, replace};
-use super::{L1, Prox, Report};
+use super::{Prox, Report};
 use crate::array::Descent;
 use crate::error::check_positive;
 use crate::linalg::{BoxedOperator, Identity, Operator, Scaled, Sum, mean_eigenvalue};
@@ -126,7 +127,7 @@ impl<'a, E: Element> Admm<'a, E> {
         if self.absolute_deviations {
             // The objective times `2 · step` has the same minimiser, and the units of a square.
             step = DEVIATION_THRESHOLD * size / (y.len().max(1) as f64).sqrt();
-            deviations = Some(Deviations::new(self.fit.operator, roots, y)?);
+            deviations = Some(Deviations::new(self.fit.operator, roots, y, x)?);
         }
 
         let normal = self.fit.normal()?;
@@ -167,7 +168,7 @@ impl<'a, E: Element> Admm<'a, E> {
                 operator.adjoint_into(split.aim()?, &mut pull)?;
                 b.axpy(real::<E>(*rho), &pull)?;
             }
-            descend(system, 0.0, &mut descent, &mut inner, &b, x)?;
+            descend(system, [0.0; 2], &mut descent, &mut inner, &b, x)?;
 
             let mut change = stiffness * replace(&mut last, x)?;
             if let Some(deviations) = &mut deviations {
@@ -180,78 +181,5 @@ impl<'a, E: Element> Admm<'a, E> {
             self.monitor.record(change.sqrt() / size, x)?;
         }
         Ok(self.monitor.report(None))
-    }
-}
-
-/// A copy of `K x` that answers to the penalty, and the scaled multiplier that ties it to `K x`.
-struct Split<E> {
-    target: DeviceArray<E>,
-    multiplier: DeviceArray<E>,
-    spare: DeviceArray<E>,
-    next: DeviceArray<E>,
-}
-
-impl<E: Element> Split<E> {
-    fn new(zeros: DeviceArray<E>) -> Result<Self> {
-        Ok(Self {
-            target: zeros.zeros_like()?,
-            multiplier: zeros.zeros_like()?,
-            spare: zeros.zeros_like()?,
-            next: zeros,
-        })
-    }
-
-    /// What the next `K x` should be.
-    fn aim(&mut self) -> Result<&mut DeviceArray<E>> {
-        self.spare.assign(&self.target)?;
-        self.spare.axpy(real::<E>(-1.0), &self.multiplier)?;
-        Ok(&mut self.spare)
-    }
-
-    /// Takes `K x` in `spare`, and returns the squared change.
-    fn update(&mut self, penalty: &mut dyn Prox<E>, step: f64) -> Result<f64> {
-        self.spare.add(&self.multiplier)?;
-        self.next.assign(&self.spare)?;
-        penalty.prox(&mut self.next, step)?;
-        self.spare.axpy(real::<E>(-1.0), &self.next)?;
-        Ok(replace(&mut self.target, &self.next)? + replace(&mut self.multiplier, &self.spare)?)
-    }
-}
-
-/// The split of `√W (Ax - y)`.
-struct Deviations<'a, E: Element> {
-    operator: Borrowed<'a, E>,
-    roots: RootWeights<E>,
-    y: &'a DeviceArray<E>,
-    split: Split<E>,
-}
-
-impl<'a, E: Element> Deviations<'a, E> {
-    fn new(
-        operator: Borrowed<'a, E>,
-        roots: RootWeights<E>,
-        y: &'a DeviceArray<E>,
-    ) -> Result<Self> {
-        let split = Split::new(y.zeros_like()?)?;
-        Ok(Self {
-            operator,
-            roots,
-            y,
-            split,
-        })
-    }
-
-    fn pull(&mut self, out: &mut DeviceArray<E>) -> Result<()> {
-        let aim = self.split.aim()?;
-        self.roots.apply(aim)?;
-        self.operator.adjoint_into(aim, out)
-    }
-
-    fn update(&mut self, x: &DeviceArray<E>, step: f64) -> Result<f64> {
-        let misfit = &mut self.split.spare;
-        self.operator.forward_into(x, misfit)?;
-        misfit.axpy(real::<E>(-1.0), self.y)?;
-        self.roots.apply(misfit)?;
-        self.split.update(&mut L1::new(1.0), step)
     }
 }

@@ -1,8 +1,8 @@
 //! Conjugate gradients.
 
-use super::Report;
 use super::fit::{System, precondition};
 use super::monitor::{Monitor, stopping_rules};
+use super::{Report, Stop};
 use crate::array::Descent;
 use crate::error::check_not_negative;
 use crate::linalg::Operator;
@@ -62,7 +62,7 @@ impl<'a, E: Element> Cg<'a, E> {
             .map_or_else(|| Descent::new(x.device(), x.shape()), Ok)?;
         descend(
             self.system,
-            self.lambda,
+            [self.lambda, 0.0],
             self.descent.insert(descent),
             &mut self.monitor,
             b,
@@ -72,10 +72,11 @@ impl<'a, E: Element> Cg<'a, E> {
     }
 }
 
-/// The method itself, for a system that has been checked.
+/// The method itself, for a system that has been checked. It ends where the curvature is within
+/// `flat` of zero.
 pub(super) fn descend<E: Element>(
     system: System<'_, E>,
-    lambda: f64,
+    [lambda, flat]: [f64; 2],
     descent: &mut Descent<E>,
     monitor: &mut Monitor<'_, E>,
     b: &DeviceArray<E>,
@@ -101,9 +102,9 @@ pub(super) fn descend<E: Element>(
 
     // Slightly low, so that the device never stands still where the host would go on.
     let enough = (monitor.enough() * size / gain).powi(2) * (1.0 - 1e-6);
-    let scalars = [lambda, gain, enough].map(real::<E>);
+    let scalars = [lambda, gain, enough, flat].map(real::<E>);
     let burst = monitor.callback.as_ref().map_or(descent.burst(), |_| 1);
-    let mut alignment: f64 = alignment.into();
+    let [mut alignment, mut length]: [f64; 2] = [alignment.into(); 2];
     while let count @ 1.. = burst.min(monitor.remaining()) {
         for _ in 0..count {
             system
@@ -116,15 +117,20 @@ pub(super) fn descend<E: Element>(
             descent.turn(system.preconditioner.is_some())?;
         }
         for record in descent.fetch(count)? {
-            let [squared_residual, next_alignment, curvature]: [f64; 3] = record.map(Into::into);
+            let [squared_residual, next_alignment, curvature, next_length]: [f64; 4] =
+                record.map(Into::into);
             if monitor.remaining() == 0 {
+                break;
+            }
+            if next_length < 0.0 && alignment > 0.0 && curvature.abs() < 2.0 * flat * length {
+                monitor.end(Stop::AccuracyLimit);
                 break;
             }
             if let Some(fault) = fault(alignment, curvature) {
                 return Err(monitor.diverged(fault));
             }
             monitor.record(squared_residual.sqrt() * gain / size, x)?;
-            alignment = next_alignment;
+            (alignment, length) = (next_alignment, next_length);
         }
     }
     Ok(())

@@ -1,6 +1,10 @@
 //! The two kinds of problem, and the checks of their arguments.
 
-use crate::linalg::{BoxedOperator, Operator, check_maps_between, check_weights};
+use num_traits::Float;
+
+use super::monitor::reference;
+use crate::linalg::{BoxedOperator, Operator, check_maps_between, check_weights, plain_normal};
+use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Real, Result};
 
 pub(super) type Borrowed<'a, E> = &'a dyn Operator<Element = E>;
@@ -84,6 +88,8 @@ pub(super) struct Fit<'a, E: Element> {
     weights: Option<&'a DeviceArray<E::Real>>,
     /// Kept from one solve to the next.
     normal: Option<BoxedOperator<'a, E>>,
+    /// How far it is from the forward and the adjoint, relative to their result.
+    mismatch: Option<f64>,
 }
 
 impl<'a, E: Element> Fit<'a, E> {
@@ -92,11 +98,12 @@ impl<'a, E: Element> Fit<'a, E> {
             operator,
             weights: None,
             normal: None,
+            mismatch: None,
         }
     }
 
     pub fn set_weights(&mut self, weights: &'a DeviceArray<E::Real>) {
-        (self.weights, self.normal) = (Some(weights), None);
+        (self.weights, self.normal, self.mismatch) = (Some(weights), None, None);
     }
 
     /// Checks the arguments of a solve, and returns `√W`.
@@ -138,6 +145,29 @@ impl<'a, E: Element> Fit<'a, E> {
             .take()
             .map_or_else(|| self.operator.normal(self.weights), Ok)?;
         Ok(&**self.normal.insert(normal))
+    }
+
+    /// How far off the eigenvalues of the preconditioned normal operator may be, as seen along `b`.
+    pub fn normal_error(
+        &mut self,
+        preconditioner: Option<Borrowed<'_, E>>,
+        b: &DeviceArray<E>,
+    ) -> Result<f64> {
+        let [mut probe, mut product] = [b.zeros_like()?, b.zeros_like()?];
+        precondition(preconditioner, b, &mut probe)?;
+        if probe.normalise()? == 0.0 {
+            return Ok(0.0);
+        }
+        self.normal()?.forward_into(&probe, &mut product)?;
+        let mut image = b.zeros_like()?;
+        precondition(preconditioner, &product, &mut image)?;
+        let eigenvalue: f64 = image.norm()?.into();
+        if self.mismatch.is_none() {
+            plain_normal(self.operator, self.weights)?.forward_into(&probe, &mut image)?;
+            image.axpy(real::<E>(-1.0), &product)?;
+            self.mismatch = Some(image.norm()?.into() / reference(product.norm()?.into()));
+        }
+        Ok(eigenvalue * self.mismatch.unwrap_or(0.0).max(E::Real::epsilon().into()))
     }
 }
 

@@ -7,12 +7,7 @@ use crate::linalg::Wavelet;
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Result};
 
-/// `λ Σ |Ψx|` for an orthonormal [`Wavelet`] transform `Ψ`, with cycle spinning.
-///
-/// Cycle spinning hides the basis's blocks by averaging the proximal map over shifts of the image.
-/// The shifts are the same in every call, so the penalty is still one convex function: the proximal
-/// average of the shifted norms, which tends to their mean for short steps. With one shift it is
-/// exactly the formula.
+/// `λ Σ |Ψx|` for an orthonormal [`Wavelet`] transform `Ψ`.
 #[derive(Debug)]
 #[must_use]
 pub struct L1Wavelet<E: Element> {
@@ -29,13 +24,18 @@ impl<E: Element> L1Wavelet<E> {
         Self {
             wavelet,
             lambda,
-            shifts: 4,
+            shifts: 1,
             workspace: None,
         }
     }
 
-    /// How many shifts are averaged, each at the cost of a transform and its inverse. The default is 4.
-    pub fn shifts(mut self, shifts: usize) -> Self {
+    /// Hides the basis's blocks by averaging the proximal map over this many shifts of the image,
+    /// each at the cost of a transform and its inverse. The default is 1, and 4 is usually enough.
+    ///
+    /// The shifts are the same in every call, so solvers converge. The penalty is then the proximal
+    /// average of the shifted norms, which depends on the solver's step. It is near their mean for the
+    /// short steps of [`Fista`](super::Fista), and weaker with the other solvers.
+    pub fn cycle_spinning(mut self, shifts: usize) -> Self {
         self.shifts = shifts;
         self
     }
@@ -71,7 +71,7 @@ impl<E: Element> Prox<E> for L1Wavelet<E> {
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
         check_not_negative("lambda", self.lambda)?;
         if self.shifts == 0 {
-            return Err(Error::invalid("shifts", 0, "at least 1"));
+            return Err(Error::invalid("cycle_spinning", 0, "at least 1"));
         }
         self.wavelet.check("x", like)?;
         if self.shifts > 1 && self.workspace.is_none() {

@@ -8,11 +8,15 @@ use crate::array::Descent;
 use crate::linalg::Operator;
 use crate::{DeviceArray, Element, Result};
 
+/// A curvature of fewer times the normal operator's error than this is not to be trusted.
+const FLAT: f64 = 4.0;
+
 /// Minimises `‖√W (Ax - y)‖² + λ ‖x‖²` by [conjugate gradients](super::Cg) on
 /// `(AᴴWA + λI) x = AᴴWy`, whose residual it reports.
 ///
 /// An iteration applies the operator's [normal](Operator::normal) once. The first solve plans that,
-/// and later ones reuse it.
+/// and later ones reuse it. Where `A` is singular and `λ` below the operator's error, it stops at
+/// [that limit](super::Stop::AccuracyLimit).
 ///
 /// ```
 /// use larmor::mri::{self, Phantom, Sense};
@@ -35,6 +39,7 @@ pub struct LeastSquares<'a, E: Element> {
     lambda: f64,
     preconditioner: Option<Borrowed<'a, E>>,
     monitor: Monitor<'a, E>,
+    descent: Option<Descent<E>>,
 }
 
 stopping_rules!(LeastSquares);
@@ -48,6 +53,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
             lambda: 0.0,
             preconditioner: None,
             monitor: Monitor::new("least squares"),
+            descent: None,
         }
     }
 
@@ -70,12 +76,24 @@ impl<'a, E: Element> LeastSquares<'a, E> {
     pub fn solve(&mut self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
         self.fit.check(self.preconditioner, y, x)?;
         let b = self.fit.back_project(y)?;
+        let flat = FLAT * self.fit.normal_error(self.preconditioner, &b)?;
         let system = System {
             operator: self.fit.normal()?,
             preconditioner: self.preconditioner,
         };
-        let mut descent = Descent::new(x.device(), x.shape())?;
-        descend(system, self.lambda, &mut descent, &mut self.monitor, &b, x)?;
+        let descent = self
+            .descent
+            .take()
+            .map_or_else(|| Descent::new(x.device(), x.shape()), Ok)?;
+        let descent = self.descent.insert(descent);
+        descend(
+            system,
+            [self.lambda, flat],
+            descent,
+            &mut self.monitor,
+            &b,
+            x,
+        )?;
         Ok(self.monitor.report(None))
     }
 }

@@ -47,6 +47,7 @@ mod monitor;
 mod primal_dual;
 mod prox;
 mod report;
+mod split;
 mod term;
 mod total_variation;
 

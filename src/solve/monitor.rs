@@ -88,6 +88,10 @@ impl<E: Element> Monitor<'_, E> {
         Ok(())
     }
 
+    pub fn end(&mut self, stop: Stop) {
+        self.stop = Some(stop);
+    }
+
     pub fn diverged(&self, reason: impl ToString) -> Error {
         Error::Diverged {
             solver: self.solver,

@@ -14,6 +14,9 @@ pub enum Stop {
     IterationLimit,
     /// The callback asked to stop.
     Cancelled,
+    /// What is left of the residual lies where the operator is no larger than its own error, so
+    /// going on would only magnify that.
+    AccuracyLimit,
 }
 
 /// How a solver ended.
@@ -52,6 +55,7 @@ impl fmt::Display for Report {
             Stop::Converged => "converged",
             Stop::IterationLimit => "stopped",
             Stop::Cancelled => "cancelled",
+            Stop::AccuracyLimit => "reached the operator's accuracy",
         };
         write!(formatter, "{verb} after iteration {}", self.iterations())?;
         (self.residuals.last()).map_or(Ok(()), |last| {

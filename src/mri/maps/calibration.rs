@@ -6,7 +6,7 @@ use super::MapEstimator;
 use super::resample::{resized, spectra};
 use crate::mri::Density;
 use crate::solve::LeastSquares;
-use crate::{Complex, DeviceArray, Error, Indices, Nufft, Real, Result, Trajectory, Units};
+use crate::{Complex, Device, DeviceArray, Error, Indices, Nufft, Real, Result, Trajectory, Units};
 
 /// The fit takes samples this far beyond the region, whose edge would be poorly known otherwise.
 /// Its image has as much room again, so that opposite edges do not meet.
@@ -15,7 +15,40 @@ const MARGIN: usize = 2;
 const LAMBDA: f64 = 1e-3;
 const ITERATIONS: usize = 20;
 
+/// The standard deviation of the bell that weighs the centre of k-space, in cycles per field of view.
+const CENTRE: f64 = 2.5;
+
 impl MapEstimator<'_> {
+    /// How much of the centre of k-space the samples cover at the Nyquist rate. Below about 0.9 the
+    /// maps are aliased, and should come from a calibration scan.
+    ///
+    /// # Errors
+    /// As for [`MapEstimator::estimate`].
+    pub fn centre_coverage(&self, device: &Device) -> Result<f64> {
+        self.check()?;
+        let (shape, (_, centre)) = (
+            self.fitted_shape(),
+            self.central_samples(&self.capped(self.calibration))?,
+        );
+        let density = Density::new(&shape, &centre).reproducible(self.reproducible);
+        let weights = density.weights::<f32>(device)?.to_host()?;
+        let bell = |cycles: f64| (-0.5 * (cycles / CENTRE).powi(2)).exp();
+        let mean = |&length: &usize| {
+            (0..length)
+                .map(|cell| bell(cell.abs_diff(length / 2) as f64))
+                .sum::<f64>()
+                / length as f64
+        };
+        let points = centre.points();
+        let covered = (points.outer_iter().zip(weights))
+            .map(|(point, weight)| f64::from(weight) * bell(point.dot(&point).sqrt()));
+        Ok((covered.sum::<f64>() / shape.iter().map(mean).product::<f64>()).min(1.0))
+    }
+
+    fn fitted_shape(&self) -> Vec<usize> {
+        self.capped(self.calibration.saturating_add(4 * MARGIN))
+    }
+
     /// `[coils, region...]`, at a scale that does not depend on that of the samples.
     pub(super) fn calibrate<T: Real>(
         &self,
@@ -23,8 +56,7 @@ impl MapEstimator<'_> {
         samples: &DeviceArray<Complex<T>>,
     ) -> Result<DeviceArray<Complex<T>>> {
         let (device, region) = (samples.device(), self.capped(self.calibration));
-        let shape = self.capped(self.calibration.saturating_add(4 * MARGIN));
-        let (chosen, centre) = self.central_samples(&region)?;
+        let (shape, (chosen, centre)) = (self.fitted_shape(), self.central_samples(&region)?);
         let mut y = DeviceArray::zeros(device, &[coils, chosen.len()])?;
         y.assign_gathered(
             &Indices::new(device, &[self.trajectory.len()], &chosen)?,
@@ -59,8 +91,10 @@ impl MapEstimator<'_> {
             let reach = |axis: usize| region[axis] as f64 / 2.0 + margin as f64;
             (0..region.len()).all(|axis| cycles(sample, axis).abs() <= reach(axis))
         };
-        let chosen =
-            Vec::from_iter((0..self.trajectory.len()).filter(|&sample| is_within(sample, MARGIN)));
+        let counts = |&sample: &usize| {
+            self.mask.is_none_or(|mask| mask[sample]) && is_within(sample, MARGIN)
+        };
+        let chosen = Vec::from_iter((0..self.trajectory.len()).filter(counts));
         if !chosen.iter().any(|&sample| is_within(sample, 0)) {
             let expected = format_args!(
                 "one with samples in the central {region:?} of k-space, for coil maps"

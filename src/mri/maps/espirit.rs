@@ -7,6 +7,7 @@ use num_complex::Complex64;
 
 use super::MapEstimator;
 use super::resample::{blurred_images, images, interpolated};
+use crate::cpu::zeroed_vec;
 use crate::mri::eigen::Eigen;
 use crate::mri::{CoilMatrix, root_sum_of_squares};
 use crate::scalar::{narrowed, widened};
@@ -55,15 +56,19 @@ impl Patch {
         threshold: f64,
     ) -> Result<Mat<Complex64>> {
         let window = [&calibration.shape()[..1], &self.lengths].concat();
-        let windows = calibration.windows(window).into_iter();
+        let windows = calibration.windows(window);
+        let (count, windows) = (windows.clone().into_iter().count(), windows.into_iter());
         let rows = calibration.shape()[0] * self.points.len();
-        let mut values = Vec::new();
-        for window in windows {
-            for coil in window.outer_iter() {
-                values.extend(self.points.iter().map(|point| coil[point]));
+        let mut values = zeroed_vec(rows.saturating_mul(count))?;
+        for (window, patch) in windows.zip(values.chunks_mut(rows)) {
+            for (coil, patch) in window.outer_iter().zip(patch.chunks_mut(self.points.len())) {
+                patch
+                    .iter_mut()
+                    .zip(&self.points)
+                    .for_each(|(value, point)| *value = coil[point]);
             }
         }
-        let patches = faer::MatRef::from_column_major_slice(&values, rows, values.len() / rows);
+        let patches = faer::MatRef::from_column_major_slice(&values, rows, count);
         let Eigen { values, vectors } = Eigen::of("samples", &(patches * patches.adjoint()))?;
         let floor = threshold * threshold * values[0];
         let signal = vectors.subcols(0, values.partition_point(|&value| value > floor));

@@ -4,6 +4,8 @@ mod calibration;
 mod espirit;
 mod resample;
 
+use ndarray::{ArrayView1, AsArray, Ix1};
+
 use super::gridding::{root_sum_of_squares, split_coils};
 use crate::linalg::check_image;
 use crate::{Complex, DeviceArray, Error, Real, Result, Trajectory};
@@ -24,7 +26,8 @@ pub enum MapMethod {
 
 /// Estimates coil maps straight from non-Cartesian samples. Their root sum of squares is 1 or 0.
 ///
-/// The samples near the centre are first fitted with a Cartesian calibration region. Everything runs
+/// The samples near the centre are first fitted with a Cartesian calibration region, so they must
+/// [cover](Self::centre_coverage) it, as radial and variable-density scans do. Everything runs
 /// on their device, except that the host finds the subspace of that region's patches for ESPIRiT.
 ///
 /// ```
@@ -49,6 +52,7 @@ pub struct MapEstimator<'a> {
     threshold: f64,
     crop: f64,
     reproducible: bool,
+    mask: Option<ArrayView1<'a, bool>>,
 }
 
 impl<'a> MapEstimator<'a> {
@@ -68,6 +72,7 @@ impl<'a> MapEstimator<'a> {
             threshold: 0.02,
             crop: 0.8,
             reproducible: false,
+            mask: None,
         }
     }
 
@@ -100,6 +105,12 @@ impl<'a> MapEstimator<'a> {
     /// default is 0.8, and 0 keeps every pixel.
     pub fn crop(mut self, crop: f64) -> Self {
         self.crop = crop;
+        self
+    }
+
+    /// Which samples to use. The default is all.
+    pub fn mask(mut self, mask: impl AsArray<'a, bool, Ix1>) -> Self {
+        self.mask = Some(mask.into());
         self
     }
 
@@ -139,6 +150,9 @@ impl<'a> MapEstimator<'a> {
     fn check(&self) -> Result<()> {
         self.trajectory.on_image(&self.shape)?;
         check_image(&self.shape, None)?;
+        if let Some(mask) = self.mask.filter(|mask| mask.len() != self.trajectory.len()) {
+            return Err(Error::shape("mask", mask.shape(), &[self.trajectory.len()]));
+        }
         if self.calibration == 0 {
             return Err(Error::invalid("calibration", 0, "at least 1"));
         }

@@ -19,6 +19,8 @@ pub(super) struct Inputs<T> {
     pub samples: DeviceArray<Complex<T>>,
     pub weights: DeviceArray<T>,
     pub maps: Option<Arc<DeviceArray<Complex<T>>>>,
+    /// In the order in which they were applied.
+    pub mixes: Vec<CoilMatrix<T>>,
     pub origins: Origins,
 }
 
@@ -31,7 +33,8 @@ pub(super) struct Origins {
     pub kept_energy: f64,
     pub has_given_weights: bool,
     pub has_given_maps: bool,
-    pub map_method: Option<MapMethod>,
+    /// With the coverage of the centre of k-space.
+    pub estimated_maps: Option<(MapMethod, f64)>,
 }
 
 /// Refuses another shape, or names the first element that is not finite.
@@ -102,47 +105,55 @@ impl<T: Real> Reconstruction<'_, T> {
             Maps::Estimated(method) => Some(method),
             _ => None,
         };
-        let mut mixed = Coils { samples, maps };
-        whitening
-            .iter()
-            .try_for_each(|matrix| mixed.apply(matrix))?;
+        let (mut mixed, is_whitened) = (
+            Coils {
+                samples,
+                maps,
+                mixes: Vec::new(),
+            },
+            whitening.is_some(),
+        );
+        whitening.map_or(Ok(()), |matrix| mixed.apply(matrix))?;
         let most = self.virtual_coils.or(map_method.map(|_| VIRTUAL_COILS));
         let kept = most.map_or(coils, |most| most.min(coils));
-        let kept_energy = if kept < coils {
-            mixed.compress(kept, &weights)?
-        } else {
-            1.0
-        };
+        if kept < coils {
+            mixed.compress(kept, &weights)?;
+        }
 
-        let Coils { samples, maps } = mixed;
-        let origins = Origins {
+        let Coils {
+            samples,
+            mut maps,
+            mixes,
+        } = mixed;
+        let mut origins = Origins {
             measured_coils: coils,
             coils: kept,
-            is_whitened: whitening.is_some(),
-            kept_energy,
+            is_whitened,
+            kept_energy: mixes.last().map_or(1.0, CoilMatrix::kept_energy),
             has_given_weights: self.weights.is_some(),
             has_given_maps: maps.is_some(),
-            map_method: map_method.filter(|_| kept > 1),
+            estimated_maps: None,
         };
-        let maps = match (maps, origins.map_method) {
-            (None, Some(method)) => {
-                let estimator = MapEstimator::new(&self.shape, self.trajectory).method(method);
-                Some(
-                    estimator
-                        .reproducible(self.reproducible)
-                        .estimate(&samples)?,
-                )
+        if maps.is_none() && kept == 1 {
+            let ones = DeviceArray::zeros(device, &[&[1], &self.shape[..]].concat())?;
+            maps.insert(ones).fill(Complex::from(T::one()))?;
+        } else if let Some(method) = map_method {
+            let counts = self
+                .weights
+                .map(|weights| weights.mapv(|weight| weight > T::zero()));
+            let mut estimator = MapEstimator::new(&self.shape, self.trajectory).method(method);
+            if let Some(counts) = &counts {
+                estimator = estimator.mask(counts);
             }
-            (None, None) if kept == 1 => {
-                let mut ones = DeviceArray::zeros(device, &[&[1], &self.shape[..]].concat())?;
-                ones.fill(Complex::from(T::one())).map(|()| Some(ones))?
-            }
-            (maps, _) => maps,
-        };
+            estimator = estimator.reproducible(self.reproducible);
+            maps = Some(estimator.estimate(&samples)?);
+            origins.estimated_maps = Some((method, estimator.centre_coverage(device)?));
+        }
         Ok(Inputs {
             samples,
             weights,
             maps: maps.map(Arc::new),
+            mixes,
             origins,
         })
     }
@@ -157,6 +168,13 @@ impl<T: Real> Reconstruction<'_, T> {
             let value = format_args!("{} at {sample}", weights[sample]);
             return Err(Error::invalid("weights", value, "zero or more"));
         }
+        if !weights.is_empty() && weights.iter().all(T::is_zero) {
+            return Err(Error::invalid(
+                "weights",
+                "zero everywhere",
+                "positive somewhere",
+            ));
+        }
         upload(device, "weights", weights, &[self.trajectory.len()])
     }
 }
@@ -165,27 +183,28 @@ impl<T: Real> Reconstruction<'_, T> {
 struct Coils<T> {
     samples: DeviceArray<Complex<T>>,
     maps: Option<DeviceArray<Complex<T>>>,
+    mixes: Vec<CoilMatrix<T>>,
 }
 
 impl<T: Real> Coils<T> {
-    fn apply(&mut self, matrix: &CoilMatrix<T>) -> Result<()> {
+    fn apply(&mut self, matrix: CoilMatrix<T>) -> Result<()> {
         self.samples = matrix.apply(&self.samples)?;
         self.maps = self
             .maps
             .as_ref()
             .map(|maps| matrix.apply(maps))
             .transpose()?;
+        self.mixes.push(matrix);
         Ok(())
     }
 
-    /// Returns the share of the images' energy that is kept. Without the weights, the crowded centre
-    /// of k-space would decide alone.
-    fn compress(&mut self, coils: usize, weights: &DeviceArray<T>) -> Result<f64> {
+    /// Without the weights, the crowded centre of k-space would decide alone.
+    fn compress(&mut self, coils: usize, weights: &DeviceArray<T>) -> Result<()> {
         let (mut weighted, mut roots) = (self.samples.try_clone()?, weights.try_clone()?);
         roots.sqrt()?;
         weighted.multiply(&roots)?;
         let matrix = CoilMatrix::compression(&weighted, coils)?;
         drop(weighted);
-        self.apply(&matrix).map(|()| matrix.kept_energy())
+        self.apply(matrix)
     }
 }

@@ -2,6 +2,7 @@
 
 mod inputs;
 mod iterate;
+mod pilot;
 mod result;
 
 use std::fmt;
@@ -16,6 +17,9 @@ use crate::error::check_not_negative;
 use crate::solve::{Callback, Progress};
 use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 
+/// The transform's. Weak penalties magnify its error, and it costs a Toeplitz iteration nothing.
+const TOLERANCE: f64 = 1e-5;
+
 /// What a [`Reconstruction`] computes. `A` is [`Sense`], and `W` holds the weights.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -25,7 +29,8 @@ pub enum Method {
     Gridding,
     /// The minimiser of `‖√W (Ax - y)‖² + λ ‖x‖²`.
     Sense,
-    /// The minimiser of `‖√W (Ax - y)‖²` plus [`L1Wavelet`](crate::solve::L1Wavelet), with Haar's.
+    /// The minimiser of `‖√W (Ax - y)‖²` plus [`L1Wavelet`](crate::solve::L1Wavelet), with Haar's
+    /// wavelet and cycle spinning.
     #[default]
     Wavelet,
     /// The minimiser of `‖√W (Ax - y)‖²` plus isotropic [`TotalVariation`](crate::solve::TotalVariation).
@@ -96,7 +101,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     }
 
     /// One weight for each sample, in place of [`Density`](super::Density)'s. Only gridding depends
-    /// on their scale.
+    /// on their scale. A weight of zero rejects a sample.
     pub fn weights(mut self, weights: impl AsArray<'a, T, Ix1>) -> Self {
         self.weights = Some(weights.into());
         self
@@ -158,6 +163,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         let inputs = self.inputs(samples.view().into_dyn(), device)?;
         let nufft = (Nufft::builder(&self.shape, self.trajectory))
             .batch(inputs.samples.shape()[0])
+            .tolerance(TOLERANCE)
             .reproducible(self.reproducible)
             .build(device)?;
         let (image, solved) = match (&inputs.maps, self.method) {

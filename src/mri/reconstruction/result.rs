@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use ndarray::ArrayD;
+use ndarray::{Array1, ArrayD};
 
 use super::Method;
 use super::inputs::{Inputs, Origins};
-use super::iterate::{Solved, level};
-use crate::mri::MapMethod;
+use super::iterate::Solved;
+use super::pilot::level;
+use crate::mri::{CoilMatrix, MapMethod};
 use crate::solve::Report;
 use crate::{Complex, DeviceArray, Real, Result};
 
@@ -20,6 +21,7 @@ pub struct Reconstructed<T> {
     method: Method,
     weights: DeviceArray<T>,
     maps: Option<Arc<DeviceArray<Complex<T>>>>,
+    mixes: Vec<CoilMatrix<T>>,
     origins: Origins,
     solved: Option<Solved>,
 }
@@ -31,6 +33,7 @@ impl<T: Real> Reconstructed<T> {
         Inputs {
             weights,
             maps,
+            mixes,
             origins,
             ..
         }: Inputs<T>,
@@ -44,13 +47,12 @@ impl<T: Real> Reconstructed<T> {
             method,
             weights,
             maps,
+            mixes,
             origins,
             solved,
         })
     }
-}
 
-impl<T> Reconstructed<T> {
     /// The image.
     pub fn image(&self) -> &ArrayD<Complex<T>> {
         &self.image
@@ -66,9 +68,12 @@ impl<T> Reconstructed<T> {
         self.scale
     }
 
-    /// The weight of each sample.
-    pub fn weights(&self) -> &DeviceArray<T> {
-        &self.weights
+    /// The weight of each sample, as another reconstruction takes them.
+    ///
+    /// # Errors
+    /// As for [`DeviceArray::to_host`].
+    pub fn weights(&self) -> Result<Array1<T>> {
+        self.weights.to_host().map(ArrayD::into_flat)
     }
 
     /// How many coils were left after compression.
@@ -76,9 +81,21 @@ impl<T> Reconstructed<T> {
         self.origins.coils
     }
 
-    /// The maps of the whitened and compressed coils, unless gridding did without.
-    pub fn maps(&self) -> Option<&DeviceArray<Complex<T>>> {
-        self.maps.as_deref()
+    /// The maps of the coils as they were measured, unless gridding did without. Another
+    /// reconstruction can take them.
+    ///
+    /// # Errors
+    /// As for [`DeviceArray::to_host`].
+    pub fn maps(&self) -> Result<Option<ArrayD<Complex<T>>>> {
+        let undo = |maps: Arc<_>, mix: &CoilMatrix<T>| mix.undo(&maps).map(Arc::new);
+        let measured = |maps| self.mixes.iter().rev().try_fold(maps, undo)?.to_host();
+        self.maps.clone().map(measured).transpose()
+    }
+
+    /// Whether the maps were estimated from a centre of k-space with too many
+    /// [gaps](crate::mri::MapEstimator::centre_coverage) to trust them, or the image.
+    pub fn has_doubtful_maps(&self) -> bool {
+        self.origins.doubtful_coverage().is_some()
     }
 
     /// An iterative method's estimate of the noise and the model's error, relative to the object.
@@ -132,6 +149,12 @@ impl<T> fmt::Display for Reconstructed<T> {
     }
 }
 
+impl Origins {
+    fn doubtful_coverage(&self) -> Option<f64> {
+        (self.estimated_maps.map(|(_, coverage)| coverage)).filter(|&coverage| coverage < 0.9)
+    }
+}
+
 impl fmt::Display for Origins {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "coils    {}", self.measured_coils)?;
@@ -150,13 +173,21 @@ impl fmt::Display for Origins {
         } else {
             "Pipe-Menon"
         };
-        let maps = match self.map_method {
-            Some(MapMethod::Espirit) => "ESPIRiT",
-            Some(MapMethod::LowResolution) => "low resolution",
+        let maps = match self.estimated_maps {
+            Some((MapMethod::Espirit, _)) => "ESPIRiT",
+            Some((MapMethod::LowResolution, _)) => "low resolution",
             None if self.has_given_maps => "given",
             None if self.coils == 1 => "1 everywhere",
             None => "none: root sum of squares",
         };
-        write!(formatter, "\nweights  {weights}\nmaps     {maps}")
+        write!(formatter, "\nweights  {weights}\nmaps     {maps}")?;
+        self.doubtful_coverage().map_or(Ok(()), |coverage| {
+            let percent = 100.0 * coverage;
+            write!(
+                formatter,
+                "\nwarning  only {percent:.0}% of the centre of k-space is covered; "
+            )?;
+            write!(formatter, "give maps from a calibration scan")
+        })
     }
 }

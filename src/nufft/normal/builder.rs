@@ -16,8 +16,8 @@ use crate::{Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Resu
 const GRIDDING_SHARE: f64 = 1.0 / 2.0;
 const KERNEL_SHARE: f64 = 1.0 / 4.0;
 
-/// Unlike a coarse transform's, a coarse kernel's errors make the operator indefinite, and solvers
-/// diverge. A finer one costs only planning time.
+/// A coarser plan keeps its own normal operator. A Toeplitz kernel would not share the errors of its
+/// adjoint, and solvers magnify the difference.
 const MAX_TOLERANCE: f64 = 1e-4;
 
 /// The settings of a [`Normal`], from [`Normal::builder`]. [`NormalBuilder::build`] checks them.
@@ -268,12 +268,16 @@ impl<T: Real> Nufft<T> {
     ) -> Result<Option<Normal<T>>> {
         let is_convolution = self.windows.iter().all(Option::is_some)
             && weights.is_none_or(|weights| weights.shape() == [self.samples()]);
-        let Some(trajectory) = self.trajectory.as_ref().filter(|_| is_convolution) else {
+        let Some(trajectory) = self
+            .trajectory
+            .as_ref()
+            .filter(|_| is_convolution && self.tolerance <= MAX_TOLERANCE)
+        else {
             return Ok(None);
         };
         let (device, reproducible) = (self.device(), self.problem.reproducible);
         let builder = (NormalBuilder::new(self.shape(), trajectory))
-            .tolerance(self.tolerance.min(MAX_TOLERANCE))
+            .tolerance(self.tolerance)
             .reproducible(reproducible);
         let extent = builder.extent(self.batch(), maps.is_some());
         if extent.seconds(device) >= cost(device, &self.problem) {

@@ -33,7 +33,7 @@ fn check(device: &Device) -> Result<()> {
         upload(device, &random(&operator.output_shape(), 2))
     };
     let (y, b, stacked) = (data(&sense), data(&normal), data(&stack));
-    let wavelet = L1Wavelet::new(Wavelet::builder(&shape).build(device)?, 1.0);
+    let wavelet = L1Wavelet::new(Wavelet::builder(&shape).build(device)?, 1.0).cycle_spinning(2);
 
     // The first iteration loads kernels, and rayon's queues allocate now and then.
     let (last, quiet) = (Cell::new(0), Cell::new(0));

@@ -49,7 +49,7 @@ pub struct Dense<T> {
     forward: DeviceArray<Complex<T>>,
     adjoint: DeviceArray<Complex<T>>,
     shape: Vec<usize>,
-    flat: std::cell::RefCell<DeviceArray<Complex<T>>>,
+    flat: std::sync::Mutex<DeviceArray<Complex<T>>>,
 }
 
 impl<T: Real> Dense<T> {
@@ -98,7 +98,7 @@ impl<T: Real> Operator for Dense<T> {
         x: &DeviceArray<Complex<T>>,
         y: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        let mut flat = self.flat.borrow_mut();
+        let mut flat = self.flat.lock().unwrap();
         flat.assign_part(x, 0)?;
         y.assign_mixed(&self.forward, &flat)
     }
@@ -108,7 +108,7 @@ impl<T: Real> Operator for Dense<T> {
         y: &DeviceArray<Complex<T>>,
         x: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        let mut flat = self.flat.borrow_mut();
+        let mut flat = self.flat.lock().unwrap();
         flat.assign_mixed(&self.adjoint, y)?;
         x.set_part(&flat, 0)
     }

@@ -1,8 +1,9 @@
 //! The linear solvers against dense solutions.
 
 use larmor::linalg::{Identity, Multiply};
-use larmor::ndarray::{Array1, array};
+use larmor::ndarray::{Array1, Array2, array};
 use larmor::solve::*;
+use larmor::{Nufft, Trajectory, Units, direct};
 
 use super::dense::{Dense, Matrix, Problem, matrix, solve, vector};
 use super::*;
@@ -187,6 +188,28 @@ fn zero_and_empty_data_give_zero() -> Result<()> {
             (report.iterations(), report.stop(), x.norm()?),
             (0, Stop::Converged, 0.0)
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sweep_of_singular_scans_ends_near_the_least_norm_solution() -> Result<()> {
+    // Every third line, eight times over, so that a Toeplitz operator is the faster.
+    let points = (0..8 * 11 * 32).map(|i| [i / 32 % 11 * 3 - 15, i % 32 - 16].map(f64::from));
+    let k = Trajectory::new(&Array2::from(Vec::from_iter(points)), Units::CyclesPerFov)?;
+    let samples = direct::forward(&[32, 32], &k, &random::<f64>(&[32, 32], 1))?;
+    let expected = direct::adjoint(&[32, 32], &k, &samples)? / (8.0 * 1024.0);
+    for (device, tolerance) in devices().iter().flat_map(|d| [(d, 1e-4), (d, 1e-2)]) {
+        let nufft = Nufft::<f32>::builder(&[32, 32], &k)
+            .tolerance(tolerance)
+            .build(device)?;
+        for lambda in [0.0, 0.1] {
+            let mut x = DeviceArray::zeros(device, &[32, 32])?;
+            let mut solver = LeastSquares::new(&nufft).lambda(lambda).tolerance(0.0);
+            solver.solve(&upload(device, &samples), &mut x)?;
+            // The null space magnifies the transform's error, but only so far.
+            assert_close(&x, &expected, 0.03);
+        }
     }
     Ok(())
 }

@@ -107,7 +107,7 @@ fn a_large_or_small_scale_of_data_and_weights_only_scales_the_image() -> Result<
             );
         }
         if method != Method::Gridding {
-            let weights = plain.weights().to_host()?.into_flat() * 1e5;
+            let weights = plain.weights()? * 1e5;
             let image = widen(new().weights(&weights).run(&scan.samples, device)?.image());
             assert!(distance(&image, &expected) < 1e-3, "{method:?} on {device}");
         }
@@ -212,5 +212,92 @@ fn a_sweep_of_degenerate_scans_gives_finite_images() -> Result<()> {
     let none = Reconstruction::<f64>::new(&[4, 4], &mri::radial(0, 0)?)
         .run(&Array1::zeros(0), &Device::cpu())?;
     assert_eq!(none.into_image(), ArrayD::zeros(&[4, 4][..]));
+    Ok(())
+}
+
+#[test]
+fn a_large_spike_with_no_weight_changes_nothing() -> Result<()> {
+    let (scan, device) = (Scan::new(34, 4)?, Device::cpu());
+    let mut weights = scan
+        .reconstruction()
+        .iterations(0)
+        .run(&scan.samples, &device)?
+        .weights()?;
+    let mut spoilt = scan.samples.clone();
+    (weights[96 + 50], spoilt[[2, 96 + 50]]) = (0.0, 1e6.into());
+    let run = |samples| {
+        scan.reconstruction()
+            .weights(&weights)
+            .run(samples, &device)
+    };
+    assert_eq!(run(&spoilt)?.image(), run(&scan.samples)?.image());
+    Ok(())
+}
+
+#[test]
+fn a_large_scan_takes_its_own_maps_back() -> Result<()> {
+    let (scan, device) = (Scan::new(34, 8)?, Device::cpu());
+    let noise = single(&(matrix(8, 8, 2) * 0.3 + Matrix::eye(8)).dot(&matrix(8, 500, 3)));
+    let new = || {
+        scan.reconstruction()
+            .noise(&noise)
+            .virtual_coils(5)
+            .run(&scan.samples, &device)
+    };
+    let maps = new()?.maps()?.unwrap();
+    let again = scan
+        .reconstruction()
+        .noise(&noise)
+        .virtual_coils(5)
+        .maps(&maps)
+        .run(&scan.samples, &device)?;
+    assert!(distance(&widen(again.image()), &widen(new()?.image())) < 1e-3);
+    Ok(())
+}
+
+#[test]
+fn a_sweep_of_trajectories_says_where_maps_are_doubtful() -> Result<()> {
+    let phantom = Phantom::new(&[64, 64], 4)?;
+    for (k, is_doubtful) in [
+        (mri::golden_angle(21, 128)?, false),
+        (mri::spiral(8, 1500, 4.0)?, false),
+        (mri::spiral(4, 1500, 4.0)?, true),
+    ] {
+        let result = Reconstruction::new(&[64, 64], &k)
+            .iterations(0)
+            .run(&phantom.samples::<f32>(&k)?, &Device::cpu())?;
+        assert_eq!(
+            (
+                result.has_doubtful_maps(),
+                result.to_string().contains("warning")
+            ),
+            (is_doubtful, is_doubtful)
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_large_cartesian_scan_of_one_coil_is_denoised() -> Result<()> {
+    let rows = (-32..32i32).filter(|row| row.abs() < 8 || (row * row + row / 3) % 5 < 3);
+    let points = Vec::from_iter(
+        rows.flat_map(|row| (-32..32).map(move |column| [row, column].map(f64::from))),
+    );
+    let k = Trajectory::new(&Array2::from(points), larmor::Units::CyclesPerFov)?;
+    let image = Phantom::new(&[64, 64], 1)?.image::<f64>()?;
+    let clean = direct::forward(&[64, 64], &k, &image)?
+        .into_shape_with_order((1, k.len()))
+        .unwrap();
+    for noise in [0.0, 2.0, 8.0] {
+        let samples = single(&(&clean + matrix(1, k.len(), 1) * noise));
+        let errors = [0.1, 0.3, 1.0, 3.0].map(|strength| {
+            let result = Reconstruction::new(&[64, 64], &k)
+                .strength(strength)
+                .run(&samples, &Device::cpu());
+            image_error(&widen(result.unwrap().image()), &image)
+        });
+        println!("{noise}: {errors:?}");
+        assert!(noise < 5.0 || errors[2] < 1.2 * errors.into_iter().fold(1.0, f64::min));
+    }
     Ok(())
 }

@@ -135,7 +135,7 @@ fn a_sweep_with_wavelets() {
                 .build(case.a.device())
                 .unwrap()
         };
-        case.check_all(&expected, || L1Wavelet::new(wavelet(), 5.0).shifts(1));
+        case.check_all(&expected, || L1Wavelet::new(wavelet(), 5.0));
     });
 }
 
@@ -168,6 +168,9 @@ fn a_sweep_with_absolute_deviations() {
             .term(d, L1::joint(0.8))
             .absolute_deviations(true);
         case.check(&expected, |y, x| admm.solve(y, x));
+        let mut x = upload(case.a.device(), &expected.to_shape(SHAPE).unwrap());
+        admm.iterations(1).solve(&case.y, &mut x).unwrap();
+        assert_close(&x, &expected, 1e-4);
     });
 }
 

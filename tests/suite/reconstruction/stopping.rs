@@ -1,7 +1,8 @@
 //! Every solver can be cancelled, keeps to its limit, and fails rather than return nonsense.
 
-use std::cell::Cell;
 use std::ops::ControlFlow;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use larmor::linalg::{Multiply, Operator};
 use larmor::ndarray::{Array1, array};
@@ -173,7 +174,7 @@ fn a_sweep_of_divergent_runs_are_errors() -> Result<()> {
 /// Gives NaN, or an error, once it is told to.
 struct Failing<'a> {
     operator: &'a Dense<f32>,
-    has_failed: &'a Cell<bool>,
+    has_failed: &'a AtomicBool,
     says_so: bool,
 }
 
@@ -197,7 +198,7 @@ impl Operator for Failing<'_> {
         x: &DeviceArray<Complex32>,
         y: &mut DeviceArray<Complex32>,
     ) -> Result<()> {
-        match (self.has_failed.get(), self.says_so) {
+        match (self.has_failed.load(Relaxed), self.says_so) {
             (false, _) => self.operator.forward_into(x, y),
             (true, false) => y.fill(f32::NAN.into()),
             (true, true) => Err(Error::Custom("out of paper".into())),
@@ -220,16 +221,16 @@ fn a_sweep_of_operators_that_fail_midway_gives_errors() {
             &Dense::new(device, &Problem::new().normal(0.0)),
             upload(device, &vector(12, 1)),
         );
-        let has_failed = &Cell::new(false);
+        let has_failed = &AtomicBool::new(false);
         let failing = Failing {
             operator,
             has_failed,
             says_so,
         };
         for_every_solver!(&failing, |solver| {
-            has_failed.set(false);
+            has_failed.store(false, Relaxed);
             let fail = |_: &Progress<'_, _>| {
-                has_failed.set(true);
+                has_failed.store(true, Relaxed);
                 ControlFlow::Continue(())
             };
             match solver.callback(fail).solve(&y, &mut operator.zeros()) {

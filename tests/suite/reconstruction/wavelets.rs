@@ -126,7 +126,7 @@ fn a_sweep_of_cycle_spinning_is_the_mean_over_shifted_images() -> Result<()> {
             let mut x = upload::<f32, _>(device, x);
             let wavelet = Wavelet::builder(&[18, 21]).build(device).unwrap();
             L1Wavelet::new(wavelet, 0.25)
-                .shifts(shifts)
+                .cycle_spinning(shifts)
                 .prox(&mut x, 2.0)
                 .unwrap();
             download(&x)

@@ -1,0 +1,119 @@
+//! A first, nearly plain fit. What it leaves of the samples is their noise, and it is the start.
+
+use super::inputs::Inputs;
+use crate::linalg::{Operator, random};
+use crate::mri::Sense;
+use crate::solve::LeastSquares;
+use crate::{Complex, DeviceArray, Element, Real, Result};
+
+const PILOT_ITERATIONS: usize = 15;
+pub(super) const PILOT_LAMBDA: f64 = 1e-3;
+
+/// A fit that leaves less of pure noise than this has no redundancy to tell it by. This share of a
+/// typical sample, which lies far out in k-space, then counts as noise.
+const LEAST_LEFT: f64 = 0.2;
+const NOISE_IN_SAMPLES: f64 = 0.5;
+
+/// The mean magnitude, with each element counted by its own, so that the background does not count.
+pub(super) fn level<E: Element>(x: &DeviceArray<E>) -> Result<f64> {
+    let mut roots = DeviceArray::<E::Real>::zeros(x.device(), x.shape())?;
+    roots.assign_magnitude(x)?;
+    roots.sqrt()?;
+    Ok(ratio(x.norm()?.into(), roots.norm()?.into()).powi(2))
+}
+
+fn ratio(above: f64, below: f64) -> f64 {
+    if below == 0.0 { 0.0 } else { above / below }
+}
+
+/// 1 where `x` is not zero.
+pub(super) fn support<T: Real>(x: &DeviceArray<T>) -> Result<DeviceArray<T>> {
+    let mut ones = x.try_clone()?;
+    ones.divide_or_zero(x).map(|()| ones)
+}
+
+/// The standard deviation of the noise in one sample, from what a fit leaves, which it uses up.
+///
+/// The model's errors are far larger where the signal is, and can only add to it. So this is the less of
+/// two estimates: one that discounts the crowded centre by its weights, and one that clips outliers.
+fn deviation<T: Real>(
+    misfit: &mut DeviceArray<Complex<T>>,
+    weights: &DeviceArray<T>,
+) -> Result<f64> {
+    const ROUNDS: usize = 20;
+    /// In root mean squares, and what that leaves of complex Gaussian noise.
+    const CLIP: f64 = 1.5;
+    const LEFT: f64 = 0.924;
+    let mean = |misfit: &DeviceArray<Complex<T>>, weights: &DeviceArray<T>| {
+        let total = weights.norm()?.into() * (misfit.shape()[0] as f64).sqrt();
+        Result::Ok(ratio(misfit.norm()?.into(), total))
+    };
+    let counts = support(weights)?;
+    misfit.multiply(weights)?;
+    let weighted = mean(misfit, weights)?;
+    misfit.divide_or_zero(weights)?;
+    for _ in 0..ROUNDS {
+        misfit.clip_magnitudes(T::rounded(CLIP * mean(misfit, &counts)?))?;
+    }
+    Ok(weighted.min(mean(misfit, &counts)? / LEFT))
+}
+
+/// The problem's sizes, and a rough solution.
+pub(super) struct Pilot<T> {
+    pub image: DeviceArray<Complex<T>>,
+    /// The level of `AᴴWy`, and the noise in it relative to that.
+    pub gradient: f64,
+    pub noise: f64,
+    /// What `AᴴWA` multiplies the object by.
+    pub gain: f64,
+}
+
+impl<T: Real> Pilot<T> {
+    pub fn new(sense: &Sense<T>, inputs: &Inputs<T>, sensitivity: &DeviceArray<T>) -> Result<Self> {
+        let Inputs {
+            samples, weights, ..
+        } = inputs;
+        let (mut work, mut roots) = (samples.try_clone()?, weights.try_clone()?);
+        let mut image = DeviceArray::zeros(sense.device(), &sense.input_shape())?;
+        roots.sqrt()?;
+        work.multiply(weights)?;
+        sense.adjoint_into(&work, &mut image)?;
+        let gradient = level(&image)?;
+        image.normalise()?;
+        sense.forward_into(&image, &mut work)?;
+        work.multiply(&roots)?;
+        let gain = work.norm()?.into().powi(2);
+
+        image.fill(Complex::from(T::zero()))?;
+        let mut solver = (LeastSquares::new(sense).weights(weights))
+            .lambda(PILOT_LAMBDA * gain)
+            .iterations(PILOT_ITERATIONS);
+        let mut misfit = |y: &DeviceArray<Complex<T>>, x: &mut DeviceArray<Complex<T>>| {
+            solver.solve(y, x)?;
+            sense.forward_into(x, &mut work)?;
+            work.axpy(-T::one(), y)?;
+            deviation(&mut work, weights)
+        };
+        let mut sigma = misfit(samples, &mut image)?;
+        if samples.len() <= 2 * image.len() {
+            let mut noise = random(sense.device(), samples.shape(), 0)?;
+            if misfit(&noise, &mut image.zeros_like()?)?
+                < LEAST_LEFT * deviation(&mut noise, weights)?
+            {
+                noise.assign(samples)?;
+                sigma = NOISE_IN_SAMPLES * deviation(&mut noise, weights)?;
+            }
+        }
+        let per_pixel = sigma * weights.norm()?.into() * level(sensitivity)?;
+        // Fewer samples than pixels leave the noise in fewer coefficients.
+        let effective_samples = ratio(roots.norm()?.into().powi(2), weights.norm()?.into()).powi(2);
+        let coverage = (effective_samples / image.len() as f64).min(1.0);
+        let noise = ratio(per_pixel, gradient * coverage.sqrt());
+        Ok(Self {
+            image,
+            gradient,
+            noise,
+            gain,
+        })
+    }
+}
