@@ -1,5 +1,7 @@
 //! Least squares through the normal equations.
 
+use num_traits::Float;
+
 use super::Report;
 use super::cg::descend;
 use super::fit::{Borrowed, Fit, System, weighted_data};
@@ -8,15 +10,15 @@ use crate::array::Descent;
 use crate::linalg::Operator;
 use crate::{DeviceArray, Element, Result};
 
-/// A curvature of fewer times the normal operator's error than this is not to be trusted.
+/// A curvature or a residual of fewer times its own error than this is not to be trusted.
 const FLAT: f64 = 4.0;
 
 /// Minimises `‖√W (Ax - y)‖² + λ ‖x‖²` by [conjugate gradients](super::Cg) on
 /// `(AᴴWA + λI) x = AᴴWy`, whose residual it reports.
 ///
 /// An iteration applies the operator's [normal](Operator::normal) once. The first solve plans that,
-/// and later ones reuse it. Where `A` is singular and `λ` below the operator's error, it stops at
-/// [that limit](super::Stop::AccuracyLimit).
+/// and later ones reuse it. Where `A` is singular and `λ` below the operator's error, or the residual
+/// is down to rounding, it stops at [that limit](super::Stop::AccuracyLimit).
 ///
 /// ```
 /// use larmor::mri::{self, Phantom, Sense};
@@ -77,6 +79,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
         self.fit.check(self.preconditioner, y, x)?;
         let b = self.fit.back_project(y)?;
         let flat = FLAT * self.fit.normal_error(self.preconditioner, &b)?;
+        self.monitor.floor = FLAT * E::Real::epsilon().into();
         let system = System {
             operator: self.fit.normal()?,
             preconditioner: self.preconditioner,

@@ -19,6 +19,8 @@ pub(crate) type Callback<'a, E> = Box<dyn FnMut(&Progress<'_, E>) -> ControlFlow
 pub(super) struct Monitor<'a, E> {
     pub iterations: usize,
     pub tolerance: f64,
+    /// A residual below this is only the rounding of the right-hand side.
+    pub floor: f64,
     pub callback: Option<Callback<'a, E>>,
     solver: &'static str,
     residuals: Vec<f64>,
@@ -30,6 +32,7 @@ impl<E: Element> Monitor<'_, E> {
         Self {
             iterations: 100,
             tolerance: 1e-6,
+            floor: 0.0,
             callback: None,
             solver,
             residuals: Vec::new(),
@@ -46,9 +49,19 @@ impl<E: Element> Monitor<'_, E> {
         Ok(())
     }
 
-    /// The residual at which to stop. Far below rounding, recurrences would only go on to underflow.
-    pub fn enough(&self) -> f64 {
+    /// Far below rounding, recurrences would only go on to underflow.
+    fn converged(&self) -> f64 {
         self.tolerance.max(E::Real::epsilon().into() / 1024.0)
+    }
+
+    /// The residual at which to stop.
+    pub fn enough(&self) -> f64 {
+        self.converged().max(self.floor)
+    }
+
+    fn verdict(&self, residual: f64) -> Option<Stop> {
+        let is_converged = (residual <= self.converged()).then_some(Stop::Converged);
+        is_converged.or((residual <= self.floor).then_some(Stop::AccuracyLimit))
     }
 
     /// Notes the residual of the start, which may be small enough already.
@@ -56,7 +69,7 @@ impl<E: Element> Monitor<'_, E> {
         if !residual.is_finite() {
             return Err(self.diverged("the operator's result is not finite"));
         }
-        self.stop = (residual <= self.enough()).then_some(Stop::Converged);
+        self.stop = self.verdict(residual);
         Ok(())
     }
 
@@ -80,11 +93,10 @@ impl<E: Element> Monitor<'_, E> {
             solution,
         };
         let is_cancelled = (self.callback.as_mut()).is_some_and(|call| call(&progress).is_break());
-        if residual <= self.enough() {
-            self.stop = Some(Stop::Converged);
-        } else if is_cancelled {
-            self.stop = Some(Stop::Cancelled);
-        }
+        self.stop = (self
+            .verdict(residual)
+            .or(is_cancelled.then_some(Stop::Cancelled)))
+        .or(self.stop);
         Ok(())
     }
 

@@ -14,8 +14,8 @@ pub enum Stop {
     IterationLimit,
     /// The callback asked to stop.
     Cancelled,
-    /// What is left of the residual lies where the operator is no larger than its own error, so
-    /// going on would only magnify that.
+    /// What is left of the residual is rounding, or lies where the operator is no larger than its own
+    /// error, so going on would only magnify that.
     AccuracyLimit,
 }
 
