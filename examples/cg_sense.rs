@@ -1,8 +1,5 @@
 //! CG-SENSE from its parts: coil maps, density weights and least squares. Writes `cg_sense.png`.
 
-#[path = "common/picture.rs"]
-mod picture;
-
 use larmor::mri::{self, Density, MapEstimator, Phantom, Sense};
 use larmor::solve::LeastSquares;
 use larmor::{Device, DeviceArray, Nufft};
@@ -26,8 +23,7 @@ fn main() -> anyhow::Result<()> {
         .iterations(30)
         .solve(&samples, &mut image)?;
 
-    let magnitudes = image.to_host()?.mapv(|pixel| pixel.norm());
-    std::fs::write("cg_sense.png", picture::encode(&magnitudes)?)?;
+    larmor::io::write("cg_sense.png", &image.to_host()?)?;
     println!("{report}, on {device}\nwrote cg_sense.png");
     Ok(())
 }

@@ -1,9 +1,6 @@
 //! A scan with a seventh of the spokes that it needs, by gridding and by compressed sensing. Writes
 //! both to `compressed_sensing.png`.
 
-#[path = "common/picture.rs"]
-mod picture;
-
 use larmor::Device;
 use larmor::mri::{self, Method, Phantom, Reconstruction};
 use larmor::ndarray::{Axis, concatenate};
@@ -19,8 +16,7 @@ fn main() -> anyhow::Result<()> {
     let sparse = Reconstruction::new(&shape, &k).run(&samples, &device)?;
 
     let both = concatenate(Axis(1), &[gridded.image().view(), sparse.image().view()])?;
-    let picture = picture::encode(&both.mapv(|pixel| pixel.norm()))?;
-    std::fs::write("compressed_sensing.png", picture)?;
+    larmor::io::write("compressed_sensing.png", &both)?;
     println!("{sparse}\nwrote compressed_sensing.png");
     Ok(())
 }

@@ -1,9 +1,6 @@
 //! A method of your own: an operator for T2* decay during the readout, and a regulariser that draws
 //! the image towards an earlier one. Writes the image without and with them to `custom_method.png`.
 
-#[path = "common/picture.rs"]
-mod picture;
-
 use larmor::linalg::{Composition, Operator, adjointness_error};
 use larmor::mri::{self, Density, Phantom, Sense};
 use larmor::ndarray::{Array1, Axis, concatenate, s};
@@ -90,10 +87,7 @@ fn main() -> anyhow::Result<()> {
     .solve(&samples, &mut own)?;
 
     let both = concatenate(Axis(1), &[plain.to_host()?.view(), own.to_host()?.view()])?;
-    std::fs::write(
-        "custom_method.png",
-        picture::encode(&both.mapv(|pixel| pixel.norm()))?,
-    )?;
+    larmor::io::write("custom_method.png", &both)?;
     println!("{report}\nwrote custom_method.png");
     Ok(())
 }

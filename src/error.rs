@@ -137,6 +137,17 @@ pub enum Error {
         reason: String,
     },
 
+    /// A file cannot be read or written.
+    #[error("{}: {cause}", path.display())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: std::path::PathBuf,
+        /// The system's error. Content that is at fault has the kind `InvalidData`, or `UnexpectedEof`
+        /// if it is cut short, or `InvalidInput` if it is complex where real numbers were asked for.
+        cause: std::io::Error,
+    },
+
     /// An error of the caller's own, from an [operator](crate::linalg::Operator) or a
     /// [regulariser](crate::solve::Prox) that it wrote.
     #[error(transparent)]

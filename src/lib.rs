@@ -6,6 +6,7 @@
 //!
 //! [`mri::Reconstruction`] goes from multi-coil samples to an image in one call. To build a method
 //! of your own, combine the operators of [`linalg`] and [`mri`] with the solvers of [`solve`].
+//! The feature `io` adds a module of that name for the field's file formats.
 
 mod array;
 mod backend;
@@ -13,6 +14,8 @@ mod cpu;
 mod device;
 mod error;
 mod fft;
+#[cfg(feature = "io")]
+pub mod io;
 pub mod linalg;
 pub mod mri;
 mod nufft;

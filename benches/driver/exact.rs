@@ -1,16 +1,9 @@
 //! Direct sums in `f64` at a few hundred outputs.
 
-use std::array::from_fn;
-
 use larmor::ndarray::{ArrayD, Axis};
 use larmor::{Complex, Result, Trajectory, Units, direct};
-use rayon::prelude::*;
 
 const SPOTS: usize = 512;
-/// Samples that are summed side by side.
-const LANES: usize = 8;
-/// A pixel's coordinates are split into digits of this base, to keep the tables of powers short.
-const BASE: usize = 256;
 
 /// Which of `len` outputs are checked.
 pub fn spots(len: usize) -> Vec<usize> {
@@ -28,105 +21,4 @@ pub fn forward(
     Ok(direct::forward(image.shape(), &chosen, image)?
         .into_iter()
         .collect())
-}
-
-/// A complex number for each lane, with the parts apart so that products vectorise.
-#[derive(Clone, Copy, Default)]
-struct Lanes {
-    re: [f64; LANES],
-    im: [f64; LANES],
-}
-
-impl Lanes {
-    fn new(value: impl FnMut(usize) -> Complex<f64>) -> Self {
-        let values: [_; LANES] = from_fn(value);
-        Self {
-            re: values.map(|z| z.re),
-            im: values.map(|z| z.im),
-        }
-    }
-
-    #[inline(always)]
-    fn times(self, other: &Self) -> Self {
-        Self {
-            re: from_fn(|l| self.re[l] * other.re[l] - self.im[l] * other.im[l]),
-            im: from_fn(|l| self.re[l] * other.im[l] + self.im[l] * other.re[l]),
-        }
-    }
-
-    fn sum(self) -> Complex<f64> {
-        Complex::new(self.re.iter().sum(), self.im.iter().sum())
-    }
-}
-
-/// One digit of the coordinate along an axis.
-struct Digit {
-    axis: usize,
-    place: usize,
-    values: usize,
-}
-
-/// The adjoint at the flat indices `pixels`. A sine for each sample and pixel would take minutes,
-/// so a phase factor is a product of tabulated powers, one for each digit.
-pub fn adjoint(
-    trajectory: &Trajectory,
-    samples: &ArrayD<Complex<f64>>,
-    shape: &[usize],
-    pixels: &[usize],
-) -> Vec<Complex<f64>> {
-    let mut digits = Vec::new();
-    for (axis, &length) in shape.iter().enumerate() {
-        for place in (0..)
-            .map(|power| BASE.pow(power))
-            .take_while(|&place| place < length)
-        {
-            let values = length.div_ceil(place).min(BASE);
-            digits.push(Digit {
-                axis,
-                place,
-                values,
-            });
-        }
-    }
-    let mut entries = Vec::new();
-    for pixel in pixels {
-        for (table, digit) in digits.iter().enumerate() {
-            let stride: usize = shape[digit.axis + 1..].iter().product();
-            let coordinate = pixel / stride % shape[digit.axis];
-            entries.push(table * BASE + coordinate / digit.place % BASE);
-        }
-    }
-
-    let (points, count) = (trajectory.points(), trajectory.len());
-    let zeros = || vec![Complex::ZERO; pixels.len()];
-    let workspace = || (zeros(), vec![Lanes::default(); digits.len() * BASE]);
-    (0..count)
-        .into_par_iter()
-        .step_by(LANES)
-        .fold(workspace, |(mut sums, mut powers), first| {
-            let factor = |lane: usize, axis: usize, cells: f64| {
-                Complex::cis(points[[(first + lane).min(count - 1), axis]] * cells)
-            };
-            for (digit, table) in digits.iter().zip(powers.chunks_mut(BASE)) {
-                let step = Lanes::new(|lane| factor(lane, digit.axis, digit.place as f64));
-                let mut power = Lanes::new(|_| Complex::ONE);
-                for entry in &mut table[..digit.values] {
-                    *entry = power;
-                    power = power.times(&step);
-                }
-            }
-            let corner = Lanes::new(|lane| {
-                let value = samples.get([first + lane]).copied().unwrap_or_default();
-                let centring = |axis: usize| factor(lane, axis, -((shape[axis] / 2) as f64));
-                value * (0..shape.len()).map(centring).product::<Complex<f64>>()
-            });
-            for (sum, entries) in sums.iter_mut().zip(entries.chunks(digits.len())) {
-                *sum += (entries.iter())
-                    .fold(corner, |term, &at| term.times(&powers[at]))
-                    .sum();
-            }
-            (sums, powers)
-        })
-        .map(|(sums, _)| sums)
-        .reduce(zeros, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect())
 }

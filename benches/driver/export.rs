@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bytemuck::{Pod, cast_slice};
 use larmor::ndarray::{ArrayRef, Dimension};
-use larmor::{Complex, Device};
+use larmor::{Complex, Device, direct};
 
 use crate::exact;
 use crate::workloads::Workload;
@@ -27,7 +27,7 @@ pub fn transforms(workload: &Workload, directory: &Path) -> Result<()> {
     let (image, samples) = (noise(workload.shape), noise(&[trajectory.len()]));
     let (rows, pixels) = (exact::spots(samples.len()), exact::spots(image.len()));
     let forward = exact::forward(&trajectory, &image, &rows)?;
-    let adjoint = exact::adjoint(&trajectory, &samples, workload.shape, &pixels);
+    let adjoint = direct::adjoint_at(workload.shape, &trajectory, &samples.flatten(), &pixels)?;
     write(&directory.join("points"), &trajectory.points())?;
     for (direction, input, spots, exact) in [
         ("forward", image, rows, forward),

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use larmor::Device;
 use larmor::mri::{Method, Reconstruction};
+use larmor::num_complex::Complex32;
+use larmor::{Device, io};
 
-use crate::{bart, cfl, race};
+use crate::{bart, race};
 
 /// A method's name here, BART's flags for it, and the iterations.
 const RUNS: [(&str, &str, usize); 3] = [
@@ -39,7 +40,7 @@ pub fn reconstruct(method: &str, iterations: usize) -> Result<()> {
         .method(method)
         .iterations(iterations)
         .run(&samples, &Device::cpu())?;
-    cfl::Writer::reserve(Path::new("ours"))?.write(result.image())
+    Ok(io::write("ours", result.image())?)
 }
 
 fn ours(folder: &Path, method: &str, iterations: usize) -> Result<()> {
@@ -67,7 +68,7 @@ pub fn compare(scan: &Path) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let folder = scratch.path();
     for name in ["ksp", "traj", "sens"] {
-        cfl::Writer::reserve(&folder.join(name))?.write(&cfl::read(&scan.join(name))?)?;
+        io::write(folder.join(name), &io::read::<Complex32>(scan.join(name))?)?;
     }
     println!(
         "| Case | `bart pics` | Iterations | Seconds | Speed-up |\n| --- | --- | --: | --: | --: |"
@@ -85,8 +86,8 @@ pub fn compare(scan: &Path) -> Result<()> {
 fn phantom(folder: &Path) -> Result<()> {
     bart::simulate(folder, "", 34)?;
     bart::run(folder, MAPS)?;
-    let truth = cfl::read(&folder.join("truth"))?;
-    let error = |name: &str| anyhow::Ok(bart::error(&cfl::read(&folder.join(name))?, &truth));
+    let truth = io::read(folder.join("truth"))?;
+    let error = |name: &str| anyhow::Ok(bart::error(&io::read(folder.join(name))?, &truth));
     let mut tried = Vec::new();
     for count in ITERATIONS {
         for flags in LAMBDAS.map(|lambda| format!("-e -R W:3:0:{lambda}")) {

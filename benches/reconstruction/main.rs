@@ -8,13 +8,9 @@
 //! `FOLDER` holds a 2D scan as the cfl files `ksp`, `traj` and `sens`.
 
 mod against_bart;
-#[path = "../../examples/common/bart.rs"]
+#[path = "../../tests/suite/reconstruction/bart.rs"]
 mod bart;
-#[path = "../../examples/common/cfl.rs"]
-mod cfl;
 mod iterations;
-#[path = "../../examples/common/output.rs"]
-mod output;
 #[path = "../workloads/mod.rs"]
 #[allow(dead_code, reason = "only the SENSE workloads are used")]
 mod workloads;

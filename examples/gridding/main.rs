@@ -5,12 +5,6 @@
 //! cargo run --release --example gridding -- ksp traj --device cuda:0 --output heart.png
 //! ```
 
-#[path = "../common/cfl.rs"]
-mod cfl;
-#[path = "../common/output.rs"]
-mod output;
-#[path = "../common/picture.rs"]
-mod picture;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -19,9 +13,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use larmor::io::Output;
 use larmor::ndarray::ArrayD;
 use larmor::{Device, DeviceArray, Nufft};
-use output::Output;
 use scan::Scan;
 
 /// Reconstructs a 2D or 3D radial scan by gridding, or a phantom if no files are named.
@@ -38,7 +32,7 @@ struct Arguments {
     #[arg(short, long, default_value = "best")]
     device: Device,
 
-    /// The picture to write; of a 3D scan it shows the central slice
+    /// The picture to write; of a 3D scan it is a montage
     #[arg(short, long, default_value = "gridding.png")]
     output: PathBuf,
 
@@ -69,12 +63,8 @@ fn reconstruct(scan: &Scan, device: &Device, tolerance: f64) -> larmor::Result<A
 }
 
 fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let png = Output::reserve(&arguments.output)?;
-    let cfl = arguments
-        .cfl
-        .as_deref()
-        .map(cfl::Writer::reserve)
-        .transpose()?;
+    let names = [&arguments.output].into_iter().chain(&arguments.cfl);
+    let outputs = larmor::Result::<Vec<_>>::from_iter(names.map(Output::new))?;
     let scan = match (&arguments.kspace, &arguments.trajectory) {
         (Some(kspace), Some(trajectory)) => Scan::read(kspace, trajectory)?,
         _ => Scan::phantom()?,
@@ -87,9 +77,8 @@ fn run(arguments: &Arguments) -> anyhow::Result<()> {
     println!("image size, from the trajectory's reach: {:?}", scan.shape);
 
     let image = reconstruct(&scan, &arguments.device, arguments.tolerance)?;
-    png.write(&picture::encode(&image)?)?;
-    if let Some(cfl) = cfl {
-        cfl.write(&image.mapv(Into::into))?;
+    for output in outputs {
+        output.draft(&image)?.commit()?;
     }
     println!("wrote {}", arguments.output.display());
     Ok(())

@@ -7,9 +7,7 @@ use anyhow::{Result, bail, ensure};
 use larmor::mri::{self, Phantom};
 use larmor::ndarray::{Array1, Array2, ArrayView1, ArrayView2, s};
 use larmor::num_complex::Complex32;
-use larmor::{Trajectory, Units};
-
-use crate::cfl;
+use larmor::{Trajectory, Units, io};
 
 /// Coordinates that were stored as `f32` may pass the edge of k-space by this many cycles.
 const SLACK: f64 = 1e-3;
@@ -38,7 +36,7 @@ impl Scan {
     }
 
     pub fn read(kspace: &Path, trajectory: &Path) -> Result<Self> {
-        let (samples, points) = (cfl::read(kspace)?, cfl::read(trajectory)?);
+        let (samples, points) = (io::read::<Complex32>(kspace)?, io::read::<f32>(trajectory)?);
         let Some([rows @ (2 | 3), readout, spokes]) = padded(points.shape()) else {
             let dimensions = points.shape();
             bail!("the trajectory has dimensions {dimensions:?}, not [2 or 3, readout, spokes]");
@@ -61,7 +59,6 @@ impl Scan {
         let points = points
             .reversed_axes()
             .into_shape_clone((spokes * readout, rows))?;
-        let points = points.mapv(|coordinate| coordinate.re);
         // BART gives 2D scans a third row of zeros.
         let is_flat = points.slice(s![.., 2..]).iter().all(|&z| z == 0.0);
         let ndim = if is_flat { 2 } else { 3 };

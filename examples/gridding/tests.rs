@@ -8,19 +8,16 @@ use clap::Parser;
 use larmor::mri::{self, Phantom};
 use larmor::ndarray::{Array1, Array2, ArrayD, ArrayRef2, Axis, Dimension, indices, s};
 use larmor::num_complex::Complex32;
-use larmor::{Device, Nufft, Trajectory, Units};
+use larmor::{Device, Nufft, Trajectory, Units, io};
 use tempfile::{TempDir, tempdir};
 
-use crate::{Arguments, cfl, run};
+use crate::{Arguments, run};
 
 /// Stores `values`, whose last axis is the fastest, under BART's `dimensions`.
 fn store(folder: &Path, name: &str, dimensions: &[usize], values: &ArrayRef2<Complex32>) {
     let reversed = Vec::from_iter(dimensions.iter().rev().copied());
     let values = values.to_shape(reversed).unwrap().t().to_owned();
-    cfl::Writer::reserve(&folder.join(name))
-        .unwrap()
-        .write(&values)
-        .unwrap();
+    io::write(folder.join(name), &values).unwrap();
 }
 
 /// A folder with a phantom's `ksp` and `traj`, and the image that they should give.
@@ -81,7 +78,7 @@ fn grid(
     let path = |name| folder.path().join(name).display().to_string();
     let options = [
         format!("--output={}", path(picture)),
-        format!("--cfl={}", path("image.1")),
+        format!("--cfl={}", path("image.cfl")),
     ];
     let words = [
         "gridding".into(),
@@ -91,9 +88,7 @@ fn grid(
     ];
     run(&Arguments::parse_from(words.into_iter().chain(options)))
         .map_err(|error| format!("{error:#}"))?;
-    Ok(cfl::read(path("image.1.cfl").as_ref())
-        .unwrap()
-        .mapv(|z| z.re))
+    Ok(io::read(path("image.cfl")).unwrap())
 }
 
 #[track_caller]
@@ -140,49 +135,6 @@ fn a_volume_comes_back() {
 }
 
 #[test]
-fn headers_and_names_vary() {
-    let (folder, _) = scan_files(&[16, 16], 3, 5);
-    let plain = grid(&folder, "ksp", "traj", "image.png");
-    let header =
-        "# Command\r\nphantom -k\r\n# Dimensions\r\n1 48 5 3 1 1 \r\n# Creator\r\nBART\r\n";
-    fs::write(folder.path().join("ksp.hdr"), header).unwrap();
-    assert_eq!(
-        grid(&folder, "ksp.cfl", "traj.hdr", "image.png").unwrap(),
-        plain.unwrap()
-    );
-}
-
-#[test]
-fn bad_headers_are_refused() {
-    let (folder, _) = scan_files(&[16, 16], 3, 5);
-    for (dimensions, words) in [
-        (
-            "1 48 5 4",
-            "has 5760 bytes, but the dimensions [1, 48, 5, 4] need 7680",
-        ),
-        (
-            "1 48 5 2",
-            "has 5760 bytes, but the dimensions [1, 48, 5, 2] need 3840",
-        ),
-        ("4294967296 4294967296", "need 147573952589676412928"),
-        ("1 -48 5 3", "\"-48\", but must be a positive integer"),
-        ("1 0", "\"0\", but must be a positive integer"),
-        ("", "no line `# Dimensions` followed"),
-        ("1 5 48 3", "not [1, 48, 5, coils]"),
-        ("1 48 5 1 3", "not [1, 48, 5, coils]"),
-    ] {
-        fs::write(
-            folder.path().join("ksp.hdr"),
-            format!("# Dimensions\n{dimensions}\n"),
-        )
-        .unwrap();
-        assert_refused(&folder, words);
-    }
-    fs::remove_file(folder.path().join("ksp.hdr")).unwrap();
-    assert_refused(&folder, "ksp.hdr");
-}
-
-#[test]
 fn bad_values_are_refused() {
     let (folder, _) = scan_files(&[16, 16], 3, 5);
     let fill = |name, dimensions: &[usize], value: f32| {
@@ -200,19 +152,8 @@ fn bad_values_are_refused() {
         assert_refused(&folder, words);
     }
     fill("traj", &[2, 48, 5], 8.0);
+    fill("ksp", &[1, 5, 48], 1.0);
+    assert_refused(&folder, "not [1, 48, 5, coils]");
     fill("ksp", &[1, 48, 5], f32::INFINITY);
     assert_refused(&folder, "sample 0 of coil 0 is inf");
-}
-
-#[test]
-fn outputs_are_checked_first_and_kept_on_failure() {
-    let folder = tempdir().unwrap();
-    for picture in ["missing/image.png", "."] {
-        let message = grid(&folder, "ksp", "traj", picture).unwrap_err();
-        assert!(message.starts_with("cannot write"), "{message}");
-    }
-    fs::write(folder.path().join("image.png"), "old").unwrap();
-    assert_refused(&folder, "cannot read");
-    assert_eq!(fs::read(folder.path().join("image.png")).unwrap(), b"old");
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }

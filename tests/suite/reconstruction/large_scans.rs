@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
-use larmor::Nufft;
 use larmor::mri::{Reconstruction, Sense};
-use larmor::ndarray::{Array2, Zip};
+use larmor::ndarray::Zip;
 use larmor::num_complex::Complex32;
 use larmor::solve::LeastSquares;
+use larmor::{Nufft, io};
 
-use super::scan_files::{self, Scan, bart, cfl, folder};
+use super::scan_files::{self, Scan, folder};
 use super::*;
 
 #[test]
@@ -18,7 +18,7 @@ fn cg_sense_of_the_heart_is_the_exact_minimiser() -> Result<()> {
         return Ok(());
     };
     let ((k, samples), maps) = (bart::read_scan(&folder)?, bart::read_maps(&folder)?);
-    let exact: Array2<Complex32> = ndarray_npy::read_npy(folder.join("sense_lambda_1e4.npy"))?;
+    let exact = io::read::<Complex32>(folder.join("sense_lambda_1e4.npy"))?;
     for device in devices() {
         let sense = Sense::new(
             Nufft::builder(&[256, 256], &k).batch(12).build(device)?,
@@ -52,7 +52,7 @@ fn blocks(image: &ArrayD<Complex32>) -> ArrayD<Complex32> {
 
 /// With all defaults the image shows the object that BART's does, with less around it.
 fn check_defaults((k, samples): Scan, reference: &Path) -> Result<()> {
-    let reference = cfl::read(reference)?;
+    let reference = io::read(reference)?;
     let theirs = blocks(&reference);
     let level = (&theirs * &theirs).sum().re / theirs.sum().re;
     let object = theirs.mapv(|mean| Complex32::from(f32::from(mean.re > level)));
@@ -125,7 +125,7 @@ fn the_defaults_beat_the_best_of_bart_on_its_phantoms() -> Result<()> {
         bart::simulate(folder.path(), object, spokes)?;
         let ((k, samples), truth) = (
             bart::read_scan(folder.path())?,
-            cfl::read(&folder.path().join("truth"))?,
+            io::read(folder.path().join("truth"))?,
         );
         let result = Reconstruction::new(&[128, 128], &k).run(&samples, &Device::cpu())?;
         let error = bart::error(result.image(), &truth);

@@ -2,14 +2,18 @@
 //! in its path.
 
 mod allocation;
+#[cfg(feature = "io")]
+mod bart;
 mod coils;
 mod dense;
 mod density;
+#[cfg(feature = "io")]
 mod large_scans;
 mod linear_solvers;
 mod operators;
 mod pipeline;
 mod refusals;
+#[cfg(feature = "io")]
 mod scan_files;
 mod sparse_solvers;
 mod stopping;

@@ -93,6 +93,28 @@ fn empty_input_gives_zeros_or_nothing() {
 }
 
 #[test]
+fn chosen_pixels_are_those_of_the_whole_adjoint() -> larmor::Result<()> {
+    for shape in [&[1][..], &[70_001], &[300, 1], &[5, 6, 7]] {
+        let k = Trajectory::new(
+            &(random_points(13, shape.len(), 1) * 9.0),
+            Units::CyclesPerFov,
+        )?;
+        let samples = random::<f64>(&[13], 1).into_flat();
+        let whole = direct::adjoint(shape, &k, &samples)?.into_flat();
+        let pixels = [whole.len() - 1, 0, whole.len() / 3];
+        for (pixel, value) in pixels
+            .into_iter()
+            .zip(direct::adjoint_at(shape, &k, &samples, &pixels)?)
+        {
+            assert!((value - whole[pixel]).norm() < 1e-13 * whole[pixel].norm().max(3.0));
+        }
+        let outside = direct::adjoint_at(shape, &k, &samples, &[whole.len()]);
+        assert!(matches!(outside, Err(Error::InvalidArgument { .. })));
+    }
+    Ok(())
+}
+
+#[test]
 fn bad_shapes_are_refused() {
     let k = Trajectory::new(&random_points(5, 2, 1), Units::RadiansPerPixel).unwrap();
     for shape in [&[][..], &[4], &[4, 3], &[2, 4, 3], &[1, 1, 3, 4]] {

@@ -6,16 +6,12 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use larmor::ndarray::{Array2, ArrayD, s};
 use larmor::num_complex::Complex32;
-use larmor::{Trajectory, Units};
-
-use super::cfl;
+use larmor::{Trajectory, Units, io};
 
 /// The 2D trajectory `traj` and the samples `ksp` in `folder`.
 pub fn read_scan(folder: &Path) -> Result<(Trajectory, Array2<Complex32>)> {
-    let points = cfl::read(&folder.join("traj"))?
-        .reversed_axes()
-        .mapv(|z| z.re);
-    let samples = cfl::read(&folder.join("ksp"))?.reversed_axes();
+    let points = io::read::<f32>(folder.join("traj"))?.reversed_axes();
+    let samples = io::read::<Complex32>(folder.join("ksp"))?.reversed_axes();
     let (count, coils) = (points.len() / 3, 3 * samples.len() / points.len());
     let points = points.into_shape_clone((count, 3))?;
     let trajectory = Trajectory::new(points.slice(s![.., ..2]), Units::CyclesPerFov)?;
@@ -24,7 +20,7 @@ pub fn read_scan(folder: &Path) -> Result<(Trajectory, Array2<Complex32>)> {
 
 /// The 2D maps `sens` in `folder`, with the coils first.
 pub fn read_maps(folder: &Path) -> Result<ArrayD<Complex32>> {
-    let maps = cfl::read(&folder.join("sens"))?.squeeze();
+    let maps = io::read::<Complex32>(folder.join("sens"))?.squeeze();
     Ok(maps.permuted_axes(vec![2, 0, 1]))
 }
 

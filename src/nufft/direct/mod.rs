@@ -18,11 +18,14 @@
 //! # Ok::<(), larmor::Error>(())
 //! ```
 
+mod pixels;
+
 use std::f64::consts::TAU;
 use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use num_complex::{Complex, Complex64};
+pub use pixels::adjoint_at;
 use rayon::prelude::*;
 
 use super::trajectory::{Coordinates, Trajectory};

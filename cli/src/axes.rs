@@ -1,0 +1,250 @@
+//! Finds the axes of an array that hold a trajectory's samples, or an image.
+
+use anyhow::{Result, bail, ensure};
+use larmor::Element;
+use larmor::io::{Format, Variable};
+use larmor::ndarray::{Array2, ArrayD};
+
+/// Every order of them may be tried.
+const MOST_AXES: usize = 8;
+
+/// BART's axis for coils. Those before it hold an image or samples.
+pub const BART_COILS: usize = 3;
+
+/// The axes that something flat was stored with, apart from those of length 1.
+#[derive(Clone, Debug)]
+pub struct Extent {
+    pub lengths: Vec<usize>,
+    /// Whether the first is the fastest in the flat order.
+    pub is_column_major: bool,
+}
+
+impl Extent {
+    pub fn new(lengths: impl IntoIterator<Item = usize>, is_column_major: bool) -> Self {
+        let lengths = lengths.into_iter().filter(|&length| length != 1).collect();
+        Self {
+            lengths,
+            is_column_major,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.lengths.iter().product()
+    }
+
+    /// `[batch..., lengths...]` from flat rows. There is always an axis after the batch.
+    pub fn unflatten<E>(&self, rows: ArrayD<E>, batch: &[usize]) -> Result<ArrayD<E>> {
+        let lengths = if self.lengths.is_empty() {
+            &[1][..]
+        } else {
+            &self.lengths
+        };
+        let stored = slowest_first(lengths.to_vec(), self.is_column_major);
+        let own = slowest_first(
+            Vec::from_iter(batch.len()..batch.len() + stored.len()),
+            self.is_column_major,
+        );
+        let array = rows.into_shape_with_order([batch, &stored].concat())?;
+        Ok(array.permuted_axes(Vec::from_iter((0..batch.len()).chain(own))))
+    }
+}
+
+pub fn slowest_first(mut axes: Vec<usize>, is_column_major: bool) -> Vec<usize> {
+    if is_column_major {
+        axes.reverse();
+    }
+    axes
+}
+
+/// Those whose length is not 1.
+pub fn long_axes(shape: &[usize]) -> Vec<usize> {
+    (0..shape.len()).filter(|&axis| shape[axis] != 1).collect()
+}
+
+/// The axes that hold an extent, slowest first in its flat order.
+#[derive(Clone, Debug)]
+pub struct Match {
+    pub axes: Vec<usize>,
+    /// The other long axes, slowest first in the file's ecosystem.
+    pub others: Vec<usize>,
+}
+
+impl Match {
+    pub fn new(variable: &Variable, axes: Vec<usize>) -> Self {
+        let mut others = long_axes(variable.shape());
+        others.retain(|axis| !axes.contains(axis));
+        Self {
+            axes,
+            others: slowest_first(others, variable.format().is_column_major()),
+        }
+    }
+
+    /// One flat row for each index of the other axes.
+    pub fn read<E: Element>(&self, variable: &Variable) -> Result<Array2<E>> {
+        let (shape, long) = (variable.shape(), [&self.others[..], &self.axes].concat());
+        let short = (0..shape.len()).filter(|axis| !long.contains(axis));
+        let array = variable.read_permuted(&Vec::from_iter(short.chain(long.iter().copied())))?;
+        let size = |axes: &[usize]| axes.iter().map(|&axis| shape[axis]).product();
+        Ok(array.into_shape_with_order((size(&self.others), size(&self.axes)))?)
+    }
+}
+
+/// Every way to give each length an axis of its own, in dictionary order.
+fn assignments(shape: &[usize], axes: &[usize], lengths: &[usize]) -> Vec<Vec<usize>> {
+    lengths.iter().fold(vec![Vec::new()], |partial, &length| {
+        let extended = |taken: Vec<usize>| {
+            let free = axes
+                .iter()
+                .filter(|axis| shape[**axis] == length && !taken.contains(axis));
+            Vec::from_iter(free.map(|&axis| [&taken[..], &[axis]].concat()))
+        };
+        partial.into_iter().flat_map(extended).collect()
+    })
+}
+
+fn candidates(variable: &Variable, may_use: impl Fn(usize) -> bool) -> Result<Vec<usize>> {
+    let (shape, mut axes) = (variable.shape(), long_axes(variable.shape()));
+    ensure!(
+        axes.len() <= MOST_AXES,
+        "{variable}: its shape {shape:?} has more than {MOST_AXES} long axes"
+    );
+    axes.retain(|&axis| may_use(axis));
+    Ok(axes)
+}
+
+/// The ways in which `variable` holds the samples: in the same order of axes if it can, else in
+/// another, else with one side flattened. It is an error if there is none.
+pub fn sample_matches(
+    variable: &Variable,
+    extent: &Extent,
+    may_use: impl Fn(usize) -> bool,
+) -> Result<Vec<Match>> {
+    let (shape, axes) = (variable.shape(), candidates(variable, may_use)?);
+    let mut found = assignments(shape, &axes, &extent.lengths);
+    if found.iter().any(|axes| axes.is_sorted()) {
+        found.retain(|axes| axes.is_sorted());
+    }
+    if found.is_empty() {
+        let runs = (1..=axes.len()).flat_map(|count| axes.windows(count));
+        let holds_all = |run: &&[usize]| {
+            run.iter().map(|&axis| shape[axis]).product::<usize>() == extent.count()
+        };
+        found.extend(
+            runs.filter(|run| run.len() == 1 || extent.lengths.len() == 1)
+                .filter(holds_all)
+                .map(Vec::from),
+        );
+        ensure!(
+            found.is_empty() || variable.format().is_column_major() == extent.is_column_major,
+            "{variable}: its shape {shape:?} fits the trajectory's {:?} samples only if one is flattened, and their \
+             formats flatten in opposite orders; save both with the same axes",
+            extent.lengths
+        );
+    }
+    ensure!(
+        !found.is_empty(),
+        "{variable}: its shape {shape:?} does not hold the trajectory's {:?} samples",
+        extent.lengths
+    );
+    let matched = |axes| Match::new(variable, slowest_first(axes, extent.is_column_major));
+    Ok(found.into_iter().map(matched).collect())
+}
+
+/// Of several matches, the one with its batch axes where the file's ecosystem puts them.
+pub fn usual(variable: &Variable, matches: Vec<Match>) -> Result<Match> {
+    let is_column_major = variable.format().is_column_major();
+    let is_usual = |found: &&Match| {
+        let is_outside = |other: &usize| {
+            found
+                .axes
+                .iter()
+                .all(|axis| (other > axis) == is_column_major)
+        };
+        matches.len() == 1 || found.others.iter().all(is_outside)
+    };
+    match Vec::from_iter(matches.iter().filter(is_usual))[..] {
+        [only] => Ok(only.clone()),
+        _ => bail!(
+            "{variable}: its shape {:?} fits in several ways; save it with the batch axis {}, and the others in order",
+            variable.shape(),
+            if is_column_major { "last" } else { "first" }
+        ),
+    }
+}
+
+/// The axes that hold images of this shape, which are never transposed.
+pub fn image_match(variable: &Variable, image: &[usize]) -> Result<Match> {
+    let (shape, lengths) = (
+        variable.shape(),
+        Extent::new(image.iter().copied(), false).lengths,
+    );
+    let found = assignments(shape, &candidates(variable, |_| true)?, &lengths);
+    let found = Vec::from_iter(
+        found
+            .into_iter()
+            .filter(|axes| axes.is_sorted())
+            .map(|axes| Match::new(variable, axes)),
+    );
+    ensure!(
+        !found.is_empty(),
+        "{variable}: its shape {shape:?} does not hold images of {image:?}"
+    );
+    usual(variable, found)
+}
+
+/// The shape of the images in `variable`, with batch axes where its ecosystem puts them.
+pub fn image_shape(variable: &Variable, ndim: usize) -> Result<Vec<usize>> {
+    let (mut lengths, format) = (variable.shape().to_vec(), variable.format());
+    if format == Format::Cfl {
+        lengths.resize(BART_COILS, 1);
+    }
+    if long_axes(&lengths).len() >= ndim {
+        lengths.retain(|&length| length != 1);
+    }
+    let Some(extra) = lengths.len().checked_sub(ndim) else {
+        bail!(
+            "{variable}: its shape {:?} has fewer axes than the trajectory's {ndim}",
+            variable.shape()
+        );
+    };
+    let first = if format.is_column_major() { 0 } else { extra };
+    Ok(lengths[first..first + ndim].to_vec())
+}
+
+/// An axis along which arrays are stacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BatchAxis {
+    pub length: usize,
+    /// Its place in a cfl.
+    pub bart: usize,
+}
+
+impl BatchAxis {
+    pub const SLICES: usize = 13;
+
+    pub fn coils(length: usize) -> Self {
+        Self {
+            length,
+            bart: BART_COILS,
+        }
+    }
+
+    /// A cfl's axes keep their places. Others fill those from `first` on, fastest first.
+    pub fn of(variable: &Variable, axes: &[usize], first: usize) -> Vec<Self> {
+        let keeps_places =
+            variable.format() == Format::Cfl && axes.iter().all(|&axis| axis >= BART_COILS);
+        let placed = |(index, &axis): (usize, &usize)| Self {
+            length: variable.shape()[axis],
+            bart: if keeps_places {
+                axis
+            } else {
+                first + axes.len() - 1 - index
+            },
+        };
+        axes.iter().enumerate().map(placed).collect()
+    }
+
+    pub fn lengths(axes: &[Self]) -> Vec<usize> {
+        axes.iter().map(|axis| axis.length).collect()
+    }
+}

@@ -1,0 +1,48 @@
+use anyhow::Result;
+use larmor::mri::Density;
+use larmor::ndarray::Array1;
+
+use crate::Settings;
+use crate::console::Console;
+use crate::options::{OutputOptions, TrajectoryOptions};
+use crate::outputs::{Layout, Outputs};
+use crate::scan::read_sampling;
+
+/// Compute a trajectory's density weights
+#[derive(clap::Args)]
+#[command(mut_arg("trajectory", |argument| argument.required(true)), after_help = "\
+Each weight is the share of k-space that its sample stands for.
+
+Example:
+  larmor density -t k.npy --units radians --shape 256x256 -o weights.npy")]
+pub struct Weights {
+    #[command(flatten)]
+    trajectory: TrajectoryOptions,
+
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+impl Weights {
+    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+        let (outputs, device) = (
+            Outputs::new(&self.output, &self.trajectory.trajectory)?,
+            settings.device()?,
+        );
+        let all = read_sampling(&self.trajectory, console)?;
+        all.warn_of_samples_outside(console)?;
+        let (within, kept) = all.within_matrix()?;
+        console.busy("weighing");
+        let density =
+            Density::new(&within.shape, &within.trajectory).reproducible(settings.reproducible);
+        let mut weights = Array1::<f32>::zeros(all.trajectory.len());
+        for (index, weight) in density.weights(&device)?.to_host()?.into_iter().enumerate() {
+            weights[kept.as_ref().map_or(index, |kept| kept[index])] = weight;
+        }
+        outputs.write_real(
+            all.extent.unflatten(weights.into_dyn(), &[])?.view(),
+            Layout::Samples(&[]),
+            console,
+        )
+    }
+}

@@ -1,0 +1,271 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use larmor::io::{Format, Input, Space, Variable};
+use larmor::ndarray::{Array2, s};
+
+use super::plot;
+use crate::axes::{Extent, long_axes, sample_matches};
+use crate::console::{Console, joined, rounded};
+use crate::options::{OutputOptions, ThirdColumn, TrajectoryOptions};
+use crate::outputs::{Layout, Outputs};
+use crate::points::Points;
+use crate::scan::{is_raw, likely_flags, stored_points};
+use crate::units::{Span, Unit, least_shape, reach};
+
+/// Larger arrays are not read to see whether they are trajectories.
+const MOST_ELEMENTS: usize = 1 << 27;
+
+/// Samples peak at the centre of k-space. A trajectory's largest value is within this many root mean squares.
+const MOST_PEAK: f64 = 6.0;
+
+/// Show what files hold, and the recon line to try
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  larmor inspect scan.h5\n  larmor inspect data.mat k.npy -o trajectory.png"
+)]
+pub struct Inspect {
+    /// Each is FILE or FILE:NAME
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+
+    /// Plot the first trajectory into this picture
+    #[arg(short, long, value_name = "PNG")]
+    output: Option<PathBuf>,
+}
+
+/// As one word for a shell.
+fn quoted(name: impl ToString) -> String {
+    let name = name.to_string();
+    let name = if name.starts_with('-') {
+        format!("./{name}")
+    } else {
+        name
+    };
+    shlex::try_quote(&name).map_or(name.clone(), Into::into)
+}
+
+fn size(variable: &Variable) -> usize {
+    variable.shape().iter().product()
+}
+
+fn holds_samples(data: &Variable, extent: &Extent) -> bool {
+    data.is_complex() && sample_matches(data, extent, |_| true).is_ok()
+}
+
+/// Its points and how many coordinates they have, if they spread evenly to both sides of zero.
+fn as_trajectory(variable: &Variable, all: &[&Variable]) -> Option<(Points, usize)> {
+    let (shape, axes) = (variable.shape(), long_axes(variable.shape()));
+    let has_coordinates = [axes.first()?, axes.last()?]
+        .iter()
+        .any(|&&axis| shape[axis] <= 3);
+    if !(has_coordinates || variable.is_complex())
+        || axes.len() > 4
+        || !(8..MOST_ELEMENTS).contains(&size(variable))
+    {
+        return None;
+    }
+    let fits = |extent: &Extent| {
+        all.iter()
+            .any(|data| !std::ptr::eq(*data, variable) && holds_samples(data, extent))
+    };
+    let points = Points::read(variable, None, &fits)
+        .ok()
+        .filter(|points| points.spans.len() > 1)?;
+    let third_column = Points::has_likely_weights(&points.spans).then_some(ThirdColumn::Weight);
+    let ndim = points
+        .ndim(&TrajectoryOptions {
+            third_column,
+            ..Default::default()
+        })
+        .ok()?;
+    let is_spread = |axis: usize| {
+        let (span, column) = (points.spans[axis], points.values.column(axis));
+        let is_two_sided = span.most.min(-span.least) > span.reach() / 16.0;
+        is_two_sided
+            && span.reach() < MOST_PEAK * (column.dot(&column) / column.len() as f64).sqrt()
+    };
+    (0..2).all(is_spread).then_some((points, ndim))
+}
+
+fn print_spans(spans: &[Span], console: &Console) -> Result<()> {
+    (spans.iter().enumerate())
+        .try_for_each(|(axis, span)| console.print(format_args!("  column {axis}       {span}")))
+}
+
+fn described(space: Space) -> String {
+    let millimetres = space
+        .field_of_view
+        .map(|metres| metres.map_or("?".into(), |metres| rounded(1e3 * metres)));
+    format!(
+        "{}, over {} mm",
+        joined(space.matrix),
+        millimetres.join(" x ")
+    )
+}
+
+/// Gives the first image's trajectory.
+fn print_scan(input: &Input, name: &str, console: &Console) -> Result<Array2<f64>> {
+    let scan = input.ismrmrd()?;
+    let line = |topic: &str, text: String| console.print(format_args!("  {topic:14} {text}"));
+    line("encoded", described(scan.encoded()))?;
+    line("reconstructed", described(scan.reconstructed()))?;
+    line("coils", scan.coils().to_string())?;
+    scan.stack()
+        .iter()
+        .try_for_each(|(counter, length)| line("stack", format!("{length} along {counter:?}")))?;
+    line("noise", format!("{} samples", scan.noise().len()))?;
+    scan.skipped().try_for_each(|(reason, count)| {
+        line("skipped", format!("{count} of the records: {reason}"))
+    })?;
+    let first = (0..scan.images())
+        .map(|image| scan.imaging(image))
+        .find(|readouts| !readouts.is_empty());
+    let first = first.context("no image has records")?;
+    line(
+        "trajectory",
+        format!("{}, with {first:?} for an image", scan.trajectory_name()),
+    )?;
+
+    let mut points = stored_points(name, &first, &TrajectoryOptions::default())?.values;
+    if points.iter().all(|&k| k == 0.0) {
+        points = first.cartesian()?;
+    }
+    print_spans(&Span::of_columns(points.view()), console)?;
+    let (unit, flags) = likely_flags(name, &scan)?;
+    line("likely units", unit.to_string())?;
+    let flags = String::from_iter(flags.iter().map(|flag| format!(" {flag}")));
+    console.print(format_args!(
+        "\ntry: larmor recon {}{flags} -o image.png",
+        quoted(name)
+    ))?;
+    let ndim = if scan.encoded().matrix[2] > 1 { 3 } else { 2 }.min(points.ncols());
+    Ok(points.slice_move(s![.., ..ndim]))
+}
+
+fn print_trajectory(
+    variable: &Variable,
+    points: &Points,
+    ndim: usize,
+    data: Option<&Variable>,
+    console: &Console,
+) -> Result<()> {
+    let (unit, lengths) = (points.likely_unit(ndim), &points.extent.lengths);
+    console.print(format_args!(
+        "\n{variable} looks like a {ndim}D trajectory of {lengths:?} samples"
+    ))?;
+    print_spans(&points.spans, console)?;
+    console.print(format_args!("  likely units   {unit}"))?;
+    let matrix = match unit {
+        Unit::CyclesPerFov => joined(least_shape(&points.spans[..ndim])),
+        Unit::CyclesPerMetre => format!(
+            "{} times the field of view",
+            rounded(2.0 * reach(&points.spans[..ndim]))
+        ),
+        _ => format!(
+            "{}, if readouts are at the Nyquist rate",
+            points.likely_size(unit, ndim).unwrap_or_default()
+        ),
+    };
+    console.print(format_args!("  likely matrix  {matrix}"))?;
+    let mut flags = match variable.format() == Format::Cfl && unit == Unit::CyclesPerFov {
+        true => String::new(),
+        false => format!(
+            " {}",
+            points.likely_flags(ndim, &TrajectoryOptions::default())
+        ),
+    };
+    if Points::has_likely_weights(&points.spans) {
+        flags += " --third-column weight";
+    }
+    let data = data.map_or("DATA".into(), quoted);
+    console.print(format_args!(
+        "\ntry: larmor recon {data} -t {}{flags} -o image.png",
+        quoted(variable)
+    ))
+}
+
+impl Inspect {
+    pub fn run(self, console: &Console) -> Result<()> {
+        let options = OutputOptions {
+            outputs: Vec::from_iter(self.output.clone()),
+            complex_nifti: false,
+        };
+        let outputs = Outputs::new(&options, &self.files)?;
+        let inputs = Result::<Vec<_>, _>::from_iter(self.files.iter().map(Input::open))?;
+        let (mut arrays, mut plotted) = (Vec::new(), None);
+        console.busy("reading");
+        for (input, name) in inputs.iter().zip(&self.files) {
+            console.print(format_args!(
+                "{}: {}",
+                input.paths()[0].display(),
+                input.format()
+            ))?;
+            let is_named = input.name().is_some() && !is_raw(input);
+            let variables = if is_named {
+                std::slice::from_ref(input.variable()?)
+            } else {
+                input.variables()
+            };
+            for variable in variables {
+                let name = if variable.name().is_empty() {
+                    "array"
+                } else {
+                    variable.name()
+                };
+                console.print(format_args!(
+                    "  {name:14} {} {:?}",
+                    variable.type_name(),
+                    variable.shape()
+                ))?;
+            }
+            if is_raw(input) {
+                plotted.get_or_insert(print_scan(input, &name.to_string_lossy(), console)?);
+                continue;
+            }
+            (input.others().filter(|_| !is_named))
+                .try_for_each(|(name, what)| console.print(format_args!("  {name:14} {what}")))?;
+            arrays.extend(variables);
+        }
+
+        // Smallest first, so that samples are known as such before they would be read.
+        arrays.sort_by_key(|variable| size(variable));
+        let mut samples = Vec::<&Variable>::new();
+        for &variable in &arrays {
+            let is_samples = samples.iter().any(|data| std::ptr::eq(*data, variable));
+            let Some((points, ndim)) = (!is_samples)
+                .then(|| as_trajectory(variable, &arrays))
+                .flatten()
+            else {
+                continue;
+            };
+            let others = arrays
+                .iter()
+                .copied()
+                .filter(|data| !std::ptr::eq(*data, variable));
+            let data = (others.filter(|data| holds_samples(data, &points.extent)))
+                .max_by_key(|data| data.format() == variable.format());
+            // Without samples to go with it, a complex array of many axes is more likely images.
+            if data.is_none() && points.extent.lengths.len() > 2 && variable.is_complex() {
+                continue;
+            }
+            print_trajectory(variable, &points, ndim, data, console)?;
+            samples.extend(data);
+            plotted.get_or_insert(points.values.slice_move(s![.., ..ndim]));
+        }
+        if self.output.is_none() {
+            return Ok(());
+        }
+        let points = plotted.with_context(|| {
+            format!(
+                "{}: there is no trajectory to plot",
+                self.files[0].display()
+            )
+        })?;
+        outputs.write_real(
+            plot::draw(points.view()).into_dyn().view(),
+            Layout::Plain,
+            console,
+        )
+    }
+}

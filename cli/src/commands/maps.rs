@@ -1,0 +1,74 @@
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use larmor::mri::MapMethod;
+
+use super::pipeline::{Pipeline, stack};
+use crate::Settings;
+use crate::axes::BatchAxis;
+use crate::console::Console;
+use crate::options::{self, OutputOptions, ScanOptions};
+use crate::outputs::{Layout, Outputs};
+use crate::scan::Scan;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum MethodName {
+    /// Eigenvectors of the calibration data; zero outside the object
+    Espirit,
+    /// Blurred coil images over their root sum of squares; quicker and less exact
+    LowResolution,
+}
+
+/// Estimate coil maps from samples
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  larmor maps ksp -t traj -o sens.cfl -o sens.png
+  larmor recon ksp -t traj --maps sens -o image.png")]
+pub struct Maps {
+    /// How to estimate them
+    #[arg(long, default_value = "espirit")]
+    method: MethodName,
+
+    /// Estimate them from this many combinations of the coils [default: 16]
+    #[arg(long, value_name = "N", value_parser = options::count::<4096>)]
+    virtual_coils: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    scan: ScanOptions,
+
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+impl Maps {
+    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+        let (outputs, device) = (
+            Outputs::new(&self.output, self.scan.inputs())?,
+            settings.device()?,
+        );
+        let scan = Scan::read(&self.scan, None, console)?;
+        let pipeline = Pipeline::new(&scan, device, self.virtual_coils, settings, console)?;
+        let method = match self.method {
+            MethodName::Espirit => MapMethod::Espirit,
+            MethodName::LowResolution => MapMethod::LowResolution,
+        };
+        let shape = [&[scan.coils], &scan.sampling.shape[..]].concat();
+        let maps = stack(&scan, &shape, console, |image| {
+            let frame = scan
+                .frames
+                .calibration(image)
+                .transpose()
+                .or_else(|| scan.frames.imaging(image).transpose());
+            frame.map(|frame| pipeline.maps(frame?, method)).transpose()
+        })?;
+        let batch = [&scan.stack[..], &[BatchAxis::coils(scan.coils)]].concat();
+        let geometry = scan
+            .geometry
+            .filter(|_| scan.cropped == scan.sampling.shape);
+        outputs
+            .with_geometry(geometry)
+            .write_complex(maps.view(), Layout::Images(&batch), console)
+    }
+}

@@ -1,0 +1,48 @@
+//! One file for each subcommand.
+
+mod check;
+mod convert;
+mod demo;
+mod density;
+mod devices;
+mod inspect;
+mod maps;
+mod nufft;
+mod pipeline;
+mod plot;
+mod recon;
+
+use anyhow::Result;
+
+use crate::Settings;
+use crate::console::Console;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Demo(demo::Demo),
+    Recon(recon::Recon),
+    Nufft(nufft::Transform),
+    Density(density::Weights),
+    Maps(maps::Maps),
+    Convert(convert::Convert),
+    Inspect(inspect::Inspect),
+    Check(check::Check),
+    /// List the devices that --device can name
+    Devices,
+}
+
+impl Command {
+    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+        match self {
+            Self::Demo(command) => command.run(settings, console),
+            Self::Recon(command) => command.run(settings, console),
+            Self::Nufft(command) => command.run(settings, console),
+            Self::Density(command) => command.run(settings, console),
+            Self::Maps(command) => command.run(settings, console),
+            Self::Convert(command) => command.run(console),
+            Self::Inspect(command) => command.run(console),
+            Self::Check(command) => command.run(settings, console),
+            Self::Devices => devices::run(console),
+        }
+    }
+}

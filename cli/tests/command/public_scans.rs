@@ -1,0 +1,65 @@
+//! The public scans in the folder that `LARMOR_TEST_DATA` names, from their original files.
+
+use std::io::Write;
+
+use larmor::ndarray::Zip;
+
+use crate::*;
+
+/// Mean magnitudes of blocks, apart from the outermost, where BART's images have bright rims.
+fn blocks(image: &ArrayD<Complex32>, side: usize) -> ArrayD<f32> {
+    let means = Zip::from(image.exact_chunks(vec![side; image.ndim()]))
+        .map_collect(|block| block.mapv(|z| z.norm()).sum());
+    means
+        .slice_each_axis(|axis| (1..axis.len - 1).into())
+        .to_owned()
+}
+
+/// `@` stands for the scan's folder.
+fn looks_like_barts(name: &str, line: &str, reference: &str) {
+    let Some(root) = std::env::var_os("LARMOR_TEST_DATA") else {
+        return writeln!(
+            std::io::stderr(),
+            "SKIPPED: the scan {name}: LARMOR_TEST_DATA is not set"
+        )
+        .unwrap();
+    };
+    let scan = Path::new(&root).join(name);
+    let line = line.replace('@', &shlex::try_quote(scan.to_str().unwrap()).unwrap());
+    let ours = Folder::new().result(&format!("recon {line}"));
+    let theirs = io::read(scan.join(reference)).unwrap();
+    let (ours, theirs) = (
+        blocks(&ours, 4 * ours.shape()[0] / theirs.shape()[0]),
+        blocks(&theirs, 4),
+    );
+    let correlation = (&ours * &theirs).sum() / (ours.pow2().sum() * theirs.pow2().sum()).sqrt();
+    assert!(correlation > 0.95, "{correlation}");
+}
+
+#[test]
+fn the_heart() {
+    let line = "@/radial_cardiac_25_projections.mat:rawdata -t @/radial_cardiac_25_projections.mat:k --units cycles-per-pixel --shape 256x256";
+    looks_like_barts("heart-radial", line, "pics_tv");
+}
+
+#[test]
+fn the_lungs() {
+    let line = "@/demo_radial_mri_data.mat -t @/demo_radial_mri_traj.mat --units cycles-per-pixel --shape 128 --iterations 10";
+    looks_like_barts("lungs-radial3d", line, "pics_wav_weighted");
+}
+
+#[test]
+fn the_spiral_phantom() {
+    let line =
+        "@/acrph_noncart_ksp.mat -t @/ktraj_noncart.npy --units cycles-per-metre --fov 0.384";
+    looks_like_barts("phantom-spiral", line, "pics_l2");
+}
+
+#[test]
+fn the_head() {
+    looks_like_barts(
+        "head-spiral-ismrmrd",
+        "@/signals_spiralout_clean_slc30.h5",
+        "pics_l2",
+    );
+}

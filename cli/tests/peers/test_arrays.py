@@ -1,0 +1,124 @@
+import subprocess
+
+import h5py
+import hdf5storage
+import nibabel
+import numpy as np
+import pytest
+import scipy.io
+from scans import SIDE, blob, coil_maps, error, measure, spokes
+
+TYPES = ["u1", "i1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8", "c8", "c16"]
+
+
+def hdf5(**options):
+    def save(name, array):
+        with h5py.File(name, "w", libver=options.get("libver")) as file:
+            layout = {key: value for key, value in options.items() if key != "libver"}
+            file.create_dataset("group/x", data=array, **layout)
+
+    return save
+
+
+SAVERS = {
+    "a.npy": np.save,
+    "fortran.npy": lambda name, x: np.save(name, np.asfortranarray(x)),
+    "swapped.npy": lambda name, x: np.save(name, x.astype(x.dtype.newbyteorder())),
+    "a.npz": np.savez,
+    "packed.npz": np.savez_compressed,
+    "a.mat": lambda name, x: scipy.io.savemat(
+        name, {"x": x, "fov": 0.2, "note": "text"}
+    ),
+    "packed.mat": lambda name, x: scipy.io.savemat(
+        name, {"s": {"x": x}}, do_compression=True
+    ),
+    "v73.mat": lambda name, x: hdf5storage.savemat(
+        name, {"x": x}, store_python_metadata=False
+    ),
+    "a.h5": hdf5(),
+    "swapped.h5": lambda name, x: hdf5()(name, x.astype(x.dtype.newbyteorder())),
+    "chunked.h5": hdf5(
+        chunks=(7, 1, 9, 11), compression="gzip", shuffle=True, fletcher32=True
+    ),
+    "latest.h5": hdf5(libver="latest", maxshape=(None, 1, 50, 60)),
+    "lzf.h5": hdf5(compression="lzf"),
+}
+
+
+def values(kind):
+    random = np.random.default_rng(0).uniform(
+        -100 * (kind[0] != "u"), 100, (2, 53, 1, 50, 60)
+    )
+    return (random[0] + 1j * random[1] if kind[0] == "c" else random[0]).astype(kind)
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_every_type_is_read_as_it_was_saved(larmor, name):
+    for array in map(values, TYPES):
+        SAVERS[name](name, array)
+        assert np.array_equal(larmor.result(f"convert {name}"), array), array.dtype
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.h5"])
+def test_halves_booleans_and_scalars(larmor, name):
+    for array in [values("f2"), values("f4") > 0, np.array(2.5)]:
+        SAVERS[name](name, array)
+        assert np.array_equal(larmor.result(f"convert {name}"), array)
+
+
+def test_broken_links_and_boasts_spoil_no_other_dataset(larmor):
+    with h5py.File("a.h5", "w") as file:
+        file["x"] = values("f4")
+        file["dangling"] = h5py.SoftLink("/nowhere")
+        file["outside"] = h5py.ExternalLink("absent.h5", "/x")
+        file.create_dataset("huge", (10**6, 10**6), "c8", chunks=(10, 10))
+    assert np.array_equal(larmor.result("convert a.h5:x"), values("f4"))
+    assert "8000000000000 bytes" in larmor.run("convert a.h5:huge -o a.npy", status=1)
+
+
+@pytest.mark.parametrize("kind", ["f4", "f8", "c8", "c16"])
+@pytest.mark.parametrize("name", ["a.nii", "a.NII.GZ"])
+def test_nibabel_reads_our_nifti(larmor, kind, name):
+    array = values(kind)[:, 0]
+    np.save("a.npy", array)
+    larmor.run(f"convert a.npy --fov 0.106x0.05x0.03 --complex-nifti -o {name}")
+    image = nibabel.load(name)
+    assert np.array_equal(image.dataobj, array) and image.get_data_dtype() == kind
+    assert (
+        image.header.get_zooms() == (2, 1, 0.5)
+        and image.header.get_xyzt_units()[0] == "mm"
+    )
+
+
+def bart(line):
+    return subprocess.run(
+        ["bart", *line.split()], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def test_bart_reads_our_scans_maps_and_images(larmor):
+    image, k = blob((SIDE, SIDE)), np.array(spokes())
+    data = np.stack([measure(image, spoke) for spoke in k], 1)
+    scipy.io.savemat("scan.mat", {"data": data.T, "k": (k @ [1, 1j]).T / SIDE})
+    scan = "scan.mat:data -t scan.mat:k --units cycles-per-pixel --shape 32x32"
+    larmor.run(f"convert {scan} -o ksp --trajectory-output traj")
+    np.save("maps.npy", np.moveaxis(coil_maps(image.shape), 0, -1)[:, :, None])
+    larmor.run("convert maps.npy -o sens")
+    larmor.run(f"recon {scan} --method sense --maps sens -o ours")
+    bart("pics -l2 -r 1e-4 -i 100 -t traj ksp sens theirs")
+    assert error(larmor.result("convert theirs"), image, fit_gain=True) < 0.03
+    assert float(bart("nrmse -s ours theirs").split()[-1]) < 0.03
+
+
+def test_we_read_barts_scans(larmor):
+    for line in [
+        "traj -r -x 128 -y 101 wide",
+        "scale 0.5 wide traj",
+        "phantom -k -s 4 -t traj ksp",
+        "phantom -k -s 4 -x 64 full",
+        "fft -i 3 full coils",
+        "rss 8 coils truth",
+    ]:
+        bart(line)
+    truth = larmor.result("convert truth")
+    assert error(larmor.result("recon ksp -t traj"), truth, fit_gain=True) < 0.15

@@ -1,0 +1,91 @@
+//! What each format's reader finds in a file, and the limits on what a header may claim.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::blocks::Sink;
+use super::invalid;
+use super::number::Number;
+
+/// Deflate cannot shrink anything by more.
+pub(super) const MOST_COMPRESSION: u64 = 1032;
+pub(super) const MOST_AXES: usize = 64;
+pub(super) const MOST_NESTING: usize = 32;
+const MOST_ENTRIES: usize = 100_000;
+
+/// Passes every element to the sink.
+pub(super) type Source = Arc<dyn Fn(&mut Sink<'_>) -> io::Result<()> + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct Stored {
+    /// As the file's own ecosystem indexes it.
+    pub shape: Vec<usize>,
+    pub is_column_major: bool,
+    pub number: Number,
+    pub is_complex: bool,
+    pub source: Source,
+}
+
+/// Names, each with its array or with what it is instead.
+#[derive(Default)]
+pub(super) struct Entries(pub Vec<(String, Result<Stored, String>)>);
+
+impl Entries {
+    pub fn only(stored: Stored) -> Self {
+        Self(vec![(String::new(), Ok(stored))])
+    }
+
+    pub fn push(&mut self, name: String, content: Result<Stored, String>) -> io::Result<()> {
+        if self.0.len() == MOST_ENTRIES {
+            return Err(invalid(format_args!(
+                "it holds more than {MOST_ENTRIES} variables"
+            )));
+        }
+        self.0.push((name, content));
+        Ok(())
+    }
+}
+
+/// The axes in the order of storage, slowest first. It is its own inverse.
+pub(super) fn in_storage_order(axes: &[usize], is_column_major: bool) -> Vec<usize> {
+    match is_column_major {
+        true => axes.iter().rev().copied().collect(),
+        false => axes.to_vec(),
+    }
+}
+
+/// The size that a header claims. Empty axes count as one element, to bound the others as well.
+pub(super) fn claimed_bytes(shape: &[usize], element_bytes: usize) -> io::Result<u128> {
+    if shape.len() > MOST_AXES {
+        let axes = shape.len();
+        return Err(invalid(format_args!(
+            "it has {axes} axes, above the limit of {MOST_AXES}"
+        )));
+    }
+    let times = |bytes: u128, &length: &usize| bytes.saturating_mul(length.max(1) as u128);
+    let bytes = shape.iter().fold(element_bytes as u128, times);
+    let is_empty = shape.contains(&0) && bytes <= u128::from(u32::MAX);
+    Ok(if is_empty { 0 } else { bytes })
+}
+
+/// Refuses data of another size than the header claims.
+pub(super) fn check_size(shape: &[usize], element_bytes: usize, actual: u64) -> io::Result<()> {
+    let expected = claimed_bytes(shape, element_bytes)?;
+    if expected == u128::from(actual) {
+        return Ok(());
+    }
+    Err(invalid(format_args!(
+        "the dimensions {shape:?} need {expected} bytes, but there are {actual}"
+    )))
+}
+
+/// The file and its size. Opening a pipe would block.
+pub(super) fn open_regular(path: &Path) -> io::Result<(File, u64)> {
+    let metadata = fs::metadata(path)?;
+    match metadata.is_file() {
+        true => Ok((File::open(path)?, metadata.len())),
+        false => Err(invalid("it is not a regular file")),
+    }
+}

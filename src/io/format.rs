@@ -1,0 +1,88 @@
+//! The formats, and how a file's first bytes tell them apart.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::entry::open_regular;
+use super::invalid;
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// BART's pair of `.hdr` and `.cfl`. It is read and written, and holds complex `f32`.
+    Cfl,
+    /// NumPy's single array. It is read, and written in C order.
+    Npy,
+    /// NumPy's archive of arrays. It is read.
+    Npz,
+    /// MATLAB's v5, which `-v6` and `-v7` also save. It is read.
+    Matlab5,
+    /// MATLAB's v7.3. It is read.
+    Matlab73,
+    /// Plain HDF5. It is read.
+    Hdf5,
+    /// The ISMRM's raw data format. It is read.
+    Ismrmrd,
+    /// NIfTI-1, as `.nii` or `.nii.gz`. It is written.
+    Nifti,
+    /// A greyscale picture of magnitudes. It is written.
+    Png,
+}
+
+impl Format {
+    /// Whether its ecosystem flattens arrays with the first index fastest, and so puts batch axes last.
+    pub fn is_column_major(self) -> bool {
+        !matches!(self, Self::Npy | Self::Npz | Self::Hdf5 | Self::Png)
+    }
+
+    /// That of a file which is not a cfl. ISMRMRD counts as HDF5 here.
+    pub(super) fn of_content(path: &Path) -> io::Result<Self> {
+        const HDF5: &[u8] = b"\x89HDF\r\n\x1a\n";
+        let mut start = Vec::new();
+        open_regular(path)?
+            .0
+            .take(1 << 17)
+            .read_to_end(&mut start)?;
+        let has = |at: usize, bytes: &[u8]| start.get(at..at + bytes.len()) == Some(bytes);
+        // A user block of any power of two from 512 bytes may come first.
+        let is_hdf5 = has(0, HDF5) || (9..17).any(|power| has(1 << power, HDF5));
+        Ok(match () {
+            () if has(0, b"\x93NUMPY") => Self::Npy,
+            () if has(0, b"PK") => Self::Npz,
+            () if has(0, b"MATLAB 7.3") => Self::Matlab73,
+            () if is_hdf5 => Self::Hdf5,
+            () if has(124, b"\x00\x01IM") || has(124, b"\x01\x00MI") => Self::Matlab5,
+            () if start.is_empty() => return Err(invalid("it is empty")),
+            () if has_extension(path, "mat") => {
+                return Err(invalid("it is not MATLAB v5 to v7.3; save it with -v7"));
+            }
+            () => {
+                return Err(invalid(
+                    "it is not cfl, .npy, .npz, MATLAB, HDF5 or ISMRMRD",
+                ));
+            }
+        })
+    }
+}
+
+pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
+    (path.extension()).is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Cfl => "BART cfl",
+            Self::Npy => "NumPy .npy",
+            Self::Npz => "NumPy .npz",
+            Self::Matlab5 => "MATLAB v5",
+            Self::Matlab73 => "MATLAB v7.3",
+            Self::Hdf5 => "HDF5",
+            Self::Ismrmrd => "ISMRMRD",
+            Self::Nifti => "NIfTI",
+            Self::Png => "PNG",
+        })
+    }
+}

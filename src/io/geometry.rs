@@ -1,0 +1,55 @@
+//! Where an image's voxels are.
+
+use crate::Result;
+use crate::error::check_positive;
+
+pub(super) type Vector = [f64; 3];
+
+/// The size of a voxel and, [from ISMRMRD](super::Ismrmrd::geometry), its place in the patient.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Geometry {
+    pub(super) voxel_size: Vector,
+    pub(super) placement: Option<Placement>,
+}
+
+/// In the patient's left, posterior and superior, as ISMRMRD and DICOM have it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Placement {
+    /// Of each image axis. They are orthonormal.
+    pub directions: [Vector; 3],
+    /// The centre of the first voxel, in metres.
+    pub origin: Vector,
+}
+
+impl Geometry {
+    /// Voxels of this size along each axis, in metres.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) unless each is finite and positive.
+    pub fn new(voxel_size: [f64; 3]) -> Result<Self> {
+        (voxel_size.iter()).try_for_each(|&size| check_positive("voxel_size", size))?;
+        Ok(Self {
+            voxel_size,
+            placement: None,
+        })
+    }
+
+    /// The distance between voxels along each axis, in metres.
+    pub fn voxel_size(&self) -> [f64; 3] {
+        self.voxel_size
+    }
+
+    /// Whether the position and the orientation are known.
+    pub fn is_oriented(&self) -> bool {
+        self.placement.is_some()
+    }
+}
+
+pub(super) fn dot(a: Vector, b: Vector) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// `a + factor b`.
+pub(super) fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
+    [0, 1, 2].map(|axis| a[axis] + factor * b[axis])
+}

@@ -1,0 +1,81 @@
+//! The field's file formats. This module needs the feature `io`.
+//!
+//! It reads BART's cfl, NumPy's .npy and .npz, MATLAB's v5 and v7.3, plain HDF5 and [ISMRMRD](Ismrmrd),
+//! and [writes](Output) cfl, .npy, NIfTI and PNG. Axis `a` is always the index as the file's own
+//! ecosystem writes it, whatever the order of the bytes.
+//!
+//! ```
+//! use larmor::{Complex, io, ndarray::array};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("image.cfl");
+//! io::write(&path, &array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]])?;
+//! let image = io::read::<Complex<f64>>(&path)?;
+//! assert_eq!(image[[1, 0]], Complex::from(4.0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod blocks;
+mod cfl;
+mod entry;
+mod format;
+mod geometry;
+mod hdf5;
+mod input;
+mod ismrmrd;
+mod lzf;
+mod matlab;
+mod nifti;
+mod npy;
+mod npz;
+mod number;
+mod output;
+mod picture;
+mod variable;
+
+use std::io;
+use std::path::Path;
+
+pub use format::Format;
+pub use geometry::Geometry;
+pub use input::Input;
+pub use ismrmrd::{Counter, Ismrmrd, Readouts, Space};
+use ndarray::{ArrayD, ArrayRef, Dimension};
+pub use output::{Draft, Output};
+pub use variable::Variable;
+
+use crate::{Element, Error, Result};
+
+/// The array that `FILE:NAME` names, or the only one in `FILE`.
+///
+/// # Errors
+/// Those of [`Input::open`], [`Input::variable`] and [`Variable::read`].
+pub fn read<E: Element>(name: impl AsRef<Path>) -> Result<ArrayD<E>> {
+    Input::open(name)?.variable()?.read()
+}
+
+/// Writes an array in the format of the path's extension. The file appears whole, or not at all.
+///
+/// # Errors
+/// Those of [`Output::new`], [`Output::draft`] and [`Draft::commit`].
+pub fn write<E: Element, D: Dimension>(
+    path: impl AsRef<Path>,
+    array: &ArrayRef<E, D>,
+) -> Result<()> {
+    Output::new(path)?.draft(array)?.commit()
+}
+
+fn invalid(reason: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, reason.to_string())
+}
+
+/// Names the file that a failure is about.
+fn about(path: &Path) -> impl Fn(io::Error) -> Error + '_ {
+    |cause| Error::File {
+        path: path.into(),
+        cause: match cause.kind() {
+            kind @ io::ErrorKind::UnexpectedEof => io::Error::new(kind, "it is cut short"),
+            _ => cause,
+        },
+    }
+}

@@ -1,0 +1,171 @@
+//! NIfTI-1 in a single file.
+//!
+//! The `nifti` crate writes only to a path of its own choosing, so the header is laid out here.
+
+use std::io::{self, Write};
+
+use ndarray::ArrayViewD;
+
+use super::blocks::{self, Parts};
+use super::geometry::{Geometry, Placement, Vector, dot};
+use super::invalid;
+use super::number::Number;
+use crate::Element;
+
+const HEADER_BYTES: i32 = 348;
+/// Four zeros after the header say that there are no extensions.
+const DATA_OFFSET: usize = 352;
+const MOST_AXES: usize = 7;
+const MILLIMETRES: u8 = 2;
+const SCANNER_COORDINATES: i16 = 1;
+
+/// Byte offsets, named as in `nifti1.h`.
+mod field {
+    pub const DIM: usize = 40;
+    pub const DATATYPE: usize = 70;
+    pub const PIXDIM: usize = 76;
+    pub const VOX_OFFSET: usize = 108;
+    pub const XYZT_UNITS: usize = 123;
+    pub const QFORM_CODE: usize = 252;
+    pub const QUATERN_B: usize = 256;
+    pub const QOFFSET_X: usize = 268;
+    pub const SROW_X: usize = 280;
+    pub const MAGIC: usize = 344;
+}
+
+struct Header([u8; DATA_OFFSET]);
+
+impl Header {
+    fn bytes(&mut self, at: usize, bytes: impl IntoIterator<Item = u8>) {
+        self.0[at..]
+            .iter_mut()
+            .zip(bytes)
+            .for_each(|(to, byte)| *to = byte);
+    }
+
+    fn shorts(&mut self, at: usize, values: &[i16]) {
+        self.bytes(at, values.iter().flat_map(|value| value.to_le_bytes()));
+    }
+
+    fn floats(&mut self, at: usize, values: &[f64]) {
+        self.bytes(
+            at,
+            values
+                .iter()
+                .flat_map(|&value| (value as f32).to_le_bytes()),
+        );
+    }
+
+    /// Both of NIfTI's forms, since programs differ in which they read.
+    fn place(&mut self, placement: Placement, voxel_size: Vector) {
+        // NIfTI counts to the right and to the front.
+        let flipped = |[left, back, up]: Vector| [-left, -back, up];
+        let origin = flipped(placement.origin).map(|metres| 1e3 * metres);
+        let columns @ [x, y, z] = placement.directions.map(flipped);
+        for row in 0..3 {
+            let [a, b, c] = [0, 1, 2].map(|axis| columns[axis][row] * voxel_size[axis]);
+            self.floats(field::SROW_X + 16 * row, &[a, b, c, origin[row]]);
+        }
+        let normal =
+            [0, 1, 2].map(|i| x[(i + 1) % 3] * y[(i + 2) % 3] - x[(i + 2) % 3] * y[(i + 1) % 3]);
+        self.floats(field::PIXDIM, &[dot(normal, z).signum()]);
+        self.floats(field::QUATERN_B, &quaternion([x, y, normal]));
+        self.floats(field::QOFFSET_X, &origin);
+        self.shorts(field::QFORM_CODE, &[SCANNER_COORDINATES; 2]);
+    }
+}
+
+/// The vector part of the unit quaternion of a rotation, given by its columns.
+fn quaternion([x, y, z]: [Vector; 3]) -> Vector {
+    // Four times the products of its components. The row with the largest square is the most exact.
+    let products = [
+        [
+            1.0 + x[0] + y[1] + z[2],
+            y[2] - z[1],
+            z[0] - x[2],
+            x[1] - y[0],
+        ],
+        [
+            y[2] - z[1],
+            1.0 + x[0] - y[1] - z[2],
+            x[1] + y[0],
+            z[0] + x[2],
+        ],
+        [
+            z[0] - x[2],
+            x[1] + y[0],
+            1.0 - x[0] + y[1] - z[2],
+            y[2] + z[1],
+        ],
+        [
+            x[1] - y[0],
+            z[0] + x[2],
+            y[2] + z[1],
+            1.0 - x[0] - y[1] + z[2],
+        ],
+    ];
+    let larger = |a: usize, b: usize| {
+        if products[b][b] > products[a][a] {
+            b
+        } else {
+            a
+        }
+    };
+    let [scalar, vector @ ..] = products[(1..4).fold(0, larger)];
+    let norm = (scalar * scalar + dot(vector, vector))
+        .sqrt()
+        .copysign(scalar);
+    vector.map(|part| part / norm)
+}
+
+pub(super) fn write<E: Element>(
+    writer: &mut dyn Write,
+    array: ArrayViewD<'_, E>,
+    geometry: Option<Geometry>,
+) -> io::Result<()> {
+    let shape = array.shape();
+    let length = |&length: &usize| i16::try_from(length).ok().filter(|&length| length > 0);
+    let lengths = Option::<Vec<_>>::from_iter(shape.iter().map(length));
+    let Some(lengths) = lengths.filter(|lengths| lengths.len() <= MOST_AXES) else {
+        return Err(invalid(format_args!(
+            "NIfTI holds up to {MOST_AXES} axes of 1 to {}, but the shape is {shape:?}",
+            i16::MAX
+        )));
+    };
+    let datatype = match (E::IS_COMPLEX, size_of::<E::Real>()) {
+        (false, 4) => 16,
+        (false, _) => 64,
+        (true, 4) => 32,
+        (true, _) => 1792,
+    };
+    let mut header = Header([0; DATA_OFFSET]);
+    header.bytes(0, HEADER_BYTES.to_le_bytes());
+    header.shorts(field::DIM, &[1; MOST_AXES + 1]);
+    header.shorts(
+        field::DIM,
+        &[&[lengths.len().max(1) as i16], &lengths[..]].concat(),
+    );
+    header.shorts(field::DATATYPE, &[datatype, 8 * size_of::<E>() as i16]);
+    header.floats(field::PIXDIM, &[1.0; MOST_AXES + 1]);
+    header.floats(field::VOX_OFFSET, &[DATA_OFFSET as f64]);
+    header.bytes(field::MAGIC, *b"n+1\0");
+    if let Some(Geometry {
+        voxel_size,
+        placement,
+    }) = geometry
+    {
+        let voxel_size = voxel_size.map(|metres| 1e3 * metres);
+        header.floats(field::PIXDIM + 4, &voxel_size);
+        header.bytes(field::XYZT_UNITS, [MILLIMETRES]);
+        if let Some(placement) = placement {
+            header.place(placement, voxel_size);
+        }
+    }
+    writer.write_all(&header.0)?;
+    blocks::encode(
+        writer,
+        array.reversed_axes(),
+        Number::of::<E>(),
+        Parts::of(E::IS_COMPLEX),
+    )
+}

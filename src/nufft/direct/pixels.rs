@@ -1,0 +1,138 @@
+//! The adjoint at chosen pixels. A sine for each sample and pixel would take minutes, so a phase
+//! factor is a product of tabulated powers, one for each digit of the pixel's coordinates.
+
+use std::array::from_fn;
+use std::f64::consts::TAU;
+
+use ndarray::ArrayRef1;
+use num_complex::Complex;
+use rayon::prelude::*;
+
+use crate::error::bounded_product;
+use crate::scalar::widened;
+use crate::{Error, Real, Result, Trajectory};
+
+/// Samples that are summed side by side.
+const LANES: usize = 8;
+/// A pixel's coordinates are split into digits of this base, to keep the tables of powers short.
+const BASE: usize = 256;
+
+/// A complex number for each lane, with the parts apart so that products vectorise.
+#[derive(Clone, Copy, Default)]
+struct Lanes {
+    re: [f64; LANES],
+    im: [f64; LANES],
+}
+
+impl Lanes {
+    fn new(value: impl FnMut(usize) -> Complex<f64>) -> Self {
+        let values: [_; LANES] = from_fn(value);
+        Self {
+            re: values.map(|z| z.re),
+            im: values.map(|z| z.im),
+        }
+    }
+
+    #[inline(always)]
+    fn times(self, other: &Self) -> Self {
+        Self {
+            re: from_fn(|l| self.re[l] * other.re[l] - self.im[l] * other.im[l]),
+            im: from_fn(|l| self.re[l] * other.im[l] + self.im[l] * other.re[l]),
+        }
+    }
+
+    fn sum(self) -> Complex<f64> {
+        Complex::new(self.re.iter().sum(), self.im.iter().sum())
+    }
+}
+
+/// One digit of the coordinate along an axis.
+struct Digit {
+    axis: usize,
+    place: usize,
+    values: usize,
+}
+
+/// The [`adjoint`](super::adjoint) of one coil's samples at some pixels, given by their row-major
+/// indices. This checks a large transform in seconds, and errs by about 1e-14.
+///
+/// # Errors
+/// As for [`forward`](super::forward), and [`Error::InvalidArgument`] for a pixel outside the image.
+pub fn adjoint_at<T: Real>(
+    shape: &[usize],
+    trajectory: &Trajectory,
+    samples: &ArrayRef1<Complex<T>>,
+    pixels: &[usize],
+) -> Result<Vec<Complex<f64>>> {
+    let (coordinates, count) = (trajectory.on_image(shape)?, trajectory.len());
+    let size = bounded_product("the number of pixels", shape.iter().copied(), 1 << 48)?;
+    if samples.len() != count {
+        return Err(Error::shape("samples", samples.shape(), &[count]));
+    }
+    if let Some(pixel) = pixels.iter().find(|&&pixel| pixel >= size) {
+        return Err(Error::invalid(
+            "pixels",
+            pixel,
+            format_args!("below {size}"),
+        ));
+    }
+    let mut digits = Vec::new();
+    for (axis, &length) in shape.iter().enumerate() {
+        for place in (0..)
+            .map(|power| BASE.pow(power))
+            .take_while(|&place| place < length.max(2))
+        {
+            let values = length.div_ceil(place).min(BASE);
+            digits.push(Digit {
+                axis,
+                place,
+                values,
+            });
+        }
+    }
+    let mut entries = Vec::new();
+    for pixel in pixels {
+        for (table, digit) in digits.iter().enumerate() {
+            let stride: usize = shape[digit.axis + 1..].iter().product();
+            let coordinate = pixel / stride % shape[digit.axis];
+            entries.push(table * BASE + coordinate / digit.place % BASE);
+        }
+    }
+
+    let zeros = || vec![Complex::ZERO; pixels.len()];
+    let workspace = || (zeros(), vec![Lanes::default(); digits.len() * BASE]);
+    let sums = (0..count)
+        .into_par_iter()
+        .step_by(LANES)
+        .fold(workspace, |(mut sums, mut powers), first| {
+            let factor = |lane: usize, axis: usize, cells: f64| {
+                let turns = coordinates.turns((first + lane).min(count - 1), axis);
+                Complex::cis(TAU * turns.times(cells).1)
+            };
+            for (digit, table) in digits.iter().zip(powers.chunks_mut(BASE)) {
+                let step = Lanes::new(|lane| factor(lane, digit.axis, digit.place as f64));
+                let mut power = Lanes::new(|_| Complex::ONE);
+                for entry in &mut table[..digit.values] {
+                    *entry = power;
+                    power = power.times(&step);
+                }
+            }
+            let corner = Lanes::new(|lane| {
+                let value = samples
+                    .get(first + lane)
+                    .copied()
+                    .map_or(Complex::ZERO, widened);
+                let centring = |axis: usize| factor(lane, axis, -((shape[axis] / 2) as f64));
+                value * (0..shape.len()).map(centring).product::<Complex<f64>>()
+            });
+            for (sum, entries) in sums.iter_mut().zip(entries.chunks(digits.len())) {
+                *sum += (entries.iter())
+                    .fold(corner, |term, &at| term.times(&powers[at]))
+                    .sum();
+            }
+            (sums, powers)
+        })
+        .map(|(sums, _)| sums)
+        .reduce(zeros, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect());
+    Ok(sums)
+}
