@@ -52,7 +52,13 @@ def test_two_fitting_units_or_none_need_the_flag(larmor, fov, reach):
         [record(measure(IMAGE, k), k) for k in spokes(reach=reach)], fov=(fov, fov, 5)
     )
     assert "--units cycles-per-fov" in larmor.run(f"{GRID} -o a.npy", status=1)
-    assert error(larmor.result(f"{GRID} --units cycles-per-fov"), IMAGE) < 0.005
+    np.save("k.npy", np.concatenate(spokes(reach=reach)))
+    np.save("data.npy", measure(IMAGE, np.load("k.npy")))
+    arrays = "recon data.npy -t k.npy --shape 32 --method gridding"
+    images = [
+        larmor.result(f"{line} --units cycles-per-fov") for line in [GRID, arrays]
+    ]
+    assert error(*images) < 1e-4
 
 
 def test_discarded_samples_and_other_records_do_not_count(larmor):
