@@ -17,7 +17,11 @@ static FOLDER: LazyLock<TempDir> = LazyLock::new(|| {
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let name = if bytes.starts_with(b"#") { "pair.hdr" } else { "file" };
+    let name = if bytes.starts_with(b"#") {
+        "pair.hdr"
+    } else {
+        "file"
+    };
     let path = FOLDER.path().join(name);
     fs::write(&path, bytes).unwrap();
     // A refusal is as good as a result.

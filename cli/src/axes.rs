@@ -3,7 +3,9 @@
 use anyhow::{Result, bail, ensure};
 use larmor::Element;
 use larmor::io::{Format, Variable};
-use larmor::ndarray::{Array2, ArrayD};
+use larmor::ndarray::{Array2, ArrayViewD};
+
+use crate::console::Console;
 
 /// Every order of them may be tried.
 const MOST_AXES: usize = 8;
@@ -17,6 +19,8 @@ pub struct Extent {
     pub lengths: Vec<usize>,
     /// Whether the first is the fastest in the flat order.
     pub is_column_major: bool,
+    /// Records have only their order, and no indices to keep.
+    has_indices: bool,
 }
 
 impl Extent {
@@ -25,6 +29,45 @@ impl Extent {
         Self {
             lengths,
             is_column_major,
+            has_indices: true,
+        }
+    }
+
+    /// Readouts of these lengths, one after another.
+    pub fn of_records(lengths: &[usize]) -> Self {
+        let own = match *lengths {
+            [first, ..] if lengths.iter().all(|&length| length == first) => {
+                vec![first, lengths.len()]
+            }
+            _ => vec![lengths.iter().sum()],
+        };
+        Self {
+            has_indices: false,
+            ..Self::new(own, true)
+        }
+    }
+
+    /// The length of the fastest axis.
+    pub fn readout(&self) -> usize {
+        slowest_first(self.lengths.clone(), self.is_column_major)
+            .pop()
+            .unwrap_or(1)
+    }
+
+    /// As readouts, whose axis is the fastest in every format.
+    pub fn as_records(&self) -> Self {
+        let lengths = [self.readout(), self.count() / self.readout().max(1)];
+        Self {
+            has_indices: false,
+            ..Self::new(lengths, true)
+        }
+    }
+
+    /// The same flat order, in the axes that a file of this format has for it.
+    fn in_format(&self, format: Format) -> Self {
+        match self.has_indices || format.is_column_major() {
+            true => self.clone(),
+            false => Self::new(self.lengths.iter().rev().copied(), false),
         }
     }
 
@@ -32,17 +75,27 @@ impl Extent {
         self.lengths.iter().product()
     }
 
-    /// `[batch..., lengths...]` from flat rows. There is always an axis after the batch.
-    pub fn unflatten<E>(&self, rows: ArrayD<E>, batch: &[usize]) -> Result<ArrayD<E>> {
-        let lengths = if self.lengths.is_empty() {
-            &[1][..]
-        } else {
-            &self.lengths
+    /// `[batch..., lengths...]` from flat rows, for a file of this format. There is always an axis after
+    /// the batch, and in a cfl at most two, since the next is BART's for coils.
+    pub fn unflatten<'a, E>(
+        &self,
+        rows: ArrayViewD<'a, E>,
+        batch: &[usize],
+        format: Format,
+    ) -> Result<ArrayViewD<'a, E>> {
+        let Self {
+            mut lengths,
+            is_column_major,
+            ..
+        } = match self.lengths.len() {
+            BART_COILS.. if format == Format::Cfl => self.as_records(),
+            _ => self.in_format(format),
         };
-        let stored = slowest_first(lengths.to_vec(), self.is_column_major);
+        lengths.resize(lengths.len().max(1), 1);
+        let stored = slowest_first(lengths, is_column_major);
         let own = slowest_first(
             Vec::from_iter(batch.len()..batch.len() + stored.len()),
-            self.is_column_major,
+            is_column_major,
         );
         let array = rows.into_shape_with_order([batch, &stored].concat())?;
         Ok(array.permuted_axes(Vec::from_iter((0..batch.len()).chain(own))))
@@ -76,6 +129,30 @@ impl Match {
         Self {
             axes,
             others: slowest_first(others, variable.format().is_column_major()),
+        }
+    }
+
+    /// Says what was assumed, where the shapes alone could not pair the samples.
+    pub fn explain(&self, variable: &Variable, extent: &Extent, console: &Console) {
+        let (extent, is_column_major) = (
+            extent.in_format(variable.format()),
+            variable.format().is_column_major(),
+        );
+        let lengths = &extent.lengths;
+        if self.axes.len() != lengths.len() {
+            let end = if is_column_major { "first" } else { "last" };
+            console.note(
+                "order",
+                format_args!("{variable} is flattened with its {end} index fastest"),
+            );
+        } else if is_column_major != extent.is_column_major
+            && lengths.len() > 1
+            && lengths.iter().eq(lengths.iter().rev())
+        {
+            console.warn(format_args!(
+                "{variable}: its axes are paired with the trajectory's {lengths:?} index by index; \
+                 if one of the two was transposed for its format, transpose it back"
+            ));
         }
     }
 
@@ -113,41 +190,49 @@ fn candidates(variable: &Variable, may_use: impl Fn(usize) -> bool) -> Result<Ve
 }
 
 /// The ways in which `variable` holds the samples: in the same order of axes if it can, else in
-/// another, else with one side flattened. It is an error if there is none.
+/// another, else with some axes flattened. It is an error if there is none.
 pub fn sample_matches(
     variable: &Variable,
     extent: &Extent,
     may_use: impl Fn(usize) -> bool,
 ) -> Result<Vec<Match>> {
     let (shape, axes) = (variable.shape(), candidates(variable, may_use)?);
+    let (extent, is_column_major) = (
+        extent.in_format(variable.format()),
+        variable.format().is_column_major(),
+    );
     let mut found = assignments(shape, &axes, &extent.lengths);
     if found.iter().any(|axes| axes.is_sorted()) {
         found.retain(|axes| axes.is_sorted());
     }
-    if found.is_empty() {
-        let runs = (1..=axes.len()).flat_map(|count| axes.windows(count));
-        let holds_all = |run: &&[usize]| {
-            run.iter().map(|&axis| shape[axis]).product::<usize>() == extent.count()
-        };
-        found.extend(
-            runs.filter(|run| run.len() == 1 || extent.lengths.len() == 1)
-                .filter(holds_all)
-                .map(Vec::from),
-        );
+    if !found.is_empty() {
+        let matched = |axes| Match::new(variable, slowest_first(axes, extent.is_column_major));
+        return Ok(found.into_iter().map(matched).collect());
+    }
+    let mut matches = Vec::new();
+    for run in (1..=axes.len()).flat_map(|count| axes.windows(count)) {
+        let own = Extent::new(run.iter().map(|&axis| shape[axis]), is_column_major);
+        let is_flat = run.len() == 1 || extent.lengths.len() == 1;
+        if own.count() != extent.count() || !(is_flat || own.readout() == extent.readout()) {
+            continue;
+        }
         ensure!(
-            found.is_empty() || variable.format().is_column_major() == extent.is_column_major,
-            "{variable}: its shape {shape:?} fits the trajectory's {:?} samples only if one is flattened, and their \
-             formats flatten in opposite orders; save both with the same axes",
+            !is_flat || is_column_major == extent.is_column_major,
+            "{variable}: its shape {shape:?} fits the trajectory's {:?} samples only if one is flattened, \
+             and their formats flatten in opposite orders; save both with the same axes",
             extent.lengths
         );
+        matches.push(Match::new(
+            variable,
+            slowest_first(run.into(), is_column_major),
+        ));
     }
     ensure!(
-        !found.is_empty(),
+        !matches.is_empty(),
         "{variable}: its shape {shape:?} does not hold the trajectory's {:?} samples",
         extent.lengths
     );
-    let matched = |axes| Match::new(variable, slowest_first(axes, extent.is_column_major));
-    Ok(found.into_iter().map(matched).collect())
+    Ok(matches)
 }
 
 /// Of several matches, the one with its batch axes where the file's ecosystem puts them.
@@ -198,7 +283,10 @@ pub fn image_shape(variable: &Variable, ndim: usize) -> Result<Vec<usize>> {
     if format == Format::Cfl {
         lengths.resize(BART_COILS, 1);
     }
-    if long_axes(&lengths).len() >= ndim {
+    while lengths.len() > ndim && lengths.pop_if(|length| *length == 1).is_some() {}
+    // After a batch axis, an axis of length 1 belongs to the image.
+    let has_batch_first = !format.is_column_major() && lengths.len() == ndim + 1;
+    if !has_batch_first && long_axes(&lengths).len() >= ndim {
         lengths.retain(|&length| length != 1);
     }
     let Some(extra) = lengths.len().checked_sub(ndim) else {

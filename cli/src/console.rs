@@ -58,9 +58,11 @@ impl Console {
         self.show("{spinner} {msg}, {elapsed}", work);
     }
 
-    pub fn progress(&self, work: impl Display, done: usize, total: usize) {
-        self.bar.set_length(total as u64);
-        self.bar.set_position(done as u64);
+    /// `share` runs from 0 to 1.
+    pub fn progress(&self, work: impl Display, share: f64) {
+        const STEPS: u64 = 1000;
+        self.bar.set_length(STEPS);
+        self.bar.set_position((share * STEPS as f64) as u64);
         self.show("{spinner} {msg} [{bar:30}] {percent}%, {elapsed}", work);
     }
 

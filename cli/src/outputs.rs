@@ -10,7 +10,7 @@ use larmor::ndarray::{ArrayViewD, Axis};
 use larmor::{Complex, Element, Real};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::axes::BatchAxis;
+use crate::axes::{BatchAxis, Extent};
 use crate::console::Console;
 use crate::options::OutputOptions;
 
@@ -23,17 +23,24 @@ pub enum Layout<'a> {
     Plain,
     /// These, and then those of an image.
     Images(&'a [BatchAxis]),
-    /// These, and then those of a trajectory's samples.
-    Samples(&'a [BatchAxis]),
+    /// These, and then a trajectory's samples. The array holds them flat.
+    Samples(&'a [BatchAxis], &'a Extent),
 }
 
 impl Layout<'_> {
-    fn arrange<'v, E>(self, mut array: ArrayViewD<'v, E>, format: Format) -> ArrayViewD<'v, E> {
+    fn arrange<'v, E>(
+        self,
+        mut array: ArrayViewD<'v, E>,
+        format: Format,
+    ) -> Result<ArrayViewD<'v, E>> {
+        if let Self::Samples(batch, extent) = self {
+            array = extent.unflatten(array, &BatchAxis::lengths(batch), format)?;
+        }
         let (batch, first) = match (self, format) {
-            (Self::Plain, _) | (_, Format::Npy) => return array,
+            (Self::Plain, _) | (_, Format::Npy) => return Ok(array),
             // BART's first axis holds a trajectory's coordinates.
-            (Self::Samples(batch), Format::Cfl) => (batch, 1),
-            (Self::Samples(batch) | Self::Images(batch), _) => (batch, 0),
+            (Self::Samples(batch, _), Format::Cfl) => (batch, 1),
+            (Self::Samples(batch, _) | Self::Images(batch), _) => (batch, 0),
         };
         let own = array.ndim() - batch.len();
         let mut places = vec![None; first];
@@ -57,7 +64,7 @@ impl Layout<'_> {
             })
         };
         let order = Vec::from_iter(places.into_iter().map(or_new));
-        array.permuted_axes(order)
+        Ok(array.permuted_axes(order))
     }
 }
 
@@ -145,7 +152,7 @@ impl Outputs {
             self.files = self
                 .files
                 .into_iter()
-                .map(|file| file.geometry(geometry))
+                .map(|file| file.with_geometry(geometry))
                 .collect();
         }
         self
@@ -160,7 +167,7 @@ impl Outputs {
         array: ArrayViewD<'_, E>,
         layout: Layout<'_>,
     ) -> Result<Draft> {
-        Ok(file.draft(&layout.arrange(array, file.format()))?)
+        Ok(file.draft(&layout.arrange(array, file.format())?)?)
     }
 
     pub fn draft_complex<T: Real>(
@@ -193,6 +200,9 @@ impl Outputs {
         layout: Layout<'_>,
         console: &Console,
     ) -> Result<()> {
+        if self.has(Format::Nifti) && !self.keeps_phase {
+            console.note("NIfTI", "holds magnitudes; --complex-nifti keeps the phase");
+        }
         Self::write_all(
             &[(self, &|file| self.draft_complex(file, array.view(), layout))],
             console,

@@ -1,6 +1,6 @@
 //! A trajectory's numbers, in whichever layout they were saved.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{PI, TAU};
 use std::io::ErrorKind;
 
 use anyhow::{Result, bail, ensure};
@@ -202,6 +202,9 @@ impl Points {
     /// The flags that would most likely read it right.
     pub fn likely_flags(&self, ndim: usize, options: &TrajectoryOptions) -> String {
         let unit = self.likely_unit(ndim);
+        if unit == Unit::Radians && reach(&self.spans[..ndim]) < PI / 2.0 {
+            return "--units cycles-per-pixel, once it is scaled to put the edge of k-space at ±0.5".into();
+        }
         let has_size = if unit.is_per_pixel() {
             options.shape.is_some()
         } else {
@@ -236,7 +239,7 @@ fn step_quantiles(points: ArrayView2<'_, f64>, stride: usize) -> Option<[f64; 2]
 
 pub fn third_column_doubt(source: &str, span: Span) -> String {
     format!(
-        "{source}: the trajectory's third column runs from {span}, which in a 2D scan is kz to some writers and a \
+        "{source}: the trajectory's third column runs from {span}, which is kz to some writers and a \
          weight to others; pass --third-column kz or --third-column weight"
     )
 }

@@ -102,7 +102,33 @@ fn is_plausible(unit: Unit, spans: &[Span], metres: f64, shape: Option<&[usize]>
     }
 }
 
-pub fn read_weights(name: &Path, extent: &Extent) -> Result<ArcArray1<f32>> {
+/// Refuses units that cannot be right, or that leave the image's size open.
+pub fn check_plausible(
+    points: &Points,
+    unit: Unit,
+    ndim: usize,
+    options: &TrajectoryOptions,
+) -> Result<()> {
+    let (source, spans) = (&points.source, &points.spans[..ndim]);
+    let (metres, shape) = (
+        options.fov.as_ref().map_or(1.0, |fov| fov.0[0]),
+        options.shape.as_ref(),
+    );
+    ensure!(
+        is_plausible(unit, spans, metres, shape.map(|shape| &shape.0[..])),
+        "{source}: the trajectory reaches ±{}, which cannot be {unit}; likely {}",
+        rounded(reach(spans)),
+        points.likely_flags(ndim, options)
+    );
+    ensure!(
+        shape.is_some() || !unit.is_per_pixel(),
+        "{source}: {unit} says nothing of the image's size; pass it, such as {}",
+        points.likely_size(unit, ndim).unwrap_or_default()
+    );
+    Ok(())
+}
+
+pub fn read_weights(name: &Path, extent: &Extent, console: &Console) -> Result<ArcArray1<f32>> {
     let input = Input::open(name)?;
     let variable = input.variable()?;
     let matches = sample_matches(variable, extent, |_| true)?;
@@ -112,6 +138,7 @@ pub fn read_weights(name: &Path, extent: &Extent) -> Result<ArcArray1<f32>> {
         variable.shape(),
         extent.lengths
     );
+    matches[0].explain(variable, extent, console);
     let weights = matches[0].read::<f32>(variable)?.into_flat();
     check_weights(&weights).with_context(|| variable.to_string())?;
     Ok(weights.into_shared())
@@ -125,6 +152,7 @@ fn check_weights(weights: &Array1<f32>) -> Result<()> {
         Some((sample, weight)) => {
             bail!("weight {sample} is {weight}, but must be finite, and zero or more")
         }
+        None if weights.iter().all(|&weight| weight == 0.0) => bail!("every weight is zero"),
         None => Ok(()),
     }
 }
@@ -163,22 +191,7 @@ impl Sampling {
             options.shape.as_ref().map(|shape| shape.spread(ndim)),
             field_of_view(options, ndim)?,
         );
-        ensure!(
-            is_plausible(
-                unit,
-                spans,
-                metres.as_ref().map_or(1.0, |metres| metres[0]),
-                given.as_deref()
-            ),
-            "{source}: the trajectory reaches ±{}, which cannot be {unit}; likely {}",
-            rounded(reach(spans)),
-            points.likely_flags(ndim, options)
-        );
-        ensure!(
-            given.is_some() || !unit.is_per_pixel(),
-            "{source}: {unit} says nothing of the image's size; pass it, such as {}",
-            points.likely_size(unit, ndim).unwrap_or_default()
-        );
+        check_plausible(&points, unit, ndim, options)?;
 
         let weights = column_weights(&points, options)?;
         let mut cycles = points.values.slice_move(s![.., ..ndim]);

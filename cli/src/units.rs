@@ -16,7 +16,7 @@ pub const OVERSHOOT: f64 = 1.05;
 const ROUNDING: f64 = 1e-3;
 
 /// Few spokes reach only this share as far along one axis as along another.
-const ROUND_ENOUGH: f64 = 0.85;
+pub const ROUND_ENOUGH: f64 = 0.85;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Unit {

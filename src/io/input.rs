@@ -72,7 +72,7 @@ impl Input {
         &self.variables
     }
 
-    /// The name of everything else in the file, and what it is, such as `a cell array`.
+    /// The name of everything else in the file, and what it is, in words that may change.
     pub fn others(&self) -> impl Iterator<Item = (&str, &str)> {
         self.others.iter().map(|(name, what)| (&**name, &**what))
     }

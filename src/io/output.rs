@@ -53,7 +53,7 @@ impl Output {
     }
 
     /// What a NIfTI file says about its first three axes. By default it gives no unit or orientation.
-    pub fn geometry(mut self, geometry: Geometry) -> Self {
+    pub fn with_geometry(mut self, geometry: Geometry) -> Self {
         self.geometry = Some(geometry);
         self
     }

@@ -53,7 +53,7 @@ impl Variable {
     }
 
     /// Whether its type needs `f64`: it is that, or an integer of more than 16 bits.
-    pub fn is_double(&self) -> bool {
+    pub fn needs_f64(&self) -> bool {
         self.stored.number.precision() == Precision::Double
     }
 

@@ -24,10 +24,13 @@ pub fn read_everything(path: &Path) -> larmor::Result<()> {
     }
     let scan = input.ismrmrd()?;
     scan.geometry(scan.reconstructed().matrix, Geometry::new([1.0; 3])?);
-    let images =
-        (0..scan.images()).flat_map(|image| [Some(scan.imaging(image)), scan.calibration(image)]);
+    let images = (0..scan.image_count())
+        .flat_map(|image| [Some(scan.imaging(image)), scan.calibration(image)]);
     for readouts in images.flatten().chain([scan.noise()]) {
-        assert_eq!(readouts.samples()?.dim(), (scan.coils(), readouts.len()));
+        assert_eq!(
+            readouts.samples()?.dim(),
+            (scan.coils(), readouts.sample_count())
+        );
         assert_eq!(
             readouts.trajectory()?.nrows(),
             readouts.cartesian()?.nrows()

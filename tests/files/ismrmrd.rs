@@ -19,7 +19,7 @@ fn records_are_sorted_into_images_noise_and_the_rest() -> Result<()> {
     );
     assert_eq!(scan.encoded().field_of_view, [0.4, 0.2, 0.005].map(Some));
     assert_eq!(
-        (scan.stack(), scan.images()),
+        (scan.stack(), scan.image_count()),
         (vec![(Counter::Slice, 2)], 2)
     );
     assert_eq!(

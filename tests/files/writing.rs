@@ -53,7 +53,7 @@ fn a_volume_is_a_montage() -> Result<()> {
 fn nifti_has_its_voxels_and_the_first_axis_fastest() -> Result<()> {
     let folder = tempdir()?;
     let path = folder.path().join("a.nii");
-    let output = Output::new(&path)?.geometry(Geometry::new([1e-3, 2e-3, 5e-3])?);
+    let output = Output::new(&path)?.with_geometry(Geometry::new([1e-3, 2e-3, 5e-3])?);
     output.draft(&array![[1f32, 2.0], [3.0, 4.0]])?.commit()?;
     let floats = Vec::from_iter(
         fs::read(&path)?

@@ -6,7 +6,7 @@ use larmor::ndarray::{Array, ArrayD, Axis, CowArray, Ix2, IxDyn, s};
 use larmor::num_complex::Complex32;
 use larmor::{Complex, Real};
 
-use crate::axes::{BatchAxis, slowest_first};
+use crate::axes::BatchAxis;
 use crate::console::Console;
 use crate::options::{OutputOptions, ScanOptions};
 use crate::outputs::{Layout, Outputs};
@@ -46,20 +46,22 @@ impl Convert {
             return self.scan(&outputs, console);
         }
         let variable = input.variable()?;
+        let options = &self.scan.trajectory;
         ensure!(
-            self.trajectory_output.is_empty(),
-            "{variable}: --trajectory-output needs a scan; pass -t TRAJ"
+            self.trajectory_output.is_empty() && options.shape.is_none() && options.units.is_none(),
+            "{variable}: --trajectory-output, --shape and --units are for a scan; pass -t TRAJ"
         );
         console.busy("reading");
-        let space = &variable.shape()[..variable.shape().len().min(3)];
-        let outputs = outputs.with_geometry(geometry(&self.scan.trajectory, space)?);
-        if variable.is_double() && outputs.has(Format::Cfl) {
+        let mut space = Vec::from_iter(variable.shape().iter().copied().take(3));
+        while space.pop_if(|length| *length == 1).is_some() {}
+        let outputs = outputs.with_geometry(geometry(options, &space)?);
+        if variable.needs_f64() && outputs.has(Format::Cfl) {
             console.note(
                 "type",
                 "a cfl holds single precision, so the values are rounded",
             );
         }
-        match variable.is_double() {
+        match variable.needs_f64() {
             true => Self::array::<f64>(variable, &outputs, console),
             false => Self::array::<f32>(variable, &outputs, console),
         }
@@ -87,10 +89,17 @@ impl Convert {
         if scan.noise.is_some() {
             console.note("noise", "is not written, and the samples are not whitened");
         }
-        let (extent, count) = (&scan.sampling.extent, scan.sampling.trajectory.len());
-        let readout = slowest_first(extent.lengths.clone(), extent.is_column_major)
-            .pop()
-            .unwrap_or(1);
+        if scan.frames.calibration(0)?.is_some() {
+            console.note(
+                "maps",
+                "need calibration records, which are not written; use `larmor maps`",
+            );
+        }
+        if scan.sampling.weights.is_some() {
+            console.note("weights", "are not written");
+        }
+        let extent = scan.sampling.extent.as_records();
+        let (count, readout) = (extent.count(), extent.readout());
         let (samples, points) = self.gather(&scan)?;
         let ndim = scan.sampling.shape.len();
         let own_stack = if points.nrows() > count {
@@ -99,23 +108,15 @@ impl Convert {
             &[]
         };
         let batch = [&scan.stack[..], &[BatchAxis::coils(scan.coils)]].concat();
-        let shaped = |batch, last: &[usize]| {
-            [
-                &BatchAxis::lengths(batch),
-                &[count / readout, readout][..],
-                last,
-            ]
-            .concat()
-        };
-        let samples = samples.view().into_shape_with_order(shaped(&batch, &[]))?;
-        let points = points.into_shape_with_order(shaped(own_stack, &[3]))?;
+        let points_shape = [
+            BatchAxis::lengths(own_stack),
+            vec![count / readout, readout, 3],
+        ]
+        .concat();
+        let points = points.into_shape_with_order(points_shape)?;
 
         let write_samples = |file: &Output| {
-            let (mut samples, last) = (samples.view(), samples.ndim() - 1);
-            if file.format() != Format::Npy {
-                samples.swap_axes(last - 1, last);
-            }
-            outputs.draft_complex(file, samples, Layout::Samples(&batch))
+            outputs.draft_complex(file, samples.view(), Layout::Samples(&batch, &extent))
         };
         let write_points = |file: &Output| {
             let (mut points, last) = (points.view(), points.ndim() - 1);
@@ -138,7 +139,7 @@ impl Convert {
     ) -> Result<(CowArray<'a, Complex32, IxDyn>, Array<f64, Ix2>)> {
         let first = &scan.sampling.trajectory;
         let (mut all, mut trajectories) = (None::<CowArray<'_, _, _>>, Vec::new());
-        for image in 0..scan.images() {
+        for image in 0..scan.image_count() {
             let frame = scan
                 .frames
                 .imaging(image)?
@@ -154,7 +155,7 @@ impl Convert {
             } else {
                 sampling.trajectory
             });
-            match scan.images() {
+            match scan.image_count() {
                 1 => all = Some(samples.into_dyn()),
                 images => {
                     let zeros = || ArrayD::zeros(vec![images, scan.coils, first.len()]).into();

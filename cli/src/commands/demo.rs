@@ -54,7 +54,10 @@ impl Demo {
             .run(&samples, &device)?;
         let result = (reconstruction().iterations(ITERATIONS))
             .callback(|progress| {
-                console.progress("reconstructing", progress.iteration, ITERATIONS);
+                console.progress(
+                    "reconstructing",
+                    progress.iteration as f64 / ITERATIONS as f64,
+                );
                 ControlFlow::Continue(())
             })
             .run(&samples, &device)?;

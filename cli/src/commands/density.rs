@@ -40,8 +40,8 @@ impl Weights {
             weights[kept.as_ref().map_or(index, |kept| kept[index])] = weight;
         }
         outputs.write_real(
-            all.extent.unflatten(weights.into_dyn(), &[])?.view(),
-            Layout::Samples(&[]),
+            weights.into_dyn().view(),
+            Layout::Samples(&[], &all.extent),
             console,
         )
     }

@@ -59,7 +59,9 @@ fn as_trajectory(variable: &Variable, all: &[&Variable]) -> Option<(Points, usiz
     let has_coordinates = [axes.first()?, axes.last()?]
         .iter()
         .any(|&&axis| shape[axis] <= 3);
-    if !(has_coordinates || variable.is_complex())
+    let may_be_complex =
+        variable.is_complex() && (variable.format() != Format::Cfl || shape[0] == 1);
+    if !(has_coordinates || may_be_complex)
         || axes.len() > 4
         || !(8..MOST_ELEMENTS).contains(&size(variable))
     {
@@ -113,12 +115,12 @@ fn print_scan(input: &Input, name: &str, console: &Console) -> Result<Array2<f64
     line("coils", scan.coils().to_string())?;
     scan.stack()
         .iter()
-        .try_for_each(|(counter, length)| line("stack", format!("{length} along {counter:?}")))?;
-    line("noise", format!("{} samples", scan.noise().len()))?;
+        .try_for_each(|(counter, length)| line("stack", format!("{length} {counter}s")))?;
+    line("noise", format!("{} samples", scan.noise().sample_count()))?;
     scan.skipped().try_for_each(|(reason, count)| {
         line("skipped", format!("{count} of the records: {reason}"))
     })?;
-    let first = (0..scan.images())
+    let first = (0..scan.image_count())
         .map(|image| scan.imaging(image))
         .find(|readouts| !readouts.is_empty());
     let first = first.context("no image has records")?;
@@ -127,8 +129,11 @@ fn print_scan(input: &Input, name: &str, console: &Console) -> Result<Array2<f64
         format!("{}, with {first:?} for an image", scan.trajectory_name()),
     )?;
 
+    if let Some(readouts) = scan.calibration(0) {
+        line("calibration", format!("{readouts:?}"))?;
+    }
     let mut points = stored_points(name, &first, &TrajectoryOptions::default())?.values;
-    if points.iter().all(|&k| k == 0.0) {
+    if scan.trajectory_name() == "cartesian" && points.iter().all(|&k| k == 0.0) {
         points = first.cartesian()?;
     }
     print_spans(&Span::of_columns(points.view()), console)?;
@@ -220,7 +225,8 @@ impl Inspect {
                 ))?;
             }
             if is_raw(input) {
-                plotted.get_or_insert(print_scan(input, &name.to_string_lossy(), console)?);
+                let points = print_scan(input, &name.to_string_lossy(), console)?;
+                plotted = plotted.or((!points.is_empty()).then_some(points));
                 continue;
             }
             (input.others().filter(|_| !is_named))

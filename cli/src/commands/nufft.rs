@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use larmor::io::{Input, Variable};
 use larmor::ndarray::{ArrayD, s};
@@ -14,7 +14,7 @@ use crate::console::{Console, joined, rounded};
 use crate::options::{self, OutputOptions, TrajectoryOptions};
 use crate::outputs::{Layout, Outputs};
 use crate::points::Points;
-use crate::sampling::{declared_unit, field_of_view, geometry};
+use crate::sampling::{check_plausible, declared_unit, field_of_view, geometry};
 use crate::scan::open_trajectory;
 use crate::units::{Span, least_shape, reach};
 
@@ -76,10 +76,10 @@ impl Transform {
             .filter(|_| self.direction != Direction::Forward);
         let outputs = outputs.with_geometry(voxels);
         let layout = match self.direction {
-            Direction::Forward => Layout::Samples(&problem.batch),
+            Direction::Forward => Layout::Samples(&problem.batch, &problem.extent),
             _ => Layout::Images(&problem.batch),
         };
-        match variable.is_double() {
+        match variable.needs_f64() {
             true => outputs.write_complex(
                 self.apply::<f64>(&problem, variable, &device, settings)?
                     .view(),
@@ -111,10 +111,7 @@ impl Transform {
         let shape = match &options.shape {
             Some(shape) => shape.spread(ndim),
             None if is_adjoint => {
-                ensure!(
-                    !unit.is_per_pixel(),
-                    "{source}: {unit} says nothing of the image's size; pass --shape"
-                );
+                check_plausible(&points, unit, ndim, options)?;
                 let factors = larmor::ndarray::Array1::from_iter(
                     metres.iter().flat_map(|&m| unit.cycles(1, Some(m))),
                 );
@@ -137,6 +134,9 @@ impl Transform {
             ),
             false => image_match(variable, &shape),
         }?;
+        if is_adjoint {
+            input.explain(variable, &points.extent, console);
+        }
         let mut batch = BatchAxis::of(variable, &input.others, BART_COILS);
         // A batch of one stays a batch.
         let own_axes = if is_adjoint {
@@ -180,17 +180,17 @@ impl Transform {
     ) -> Result<ArrayD<Complex<T>>> {
         let Problem {
             trajectory,
-            extent,
             shape,
             input,
             batch,
+            ..
         } = problem;
         let rows = input.read::<Complex<T>>(variable)?;
         if let Some(((item, index), value)) = rows
             .indexed_iter()
             .find(|(_, value)| !(value.re.is_finite() && value.im.is_finite()))
         {
-            anyhow::bail!(
+            bail!(
                 "{variable}: element {index} of batch item {item} is {value:?}, but must be finite"
             );
         }
@@ -211,13 +211,10 @@ impl Transform {
         let named = || variable.to_string();
         let images = match self.direction {
             Direction::Forward => {
-                return extent.unflatten(
-                    nufft
-                        .build(device)
-                        .with_context(named)?
-                        .forward(&images()?)?,
-                    &batch,
-                );
+                return Ok(nufft
+                    .build(device)
+                    .with_context(named)?
+                    .forward(&images()?)?);
             }
             Direction::Adjoint => nufft.build(device).with_context(named)?.adjoint(&rows)?,
             Direction::Normal => normal

@@ -105,17 +105,17 @@ pub fn stack(
     mut each: impl FnMut(usize) -> Result<Option<ArrayD<Complex32>>>,
 ) -> Result<ArrayD<Complex32>> {
     let (mut values, mut missing) = (Vec::new(), 0);
-    for image in 0..scan.images() {
-        match scan.images() {
+    for image in 0..scan.image_count() {
+        match scan.image_count() {
             1 => console.busy("preparing"),
-            images => console.progress("reconstructing", image, images),
+            images => console.progress("reconstructing", image as f64 / images as f64),
         }
         let Some(array) = each(image)? else {
             missing += 1;
             continue;
         };
         // Only now is the shape known to be one that can be computed.
-        values.try_reserve_exact(array.len().saturating_mul(scan.images()) - values.len())?;
+        values.try_reserve_exact(array.len().saturating_mul(scan.image_count()) - values.len())?;
         values.resize(
             values.len() + std::mem::take(&mut missing) * array.len(),
             Complex32::ZERO,

@@ -2,20 +2,18 @@ use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
-use larmor::io::{Format, Input, Variable};
+use larmor::io::{Format, Input};
 use larmor::mri::{MapMethod, Method, Reconstructed};
-use larmor::ndarray::{ArrayD, Axis, Slice};
-use larmor::num_complex::Complex32;
+use larmor::ndarray::{AxisDescription, Slice};
 
 use super::pipeline::{Pipeline, stack};
 use crate::Settings;
-use crate::axes::{BatchAxis, image_match};
 use crate::console::Console;
 use crate::options::{self, OutputOptions, ScanOptions};
 use crate::outputs::{Layout, Outputs};
-use crate::scan::Scan;
+use crate::scan::{GivenMaps, Scan};
 
 pub const ITERATIONS: usize = 100;
 
@@ -67,26 +65,6 @@ pub struct Recon {
     output: OutputOptions,
 }
 
-/// `[sets, coils, shape...]`, with one set for all images or one for each.
-fn read_maps(variable: &Variable, scan: &Scan) -> Result<ArrayD<Complex32>> {
-    let (shape, coils) = (&scan.sampling.shape, scan.coils);
-    let found = image_match(variable, shape)?;
-    let batch = Vec::from_iter(found.others.iter().map(|&axis| variable.shape()[axis]));
-    let per_coil = Vec::from_iter((coils > 1).then_some(coils));
-    ensure!(
-        batch == per_coil || batch == [BatchAxis::lengths(&scan.stack), per_coil].concat(),
-        "{variable}: its shape is {:?}, but there must be one map of {shape:?} for each of {coils} coils",
-        variable.shape()
-    );
-    let maps = found.read::<Complex32>(variable)?;
-    ensure!(
-        maps.iter().all(|value| value.is_finite()),
-        "{variable}: the maps must be finite"
-    );
-    let sets = maps.nrows() / coils;
-    Ok(maps.into_shape_with_order([&[sets, coils], &shape[..]].concat())?)
-}
-
 impl Recon {
     pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
         let outputs = Outputs::new(&self.output, self.scan.inputs().chain(&self.maps))?;
@@ -96,7 +74,7 @@ impl Recon {
         );
         let scan = Scan::read(&self.scan, maps.as_ref(), console)?;
         let maps = maps
-            .map(|maps| read_maps(maps.variable()?, &scan))
+            .map(|maps| GivenMaps::read(maps.variable()?, &scan))
             .transpose()?;
         if outputs.has(Format::Nifti) {
             match scan.geometry {
@@ -112,7 +90,7 @@ impl Recon {
             let Some(result) = self.reconstruct(&pipeline, image, maps.as_ref())? else {
                 return Ok(None);
             };
-            let centre = |axis: larmor::ndarray::AxisDescription| {
+            let centre = |axis: AxisDescription| {
                 let kept = scan.cropped[axis.axis.index()];
                 let first = axis.len / 2 - kept / 2;
                 Slice::from(first..first + kept)
@@ -130,7 +108,7 @@ impl Recon {
         &self,
         pipeline: &Pipeline<'_>,
         image: usize,
-        given: Option<&ArrayD<Complex32>>,
+        given: Option<&GivenMaps>,
     ) -> Result<Option<Reconstructed<f32>>> {
         let (scan, console, iterations) = (pipeline.scan, pipeline.console, self.iterations.get());
         let Some(frame) = scan.frames.imaging(image)? else {
@@ -145,7 +123,10 @@ impl Recon {
         let calibrated = calibration
             .map(|frame| pipeline.maps(frame, MapMethod::Espirit))
             .transpose()?;
-        let given = given.map(|maps| maps.index_axis(Axis(0), image % maps.shape()[0]));
+        let given = given.map(|maps| maps.of_image(image));
+        if calibrated.is_some() && image == 0 {
+            console.note("maps", "by ESPIRiT, from the scan's calibration records");
+        }
 
         let frame = frame.within_matrix()?;
         let mut reconstruction = (pipeline.reconstruction(&frame))
@@ -158,11 +139,8 @@ impl Recon {
             .strength(self.strength)
             .iterations(iterations)
             .callback(|progress| {
-                console.progress(
-                    "reconstructing",
-                    image * iterations + progress.iteration,
-                    scan.images() * iterations,
-                );
+                let done = image as f64 + progress.iteration as f64 / iterations as f64;
+                console.progress("reconstructing", done / scan.image_count() as f64);
                 ControlFlow::Continue(())
             });
         if let Some(maps) = given.or(calibrated.as_ref().map(|maps| maps.view())) {

@@ -107,7 +107,7 @@ pub fn read(
     }
     let mut sampling = Sampling::settle(points, input.format(), &settings, console)?;
     if let Some(name) = &options.weights {
-        sampling.weights = Some(read_weights(name, &sampling.extent)?);
+        sampling.weights = Some(read_weights(name, &sampling.extent, console)?);
     }
 
     let coils = coil_axis.map_or(1, |axis| data.shape()[axis]);
@@ -116,6 +116,12 @@ pub fn read(
         &found.others[..found.others.len() - usize::from(coil_axis.is_some())],
         BART_TIME,
     );
+    found.explain(data, &sampling.extent, console);
+    if coils == 2 && !data.is_complex() {
+        console.warn(format_args!(
+            "{data}: it is real, and is read as two coils; if those are real and imaginary parts, save it as complex"
+        ));
+    }
     let rows = found.read(data)?;
     ensure!(!rows.is_empty(), "{data}: it is empty");
     let shape = (rows.nrows() / coils, coils, rows.ncols());

@@ -71,8 +71,15 @@ pub fn axes(scan: &Ismrmrd, ndim: usize, options: &TrajectoryOptions) -> Result<
 }
 
 /// `None` if the header gives no field of view.
-pub fn geometry(scan: &Ismrmrd, axes: &[MatrixAxis]) -> Option<Geometry> {
-    let thickness = scan.reconstructed().field_of_view[2].or(scan.encoded().field_of_view[2]);
+pub fn geometry(
+    scan: &Ismrmrd,
+    axes: &[MatrixAxis],
+    options: &TrajectoryOptions,
+) -> Option<Geometry> {
+    let given = options.fov.as_ref().and_then(|fov| fov.0.get(2).copied());
+    let thickness = given
+        .or(scan.reconstructed().field_of_view[2])
+        .or(scan.encoded().field_of_view[2]);
     let depth = axes
         .get(2)
         .map_or(thickness, |axis| axis.voxel)

@@ -1,14 +1,19 @@
 //! A stack of images to reconstruct, from arrays or from ISMRMRD.
 
 mod arrays;
+mod given_maps;
 mod matrix;
+mod nyquist;
 mod raw;
+mod stored;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+pub use given_maps::GivenMaps;
 use larmor::io::{Format, Geometry, Input};
 use larmor::ndarray::{Array2, Axis, CowArray, Ix2};
 use larmor::num_complex::Complex32;
-pub use raw::{likely_flags, stored_points};
+pub use nyquist::likely_flags;
+pub use stored::stored_points;
 
 use crate::axes::BatchAxis;
 use crate::console::{Console, joined};
@@ -68,6 +73,11 @@ impl Scan {
     pub fn read(options: &ScanOptions, maps: Option<&Input>, console: &Console) -> Result<Self> {
         console.busy("reading");
         let input = Input::open(&options.data)?;
+        ensure!(
+            options.coil_axis.is_none() || !is_raw(&input),
+            "{}: an ISMRMRD scan has no axis for --coil-axis to name",
+            options.data.display()
+        );
         let scan = match is_raw(&input) {
             true => raw::read(
                 &input,
@@ -77,8 +87,8 @@ impl Scan {
             ),
             false => arrays::read(input.variable()?, options, maps, console),
         }?;
-        let count = scan.sampling.trajectory.len();
-        let stack = match scan.images() {
+        let count = joined(&scan.sampling.extent.lengths);
+        let stack = match scan.image_count() {
             1 => String::new(),
             _ => format!(
                 ", for each of {} images",
@@ -89,12 +99,12 @@ impl Scan {
         Ok(scan)
     }
 
-    pub fn images(&self) -> usize {
+    pub fn image_count(&self) -> usize {
         self.stack.iter().map(|axis| axis.length).product()
     }
 }
 
-pub fn open_trajectory(options: &TrajectoryOptions) -> Result<Input> {
+fn open_any_trajectory(options: &TrajectoryOptions) -> Result<Input> {
     let name = options
         .trajectory
         .as_ref()
@@ -102,10 +112,21 @@ pub fn open_trajectory(options: &TrajectoryOptions) -> Result<Input> {
     Ok(Input::open(name)?)
 }
 
+/// One that is an array.
+pub fn open_trajectory(options: &TrajectoryOptions) -> Result<Input> {
+    let input = open_any_trajectory(options)?;
+    ensure!(
+        !is_raw(&input),
+        "{}: it is an ISMRMRD scan; take its trajectory out with `larmor convert --trajectory-output`",
+        input.paths()[0].display()
+    );
+    Ok(input)
+}
+
 /// A trajectory without data, or that of an ISMRMRD scan's first image.
 pub fn read_sampling(options: &TrajectoryOptions, console: &Console) -> Result<Sampling> {
     console.busy("reading");
-    let input = open_trajectory(options)?;
+    let input = open_any_trajectory(options)?;
     if is_raw(&input) {
         let own = TrajectoryOptions {
             trajectory: None,

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
 use larmor::io::{Counter, Input, Ismrmrd, Readouts};
 use larmor::mri::CoilMatrix;
 use larmor::ndarray::{Array2, Axis, s};
@@ -11,16 +10,16 @@ use larmor::num_complex::Complex32;
 use larmor::{Device, DeviceArray};
 
 use super::matrix::{self, MatrixAxis};
-use super::{Frame, Frames, Scan, open_trajectory};
-use crate::axes::{BatchAxis, Extent, sample_matches};
+use super::stored::{
+    extent, has_doubtful_column, has_third_column, measured, stored_points, survey,
+};
+use super::{Frame, Frames, Scan, nyquist};
+use crate::axes::BatchAxis;
 use crate::console::{Console, joined, rounded};
 use crate::options::{ThirdColumn, TrajectoryOptions};
-use crate::points::{Points, third_column_doubt};
+use crate::points::third_column_doubt;
 use crate::sampling::{Sampling, column_weights, read_weights};
-use crate::units::{OVERSHOOT, Span, Unit};
-
-/// The least share of the header's Nyquist limit that a trajectory reaches in its right units.
-const LEAST_REACH: f64 = 0.7;
+use crate::units::{ROUND_ENOUGH, Span};
 
 struct Raw {
     source: String,
@@ -31,142 +30,6 @@ struct Raw {
     /// For each axis that a stored column gives, its cycles per encoded field of view in one unit.
     /// The counters give the other axes.
     factors: Vec<f64>,
-}
-
-fn extent(readouts: &Readouts<'_>) -> Extent {
-    match readouts.lengths()[..] {
-        ref lengths @ [first, ..] if lengths.iter().all(|&length| length == first) => {
-            Extent::new([first, lengths.len()], true)
-        }
-        _ => Extent::new([readouts.len()], true),
-    }
-}
-
-/// A trajectory from another file, in the order of the records.
-fn given_points(options: &TrajectoryOptions, extent: Extent) -> Result<Points> {
-    let input = open_trajectory(options)?;
-    let variable = input.variable()?;
-    let points = Points::read(variable, options.coordinate_axis, &|own| {
-        own.count() == extent.count()
-    })?;
-    let (own, mut values) = (points.extent, points.values);
-    ensure!(
-        own.count() == extent.count()
-            && (own.lengths.len() == 1 || sample_matches(variable, &extent, |_| true).is_ok()),
-        "{variable}: it has {:?} samples, but an image's records have {:?}",
-        own.lengths,
-        extent.lengths
-    );
-    if let ([a, b], [readout, _]) = (&own.lengths[..], &extent.lengths[..]) {
-        let (slow, fast) = if own.is_column_major {
-            (*b, *a)
-        } else {
-            (*a, *b)
-        };
-        if fast != *readout {
-            values = values.select(
-                Axis(0),
-                &Vec::from_iter((0..slow * fast).map(|at| at % slow * fast + at / slow)),
-            );
-        }
-    }
-    Points::new(points.source, values, extent)
-}
-
-pub fn stored_points(
-    source: &str,
-    readouts: &Readouts<'_>,
-    options: &TrajectoryOptions,
-) -> Result<Points> {
-    match options.trajectory {
-        Some(_) => given_points(options, extent(readouts)),
-        None => Points::new(source.into(), readouts.trajectory()?, extent(readouts)),
-    }
-}
-
-fn measured(scan: &Ismrmrd) -> impl Iterator<Item = Readouts<'_>> {
-    (0..scan.images())
-        .map(|image| scan.imaging(image))
-        .filter(|readouts| !readouts.is_empty())
-}
-
-/// Of each stored column over all images. There are none if the trajectory is absent or all zeros.
-fn survey(source: &str, scan: &Ismrmrd, options: &TrajectoryOptions) -> Result<Vec<Span>> {
-    let mut spans = Vec::<Span>::new();
-    for readouts in measured(scan) {
-        let own = stored_points(source, &readouts, options)?.spans;
-        spans = Vec::from_iter(
-            own.iter()
-                .enumerate()
-                .map(|(at, &span)| span.union(*spans.get(at).unwrap_or(&span))),
-        );
-    }
-    Ok(if spans.iter().all(|span| span.is_zero()) {
-        Vec::new()
-    } else {
-        spans
-    })
-}
-
-fn factors(unit: Unit, axes: &[MatrixAxis]) -> Option<Vec<f64>> {
-    axes.iter()
-        .map(|axis| unit.cycles(axis.encoded, axis.encoded_metres))
-        .collect()
-}
-
-/// Each unit with how far the trajectory reaches in it, as a share of the header's Nyquist limit. The
-/// likeliest is first.
-fn reaches(spans: &[Span], axes: &[MatrixAxis]) -> Vec<(Unit, f64)> {
-    let reach = |&unit: &Unit| {
-        let shares = spans
-            .iter()
-            .zip(axes)
-            .zip(factors(unit, axes)?)
-            .filter(|((_, axis), _)| axis.encoded > 1);
-        let shares =
-            shares.map(|((span, axis), factor)| 2.0 * span.reach() * factor / axis.encoded as f64);
-        Some((unit, shares.fold(0.0, f64::max)))
-    };
-    let mut reaches = Vec::from_iter(Unit::value_variants().iter().filter_map(reach));
-    reaches.sort_by(|a, b| a.1.ln().abs().total_cmp(&b.1.ln().abs()));
-    reaches
-}
-
-fn only_fitting(reaches: &[(Unit, f64)]) -> Option<(Unit, f64)> {
-    let mut fitting = reaches
-        .iter()
-        .filter(|(_, reach)| (LEAST_REACH..=OVERSHOOT).contains(reach));
-    fitting.next().copied().filter(|_| fitting.next().is_none())
-}
-
-fn has_third_column(spans: &[Span]) -> bool {
-    spans.get(2).is_some_and(|span| !span.is_zero())
-}
-
-/// The flags that `recon` would ask for, with their likeliest values.
-pub fn likely_flags(source: &str, scan: &Ismrmrd) -> Result<(Unit, Vec<String>)> {
-    let (options, mut flags) = (TrajectoryOptions::default(), Vec::new());
-    let spans = survey(source, scan, &options)?;
-    let reaches = reaches(&spans, &matrix::axes(scan, 2, &options)?);
-    if spans.is_empty() {
-        flags.extend((scan.trajectory_name() != "cartesian").then(|| "-t TRAJ".into()));
-        return Ok((Unit::CyclesPerFov, flags));
-    }
-    if has_third_column(&spans) && scan.encoded().matrix[2] == 1 {
-        let meaning = if Points::has_likely_weights(&spans) {
-            "weight"
-        } else {
-            "kz"
-        };
-        flags.push(format!("--third-column {meaning}"));
-    }
-    let fitting = only_fitting(&reaches);
-    flags.extend(
-        fitting
-            .is_none()
-            .then(|| format!("--units {}", reaches[0].0)),
-    );
-    Ok((fitting.unwrap_or(reaches[0]).0, flags))
 }
 
 impl Raw {
@@ -192,7 +55,9 @@ impl Raw {
             (false, Some(ThirdColumn::Weight)) => {
                 bail!("{source}: there are no weights in a third column")
             }
-            (true, None) if !is_3d => bail!(third_column_doubt(&source, spans[2])),
+            (_, None) if has_doubtful_column(&spans, is_3d) => {
+                bail!(third_column_doubt(&source, spans[2]))
+            }
             (true, None | Some(ThirdColumn::Kz)) => axes.len(),
             _ => spans.len().min(2),
         };
@@ -201,13 +66,7 @@ impl Raw {
         }
         let factors = match stored {
             0 => Vec::new(),
-            _ => {
-                let unit =
-                    Self::unit(&source, &reaches(&spans, &axes[..stored]), options, console)?;
-                factors(unit, &axes[..stored]).with_context(|| {
-                    format!("{source}: {unit} needs --fov, since its header gives none")
-                })?
-            }
+            _ => nyquist::settle(&source, &spans, &axes[..stored], options.units, console)?,
         };
         Ok(Self {
             source,
@@ -219,55 +78,11 @@ impl Raw {
         })
     }
 
-    fn unit(
-        source: &str,
-        reaches: &[(Unit, f64)],
-        options: &TrajectoryOptions,
-        console: &Console,
-    ) -> Result<Unit> {
-        /// A given unit is refused where it would put the trajectory this far from the limit.
-        const FACTOR: f64 = 5.0;
-        let described = |(unit, reach): (Unit, f64)| {
-            format!("{} of the header's Nyquist limit in {unit}", rounded(reach))
-        };
-        let (likely, all) = (
-            reaches[0].0,
-            Vec::from_iter(reaches.iter().copied().map(described)),
-        );
-        let given = reaches
-            .iter()
-            .find(|(unit, _)| Some(*unit) == options.units)
-            .copied();
-        match (options.units, given.or(only_fitting(reaches))) {
-            (Some(unit), _) if given.is_none() => Ok(unit),
-            (_, Some(chosen @ (unit, reach))) => {
-                ensure!(
-                    unit == likely || (1.0 / FACTOR..FACTOR).contains(&reach),
-                    "{source}: the trajectory reaches {}; likely --units {likely}",
-                    described(chosen)
-                );
-                console.note(
-                    "units",
-                    format_args!(
-                        "{unit}, in which the trajectory reaches {} of the header's Nyquist limit",
-                        rounded(reach)
-                    ),
-                );
-                Ok(unit)
-            }
-            _ => bail!(
-                "{source}: the trajectory needs --units, since it reaches {} and {}; likely --units {likely}",
-                all[0],
-                all[1]
-            ),
-        }
-    }
-
     fn sampling(&self, readouts: &Readouts<'_>) -> Result<Sampling> {
         let (ndim, mut weights) = (self.axes.len(), None);
         let mut cycles = match self.factors.len() < ndim {
             true => readouts.cartesian()?.slice_move(s![.., ..ndim]),
-            false => Array2::zeros((readouts.len(), ndim)),
+            false => Array2::zeros((readouts.sample_count(), ndim)),
         };
         if !self.factors.is_empty() {
             let points = stored_points(&self.source, readouts, &self.options)?;
@@ -293,6 +108,42 @@ impl Raw {
         })
     }
 
+    /// Where the header and an image's records disagree in a way that would distort it.
+    fn warn_of_misfits(
+        &self,
+        readouts: &Readouts<'_>,
+        sampling: &Sampling,
+        console: &Console,
+    ) -> Result<()> {
+        let (source, spans) = (&self.source, Span::of_columns(sampling.trajectory.points()));
+        let per_metre = |axis: usize| {
+            let MatrixAxis {
+                encoded_metres,
+                widening,
+                ..
+            } = self.axes[axis];
+            Some(spans[axis].reach() / (encoded_metres? * widening))
+        };
+        if let (Some(x), Some(y), "radial" | "goldenangle" | "spiral") =
+            (per_metre(0), per_metre(1), self.scan.trajectory_name())
+            && x.min(y) < ROUND_ENOUGH * x.max(y)
+        {
+            console.warn(format_args!(
+                "{source}: by the header's encoded space, the trajectory reaches {} cycles per metre along x but {} \
+                 along y; if it should be round, the image is stretched",
+                rounded(x),
+                rounded(y)
+            ));
+        }
+        let partitions = Span::of_columns(readouts.cartesian()?.view())[2];
+        if self.axes.len() == 2 && partitions.least < partitions.most {
+            console.warn(format_args!(
+                "{source}: the encoded matrix is 2D, so records with different kspace_encode_step_2 go into one image"
+            ));
+        }
+        Ok(())
+    }
+
     /// Unless there is none, or it cannot whiten the coils.
     fn noise(&self, console: &Console) -> Result<Option<Array2<Complex32>>> {
         let noise = self.scan.noise().samples()?;
@@ -309,7 +160,10 @@ impl Raw {
         }
         console.note(
             "noise",
-            format_args!("{} samples in each coil", noise.ncols()),
+            format_args!(
+                "{} samples a coil; unless maps are given, the image is in units of it",
+                noise.ncols()
+            ),
         );
         Ok(Some(noise))
     }
@@ -323,7 +177,11 @@ impl Frames for Raw {
         }
         let mut frame = self.frame(&readouts)?;
         if let Some(name) = &self.weights {
-            frame.sampling.weights = Some(read_weights(name, &frame.sampling.extent)?);
+            frame.sampling.weights = Some(read_weights(
+                name,
+                &frame.sampling.extent,
+                &Console::new(true),
+            )?);
         }
         Ok(Some(frame))
     }
@@ -360,19 +218,28 @@ pub fn read(
         console.note("skipped", format_args!("{count} of the records: {reason}"));
     }
     for (counter, length) in scan.stack() {
-        console.note("stack", format_args!("{length} along {counter:?}"));
+        console.note("stack", format_args!("{length} {counter}s"));
     }
-    if let missing @ 1.. = scan.images() - measured(&scan).count() {
+    let slices = scan.values(Counter::Slice);
+    if !slices.is_sorted() {
+        console.note(
+            "slices",
+            format_args!("in their order in space: {slices:?}"),
+        );
+    }
+    if let missing @ 1.. = scan.image_count() - measured(&scan).count() {
         console.warn(format_args!(
             "{source}: {missing} of the {} images have no records, and are zero",
-            scan.images()
+            scan.image_count()
         ));
     }
     let raw = Raw {
         weights: weights.map(Into::into),
         ..Raw::settle(source.clone(), scan, options, console)?
     };
-    let sampling = raw.sampling(&measured(&raw.scan).next().context("no image has records")?)?;
+    let first = measured(&raw.scan).next().context("no image has records")?;
+    let sampling = raw.sampling(&first)?;
+    raw.warn_of_misfits(&first, &sampling, console)?;
     let cropped = Vec::from_iter(raw.axes.iter().map(|axis| axis.kept));
     match cropped == sampling.shape {
         true => console.note("shape", joined(&cropped)),
@@ -392,7 +259,7 @@ pub fn read(
         stack: raw.scan.stack().into_iter().map(batch_axis).collect(),
         coils: raw.scan.coils(),
         noise: raw.noise(console)?,
-        geometry: matrix::geometry(&raw.scan, &raw.axes),
+        geometry: matrix::geometry(&raw.scan, &raw.axes, options),
         frames: Box::new(raw),
     })
 }

@@ -177,3 +177,43 @@ fn a_converted_scan_is_the_same_scan() {
     );
     assert_eq!(folder.result("convert ksp"), folder.read("ksp"));
 }
+
+#[test]
+fn three_axes_of_samples_go_through_a_cfl_and_back() {
+    let (folder, (samples, points)) = (Folder::with_scan(), scan());
+    let expected = folder.result("recon ksp -t traj --method gridding");
+    folder.write(
+        "data.npy",
+        &samples.into_shape_clone((COILS, 5, 10, READOUT)).unwrap(),
+    );
+    folder.write(
+        "k.npy",
+        &points.into_shape_clone((5, 10, READOUT, 2)).unwrap(),
+    );
+    folder.run("density -t k.npy --units cycles-per-fov -o w.cfl");
+    assert_eq!(folder.read("w.cfl").shape(), [1, READOUT, SPOKES]);
+    for scan in ["data.npy -t k.npy", "ksp -t k.npy", "data.npy -t traj"] {
+        assert_close(
+            &folder.result(&format!("recon {scan} {GRID} --weights w.cfl")),
+            &expected,
+            1e-4,
+        );
+    }
+}
+
+#[test]
+fn what_shapes_cannot_settle_is_warned_of() {
+    let (folder, (samples, points)) = (Folder::with_scan(), scan());
+    folder.write("square.npy", &samples.slice(s![.., .., ..SPOKES]));
+    folder.write("square.cfl", &points.slice(s![.., ..SPOKES, ..]));
+    folder.write("parts.npy", &samples.slice(s![..2, .., ..]).mapv(|z| z.re));
+    for (scan, words) in [
+        ("square.npy -t square.cfl", "index by index"),
+        ("parts.npy -t traj", "two coils"),
+    ] {
+        assert_says(
+            &folder.run(&format!("recon {scan} {GRID} -q -o a.npy")),
+            &["warning", words],
+        );
+    }
+}

@@ -18,11 +18,12 @@ fn blocks(image: &ArrayD<Complex32>, side: usize) -> ArrayD<f32> {
 /// `@` stands for the scan's folder.
 fn looks_like_barts(name: &str, line: &str, reference: &str) {
     let Some(root) = std::env::var_os("LARMOR_TEST_DATA") else {
-        return writeln!(
+        // This passes the test harness, which hides what a passing test prints.
+        let _ = writeln!(
             std::io::stderr(),
             "SKIPPED: the scan {name}: LARMOR_TEST_DATA is not set"
-        )
-        .unwrap();
+        );
+        return;
     };
     let scan = Path::new(&root).join(name);
     let line = line.replace('@', &shlex::try_quote(scan.to_str().unwrap()).unwrap());

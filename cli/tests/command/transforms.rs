@@ -48,7 +48,7 @@ fn each_direction_matches_in_the_precision_of_its_input() {
                     !io::Input::open(folder.path("result.npy"))
                         .unwrap()
                         .variables()[0]
-                        .is_double()
+                        .needs_f64()
                 );
 
                 folder.write("x.npy", input);

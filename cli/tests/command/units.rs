@@ -70,6 +70,22 @@ fn units_are_never_guessed_but_suggested() {
 }
 
 #[test]
+fn the_bare_transform_guesses_no_shape_from_unlikely_units() {
+    let folder = Folder::with_scan();
+    folder.write("half.cfl", &(scan().1 / 32.0).t());
+    folder.refuses(
+        "nufft adjoint ksp -t half -o a.npy",
+        &["--units cycles-per-pixel"],
+    );
+    assert_eq!(
+        folder
+            .result("nufft adjoint ksp -t half --shape 32")
+            .shape(),
+        [COILS, SIDE, SIDE]
+    );
+}
+
+#[test]
 fn the_guessed_shape_is_even_or_cartesian_and_printed() {
     let folder = Folder::new();
     let ring = Array2::from_shape_fn((100, 2), |(at, axis)| {

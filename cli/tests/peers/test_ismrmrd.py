@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 from ismrmrd import xsd
-from scans import SIDE, blob, error, lines, measure, record, spokes, write
+from scans import SIDE, blob, coil_maps, error, lines, measure, record, spokes, write
 from scipy.spatial.transform import Rotation
 
 SHAPE = (SIDE, SIDE)
@@ -249,3 +249,40 @@ def test_a_record_that_claims_more_than_it_holds_is_refused(larmor):
         row["head"]["number_of_samples"] = 65535
         file["dataset/data"][3] = row
     assert "record 3 needs 524280" in larmor.run(f"{GRID} -o a.npy", status=1)
+
+
+def test_a_square_scan_takes_its_own_weights_in_any_format(larmor):
+    write([record(measure(IMAGE, k), k) for k in spokes(2 * SIDE)])
+    expected = larmor.result(GRID)
+    larmor.run("density -t scan.h5 -o w.npy -o w.cfl")
+    np.save("flat.npy", np.load("w.npy").ravel())
+    for name in ["w.npy", "w.cfl", "flat.npy"]:
+        assert error(larmor.result(f"{GRID} --weights {name}"), expected) < 1e-4
+    larmor.run("convert scan.h5 -o data.npy --trajectory-output k.npy")
+    arrays = "recon data.npy -t k.npy --units cycles-per-fov --method gridding --weights w.npy"
+    assert error(larmor.result(arrays), expected) < 1e-4
+
+
+def test_a_header_that_does_not_suit_the_records_is_warned_of(larmor):
+    write(radial(), (64, 32, 1), (512, 256, 5))
+    assert "stretched" in larmor.run(f"{GRID} -q -o a.npy")
+    write(radial() + radial(index={STEPS[1]: 1}))
+    assert "kspace_encode_step_2" in larmor.run(f"{GRID} -q -o a.npy")
+    weighted = [np.c_[k, np.linalg.norm(k, axis=1)] for k in spokes()]
+    write([record(np.ones((1, len(k))), k) for k in weighted], (SIDE, SIDE, 4))
+    assert "--third-column" in larmor.run(f"{GRID} -o a.npy", status=1)
+
+
+def test_maps_in_a_cfl_may_vary_along_slices_only(larmor):
+    write(
+        one
+        for s, r in np.ndindex(2, 2)
+        for one in radial(index={"slice": s, "repetition": r})
+    )
+    maps = np.moveaxis(coil_maps(SHAPE), 0, -1)[:, :, None, :, None] * [1, 2]
+    for axis in [13, 5]:
+        np.save("maps.npy", maps.reshape(*maps.shape[:4], *[1] * (axis - 4), 2))
+        larmor.run(f"convert maps.npy -o along{axis}")
+    expected = np.multiply.outer([[1, 1], [0.5, 0.5]], IMAGE)
+    assert error(larmor.result(f"{GRID} --maps along13"), expected) < 0.005
+    assert "along5" in larmor.run(f"{GRID} --maps along5 -o a.npy", status=1)

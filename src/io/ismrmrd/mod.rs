@@ -48,6 +48,12 @@ const COUNTERS: [Counter; 5] = [
     Counter::Contrast,
 ];
 
+impl fmt::Display for Counter {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(records::COUNTERS[*self as usize])
+    }
+}
+
 /// A scan from [`Input::ismrmrd`](super::Input::ismrmrd), sorted into images. Samples are read one
 /// image at a time.
 ///
@@ -201,8 +207,13 @@ impl Ismrmrd {
         lengths.filter(|&(_, length)| length > 1).collect()
     }
 
+    /// The values that a counter takes, in the order of the stack.
+    pub fn values(&self, counter: Counter) -> &[u16] {
+        &self.values[counter as usize]
+    }
+
     /// The number of images in the [stack](Ismrmrd::stack).
-    pub fn images(&self) -> usize {
+    pub fn image_count(&self) -> usize {
         self.values.iter().map(Vec::len).product()
     }
 
@@ -218,7 +229,7 @@ impl Ismrmrd {
     /// The records to estimate an image's coil maps from, unless those are just its own: the slice's
     /// calibration scan, or as many repetitions as fill an interleaved k-space.
     pub fn calibration(&self, image: usize) -> Option<Readouts<'_>> {
-        const REPETITION: usize = 2;
+        const REPETITION: usize = Counter::Repetition as usize;
         let (counters, scans) = (self.counters(image)?, &self.sorted.calibration);
         let of_slice = scans
             .range([counters[0], 0, 0, 0, 0]..)
@@ -248,7 +259,8 @@ impl Ismrmrd {
         self.readouts(&self.sorted.noise)
     }
 
-    /// Each reason for leaving records out, such as `navigator`, and how many it applies to.
+    /// Each reason for leaving records out, and how many it applies to. The words are for people, and
+    /// may change.
     pub fn skipped(&self) -> impl Iterator<Item = (&str, usize)> {
         self.sorted
             .skipped

@@ -31,7 +31,7 @@ impl Readouts<'_> {
     }
 
     /// The number of samples of each coil.
-    pub fn len(&self) -> usize {
+    pub fn sample_count(&self) -> usize {
         self.lengths().into_iter().sum()
     }
 
@@ -46,7 +46,10 @@ impl Readouts<'_> {
     /// [`Error::File`](crate::Error::File) if the data are damaged;
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
     pub fn samples(&self) -> Result<Array2<Complex32>> {
-        let (mut samples, mut values) = (self.zeros(self.scan.coils(), self.len())?, Vec::new());
+        let (mut samples, mut values) = (
+            self.zeros(self.scan.coils(), self.sample_count())?,
+            Vec::new(),
+        );
         for (start, record) in self.placed() {
             self.scan
                 .table
@@ -73,7 +76,7 @@ impl Readouts<'_> {
     /// As for [`Readouts::samples`].
     pub fn trajectory(&self) -> Result<Array2<f64>> {
         let columns = self.records.first().map_or(0, |record| record.columns);
-        let (mut points, mut values) = (self.zeros(self.len(), columns)?, Vec::new());
+        let (mut points, mut values) = (self.zeros(self.sample_count(), columns)?, Vec::new());
         for (start, record) in self.placed().filter(|_| columns > 0) {
             self.scan
                 .table
@@ -92,7 +95,7 @@ impl Readouts<'_> {
     /// # Errors
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
     pub fn cartesian(&self) -> Result<Array2<f64>> {
-        let mut points = self.zeros(self.len(), 3)?;
+        let mut points = self.zeros(self.sample_count(), 3)?;
         for (start, record) in self.placed() {
             let centre = if record.centre == 0 {
                 record.length / 2
@@ -136,7 +139,7 @@ impl fmt::Debug for Readouts<'_> {
             formatter,
             "{} records of {} samples in all",
             self.records.len(),
-            self.len()
+            self.sample_count()
         )
     }
 }

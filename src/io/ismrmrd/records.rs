@@ -11,7 +11,7 @@ use crate::io::invalid;
 use crate::io::number::Number;
 
 /// The counters that tell images apart, slowest first, as [`Counter`](super::Counter) lists them.
-const COUNTERS: [&str; 5] = ["slice", "phase", "repetition", "set", "contrast"];
+pub(super) const COUNTERS: [&str; 5] = ["slice", "phase", "repetition", "set", "contrast"];
 pub(super) type Counters = [u16; COUNTERS.len()];
 
 /// The longest form of HDF5's reference to a sequence. It starts with the number of elements.
