@@ -199,6 +199,14 @@ pub(crate) fn bounded_product(
     Ok(size as usize)
 }
 
+/// Refuses a count of zero.
+pub(crate) fn check_count(argument: &'static str, count: usize) -> Result<()> {
+    match count {
+        0 => Err(Error::invalid(argument, 0, "at least 1")),
+        _ => Ok(()),
+    }
+}
+
 /// Refuses a negative number, an infinity or a NaN.
 pub(crate) fn check_not_negative(argument: &'static str, value: f64) -> Result<()> {
     match value >= 0.0 && value.is_finite() {

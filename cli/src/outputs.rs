@@ -135,6 +135,18 @@ impl Outputs {
         })
     }
 
+    /// For the outputs of a flag other than [`OutputOptions`].
+    pub fn at<'a>(
+        paths: impl IntoIterator<Item = PathBuf>,
+        inputs: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<Self> {
+        let options = OutputOptions {
+            outputs: paths.into_iter().collect(),
+            complex_nifti: false,
+        };
+        Self::new(&options, inputs)
+    }
+
     pub fn check_apart_from(&self, others: &Self) -> Result<()> {
         for path in self.files.iter().flat_map(Output::paths) {
             let mut paths = others.files.iter().flat_map(Output::paths);

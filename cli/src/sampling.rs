@@ -244,16 +244,15 @@ impl Sampling {
         })
     }
 
-    /// Without the samples that are too fine for the image, which would fold back into it. Also
-    /// gives the indices of the rest, unless that is all of them.
-    pub fn within_matrix(&self) -> Result<(Self, Option<Vec<usize>>)> {
+    /// The samples that are not too fine for the image, unless that is all of them.
+    fn kept(&self) -> Result<Option<Vec<usize>>> {
         let points = self.trajectory.points();
         let is_within = |&sample: &usize| {
             (points.row(sample).iter().zip(&self.shape))
                 .all(|(k, &length)| 2.0 * k.abs() <= length as f64 + 1.0)
         };
         if (0..points.nrows()).all(|sample| is_within(&sample)) {
-            return Ok((self.clone(), None));
+            return Ok(None);
         }
         let kept = Vec::from_iter((0..points.nrows()).filter(is_within));
         ensure!(
@@ -261,12 +260,21 @@ impl Sampling {
             "no sample lies within the k-space of a {} image",
             joined(&self.shape)
         );
+        Ok(Some(kept))
+    }
+
+    /// Without the samples that are too fine for the image, which would fold back into it. Also
+    /// gives the indices of the rest, unless that is all of them.
+    pub fn within_matrix(&self) -> Result<(Self, Option<Vec<usize>>)> {
+        let Some(kept) = self.kept()? else {
+            return Ok((self.clone(), None));
+        };
         let weights = self
             .weights
             .as_ref()
             .map(|weights| weights.select(Axis(0), &kept).into_shared());
         let within = Self::new(
-            &points.select(Axis(0), &kept),
+            &self.trajectory.points().select(Axis(0), &kept),
             self.shape.clone(),
             Extent::new([kept.len()], false),
             weights,
@@ -275,14 +283,11 @@ impl Sampling {
     }
 
     pub fn warn_of_samples_outside(&self, console: &Console) -> Result<()> {
-        let (all, within) = (
-            self.trajectory.len(),
-            self.within_matrix()?.0.trajectory.len(),
-        );
-        if within < all {
+        if let Some(kept) = self.kept()? {
+            let all = self.trajectory.len();
             console.warn(format_args!(
                 "{} of {all} samples lie beyond the k-space of a {} image, and are left out",
-                all - within,
+                all - kept.len(),
                 joined(&self.shape)
             ));
         }

@@ -52,6 +52,14 @@ impl<E: Element> Descent<E> {
         })
     }
 
+    /// The one that an earlier solve left in `slot`, or else a new one for arrays like `x`.
+    pub fn kept_in<'a>(slot: &'a mut Option<Self>, x: &DeviceArray<E>) -> Result<&'a mut Self> {
+        match slot {
+            Some(descent) => Ok(descent),
+            None => Ok(slot.insert(Self::new(x.device(), x.shape())?)),
+        }
+    }
+
     /// How many iterations to run before each [`Descent::fetch`].
     pub fn burst(&self) -> usize {
         let is_queued = self.residual.device.gpu().is_some();

@@ -23,7 +23,7 @@ pub(super) fn has_own_extension(name: &Path) -> bool {
     has_extension(name, "hdr") || has_extension(name, "cfl")
 }
 
-/// The header and the data of `name`, which may end in either's extension. Each is the file that
+/// The data and the header of `name`, which may end in either's extension. Each is the file that
 /// exists, in any case of its extension, or else the one that BART would look for.
 pub(super) fn paths(name: &Path) -> [PathBuf; 2] {
     let stem = if has_own_extension(name) {
@@ -31,7 +31,7 @@ pub(super) fn paths(name: &Path) -> [PathBuf; 2] {
     } else {
         name.into()
     };
-    ["hdr", "cfl"].map(|extension| {
+    ["cfl", "hdr"].map(|extension| {
         if has_extension(name, extension) {
             return name.into();
         }
@@ -78,7 +78,7 @@ fn read_dimensions(path: &Path) -> io::Result<Vec<usize>> {
     Ok(dimensions)
 }
 
-pub(super) fn list([header, data]: &[PathBuf; 2]) -> Result<Entries> {
+pub(super) fn list([data, header]: &[PathBuf; 2]) -> Result<Entries> {
     let shape = read_dimensions(header).map_err(about(header))?;
     (open_regular(data).and_then(|(_, size)| check_size(&shape, 8, size))).map_err(about(data))?;
     let (data, stored_shape) = (data.clone(), in_storage_order(&shape, true));

@@ -31,7 +31,7 @@ impl Input {
         let (paths, format, entries) = if is_cfl(&path) {
             let paths = cfl::paths(&path);
             let entries = cfl::list(&paths)?;
-            (paths.into_iter().rev().collect(), Format::Cfl, entries)
+            (paths.into(), Format::Cfl, entries)
         } else {
             let (format, entries) = list(&path).map_err(about(&path))?;
             (vec![path], format, entries)

@@ -39,7 +39,7 @@ impl Output {
         let path = path.as_ref();
         let format = format_of(path).map_err(about(path))?;
         let paths = match format {
-            Format::Cfl => cfl::paths(path).into_iter().rev().collect(),
+            Format::Cfl => cfl::paths(path).into(),
             _ => vec![path.into()],
         };
         for path in &paths {

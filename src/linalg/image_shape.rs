@@ -1,7 +1,7 @@
 //! The shapes that the Cartesian transforms take.
 
-use crate::error::bounded_product;
-use crate::{Error, Result};
+use crate::error::{bounded_product, check_count};
+use crate::{Error, Result, Trajectory};
 
 /// Refuses all but one to three positive lengths with fewer than 2³¹ pixels, and a positive batch.
 /// Returns the shape of the arrays, with the batch axis if there is one.
@@ -10,13 +10,17 @@ pub(crate) fn check_image(shape: &[usize], batch: Option<usize>) -> Result<Vec<u
         let value = format_args!("{shape:?}");
         return Err(Error::invalid("shape", value, "1 to 3 positive lengths"));
     }
-    if batch == Some(0) {
-        return Err(Error::invalid("batch", 0, "at least 1"));
-    }
+    check_count("batch", batch.unwrap_or(1))?;
     bounded_product(
         "the number of pixels",
         shape.iter().copied(),
         i32::MAX as usize,
     )?;
     Ok([batch.as_slice(), shape].concat())
+}
+
+/// Refuses as well a shape that does not suit the trajectory.
+pub(crate) fn check_sampled_image(shape: &[usize], trajectory: &Trajectory) -> Result<()> {
+    trajectory.on_image(shape)?;
+    check_image(shape, None).map(drop)
 }

@@ -26,11 +26,14 @@ mod wavelet;
 pub use combinators::{Adjoint, Composition, Scaled, Sum};
 pub use differences::Differences;
 pub use fft::{Fft, FftBuilder};
-pub(crate) use image_shape::check_image;
+pub(crate) use image_shape::{check_image, check_sampled_image};
 pub use multiply::{Identity, Multiply};
-pub(crate) use operator::{Array, Weights, check_maps_between, check_weights, plain_normal};
+pub(crate) use operator::{
+    Array, Weights, check_maps_between, check_weights, plain_normal, weighted_adjoint,
+};
 pub use operator::{BoxedOperator, Operator};
 pub use probe::{adjointness_error, power_iteration};
 pub(crate) use probe::{mean_eigenvalue, random};
 pub use stack::Stack;
+pub(crate) use transforms::fastest_normal;
 pub use wavelet::{Wavelet, WaveletBuilder};

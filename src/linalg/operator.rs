@@ -145,6 +145,24 @@ pub(crate) fn plain_normal<'a, O: Operator + ?Sized>(
     }))
 }
 
+/// `AᴴWy`, in a new array.
+pub(crate) fn weighted_adjoint<O: Operator + ?Sized>(
+    operator: &O,
+    weights: Weights<'_, O>,
+    y: &Array<O>,
+) -> Result<Array<O>> {
+    let mut x = DeviceArray::zeros(operator.device(), &operator.input_shape())?;
+    match weights {
+        None => operator.adjoint_into(y, &mut x)?,
+        Some(weights) => {
+            let mut weighted = y.zeros_like()?;
+            weighted.assign_product(weights, y)?;
+            operator.adjoint_into(&weighted, &mut x)?;
+        }
+    }
+    Ok(x)
+}
+
 struct ThereAndBack<'a, O: Operator + ?Sized> {
     operator: &'a O,
     weights: Weights<'a, O>,

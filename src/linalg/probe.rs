@@ -4,8 +4,9 @@ use ndarray::aview1;
 
 use super::{Operator, check_maps_between};
 use crate::cpu::zeroed_vec;
+use crate::error::check_count;
 use crate::scalar::{narrowed, widened};
-use crate::{Complex, Device, DeviceArray, Element, Error, Result};
+use crate::{Complex, Device, DeviceArray, Element, Result};
 
 /// Of norm 1, unless it is empty.
 pub(crate) fn random<E: Element>(
@@ -32,7 +33,7 @@ pub(crate) fn random<E: Element>(
 /// right pair gives a few units of rounding and a wrong one about 1, whatever the shapes.
 ///
 /// # Errors
-/// Those of the operator, or [`Error::OutOfMemory`].
+/// Those of the operator, or [`Error::OutOfMemory`](crate::Error::OutOfMemory).
 pub fn adjointness_error<O: Operator + ?Sized>(operator: &O) -> Result<f64> {
     let (device, input, output) = (
         operator.device(),
@@ -75,14 +76,12 @@ pub fn adjointness_error<O: Operator + ?Sized>(operator: &O) -> Result<f64> {
 /// ```
 ///
 /// # Errors
-/// [`Error::InvalidArgument`] for no iterations, or an operator that is not square or whose result
+/// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for no iterations, or an operator that is not square or whose result
 /// is not finite; those of the operator.
 pub fn power_iteration<O: Operator + ?Sized>(operator: &O, iterations: usize) -> Result<f64> {
     let (device, shape) = (operator.device(), operator.input_shape());
     check_maps_between("operator", operator, device, [None, Some(&shape)])?;
-    if iterations == 0 {
-        return Err(Error::invalid("iterations", 0, "at least 1"));
-    }
+    check_count("iterations", iterations)?;
     let mut x = random(device, &shape, 0)?;
     let (mut product, mut growth) = (x.zeros_like()?, 0.0);
     for _ in 0..iterations {

@@ -2,7 +2,7 @@
 
 use ndarray::Array1;
 
-use crate::linalg::check_image;
+use crate::linalg::check_sampled_image;
 use crate::{Complex, Device, DeviceArray, Nufft, NufftBuilder, Real, Result, Trajectory};
 
 /// Weights that even out how densely a trajectory samples k-space (Pipe and Menon, 1999).
@@ -95,8 +95,7 @@ pub(super) fn over_lags<T: Real>(
     trajectory: &Trajectory,
     build: impl FnOnce(NufftBuilder<'_, T>) -> Result<Nufft<T>>,
 ) -> Result<Nufft<T>> {
-    trajectory.on_image(shape)?;
-    check_image(shape, None)?;
+    check_sampled_image(shape, trajectory)?;
     let doubled = Vec::from_iter(shape.iter().map(|length| 2 * length));
     let trajectory = trajectory.widened(&vec![2; shape.len()])?;
     build(Nufft::builder(&doubled, &trajectory).tolerance(1e-4))

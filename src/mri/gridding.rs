@@ -1,6 +1,6 @@
 //! Images without iterations.
 
-use crate::linalg::Operator;
+use crate::linalg::{Operator, weighted_adjoint};
 use crate::{Complex, DeviceArray, Error, Nufft, Real, Result};
 
 /// Each coil's image `Aᴴ W y`. With [density weights](super::Density) it has the object's scale.
@@ -14,10 +14,7 @@ pub fn gridding<T: Real>(
 ) -> Result<DeviceArray<Complex<T>>> {
     samples.check_is("samples", nufft.device(), &nufft.output_shape())?;
     weights.check_broadcasts_to("weights", nufft.device(), samples.shape())?;
-    let mut weighted = samples.zeros_like()?;
-    weighted.assign_product(weights, samples)?;
-    let mut images = DeviceArray::zeros(nufft.device(), &nufft.input_shape())?;
-    nufft.adjoint_into(&weighted, &mut images).map(|()| images)
+    weighted_adjoint(nufft, Some(weights), samples)
 }
 
 /// `√(Σ |images[c]|²)`, over the first axis.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{ArrayRef, Dimension};
 
 use crate::array::Scratch;
-use crate::linalg::{Array, BoxedOperator, Operator, Weights, check_weights, plain_normal};
+use crate::linalg::{Array, BoxedOperator, Operator, Weights, fastest_normal};
 use crate::{Complex, Device, DeviceArray, Nufft, Real, Result};
 
 /// One image to the samples of all coils: `y[c] = F (S[c] · x)`, for the transform `F` and the coil
@@ -101,10 +101,6 @@ impl<T: Real> Operator for Sense<T> {
 
     /// As [the transform's](Nufft#method.normal), with the maps fused in.
     fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
-        check_weights(self, weights)?;
-        match self.nufft.toeplitz(weights, Some(&self.maps))? {
-            Some(normal) => Ok(Box::new(normal)),
-            None => plain_normal(self, weights),
-        }
+        fastest_normal(self, &self.nufft, weights, Some(&self.maps))
     }
 }

@@ -8,7 +8,7 @@ use super::engine::{Engine, Problem};
 use super::gpu::{GpuEngine, Points};
 use super::rows::Rows;
 use super::{cpu, gpu};
-use crate::error::bounded_product;
+use crate::error::{bounded_product, check_count};
 use crate::fft::Axis;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result, Units};
 
@@ -49,9 +49,7 @@ pub(super) fn cost(device: &Device, problem: &Problem) -> f64 {
 
 /// Refuses a batch that is empty, or whose arrays could not be indexed.
 pub(super) fn check_batch(batch: usize, shape: &[usize], samples: usize) -> Result<()> {
-    if batch == 0 {
-        return Err(Error::invalid("batch", batch, "at least 1"));
-    }
+    check_count("batch", batch)?;
     let limit = super::engine::MAX_COUNT;
     bounded_product("the batch", [batch], limit)?;
     let pixels = bounded_product("the number of pixels", shape.iter().copied(), limit)?;

@@ -9,10 +9,10 @@ use super::split::{Deviations, Split};
 use super::term::{Term, replace};
 use super::{Prox, Report};
 use crate::array::Descent;
-use crate::error::check_positive;
+use crate::error::{check_count, check_positive};
 use crate::linalg::{BoxedOperator, Identity, Operator, Scaled, Sum, mean_eigenvalue};
 use crate::scalar::{narrowed, real};
-use crate::{DeviceArray, Element, Error, Result};
+use crate::{DeviceArray, Element, Result};
 
 /// With absolute deviations, an iteration shrinks the misfit by this share of a typical sample.
 const DEVIATION_THRESHOLD: f64 = 0.1;
@@ -115,9 +115,7 @@ impl<'a, E: Element> Admm<'a, E> {
     pub fn solve(&mut self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
         let roots = self.fit.check(self.preconditioner, y, x)?;
         check_positive("coupling", self.coupling)?;
-        if self.inner_iterations == 0 {
-            return Err(Error::invalid("inner_iterations", 0, "at least 1"));
-        }
+        check_count("inner_iterations", self.inner_iterations)?;
         self.monitor.begin()?;
         let outputs =
             Result::<Vec<_>>::from_iter(self.terms.iter_mut().map(|term| term.prepare(x)))?;

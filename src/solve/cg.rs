@@ -56,14 +56,11 @@ impl<'a, E: Element> Cg<'a, E> {
     /// positive definite counts as divergence.
     pub fn solve(&mut self, b: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
         self.system.check(b, x)?;
-        let descent = self
-            .descent
-            .take()
-            .map_or_else(|| Descent::new(x.device(), x.shape()), Ok)?;
+        let descent = Descent::kept_in(&mut self.descent, x)?;
         descend(
             self.system,
             [self.lambda, 0.0],
-            self.descent.insert(descent),
+            descent,
             &mut self.monitor,
             b,
             x,

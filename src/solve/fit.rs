@@ -3,7 +3,9 @@
 use num_traits::Float;
 
 use super::monitor::reference;
-use crate::linalg::{BoxedOperator, Operator, check_maps_between, check_weights, plain_normal};
+use crate::linalg::{
+    BoxedOperator, Operator, check_maps_between, check_weights, plain_normal, weighted_adjoint,
+};
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Real, Result};
 
@@ -126,15 +128,7 @@ impl<'a, E: Element> Fit<'a, E> {
 
     /// `AᴴWy`.
     pub fn back_project(&self, y: &DeviceArray<E>) -> Result<DeviceArray<E>> {
-        let mut b = DeviceArray::zeros(y.device(), &self.operator.input_shape())?;
-        match self.weights {
-            None => self.operator.adjoint_into(y, &mut b)?,
-            Some(weights) => {
-                let mut weighted = y.zeros_like()?;
-                weighted.assign_product(weights, y)?;
-                self.operator.adjoint_into(&weighted, &mut b)?;
-            }
-        }
+        let b = weighted_adjoint(self.operator, self.weights, y)?;
         b.finite_norm("the adjoint of y").map(|_| b)
     }
 

@@ -2,10 +2,10 @@
 
 use super::Prox;
 use super::prox::threshold;
-use crate::error::check_not_negative;
+use crate::error::{check_count, check_not_negative};
 use crate::linalg::Wavelet;
 use crate::scalar::real;
-use crate::{DeviceArray, Element, Error, Result};
+use crate::{DeviceArray, Element, Result};
 
 /// `λ Σ |Ψx|` for an orthonormal [`Wavelet`] transform `Ψ`.
 #[derive(Debug)]
@@ -70,9 +70,7 @@ impl<E: Element> Prox<E> for L1Wavelet<E> {
 
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
         check_not_negative("lambda", self.lambda)?;
-        if self.shifts == 0 {
-            return Err(Error::invalid("cycle_spinning", 0, "at least 1"));
-        }
+        check_count("cycle_spinning", self.shifts)?;
         self.wavelet.check("x", like)?;
         if self.shifts > 1 && self.workspace.is_none() {
             self.workspace = Some([like.zeros_like()?, like.zeros_like()?]);

@@ -84,11 +84,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
             operator: self.fit.normal()?,
             preconditioner: self.preconditioner,
         };
-        let descent = self
-            .descent
-            .take()
-            .map_or_else(|| Descent::new(x.device(), x.shape()), Ok)?;
-        let descent = self.descent.insert(descent);
+        let descent = Descent::kept_in(&mut self.descent, x)?;
         descend(
             system,
             [self.lambda, flat],

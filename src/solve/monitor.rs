@@ -93,10 +93,8 @@ impl<E: Element> Monitor<'_, E> {
             solution,
         };
         let is_cancelled = (self.callback.as_mut()).is_some_and(|call| call(&progress).is_break());
-        self.stop = (self
-            .verdict(residual)
-            .or(is_cancelled.then_some(Stop::Cancelled)))
-        .or(self.stop);
+        let cancelled = is_cancelled.then_some(Stop::Cancelled);
+        self.stop = self.verdict(residual).or(cancelled);
         Ok(())
     }
 

@@ -3,9 +3,9 @@
 use super::Prox;
 use super::prox::threshold;
 use crate::array::check_difference_axes;
-use crate::error::check_not_negative;
+use crate::error::{check_count, check_not_negative};
 use crate::scalar::real;
-use crate::{DeviceArray, Element, Error, Result};
+use crate::{DeviceArray, Element, Result};
 
 /// `λ Σ |Dx|`, where `D` takes periodic [differences](crate::linalg::Differences).
 ///
@@ -64,9 +64,7 @@ impl<E: Element> TotalVariation<E> {
 
     fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
-        if self.iterations == 0 {
-            return Err(Error::invalid("iterations", 0, "at least 1"));
-        }
+        check_count("iterations", self.iterations)?;
         let axes = (self.axes.clone()).unwrap_or_else(|| (0..like.shape().len()).collect());
         check_difference_axes(like.shape(), &axes)?;
         let dual = DeviceArray::zeros(like.device(), &[&[axes.len()], like.shape()].concat())?;

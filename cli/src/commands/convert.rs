@@ -79,11 +79,7 @@ impl Convert {
     }
 
     fn scan(&self, outputs: &Outputs, console: &Console) -> Result<()> {
-        let options = OutputOptions {
-            outputs: self.trajectory_output.clone(),
-            complex_nifti: false,
-        };
-        let trajectories = Outputs::new(&options, self.scan.inputs())?;
+        let trajectories = Outputs::at(self.trajectory_output.clone(), self.scan.inputs())?;
         trajectories.check_apart_from(outputs)?;
         let scan = Scan::read(&self.scan, None, console)?;
         if scan.noise.is_some() {

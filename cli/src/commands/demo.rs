@@ -9,7 +9,6 @@ use larmor::ndarray::{Axis, concatenate};
 use super::recon::ITERATIONS;
 use crate::Settings;
 use crate::console::Console;
-use crate::options::OutputOptions;
 use crate::outputs::{Layout, Outputs};
 
 const SHAPE: [usize; 2] = [256, 256];
@@ -28,13 +27,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
-        let outputs = Outputs::new(
-            &OutputOptions {
-                outputs: vec![self.output],
-                complex_nifti: false,
-            },
-            [],
-        )?;
+        let outputs = Outputs::at([self.output], [])?;
         let device = settings.device()?;
         console.note(
             "scan",

@@ -7,10 +7,10 @@ use larmor::ndarray::{Array2, s};
 use super::plot;
 use crate::axes::{Extent, long_axes, sample_matches};
 use crate::console::{Console, joined, rounded};
-use crate::options::{OutputOptions, ThirdColumn, TrajectoryOptions};
+use crate::options::{ThirdColumn, TrajectoryOptions};
 use crate::outputs::{Layout, Outputs};
 use crate::points::Points;
-use crate::scan::{is_raw, likely_flags, stored_points};
+use crate::scan::{first_measured, is_raw, likely_flags, stored_points};
 use crate::units::{Span, Unit, least_shape, reach};
 
 /// Larger arrays are not read to see whether they are trajectories.
@@ -120,10 +120,7 @@ fn print_scan(input: &Input, name: &str, console: &Console) -> Result<Array2<f64
     scan.skipped().try_for_each(|(reason, count)| {
         line("skipped", format!("{count} of the records: {reason}"))
     })?;
-    let first = (0..scan.image_count())
-        .map(|image| scan.imaging(image))
-        .find(|readouts| !readouts.is_empty());
-    let first = first.context("no image has records")?;
+    let first = first_measured(&scan)?;
     line(
         "trajectory",
         format!("{}, with {first:?} for an image", scan.trajectory_name()),
@@ -192,11 +189,7 @@ fn print_trajectory(
 
 impl Inspect {
     pub fn run(self, console: &Console) -> Result<()> {
-        let options = OutputOptions {
-            outputs: Vec::from_iter(self.output.clone()),
-            complex_nifti: false,
-        };
-        let outputs = Outputs::new(&options, &self.files)?;
+        let outputs = Outputs::at(self.output.clone(), &self.files)?;
         let inputs = Result::<Vec<_>, _>::from_iter(self.files.iter().map(Input::open))?;
         let (mut arrays, mut plotted) = (Vec::new(), None);
         console.busy("reading");

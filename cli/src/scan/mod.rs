@@ -13,7 +13,7 @@ use larmor::io::{Format, Geometry, Input};
 use larmor::ndarray::{Array2, Axis, CowArray, Ix2};
 use larmor::num_complex::Complex32;
 pub use nyquist::likely_flags;
-pub use stored::stored_points;
+pub use stored::{first_measured, stored_points};
 
 use crate::axes::BatchAxis;
 use crate::console::{Console, joined};

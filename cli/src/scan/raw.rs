@@ -11,7 +11,7 @@ use larmor::{Device, DeviceArray};
 
 use super::matrix::{self, MatrixAxis};
 use super::stored::{
-    extent, has_doubtful_column, has_third_column, measured, stored_points, survey,
+    extent, first_measured, has_doubtful_column, has_third_column, measured, stored_points, survey,
 };
 use super::{Frame, Frames, Scan, nyquist};
 use crate::axes::BatchAxis;
@@ -135,8 +135,11 @@ impl Raw {
                 rounded(y)
             ));
         }
+        if self.axes.len() > 2 {
+            return Ok(());
+        }
         let partitions = Span::of_columns(readouts.cartesian()?.view())[2];
-        if self.axes.len() == 2 && partitions.least < partitions.most {
+        if partitions.least < partitions.most {
             console.warn(format_args!(
                 "{source}: the encoded matrix is 2D, so records with different kspace_encode_step_2 go into one image"
             ));
@@ -237,7 +240,7 @@ pub fn read(
         weights: weights.map(Into::into),
         ..Raw::settle(source.clone(), scan, options, console)?
     };
-    let first = measured(&raw.scan).next().context("no image has records")?;
+    let first = first_measured(&raw.scan)?;
     let sampling = raw.sampling(&first)?;
     raw.warn_of_misfits(&first, &sampling, console)?;
     let cropped = Vec::from_iter(raw.axes.iter().map(|axis| axis.kept));

@@ -1,6 +1,6 @@
 //! The trajectory of an ISMRMRD scan as it is stored, in its records or in another file.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use larmor::io::{Ismrmrd, Readouts};
 use larmor::ndarray::Axis;
 
@@ -56,6 +56,10 @@ pub fn measured(scan: &Ismrmrd) -> impl Iterator<Item = Readouts<'_>> {
     (0..scan.image_count())
         .map(|image| scan.imaging(image))
         .filter(|readouts| !readouts.is_empty())
+}
+
+pub fn first_measured(scan: &Ismrmrd) -> Result<Readouts<'_>> {
+    measured(scan).next().context("no image has records")
 }
 
 /// Of each stored column over all images. There are none if the trajectory is absent or all zeros.

@@ -7,7 +7,8 @@ mod resample;
 use ndarray::{ArrayView1, AsArray, Ix1};
 
 use super::gridding::{root_sum_of_squares, split_coils};
-use crate::linalg::check_image;
+use crate::error::check_count;
+use crate::linalg::check_sampled_image;
 use crate::{Complex, DeviceArray, Error, Real, Result, Trajectory};
 
 /// How coil maps are estimated.
@@ -148,14 +149,11 @@ impl<'a> MapEstimator<'a> {
     }
 
     fn check(&self) -> Result<()> {
-        self.trajectory.on_image(&self.shape)?;
-        check_image(&self.shape, None)?;
+        check_sampled_image(&self.shape, self.trajectory)?;
         if let Some(mask) = self.mask.filter(|mask| mask.len() != self.trajectory.len()) {
             return Err(Error::shape("mask", mask.shape(), &[self.trajectory.len()]));
         }
-        if self.calibration == 0 {
-            return Err(Error::invalid("calibration", 0, "at least 1"));
-        }
+        check_count("calibration", self.calibration)?;
         if !(1.0..=16.0).contains(&self.kernel_radius) {
             return Err(Error::invalid(
                 "kernel_radius",

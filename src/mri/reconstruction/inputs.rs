@@ -5,7 +5,8 @@ use std::sync::Arc;
 use ndarray::{ArrayView, ArrayViewD, Axis, Dimension};
 
 use super::{Maps, Method, Reconstruction};
-use crate::linalg::check_image;
+use crate::error::check_count;
+use crate::linalg::check_sampled_image;
 use crate::mri::{CoilMatrix, Density, MapEstimator, MapMethod};
 use crate::scalar::widened;
 use crate::{Complex, Device, DeviceArray, Element, Error, Real, Result};
@@ -68,11 +69,8 @@ impl<T: Real> Reconstruction<'_, T> {
         mut samples: ArrayViewD<'_, Complex<T>>,
         device: &Device,
     ) -> Result<Inputs<T>> {
-        self.trajectory.on_image(&self.shape)?;
-        check_image(&self.shape, None)?;
-        if self.virtual_coils == Some(0) {
-            return Err(Error::invalid("virtual_coils", 0, "at least 1"));
-        }
+        check_sampled_image(&self.shape, self.trajectory)?;
+        check_count("virtual_coils", self.virtual_coils.unwrap_or(1))?;
         if samples.ndim() == 1 {
             samples.insert_axis_inplace(Axis(0));
         }
