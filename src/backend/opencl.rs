@@ -21,6 +21,9 @@ use crate::{Error, Result};
 
 const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
 
+/// NVIDIA's driver hangs or faults in a fill that reaches past 2 GiB, so the rest is copied.
+const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
+
 /// A device that some platform reports.
 pub(crate) struct Found {
     device: Device,
@@ -106,9 +109,17 @@ impl OpenCl {
     /// As for [`Backend::clear`].
     unsafe fn fill_zeros(&self, memory: cl_mem, bytes: usize) -> Result<(), cl_int> {
         let zero = std::ptr::from_ref(&0u32).cast();
+        let filled = bytes.min(MAX_FILL_BYTES);
         // SAFETY: the caller checked the length, and the pattern is copied before this returns.
         self.enqueue(|on| unsafe {
-            queue::enqueue_fill_buffer(on.get(), memory, zero, 4, 0, bytes, 0, null())
+            queue::enqueue_fill_buffer(on.get(), memory, zero, 4, 0, filled, 0, null())
+        })?;
+        (filled..bytes).step_by(MAX_FILL_BYTES).try_for_each(|to| {
+            let length = filled.min(bytes - to);
+            // SAFETY: both ranges are within `bytes`, and they do not overlap.
+            self.enqueue(|on| unsafe {
+                queue::enqueue_copy_buffer(on.get(), memory, memory, 0, to, length, 0, null())
+            })
         })
     }
 }
