@@ -50,9 +50,11 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
     SHARED cplx shares[STAGE][GROUP_SIZE | 1];
     SHARED u32 staged_places[STAGE + 1];
 
-    Item item = part_of(items[GROUP_ID / PARTS % item_count], GROUP_ID % PARTS);
+    // Backwards, since the cache still holds what the FFT wrote last.
+    u32 task = GROUP_COUNT - 1 - GROUP_ID;
+    Item item = part_of(items[task / PARTS % item_count], task % PARTS);
     if (item.first == item.end) return;
-    u32 group = GROUP_ID / PARTS / item_count, coil = first_coil + group * LANES;
+    u32 group = task / PARTS / item_count, coil = first_coil + group * LANES;
     Thread thread = this_thread(item);
     u32 stager = thread.id % STAGE, helper = thread.id / STAGE;
     grid += group * GROUP_STRIDE + item.origin;
@@ -123,10 +125,8 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
             continue;
         }
         int lanes = stager < count ? lanes_to_store : 0;
-        UNROLL for (int base = 0; base < LANES; base += HELPERS, result += (u64)HELPERS * sample_count) {
-            cplx sum = add_shares(&shares[stager][base + HELPERS <= LANES ? base + helper : min(base + helper, LANES - 1u)]);
-            if (base < lanes) *result = sum;
-        }
+        UNROLL_BY(4) for (int base = 0; base < lanes; base += HELPERS, result += (u64)HELPERS * sample_count)
+            *result = add_shares(&shares[stager][base + helper]);
     }
 }
 #endif

@@ -64,7 +64,9 @@ typedef long i64;
 #define GLOBAL_ID ((u64)GROUP_ID * GROUP_SIZE + LOCAL_ID)
 #define GLOBAL_COUNT ((u64)GROUP_COUNT * GROUP_SIZE)
 #define UNROLL _Pragma("unroll")
-#define NO_UNROLL _Pragma("unroll 1")
+#define PRAGMA(text) _Pragma(#text)
+#define UNROLL_BY(count) PRAGMA(unroll count)
+#define NO_UNROLL UNROLL_BY(1)
 
 // Write a constant that is no integer as REAL(0.5), so that f32 kernels hold no double.
 #if FP64

@@ -113,10 +113,7 @@ impl<'a> Sources<'a> {
             .define("STAGED_LENGTH", row.length)
             .define("PITCH_X", row.pitch_x)
             .define("PITCH_Y", row.pitch_y)
-            .define(
-                "UNROLL_SAMPLES",
-                format_args!("_Pragma(\"unroll {unroll}\")"),
-            )
+            .define("UNROLL_SAMPLES", format_args!("UNROLL_BY({unroll})"))
             .include(template!("pell_tile.h"))
     }
 
