@@ -1,10 +1,11 @@
 //! The FFT of one line in each lane, of any length.
 
-use num_complex::Complex;
+use fearless_simd::Level;
+use num_complex::{Complex, Complex64};
 
 use super::butterfly::{RADICES, Stage, root};
 use crate::Result;
-use crate::cpu::simd::{Lane, Simd, Split, kernel};
+use crate::cpu::simd::{Lane, Simd, Split, kernel, with_simd};
 use crate::cpu::{HostMemory, zeroed_vec};
 use crate::fft::next_smooth;
 
@@ -98,6 +99,23 @@ fn depth_first<T: Lane, S: Simd>(simd: S, stages: &[Stage<T>], line: &mut [Split
     }
 }
 
+/// The plain FFT of a table that a plan makes once.
+pub(crate) fn transform_table(values: &mut [Complex64]) -> Result<()> {
+    fn in_first_lane<S: Simd>(simd: S, values: &mut [Complex64]) -> Result<()> {
+        let plan = Line::<f64>::new(simd, values.len())?;
+        let mut memory = HostMemory::zeros(plan.room() * size_of::<Split<f64, S>>())?;
+        let line = Split::<f64, S>::view(simd, memory.as_mut_slice());
+        (line.iter_mut().zip(&*values)).for_each(|(to, &from)| *to = Split::splat(simd, from));
+        plan.run(simd, line);
+        for (to, &from) in values.iter_mut().zip(&plan.order) {
+            let value = &line[from as usize];
+            *to = Complex::new(value.re.lanes()[0], value.im.lanes()[0]);
+        }
+        Ok(())
+    }
+    with_simd!(Level::baseline(), simd => in_first_lane(simd, values))
+}
+
 /// Bluestein's algorithm: a transform of any length as a convolution of a smooth length.
 struct Chirp<T> {
     padded: Line<T>,
@@ -110,23 +128,17 @@ struct Chirp<T> {
 impl<T: Lane> Chirp<T> {
     fn new<S: Simd>(simd: S, len: usize) -> Result<Self> {
         let padded = next_smooth(2 * len - 1);
-        let rounded = |re, im| Complex::new(T::rounded(re), T::rounded(im));
-        let mut memory = HostMemory::zeros(padded * size_of::<Split<f64, S>>())?;
-        let line = Split::<f64, S>::view(simd, memory.as_mut_slice());
-        let mut chirp = zeroed_vec(len)?;
+        let rounded = |exact: Complex64| Complex::new(T::rounded(exact.re), T::rounded(exact.im));
+        let (mut chirp, mut taps) = (zeroed_vec(len)?, zeroed_vec(padded)?);
         for (n, to) in chirp.iter_mut().enumerate() {
             let exact = root::<f64>((n as u64 * n as u64 % (2 * len as u64)) as usize, 2 * len);
-            *to = rounded(exact.re, exact.im);
-            line[n] = Split::splat(simd, exact.conj() / padded as f64);
-            line[(padded - n) % padded] = line[n];
+            *to = rounded(exact);
+            taps[n] = exact.conj() / padded as f64;
+            taps[(padded - n) % padded] = taps[n];
         }
-        let precise = Line::<f64>::new(simd, padded)?;
-        precise.run(simd, line);
+        transform_table(&mut taps)?;
         let mut spectrum = zeroed_vec(padded)?;
-        for (to, &from) in spectrum.iter_mut().zip(&precise.order) {
-            let value = &line[from as usize];
-            *to = rounded(value.re.lanes()[0], value.im.lanes()[0]);
-        }
+        (spectrum.iter_mut().zip(taps)).for_each(|(to, exact)| *to = rounded(exact));
         Ok(Self {
             padded: Line::new(simd, padded)?,
             chirp,

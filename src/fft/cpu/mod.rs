@@ -24,6 +24,7 @@ use folded::FoldedPass;
 use layout::is_folded;
 pub(crate) use layout::{Layout, as_three};
 use line::Line;
+pub(crate) use line::transform_table;
 use num_complex::Complex;
 use rows::RowPass;
 

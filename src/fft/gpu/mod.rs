@@ -222,7 +222,7 @@ fn upload_tables(
         for table in used.into_iter().flatten() {
             if let Entry::Vacant(entry) = tables.entry((transform.axis, table)) {
                 check_available(table.host_bytes(&axes[transform.axis]))?;
-                let reals = table.reals(&axes[transform.axis]);
+                let reals = table.reals(&axes[transform.axis])?;
                 entry.insert(Arc::new(gpu.upload_reals(precision, &reals)?));
             }
         }

@@ -3,9 +3,10 @@
 use std::f64::consts::FRAC_PI_2;
 
 use num_complex::Complex64;
-use rustfft::FftPlanner;
 
+use crate::Result;
 use crate::fft::Axis;
+use crate::fft::cpu::transform_table;
 
 /// `exp(-2πi power / order)`. The angle is first reduced exactly to an eighth of a turn.
 pub(super) fn root(power: usize, order: usize) -> Complex64 {
@@ -43,7 +44,7 @@ impl Table {
     }
 
     /// The factors; complex ones as pairs.
-    pub fn reals(self, axis: &Axis) -> Vec<f64> {
+    pub fn reals(self, axis: &Axis) -> Result<Vec<f64>> {
         let correction = axis.correction.iter().flatten().copied();
         let centre = axis.modes / 2;
         let chirp = |n: usize| {
@@ -51,7 +52,7 @@ impl Table {
             root(((n as u128).pow(2) % order as u128) as usize, order)
         };
         let values = match self {
-            Self::Correction => return correction.collect(),
+            Self::Correction => return Ok(correction.collect()),
             Self::ChirpedCorrection => {
                 let chirped = |(n, factor): (usize, f64)| chirp(n.abs_diff(centre)) * factor;
                 correction.enumerate().map(chirped).collect()
@@ -66,14 +67,12 @@ impl Table {
                     }
                 };
                 let mut taps = Vec::from_iter((0..length).map(|i| chirp(lag(i)).conj()));
-                FftPlanner::new()
-                    .plan_fft_forward(length)
-                    .process(&mut taps);
+                transform_table(&mut taps)?;
                 taps.iter().map(|tap| tap / length as f64).collect()
             }
             Self::ConjugateChirp => Vec::from_iter((0..axis.cells).map(|g| chirp(g).conj())),
         };
-        bytemuck::cast_slice(&values).to_vec()
+        Ok(bytemuck::cast_slice(&values).to_vec())
     }
 }
 
