@@ -95,7 +95,7 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
                     UNROLL for (int slot = 0; slot < WIDTH_Z; slot++) {
                         if (!has_bit(bit, slot)) continue;
                         if (LOAD_AHEAD) {
-                            EACH_CELL(j, i) cells[slot][j][i] = ahead[j][i];
+                            EACH_CELL(j, i) MOVE(cells[slot][j][i], ahead[j][i]);
                         } else {
                             load_plane(cells[slot], top, thread);
                         }

@@ -158,3 +158,13 @@ typedef u32 real_bits;
 #else
 #define PREFETCH(address)
 #endif
+
+// Assigns a complex number in place. A plain assignment in one of many branches makes NVIDIA's
+// compiler copy what all the other branches assign.
+#if NVIDIA_ARCH && FP64
+#define MOVE(to, from) asm volatile("mov.b64 %0, %2; mov.b64 %1, %3;" : "+d"((to).x), "+d"((to).y) : "d"((from).x), "d"((from).y))
+#elif NVIDIA_ARCH
+#define MOVE(to, from) asm volatile("mov.b32 %0, %2; mov.b32 %1, %3;" : "+f"((to).x), "+f"((to).y) : "f"((from).x), "f"((from).y))
+#else
+#define MOVE(to, from) (to) = (from)
+#endif

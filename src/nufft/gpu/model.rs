@@ -19,6 +19,10 @@ pub(super) const SECTOR_BYTES: usize = 32;
 /// What spreading in 3D, where atomics weigh most, loses if a cell's coils end inside a sector.
 const SPLIT_SECTOR_FACTOR: f64 = 1.25;
 
+/// A work-group's share of the first-level cache, and how much slower loads are that miss it.
+const LINES_PER_GROUP: f64 = 64.0;
+const MISS_FACTOR: f64 = 2.5;
+
 const INSTRUCTIONS_PER_CYCLE: f64 = 4.0;
 
 /// With this many resident warps, a compute unit waits as long as it works.
@@ -187,7 +191,9 @@ impl Model {
             .min(per_warp * cell_lines.ceil())
             .max(shape.complex_bytes as f64 / 4.0);
         let taps = shape.widths.iter().product::<usize>() as f64;
-        let per_round = taps * per_load + self.weight_instructions() / INSTRUCTIONS_PER_CYCLE;
+        let in_use = (shape.widths[Z] * tiling.extent(Y) * tiling.extent(X)) as f64 * cell_lines;
+        let misses = (in_use / LINES_PER_GROUP).clamp(1.0, MISS_FACTOR);
+        let per_round = taps * per_load * misses + self.weight_instructions() / INSTRUCTIONS_PER_CYCLE;
         self.overlapped(
             (self.samples / per_warp + self.items / 2.0) * per_round,
             CACHE_RATE,
