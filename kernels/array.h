@@ -6,11 +6,13 @@ typedef cplx element;
 #define ZERO CPLX_ZERO
 FUNCTION cplx as_cplx(element a) { return a; }
 FUNCTION element as_element(cplx a) { return a; }
+FUNCTION element product_of(element a, element b) { return cmul(a, b); }
 #else
 typedef real element;
 #define ZERO ((real)0)
 FUNCTION cplx as_cplx(element a) { return make_cplx(a, 0); }
 FUNCTION element as_element(cplx a) { return a.x; }
+FUNCTION element product_of(element a, element b) { return a * b; }
 #endif
 
 // What multiplies an element. `signed_imaginary` conjugates it if `sign` is -1.
@@ -45,6 +47,14 @@ FUNCTION real squared_magnitude(element a) {
 // A power of four that brings numbers up to `largest` to where their squares are in range.
 FUNCTION real safe_scale(real largest) {
     return largest > SAFE_LIMIT ? 1 / RESCALE : largest < 1 / SAFE_LIMIT ? RESCALE : 1;
+}
+
+FUNCTION element conjugated(element a) { return as_element(conjugate(as_cplx(a))); }
+FUNCTION element from_real(real a) { return as_element(make_cplx(a, 0)); }
+
+FUNCTION element reciprocal(element a) {
+    real scale = safe_scale(largest_part(a));
+    return conjugated(a * scale) / squared_magnitude(a * scale) * scale;
 }
 
 // A sum in twice the working precision.

@@ -2,11 +2,7 @@
 
 #ifdef ENTRY_apply_axes
 #if COMPLEX_FACTOR
-FUNCTION element over(element a, factor f) {
-    real scale = safe_scale(largest_part(f));
-    f = f * scale;
-    return cmul(a, conjugate(f) / squared_magnitude(f) * scale);
-}
+FUNCTION element over(element a, factor f) { return cmul(a, reciprocal(f)); }
 FUNCTION factor combined(factor f, factor g) { return cmul(f, g); }
 #else
 FUNCTION element over(element a, factor f) { return a / f; }

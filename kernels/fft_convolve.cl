@@ -3,6 +3,19 @@
 // FILTERS: the transform ends on the spectrum. With ROUND_TRIP, the inverse follows at once.
 // MAPS: there is one image, which each coil sees through its map. The pass that writes it adds up
 // the LANES coils of its group; its work-groups then hold whole sets of lanes.
+// HALF: the spectrum and the maps are stored in half precision, each over its scale.
+
+#if HALF
+typedef f16 Gain;
+typedef f16_pair Map;
+FUNCTION real gain_at(GLOBAL const Gain *gain, real scale) { return load_half(gain) * scale; }
+FUNCTION cplx map_at(GLOBAL const Map *map, real scale) { return load_half_pair(map) * scale; }
+#else
+typedef real Gain;
+typedef cplx Map;
+FUNCTION real gain_at(GLOBAL const Gain *gain, real scale) { return *gain; }
+FUNCTION cplx map_at(GLOBAL const Map *map, real scale) { return *map; }
+#endif
 
 #define IS_LINE(line) (LINE_COUNT % LINES == 0 || (line) < LINE_COUNT)
 #define IS_COIL(line) (group * LANES + LANE(line) < coils)
@@ -10,34 +23,43 @@
 #define ADDS_LANES (MAPS && TO_IMAGES && LANES > 1)
 
 // The spectrum of a line is contiguous, and serves all lanes.
-FUNCTION GLOBAL const real *spectrum_of(GLOBAL const real *spectrum, INDEX line) {
+FUNCTION GLOBAL const Gain *spectrum_of(GLOBAL const Gain *spectrum, INDEX line) {
     return spectrum + COLUMN(line) / LANES * WHOLE_LENGTH + TO_ORIGIN(line);
 }
 
-FUNCTION void filter(cplx *v, Stage stage, Task task, GLOBAL const real *spectrum) {
+FUNCTION void filter(cplx *v, Stage stage, Task task, GLOBAL const Gain *spectrum, real scale) {
     spectrum += (INDEX)task.butterfly * TO_SPACING;
-    EACH_POINT(stage) v[i] = v[i] * spectrum[i * (i64)(LENGTH / stage.radix) * TO_SPACING];
+    EACH_POINT(stage) v[i] = v[i] * gain_at(spectrum + i * (i64)(LENGTH / stage.radix) * TO_SPACING, scale);
 }
 
 // The outputs of a last butterfly are the inputs of a first one of the same radix, so no point
 // changes hands. The way back is a forward transform between two conjugations.
-#define TURN(now)                                                       \
-    EACH_ROUND {                                                        \
-        const Task task = task_of(STAGE_##now, round);                  \
-        const INDEX line = first_line + task.line;                      \
-        if (!task.exists || !IS_LINE(line)) continue;                   \
-        cplx *points = v + round * STAGE_##now.radix;                   \
-        butterfly_##now(points);                                        \
-        filter(points, STAGE_##now, task, spectrum_of(spectrum, line)); \
-        EACH_POINT(STAGE_##now) points[i] = conjugate(points[i]);       \
-    }                                                                   \
+#define TURN(now)                                                                   \
+    EACH_ROUND {                                                                    \
+        const Task task = task_of(STAGE_##now, round);                              \
+        const INDEX line = first_line + task.line;                                  \
+        if (!task.exists || !IS_LINE(line)) continue;                               \
+        cplx *points = v + round * STAGE_##now.radix;                               \
+        butterfly_##now(points);                                                    \
+        filter(points, STAGE_##now, task, spectrum_of(spectrum, line), gain_scale); \
+        EACH_POINT(STAGE_##now) points[i] = conjugate(points[i]);                   \
+    }                                                                               \
     if (STAGE_##now.done > 1) BARRIER();
 
+// Along a line of pixels, as `load` reads it.
+FUNCTION void load_map(cplx *v, GLOBAL const Map *map, INDEX first, real scale) {
+    map += (u64)first * FROM_STEP;
+    UNROLL for (int i = 0; i < FROM_RADIX; i++) {
+        const i64 offset = i * (i64)FROM_SPAN;
+        if (is_below(first, offset, FROM_SPAN, FROM_PERIOD)) v[i] = map_at(map + offset * FROM_STEP, scale);
+    }
+}
+
 // The points are still conjugated, so this multiplies the result by the map's conjugate.
-FUNCTION void times_map(cplx *v, GLOBAL const cplx *map, INDEX first) {
+FUNCTION void times_map(cplx *v, GLOBAL const Map *map, INDEX first, real scale) {
     UNROLL for (int i = 0; i < TO_RADIX; i++) {
         const i64 offset = i * (i64)TO_SPAN;
-        if (is_below(first, offset, TO_SPAN, TO_PERIOD)) v[i] = cmul(v[i], map[first + offset]);
+        if (is_below(first, offset, TO_SPAN, TO_PERIOD)) v[i] = cmul(v[i], map_at(map + (first + offset), scale));
     }
 }
 
@@ -70,8 +92,8 @@ FUNCTION void store_sums(cplx *v, LOCAL cplx *terms, GLOBAL cplx *image, INDEX f
 #endif
 
 KERNEL fft_convolve(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u64 coils,
-                    GLOBAL const cplx *RESTRICT twiddles, GLOBAL const real *RESTRICT spectrum,
-                    GLOBAL const cplx *RESTRICT maps) {
+                    GLOBAL const cplx *RESTRICT twiddles, GLOBAL const Gain *RESTRICT spectrum,
+                    GLOBAL const Map *RESTRICT maps, real map_scale, real gain_scale) {
 #if WORKSPACE_BYTES
     WORKSPACE(word, tile);
 #endif
@@ -90,7 +112,7 @@ KERNEL fft_convolve(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u6
 #if MAPS && FROM_IMAGES
         cplx pixels[FROM_RADIX];
         EACH_POINT(STAGE_0) pixels[i] = CPLX_ZERO;
-        load(points, maps + start, first, 0);
+        load_map(points, maps + start, first, map_scale);
         load(pixels, from + FROM_OFFSET(LANE_0(line)), first, 0);
         EACH_POINT(STAGE_0) points[i] = cmul(points[i], pixels[i]);
 #else
@@ -116,9 +138,9 @@ KERNEL fft_convolve(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u6
 #ifdef ROOT_BITS
         twiddle_for_next_pass(points, BLOCK(line), task.butterfly, twiddles);
 #endif
-        if (FILTERS && !ROUND_TRIP) filter(points, LAST_STAGE, task, spectrum_of(spectrum, line));
+        if (FILTERS && !ROUND_TRIP) filter(points, LAST_STAGE, task, spectrum_of(spectrum, line), gain_scale);
         if (MAPS && TO_IMAGES) {
-            times_map(points, maps + start, first);
+            times_map(points, maps + start, first, map_scale);
             start = group * PIXELS + TO_OFFSET(line);
         }
         if (ADDS_LANES) continue;

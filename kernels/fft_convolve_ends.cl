@@ -5,7 +5,10 @@
 KERNEL fft_spectrum(GLOBAL const cplx *RESTRICT grid, GLOBAL real *RESTRICT spectrum, u64 count,
                     u64 length) {
     const u64 id = GLOBAL_ID;
-    if (id < count) spectrum[id] = grid[id % length * (count / length) + id / length].x;
+    if (id >= count) return;
+    const real value = grid[id % length * (count / length) + id / length].x;
+    if (HALF) store_half((GLOBAL f16 *)spectrum + id, value);
+    else spectrum[id] = value;
 }
 #endif
 

@@ -137,6 +137,33 @@ typedef u32 real_bits;
 #define AS_REAL as_float
 #endif
 
+// Half precision is only stored. Storing rounds to the nearest, with ties to even.
+typedef unsigned short f16;
+typedef ushort2 f16_pair;
+#ifdef __CUDACC__
+FUNCTION real load_half(const f16 *from) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(*from));
+    return value;
+}
+FUNCTION cplx load_half_pair(const f16_pair *from) {
+    f16_pair bits = *from;
+    return make_cplx(load_half(&bits.x), load_half(&bits.y));
+}
+#if FP64
+FUNCTION void store_half(f16 *to, real value) { asm("cvt.rn.f16.f64 %0, %1;" : "=h"(*to) : "d"(value)); }
+#else
+FUNCTION void store_half(f16 *to, real value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(*to) : "f"(value)); }
+#endif
+#else
+FUNCTION real load_half(GLOBAL const f16 *from) { return vload_half(0, (GLOBAL const half *)from); }
+FUNCTION cplx load_half_pair(GLOBAL const f16_pair *from) {
+    float2 value = vloada_half2(0, (GLOBAL const half *)from);
+    return make_cplx(value.x, value.y);
+}
+FUNCTION void store_half(GLOBAL f16 *to, real value) { vstore_half_rte(value, 0, (GLOBAL half *)to); }
+#endif
+
 // An instruction that runs if operand 0 is not zero. A branch around it would cost more than it does.
 #define PTX_IF(instruction) "{ .reg .pred wanted; setp.ne.s32 wanted, %0, 0; @wanted " instruction "; }"
 

@@ -137,6 +137,14 @@ pub enum Error {
         reason: String,
     },
 
+    /// A preconditioner would have to divide by zero, or by what rounding left of it.
+    #[error("the pivot of row {row} is zero, so the matrix is singular or needs another order")]
+    #[non_exhaustive]
+    ZeroPivot {
+        /// The row or, in a matrix of blocks, the row of blocks.
+        row: usize,
+    },
+
     /// A file cannot be read or written.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]

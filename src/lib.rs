@@ -25,6 +25,7 @@ pub mod solve;
 pub use array::{Anchor, DeviceArray, Indices};
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
+pub use half;
 pub use ndarray;
 pub use nufft::{
     Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Units,
@@ -32,7 +33,7 @@ pub use nufft::{
 };
 pub use num_complex::{self, Complex};
 pub use num_traits;
-pub use scalar::{Element, Factor, Real};
+pub use scalar::{Element, Factor, Real, Storable};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

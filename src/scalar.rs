@@ -3,19 +3,31 @@
 use std::fmt::{Debug, Display};
 
 use bytemuck::Pod;
+use half::f16;
 use num_complex::Complex;
 use num_traits::{Float, FloatConst, NumAssign};
 
 /// The precision of a computation: `f32` or `f64`. Sealed.
 pub trait Real:
-    Element<Real = Self> + Float + FloatConst + Display + Into<f64> + sealed::Real
+    Element<Real = Self, Single = f32>
+    + Float
+    + FloatConst
+    + Display
+    + Into<f64>
+    + sealed::Real
+    + sealed::Part
 {
 }
 
-/// What an array can hold: a [`Real`] or a [`Complex`] of one. Sealed.
-pub trait Element:
-    Pod + NumAssign + Debug + Send + Sync + sealed::Element<<Self as Element>::Real>
-{
+/// What an array can hold: an [`Element`], or a real or complex [`f16`](struct@f16), which can only be
+/// [converted](crate::DeviceArray::assign_converted). Sealed.
+pub trait Storable: Pod + Debug + Send + Sync + sealed::Storable {
+    /// `f32` for a real type, and `Complex<f32>` for a complex one.
+    type Single;
+}
+
+/// What operations compute with: a [`Real`] or a [`Complex`] of one. Sealed.
+pub trait Element: Storable + NumAssign + sealed::Element<<Self as Element>::Real> {
     /// The type of this element's magnitude.
     type Real: Real + Factor<Self>;
 }
@@ -39,7 +51,7 @@ pub(crate) fn narrowed<E: Element>(value: Complex<f64>) -> E {
 
 /// A real number in the precision of `E`.
 pub(crate) fn real<E: Element>(value: f64) -> E::Real {
-    sealed::Real::rounded(value)
+    sealed::Part::rounded(value)
 }
 
 pub(crate) use sealed::Precision;
@@ -54,11 +66,23 @@ pub(crate) mod sealed {
         Double,
     }
 
+    /// A real number as it is stored.
+    pub trait Part: bytemuck::Pod + std::fmt::Debug + Send + Sync {
+        #[doc(hidden)]
+        fn exact(self) -> f64;
+        /// The nearest, with ties to even.
+        #[doc(hidden)]
+        fn rounded(value: f64) -> Self;
+    }
+
+    pub trait Storable {
+        #[doc(hidden)]
+        type Part: Part;
+    }
+
     pub trait Real {
         #[doc(hidden)]
         const PRECISION: Precision;
-        #[doc(hidden)]
-        fn rounded(value: f64) -> Self;
     }
 
     pub trait Element<T> {
@@ -78,6 +102,12 @@ macro_rules! impl_real {
 
         impl sealed::Real for $type {
             const PRECISION: Precision = Precision::$precision;
+        }
+
+        impl sealed::Part for $type {
+            fn exact(self) -> f64 {
+                self.into()
+            }
             fn rounded(value: f64) -> Self {
                 value as $type
             }
@@ -102,6 +132,42 @@ macro_rules! impl_real {
 impl_real!(f32, Single);
 impl_real!(f64, Double);
 
+impl sealed::Part for f16 {
+    fn exact(self) -> f64 {
+        self.into()
+    }
+
+    /// `f16::from_f64` rounds twice. An odd `f32` in between cannot become a false tie.
+    fn rounded(value: f64) -> Self {
+        let single = value as f32;
+        let is_exact = f64::from(single) == value || value.is_nan();
+        let truncated = single.to_bits() - u32::from(f64::from(single).abs() > value.abs());
+        Self::from_f32(f32::from_bits(truncated | u32::from(!is_exact)))
+    }
+}
+
+macro_rules! impl_storable {
+    ($($type:ty),+) => {$(
+        impl Storable for $type {
+            type Single = f32;
+        }
+
+        impl sealed::Storable for $type {
+            type Part = Self;
+        }
+    )+};
+}
+
+impl_storable!(f16, f32, f64);
+
+impl<P: sealed::Part> Storable for Complex<P> {
+    type Single = Complex<f32>;
+}
+
+impl<P: sealed::Part> sealed::Storable for Complex<P> {
+    type Part = P;
+}
+
 impl<T: Real> Element for Complex<T> {
     type Real = T;
 }
@@ -117,6 +183,14 @@ impl<T: Real> sealed::Element<T> for Complex<T> {
 }
 
 impl Precision {
+    /// What a device must support to handle `E`.
+    pub(crate) fn needed_for<E: Storable>() -> Self {
+        match size_of::<E::Part>() {
+            8 => Self::Double,
+            _ => Self::Single,
+        }
+    }
+
     pub(crate) fn real_bytes(self) -> usize {
         match self {
             Self::Single => 4,

@@ -3,7 +3,7 @@
 use super::check::{MAX_AXES, check_axis_count};
 use super::host::for_row_parts;
 use super::launch::launch;
-use super::number::{conjugate, largest_part, safe_scale, scaled, squared_magnitude, times};
+use super::number::{reciprocal, times};
 use super::{DeviceArray, Factor};
 use crate::backend::{Arg, template};
 use crate::{Element, Result};
@@ -13,12 +13,7 @@ fn over<E: Element, F: Factor<E>>(value: E, divisor: F) -> E {
     if !F::IS_COMPLEX {
         return E::from_complex(value.into_complex().unscale(divisor.into_complex().re));
     }
-    let scale = safe_scale(largest_part(divisor));
-    let divisor = scaled(divisor, scale);
-    let reciprocal = conjugate(divisor)
-        .into_complex()
-        .unscale(squared_magnitude(divisor));
-    times(value, F::from_complex(reciprocal.scale(scale)))
+    times(value, reciprocal(divisor))
 }
 
 /// `out = apply(out, outer product of vectors)`, with the innermost axis's vector first.

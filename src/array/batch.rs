@@ -7,7 +7,7 @@ use super::launch::launch;
 use super::number::{accumulate, conjugate, times};
 use super::{DeviceArray, Factor};
 use crate::backend::{Arg, Template, template};
-use crate::scalar::sealed::Real as _;
+use crate::scalar::sealed::Part as _;
 use crate::{Element, Error, Result};
 
 const FILE: Template = template!("array_batch.cl");

@@ -16,9 +16,16 @@ impl Buffer {
         let Some(gpu) = device.gpu() else {
             return HostMemory::zeros(bytes).map(Self::Host);
         };
+        // Drivers clear whole words.
+        let bytes = bytes.next_multiple_of(4);
         let mut memory = gpu.allocate(bytes)?;
         memory.clear(bytes)?;
         Ok(Self::Gpu(memory))
+    }
+
+    pub fn upload<E: Pod>(device: &Device, values: &[E]) -> Result<Self> {
+        let mut buffer = Self::zeros(device, size_of_val(values))?;
+        buffer.write(values).map(|()| buffer)
     }
 
     /// `from` must be as long as the buffer.

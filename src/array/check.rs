@@ -1,6 +1,9 @@
 //! The checks that operations make of their operands. They allocate only to report an error.
 
+use ndarray::{ArrayRef, Dimension};
+
 use super::DeviceArray;
+use crate::scalar::widened;
 use crate::{Device, Element, Error, Result};
 
 /// The most axes that one operation treats individually: its kernel has an argument for each.
@@ -45,7 +48,7 @@ impl<E> DeviceArray<E> {
     }
 
     /// Refuses `other` unless it is on this device and its shape is `leading`, then `trailing`.
-    pub(super) fn check_shaped<X>(
+    pub(crate) fn check_shaped<X>(
         &self,
         argument: &'static str,
         other: &DeviceArray<X>,
@@ -90,7 +93,7 @@ impl<E> DeviceArray<E> {
     }
 
     /// The shape without its last `trailing` axes.
-    pub(super) fn leading_axes(&self, trailing: usize) -> &[usize] {
+    pub(crate) fn leading_axes(&self, trailing: usize) -> &[usize] {
         &self.shape[..self.shape.len().saturating_sub(trailing)]
     }
 }
@@ -106,4 +109,27 @@ pub(super) fn check_axis_count(argument: &'static str, count: usize, ndim: usize
         format_args!("{count} long"),
         expected,
     ))
+}
+
+/// Refuses another shape, or names the first element that is not finite.
+pub(crate) fn check_host_array<E: Element, D: Dimension>(
+    argument: &'static str,
+    values: &ArrayRef<E, D>,
+    shape: &[usize],
+) -> Result<()> {
+    if values.shape() != shape {
+        return Err(Error::shape(argument, values.shape(), shape));
+    }
+    let is_finite = |&value: &E| widened(value).is_finite();
+    if values.iter().all(is_finite) {
+        return Ok(());
+    }
+    let fault = values.indexed_iter().find(|(_, value)| !is_finite(value));
+    fault.map_or(Ok(()), |(index, value)| {
+        Err(Error::invalid(
+            argument,
+            format_args!("{value:?} at {index:?}"),
+            "finite",
+        ))
+    })
 }

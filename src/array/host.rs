@@ -4,21 +4,21 @@ use fearless_simd::{Level, dispatch};
 use rayon::prelude::*;
 
 /// The elements that one task handles. Less work than two of these stays on the calling thread.
-pub(super) const TASK: usize = 1 << 15;
+pub(crate) const TASK: usize = 1 << 15;
 
 /// The columns whose running sums are kept on the stack while a batch is walked.
-pub(super) const COLUMNS: usize = 256;
+pub(crate) const COLUMNS: usize = 256;
 
 /// Compiles `body`, which must be `#[inline(always)]`, for the widest vectors of this processor.
 /// It pays where arithmetic is the limit, not memory.
 #[inline(always)]
-pub(super) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
+pub(crate) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
     dispatch!(Level::new(), _simd => body())
 }
 
 /// Calls `body` with the start and the elements of each block of `out`, where an element of `out`
 /// takes `cost` elements to compute.
-pub(super) fn for_blocks<E: Send>(
+pub(crate) fn for_blocks<E: Send>(
     out: &mut [E],
     cost: usize,
     body: impl Fn(usize, &mut [E]) + Sync,
@@ -33,7 +33,7 @@ pub(super) fn for_blocks<E: Send>(
 }
 
 /// As [`for_blocks`], with blocks that each lie within one row of `row_length` elements.
-pub(super) fn for_row_parts<E: Send>(
+pub(crate) fn for_row_parts<E: Send>(
     out: &mut [E],
     row_length: usize,
     body: impl Fn(usize, &mut [E]) + Sync,
@@ -52,7 +52,7 @@ pub(super) fn for_row_parts<E: Send>(
 // reference might alias the output, and reloading it keeps the loop from vectorising.
 
 /// `out[i] = new(out[i])`.
-pub(super) fn update<E: Copy + Send>(out: &mut [E], new: impl Fn(E) -> E + Copy + Sync) {
+pub(crate) fn update<E: Copy + Send>(out: &mut [E], new: impl Fn(E) -> E + Copy + Sync) {
     for_blocks(out, 1, |_, out| {
         let own = new;
         out.iter_mut().for_each(|y| *y = own(*y));
@@ -60,7 +60,7 @@ pub(super) fn update<E: Copy + Send>(out: &mut [E], new: impl Fn(E) -> E + Copy 
 }
 
 /// `out[i] = new(out[i], x[i])`, where `x` repeats if it is shorter.
-pub(super) fn update_with<E: Copy + Send, X: Copy + Sync>(
+pub(crate) fn update_with<E: Copy + Send, X: Copy + Sync>(
     out: &mut [E],
     x: &[X],
     new: impl Fn(E, X) -> E + Copy + Sync,
@@ -74,7 +74,7 @@ pub(super) fn update_with<E: Copy + Send, X: Copy + Sync>(
 }
 
 /// `out[i] = new(a[i], b[i])`, where `a` and `b` repeat. The shorter's length divides the other's.
-pub(super) fn combine<E: Send, A: Copy + Sync, B: Copy + Sync>(
+pub(crate) fn combine<E: Send, A: Copy + Sync, B: Copy + Sync>(
     out: &mut [E],
     a: &[A],
     b: &[B],

@@ -5,7 +5,7 @@ use std::fmt;
 use super::host::for_row_parts;
 use super::launch::{launch, size};
 use super::number::accumulate;
-use super::{Buffer, DeviceArray};
+use super::{Buffer, DeviceArray, grouped};
 use crate::backend::{Template, template};
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
@@ -65,21 +65,11 @@ impl Indices {
             ));
         }
 
-        // A counting sort. Filling from the back turns each cell's end into its start.
-        let mut cell_starts = zeroed_vec::<u32>(cells.saturating_add(1))?;
-        let (mut cell_of_pick, mut picks_by_cell) = (zeroed_vec(picks)?, zeroed_vec(picks)?);
-        indices.iter().for_each(|&cell| cell_starts[cell] += 1);
-        (0..cells).for_each(|cell| cell_starts[cell + 1] += cell_starts[cell]);
-        for (pick, &cell) in indices.iter().enumerate().rev() {
-            cell_of_pick[pick] = cell as u32;
-            cell_starts[cell] -= 1;
-            picks_by_cell[cell_starts[cell] as usize] = pick as u32;
-        }
+        let (cell_starts, picks_by_cell) = grouped(cells, picks, |pick| indices[pick])?;
+        let mut cell_of_pick = zeroed_vec(picks)?;
+        (cell_of_pick.iter_mut().zip(indices)).for_each(|(to, &cell)| *to = cell as u32);
 
-        let upload = |values: &[u32]| {
-            let mut buffer = Buffer::zeros(device, size_of_val(values))?;
-            buffer.write(values).map(|()| buffer)
-        };
+        let upload = |values: &[u32]| Buffer::upload(device, values);
         Ok(Self {
             device: device.clone(),
             shape: shape.to_vec(),

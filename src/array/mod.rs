@@ -5,21 +5,26 @@ mod axis_matrix;
 mod batch;
 mod buffer;
 mod check;
+mod convert;
 mod descent;
 mod differences;
-mod host;
+mod groups;
+pub(crate) mod host;
 mod indices;
-mod launch;
+pub(crate) mod launch;
 mod linear;
 mod magnitude;
 mod mix;
-mod number;
+pub(crate) mod number;
 mod part;
 mod product;
+mod quantile;
 mod reduce;
 mod resize;
 mod scratch;
 mod shrink;
+mod sinc;
+mod sort;
 #[cfg(test)]
 mod tests;
 
@@ -28,8 +33,10 @@ use std::marker::PhantomData;
 
 pub(crate) use axis_matrix::{AxisMatrix, Placement};
 pub(crate) use buffer::Buffer;
+pub(crate) use check::check_host_array;
 pub(crate) use descent::Descent;
 pub(crate) use differences::check_difference_axes;
+pub(crate) use groups::{grouped, run};
 pub use indices::Indices;
 use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
 pub use resize::Anchor;
@@ -37,8 +44,8 @@ pub(crate) use scratch::Scratch;
 
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
-use crate::scalar::sealed::Real as _;
-use crate::{Device, Element, Error, Factor, Result};
+use crate::scalar::Precision;
+use crate::{Device, Element, Error, Factor, Result, Storable};
 
 /// A contiguous, row-major array of real or complex numbers on a [`Device`].
 ///
@@ -90,7 +97,13 @@ fn element_count<E>(shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
-impl<E: Element> DeviceArray<E> {
+/// Row-major `values` as a host array.
+pub(crate) fn shaped<E>(shape: &[usize], values: Vec<E>) -> Result<ArrayD<E>> {
+    ArrayD::from_shape_vec(shape, values)
+        .map_err(|error| Error::invalid("shape", format_args!("{shape:?}"), error))
+}
+
+impl<E: Storable> DeviceArray<E> {
     /// An array of zeros.
     ///
     /// # Errors
@@ -98,7 +111,7 @@ impl<E: Element> DeviceArray<E> {
     /// without it.
     pub fn zeros(device: &Device, shape: &[usize]) -> Result<Self> {
         if let Some(gpu) = device.gpu() {
-            gpu.require(E::Real::PRECISION)?;
+            gpu.require(Precision::needed_for::<E>())?;
         }
         Ok(Self {
             buffer: Buffer::zeros(device, element_count::<E>(shape)? * size_of::<E>())?,
@@ -118,32 +131,12 @@ impl<E: Element> DeviceArray<E> {
         Ok(array)
     }
 
-    /// The same numbers as `values`, as elements that may be complex.
-    ///
-    /// # Errors
-    /// [`Error::OutOfMemory`].
-    pub fn from_real(values: &DeviceArray<E::Real>) -> Result<Self> {
-        let mut array = Self::zeros(&values.device, &values.shape)?;
-        array.fill(E::one())?;
-        array.multiply(values).map(|()| array)
-    }
-
     /// Zeros on this array's device, in its shape.
     ///
     /// # Errors
     /// [`Error::OutOfMemory`].
     pub fn zeros_like(&self) -> Result<Self> {
         Self::zeros(&self.device, &self.shape)
-    }
-
-    /// A copy on the same device.
-    ///
-    /// # Errors
-    /// [`Error::OutOfMemory`].
-    pub fn try_clone(&self) -> Result<Self> {
-        let mut copy = self.zeros_like()?;
-        copy.assign(self)?;
-        Ok(copy)
     }
 
     /// Overwrites this array with `values`, which may have any strides.
@@ -171,8 +164,7 @@ impl<E: Element> DeviceArray<E> {
     pub fn to_host(&self) -> Result<ArrayD<E>> {
         let mut values = zeroed_vec(self.len())?;
         self.buffer.read(&mut values)?;
-        ArrayD::from_shape_vec(self.shape.clone(), values)
-            .map_err(|error| Error::invalid("shape", format_args!("{:?}", self.shape), error))
+        shaped(&self.shape, values)
     }
 
     /// Gives the same elements another shape.
@@ -186,6 +178,28 @@ impl<E: Element> DeviceArray<E> {
         }
         shape.clone_into(&mut self.shape);
         Ok(())
+    }
+}
+
+impl<E: Element> DeviceArray<E> {
+    /// The same numbers as `values`, as elements that may be complex.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn from_real(values: &DeviceArray<E::Real>) -> Result<Self> {
+        let mut array = Self::zeros(&values.device, &values.shape)?;
+        array.fill(E::one())?;
+        array.multiply(values).map(|()| array)
+    }
+
+    /// A copy on the same device.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut copy = self.zeros_like()?;
+        copy.assign(self)?;
+        Ok(copy)
     }
 }
 

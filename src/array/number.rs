@@ -7,7 +7,7 @@ use crate::scalar::Precision;
 use crate::{Element, Factor, Real};
 
 #[inline(always)]
-pub(super) fn times<E: Element, F: Factor<E>>(value: E, factor: F) -> E {
+pub(crate) fn times<E: Element, F: Factor<E>>(value: E, factor: F) -> E {
     match F::IS_COMPLEX {
         true => E::from_complex(value.into_complex() * factor.into_complex()),
         false => scaled(value, factor.into_complex().re),
@@ -15,29 +15,29 @@ pub(super) fn times<E: Element, F: Factor<E>>(value: E, factor: F) -> E {
 }
 
 #[inline(always)]
-pub(super) fn scaled<E: Element>(value: E, scale: E::Real) -> E {
+pub(crate) fn scaled<E: Element>(value: E, scale: E::Real) -> E {
     E::from_complex(value.into_complex().scale(scale))
 }
 
 #[inline(always)]
-pub(super) fn conjugate<E: Element>(value: E) -> E {
+pub(crate) fn conjugate<E: Element>(value: E) -> E {
     E::from_complex(value.into_complex().conj())
 }
 
 #[inline(always)]
-pub(super) fn largest_part<E: Element>(value: E) -> E::Real {
+pub(crate) fn largest_part<E: Element>(value: E) -> E::Real {
     let Complex { re, im } = value.into_complex();
     re.abs().max(im.abs())
 }
 
 #[inline(always)]
-pub(super) fn squared_magnitude<E: Element>(value: E) -> E::Real {
+pub(crate) fn squared_magnitude<E: Element>(value: E) -> E::Real {
     value.into_complex().norm_sqr()
 }
 
 /// Numbers between the reciprocal of `limit` and `limit` have squares that can be summed. A factor
 /// of `rescale`, or its reciprocal, brings any other number there.
-pub(super) struct SafeRange {
+pub(crate) struct SafeRange {
     pub limit: f64,
     pub rescale: f64,
 }
@@ -56,7 +56,7 @@ impl SafeRange {
 
 /// A power of four that brings numbers up to `largest` to where their squares are in range.
 #[inline(always)]
-pub(super) fn safe_scale<T: Real>(largest: T) -> T {
+pub(crate) fn safe_scale<T: Real>(largest: T) -> T {
     let SafeRange { limit, rescale } = SafeRange::of(T::PRECISION);
     if largest > T::rounded(limit) {
         T::rounded(1.0 / rescale)
@@ -67,11 +67,22 @@ pub(super) fn safe_scale<T: Real>(largest: T) -> T {
     }
 }
 
+/// `1 / value`, also where its square is out of range.
+#[inline(always)]
+pub(crate) fn reciprocal<E: Element>(value: E) -> E {
+    let scale = safe_scale(largest_part(value));
+    let value = scaled(value, scale);
+    let inverse = conjugate(value)
+        .into_complex()
+        .unscale(squared_magnitude(value));
+    E::from_complex(inverse.scale(scale))
+}
+
 /// Adds `term` to `high + low`, a sum in twice the working precision.
 ///
 /// Two-sum, then renormalisation: a residue that only grew would drift like a plain sum.
 #[inline(always)]
-pub(super) fn accumulate<E: Element>(high: &mut E, low: &mut E, term: E) {
+pub(crate) fn accumulate<E: Element>(high: &mut E, low: &mut E, term: E) {
     let rounded = *high + term;
     let term_part = rounded - *high;
     let lost = (*high - (rounded - term_part)) + (term - term_part) + *low;

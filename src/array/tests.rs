@@ -1,12 +1,13 @@
 //! What only test devices show: that every kernel compiles for CUDA, fits the least of devices,
 //! and runs without allocating or passing through the host.
 
+use half::f16;
 use num_complex::{Complex32, Complex64};
 use num_traits::One;
 
 use super::{Anchor, AxisMatrix, Descent, DeviceArray, Factor, Indices, Placement};
 use crate::backend::testing::{Probe, compile_only_device, minimal, watched_devices};
-use crate::{Device, Element, Result};
+use crate::{Device, Element, Real, Result};
 
 fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Probe) -> Result<()> {
     let zeros = |shape: &[usize]| DeviceArray::<E>::zeros(device, shape);
@@ -72,12 +73,34 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
     Ok(())
 }
 
+fn check_real_operations<T: Real>(device: &Device, probe: &Probe) -> Result<()> {
+    let mut long = DeviceArray::<T>::zeros(device, &[5003])?;
+    let (mut half, short) = (
+        long.converted::<f16>()?,
+        DeviceArray::<T>::zeros(device, &[3])?,
+    );
+    long.median()?;
+    DeviceArray::sincs(&short, &short)?;
+    let before = probe.counts();
+    long.sort()?;
+    half.assign_converted(&long)?;
+    long.assign_converted(&half)?;
+    let after = probe.counts();
+    assert_eq!(
+        (after.allocations, after.transfers),
+        (before.allocations, before.transfers)
+    );
+    Ok(())
+}
+
 fn check_every_type((device, probe): (Device, impl AsRef<Probe>)) -> Result<()> {
     let probe = probe.as_ref();
+    check_real_operations::<f32>(&device, probe)?;
     check_every_operation::<f32, f32>(&device, probe)?;
     check_every_operation::<Complex32, f32>(&device, probe)?;
     check_every_operation::<Complex32, Complex32>(&device, probe)?;
     if device.info().supports_f64 {
+        check_real_operations::<f64>(&device, probe)?;
         check_every_operation::<f64, f64>(&device, probe)?;
         check_every_operation::<Complex64, f64>(&device, probe)?;
         check_every_operation::<Complex64, Complex64>(&device, probe)?;

@@ -296,6 +296,16 @@ fn raw<V: Pod>(value: V) -> RawArg {
     RawArg { bytes, size }
 }
 
+impl RawArg {
+    /// A kernel's `real`.
+    pub fn real(precision: Precision, value: f64) -> Self {
+        match precision {
+            Precision::Single => raw(value as f32),
+            Precision::Double => raw(value),
+        }
+    }
+}
+
 /// A kernel that is ready to launch.
 pub(crate) struct Kernel {
     driver: Arc<Driver>,

@@ -162,6 +162,17 @@ impl<'a, E> Disjoint<'a, E> {
         self.start
     }
 
+    /// As [`Disjoint::part`], for elements that other tasks may read too.
+    ///
+    /// # Safety
+    /// No part that overlaps them may be in use.
+    #[inline(always)]
+    pub unsafe fn shared(&self, first: usize, len: usize) -> &[E] {
+        assert!(first <= self.len && len <= self.len - first);
+        // SAFETY: the elements are in bounds, and nothing writes them.
+        unsafe { std::slice::from_raw_parts(self.start.add(first), len) }
+    }
+
     /// `len` elements from `first` on. The bounds are checked.
     ///
     /// # Safety

@@ -16,6 +16,15 @@ pub(crate) struct Extent {
     pub has_maps: bool,
     /// Whether free memory must not change the result.
     pub reproducible: bool,
+    /// Set if the maps and the spectrum are stored in half precision.
+    pub half: Option<HalfScales>,
+}
+
+/// What the stored numbers are multiplied by as they are loaded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct HalfScales {
+    pub maps: f64,
+    pub spectrum: f64,
 }
 
 /// A planned convolution. Callers check the buffers' device and size, and running allocates nothing.
@@ -31,6 +40,12 @@ impl Extent {
     /// An even period within which no two lags of `modes` pixels meet.
     pub fn cells(modes: usize) -> usize {
         2 * next_smooth(modes)
+    }
+
+    /// The spectrum's norm over the kernel's, by Parseval's theorem.
+    pub fn spectrum_gain(&self) -> f64 {
+        let cells = self.shape.iter().map(|&modes| Self::cells(modes) as f64);
+        cells.product::<f64>().sqrt().recip()
     }
 
     /// The FFT from the kernel to its spectrum, which includes the inverse FFT's scale.
@@ -53,7 +68,8 @@ impl Extent {
     }
 
     /// `kernel` holds the lags from `-length` to `length - 1` along each axis. Only its Hermitian
-    /// part counts, as the spectrum's imaginary part is dropped.
+    /// part counts, as the spectrum's imaginary part is dropped. For half precision it is divided by
+    /// the spectrum's scale.
     pub fn plan(&self, device: &Device, kernel: &Buffer) -> Result<Box<dyn Convolution>> {
         match device.gpu() {
             Some(gpu) => gpu::convolution::plan(gpu, self, kernel.gpu()?),

@@ -1,4 +1,5 @@
-//! Linear operators on device arrays, and ways to combine and examine them.
+//! Linear operators on device arrays, ways to combine and examine them, sparse matrices and batches
+//! of small dense ones.
 //!
 //! ```
 //! use larmor::linalg::{self, Composition, Differences, Fft, Adjoint};
@@ -19,7 +20,11 @@ mod image_shape;
 mod multiply;
 mod operator;
 mod probe;
+mod qr;
+mod sparse;
 mod stack;
+#[cfg(test)]
+mod tests;
 mod transforms;
 mod wavelet;
 
@@ -34,6 +39,8 @@ pub(crate) use operator::{
 pub use operator::{BoxedOperator, Operator};
 pub use probe::{adjointness_error, power_iteration};
 pub(crate) use probe::{mean_eigenvalue, random};
+pub use qr::Qr;
+pub use sparse::{Csr, Ilu, Schedule, SparseMatrix, TwoLevel};
 pub use stack::Stack;
 pub(crate) use transforms::fastest_normal;
 pub use wavelet::{Wavelet, WaveletBuilder};

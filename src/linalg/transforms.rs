@@ -9,7 +9,6 @@ fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
     [has_batch_axis.then_some(batch).as_slice(), shape].concat()
 }
 
-/// The shapes have a batch axis if the plan was given a [batch](crate::NufftBuilder::batch).
 /// The normal of `operator`, which is `nufft` after any `maps`: by Toeplitz embedding where that pays.
 pub(crate) fn fastest_normal<'a, T: Real>(
     operator: &'a impl Operator<Element = Complex<T>>,
@@ -24,6 +23,7 @@ pub(crate) fn fastest_normal<'a, T: Real>(
     }
 }
 
+/// The shapes have a batch axis if the plan was given a [batch](crate::NufftBuilder::batch).
 impl<T: Real> Operator for Nufft<T> {
     type Element = Complex<T>;
 

@@ -66,7 +66,8 @@ impl<'a> Rows<'a> {
             trajectory.check_axis(axis, &expected, is_index)?;
         }
         match problem.stored_weights {
-            true => Self::stored(&coordinates, problem, windows),
+            true => Self::stored(&coordinates, problem, windows)
+                .map(|(starts, weights)| Self::Stored { starts, weights }),
             false => Ok(Self::computed(coordinates, windows)),
         }
     }
@@ -84,11 +85,12 @@ impl<'a> Rows<'a> {
         }
     }
 
-    fn stored(
+    /// The parts of [`Rows::Stored`].
+    pub(super) fn stored(
         coordinates: &Coordinates<'_>,
         problem: &Problem,
         windows: &[Option<Window>],
-    ) -> Result<Self> {
+    ) -> Result<(Vec<u32>, Vec<Complex64>)> {
         let axes = &problem.axes;
         let taps: usize = axes.iter().map(|axis| axis.width).sum();
         let mut starts = zeroed_vec(problem.samples * axes.len())?;
@@ -109,7 +111,7 @@ impl<'a> Rows<'a> {
                 row = rest;
             }
         });
-        Ok(Self::Stored { starts, weights })
+        Ok((starts, weights))
     }
 
     /// A sample's start cell along `axis`, and its polynomial's argument (0 for stored weights).

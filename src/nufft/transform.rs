@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ndarray::{ArrayD, ArrayRef, Dimension};
+use ndarray::{Array1, ArrayD, ArrayRef, Dimension};
 
 use super::engine::{MAX_COUNT, Problem};
 use super::plan::{Plan, check_batch};
@@ -10,6 +10,7 @@ use super::rows::Rows;
 use super::window::Window;
 use super::{NufftBuilder, Trajectory, Units};
 use crate::error::bounded_product;
+use crate::fft::Axis;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
 /// A planned non-uniform FFT from images to samples, and its adjoint. Neither is scaled or weighted.
@@ -116,6 +117,37 @@ impl<T: Real> Nufft<T> {
         check_batch(self.batch(), self.shape(), samples)?;
         self.problem.samples = samples;
         Ok(expected)
+    }
+
+    /// For each axis, the factors of its pixels that make up for the
+    /// [interpolation](Nufft::interpolation_matrix). Those of an untransformed axis are 1.
+    pub fn corrections(&self) -> Vec<Array1<T>> {
+        let factors = |axis: &Axis| match &axis.correction {
+            Some(factors) => factors.iter().map(|&factor| T::rounded(factor)).collect(),
+            None => Array1::ones(axis.modes),
+        };
+        self.axes().iter().map(factors).collect()
+    }
+
+    pub(crate) fn axes(&self) -> &[Axis] {
+        &self.problem.axes
+    }
+
+    /// The starts and the weights of [`Rows::Stored`], whatever the interpolator.
+    pub(crate) fn stored_rows(&self) -> Result<(Vec<u32>, Vec<Complex<f64>>)> {
+        let trajectory = self.trajectory.as_ref().ok_or_else(|| {
+            Error::invalid(
+                "self",
+                "a plan whose points are on a GPU",
+                "one with points from the host",
+            )
+        })?;
+        // After refused points, the problem has their number.
+        let problem = Problem {
+            samples: self.samples(),
+            ..self.problem.clone()
+        };
+        Rows::stored(&trajectory.on_image(self.shape())?, &problem, &self.windows)
     }
 
     /// The samples of host images, which may have any strides.

@@ -1,7 +1,9 @@
 //! One test body for every device. See `support` for how devices are chosen.
 
+#[macro_use]
 mod arrays;
 mod child;
+mod matrices;
 mod mri;
 mod reconstruction;
 mod support;

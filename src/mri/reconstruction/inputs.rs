@@ -5,10 +5,10 @@ use std::sync::Arc;
 use ndarray::{ArrayView, ArrayViewD, Axis, Dimension};
 
 use super::{Maps, Method, Reconstruction};
+use crate::array::check_host_array;
 use crate::error::check_count;
 use crate::linalg::check_sampled_image;
 use crate::mri::{CoilMatrix, Density, MapEstimator, MapMethod};
-use crate::scalar::widened;
 use crate::{Complex, Device, DeviceArray, Element, Error, Real, Result};
 
 /// More coils add little to an image, and ESPIRiT's time grows with their cube.
@@ -38,29 +38,15 @@ pub(super) struct Origins {
     pub estimated_maps: Option<(MapMethod, f64)>,
 }
 
-/// Refuses another shape, or names the first element that is not finite.
 fn upload<E: Element, D: Dimension>(
     device: &Device,
     argument: &'static str,
     values: &ArrayView<'_, E, D>,
     shape: &[usize],
 ) -> Result<DeviceArray<E>> {
-    if values.shape() != shape {
-        return Err(Error::shape(argument, values.shape(), shape));
-    }
+    check_host_array(argument, values, shape)?;
     let array = DeviceArray::from_host(device, values)?;
-    let Err(error) = array.finite_norm(argument) else {
-        return Ok(array);
-    };
-    let mut elements = values.indexed_iter();
-    Err(
-        match elements.find(|(_, value)| !widened(**value).is_finite()) {
-            Some((index, value)) => {
-                Error::invalid(argument, format_args!("{value:?} at {index:?}"), "finite")
-            }
-            None => error,
-        },
-    )
+    array.finite_norm(argument).map(|_| array)
 }
 
 impl<T: Real> Reconstruction<'_, T> {

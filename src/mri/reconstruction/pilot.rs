@@ -3,8 +3,9 @@
 use super::inputs::Inputs;
 use crate::linalg::{Operator, random};
 use crate::mri::Sense;
+use crate::mri::level::{median_magnitude, signal_level};
 use crate::solve::LeastSquares;
-use crate::{Complex, DeviceArray, Element, Real, Result};
+use crate::{Complex, DeviceArray, Real, Result};
 
 const PILOT_ITERATIONS: usize = 15;
 pub(super) const PILOT_LAMBDA: f64 = 1e-3;
@@ -13,14 +14,6 @@ pub(super) const PILOT_LAMBDA: f64 = 1e-3;
 /// typical sample, which lies far out in k-space, then counts as noise.
 const LEAST_LEFT: f64 = 0.2;
 const NOISE_IN_SAMPLES: f64 = 0.5;
-
-/// The mean magnitude, with each element counted by its own, so that the background does not count.
-pub(super) fn level<E: Element>(x: &DeviceArray<E>) -> Result<f64> {
-    let mut roots = DeviceArray::<E::Real>::zeros(x.device(), x.shape())?;
-    roots.assign_magnitude(x)?;
-    roots.sqrt()?;
-    Ok(ratio(x.norm()?.into(), roots.norm()?.into()).powi(2))
-}
 
 fn ratio(above: f64, below: f64) -> f64 {
     if below == 0.0 { 0.0 } else { above / below }
@@ -35,27 +28,16 @@ pub(super) fn support<T: Real>(x: &DeviceArray<T>) -> Result<DeviceArray<T>> {
 /// The standard deviation of the noise in one sample, from what a fit leaves, which it uses up.
 ///
 /// The model's errors are far larger where the signal is, and can only add to it. So this is the less of
-/// two estimates: one that discounts the crowded centre by its weights, and one that clips outliers.
+/// two estimates: one that discounts the crowded centre by its weights, and one from the median.
 fn deviation<T: Real>(
     misfit: &mut DeviceArray<Complex<T>>,
     weights: &DeviceArray<T>,
 ) -> Result<f64> {
-    const ROUNDS: usize = 20;
-    /// In root mean squares, and what that leaves of complex Gaussian noise.
-    const CLIP: f64 = 1.5;
-    const LEFT: f64 = 0.924;
-    let mean = |misfit: &DeviceArray<Complex<T>>, weights: &DeviceArray<T>| {
-        let total = weights.norm()?.into() * (misfit.shape()[0] as f64).sqrt();
-        Result::Ok(ratio(misfit.norm()?.into(), total))
-    };
-    let counts = support(weights)?;
+    // The median magnitude of complex Gaussian noise is √ln 2 of its deviation.
+    let robust = median_magnitude(misfit, weights)? / std::f64::consts::LN_2.sqrt();
     misfit.multiply(weights)?;
-    let weighted = mean(misfit, weights)?;
-    misfit.divide_or_zero(weights)?;
-    for _ in 0..ROUNDS {
-        misfit.clip_magnitudes(T::rounded(CLIP * mean(misfit, &counts)?))?;
-    }
-    Ok(weighted.min(mean(misfit, &counts)? / LEFT))
+    let total = weights.norm()?.into() * (misfit.shape()[0] as f64).sqrt();
+    Ok(robust.min(ratio(misfit.norm()?.into(), total)))
 }
 
 /// The problem's sizes, and a rough solution.
@@ -78,7 +60,7 @@ impl<T: Real> Pilot<T> {
         roots.sqrt()?;
         work.multiply(weights)?;
         sense.adjoint_into(&work, &mut image)?;
-        let gradient = level(&image)?;
+        let gradient = signal_level(&image)?;
         image.normalise()?;
         sense.forward_into(&image, &mut work)?;
         work.multiply(&roots)?;
@@ -104,7 +86,7 @@ impl<T: Real> Pilot<T> {
                 sigma = NOISE_IN_SAMPLES * deviation(&mut noise, weights)?;
             }
         }
-        let per_pixel = sigma * weights.norm()?.into() * level(sensitivity)?;
+        let per_pixel = sigma * weights.norm()?.into() * signal_level(sensitivity)?;
         // Fewer samples than pixels leave the noise in fewer coefficients.
         let effective_samples = ratio(roots.norm()?.into().powi(2), weights.norm()?.into()).powi(2);
         let coverage = (effective_samples / image.len() as f64).min(1.0);

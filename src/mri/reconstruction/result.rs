@@ -8,7 +8,7 @@ use ndarray::{Array1, ArrayD};
 use super::Method;
 use super::inputs::{Inputs, Origins};
 use super::iterate::Solved;
-use super::pilot::level;
+use crate::mri::level::signal_level;
 use crate::mri::{CoilMatrix, MapMethod};
 use crate::solve::Report;
 use crate::{Complex, DeviceArray, Real, Result};
@@ -40,7 +40,7 @@ impl<T: Real> Reconstructed<T> {
         solved: Option<Solved>,
     ) -> Result<Self> {
         image.finite_norm("the image")?;
-        let (scale, image) = (level(image)?, image.to_host()?);
+        let (scale, image) = (signal_level(image)?, image.to_host()?);
         Ok(Self {
             image,
             scale,
@@ -63,7 +63,7 @@ impl<T: Real> Reconstructed<T> {
         self.image
     }
 
-    /// The object's typical magnitude: `Σ |x|² / Σ |x|`.
+    /// The object's typical magnitude: `Σ |x|² / Σ |x|`, with the brightest thousandth clipped.
     pub fn scale(&self) -> f64 {
         self.scale
     }

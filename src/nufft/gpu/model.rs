@@ -193,7 +193,8 @@ impl Model {
         let taps = shape.widths.iter().product::<usize>() as f64;
         let in_use = (shape.widths[Z] * tiling.extent(Y) * tiling.extent(X)) as f64 * cell_lines;
         let misses = (in_use / LINES_PER_GROUP).clamp(1.0, MISS_FACTOR);
-        let per_round = taps * per_load * misses + self.weight_instructions() / INSTRUCTIONS_PER_CYCLE;
+        let per_round =
+            taps * per_load * misses + self.weight_instructions() / INSTRUCTIONS_PER_CYCLE;
         self.overlapped(
             (self.samples / per_warp + self.items / 2.0) * per_round,
             CACHE_RATE,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
 
 use super::gridding::Gridding;
-use super::{Method, Normal};
+use super::{Method, Normal, halved};
 use crate::fft::convolution::Extent;
 use crate::nufft::plan::{check_batch, cost};
 use crate::scalar::Precision;
@@ -32,6 +32,7 @@ pub struct NormalBuilder<'a, T> {
     weights: Option<ArrayView1<'a, T>>,
     maps: Option<ArrayViewD<'a, Complex<T>>>,
     toeplitz: Option<bool>,
+    half_precision: bool,
 }
 
 impl<'a, T: Real> NormalBuilder<'a, T> {
@@ -48,6 +49,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             weights: None,
             maps: None,
             toeplitz: None,
+            half_precision: false,
         }
     }
 
@@ -91,12 +93,20 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         self
     }
 
+    /// Stores the maps and the spectrum in `f16`, which takes Toeplitz embedding. Arithmetic stays
+    /// in `T`. The rounding adds a relative error of about 4e-4 to that of the tolerance.
+    pub fn half_precision(mut self, half_precision: bool) -> Self {
+        self.half_precision = half_precision;
+        self
+    }
+
     /// Chooses the method and plans it. For Toeplitz embedding, this runs one adjoint transform
     /// onto twice the image's shape.
     ///
     /// # Errors
     /// Those of [`NufftBuilder::build`]; [`Error::ShapeMismatch`] for the weights or the maps;
-    /// [`Error::InvalidArgument`] for a weight that is not finite.
+    /// [`Error::InvalidArgument`] for a weight that is not finite, or for half precision with maps
+    /// that are not finite or without Toeplitz embedding.
     pub fn build(&self, device: &Device) -> Result<Normal<T>> {
         let batch = self.checked_batch()?;
         let extent = self.extent(batch, self.maps.is_some());
@@ -107,12 +117,33 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             .seconds(device)
             .map_err(|error| self.restated(error))?;
         let maps = (self.maps.as_ref()).map(|maps| DeviceArray::from_host(device, maps));
+        let weights = || {
+            (self.weights.as_ref())
+                .map(|weights| DeviceArray::from_host(device, weights))
+                .transpose()
+        };
+        let finished = |maps, method: Result<_>| {
+            Ok(Normal {
+                device: device.clone(),
+                shape: self.shape.clone(),
+                batch,
+                has_batch_axis: self.batch.is_some() && self.maps.is_none(),
+                maps,
+                method: method.map_err(|error| self.restated(error))?,
+            })
+        };
+        if self.half_precision {
+            let maps = maps.map(|maps| halved::maps(maps?)).transpose()?;
+            let kernel = self.kernel(device, weights()?.as_ref());
+            return finished(
+                None,
+                kernel.and_then(|kernel| halved::plan(extent, kernel, maps)),
+            );
+        }
         let maps = maps.transpose()?.map(Arc::new);
 
         let plan = |toeplitz| {
-            let weights =
-                (self.weights.as_ref()).map(|weights| DeviceArray::from_host(device, weights));
-            let weights = weights.transpose()?;
+            let weights = weights()?;
             if toeplitz {
                 return self.plan_toeplitz(device, &extent, weights.as_ref());
             }
@@ -128,14 +159,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             }
             result => result,
         };
-        Ok(Normal {
-            device: device.clone(),
-            shape: self.shape.clone(),
-            batch,
-            has_batch_axis: self.batch.is_some() && maps.is_none(),
-            maps,
-            method: method.map_err(|error| self.restated(error))?,
-        })
+        finished(maps, method)
     }
 
     /// Checks every setting.
@@ -147,6 +171,9 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
                 self.tolerance,
                 "above 0 and below 1",
             ));
+        }
+        if self.half_precision && self.toeplitz == Some(false) {
+            return Err(Error::invalid("toeplitz", false, "true for half precision"));
         }
         let samples = self.trajectory.len();
         if let Some(weights) = &self.weights {
@@ -219,6 +246,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             batch,
             has_maps,
             reproducible: self.reproducible,
+            half: None,
         }
     }
 

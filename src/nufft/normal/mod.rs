@@ -2,12 +2,14 @@
 
 mod builder;
 mod gridding;
+mod halved;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use builder::NormalBuilder;
 use gridding::Gridding;
+use half::f16;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use crate::fft::convolution::Convolution;
@@ -37,12 +39,14 @@ pub struct Normal<T> {
     shape: Vec<usize>,
     batch: usize,
     pub(crate) has_batch_axis: bool,
+    /// Absent too where the method holds them in half precision.
     maps: Option<Arc<DeviceArray<Complex<T>>>>,
     method: Method<T>,
 }
 
 enum Method<T> {
     Toeplitz(Box<dyn Convolution>),
+    HalfToeplitz(Box<dyn Convolution>, Option<DeviceArray<Complex<f16>>>),
     Gridding(Box<Gridding<T>>),
 }
 
@@ -81,12 +85,17 @@ impl<T: Real> Normal<T> {
             Method::Toeplitz(convolution) => {
                 convolution.apply(x.buffer(), maps.map(DeviceArray::buffer), out.buffer_mut())
             }
+            Method::HalfToeplitz(convolution, maps) => convolution.apply(
+                x.buffer(),
+                maps.as_ref().map(DeviceArray::buffer),
+                out.buffer_mut(),
+            ),
             Method::Gridding(gridding) => gridding.apply(x, maps, out),
         }
     }
 
     fn check_shape(&self, argument: &'static str, actual: &[usize]) -> Result<()> {
-        let batch = self.maps.is_none().then_some(self.batch);
+        let batch = (!self.has_maps()).then_some(self.batch);
         match actual.strip_suffix(&self.shape[..]) {
             Some([]) if batch.is_none_or(|batch| batch == 1) => Ok(()),
             Some(&[leading]) if batch == Some(leading) => Ok(()),
@@ -118,7 +127,11 @@ impl<T> Normal<T> {
     /// Whether the plan runs by Toeplitz embedding, and not as a forward and an adjoint transform.
     /// Unless it was [set](NormalBuilder::toeplitz), it may differ between devices and versions.
     pub fn is_toeplitz(&self) -> bool {
-        matches!(self.method, Method::Toeplitz(_))
+        !matches!(self.method, Method::Gridding(_))
+    }
+
+    fn has_maps(&self) -> bool {
+        self.maps.is_some() || matches!(self.method, Method::HalfToeplitz(_, Some(_)))
     }
 }
 
@@ -128,7 +141,7 @@ impl<T> fmt::Debug for Normal<T> {
             .field("device", &self.device)
             .field("shape", &self.shape)
             .field("batch", &self.batch)
-            .field("has_maps", &self.maps.is_some())
+            .field("has_maps", &self.has_maps())
             .field("is_toeplitz", &self.is_toeplitz())
             .finish_non_exhaustive()
     }

@@ -35,12 +35,14 @@ macro_rules! test_every_type {
 
 mod batches;
 mod cases;
+mod conversion;
 mod elementwise;
 mod extremes;
 mod large;
 mod layout;
 mod refusals;
 mod solver_parts;
+mod sorting;
 
 use larmor::ndarray::{ArrayD, Axis, Dimension, IxDyn, arr1};
 use larmor::num_complex::{Complex32, Complex64};
@@ -54,7 +56,7 @@ type Exact = ArrayD<Complex64>;
 /// No axes, no elements, less than a work-group, and more than one.
 const SHAPES: [&[usize]; 5] = [&[], &[0], &[3, 0, 2], &[33], &[3, 7, 13]];
 
-trait Number: Element {
+pub trait Number: Element {
     /// A real number keeps the real part.
     fn narrowed(value: Complex64) -> Self;
     fn widened(self) -> Complex64;
@@ -84,7 +86,7 @@ impl<T: Real> Number for Complex<T> {
 }
 
 /// A random array on the device, and the same numbers on the host.
-fn sample<E: Number>(
+pub fn sample<E: Number>(
     device: &Device,
     shape: &[usize],
     seed: u64,
@@ -97,7 +99,7 @@ fn sample<E: Number>(
 }
 
 /// An array whose old contents show if an operation leaves any.
-fn stale<E: Number>(device: &Device, shape: &[usize]) -> Result<DeviceArray<E>> {
+pub fn stale<E: Number>(device: &Device, shape: &[usize]) -> Result<DeviceArray<E>> {
     let nan = E::narrowed(Complex64::new(f64::NAN, f64::NAN));
     DeviceArray::from_host(device, &ArrayD::from_elem(shape, nan))
 }
@@ -110,12 +112,12 @@ fn values<E: Element>(array: &DeviceArray<E>) -> Vec<E> {
     array.to_host().unwrap().into_raw_vec_and_offset().0
 }
 
-fn exact<E: Number>(array: &DeviceArray<E>) -> Exact {
+pub fn exact<E: Number>(array: &DeviceArray<E>) -> Exact {
     array.to_host().unwrap().mapv(E::widened)
 }
 
 /// A few roundings of `E`.
-fn tolerance<E: Element>() -> f64 {
+pub fn tolerance<E: Element>() -> f64 {
     8.0 * E::Real::epsilon().into()
 }
 

@@ -6,6 +6,7 @@ use larmor::ndarray::{Axis, Ix2, Zip};
 
 use super::dense::{Matrix, adjoint, matrix};
 use super::*;
+use crate::transform::measure::is_emulated;
 
 fn as_matrix(array: &DeviceArray<Complex<f32>>) -> Matrix {
     download(array).into_dimensionality::<Ix2>().unwrap()
@@ -72,7 +73,10 @@ fn map_error(device: &Device, shape: &[usize], k: &Trajectory, method: MapMethod
 }
 
 fn check_maps(shape: &[usize], k: &Trajectory) -> Result<()> {
-    for device in devices() {
+    for device in devices()
+        .iter()
+        .filter(|device| shape.len() < 3 || !is_emulated(device))
+    {
         let espirit = map_error(device, shape, k, MapMethod::Espirit)?;
         let quick = map_error(device, shape, k, MapMethod::LowResolution)?;
         assert!(

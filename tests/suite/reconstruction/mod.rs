@@ -5,7 +5,7 @@ mod allocation;
 #[cfg(feature = "io")]
 mod bart;
 mod coils;
-mod dense;
+pub mod dense;
 mod density;
 #[cfg(feature = "io")]
 mod large_scans;
@@ -46,7 +46,7 @@ fn download<T: Real>(array: &DeviceArray<Complex<T>>) -> Exact {
 }
 
 /// Relative to `expected`. The shapes may differ, as long as the elements are in the same order.
-fn distance<A: Dimension, B: Dimension>(
+pub fn distance<A: Dimension, B: Dimension>(
     actual: &ArrayRef<Complex64, A>,
     expected: &ArrayRef<Complex64, B>,
 ) -> f64 {
@@ -74,7 +74,7 @@ fn image_error(image: &Exact, truth: &Exact) -> f64 {
 }
 
 #[track_caller]
-fn assert_names<R: std::fmt::Debug>(result: Result<R>, name: &str) {
+pub fn assert_names<R: std::fmt::Debug>(result: Result<R>, name: &str) {
     match result {
         Err(
             Error::InvalidArgument { argument, .. }

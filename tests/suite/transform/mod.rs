@@ -11,7 +11,7 @@ mod direct_sum;
 mod explicit;
 mod interface;
 mod large_shapes;
-mod measure;
+pub mod measure;
 pub mod memory;
 mod normal;
 mod pell;

@@ -12,7 +12,7 @@ use larmor::{
 use super::measure::*;
 use super::memory::ALLOCATIONS;
 use crate::child::alone;
-use crate::support::{devices, devices_for, random, random_points, widen};
+use crate::support::{devices, devices_for, random, random_points, real, widen};
 
 struct Case<T> {
     shape: Vec<usize>,
@@ -94,6 +94,52 @@ fn both_methods_equal_the_direct_sums() {
         for has_maps in [false, true] {
             Case::<f32>::scattered(&SHAPE, 3, has_maps).check(device, false, TOLERANCE);
         }
+    }
+}
+
+/// The weights and the maps are scaled far outside the range of `f16`.
+fn check_half_precision<T: Real>(device: &Device, mut case: Case<T>, scale: f64) {
+    case.weights
+        .mapv_inplace(|weight| weight * real(scale.powi(-3)));
+    case.maps
+        .iter_mut()
+        .flatten()
+        .for_each(|map| *map = map.scale(real(scale)));
+    let normal = case.builder().half_precision(true).build(device).unwrap();
+    let error = distance(&normal.apply(&case.input()).unwrap(), &case.exact());
+    assert!(
+        normal.is_toeplitz() && (1e-5..6e-4).contains(&error),
+        "{error:.1e}: {normal:?}"
+    );
+}
+
+#[test]
+fn half_precision_adds_only_its_rounding() {
+    for device in devices() {
+        check_half_precision::<f32>(device, Case::scattered(&[7, 19], 3, true), 1e8);
+        let case = Case::<f32>::scattered(&[7], 1, true);
+        let refused = case
+            .builder()
+            .half_precision(true)
+            .toeplitz(false)
+            .build(device);
+        assert!(matches!(
+            refused,
+            Err(Error::InvalidArgument {
+                argument: "toeplitz",
+                ..
+            })
+        ));
+    }
+}
+
+#[test]
+fn a_sweep_of_shapes_works_in_half_precision() {
+    for device in devices_for::<f64>().filter(|device| !is_emulated(device)) {
+        check_half_precision::<f32>(device, Case::scattered(&[13, 6, 37], 9, true), 1e-8);
+        check_half_precision::<f32>(device, Case::scattered(&[20_011], 2, true), 1.0);
+        check_half_precision::<f32>(device, Case::scattered(&[31, 33], 2, false), 1e-8);
+        check_half_precision::<f64>(device, Case::scattered(&[31, 33], 5, true), 1e30);
     }
 }
 

@@ -5,18 +5,22 @@
 
 mod halves;
 mod passes;
+mod stored;
 
 use fearless_simd::Level;
+use half::f16;
 use halves::Halves;
+use stored::Stored;
 
 use super::line::radices;
 use super::{Fft, Layout, as_three, uncached_share};
 use crate::Result;
 use crate::array::Buffer;
 use crate::cpu::simd::{Lane, Simd, Split, Vector, with_simd};
-use crate::cpu::{Disjoint, HostMemory, Pool, check_available, zeroed_vec};
-use crate::fft::convolution::{Convolution, Extent};
+use crate::cpu::{Disjoint, HostMemory, Pool, check_available};
+use crate::fft::convolution::{Convolution, Extent, HalfScales};
 use crate::scalar::Precision;
+use crate::scalar::sealed::Part;
 
 /// The size of the grid for each thread, unless one coil needs more.
 const BYTES_PER_THREAD: usize = 1 << 20;
@@ -70,7 +74,8 @@ struct Plan<T, S> {
     group: usize,
     serial: bool,
     /// `[bundle of rows][x][row]`, with each axis in the order of [`Halves::frequency`].
-    spectrum: Vec<T>,
+    spectrum: Buffer,
+    half: Option<HalfScales>,
     grids: Pool,
     scratch: Pool,
 }
@@ -89,7 +94,10 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         );
         let longest =
             (axes.iter().map(|axis| axis.line.len())).fold(columns * lanes, usize::max) | 1;
-        let spectrum = Self::spectrum(simd, extent, kernel, &axes, rows)?;
+        let spectrum = match extent.half {
+            None => Self::spectrum::<T>(simd, extent, kernel, &axes, rows)?,
+            Some(_) => Self::spectrum::<f16>(simd, extent, kernel, &axes, rows)?,
+        };
 
         let serial = seconds(extent) < SERIAL_SECONDS;
         let threads = if serial {
@@ -112,18 +120,19 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             group,
             serial,
             spectrum,
+            half: extent.half,
             grids: Pool::new(group * coil_bytes, 1)?,
             scratch: Pool::new(scratch_bytes, threads)?,
         }))
     }
 
-    fn spectrum(
+    fn spectrum<P: Part>(
         simd: S,
         extent: &Extent,
         kernel: &Buffer,
         [z, y, x]: &[Halves<T>; 3],
         rows: usize,
-    ) -> Result<Vec<T>> {
+    ) -> Result<Buffer> {
         let (axes, lanes) = (extent.kernel_axes(), Vector::<T, S>::LANES);
         let layout = Layout::new(&axes, 1, lanes);
         let fft = Fft::<T, S>::new(simd, &axes, layout)?;
@@ -136,16 +145,17 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         )?;
 
         let along_x = Vec::from_iter((0..x.cells()).map(|at| layout.run_at(x.frequency(at)).0));
-        let mut spectrum = zeroed_vec(rows * x.cells())?;
+        let mut memory = HostMemory::zeros(rows * x.cells() * size_of::<P>())?;
+        let spectrum = memory.as_mut_slice();
         for row in 0..z.cells() * y.cells() {
             let start =
                 layout.row_start(z.frequency(row / y.cells()), y.frequency(row % y.cells()));
             let to = &mut spectrum[row / lanes * x.cells() * lanes + row % lanes..];
             for (to, offset) in to.iter_mut().step_by(lanes).zip(&along_x) {
-                *to = grid[start + offset];
+                *to = P::rounded(grid[start + offset].exact());
             }
         }
-        Ok(spectrum)
+        Ok(Buffer::Host(memory))
     }
 
     fn run(
@@ -153,7 +163,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         threads: usize,
         grid: &mut [T],
         x: &[T],
-        maps: Option<&[T]>,
+        maps: Option<Stored<'_, T>>,
         out: &mut [T],
     ) -> Result<()> {
         let (team, grid) = (
@@ -165,7 +175,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         }
         for first in (0..self.batch).step_by(self.group) {
             let (coils, start) = (self.group.min(self.batch - first), first * self.image_reals);
-            let (maps, start) = maps.map_or((None, start), |maps| (Some(&maps[start..]), 0));
+            let (maps, start) = maps.map_or((None, start), |maps| (Some(maps.skip(start)), 0));
             self.enter(team, coils, &x[start..], maps, grid)?;
             self.cross_planes(team, coils, grid, false)?;
             self.filter(team, coils, grid)?;
@@ -178,7 +188,8 @@ impl<T: Lane, S: Simd> Plan<T, S> {
 
 impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
     fn apply(&self, x: &Buffer, maps: Option<&Buffer>, out: &mut Buffer) -> Result<()> {
-        let (x, maps) = (x.host()?, maps.map(Buffer::host).transpose()?);
+        let maps = maps.map(|maps| Stored::of(maps, self.half.map(|half| half.maps)));
+        let (x, maps) = (x.host()?, maps.transpose()?);
         let out = out.host_mut()?;
         let (reals, out) = (out.len(), Disjoint::new(out));
         // With a run for every thread already, waiting for others would only start more of them.

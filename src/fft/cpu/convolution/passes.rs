@@ -3,8 +3,9 @@
 
 use super::Plan;
 use super::halves::Halves;
+use super::stored::Stored;
 use crate::Result;
-use crate::cpu::simd::{Lane, Simd, Split, Vector, kernel, prefetch_run, with_lanes};
+use crate::cpu::simd::{Lane, Simd, Split, Vector, kernel, with_lanes};
 use crate::cpu::{Disjoint, HostMemory, Team};
 use crate::fft::cpu::transpose::MAX_LANES;
 
@@ -15,17 +16,6 @@ const ROWS_AHEAD: usize = 12;
 pub(super) const LINES: usize = 4;
 
 type Grid<'a, T, S> = Disjoint<'a, Split<T, S>>;
-
-/// Up to a vector of complex numbers, and zeros after them.
-#[inline(always)]
-fn load<T: Lane, S: Simd>(simd: S, from: &[T]) -> Split<T, S> {
-    if from.len() == 2 * Vector::<T, S>::LANES {
-        return Split::load(simd, from);
-    }
-    let mut whole = [T::zero(); 2 * MAX_LANES];
-    whole[..from.len()].copy_from_slice(from);
-    Split::load(simd, &whole)
-}
 
 #[inline(always)]
 fn store<T: Lane, S: Simd>(value: Split<T, S>, to: &mut [T]) {
@@ -132,7 +122,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         team: Team<'_>,
         coils: usize,
         images: &[T],
-        maps: Option<&[T]>,
+        maps: Option<Stored<'_, T>>,
         grid: &Grid<'_, T, S>,
     ) -> Result<()> {
         let (simd, [z, y, x]) = (self.simd, &self.axes);
@@ -141,16 +131,14 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             kernel!(simd, {
                 let ([pixels, line, ..], coil) = (self.lines(scratch), task / per_coil);
                 let (mut cells, first, run) = self.along_y(grid, coil, task % per_coil);
-                let own = &maps.unwrap_or(images)[coil * self.image_reals..];
+                let images = Stored::Full(images);
+                let own = maps.unwrap_or(images).skip(coil * self.image_reals);
                 for (row, pixel) in pixels[..y.modes].iter_mut().enumerate() {
                     let at = first + row * 2 * x.modes;
-                    prefetch_run(
-                        own.as_ptr().wrapping_add(at + ROWS_AHEAD * 2 * x.modes),
-                        run,
-                    );
-                    *pixel = load(simd, &own[at..at + run]);
+                    own.prefetch(at + ROWS_AHEAD * 2 * x.modes, run);
+                    *pixel = own.complex(simd, at, run);
                     if maps.is_some() {
-                        *pixel = *pixel * load(simd, &images[at..at + run]);
+                        *pixel = *pixel * images.complex(simd, at, run);
                     }
                 }
                 cells.write_spectrum(simd, y, pixels, line);
@@ -164,7 +152,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         team: Team<'_>,
         coils: usize,
         grid: &Grid<'_, T, S>,
-        maps: Option<&[T]>,
+        maps: Option<Stored<'_, T>>,
         images: &mut [T],
     ) -> Result<()> {
         let (simd, [z, y, x], images) = (self.simd, &self.axes, &Disjoint::new(images));
@@ -183,10 +171,11 @@ impl<T: Lane, S: Simd> Plan<T, S> {
                             store(pixel, to);
                             continue;
                         };
-                        let maps = &maps[coil * self.image_reals + at..];
-                        prefetch_run(maps.as_ptr().wrapping_add(ROWS_AHEAD * 2 * x.modes), run);
-                        let map = load(simd, &maps[..run]);
-                        store(load(simd, to) + pixel * Split::new(map.re, -map.im), to);
+                        let at = coil * self.image_reals + at;
+                        maps.prefetch(at + ROWS_AHEAD * 2 * x.modes, run);
+                        let map = maps.complex(simd, at, run);
+                        let sum = Stored::Full(to).complex(simd, 0, run);
+                        store(sum + pixel * Split::new(map.re, -map.im), to);
                     }
                 }
             })
@@ -230,6 +219,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
     pub(super) fn filter(&self, team: Team<'_>, coils: usize, grid: &Grid<'_, T, S>) -> Result<()> {
         let (simd, x, lanes) = (self.simd, &self.axes[2], Vector::<T, S>::LANES);
         let bundles = self.rows / lanes;
+        let spectrum = Stored::of(&self.spectrum, self.half.map(|half| half.spectrum))?;
         team.run(coils * bundles, |task, scratch| {
             with_lanes!(L of Vector<T, S> => kernel!(simd, {
                 let [pixels, line, product, result] = self.lines(scratch);
@@ -242,10 +232,9 @@ impl<T: Lane, S: Simd> Plan<T, S> {
                 }
                 for half in 0..x.count {
                     x.forward(simd, half, pixels, line);
-                    let spectrum = &self.spectrum[(bundle * x.count + half) * x.line.len() * L..];
-                    let factors = x.line.order.iter().zip(spectrum.chunks_exact(L));
-                    for (to, (&at, factor)) in product.iter_mut().zip(factors) {
-                        *to = line[at as usize].scaled(Vector::load(simd, factor)).swapped();
+                    let spectrum = spectrum.skip((bundle * x.count + half) * x.line.len() * L);
+                    for (cell, (to, &at)) in product.iter_mut().zip(&x.line.order).enumerate() {
+                        *to = line[at as usize].scaled(spectrum.vector(simd, cell * L)).swapped();
                     }
                     x.back(simd, half, product, result);
                 }

@@ -6,6 +6,7 @@ mod tests;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use half::f16;
 use rayon::prelude::*;
 
 use self::steps::{Steps, dense_layout};
@@ -15,7 +16,7 @@ use super::transform::Buffer as Place;
 use super::tuning::Tuning;
 use crate::Result;
 use crate::array::Buffer;
-use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, Source, template};
+use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, RawArg, Source, template};
 use crate::fft::convolution::{Convolution, Extent};
 
 /// Past this size, more groups in a sweep keep a GPU no busier.
@@ -56,7 +57,7 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dy
     };
     let launches: Result<_> = steps.passes.par_iter().enumerate().map(launch).collect();
     let sums = || -> Result<_> {
-        let kernel = elementwise(gpu, &tuning, "fft_add_groups")?;
+        let kernel = elementwise(gpu, &tuning, "fft_add_groups", false)?;
         Ok((gpu.allocate(groups * sum)?, kernel))
     };
     let workspace = Workspace {
@@ -64,7 +65,11 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dy
         scratch: gpu.allocate(groups * scratch)?,
         sums: (extent.has_maps && all_groups > 1).then(sums).transpose()?,
     };
+    let scales = extent
+        .half
+        .map_or([1.0; 2], |half| [half.maps, half.spectrum]);
     Ok(Box::new(Plan {
+        scales: scales.map(|scale| RawArg::real(extent.precision, scale)),
         batch: extent.batch,
         pixels: extent.pixels(),
         lanes: steps.sizes.lanes,
@@ -75,8 +80,8 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dy
     }))
 }
 
-fn elementwise(gpu: &Gpu, tuning: &Tuning, entry: &'static str) -> Result<Arc<Kernel>> {
-    let source = Source::new(entry, tuning.precision, tuning.min_threads);
+fn elementwise(gpu: &Gpu, tuning: &Tuning, entry: &'static str, half: bool) -> Result<Arc<Kernel>> {
+    let source = Source::new(entry, tuning.precision, tuning.min_threads).flag("HALF", half);
     gpu.kernel(&source.include(template!("fft_convolve_ends.cl")))
 }
 
@@ -88,9 +93,12 @@ fn spectrum(gpu: &Gpu, tuning: &Tuning, extent: &Extent, kernel: &Memory) -> Res
     let fft = Fft::tuned(gpu, tuning, &axes, &layout)?;
     let grid = gpu.allocate(count * extent.precision.complex_bytes())?;
     let scratch = gpu.allocate(fft.scratch_bytes_per_group())?;
-    let spectrum = gpu.allocate(count * extent.precision.real_bytes())?;
+    let real_bytes = extent
+        .half
+        .map_or(extent.precision.real_bytes(), |_| size_of::<f16>());
+    let spectrum = gpu.allocate(count * real_bytes)?;
     fft.forward(kernel, 0..1, &grid, &scratch)?;
-    let transpose = elementwise(gpu, tuning, "fft_spectrum")?;
+    let transpose = elementwise(gpu, tuning, "fft_spectrum", extent.half.is_some())?;
     let [total, length] = [count, axes[0].cells].map(|n| Arg::value(n as u64));
     let args = [(&grid).into(), (&spectrum).into(), total, length];
     // SAFETY: both buffers hold `count` elements, which the length divides.
@@ -107,6 +115,8 @@ struct Plan {
     groups: usize,
     launches: Vec<Launch>,
     spectrum: Memory,
+    /// Of the maps and the spectrum, in half precision.
+    scales: [RawArg; 2],
     /// Held while a convolution is queued, so that two never interleave.
     workspace: Mutex<Workspace>,
 }
@@ -150,6 +160,8 @@ impl Convolution for Plan {
                     (&launch.twiddles).into(),
                     (&self.spectrum).into(),
                     maps.into(),
+                    Arg::Value(self.scales[0]),
+                    Arg::Value(self.scales[1]),
                 ];
                 // SAFETY: the kernel was built for the caller's arrays and for this workspace.
                 unsafe { launch.kernel.launch(groups * launch.tiles, args)? };

@@ -36,6 +36,7 @@ pub(super) struct Steps {
     /// Whether that pass also transforms back, so that the first axis is never doubled in memory.
     round_trip: bool,
     has_maps: bool,
+    is_half: bool,
 }
 
 pub(super) fn dense_layout(cells: &[usize], lanes: usize) -> Layout {
@@ -106,6 +107,7 @@ impl Steps {
             middle,
             round_trip,
             has_maps: extent.has_maps,
+            is_half: extent.half.is_some(),
         }
     }
 
@@ -162,6 +164,7 @@ impl Steps {
             .flag("FILTERS", filters)
             .flag("ROUND_TRIP", filters && self.round_trip)
             .flag("MAPS", self.has_maps)
+            .flag("HALF", self.is_half)
             .define("PIXELS", self.sizes.image)
             // Along the first axis, the lines are one flat run of the other axes and the lanes.
             .define("COLUMN(line)", of_line(pass, "u64", &[1], [0, 0]));

@@ -5,6 +5,7 @@ use num_complex::Complex32;
 
 use super::*;
 use crate::backend::testing::{compile_only_device, minimal, watched_devices};
+use crate::fft::convolution::HalfScales;
 use crate::fft::gpu::tests::support::limits;
 use crate::scalar::Precision;
 use crate::{Device, DeviceArray, Error};
@@ -16,6 +17,7 @@ fn extent(shape: &[usize], batch: usize) -> Extent {
         batch,
         has_maps: true,
         reproducible: false,
+        half: None,
     }
 }
 
@@ -102,6 +104,10 @@ fn a_sweep_of_convolutions_compiles_for_cuda() {
             let extent = Extent {
                 precision,
                 has_maps,
+                half: (batch == 2).then_some(HalfScales {
+                    maps: 1.0,
+                    spectrum: 1.0,
+                }),
                 ..extent(shape, batch)
             };
             extent

@@ -1,0 +1,53 @@
+//! Times the sparse, dense, sorting and half-precision parts.
+//!
+//! ```text
+//! cargo bench --bench parts -- field DEVICE          a 128³ field map with each preconditioner
+//! cargo bench --bench parts -- half DEVICE           the normal operator in half precision
+//! cargo bench --bench parts -- cases DEVICE FOLDER   larmor's side of `against_peers.py`
+//! ```
+
+mod cases;
+mod field;
+mod half;
+#[path = "../workloads/mod.rs"]
+#[allow(dead_code, reason = "only the SENSE workloads are used")]
+mod workloads;
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use larmor::Device;
+
+const TURNS: usize = 5;
+
+/// The median over some turns, each of `repeats` runs back to back, after one run to warm up.
+fn milliseconds(
+    device: &Device,
+    repeats: usize,
+    mut job: impl FnMut() -> larmor::Result<()>,
+) -> Result<f64> {
+    job()?;
+    let mut times = [0.0; TURNS];
+    for time in &mut times {
+        device.synchronize()?;
+        let start = Instant::now();
+        (0..repeats).try_for_each(|_| job())?;
+        device.synchronize()?;
+        *time = 1e3 * start.elapsed().as_secs_f64() / repeats as f64;
+    }
+    Ok(*times.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1)
+}
+
+fn main() -> Result<()> {
+    let arguments = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
+    match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
+        ["field", device] => field::compare(&device.parse()?),
+        ["half", device] => half::compare(&device.parse()?),
+        ["cases", device, folder] => cases::run(&device.parse()?, Path::new(folder)),
+        _ => {
+            println!("give `field DEVICE`, `half DEVICE` or `cases DEVICE FOLDER`");
+            Ok(())
+        }
+    }
+}

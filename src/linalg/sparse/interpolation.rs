@@ -1,0 +1,47 @@
+//! A plan's interpolation as a sparse matrix.
+
+use super::SparseMatrix;
+use crate::scalar::narrowed;
+use crate::{Complex, Nufft, Real, Result};
+
+impl<T: Real> Nufft<T> {
+    /// The matrix from the row-major [grid](Nufft::grid) to the samples.
+    ///
+    /// The forward transform multiplies an image by the [corrections](Nufft::corrections), pads it about
+    /// its [centre](crate::Anchor::Centre), takes the [`Fft`](crate::linalg::Fft), whose origin is at
+    /// the centre too, and applies this matrix.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) while the plan's points are only on a GPU;
+    /// [`TooLarge`](crate::Error::TooLarge) from 2³¹ values on;
+    /// [`OutOfMemory`](crate::Error::OutOfMemory).
+    pub fn interpolation_matrix(&self) -> Result<SparseMatrix<Complex<T>>> {
+        let (axes, (starts, weights)) = (self.axes(), self.stored_rows()?);
+        let taps: usize = self.widths().iter().sum();
+        let size = [self.samples(), self.grid().iter().product()];
+        let entries = self
+            .samples()
+            .saturating_mul(self.widths().iter().product());
+        SparseMatrix::from_rows(size, entries, |sample, terms| {
+            for mut entry in 0..self.widths().iter().product() {
+                let (mut column, mut stride, mut value) = (0, 1, Complex::ONE);
+                let mut end = (sample + 1) * taps;
+                for (axis, &start) in axes
+                    .iter()
+                    .zip(&starts[sample * axes.len()..][..axes.len()])
+                    .rev()
+                {
+                    let (tap, origin) = (
+                        entry % axis.width,
+                        axis.correction.as_ref().map_or(0, |_| axis.cells / 2),
+                    );
+                    end -= axis.width;
+                    value *= weights[end + tap];
+                    column += (start as usize + tap + origin) % axis.cells * stride;
+                    (entry, stride) = (entry / axis.width, stride * axis.cells);
+                }
+                terms.push((column, narrowed(value)));
+            }
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! How large a signal and its noise typically are, whatever a few elements do.
+
+use num_traits::{Float, Zero};
+
+use crate::scalar::real;
+use crate::{DeviceArray, Element, Result};
+
+/// Brighter elements count as this quantile.
+const BRIGHTEST: f64 = 0.999;
+
+fn magnitudes<E: Element>(x: &DeviceArray<E>) -> Result<DeviceArray<E::Real>> {
+    let mut magnitudes = DeviceArray::zeros(x.device(), x.shape())?;
+    magnitudes.assign_magnitude(x).map(|()| magnitudes)
+}
+
+/// The median of the magnitudes where `counts`, which broadcasts, is not zero; or 0 if it is everywhere.
+pub(super) fn median_magnitude<E: Element>(
+    x: &DeviceArray<E>,
+    counts: &DeviceArray<E::Real>,
+) -> Result<f64> {
+    // 1 where it counts, and elsewhere the root of -1, a NaN, which the median leaves out.
+    let mut marks = counts.try_clone()?;
+    marks.divide_or_zero(counts)?;
+    marks.scale(real::<E>(2.0))?;
+    marks.add_scalar(real::<E>(-1.0))?;
+    marks.sqrt()?;
+    let mut counted = magnitudes(x)?;
+    counted.multiply(&marks)?;
+    Ok(counted.median()?.max(E::Real::zero()).into())
+}
+
+/// The mean magnitude, with each element counted by its own, so that the background does not count.
+/// Spikes are clipped first.
+pub(super) fn signal_level<E: Element>(x: &DeviceArray<E>) -> Result<f64> {
+    let mut clipped = magnitudes(x)?;
+    let limit = clipped.quantile(BRIGHTEST)?;
+    if limit > E::Real::zero() && limit.is_finite() {
+        clipped.clip_magnitudes(limit)?;
+    }
+    let norm: f64 = clipped.norm()?.into();
+    clipped.sqrt()?;
+    Ok(if norm == 0.0 {
+        0.0
+    } else {
+        (norm / clipped.norm()?.into()).powi(2)
+    })
+}
