@@ -52,6 +52,11 @@ pub fn not_negative(text: &str) -> Result<f64, String> {
     .ok_or_else(|| format!("{text:?} is not a number of zero or more"))
 }
 
+pub fn positive(text: &str) -> Result<f64, String> {
+    (not_negative(text).ok().filter(|&value| value > 0.0))
+        .ok_or_else(|| format!("{text:?} is not a number above zero"))
+}
+
 pub fn tolerance(text: &str) -> Result<f64, String> {
     (text
         .parse()

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::entry::open_regular;
-use super::invalid;
+use super::{invalid, nifti};
 
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub enum Format {
     Hdf5,
     /// The ISMRM's raw data format. It is read.
     Ismrmrd,
-    /// NIfTI-1, as `.nii` or `.nii.gz`. It is written.
+    /// NIfTI-1, as `.nii` or `.nii.gz`. It is read and written.
     Nifti,
     /// A greyscale picture of magnitudes. It is written.
     Png,
@@ -54,13 +54,14 @@ impl Format {
             () if has(0, b"MATLAB 7.3") => Self::Matlab73,
             () if is_hdf5 => Self::Hdf5,
             () if has(124, b"\x00\x01IM") || has(124, b"\x01\x00MI") => Self::Matlab5,
+            () if nifti::is_nifti(&start) => Self::Nifti,
             () if start.is_empty() => return Err(invalid("it is empty")),
             () if has_extension(path, "mat") => {
                 return Err(invalid("it is not MATLAB v5 to v7.3; save it with -v7"));
             }
             () => {
                 return Err(invalid(
-                    "it is not cfl, .npy, .npz, MATLAB, HDF5 or ISMRMRD",
+                    "it is not cfl, .npy, .npz, MATLAB, HDF5, ISMRMRD or NIfTI",
                 ));
             }
         })

@@ -5,7 +5,8 @@ use crate::error::check_positive;
 
 pub(super) type Vector = [f64; 3];
 
-/// The size of a voxel and, [from ISMRMRD](super::Ismrmrd::geometry), its place in the patient.
+/// The size of a voxel and, from [ISMRMRD](super::Ismrmrd::geometry) or [NIfTI](super::Input::geometry),
+/// its place in the patient.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Geometry {
     pub(super) voxel_size: Vector,
@@ -42,6 +43,19 @@ impl Geometry {
     /// Whether the position and the orientation are known.
     pub fn is_oriented(&self) -> bool {
         self.placement.is_some()
+    }
+
+    /// Whether the voxels agree to a thousandth in size and direction, and to a tenth of one in position.
+    /// What either leaves open is not compared.
+    pub fn coincides_with(&self, other: &Self) -> bool {
+        let is_near =
+            |a: Vector, b: Vector, most: f64| (0..3).all(|axis| (a[axis] - b[axis]).abs() <= most);
+        let smallest = self.voxel_size.into_iter().fold(f64::MAX, f64::min);
+        is_near(self.voxel_size, other.voxel_size, 1e-3 * smallest)
+            && self.placement.zip(other.placement).is_none_or(|(a, b)| {
+                is_near(a.origin, b.origin, 0.1 * smallest)
+                    && (0..3).all(|axis| is_near(a.directions[axis], b.directions[axis], 1e-3))
+            })
     }
 }
 

@@ -4,7 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::entry::Entries;
-use super::{Format, Ismrmrd, Variable, about, cfl, hdf5, invalid, ismrmrd, matlab, npy, npz};
+use super::{
+    Format, Geometry, Ismrmrd, Variable, about, cfl, hdf5, invalid, ismrmrd, matlab, nifti, npy,
+    npz,
+};
 use crate::Result;
 
 /// An open file, of which only the headers have been read.
@@ -16,6 +19,7 @@ pub struct Input {
     paths: Vec<PathBuf>,
     name: Option<String>,
     format: Format,
+    geometry: Option<Geometry>,
     variables: Vec<Variable>,
     others: Vec<(String, String)>,
 }
@@ -28,13 +32,13 @@ impl Input {
     /// more data than it can hold.
     pub fn open(name: impl AsRef<Path>) -> Result<Self> {
         let (path, name) = split(name.as_ref());
-        let (paths, format, entries) = if is_cfl(&path) {
+        let (paths, (format, entries, geometry)) = if is_cfl(&path) {
             let paths = cfl::paths(&path);
             let entries = cfl::list(&paths)?;
-            (paths.into(), Format::Cfl, entries)
+            (paths.into(), (Format::Cfl, entries, None))
         } else {
-            let (format, entries) = list(&path).map_err(about(&path))?;
-            (vec![path], format, entries)
+            let listed = list(&path).map_err(about(&path))?;
+            (vec![path], listed)
         };
         let (mut variables, mut others) = (Vec::new(), Vec::new());
         for (name, content) in entries.0 {
@@ -47,6 +51,7 @@ impl Input {
             paths,
             name,
             format,
+            geometry,
             variables,
             others,
         })
@@ -65,6 +70,11 @@ impl Input {
     /// The file's format.
     pub fn format(&self) -> Format {
         self.format
+    }
+
+    /// Where a NIfTI file's voxels are. A sheared image has only their size.
+    pub fn geometry(&self) -> Option<Geometry> {
+        self.geometry
     }
 
     /// Every array of numbers in the file.
@@ -149,9 +159,12 @@ fn split(whole: &Path) -> (PathBuf, Option<String>) {
     }
 }
 
-fn list(path: &Path) -> io::Result<(Format, Entries)> {
+fn list(path: &Path) -> io::Result<(Format, Entries, Option<Geometry>)> {
     let mut format = Format::of_content(path)?;
     let entries = match format {
+        Format::Nifti => {
+            return nifti::list(path).map(|(entries, geometry)| (format, entries, geometry));
+        }
         Format::Npy => npy::list(path),
         Format::Npz => npz::list(path),
         Format::Matlab5 => matlab::list(path),
@@ -163,5 +176,5 @@ fn list(path: &Path) -> io::Result<(Format, Entries)> {
             hdf5::list(&file, format)
         }
     };
-    Ok((format, entries?))
+    Ok((format, entries?, None))
 }

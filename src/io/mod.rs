@@ -1,6 +1,6 @@
 //! The field's file formats. This module needs the feature `io`.
 //!
-//! It reads BART's cfl, NumPy's .npy and .npz, MATLAB's v5 and v7.3, plain HDF5 and [ISMRMRD](Ismrmrd),
+//! It reads BART's cfl, NumPy's .npy and .npz, MATLAB's v5 and v7.3, plain HDF5, NIfTI and [ISMRMRD](Ismrmrd),
 //! and [writes](Output) cfl, .npy, NIfTI and PNG. Axis `a` is always the index as the file's own
 //! ecosystem writes it, whatever the order of the bytes.
 //!

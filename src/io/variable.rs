@@ -32,7 +32,7 @@ impl Variable {
         }
     }
 
-    /// Its name, which is empty in a cfl or a .npy file.
+    /// Its name, which is empty in a cfl, .npy or NIfTI file.
     pub fn name(&self) -> &str {
         &self.name
     }

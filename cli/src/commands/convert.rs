@@ -54,7 +54,7 @@ impl Convert {
         console.busy("reading");
         let mut space = Vec::from_iter(variable.shape().iter().copied().take(3));
         while space.pop_if(|length| *length == 1).is_some() {}
-        let outputs = outputs.with_geometry(geometry(options, &space)?);
+        let outputs = outputs.with_geometry(geometry(options, &space)?.or(input.geometry()));
         if variable.needs_f64() && outputs.has(Format::Cfl) {
             console.note(
                 "type",

@@ -11,6 +11,7 @@ mod nufft;
 mod pipeline;
 mod plot;
 mod recon;
+mod unwarp;
 
 use anyhow::Result;
 
@@ -24,6 +25,7 @@ pub enum Command {
     Nufft(nufft::Transform),
     Density(density::Weights),
     Maps(maps::Maps),
+    Unwarp(unwarp::Pair),
     Convert(convert::Convert),
     Inspect(inspect::Inspect),
     Check(check::Check),
@@ -39,6 +41,7 @@ impl Command {
             Self::Nufft(command) => command.run(settings, console),
             Self::Density(command) => command.run(settings, console),
             Self::Maps(command) => command.run(settings, console),
+            Self::Unwarp(command) => command.run(settings, console),
             Self::Convert(command) => command.run(console),
             Self::Inspect(command) => command.run(console),
             Self::Check(command) => command.run(settings, console),

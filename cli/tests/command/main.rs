@@ -6,6 +6,7 @@ mod layouts;
 mod public_scans;
 mod transforms;
 mod units;
+mod unwarp;
 
 use std::f64::consts::TAU;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
 import subprocess
+from pathlib import Path
 
 import h5py
 import hdf5storage
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.io
 from scans import SIDE, blob, coil_maps, error, measure, spokes
+from scipy.spatial.transform import Rotation
 
 TYPES = ["u1", "i1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8", "c8", "c16"]
 
@@ -20,7 +22,18 @@ def hdf5(**options):
     return save
 
 
+def nifti(order="<"):
+    def save(name, array):
+        header = nibabel.Nifti1Header(endianness=order)
+        header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"text"))
+        nibabel.Nifti1Image(array, None, header, dtype=array.dtype).to_filename(name)
+
+    return save
+
+
 SAVERS = {
+    "a.nii": nifti(),
+    "swapped.nii.gz": nifti(">"),
     "a.npy": np.save,
     "fortran.npy": lambda name, x: np.save(name, np.asfortranarray(x)),
     "swapped.npy": lambda name, x: np.save(name, x.astype(x.dtype.newbyteorder())),
@@ -88,6 +101,35 @@ def test_nibabel_reads_our_nifti(larmor, kind, name):
         image.header.get_zooms() == (2, 1, 0.5)
         and image.header.get_xyzt_units()[0] == "mm"
     )
+
+
+@pytest.mark.parametrize("form", ["sform", "qform"])
+def test_unwarping_keeps_the_scale_and_the_place_of_nifti(larmor, form):
+    array, affine = values("f4")[:9, 0, :8, :7], np.eye(4)
+    affine[:3, :3] = Rotation.from_rotvec([0.3, -0.2, 2.5]).as_matrix() * [2, 3, -4]
+    affine[:3, 3] = [10, -20, 30]
+    for name, data in [("epi.nii.gz", array + 500), ("hz.nii", 0 * array)]:
+        image = nibabel.Nifti1Image(data, None, dtype="i2")
+        getattr(image, f"set_{form}")(affine, code=1)
+        image.to_filename(name)
+    line = "unwarp epi.nii.gz epi.nii.gz --axis 1 --readout-time 0.05 --smoothness 1e-9"
+    assert "warning" not in larmor.run(f"{line} --field hz.nii -o a.nii")
+    result = nibabel.load("a.nii")
+    assert np.allclose(result.get_fdata(), array + 500, atol=0.01)
+    assert np.allclose([result.get_sform(), result.get_qform()], affine, atol=1e-4)
+    nibabel.Nifti1Image(0 * array, affine * [-1, 1, 1, 1]).to_filename("flipped.nii")
+    assert "placed otherwise" in larmor.run(f"{line} --field flipped.nii -o a.nii")
+
+
+def test_other_kinds_of_nifti_are_named(larmor):
+    nibabel.Nifti2Image(values("f4"), None).to_filename("two.nii")
+    assert "only NIfTI-1" in larmor.run("convert two.nii -o a.npy", status=1)
+    SAVERS["a.nii"]("a.nii.gz", values("f4"))
+    whole = Path("a.nii.gz").read_bytes()
+    Path("short.nii.gz").write_bytes(whole[:-999])
+    assert "cut short" in larmor.run("convert short.nii.gz -o a.npy", status=1)
+    Path("spoilt.nii.gz").write_bytes(whole[:-8] + bytes(4) + whole[-4:])
+    assert "checksum" in larmor.run("convert spoilt.nii.gz -o a.npy", status=1)
 
 
 def bart(line):

@@ -1,37 +1,18 @@
-//! NIfTI-1 in a single file.
-//!
-//! The `nifti` crate writes only to a path of its own choosing, so the header is laid out here.
+//! Writing NIfTI-1.
 
 use std::io::{self, Write};
 
 use ndarray::ArrayViewD;
 
-use super::blocks::{self, Parts};
-use super::geometry::{Geometry, Placement, Vector, dot};
-use super::invalid;
-use super::number::Number;
+use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MOST_AXES, field, flipped};
 use crate::Element;
+use crate::io::blocks::{self, Parts};
+use crate::io::geometry::{Geometry, Placement, Vector, dot};
+use crate::io::invalid;
+use crate::io::number::Number;
 
-const HEADER_BYTES: i32 = 348;
-/// Four zeros after the header say that there are no extensions.
-const DATA_OFFSET: usize = 352;
-const MOST_AXES: usize = 7;
 const MILLIMETRES: u8 = 2;
 const SCANNER_COORDINATES: i16 = 1;
-
-/// Byte offsets, named as in `nifti1.h`.
-mod field {
-    pub const DIM: usize = 40;
-    pub const DATATYPE: usize = 70;
-    pub const PIXDIM: usize = 76;
-    pub const VOX_OFFSET: usize = 108;
-    pub const XYZT_UNITS: usize = 123;
-    pub const QFORM_CODE: usize = 252;
-    pub const QUATERN_B: usize = 256;
-    pub const QOFFSET_X: usize = 268;
-    pub const SROW_X: usize = 280;
-    pub const MAGIC: usize = 344;
-}
 
 struct Header([u8; DATA_OFFSET]);
 
@@ -58,8 +39,6 @@ impl Header {
 
     /// Both of NIfTI's forms, since programs differ in which they read.
     fn place(&mut self, placement: Placement, voxel_size: Vector) {
-        // NIfTI counts to the right and to the front.
-        let flipped = |[left, back, up]: Vector| [-left, -back, up];
         let origin = flipped(placement.origin).map(|metres| 1e3 * metres);
         let columns @ [x, y, z] = placement.directions.map(flipped);
         for row in 0..3 {
@@ -118,7 +97,7 @@ fn quaternion([x, y, z]: [Vector; 3]) -> Vector {
     vector.map(|part| part / norm)
 }
 
-pub(super) fn write<E: Element>(
+pub fn write<E: Element>(
     writer: &mut dyn Write,
     array: ArrayViewD<'_, E>,
     geometry: Option<Geometry>,
@@ -148,7 +127,7 @@ pub(super) fn write<E: Element>(
     header.shorts(field::DATATYPE, &[datatype, 8 * size_of::<E>() as i16]);
     header.floats(field::PIXDIM, &[1.0; MOST_AXES + 1]);
     header.floats(field::VOX_OFFSET, &[DATA_OFFSET as f64]);
-    header.bytes(field::MAGIC, *b"n+1\0");
+    header.bytes(field::MAGIC, *MAGIC);
     if let Some(Geometry {
         voxel_size,
         placement,

@@ -1,0 +1,155 @@
+use std::f32::consts::TAU;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use larmor::io::{Format, Geometry, Input, Variable};
+use larmor::mri::Unwarp;
+use larmor::ndarray::{ArrayD, Axis};
+use larmor::num_complex::Complex32;
+
+use crate::Settings;
+use crate::console::Console;
+use crate::options::positive;
+use crate::outputs::{Layout, Outputs};
+
+/// Undo echo-planar distortion, from two images with opposite phase encoding and a field map
+#[derive(clap::Args)]
+#[command(after_help = "\
+The images may be a series: its axes come first in NumPy and HDF5, and last in the other formats.
+If the result is more distorted than the images, exchange UP and DOWN.
+
+Example:
+  larmor unwarp pa.nii.gz ap.nii.gz --field hz.nii.gz --axis 1 --readout-time 0.05 -o image.nii.gz")]
+pub struct Pair {
+    /// The image in which a positive field moves signal to higher indices
+    up: PathBuf,
+
+    /// The image with the opposite phase encoding
+    down: PathBuf,
+
+    /// The undistorted field map, on the images' grid
+    #[arg(long, value_name = "FILE")]
+    field: PathBuf,
+
+    /// The field map's units
+    #[arg(long, value_name = "U", default_value = "hz")]
+    field_units: FieldUnits,
+
+    /// The field map's axis, from 0, along which the phase is encoded
+    #[arg(long)]
+    axis: usize,
+
+    /// The length of that axis times the effective echo spacing
+    #[arg(long, value_name = "SECONDS", value_parser = positive)]
+    readout_time: f64,
+
+    /// The weight of the differences between neighbours [default: 0.01]
+    #[arg(long, value_parser = positive)]
+    smoothness: Option<f64>,
+
+    /// A .cfl, .npy, .nii, .nii.gz or .png file; repeat it for several
+    #[arg(short, long = "output", value_name = "OUT", required = true)]
+    outputs: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum FieldUnits {
+    Hz,
+    RadiansPerSecond,
+}
+
+/// Complex images give their magnitudes. A cfl, which is always complex, may hold real ones.
+fn read_image(variable: &Variable, console: &Console) -> Result<ArrayD<f32>> {
+    if !variable.is_complex() {
+        return Ok(variable.read()?);
+    }
+    let values = variable.read::<Complex32>()?;
+    if values.iter().all(|value| value.im == 0.0) {
+        return Ok(values.mapv(|value| value.re));
+    }
+    console.note(
+        "images",
+        format_args!("{variable} is complex, and its magnitudes are used"),
+    );
+    Ok(values.mapv(Complex32::norm))
+}
+
+/// The order of the image's axes that puts a series first.
+fn series_first(image: &Variable, field: &[usize]) -> Result<Vec<usize>> {
+    let (shape, mut order) = (image.shape(), Vec::from_iter(0..image.shape().len()));
+    match (shape.starts_with(field), shape.ends_with(field)) {
+        (true, false) => order.rotate_left(field.len()),
+        (true, true) if image.format().is_column_major() => order.rotate_left(field.len()),
+        (_, true) => {}
+        _ => bail!(
+            "{image} has shape {shape:?}, but the field map has {field:?}; they must share a grid"
+        ),
+    }
+    Ok(order)
+}
+
+impl Pair {
+    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+        let outputs = Outputs::at(self.outputs.clone(), [&self.up, &self.down, &self.field])?;
+        let (up, down, field) = (
+            Input::open(&self.up)?,
+            Input::open(&self.down)?,
+            Input::open(&self.field)?,
+        );
+        let (device, geometry) = (
+            settings.device()?,
+            up.geometry().or(down.geometry()).or(field.geometry()),
+        );
+        for other in [&down, &field] {
+            if let (Some(first), Some(own)) = (geometry, other.geometry())
+                && !first.coincides_with(&own)
+            {
+                console.warn(format_args!(
+                    "{} is placed otherwise than the first image, but is used as it is",
+                    other.paths()[0].display()
+                ));
+            }
+        }
+        if outputs.has(Format::Nifti) && !geometry.as_ref().is_some_and(Geometry::is_oriented) {
+            console.note("NIfTI", "has no orientation, as the images give none");
+        }
+        console.busy("reading");
+        let mut field = field.variable()?.read::<f32>()?;
+        while field.ndim() > self.axis.saturating_add(1) && field.shape().ends_with(&[1]) {
+            field.index_axis_inplace(Axis(field.ndim() - 1), 0);
+        }
+        if self.field_units == FieldUnits::RadiansPerSecond {
+            field /= TAU;
+        }
+        let read = |input: &Input| -> Result<_> {
+            let order = series_first(input.variable()?, field.shape())?;
+            Ok((
+                read_image(input.variable()?, console)?.permuted_axes(&order[..]),
+                order,
+            ))
+        };
+        let ((up, order), (down, _)) = (read(&up)?, read(&down)?);
+
+        console.busy("unwarping");
+        let mut unwarp = Unwarp::new(self.axis, self.readout_time);
+        if let Some(smoothness) = self.smoothness {
+            unwarp = unwarp.smoothness(smoothness);
+        }
+        let image = unwarp.run(&up, &down, &field, &device)?;
+        let strongest = field.fold(0f32, |most, hertz| most.max(hertz.abs()));
+        console.note(
+            "shifts",
+            format_args!(
+                "up to {:.1} pixels, on {device}",
+                f64::from(strongest) * self.readout_time
+            ),
+        );
+        let mut back = Vec::from_iter(0..order.len());
+        back.sort_by_key(|&axis| order[axis]);
+        (outputs.with_geometry(geometry)).write_real(
+            image.permuted_axes(back).view(),
+            Layout::Plain,
+            console,
+        )
+    }
+}

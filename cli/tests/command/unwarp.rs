@@ -1,0 +1,56 @@
+//! `larmor unwarp`.
+
+use larmor::ndarray::{Array2, Array3};
+
+use super::*;
+
+/// A series of two images of 3 × 9 pixels, moved along their last axis.
+fn moved(by: usize) -> Array3<f32> {
+    Array3::from_shape_fn((2, 3, 9), |(time, row, column)| {
+        ((column + 9 - by) % 9 * (row + 1) + time) as f32
+    })
+}
+
+#[test]
+fn a_pair_is_unwarped_in_every_layout() {
+    let folder = Folder::new();
+    let field = Array2::from_elem((3, 9), 40f32);
+    for (extension, axes) in [
+        ("npy", [0, 1, 2]),
+        ("nii.gz", [1, 2, 0]),
+        ("cfl", [1, 2, 0]),
+    ] {
+        folder.write(&format!("up.{extension}"), &moved(2).permuted_axes(axes));
+        folder.write(&format!("down.{extension}"), &moved(7).permuted_axes(axes));
+        folder.write(&format!("hz.{extension}"), &field);
+        let line = format!(
+            "unwarp up.{extension} down.{extension} --axis 1 --readout-time 0.05 --smoothness 1e-6"
+        );
+        let expected = moved(0)
+            .permuted_axes(axes)
+            .mapv(Complex32::from)
+            .into_dyn();
+        assert_close(
+            &folder.result(&format!("{line} --field hz.{extension}")),
+            &expected,
+            1e-5,
+        );
+        folder.write("radians.npy", &(&field * TAU as f32));
+        let line = format!("{line} --field radians.npy --field-units radians-per-second");
+        assert_close(&folder.result(&line), &expected, 1e-5);
+    }
+    let line = "unwarp up.npy down.npy -o a.npy";
+    folder.refuses(
+        &format!("{line} --field hz.npy --axis 1 --readout-time 50"),
+        &["in seconds"],
+    );
+    folder.refuses(
+        &format!("{line} --field hz.npy --axis 2 --readout-time 0.05"),
+        &["axis", "2 axes"],
+    );
+    folder.write("turned.npy", &field.t());
+    folder.refuses(
+        &format!("{line} --field turned.npy --axis 0 --readout-time 0.05"),
+        &["up.npy", "[9, 3]"],
+    );
+}
