@@ -123,11 +123,14 @@ KERNEL quantile(GLOBAL real *RESTRICT y, GLOBAL const real *RESTRICT sorted, u64
     }
     real result = AS_REAL(~(real_bits)0);
     if (numbers > 0) {
-        const u64 last = numbers - 1, steps = MUL_HIGH(share, last), place = from_end ? last - steps : steps;
-        const real fraction = (real)(share * last) * REAL(5.421010862427522e-20);
+        // A fraction within the rounding of the share is none.
+        const u64 last = numbers - 1, rounding = last << 11, rest = share * last;
+        const u64 steps = MUL_HIGH(share, last) + (rest > ~rounding), place = from_end ? last - steps : steps;
         result = sorted[offset_of(shape, line, place)];
-        const real next = fraction > 0 ? sorted[offset_of(shape, line, from_end ? place - 1 : place + 1)] : result;
-        if (next != result) result = result * (1 - fraction) + next * fraction;
+        const bool is_between = rest > rounding && rest <= ~rounding;
+        const real next = is_between ? sorted[offset_of(shape, line, from_end ? place - 1 : place + 1)] : result;
+        const real unit = REAL(5.421010862427522e-20);
+        if (next != result) result = result * ((real)~rest * unit) + next * ((real)rest * unit);
     }
     y[line] = result;
 }

@@ -5,9 +5,13 @@ typedef struct { u32 rows, columns; } Size;
 
 #define NOT_FINITE 0xffffffff
 
-// The unit number along `a`.
-FUNCTION element direction(element a, real magnitude) { return magnitude > 0 ? a / magnitude : from_real(1); }
 FUNCTION real magnitude_of(element a) { return sqrt(squared_magnitude(a)); }
+
+// The unit number along `a`, also where its square underflows, as in the fill of a banded matrix.
+FUNCTION element direction(element a) {
+    a = a * safe_scale(largest_part(a));
+    return largest_part(a) > 0 ? a / magnitude_of(a) : from_real(1);
+}
 
 #ifdef ENTRY_qr_factor
 // LANES neighbouring threads share a column, and the group takes TEAMS columns in a round.
@@ -89,7 +93,7 @@ KERNEL qr_factor(GLOBAL element *factors, OUTPUT(real) lengths, OUTPUT(u32) orde
         // The reflection is along the pivot column from row k on, with `head` in that row.
         const element top = work[pivot * pitch + k];
         const real root = sqrt(square), magnitude = magnitude_of(top);
-        const element head = top + direction(top, magnitude) * root;
+        const element head = top + direction(top) * root;
         const real gain = 1 / (root * (root + magnitude));
         BARRIER();
         if (LOCAL_ID == 0) {
@@ -162,7 +166,7 @@ KERNEL qr_solve(OUTPUT(element) x, INPUT(element) y, INPUT(element) factors, INP
     for (u32 k = rank; k-- > 0;) {
         GLOBAL const element *column = factors + orders[k] * rows;
         EACH_ROW if (i == k) {
-            const element turn = conjugated(direction(column[k], magnitude_of(column[k])));
+            const element turn = conjugated(direction(column[k]));
             unknowns[k % 2] = product_of(rest[held], turn) / -lengths[columns + k];
             x[orders[k]] = unknowns[k % 2] / lengths[orders[k]];
         }

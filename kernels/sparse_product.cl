@@ -28,7 +28,7 @@ KERNEL sparse_product(GLOBAL element *y, GLOBAL const element *addend, INPUT(ele
     for (u64 line = 0; line < (is_long ? (u64)batch * BLOCK : 0); line++) {
         const u64 member = line / BLOCK, within = line % BLOCK;
         Sum sum = empty_sum();
-        for (u32 strip = LOCAL_ID * BLOCK + within; strip < strips; strip += GROUP_SIZE * BLOCK) {
+        UNROLL_BY(HELD) for (u32 strip = LOCAL_ID * BLOCK + within; strip < strips; strip += GROUP_SIZE * BLOCK) {
             const u64 start = member * x_length + columns[strip / BLOCK] * BLOCK;
             UNROLL for (int j = 0; j < BLOCK; j++) sum = plus(sum, times(x[start + j], values[strip * BLOCK + j]));
         }

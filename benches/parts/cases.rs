@@ -60,15 +60,14 @@ impl<'a> Case<'a> {
     }
 
     fn product<E: Element + From<f32>>(self, matrix: &SparseMatrix<E>, batch: usize) -> Result<()> {
-        for (name, indices) in [
-            ("indptr.npy", matrix.row_starts()),
-            ("indices.npy", matrix.columns()),
-        ] {
+        let write = |name, indices: &mut dyn Iterator<Item = usize>| {
             io::write(
                 self.folder.join(name),
-                &Array1::from_iter(indices.iter().map(|&index| f64::from(index))),
-            )?;
-        }
+                &Array1::from_iter(indices.map(|index| index as f64)),
+            )
+        };
+        write("indptr.npy", &mut matrix.row_starts())?;
+        write("indices.npy", &mut matrix.columns())?;
         io::write(self.folder.join("data.npy"), &aview1(matrix.values()))?;
         let a = Csr::<E>::new(self.device, matrix)?.with_batch(batch)?;
         let x = self.random("x.npy", &a.input_shape())?;

@@ -124,11 +124,12 @@ pub(crate) fn check_host_array<E: Element, D: Dimension>(
     if values.iter().all(is_finite) {
         return Ok(());
     }
+    let values = values.view().into_dyn();
     let fault = values.indexed_iter().find(|(_, value)| !is_finite(value));
     fault.map_or(Ok(()), |(index, value)| {
         Err(Error::invalid(
             argument,
-            format_args!("{value:?} at {index:?}"),
+            format_args!("{value:?} at {:?}", index.slice()),
             "finite",
         ))
     })

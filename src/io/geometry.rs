@@ -1,5 +1,6 @@
 //! Where an image's voxels are.
 
+use super::nifti::Space;
 use crate::Result;
 use crate::error::check_positive;
 
@@ -11,12 +12,14 @@ pub(super) type Vector = [f64; 3];
 pub struct Geometry {
     pub(super) voxel_size: Vector,
     pub(super) placement: Option<Placement>,
+    /// What a NIfTI file said, to be written back as it was.
+    pub(super) original: Option<Space>,
 }
 
 /// In the patient's left, posterior and superior, as ISMRMRD and DICOM have it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Placement {
-    /// Of each image axis. They are orthonormal.
+    /// Of each image axis. They are orthonormal, unless a NIfTI file sheared them.
     pub directions: [Vector; 3],
     /// The centre of the first voxel, in metres.
     pub origin: Vector,
@@ -32,6 +35,7 @@ impl Geometry {
         Ok(Self {
             voxel_size,
             placement: None,
+            original: None,
         })
     }
 
@@ -45,8 +49,8 @@ impl Geometry {
         self.placement.is_some()
     }
 
-    /// Whether the voxels agree to a thousandth in size and direction, and to a tenth of one in position.
-    /// What either leaves open is not compared.
+    /// Whether the voxels have the same size and place, but for rounding. What either leaves open is not
+    /// compared.
     pub fn coincides_with(&self, other: &Self) -> bool {
         let is_near =
             |a: Vector, b: Vector, most: f64| (0..3).all(|axis| (a[axis] - b[axis]).abs() <= most);

@@ -72,7 +72,8 @@ impl Input {
         self.format
     }
 
-    /// Where a NIfTI file's voxels are. A sheared image has only their size.
+    /// Where a NIfTI file's voxels are. A NIfTI [output](super::Output::with_geometry) repeats what it said
+    /// about space and time.
     pub fn geometry(&self) -> Option<Geometry> {
         self.geometry
     }

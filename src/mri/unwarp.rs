@@ -6,7 +6,7 @@ use super::slices::differences;
 use crate::array::{check_host_array, shaped};
 use crate::cpu::zeroed_vec;
 use crate::error::{bounded_product, check_positive};
-use crate::linalg::{Qr, check_image};
+use crate::linalg::Qr;
 use crate::{Device, DeviceArray, Error, Real, Result};
 
 const MAX_LENGTH: usize = 1024;
@@ -115,7 +115,13 @@ impl Unwarp {
     fn checked_length<T: Real>(&self, field: ArrayViewD<'_, T>) -> Result<usize> {
         check_positive("readout_time", self.readout_time)?;
         check_positive("smoothness", self.smoothness)?;
-        check_image(field.shape(), None)?;
+        if field.ndim() > 3 || field.is_empty() {
+            return Err(Error::invalid(
+                "field",
+                format_args!("of shape {:?}", field.shape()),
+                "one image of 1 to 3 axes",
+            ));
+        }
         let Some(&length) = field.shape().get(self.axis) else {
             return Err(Error::invalid(
                 "axis",

@@ -1,10 +1,10 @@
 use std::f32::consts::TAU;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use larmor::io::{Format, Geometry, Input, Variable};
 use larmor::mri::Unwarp;
-use larmor::ndarray::{ArrayD, Axis};
+use larmor::ndarray::{ArrayD, Axis, Dimension};
 use larmor::num_complex::Complex32;
 
 use crate::Settings;
@@ -74,9 +74,23 @@ fn read_image(variable: &Variable, console: &Console) -> Result<ArrayD<f32>> {
     Ok(values.mapv(Complex32::norm))
 }
 
+/// Without the trailing axes of length 1, which programs keep or drop as they like.
+fn tidied(variable: &Variable, mut values: ArrayD<f32>) -> Result<ArrayD<f32>> {
+    if let Some((index, value)) = values.indexed_iter().find(|(_, value)| !value.is_finite()) {
+        bail!(
+            "{variable} is {value} at {:?}, but must be finite everywhere",
+            index.slice()
+        );
+    }
+    while let [_, .., 1] = values.shape() {
+        values.index_axis_inplace(Axis(values.ndim() - 1), 0);
+    }
+    Ok(values)
+}
+
 /// The order of the image's axes that puts a series first.
-fn series_first(image: &Variable, field: &[usize]) -> Result<Vec<usize>> {
-    let (shape, mut order) = (image.shape(), Vec::from_iter(0..image.shape().len()));
+fn series_first(image: &Variable, shape: &[usize], field: &[usize]) -> Result<Vec<usize>> {
+    let mut order = Vec::from_iter(0..shape.len());
     match (shape.starts_with(field), shape.ends_with(field)) {
         (true, false) => order.rotate_left(field.len()),
         (true, true) if image.format().is_column_major() => order.rotate_left(field.len()),
@@ -114,21 +128,24 @@ impl Pair {
             console.note("NIfTI", "has no orientation, as the images give none");
         }
         console.busy("reading");
-        let mut field = field.variable()?.read::<f32>()?;
-        while field.ndim() > self.axis.saturating_add(1) && field.shape().ends_with(&[1]) {
-            field.index_axis_inplace(Axis(field.ndim() - 1), 0);
-        }
+        let (files, field) = ([up.variable()?, down.variable()?], field.variable()?);
+        let mut field = tidied(field, field.read()?)?;
         if self.field_units == FieldUnits::RadiansPerSecond {
             field /= TAU;
         }
-        let read = |input: &Input| -> Result<_> {
-            let order = series_first(input.variable()?, field.shape())?;
-            Ok((
-                read_image(input.variable()?, console)?.permuted_axes(&order[..]),
-                order,
-            ))
+        let read = |file: &Variable| -> Result<_> {
+            let image = tidied(file, read_image(file, console)?)?;
+            let order = series_first(file, image.shape(), field.shape())?;
+            Ok((image.permuted_axes(&order[..]), order))
         };
-        let ((up, order), (down, _)) = (read(&up)?, read(&down)?);
+        let ((up, order), (down, _)) = (read(files[0])?, read(files[1])?);
+        let [first, second] = files.map(Variable::shape);
+        ensure!(
+            up.shape() == down.shape(),
+            "{} has shape {first:?}, but {} has {second:?}",
+            files[0],
+            files[1]
+        );
 
         console.busy("unwarping");
         let mut unwarp = Unwarp::new(self.axis, self.readout_time);
@@ -146,10 +163,8 @@ impl Pair {
         );
         let mut back = Vec::from_iter(0..order.len());
         back.sort_by_key(|&axis| order[axis]);
-        (outputs.with_geometry(geometry)).write_real(
-            image.permuted_axes(back).view(),
-            Layout::Plain,
-            console,
-        )
+        let mut image = image.permuted_axes(back);
+        (image.ndim()..first.len()).for_each(|axis| image.insert_axis_inplace(Axis(axis)));
+        (outputs.with_geometry(geometry)).write_real(image.view(), Layout::Plain, console)
     }
 }

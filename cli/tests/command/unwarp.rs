@@ -1,6 +1,6 @@
 //! `larmor unwarp`.
 
-use larmor::ndarray::{Array2, Array3};
+use larmor::ndarray::{Array2, Array3, Axis};
 
 use super::*;
 
@@ -39,7 +39,33 @@ fn a_pair_is_unwarped_in_every_layout() {
         let line = format!("{line} --field radians.npy --field-units radians-per-second");
         assert_close(&folder.result(&line), &expected, 1e-5);
     }
-    let line = "unwarp up.npy down.npy -o a.npy";
+    // One slice, in a series that is as long as the image's axes.
+    let cube = |by| {
+        Array3::from_shape_fn((3, 3, 3), |(time, row, column)| {
+            ((column + 3 - by) % 3 * (row + 1) + 5 * time) as f32
+        })
+    };
+    folder.write("a.npy", &cube(1).insert_axis(Axis(3)));
+    folder.write("b.npy", &cube(2));
+    folder.write("slice.npy", &Array3::from_elem((3, 3, 1), 20f32));
+    let result = folder.result(
+        "unwarp a.npy b.npy --field slice.npy --axis 1 --readout-time 0.05 --smoothness 1e-6",
+    );
+    assert_close(
+        &result,
+        &cube(0)
+            .insert_axis(Axis(3))
+            .mapv(Complex32::from)
+            .into_dyn(),
+        1e-5,
+    );
+
+    let line = "unwarp up.npy down.npy -o refused.npy";
+    folder.write("masked.npy", &(&field * f32::NAN));
+    folder.refuses(
+        &format!("{line} --field masked.npy --axis 1 --readout-time 0.05"),
+        &["masked.npy is NaN at [0, 0]"],
+    );
     folder.refuses(
         &format!("{line} --field hz.npy --axis 1 --readout-time 50"),
         &["in seconds"],

@@ -108,15 +108,24 @@ def test_unwarping_keeps_the_scale_and_the_place_of_nifti(larmor, form):
     array, affine = values("f4")[:9, 0, :8, :7], np.eye(4)
     affine[:3, :3] = Rotation.from_rotvec([0.3, -0.2, 2.5]).as_matrix() * [2, 3, -4]
     affine[:3, 3] = [10, -20, 30]
+    affine[0, 1] += 0.5 * (form == "sform")
     for name, data in [("epi.nii.gz", array + 500), ("hz.nii", 0 * array)]:
         image = nibabel.Nifti1Image(data, None, dtype="i2")
-        getattr(image, f"set_{form}")(affine, code=1)
+        getattr(image, f"set_{form}")(affine, code=4)
+        image.header["pixdim"][4] = 0.8
         image.to_filename(name)
     line = "unwarp epi.nii.gz epi.nii.gz --axis 1 --readout-time 0.05 --smoothness 1e-9"
     assert "warning" not in larmor.run(f"{line} --field hz.nii -o a.nii")
     result = nibabel.load("a.nii")
     assert np.allclose(result.get_fdata(), array + 500, atol=0.01)
-    assert np.allclose([result.get_sform(), result.get_qform()], affine, atol=1e-4)
+    assert np.allclose(result.affine, affine, atol=1e-4)
+    assert result.header[f"{form}_code"] == 4 and result.header["pixdim"][
+        4
+    ] == np.float32(0.8)
+    nibabel.Nifti1Image(0 * array, affine).to_filename("same.nii")
+    with open("same.nii", "ab") as file:
+        file.write(bytes(16))
+    assert "warning" not in larmor.run(f"{line} --field same.nii -o a.nii")
     nibabel.Nifti1Image(0 * array, affine * [-1, 1, 1, 1]).to_filename("flipped.nii")
     assert "placed otherwise" in larmor.run(f"{line} --field flipped.nii -o a.nii")
 

@@ -32,6 +32,16 @@ mod field {
     pub const MAGIC: usize = 344;
 }
 
+/// The header's fields about space and time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Space {
+    pixdim: [f64; 8],
+    units: u8,
+    codes: [i16; 2],
+    /// From `quatern_b` to the end of `srow_z`.
+    forms: [f64; 18],
+}
+
 /// Between the patient's left and back, and NIfTI's right and front.
 fn flipped([x, y, z]: Vector) -> Vector {
     [-x, -y, z]

@@ -7,20 +7,16 @@ use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MOST_AXES, field, flipped};
+use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MOST_AXES, Space, field, flipped};
 use crate::io::blocks::{self, Block, Parts};
 use crate::io::entry::{
-    Entries, MOST_COMPRESSION, Source, Stored, check_size, claimed_bytes, in_storage_order,
-    open_regular,
+    Entries, MOST_COMPRESSION, Source, Stored, claimed_bytes, in_storage_order, open_regular,
 };
 use crate::io::geometry::{Geometry, Placement, Vector, dot};
 use crate::io::invalid;
 use crate::io::number::{Class, Number};
 
 const GZIP: &[u8] = b"\x1f\x8b";
-
-/// The largest cosine between two axes that count as perpendicular.
-const MOST_SHEAR: f64 = 1e-3;
 
 /// From a file's first bytes. Whatever is gzipped counts, and so do the variants that are refused by name.
 pub fn is_nifti(start: &[u8]) -> bool {
@@ -147,21 +143,30 @@ impl Header {
             let sizes = steps.map(|step| dot(step, step).sqrt());
             let directions: [Vector; 3] =
                 from_fn(|axis| flipped(steps[axis].map(|part| part / sizes[axis])));
-            let is_square = (0..3)
-                .all(|axis| dot(directions[axis], directions[(axis + 1) % 3]).abs() < MOST_SHEAR);
             let mut geometry = Geometry::new(sizes.map(|size| size * metres)).ok()?;
             geometry.placement = Some(Placement {
                 directions,
                 origin: flipped(origin).map(|part| part * metres),
             });
-            (is_square && dot(origin, origin).is_finite()).then_some(geometry)
+            dot(origin, origin).is_finite().then_some(geometry)
         };
         let sizes = self
             .floats(field::PIXDIM + 4)
             .map(|size| size.abs() * metres);
-        self.affines()
+        let geometry = self
+            .affines()
             .find_map(placed)
-            .or(Geometry::new(sizes).ok())
+            .or(Geometry::new(sizes).ok())?;
+        let original = Some(Space {
+            pixdim: self.floats(field::PIXDIM),
+            units: self.bytes[field::XYZT_UNITS],
+            codes: [field::QFORM_CODE, field::SFORM_CODE].map(|at| self.short(at)),
+            forms: self.floats(field::QUATERN_B),
+        });
+        Some(Geometry {
+            original,
+            ..geometry
+        })
     }
 }
 
@@ -185,9 +190,7 @@ pub fn list(path: &Path) -> io::Result<(Entries, Option<Geometry>)> {
         (offset as u64).max(DATA_OFFSET as u64),
     );
     let claimed = claimed_bytes(&shape, element_bytes)?.saturating_add(offset.into());
-    if !is_packed {
-        check_size(&shape, element_bytes, size.saturating_sub(offset))?;
-    } else if claimed > u128::from(size) * u128::from(MOST_COMPRESSION) {
+    if claimed > u128::from(size) * u128::from(if is_packed { MOST_COMPRESSION } else { 1 }) {
         return Err(invalid(format_args!(
             "it claims {claimed} bytes, which {size} cannot hold"
         )));
@@ -215,11 +218,8 @@ pub fn list(path: &Path) -> io::Result<(Entries, Option<Geometry>)> {
                 }
             },
         )?;
-        // Reaching the end checks gzip's sum.
-        match reader.read(&mut [0])? {
-            0 => Ok(()),
-            _ => Err(invalid("it holds more than its dimensions say")),
-        }
+        // Some writers pad the file. Reaching its end checks gzip's sum.
+        io::copy(&mut reader, &mut io::sink()).map(drop)
     });
     let stored = Stored {
         shape,

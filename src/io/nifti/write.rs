@@ -128,9 +128,15 @@ pub fn write<E: Element>(
     header.floats(field::PIXDIM, &[1.0; MOST_AXES + 1]);
     header.floats(field::VOX_OFFSET, &[DATA_OFFSET as f64]);
     header.bytes(field::MAGIC, *MAGIC);
-    if let Some(Geometry {
+    if let Some(space) = geometry.and_then(|geometry| geometry.original) {
+        header.floats(field::PIXDIM, &space.pixdim);
+        header.bytes(field::XYZT_UNITS, [space.units]);
+        header.shorts(field::QFORM_CODE, &space.codes);
+        header.floats(field::QUATERN_B, &space.forms);
+    } else if let Some(Geometry {
         voxel_size,
         placement,
+        ..
     }) = geometry
     {
         let voxel_size = voxel_size.map(|metres| 1e3 * metres);

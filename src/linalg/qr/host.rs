@@ -19,7 +19,7 @@ fn sum_over<E: Element, S: Element>(a: &[E], b: &[E], term: impl Fn(E, E) -> S) 
         (0..SUMS).for_each(|lane| sums[lane] += term(a[lane], b[lane]));
     }
     for half in [8, 4, 2, 1] {
-        (0..half).for_each(|lane| sums[lane] = sums[lane] + sums[lane + half]);
+        (0..half).for_each(|lane| sums[lane] += sums[lane + half]);
     }
     (a_rest.iter().zip(b_rest)).fold(sums[0], |sum, (&a, &b)| sum + term(a, b))
 }
@@ -34,9 +34,10 @@ fn over<E: Element>(value: E, divisor: E::Real) -> E {
     E::from_complex(value.into_complex().unscale(divisor))
 }
 
-/// The unit number along `value`.
+/// The unit number along `value`, also where its square underflows, as in the fill of a banded matrix.
 #[inline(always)]
 fn direction<E: Element>(value: E) -> E {
+    let value = scaled(value, safe_scale(largest_part(value)));
     match squared_magnitude(value).sqrt() {
         magnitude if magnitude.is_zero() => E::one(),
         magnitude => over(value, magnitude),

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::SparseMatrix;
+use super::matrix::merge;
 use crate::array::grouped;
 use crate::array::number::conjugate;
 use crate::cpu::zeroed_vec;
@@ -76,8 +77,12 @@ impl<E: Element> SparseMatrix<E> {
             restriction.for_row(row, |i, weight| {
                 self.for_row(i, |j, value| {
                     prolongation.for_row(j, |column, other| {
-                        terms.push((column, weight * value * other))
+                        terms.push((column, weight * value * other));
                     });
+                    // A dense prolongation makes far more terms than a row has places.
+                    if terms.len() > 2 * coarse {
+                        merge(terms);
+                    }
                 });
             });
         })

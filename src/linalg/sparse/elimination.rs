@@ -54,7 +54,7 @@ fn invert<E: Element>(inverse: &mut [E], sizes: &mut [E::Real], copy: &mut [E]) 
         for i in (0..n).filter(|&i| i != k) {
             let multiple = copy[i * n + k];
             for side in [&mut *copy, &mut *inverse] {
-                (0..n).for_each(|j| side[i * n + j] = side[i * n + j] - multiple * side[k * n + j]);
+                (0..n).for_each(|j| side[i * n + j] -= multiple * side[k * n + j]);
             }
         }
     }

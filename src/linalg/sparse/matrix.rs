@@ -57,6 +57,18 @@ fn narrow(indices: &[usize]) -> Result<Vec<u32>> {
     Ok(narrow)
 }
 
+/// Sorts terms by their column, and adds up those that share one.
+pub(super) fn merge<E: Element>(terms: &mut Vec<(usize, E)>) {
+    terms.sort_by_key(|term| term.0);
+    terms.dedup_by(|next, kept| {
+        let is_same = next.0 == kept.0;
+        if is_same {
+            kept.1 += next.1;
+        }
+        is_same
+    });
+}
+
 impl<E: Element> SparseMatrix<E> {
     /// Row `r` has the `values` and `columns` from `row_starts[r]` up to `row_starts[r + 1]`. These
     /// are SciPy's `data`, `indices` and `indptr`.
@@ -194,12 +206,10 @@ impl<E: Element> SparseMatrix<E> {
             for (row, length) in (task * ROWS_PER_TASK..).zip(lengths) {
                 terms.clear();
                 list(row, &mut terms);
-                terms.sort_by_key(|term| term.0);
-                for same in terms.chunk_by(|a, b| a.0 == b.0) {
-                    columns.push(same[0].0 as u32);
-                    values.push(same.iter().fold(E::zero(), |sum, term| sum + term.1));
-                    *length += 1;
-                }
+                merge(&mut terms);
+                columns.extend(terms.iter().map(|term| term.0 as u32));
+                values.extend(terms.iter().map(|term| term.1));
+                *length = terms.len() as u32;
             }
             (columns, values)
         };
@@ -267,13 +277,13 @@ impl<E> SparseMatrix<E> {
     }
 
     /// Where each row's entries start, and last their number.
-    pub fn row_starts(&self) -> &[u32] {
-        &self.row_starts
+    pub fn row_starts(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.row_starts.iter().map(|&index| index as usize)
     }
 
     /// The column of each entry.
-    pub fn columns(&self) -> &[u32] {
-        &self.columns
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.columns.iter().map(|&index| index as usize)
     }
 
     /// The values of each entry.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use rayon::prelude::*;
 
+use super::elimination::least_pivot;
 use super::product::Addend;
 use super::shapes::{answered_by_shapes, check_cells};
 use super::{Csr, SparseMatrix};
@@ -11,7 +12,7 @@ use crate::array::Scratch;
 use crate::cpu::zeroed_vec;
 use crate::linalg::{BoxedOperator, Multiply, Operator, Scaled, check_maps_between};
 use crate::scalar::{narrowed, widened};
-use crate::{Device, DeviceArray, Element, Error, Result};
+use crate::{Complex, Device, DeviceArray, Element, Error, Result};
 
 /// A Jacobi step divides by at least this share of its row's magnitudes. Above one half it converges
 /// for any positive definite matrix, and for a Laplacian this is the usual damping of 0.8.
@@ -80,23 +81,35 @@ impl<'a, E: Element> TwoLevel<'a, E> {
     /// number of cells, [`Error::ZeroPivot`] for a zero on the diagonal, or [`Error::OutOfMemory`].
     pub fn on_grid(device: &Device, matrix: &SparseMatrix<E>, shape: &[usize]) -> Result<Self> {
         check_cells("shape", shape, matrix.square()?[0])?;
-        Self::level(device, matrix, shape, true)
+        let mut trace = 0.0;
+        for row in 0..matrix.shape()[0] {
+            match diagonal_and_sum(matrix, row).0.l1_norm() {
+                0.0 => {
+                    return Err(Error::ZeroPivot {
+                        row: row / matrix.block,
+                    });
+                }
+                size => trace += size,
+            }
+        }
+        Self::level(device, matrix, shape, least_pivot::<E>() * trace)
     }
 
+    /// A last entry below `rounding` stands for a null space, which is left alone.
     fn level(
         device: &Device,
         matrix: &SparseMatrix<E>,
         shape: &[usize],
-        is_finest: bool,
+        rounding: f64,
     ) -> Result<Self> {
         let halved = Vec::from_iter(shape.iter().map(|length| length.div_ceil(2)));
-        let smoother = jacobi(device, matrix, shape, is_finest)?;
+        let smoother = jacobi(device, matrix, shape, f64::MIN_POSITIVE)?;
         let joining = joining(shape, &halved)?;
         let coarse_matrix = matrix.coarsened(&joining)?;
         let coarse: BoxedOperator<'a, E> = match coarse_matrix.block_rows() {
-            0 | 1 => Box::new(jacobi(device, &coarse_matrix, &halved, false)?),
+            0 | 1 => Box::new(jacobi(device, &coarse_matrix, &halved, rounding)?),
             _ => Box::new(Scaled::new(
-                Self::level(device, &coarse_matrix, &halved, false)?,
+                Self::level(device, &coarse_matrix, &halved, rounding)?,
                 narrowed::<E>(OVERCORRECTION.into()),
             )),
         };
@@ -160,34 +173,36 @@ fn joining<E: Element>(shape: &[usize], halved: &[usize]) -> Result<SparseMatrix
     })
 }
 
-/// A zero on a coarse diagonal comes from a null space, which is left alone.
+/// A row's diagonal, and the sum of its magnitudes.
+fn diagonal_and_sum<E: Element>(matrix: &SparseMatrix<E>, row: usize) -> (Complex<f64>, f64) {
+    let (mut diagonal, mut sum) = (Complex::ZERO, 0.0);
+    matrix.for_row(row, |column, value| {
+        let value = widened(value);
+        sum += if E::IS_COMPLEX {
+            value.norm()
+        } else {
+            value.re.abs()
+        };
+        diagonal = if column == row { value } else { diagonal };
+    });
+    (diagonal, sum)
+}
+
+/// Rows whose diagonal is below `least` get no step.
 fn jacobi<E: Element>(
     device: &Device,
     matrix: &SparseMatrix<E>,
     shape: &[usize],
-    is_finest: bool,
+    least: f64,
 ) -> Result<Multiply<E>> {
     let mut steps = zeroed_vec::<E>(matrix.shape()[0])?;
     steps.par_iter_mut().enumerate().for_each(|(row, step)| {
-        let (mut diagonal, mut magnitudes) = (widened(E::zero()), 0.0);
-        matrix.for_row(row, |column, value| {
-            let value = widened(value);
-            magnitudes += if E::IS_COMPLEX {
-                value.norm()
-            } else {
-                value.re.abs()
-            };
-            diagonal = if column == row { value } else { diagonal };
-        });
-        if let size @ f64::MIN_POSITIVE.. = diagonal.norm() {
-            *step = narrowed(diagonal.conj() / size / size.max(LEAST_DIVISOR * magnitudes));
+        let (diagonal, sum) = diagonal_and_sum(matrix, row);
+        let size = diagonal.norm();
+        if size > least {
+            *step = narrowed(diagonal.conj() / size / size.max(LEAST_DIVISOR * sum));
         }
     });
-    if let Some(row) = steps.iter().position(|step| is_finest && step.is_zero()) {
-        return Err(Error::ZeroPivot {
-            row: row / matrix.block,
-        });
-    }
     let mut factors = DeviceArray::from_host(device, &ndarray::aview1(&steps))?;
     factors.reshape(shape)?;
     Multiply::new(factors, shape)

@@ -131,6 +131,8 @@ fn quantiles_are_numpys<T: Real>(device: &Device) -> Result<()> {
         vector(device, &[T::min_value(), T::max_value()])?.median()?,
         T::zero()
     );
+    let spiked = Vec::from_iter((0..10).map(|n| real(n.into())).chain([T::infinity()]));
+    assert_eq!(vector(device, &spiked)?.quantile(0.9)?, real(9.0));
     assert!(vector::<T>(device, &[])?.median()?.is_nan());
     for share in [-0.1, 1.1, f64::NAN] {
         assert!(matches!(

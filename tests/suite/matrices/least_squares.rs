@@ -1,6 +1,6 @@
 //! Batched QR.
 
-use larmor::ndarray::{Array3, Ix3, arr1, arr2};
+use larmor::ndarray::{Array2, Array3, Ix3, arr1, arr2};
 
 use super::*;
 
@@ -64,6 +64,27 @@ fn small_problems_match() -> Result<()> {
     devices()
         .iter()
         .try_for_each(|device| check_solutions::<Complex32>(device, [5, 11, 7]))
+}
+
+#[test]
+fn a_large_banded_matrix_whose_fill_underflows_is_solved() -> Result<()> {
+    let gaussians = Array2::from_shape_fn((80, 40), |(i, j)| {
+        (-((i as f32 / 2.0 - j as f32) / 0.6).powi(2) / 2.0).exp()
+    });
+    for (device, k) in devices().iter().flat_map(|d| {
+        [
+            (d, gaussians.clone()),
+            (d, arr2(&[[3e-23, 1.0], [1.0, 0.0]])),
+        ]
+    }) {
+        let (y, mut x) = (
+            DeviceArray::from_host(device, &k.sum_axis(Axis(1)))?,
+            stale(device, &[k.ncols()])?,
+        );
+        Qr::new(&DeviceArray::from_host(device, &k)?)?.solve_into(&y, &mut x)?;
+        assert!(x.to_host()?.iter().all(|x| (x - 1.0).abs() < 1e-5));
+    }
+    Ok(())
 }
 
 fn a_sweep_of_scales_finds_the_dependent_columns<E: Number>(device: &Device) -> Result<()> {

@@ -267,6 +267,24 @@ fn large_systems_converge_sooner_with_a_preconditioner() -> Result<()> {
 }
 
 #[test]
+fn multigrid_leaves_a_null_space_alone() -> Result<()> {
+    let link = |cell: usize| {
+        [(0, 0, 1.0), (1, 1, 1.0), (0, 1, -1.0), (1, 0, -1.0)]
+            .map(|(i, j, sign)| (cell + i, cell + j, sign * (0.1 + cell as f32 / 70.0)))
+    };
+    let matrix = SparseMatrix::from_entries([23; 2], &Vec::from_iter((0..22).flat_map(link)))?;
+    let multigrid = TwoLevel::on_grid(&Device::cpu(), &matrix, &[23])?;
+    let (mut ones, mut x) = (
+        stale::<f32>(&Device::cpu(), &[23])?,
+        stale(&Device::cpu(), &[23])?,
+    );
+    ones.fill(1.0)?;
+    multigrid.forward_into(&ones, &mut x)?;
+    assert!((0.0..1e5).contains(&x.dot(&ones)?));
+    Ok(())
+}
+
+#[test]
 fn a_sweep_of_devices_solves_with_a_low_rank_correction() -> Result<()> {
     let a = unsymmetric::<Complex32>(31, 1);
     let [b, c] = [1, 2].map(|step| {
