@@ -19,7 +19,7 @@ FUNCTION real_bits bits_of(Key key) {
 typedef struct { u64 length, stride; } Line;
 
 FUNCTION u64 offset_of(Line shape, u64 line, u64 position) {
-    if (shape.stride == 1) return line * shape.length + position;
+    if (!STRIDED) return line * shape.length + position;
     return (line / shape.stride * shape.length + position) * shape.stride + line % shape.stride;
 }
 
@@ -28,84 +28,93 @@ FUNCTION u64 offset_of(Line shape, u64 line, u64 position) {
 #define POSITION(index) ((index) & (((u64)1 << bits) - 1))
 #define EXISTS(index) (POSITION(index) < shape.length && (index) >> bits < lines)
 #define ELEMENT(index) x[offset_of(shape, (index) >> bits, POSITION(index))]
-#define LOAD(index) (EXISTS(index) ? key_of(ELEMENT(index)) : GREATEST_KEY)
+#define LOAD(index) (EXISTS(index) ? ELEMENT(index) : bits_of(GREATEST_KEY))
 #define STORE(index, key) if (EXISTS(index)) ELEMENT(index) = bits_of(key)
 
 // A thread holds the keys whose indices differ in HELD_BITS bits from `low` on, and takes the steps
-// for those bits in registers.
+// for those bits in registers. A step that was taken before changes nothing, so passes may overlap.
 #define HELD (1 << HELD_BITS)
 #define EACH_KEY UNROLL for (int key = 0; key < HELD; key++)
 
 #ifdef ENTRY_sort_tiles
 typedef u32 Index;
+// Spreads a warp's keys over all banks, whichever bits its threads differ in. It commutes with XOR.
+FUNCTION Index banked(Index index) { return index ^ (index >> HELD_BITS & 31); }
 #else
 typedef u64 Index;
+FUNCTION Index banked(Index index) { return index; }
 #endif
 
-FUNCTION Index bits_below(int low) { return ((Index)1 << low) - 1; }
-
-FUNCTION Index first_index(Index thread, int low) {
-    return thread >> low << (low + HELD_BITS) | (thread & bits_below(low));
-}
-
-// The bits in which a key's index differs from the first. Mirror images differ in the lower ones too.
-FUNCTION Index difference(int key, int low, bool mirrors) {
-    return (Index)key << low | (mirrors && key >= HELD / 2 ? bits_below(low) : 0);
-}
-
-FUNCTION void order(Key *keys, int first, int second) {
-    const Key lesser = min(keys[first], keys[second]);
-    keys[second] = max(keys[first], keys[second]);
-    keys[first] = lesser;
-}
-
-FUNCTION void merge(Key *keys, int steps, bool mirrors) {
-    UNROLL for (int bit = HELD_BITS - 1; bit >= 0; bit--) {
-        if (mirrors && bit == steps - 1) {
-            EACH_KEY if (!(key >> bit & 1)) order(keys, key, key ^ ((2 << bit) - 1));
-        } else if (bit < steps) {
-            EACH_KEY if (!(key >> bit & 1)) order(keys, key, key | 1 << bit);
-        }
+// Where a thread's keys are. Mirror images differ in the bits below `low` too.
+FUNCTION void find(Index *places, Index thread, int low, bool mirrors) {
+    const Index below = ((Index)1 << low) - 1;
+    places[0] = banked(thread >> low << (low + HELD_BITS) | (thread & below));
+    UNROLL for (int bit = 0; bit < HELD_BITS; bit++) {
+        const Index difference = banked((Index)1 << (low + bit) | (mirrors && bit == HELD_BITS - 1 ? below : 0));
+        EACH_KEY if (key >> bit == 1) places[key] = places[key ^ 1 << bit] ^ difference;
     }
+}
+
+// Compares each key that lacks `bit` with the one whose index differs by `mask`.
+FUNCTION void compare(Key *keys, int bit, int mask) {
+    EACH_KEY if (!(key >> bit & 1)) {
+        const Key lesser = min(keys[key], keys[key ^ mask]);
+        keys[key ^ mask] = max(keys[key], keys[key ^ mask]);
+        keys[key] = lesser;
+    }
+}
+
+// `steps` must be a constant, or the keys leave their registers.
+FUNCTION void merge(Key *keys, int steps, bool mirrors) {
+    if (mirrors) compare(keys, steps - 1, (1 << steps) - 1);
+    else compare(keys, steps - 1, 1 << (steps - 1));
+    UNROLL for (int bit = HELD_BITS - 2; bit >= 0; bit--) if (bit < steps - 1) compare(keys, bit, 1 << bit);
 }
 
 #ifdef ENTRY_sort_tiles
-// Spreads a warp's keys over all banks, whichever bits its threads differ in.
-FUNCTION u32 banked(u32 index) { return index ^ (index >> HELD_BITS & 31); }
-
-// Whole levels within each tile or, without `mirrors`, the last `first_level` steps of a higher one.
-KERNEL sort_tiles(SORT_PARAMETERS, u32 first_level, u32 last_level, u32 mirrors) {
+// The levels up to `last_level` within each tile or, if it `finishes` a higher one, only the last steps.
+KERNEL sort_tiles(SORT_PARAMETERS, u32 last_level, u32 finishes) {
     SHARED Key tile[GROUP_SIZE * HELD];
     const u64 start = (u64)GROUP_ID * GROUP_SIZE * HELD;
     const u32 thread = LOCAL_ID;
+    const int first_level = finishes ? last_level : HELD_BITS + 1;
     // A tile of padding has nothing to do. PoCL drops the guards of the stores after an early return.
     if (!EXISTS(start)) last_level = 0;
     Key keys[HELD];
+    Index places[HELD];
     EACH_KEY keys[key] = LOAD(start + key * GROUP_SIZE + thread);
-    EACH_KEY tile[banked(key * GROUP_SIZE + thread)] = keys[key];
+    EACH_KEY tile[banked(key * GROUP_SIZE) ^ banked(thread)] = key_of(keys[key]);
     BARRIER();
-    for (int level = first_level; level <= last_level; level++) {
-        for (int top = level; top > 0; top -= HELD_BITS) {
-            const int low = max(top - HELD_BITS, 0);
-            const bool is_first = mirrors && top == level;
-            const u32 first = banked(first_index(thread, low));
-            EACH_KEY keys[key] = tile[first ^ banked(difference(key, low, is_first))];
-            merge(keys, top - low, is_first);
-            EACH_KEY tile[first ^ banked(difference(key, low, is_first))] = keys[key];
+    if (!finishes) {
+        find(places, thread, 0, false);
+        EACH_KEY keys[key] = tile[places[key]];
+        UNROLL for (int level = 1; level <= HELD_BITS; level++) merge(keys, level, true);
+        EACH_KEY tile[places[key]] = keys[key];
+    }
+    BARRIER();
+    NO_UNROLL for (int level = first_level; level <= (int)last_level; level++) {
+        NO_UNROLL for (int top = level; top > 0; top -= HELD_BITS) {
+            const bool mirrors = !finishes && top == level;
+            find(places, thread, max(top - HELD_BITS, 0), mirrors);
+            EACH_KEY keys[key] = tile[places[key]];
+            merge(keys, HELD_BITS, mirrors);
+            EACH_KEY tile[places[key]] = keys[key];
             BARRIER();
         }
     }
-    EACH_KEY STORE(start + key * GROUP_SIZE + thread, tile[banked(key * GROUP_SIZE + thread)]);
+    EACH_KEY STORE(start + key * GROUP_SIZE + thread, tile[banked(key * GROUP_SIZE) ^ banked(thread)]);
 }
 #endif
 
 #ifdef ENTRY_sort_across_tiles
 KERNEL sort_across_tiles(SORT_PARAMETERS, u32 low, u32 mirrors) {
-    const u64 thread = GLOBAL_ID, first = first_index(thread, low);
     Key keys[HELD];
-    EACH_KEY keys[key] = LOAD(first ^ difference(key, low, mirrors));
+    Index places[HELD];
+    find(places, GLOBAL_ID, low, mirrors);
+    EACH_KEY keys[key] = LOAD(places[key]);
+    EACH_KEY keys[key] = key_of(keys[key]);
     merge(keys, HELD_BITS, mirrors);
-    EACH_KEY STORE(first ^ difference(key, low, mirrors), keys[key]);
+    EACH_KEY STORE(places[key], keys[key]);
 }
 #endif
 

@@ -94,7 +94,7 @@ pub fn run(device: &Device, folder: &Path) -> Result<()> {
             .product::<Complex32>(matrix, batch)?;
         }
     }
-    for [count, rows, columns] in [[65_536, 16, 8], [4096, 128, 64], [1024, 384, 128]] {
+    for [count, rows, columns] in [[65_536, 16, 8], [4096, 128, 64], [64, 384, 128]] {
         let case = case(
             "least squares",
             format!("Least squares, {count} of {rows} × {columns}"),
@@ -103,7 +103,10 @@ pub fn run(device: &Device, folder: &Path) -> Result<()> {
             case.random::<f32>("k.npy", &[count, rows, columns])?,
             case.random("y.npy", &[count, rows])?,
         );
-        case.time(&[count, columns], |x| Qr::new(&k)?.solve_into(&y, x))?;
+        let mut qr = Qr::new(&k)?;
+        case.time(&[count, columns], |x| {
+            qr.set_matrices(&k).and_then(|()| qr.solve_into(&y, x))
+        })?;
     }
     for shape @ [rows, length] in [[65_536, 256], [16_384, 1000], [4096, 4096], [256, 65_536]] {
         let case = case("sort", format!("Sort, {rows} rows of {length}"))?;

@@ -101,7 +101,7 @@ impl<T: Real> DeviceArray<T> {
         // Counted from the nearer end, as a share of 1 has no 64-bit fraction.
         let (nearer, from_end) = (share.min(1.0 - share), u32::from(share > 0.5));
         let fraction = Arg::value((nearer * 2f64.powi(64)) as u64);
-        let pick = kernel::<T>(gpu, "quantile")?;
+        let pick = kernel::<T>(gpu, "quantile", lines)?;
         #[rustfmt::skip]
         let args = [
             out.pointer()?, sorted.pointer()?, size(lines.count), lines.shape(),

@@ -96,8 +96,8 @@ fn sort_on_host<T: Real>(values: &mut [T], lines: Lines) -> Result<()> {
 }
 
 /// Its work-group's keys take at most half of the local memory.
-pub(super) fn kernel<T: Real>(gpu: &Gpu, entry: &'static str) -> Result<Arc<Kernel>> {
-    gpu.named_kernel::<(Lines, T)>(entry, || {
+pub(super) fn kernel<T: Real>(gpu: &Gpu, entry: &'static str, lines: Lines) -> Result<Arc<Kernel>> {
+    let source = || {
         let fitting = gpu.capabilities().local_bytes / 2 / (size_of::<T>() << HELD_BITS);
         Source::new(
             entry,
@@ -105,33 +105,33 @@ pub(super) fn kernel<T: Real>(gpu: &Gpu, entry: &'static str) -> Result<Arc<Kern
             group_size(gpu, fitting.clamp(1, GROUP_SIZE)),
         )
         .define("HELD_BITS", HELD_BITS)
+        .flag("STRIDED", lines.stride > 1)
         .include(template!("array_sort.cl"))
-    })
+    };
+    match lines.stride > 1 {
+        true => gpu.named_kernel::<(Lines, T)>(entry, source),
+        false => gpu.named_kernel::<T>(entry, source),
+    }
 }
 
 fn sort_on_gpu<T: Real>(gpu: &Gpu, x: &DeviceArray<T>, lines: Lines) -> Result<()> {
-    let tiles = kernel::<T>(gpu, "sort_tiles")?;
+    let tiles = kernel::<T>(gpu, "sort_tiles", lines)?;
     let tile_bits = tiles.group_size().ilog2() + HELD_BITS;
-    let bits = lines.length.next_power_of_two().ilog2();
+    let bits = lines.length.next_power_of_two().ilog2().max(HELD_BITS);
     let groups = (lines.count << bits).div_ceil(1 << tile_bits);
     let (x, count, shape) = (x.pointer()?, size(lines.count), lines.shape());
-    let within_tiles = |first_level: u32, last_level: u32, mirrors: bool| {
-        let [bits, first, last, mirrors] =
-            [bits, first_level, last_level, mirrors.into()].map(Arg::value);
-        // SAFETY: the kernel touches only the elements of the lines, and no level exceeds a tile.
-        unsafe { tiles.launch(groups, [x, count, shape, bits, first, last, mirrors]) }
+    let launch = |kernel: &Kernel, bit: u32, flag: bool| {
+        let [bits, bit, flag] = [bits, bit, flag.into()].map(Arg::value);
+        // SAFETY: both kernels touch only the elements of the lines, and no level in a tile exceeds it.
+        unsafe { kernel.launch(groups, [x, count, shape, bits, bit, flag]) }
     };
-    within_tiles(1, bits.min(tile_bits), true)?;
+    launch(&tiles, bits.min(tile_bits), false)?;
     for level in tile_bits + 1..=bits {
-        let (across, mut low) = (kernel::<T>(gpu, "sort_across_tiles")?, level);
-        while low > tile_bits {
-            let mirrors = low == level;
-            low -= HELD_BITS;
-            let [bits, low, mirrors] = [bits, low, mirrors.into()].map(Arg::value);
-            // SAFETY: the kernel touches only the elements of the lines.
-            unsafe { across.launch(groups, [x, count, shape, bits, low, mirrors])? };
+        let across = kernel::<T>(gpu, "sort_across_tiles", lines)?;
+        for top in (tile_bits + 1..=level).rev().step_by(HELD_BITS as usize) {
+            launch(&across, top - HELD_BITS, top == level)?;
         }
-        within_tiles(low, low, false)?;
+        launch(&tiles, tile_bits, true)?;
     }
     Ok(())
 }

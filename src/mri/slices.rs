@@ -88,9 +88,7 @@ pub fn resample_slices<E: Element>(
         &upload(differences(count, &[1.0, -2.0, 1.0]))?,
         smoothness,
     )?;
-    if let [rank] = *qr.ranks()
-        && rank < count
-    {
+    if let Some(rank) = qr.ranks().find(|&rank| rank < count) {
         let value = format_args!("enough for {rank} of the {count} planes");
         return Err(Error::invalid(
             "positions",

@@ -1,104 +1,109 @@
-//! The launches of `kernels/dense_qr.cl`. Sizes are rounded up, so that few kernels serve all.
+//! The kernels of `kernels/dense_qr.cl` for one size, and their launches.
 
 use std::sync::Arc;
 
-use super::{Penalty, Qr, Size};
+use super::{Qr, Size};
 use crate::array::launch::{GROUP_SIZE, group_size, source};
-use crate::backend::{Arg, Gpu, Kernel, Source, Template, template};
+use crate::backend::{Arg, Gpu, Kernel, Source, template};
+use crate::scalar::sealed::Real as _;
 use crate::{DeviceArray, Element, Result};
-
-const FILE: Template = template!("dense_qr.cl");
 
 const WARP: usize = 32;
 
-/// A thread of a team has about this many of a column's rows, or more.
-const ROWS_PER_LANE: usize = 4;
+/// A thread has about this many of a column's rows, or more.
+const ROWS_PER_THREAD: usize = 4;
 
-/// What drivers keep of the local memory, and the steps in which a matrix's share of it grows.
+/// The fewest threads that share a column.
+const LEAST_LANES: usize = 4;
+
+/// What drivers keep of the local memory.
 const RESERVED_BYTES: usize = 256;
-const WORKSPACE_STEP: usize = 4 << 10;
 
-pub(super) struct Solver(Arc<Kernel>);
-
-impl Solver {
-    pub fn new<E: Element>(gpu: &Gpu, size: Size) -> Result<Self> {
-        let rows = size.rows.next_power_of_two();
-        let threads = group_size(gpu, (rows / ROWS_PER_LANE).clamp(WARP, GROUP_SIZE));
-        let source = source::<E, E>(FILE, "qr_solve", threads)
-            .define("HELD", (rows / threads).max(ROWS_PER_LANE));
-        gpu.kernel(&source).map(Self)
-    }
+pub(super) struct Kernels {
+    factor: Arc<Kernel>,
+    solve: Arc<Kernel>,
 }
 
-/// The kernel that factors, and the distance between its columns.
-fn factor_source<E: Element>(gpu: &Gpu, size: Size) -> (Source, usize) {
-    let [rows, columns] = [size.rows, size.columns].map(usize::next_power_of_two);
-    let threads = group_size(
+/// With at least a warp, and a thread for every few of `elements`.
+fn sized<E: Element>(gpu: &Gpu, entry: &'static str, size: Size, elements: usize) -> Source {
+    let threads = (elements / ROWS_PER_THREAD)
+        .next_power_of_two()
+        .clamp(WARP, GROUP_SIZE);
+    source::<E, E>(template!("dense_qr.cl"), entry, group_size(gpu, threads))
+        .define("ROWS", size.rows)
+        .define("GIVEN", size.given)
+        .define("COLUMNS", size.columns)
+}
+
+fn factor_source<E: Element>(gpu: &Gpu, size: Size) -> Source {
+    let least = E::Real::PRECISION.literal(size.least_square::<E>().into());
+    let source = sized::<E>(
         gpu,
-        (rows * columns / (4 * ROWS_PER_LANE)).clamp(WARP, GROUP_SIZE),
-    );
-    let lanes = (threads / columns).clamp(ROWS_PER_LANE, WARP).min(threads);
-    let most_columns = columns.max(64);
+        "qr_factor",
+        size,
+        size.rows * size.columns / LEAST_LANES,
+    )
+    .define("LEAST_SQUARE", least);
+    let threads = source.group_size;
+    let lanes = (threads / size.columns.next_power_of_two())
+        .clamp(LEAST_LANES, WARP)
+        .min(threads);
     // An odd number of teams' widths puts neighbouring teams on different banks.
     let pitch = (size.rows.div_ceil(lanes) | 1) * lanes;
-    let workspace = (size.columns * pitch * size_of::<E>()).next_multiple_of(WORKSPACE_STEP);
+    let workspace = size.columns * pitch * size_of::<E>();
     let beside =
-        threads * size_of::<E>() + most_columns * (size_of::<u32>() + size_of::<E::Real>());
-    let source = source::<E, E>(FILE, "qr_factor", threads).define("MOST_COLUMNS", most_columns);
+        threads * size_of::<E>() + size.columns * (size_of::<u32>() + size_of::<E::Real>());
     match workspace + beside + RESERVED_BYTES <= gpu.capabilities().local_bytes {
-        true => (source.define("LANES", lanes).workspace(workspace), pitch),
+        true => source
+            .define("LANES", lanes)
+            .define("PITCH", pitch)
+            .workspace(workspace),
         // A warp then reads whole lines of the cache.
-        false => (source.define("LANES", WARP.min(threads)), size.rows),
+        false => source
+            .define("LANES", WARP.min(threads))
+            .define("PITCH", size.rows),
     }
 }
 
-impl Size {
-    /// A kernel's `Size`, and its `given`.
-    fn arguments(self) -> [Arg<'static>; 2] {
-        [
-            Arg::value([self.rows as u32, self.columns as u32]),
-            Arg::value(self.given as u32),
-        ]
-    }
-}
-
-impl<E: Element> Qr<E> {
-    pub(super) fn factor_on_gpu(
-        &self,
-        gpu: &Gpu,
-        matrices: &DeviceArray<E>,
-        penalty: Penalty<'_, E>,
-    ) -> Result<()> {
-        let ((source, pitch), [size, given]) =
-            (factor_source::<E>(gpu, self.size), self.size.arguments());
-        #[rustfmt::skip]
-        let args = [
-            self.factors.pointer()?, self.lengths.pointer()?, self.orders.gpu()?.into(),
-            self.device_ranks.gpu()?.into(), size, given, matrices.pointer()?,
-            penalty.matrices.pointer()?, Arg::value(penalty.count as u32), Arg::value(penalty.weight),
-            Arg::value(self.size.least_square::<E>()), Arg::value(pitch as u32),
-        ];
-        // SAFETY: the size is that of the matrices and the penalty, and the rest was allocated for it.
-        unsafe { gpu.kernel(&source)?.launch(self.size.matrices, args) }
+impl Kernels {
+    pub fn new<E: Element>(gpu: &Gpu, size: Size) -> Result<Self> {
+        Ok(Self {
+            factor: gpu.kernel(&factor_source::<E>(gpu, size))?,
+            solve: gpu.kernel(&sized::<E>(gpu, "qr_solve", size, size.rows))?,
+        })
     }
 
     /// # Safety
-    /// `y` and `x` must hold the same positive number of vectors for each matrix.
-    pub(super) unsafe fn solve_on_gpu(
+    /// These must be the kernels of `qr`, and `matrices` must have its size.
+    pub unsafe fn factor<E: Element>(&self, qr: &Qr<E>, matrices: &DeviceArray<E>) -> Result<()> {
+        #[rustfmt::skip]
+        let args = [
+            qr.factors.pointer()?, qr.lengths.pointer()?, qr.orders.gpu()?.into(),
+            qr.device_ranks.gpu()?.into(), matrices.pointer()?, qr.penalty.pointer()?,
+            Arg::value(qr.size.penalties as u32),
+        ];
+        // SAFETY: the caller vouches for the matrices, and the rest was allocated for their size.
+        unsafe { self.factor.launch(qr.size.matrices, args) }
+    }
+
+    /// # Safety
+    /// These must be the kernels of `qr`, and `y` and `x` must hold the same positive number of
+    /// vectors for each matrix.
+    pub unsafe fn solve<E: Element>(
         &self,
-        solver: &Solver,
+        qr: &Qr<E>,
         y: &DeviceArray<E>,
         x: &mut DeviceArray<E>,
     ) -> Result<()> {
-        let (solutions, [size, given]) = (x.len() / self.size.columns, self.size.arguments());
+        let solutions = x.len() / qr.size.columns;
         let [matrices, sides] =
-            [self.size.matrices, solutions / self.size.matrices].map(|n| Arg::value(n as u32));
+            [qr.size.matrices, solutions / qr.size.matrices].map(|n| Arg::value(n as u32));
         #[rustfmt::skip]
         let args = [
-            x.pointer()?, y.pointer()?, self.factors.pointer()?, self.lengths.pointer()?,
-            self.orders.gpu()?.into(), self.device_ranks.gpu()?.into(), size, given, matrices, sides,
+            x.pointer()?, y.pointer()?, qr.factors.pointer()?, qr.lengths.pointer()?,
+            qr.orders.gpu()?.into(), qr.device_ranks.gpu()?.into(), matrices, sides,
         ];
-        // SAFETY: the caller vouches for the vectors, and every rank is at most the columns.
-        unsafe { solver.0.launch(solutions, args) }
+        // SAFETY: the caller vouches for the vectors, and `factor` left valid orders and ranks.
+        unsafe { self.solve.launch(solutions, args) }
     }
 }

@@ -3,7 +3,7 @@
 use num_traits::{Float, One, Zero};
 use rayon::prelude::*;
 
-use super::{NOT_FINITE, Penalty, Qr, Size};
+use super::{NOT_FINITE, Qr, Size};
 use crate::array::host::{TASK, vectorised};
 use crate::array::number::{conjugate, largest_part, safe_scale, scaled, squared_magnitude};
 use crate::{Element, Result};
@@ -83,6 +83,7 @@ fn factor<E: Element>(
         if !lengths[j].is_finite() {
             return NOT_FINITE;
         }
+        roots[j] = E::Real::zero();
         if !length.is_zero() {
             column
                 .iter_mut()
@@ -141,14 +142,14 @@ fn solve<E: Element>(
 }
 
 impl<E: Element> Qr<E> {
-    pub(super) fn factor_on_host(&mut self, matrices: &[E], penalty: Penalty<'_, E>) -> Result<()> {
+    pub(super) fn factor_on_host(&mut self, matrices: &[E]) -> Result<()> {
         let size @ Size {
             given,
             rows,
             columns,
             ..
         } = self.size;
-        let (penalties, added) = (penalty.matrices.host()?, (rows - given) * columns);
+        let (penalties, added) = (self.penalty.host()?, (rows - given) * columns);
         let tasks = (
             self.factors.host_mut()?.par_chunks_mut(rows * columns),
             self.lengths.host_mut()?.par_chunks_mut(2 * columns),
@@ -160,12 +161,10 @@ impl<E: Element> Qr<E> {
             .enumerate()
             .for_each(|(index, (work, lengths, order, rank))| {
                 let own = &matrices[index * given * columns..][..given * columns];
-                let below = &penalties[index % penalty.count * added..][..added];
-                let weighted = (own.chunks(columns).map(|row| (row, E::Real::one())))
-                    .chain(below.chunks(columns).map(|row| (row, penalty.weight)));
-                for (i, (row, weight)) in weighted.enumerate() {
+                let below = &penalties[index % size.penalties * added..][..added];
+                for (i, row) in own.chunks(columns).chain(below.chunks(columns)).enumerate() {
                     (work[i..].iter_mut().step_by(rows).zip(row))
-                        .for_each(|(to, &value)| *to = scaled(value, weight));
+                        .for_each(|(to, &value)| *to = value);
                 }
                 *rank = vectorised(
                     #[inline(always)]
@@ -181,6 +180,7 @@ impl<E: Element> Qr<E> {
             given,
             rows,
             columns,
+            ..
         } = self.size;
         let (factors, lengths, orders) = (
             self.factors.host()?,
@@ -196,7 +196,7 @@ impl<E: Element> Qr<E> {
             let index = side % matrices;
             rest[..given].copy_from_slice(&y[side * given..][..given]);
             rest[given..].fill(E::zero());
-            let pivots = &orders[index * columns..][..self.ranks[index]];
+            let pivots = &orders[index * columns..][..self.rank(index)];
             let (factors, lengths) = (
                 &factors[index * rows * columns..],
                 &lengths[index * 2 * columns..],

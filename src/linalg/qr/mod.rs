@@ -23,7 +23,7 @@ const NOT_FINITE: u32 = u32::MAX;
 /// [solve](Qr::solve_into) `min ‖K x - y‖²`, or that plus `λ ‖S x‖²`.
 ///
 /// A matrix has up to 8192 rows, those of `S` included, and 1024 columns. On a GPU each is one
-/// work-group's.
+/// work-group's, and each size has kernels of its own.
 ///
 /// A column counts as dependent if less than `4 ε √(rows + columns)` of its length lies outside the
 /// span of those chosen before it, so the columns' scales do not matter. Its unknown is set to 0, and
@@ -39,7 +39,7 @@ const NOT_FINITE: u32 = u32::MAX;
 /// let mut x = DeviceArray::zeros(&device, &[2, 2])?;
 /// qr.solve_into(&y, &mut x)?;
 /// assert_eq!(x.to_host()?.round(), array![[1.0, 2.0], [2.0, -1.0]].into_dyn());
-/// assert_eq!(qr.ranks(), [2]);
+/// assert_eq!(qr.deficient().count(), 0);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Qr<E: Element> {
@@ -53,26 +53,23 @@ pub struct Qr<E: Element> {
     lengths: DeviceArray<E::Real>,
     /// For each matrix, the columns in the order in which they were pivots.
     orders: Buffer,
+    /// `√λ S`.
+    penalty: DeviceArray<E>,
     device_ranks: Buffer,
-    ranks: Vec<usize>,
-    solver: Option<gpu::Solver>,
+    /// A copy of those.
+    ranks: Vec<u32>,
+    kernels: Option<gpu::Kernels>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Size {
     matrices: usize,
+    /// After how many matrices the penalty repeats.
+    penalties: usize,
     /// Those of `K`.
     given: usize,
     rows: usize,
     columns: usize,
-}
-
-/// The rows below `K`.
-#[derive(Clone, Copy)]
-struct Penalty<'a, E: Element> {
-    matrices: &'a DeviceArray<E>,
-    count: usize,
-    weight: E::Real,
 }
 
 impl Size {
@@ -104,14 +101,10 @@ impl<E: Element> Qr<E> {
     /// [`Error::InvalidArgument`] for another shape, or a matrix that is not finite;
     /// [`Error::TooLarge`]; [`Error::OutOfMemory`].
     pub fn new(matrices: &DeviceArray<E>) -> Result<Self> {
-        Self::factor(
+        let columns = split("matrices", matrices.shape())?.2;
+        Self::above(
             matrices,
-            0,
-            Penalty {
-                matrices,
-                count: 1,
-                weight: real::<E>(0.0),
-            },
+            DeviceArray::zeros(matrices.device(), &[0, columns])?,
         )
     }
 
@@ -128,41 +121,32 @@ impl<E: Element> Qr<E> {
     ) -> Result<Self> {
         check_not_negative("lambda", lambda)?;
         let (batch, _, columns) = split("matrices", matrices.shape())?;
-        let (own_batch, rows, _) = split("penalty", penalty.shape())?;
+        let (_, rows, _) = split("penalty", penalty.shape())?;
         penalty.check_broadcasts_to(
             "penalty",
             matrices.device(),
             &[batch, &[rows, columns]].concat(),
         )?;
-        let (count, weight) = (own_batch.iter().product(), real::<E>(lambda.sqrt()));
-        Self::factor(
-            matrices,
-            rows,
-            Penalty {
-                matrices: penalty,
-                count,
-                weight,
-            },
-        )
+        let mut weighted = penalty.try_clone()?;
+        weighted.scale(real::<E>(lambda.sqrt()))?;
+        Self::above(matrices, weighted)
     }
 
-    fn factor(
-        matrices: &DeviceArray<E>,
-        added_rows: usize,
-        penalty: Penalty<'_, E>,
-    ) -> Result<Self> {
+    fn above(matrices: &DeviceArray<E>, penalty: DeviceArray<E>) -> Result<Self> {
         let (device, (batch, given, columns)) =
             (matrices.device(), split("matrices", matrices.shape())?);
+        let (penalties, added, _) = split("penalty", penalty.shape())?;
         let size = Size {
             matrices: bounded_product(
                 "the number of matrices",
                 batch.iter().copied(),
                 i32::MAX as usize,
             )?,
+            penalties: penalties.iter().product(),
             given,
             rows: bounded_product(
                 "the number of rows",
-                [given.saturating_add(added_rows)],
+                [given.saturating_add(added)],
                 MAX_ROWS,
             )?,
             columns: bounded_product("the number of columns", [columns], MAX_COLUMNS)?,
@@ -180,39 +164,62 @@ impl<E: Element> Qr<E> {
             factors: DeviceArray::zeros(device, &[size.matrices, columns, size.rows])?,
             lengths: DeviceArray::zeros(device, &[size.matrices, 2, columns])?,
             orders: Buffer::zeros(device, size.matrices * columns * size_of::<u32>())?,
+            penalty,
             device_ranks: Buffer::zeros(device, size.matrices * size_of::<u32>())?,
-            ranks: Vec::new(),
-            solver: device
+            ranks: zeroed_vec(size.matrices)?,
+            kernels: device
                 .gpu()
-                .map(|gpu| gpu::Solver::new::<E>(gpu, size))
+                .map(|gpu| gpu::Kernels::new::<E>(gpu, size))
                 .transpose()?,
         };
-        match device.gpu() {
-            Some(gpu) => qr.factor_on_gpu(gpu, matrices, penalty)?,
-            None => qr.factor_on_host(matrices.host()?, penalty)?,
+        qr.set_matrices(matrices).map(|()| qr)
+    }
+
+    /// Factors other matrices of the same shape, with the same penalty, and allocates nothing.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`] or [`Error::DeviceMismatch`], which change nothing; or
+    /// [`Error::InvalidArgument`] if a matrix is not finite. Its rank is then 0, and the others are factored.
+    pub fn set_matrices(&mut self, matrices: &DeviceArray<E>) -> Result<()> {
+        self.factors
+            .check_shaped("matrices", matrices, &self.shapes[0], &[self.size.columns])?;
+        match &self.kernels {
+            // SAFETY: the shape has just been checked.
+            Some(kernels) => unsafe { kernels.factor(self, matrices)? },
+            None => self.factor_on_host(matrices.host()?)?,
         }
-        let mut ranks = zeroed_vec::<u32>(size.matrices)?;
-        qr.device_ranks.read(&mut ranks)?;
-        if let Some(index) = ranks.iter().position(|&rank| rank == NOT_FINITE) {
-            let value = format_args!("not finite in matrix {index}");
-            return Err(Error::invalid(
-                "matrices",
-                value,
-                "finite, with any penalty",
-            ));
+        self.device_ranks.read(&mut self.ranks)?;
+        if !self.ranks.contains(&NOT_FINITE) {
+            return Ok(());
         }
-        qr.ranks.extend(ranks.iter().map(|&rank| rank as usize));
-        Ok(qr)
+        let index = self
+            .ranks
+            .iter()
+            .take_while(|&&rank| rank != NOT_FINITE)
+            .count();
+        let value = format_args!("not finite in matrix {index}");
+        Err(Error::invalid(
+            "matrices",
+            value,
+            "finite, with any penalty",
+        ))
     }
 
     /// The rank of each matrix, in the batch's row-major order.
-    pub fn ranks(&self) -> &[usize] {
-        &self.ranks
+    pub fn ranks(&self) -> impl ExactSizeIterator<Item = usize> {
+        (0..self.ranks.len()).map(|index| self.rank(index))
     }
 
     /// The indices of the matrices with dependent columns, whose solution is one of many.
     pub fn deficient(&self) -> impl Iterator<Item = usize> {
-        (0..self.ranks.len()).filter(|&index| self.ranks[index] < self.size.columns)
+        (0..self.ranks.len()).filter(|&index| self.rank(index) < self.size.columns)
+    }
+
+    fn rank(&self, index: usize) -> usize {
+        match self.ranks[index] {
+            NOT_FINITE => 0,
+            rank => rank as usize,
+        }
     }
 
     /// Overwrites `x`, of shape `[sides..., batch..., columns]`, with the solutions for `y`, of shape
@@ -225,10 +232,10 @@ impl<E: Element> Qr<E> {
         let sides = y.leading_axes(self.shapes[0].len());
         self.factors.check_shaped("y", y, sides, &self.shapes[0])?;
         self.factors.check_shaped("x", x, sides, &self.shapes[1])?;
-        match &self.solver {
+        match &self.kernels {
             _ if x.is_empty() => Ok(()),
             // SAFETY: the shapes have just been checked.
-            Some(solver) => unsafe { self.solve_on_gpu(solver, y, x) },
+            Some(kernels) => unsafe { kernels.solve(self, y, x) },
             None => self.solve_on_host(y.host()?, x.host_mut()?),
         }
     }

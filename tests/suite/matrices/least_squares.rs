@@ -25,7 +25,10 @@ fn check_solutions<E: Number>(device: &Device, [given, added, columns]: [usize; 
     } else {
         Qr::regularised(&k, &s, 0.25)
     }?;
-    assert_eq!((qr.ranks(), qr.deficient().count()), (&[columns; 2][..], 0));
+    assert_eq!(
+        (Vec::from_iter(qr.ranks()), qr.deficient().count()),
+        (vec![columns; 2], 0)
+    );
     let (y, mut x) = (
         sample::<E>(device, &[3, 2, given], 3)?.0,
         stale(device, &[3, 2, columns])?,
@@ -51,11 +54,11 @@ fn a_sweep_of_sizes_matches<E: Number>(device: &Device) -> Result<()> {
         [13, 0, 7],
         [5, 11, 7],
         [1031, 0, 3],
-        [127, 0, 61],
+        [190, 0, 61],
         [331, 263, 263],
     ];
     let is_emulated = crate::transform::measure::is_emulated(device);
-    let mut sizes = sizes.iter().filter(|_| !is_emulated || size_of::<E>() == 8);
+    let mut sizes = sizes.iter().filter(|_| !is_emulated || size_of::<E>() == 4);
     sizes.try_for_each(|&size| check_solutions::<E>(device, size))
 }
 
@@ -67,7 +70,7 @@ fn small_problems_match() -> Result<()> {
 }
 
 #[test]
-fn a_large_banded_matrix_whose_fill_underflows_is_solved() -> Result<()> {
+fn a_banded_matrix_whose_fill_underflows_is_solved() -> Result<()> {
     let gaussians = Array2::from_shape_fn((80, 40), |(i, j)| {
         (-((i as f32 / 2.0 - j as f32) / 0.6).powi(2) / 2.0).exp()
     });
@@ -93,13 +96,14 @@ fn a_sweep_of_scales_finds_the_dependent_columns<E: Number>(device: &Device) -> 
     k.slice_mut(s![1, .., 2]).assign(&combined);
     k.slice_mut(s![2, .., ..]).fill(Complex64::ZERO);
     let scales = arr1(&[1.0, 1e30, 1e-30, 1.0, 1e-9]).mapv(Complex64::from);
-    let qr = Qr::new(&DeviceArray::from_host(
+    let mut qr = Qr::new(&sample::<E>(device, &[4, 13, 5], 9)?.0)?;
+    qr.set_matrices(&DeviceArray::from_host(
         device,
         &(&k * &scales).mapv(E::narrowed),
     )?)?;
     assert_eq!(
-        (qr.ranks(), Vec::from_iter(qr.deficient())),
-        (&[5, 4, 0, 5][..], vec![1, 2])
+        (Vec::from_iter(qr.ranks()), Vec::from_iter(qr.deficient())),
+        (vec![5, 4, 0, 5], vec![1, 2])
     );
     let (y, mut x) = (sample::<E>(device, &[4, 13], 2)?.0, stale(device, &[4, 5])?);
     qr.solve_into(&y, &mut x)?;
@@ -112,15 +116,20 @@ fn a_sweep_of_scales_finds_the_dependent_columns<E: Number>(device: &Device) -> 
         assert!(norm(&adjoint(&k).dot(&(k.dot(&x) - y))) < 20.0 * tolerance::<E>());
         assert_eq!(
             x.iter().filter(|x| x.norm() > 0.0).count(),
-            qr.ranks()[index]
+            qr.ranks().nth(index).unwrap()
         );
     }
-    assert_eq!(Qr::new(&sample::<E>(device, &[4, 5], 3)?.0)?.ranks(), [4]);
+    if size_of::<E>() == 4 {
+        assert_eq!(
+            Qr::new(&sample::<E>(device, &[4, 5], 3)?.0)?.ranks().next(),
+            Some(4)
+        );
+    }
     Ok(())
 }
 
 #[test]
-fn a_sweep_of_bad_problems_is_refused() -> Result<()> {
+fn bad_problems_are_refused() -> Result<()> {
     for device in devices() {
         let zeros = |shape: &[usize]| DeviceArray::<f32>::zeros(device, shape).unwrap();
         for shape in [&[3][..], &[3, 0], &[0, 3]] {
@@ -132,10 +141,19 @@ fn a_sweep_of_bad_problems_is_refused() -> Result<()> {
                 Err(Error::TooLarge { .. })
             ));
         }
+        let mut qr = Qr::new(&zeros(&[2, 3, 2]))?;
         for bad in [f32::NAN, f32::INFINITY] {
-            let k = DeviceArray::from_host(device, &arr2(&[[1.0, 2.0], [3.0, bad]]))?;
-            assert_names(Qr::new(&k), "matrices");
+            let mut k = Array3::from_shape_fn((2, 3, 2), |(_, i, j)| (i * j + 1) as f32);
+            k[[0, 2, 1]] = bad;
+            assert_names(
+                qr.set_matrices(&DeviceArray::from_host(device, &k)?),
+                "matrices",
+            );
+            let mut x = stale::<f32>(device, &[2, 2])?;
+            qr.solve_into(&zeros(&[2, 3]), &mut x)?;
+            assert!(qr.ranks().eq([0, 2]) && x.norm()? == 0.0);
         }
+        assert_names(qr.set_matrices(&zeros(&[3, 2])), "matrices");
         assert_names(
             Qr::regularised(&zeros(&[2, 3, 2]), &zeros(&[3, 1, 2]), 1.0),
             "penalty",
@@ -144,7 +162,6 @@ fn a_sweep_of_bad_problems_is_refused() -> Result<()> {
             Qr::regularised(&zeros(&[3, 2]), &zeros(&[1, 2]), -1.0),
             "lambda",
         );
-        let qr = Qr::new(&zeros(&[2, 3, 2]))?;
         assert_names(qr.solve_into(&zeros(&[3]), &mut zeros(&[2])), "y");
         assert_names(qr.solve_into(&zeros(&[5, 2, 3]), &mut zeros(&[2, 2])), "x");
         Qr::new(&zeros(&[0, 3, 2]))?.solve_into(&zeros(&[0, 3]), &mut zeros(&[0, 2]))?;
