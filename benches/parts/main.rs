@@ -1,9 +1,9 @@
 //! Times the sparse, dense, sorting and half-precision parts.
 //!
 //! ```text
-//! cargo bench --bench parts -- field DEVICE          a 128³ field map with each preconditioner
-//! cargo bench --bench parts -- half DEVICE           the normal operator in half precision
-//! cargo bench --bench parts -- cases DEVICE FOLDER   larmor's side of `against_peers.py`
+//! cargo bench -F io --bench parts -- field DEVICE          a 128³ field map with each preconditioner
+//! cargo bench -F io --bench parts -- half DEVICE           the normal operator in half precision
+//! cargo bench -F io --bench parts -- cases DEVICE FOLDER   larmor's side of `against_peers.py`
 //! ```
 
 mod cases;

@@ -1,8 +1,8 @@
 //! Times reconstructions, and prints Markdown tables.
 //!
 //! ```text
-//! cargo bench --bench reconstruction -- bart FOLDER      whole processes, against `bart pics`
-//! cargo bench --bench reconstruction -- cg DEVICE        CG-SENSE, against its normal operator
+//! cargo bench -F io --bench reconstruction -- bart FOLDER      whole processes, against `bart pics`
+//! cargo bench -F io --bench reconstruction -- cg DEVICE        CG-SENSE, against its normal operator
 //! ```
 //!
 //! `FOLDER` holds a 2D scan as the cfl files `ksp`, `traj` and `sens`.

@@ -94,7 +94,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     }
 
     /// Stores the maps and the spectrum in `f16`, which takes Toeplitz embedding. Arithmetic stays
-    /// in `T`. The rounding adds a relative error of about 4e-4 to that of the tolerance.
+    /// in `T`. The rounding adds a relative error of a few times 1e-4 to that of the tolerance.
     pub fn half_precision(mut self, half_precision: bool) -> Self {
         self.half_precision = half_precision;
         self

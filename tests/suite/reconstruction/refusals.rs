@@ -162,7 +162,7 @@ fn bad_scans_are_named() -> Result<()> {
             .run(&spoilt, &device)
             .unwrap_err()
             .to_string()
-            .contains("at (1, 5)")
+            .contains("at [1, 5]")
     );
     for shape in [&[][..], &[31], &[32, 2], &[0, 32], &[1, 2, 32]] {
         assert_names(new().run(&ArrayD::zeros(shape), &device), "samples");
