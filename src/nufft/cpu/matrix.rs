@@ -94,14 +94,19 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         for fields in records.of(samples) {
             let len = fields.within.len();
             next += len;
-            self.values
-                .ask_for(start, records.first_of(next..next + BLOCK).indices);
+            // A core has room for few misses at once, so the next block is asked for in parts.
+            let ahead = records.first_of(next..next + BLOCK).indices;
+            let mut thirds = ahead.chunks(BLOCK.div_ceil(3));
+            let mut ask_for_third = || self.values.ask_for(start, thirds.next().unwrap_or(&[]));
+            ask_for_third();
             self.window.fill(simd, &fields, weights);
+            ask_for_third();
             if footprint.cell_reals < Vector::<T, S>::LANES {
                 for part in &mut weights[..1 + usize::from(complex)] {
                     part.arrange(simd, self.tiling.widths[2], footprint.cell_reals, len);
                 }
             }
+            ask_for_third();
             visit(
                 &Block {
                     simd,

@@ -46,7 +46,10 @@ impl Tiling {
             let mut sides = tiling.sides;
             sides[axis] += sides[axis] / 2;
             let grown = Self::with_sides(cells, widths, sides, vector_cells);
-            if grown.local_cells() * cell_bytes > TILE_BYTES || grown.len() < MIN_TILES {
+            // Where tiles hardly overlap, the cache is of more use to the samples that pass through.
+            let overlaps_little = tiling.local_cells() < 2 * tiling.sides.iter().product::<usize>();
+            let most_bytes = TILE_BYTES >> usize::from(overlaps_little);
+            if grown.local_cells() * cell_bytes > most_bytes || grown.len() < MIN_TILES {
                 return tiling;
             }
             tiling = grown;
