@@ -32,7 +32,7 @@ fn bad_files_are_named() {
         ),
         (
             "recon nan.npy -t k.npy --units cycles-per-fov",
-            &["nan.npy", "NaN", "(1, 5)"],
+            &["nan.npy", "NaN", "[1, 5]"],
         ),
         ("nufft adjoint nan.npy -t traj", &["nan.npy", "NaN"]),
         (
