@@ -14,6 +14,7 @@
 //! Samples have the shape `[coils, samples]`, and coil maps `[coils, shape...]`.
 
 mod coil_matrix;
+mod delays;
 mod density;
 mod eigen;
 mod ellipsoid;
@@ -26,10 +27,12 @@ mod preconditioner;
 mod reconstruction;
 mod sense;
 mod slices;
+mod stacked;
 mod trajectories;
 mod unwarp;
 
 pub use coil_matrix::CoilMatrix;
+pub use delays::*;
 pub use density::Density;
 pub use field_map::FieldMap;
 pub use gridding::{combine_with_maps, gridding, root_sum_of_squares};
@@ -39,5 +42,6 @@ pub use preconditioner::kspace_preconditioner;
 pub use reconstruction::{Method, Reconstructed, Reconstruction};
 pub use sense::Sense;
 pub use slices::resample_slices;
+pub use stacked::*;
 pub use trajectories::{golden_angle, radial, radial_3d, spiral};
 pub use unwarp::Unwarp;

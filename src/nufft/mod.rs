@@ -2,6 +2,7 @@
 
 mod builder;
 mod cpu;
+mod derivative;
 pub mod direct;
 mod engine;
 mod gpu;

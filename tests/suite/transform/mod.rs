@@ -6,6 +6,7 @@
 mod accuracy_sweep;
 mod coordinates;
 mod crowding;
+mod derivatives;
 mod devices;
 mod direct_sum;
 mod explicit;
