@@ -36,9 +36,11 @@ pub(crate) struct Problem {
 /// Buffers are on the engine's device and hold complex numbers of its precision: images as
 /// `[batch, modes...]` and samples as `[batch, samples]`. Callers check this. Outputs are
 /// overwritten, and running allocates nothing.
+///
+/// An engine has a matrix for each of its frames, which share all else. It starts with one.
 pub(crate) trait Engine: Send + Sync {
-    fn forward(&self, images: &Buffer, samples: &mut Buffer) -> Result<()>;
+    fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()>;
 
     /// The conjugate transpose of [`Engine::forward`].
-    fn adjoint(&self, samples: &Buffer, images: &mut Buffer) -> Result<()>;
+    fn adjoint(&self, frame: usize, samples: &Buffer, images: &mut Buffer) -> Result<()>;
 }

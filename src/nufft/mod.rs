@@ -5,6 +5,7 @@ mod cpu;
 mod derivative;
 pub mod direct;
 mod engine;
+mod frames;
 mod gpu;
 mod normal;
 mod pell;

@@ -95,7 +95,7 @@ impl<T: Real> Pell<T> {
         grid: &DeviceArray<Complex<T>>,
         samples: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        self.plan.forward_into(grid, samples)
+        self.plan.forward_into(0, grid, samples)
     }
 
     /// [`Pell::spmvh`] on the device, with no allocation. It overwrites `grid`.
@@ -107,7 +107,7 @@ impl<T: Real> Pell<T> {
         samples: &DeviceArray<Complex<T>>,
         grid: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        self.plan.adjoint_into(samples, grid)
+        self.plan.adjoint_into(0, samples, grid)
     }
 }
 
@@ -129,7 +129,7 @@ impl<T> Pell<T> {
 
     /// The number of rows.
     pub fn samples(&self) -> usize {
-        self.plan.samples
+        self.plan.samples[0]
     }
 
     /// The number of weights along each axis.

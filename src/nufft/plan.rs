@@ -18,7 +18,8 @@ pub(super) struct Plan<T> {
     pub shape: Vec<usize>,
     pub widths: Vec<usize>,
     pub batch: usize,
-    pub samples: usize,
+    /// How many each frame has.
+    pub samples: Vec<usize>,
     /// What the caller's documentation calls the array that is not the samples.
     grid_name: &'static str,
     engine: AnyEngine,
@@ -84,7 +85,7 @@ impl<T: Real> Plan<T> {
             shape: problem.axes.iter().map(|axis| axis.modes).collect(),
             widths: problem.axes.iter().map(|axis| axis.width).collect(),
             batch: problem.batch,
-            samples: problem.samples,
+            samples: vec![problem.samples],
             grid_name,
             engine,
             precision: PhantomData,
@@ -94,11 +95,22 @@ impl<T: Real> Plan<T> {
     /// Takes other samples of the same problem, or else stays as it is.
     pub fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
         match (&mut self.engine, self.device.gpu()) {
-            (AnyEngine::Gpu(engine), Some(gpu)) => engine.set_rows(gpu, problem, rows)?,
-            (AnyEngine::Cpu(engine), _) => engine.set_rows(problem, rows)?,
+            (AnyEngine::Gpu(engine), Some(gpu)) => engine.set_rows(0, gpu, problem, rows)?,
+            (AnyEngine::Cpu(engine), _) => engine.set_rows(0, problem, rows)?,
             (AnyEngine::Gpu(_), None) => unreachable!("an engine stays on its device"),
         }
-        self.samples = problem.samples;
+        self.samples[0] = problem.samples;
+        Ok(())
+    }
+
+    /// Adds a frame with other samples of the same problem, or else stays as it is.
+    pub fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        match (&mut self.engine, self.device.gpu()) {
+            (AnyEngine::Gpu(engine), Some(gpu)) => engine.add_frame(gpu, problem, rows)?,
+            (AnyEngine::Cpu(engine), _) => engine.add_frame(problem, rows)?,
+            (AnyEngine::Gpu(_), None) => unreachable!("an engine stays on its device"),
+        }
+        self.samples.push(problem.samples);
         Ok(())
     }
 
@@ -116,33 +128,35 @@ impl<T: Real> Plan<T> {
             return Ok(false);
         };
         let points = Points::coordinates(points.buffer().gpu()?, P::PRECISION, units);
-        let is_taken = engine.set_points(gpu, problem, &points)?;
+        let is_taken = engine.set_points(0, gpu, problem, &points)?;
         if is_taken {
-            self.samples = problem.samples;
+            self.samples[0] = problem.samples;
         }
         Ok(is_taken)
     }
 
     pub fn forward_into(
         &self,
+        frame: usize,
         grid: &DeviceArray<Complex<T>>,
         samples: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        self.check_arrays(grid, samples)?;
+        self.check_arrays(frame, grid, samples)?;
         self.engine
             .get()
-            .forward(grid.buffer(), samples.buffer_mut())
+            .forward(frame, grid.buffer(), samples.buffer_mut())
     }
 
     pub fn adjoint_into(
         &self,
+        frame: usize,
         samples: &DeviceArray<Complex<T>>,
         grid: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        self.check_arrays(grid, samples)?;
+        self.check_arrays(frame, grid, samples)?;
         self.engine
             .get()
-            .adjoint(samples.buffer(), grid.buffer_mut())
+            .adjoint(frame, samples.buffer(), grid.buffer_mut())
     }
 
     pub fn forward(
@@ -150,8 +164,12 @@ impl<T: Real> Plan<T> {
         grid: &ArrayRef<Complex<T>, impl Dimension>,
     ) -> Result<ArrayD<Complex<T>>> {
         let batch = self.batch_axis(self.grid_name, grid.shape(), &self.shape)?;
-        let mut samples = DeviceArray::zeros(&self.device, &[batch, &[self.samples]].concat())?;
-        self.forward_into(&DeviceArray::from_host(&self.device, grid)?, &mut samples)?;
+        let mut samples = DeviceArray::zeros(&self.device, &[batch, &[self.samples[0]]].concat())?;
+        self.forward_into(
+            0,
+            &DeviceArray::from_host(&self.device, grid)?,
+            &mut samples,
+        )?;
         samples.to_host()
     }
 
@@ -159,21 +177,30 @@ impl<T: Real> Plan<T> {
         &self,
         samples: &ArrayRef<Complex<T>, impl Dimension>,
     ) -> Result<ArrayD<Complex<T>>> {
-        let batch = self.batch_axis("samples", samples.shape(), &[self.samples])?;
+        let batch = self.batch_axis("samples", samples.shape(), &[self.samples[0]])?;
         let mut grid = DeviceArray::zeros(&self.device, &[batch, &self.shape].concat())?;
-        self.adjoint_into(&DeviceArray::from_host(&self.device, samples)?, &mut grid)?;
+        self.adjoint_into(
+            0,
+            &DeviceArray::from_host(&self.device, samples)?,
+            &mut grid,
+        )?;
         grid.to_host()
     }
 
     fn check_arrays(
         &self,
+        frame: usize,
         grid: &DeviceArray<Complex<T>>,
         samples: &DeviceArray<Complex<T>>,
     ) -> Result<()> {
         self.device.check_holds(self.grid_name, grid.device())?;
         self.device.check_holds("samples", samples.device())?;
         self.batch_axis(self.grid_name, grid.shape(), &self.shape)?;
-        self.batch_axis("samples", samples.shape(), &[self.samples])
+        let Some(&count) = self.samples.get(frame) else {
+            let expected = format_args!("below {}", self.samples.len());
+            return Err(Error::invalid("frame", frame, expected));
+        };
+        self.batch_axis("samples", samples.shape(), &[count])
             .map(drop)
     }
 

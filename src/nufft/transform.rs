@@ -108,7 +108,11 @@ impl<T: Real> Nufft<T> {
     }
 
     /// Checks the shape of new points, and makes the problem theirs.
-    fn expect_points(&mut self, argument: &'static str, shape: &[usize]) -> Result<[usize; 2]> {
+    pub(super) fn expect_points(
+        &mut self,
+        argument: &'static str,
+        shape: &[usize],
+    ) -> Result<[usize; 2]> {
         let expected @ [samples, _] = [*shape.first().unwrap_or(&1), self.shape().len()];
         if shape != expected {
             return Err(Error::shape(argument, shape, &expected));
@@ -181,7 +185,7 @@ impl<T: Real> Nufft<T> {
         images: &DeviceArray<Complex<T>>,
         samples: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        self.plan.forward_into(images, samples)
+        self.frame_forward(0, images, samples)
     }
 
     /// Overwrites `images`, with no copy and no allocation. On a GPU the work is queued.
@@ -193,7 +197,7 @@ impl<T: Real> Nufft<T> {
         samples: &DeviceArray<Complex<T>>,
         images: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
-        self.plan.adjoint_into(samples, images)
+        self.frame_adjoint(0, samples, images)
     }
 }
 
@@ -215,7 +219,7 @@ impl<T> Nufft<T> {
 
     /// The number of samples of one image.
     pub fn samples(&self) -> usize {
-        self.plan.samples
+        self.plan.samples[0]
     }
 
     /// The oversampled grid's shape. Unless it was given, it may differ between devices and versions.

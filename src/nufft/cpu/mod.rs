@@ -50,7 +50,10 @@ const PRIVATE_GRID_BYTES: usize = 1 << 20;
 /// An engine whose samples can be replaced.
 pub(super) trait CpuEngine: Engine {
     /// Takes other samples of the same problem, or else stays as it is.
-    fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
+    fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
+
+    /// Adds a frame with other samples of the same problem, or else stays as it is.
+    fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
 }
 
 pub(super) fn plan(problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn CpuEngine>> {
@@ -83,18 +86,23 @@ pub(super) fn cost(problem: &Problem) -> f64 {
 struct Plan<T, S> {
     simd: S,
     pixels: usize,
-    samples: usize,
-    serial: bool,
     grouping: Grouping,
     /// One for each layout.
     ffts: Vec<Fft<T, S>>,
     window: Window<T>,
-    records: Records<T>,
-    schedule: Schedule,
+    frames: Vec<Frame<T>>,
     grids: Pool,
     /// The partial sums of shared tiles, for each grid.
     partials: Pool,
     scratch: Pool,
+}
+
+/// All that depends on where the samples lie.
+struct Frame<T> {
+    samples: usize,
+    serial: bool,
+    records: Records<T>,
+    schedule: Schedule,
 }
 
 /// What one group of coils runs with.
@@ -124,22 +132,18 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             matrix::scratch_bytes::<T, S>(grouping.tile_reals()),
             usize::max,
         );
-        let window = Window::new(&problem.axes, rows);
         let mut plan = Box::new(Self {
             simd,
             pixels: problem.axes.iter().map(|axis| axis.modes).product(),
-            samples: 0,
-            serial: true,
             grouping,
             ffts,
-            records: Records::new(window.record_values()),
-            window,
-            schedule: Schedule::default(),
+            window: Window::new(&problem.axes, rows),
+            frames: Vec::new(),
             grids: Pool::new(grid_bytes, 0)?,
             partials: Pool::new(0, 0)?,
             scratch: Pool::new(scratch_bytes, 0)?,
         });
-        plan.set_rows(problem, rows)?;
+        plan.add_frame(problem, rows)?;
         Ok(plan)
     }
 
@@ -164,10 +168,14 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         self.scratch.reserve(outer * inner)
     }
 
-    fn for_groups(&self, run: &(dyn Fn(Group<'_, T, S>) -> Result<()> + Sync)) -> Result<()> {
+    fn for_groups(
+        &self,
+        frame: &Frame<T>,
+        run: &(dyn Fn(Group<'_, T, S>) -> Result<()> + Sync),
+    ) -> Result<()> {
         // With a run for every thread already, waiting for helpers would only start more of them,
         // each with a grid.
-        let serial = self.serial || self.grids.lent() >= rayon::current_num_threads();
+        let serial = frame.serial || self.grids.lent() >= rayon::current_num_threads();
         let (outer, inner) = threads(&self.grouping, serial, size_of::<T>());
         let all = || {
             let team = self.grids.team(outer);
@@ -175,7 +183,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
                 let (place, coils) = self.grouping.group(index);
                 let layout = &self.grouping.layouts[place];
                 let values = Values {
-                    samples: self.samples,
+                    samples: frame.samples,
                     coils: coils.len(),
                     cell_reals: layout.cell_reals(),
                 };
@@ -183,8 +191,8 @@ impl<T: Lane, S: Simd> Plan<T, S> {
                     simd: self.simd,
                     tiling: &self.grouping.tiling,
                     window: &self.window,
-                    records: &self.records,
-                    schedule: &self.schedule,
+                    records: &frame.records,
+                    schedule: &frame.schedule,
                     layout,
                     values,
                 };
@@ -225,32 +233,45 @@ fn threads(grouping: &Grouping, serial: bool, real_bytes: usize) -> (usize, usiz
 }
 
 impl<T: Lane, S: Simd> CpuEngine for Plan<T, S> {
-    fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+    fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
         let (simd, tiling) = (self.simd, &self.grouping.tiling.clone());
         let serial = cost::seconds(problem, &self.grouping, Vector::<T, S>::LANES) < SERIAL_SECONDS;
         let sort = Sort::count(simd, problem, rows, tiling)?;
         let mut schedule = Schedule::new(tiling, &sort.ends);
-        let records = self.records.missing_bytes(problem.samples);
+        let records = self.frames[frame].records.missing_bytes(problem.samples);
         self.reserve(serial, schedule.shared.len(), records)?;
+        let frame = &mut self.frames[frame];
         // The old records are overwritten, so nothing may fail after this.
-        sort.write(simd, &mut self.records)?;
-        schedule.insert_carries(simd, tiling, &self.records, problem.plain_terms);
-        (self.samples, self.serial, self.schedule) = (problem.samples, serial, schedule);
+        sort.write(simd, &mut frame.records)?;
+        schedule.insert_carries(simd, tiling, &frame.records, problem.plain_terms);
+        (frame.samples, frame.serial, frame.schedule) = (problem.samples, serial, schedule);
         Ok(())
+    }
+
+    fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        let frame = self.frames.len();
+        self.frames.push(Frame {
+            samples: 0,
+            serial: true,
+            records: Records::new(self.window.record_values()),
+            schedule: Schedule::default(),
+        });
+        (self.set_rows(frame, problem, rows)).inspect_err(|_| self.frames.truncate(frame))
     }
 }
 
 impl<T: Lane, S: Simd> Engine for Plan<T, S> {
-    fn forward(&self, images: &Buffer, samples: &mut Buffer) -> Result<()> {
+    fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()> {
         let images: &[Complex<T>] = images.host()?;
         let samples = Disjoint::new(samples.host_mut()?);
-        self.for_groups(&|Group {
-                              coils,
-                              fft,
-                              matrix,
-                              team,
-                              grid,
-                          }| {
+        let frame = &self.frames[frame];
+        self.for_groups(frame, &|Group {
+                                     coils,
+                                     fft,
+                                     matrix,
+                                     team,
+                                     grid,
+                                 }| {
             fft.forward(
                 team,
                 &images[coils.start * self.pixels..coils.end * self.pixels],
@@ -258,22 +279,23 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
             )?;
             // SAFETY: each group has its own coils.
             let samples =
-                unsafe { samples.part(coils.start * self.samples, coils.len() * self.samples) };
+                unsafe { samples.part(coils.start * frame.samples, coils.len() * frame.samples) };
             matrix.interpolate(team, grid, samples)
         })
     }
 
-    fn adjoint(&self, samples: &Buffer, images: &mut Buffer) -> Result<()> {
+    fn adjoint(&self, frame: usize, samples: &Buffer, images: &mut Buffer) -> Result<()> {
         let samples: &[Complex<T>] = samples.host()?;
         let images = Disjoint::new(images.host_mut()?);
-        self.for_groups(&|Group {
-                              coils,
-                              fft,
-                              matrix,
-                              team,
-                              grid,
-                          }| {
-            let samples = &samples[coils.start * self.samples..coils.end * self.samples];
+        let frame = &self.frames[frame];
+        self.for_groups(frame, &|Group {
+                                     coils,
+                                     fft,
+                                     matrix,
+                                     team,
+                                     grid,
+                                 }| {
+            let samples = &samples[coils.start * frame.samples..coils.end * frame.samples];
             (self.partials)
                 .lend(|partials| matrix.spread(team, samples, partials.as_mut_slice(), grid))?;
             // SAFETY: each group has its own coils.

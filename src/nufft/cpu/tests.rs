@@ -188,12 +188,12 @@ impl Definition {
         let (x, y) = (&self.images, &self.samples);
         let tolerance = 40.0 * T::PRECISION.unit_roundoff();
         let case = format!("{case}, {:?}", T::PRECISION);
-        let actual = apply::<T>(x, y.len(), |from, to| engine.forward(from, to));
+        let actual = apply::<T>(x, y.len(), |from, to| engine.forward(0, from, to));
         assert!(
             is_close(&actual, &self.forward, tolerance),
             "forward: {case}"
         );
-        let actual = apply::<T>(y, x.len(), |from, to| engine.adjoint(from, to));
+        let actual = apply::<T>(y, x.len(), |from, to| engine.adjoint(0, from, to));
         assert!(
             is_close(&actual, &self.adjoint, tolerance),
             "adjoint: {case}"
@@ -342,7 +342,7 @@ fn a_million_terms_in_one_cell_keep_their_precision() {
     };
     let engine = plan(&problem, &rows).unwrap();
     let sums = apply::<f32>(&vec![0.1.into(); samples], 4, |from, to| {
-        engine.adjoint(from, to)
+        engine.adjoint(0, from, to)
     });
     assert!(
         is_close(&sums, &[0.0, 0.0, 1e5, 0.0].map(Complex::from), 1e-6),

@@ -20,6 +20,8 @@ pub(super) struct Matrix {
     pub sorted: Sorted,
     pub work: Work,
     pub gains: Gains,
+    /// False before the first sort, and after the device failed in the middle of one.
+    pub is_whole: bool,
 }
 
 /// The arrays that `kernels/pell.h` describes.
@@ -46,6 +48,18 @@ pub(super) enum Gains {
     Shared(f64),
     /// In the caller's order.
     OfEachSample(Memory),
+}
+
+impl Matrix {
+    /// Room for the problem's samples, and none in it.
+    pub fn allocate(gpu: &Gpu, problem: &Problem, tuning: &Tuning) -> Result<Self> {
+        Ok(Self {
+            sorted: Sorted::allocate(gpu, problem, tuning, problem.samples)?,
+            work: Work::allocate(gpu, 0)?,
+            gains: Gains::Shared(0.0),
+            is_whole: false,
+        })
+    }
 }
 
 impl Sorted {

@@ -20,7 +20,7 @@ mod workspace;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::kernels::{Kernels, Sweep};
-use self::matrix::{Gains, Matrix, Sorted, Work};
+use self::matrix::{Gains, Matrix, Sorted};
 pub(super) use self::points::Points;
 use self::points::with_uploaded;
 use self::sort::Sorter;
@@ -52,9 +52,8 @@ pub(super) struct GpuEngine {
     fft: Fft,
     kernels: Kernels,
     sorter: Sorter,
-    matrix: Matrix,
-    /// False after the device failed in the middle of a sort.
-    matrix_is_whole: bool,
+    /// One for each frame.
+    matrices: Vec<Matrix>,
     workspace: Mutex<Workspace>,
 }
 
@@ -76,28 +75,36 @@ impl GpuEngine {
             fft: fft?,
             kernels: kernels?,
             sorter: sorter?,
-            matrix: Matrix {
-                sorted: Sorted::allocate(gpu, problem, &tuning, problem.samples)?,
-                work: Work::allocate(gpu, 0)?,
-                gains: Gains::Shared(0.0),
-            },
-            matrix_is_whole: false,
+            matrices: Vec::new(),
             workspace: Mutex::new(Workspace::empty(gpu)?),
             tuning,
             layout,
         };
-        engine.set_rows(gpu, problem, rows)?;
+        engine.add_frame(gpu, problem, rows)?;
         Ok(engine)
     }
 
+    /// Adds a frame with other samples of the same problem, or else stays as it is.
+    pub fn add_frame(&mut self, gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        let frame = self.matrices.len();
+        (self.matrices).push(Matrix::allocate(gpu, problem, &self.tuning)?);
+        (self.set_rows(frame, gpu, problem, rows)).inspect_err(|_| self.matrices.truncate(frame))
+    }
+
     /// Takes other samples of the same problem, which the host has checked.
-    pub fn set_rows(&mut self, gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+    pub fn set_rows(
+        &mut self,
+        frame: usize,
+        gpu: &Gpu,
+        problem: &Problem,
+        rows: &Rows<'_>,
+    ) -> Result<()> {
         let gains = Gains::of(gpu, problem, rows)?;
-        let take = |points: &Points<'_>| self.set_points(gpu, problem, points);
+        let take = |points: &Points<'_>| self.set_points(frame, gpu, problem, points);
         if !with_uploaded(gpu, problem.precision, rows, take)? {
             return Err(Error::driver("sorting samples", "the device refused one"));
         }
-        self.matrix.gains = gains;
+        self.matrices[frame].gains = gains;
         Ok(())
     }
 
@@ -105,6 +112,7 @@ impl GpuEngine {
     /// returns false because a coordinate is invalid.
     pub fn set_points(
         &mut self,
+        frame: usize,
         gpu: &Gpu,
         problem: &Problem,
         points: &Points<'_>,
@@ -117,18 +125,20 @@ impl GpuEngine {
             sorted_samples: problem.samples * usize::from(self.tuning.reorders()),
         };
         (self.workspace()).provide(gpu, problem, &self.layout, &self.fft, needs)?;
-        if self.matrix.sorted.capacity() < problem.samples {
-            self.matrix.sorted = Sorted::allocate(gpu, problem, &self.tuning, problem.samples)?;
+        let matrix = &mut self.matrices[frame];
+        if matrix.sorted.capacity() < problem.samples {
+            matrix.sorted = Sorted::allocate(gpu, problem, &self.tuning, problem.samples)?;
         }
-        self.matrix_is_whole = false;
-        (self.sorter).sort(problem, points, survey, &mut self.matrix)?;
-        self.matrix_is_whole = true;
+        matrix.is_whole = false;
+        (self.sorter).sort(problem, points, survey, matrix)?;
+        matrix.is_whole = true;
         Ok(true)
     }
 
-    fn matrix(&self) -> Result<&Matrix> {
+    fn matrix(&self, frame: usize) -> Result<&Matrix> {
         let lost = "the device failed while the plan took its points; set them again";
-        (self.matrix_is_whole.then_some(&self.matrix))
+        let matrix = &self.matrices[frame];
+        (matrix.is_whole.then_some(matrix))
             .ok_or_else(|| Error::driver("running a transform", lost))
     }
 
@@ -139,8 +149,8 @@ impl GpuEngine {
 }
 
 impl Engine for GpuEngine {
-    fn forward(&self, images: &Buffer, samples: &mut Buffer) -> Result<()> {
-        let (images, samples, matrix) = (images.gpu()?, samples.gpu()?, self.matrix()?);
+    fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()> {
+        let (images, samples, matrix) = (images.gpu()?, samples.gpu()?, self.matrix(frame)?);
         let workspace = &*self.workspace();
         for coils in workspace.sweeps(self.batch) {
             (self.fft).forward(images, coils.clone(), &workspace.grid, &workspace.scratch)?;
@@ -154,8 +164,8 @@ impl Engine for GpuEngine {
         Ok(())
     }
 
-    fn adjoint(&self, samples: &Buffer, images: &mut Buffer) -> Result<()> {
-        let (images, samples, matrix) = (images.gpu()?, samples.gpu()?, self.matrix()?);
+    fn adjoint(&self, frame: usize, samples: &Buffer, images: &mut Buffer) -> Result<()> {
+        let (images, samples, matrix) = (images.gpu()?, samples.gpu()?, self.matrix(frame)?);
         let mut workspace = self.workspace();
         for coils in workspace.sweeps(self.batch) {
             workspace.clear(&coils)?;

@@ -1,0 +1,37 @@
+//! Further trajectories for one plan, which share its kernels, its FFT and its grid.
+
+use super::rows::Rows;
+use super::{Nufft, Trajectory};
+use crate::{Complex, DeviceArray, Real, Result};
+
+impl<T: Real> Nufft<T> {
+    /// Sorts the samples of one more frame, or else stays as it is. Frame 0 is the plan's own
+    /// trajectory, and what [`Nufft::set_points`] says of accuracy holds for the others.
+    pub(crate) fn add_frame(&mut self, trajectory: &Trajectory) -> Result<()> {
+        self.expect_points("trajectory", trajectory.points().shape())?;
+        let added = Rows::of(trajectory, &self.problem, &self.windows)
+            .and_then(|rows| self.plan.add_frame(&self.problem, &rows));
+        self.problem.samples = self.samples();
+        added
+    }
+
+    /// [`Nufft::forward_into`] on the trajectory of `frame`.
+    pub(crate) fn frame_forward(
+        &self,
+        frame: usize,
+        images: &DeviceArray<Complex<T>>,
+        samples: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.plan.forward_into(frame, images, samples)
+    }
+
+    /// [`Nufft::adjoint_into`] on the trajectory of `frame`.
+    pub(crate) fn frame_adjoint(
+        &self,
+        frame: usize,
+        samples: &DeviceArray<Complex<T>>,
+        images: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.plan.adjoint_into(frame, samples, images)
+    }
+}
