@@ -1,1 +1,0 @@
-//! Gradient delays of radial scans.

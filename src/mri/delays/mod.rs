@@ -1,0 +1,152 @@
+//! Gradient delays of radial scans.
+
+mod echoes;
+mod pairs;
+mod ring;
+mod search;
+mod spokes;
+
+use std::fmt;
+
+use echoes::Echo;
+use spokes::Spokes;
+
+use crate::{Complex, DeviceArray, Error, Real, Result, Trajectory};
+
+/// How far the gradients' timing moves the spokes of a radial scan, in samples.
+///
+/// A spoke that takes the step `n` from each sample to the next is really at `k + S n`, where
+///
+/// ```text
+/// S = | along[0]  cross    |
+///     | cross     along[1] |
+/// ```
+///
+/// So positive values put the samples further along the spoke than the trajectory says, and the echo
+/// comes early. A gradient that lags behind the receiver gives a negative one.
+///
+/// The axes are the trajectory's two columns. A stack of stars has three, and they are then the two
+/// along which the spokes run, in their order.
+///
+/// ```
+/// use larmor::mri::{self, GradientDelays, Phantom};
+/// use larmor::{Device, DeviceArray};
+///
+/// let nominal = mri::golden_angle(21, 64)?;
+/// let real = GradientDelays::new([0.8, -0.3], 0.1)?.apply(&nominal, 64)?;
+/// let samples = Phantom::new(&[32, 32], 4)?.samples::<f32>(&real)?;
+///
+/// let samples = DeviceArray::from_host(&Device::cpu(), &samples)?;
+/// let delays = GradientDelays::estimate(&nominal, 64, &samples)?;
+/// assert!((delays.along()[0] - 0.8).abs() < 0.02);
+/// let corrected = delays.apply(&nominal, 64)?;
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct GradientDelays {
+    along: [f64; 2],
+    cross: f64,
+}
+
+impl GradientDelays {
+    /// Known delays: the diagonal of `S`, and the element beside it.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] unless they are finite.
+    pub fn new(along: [f64; 2], cross: f64) -> Result<Self> {
+        if !along.iter().all(|delay| delay.is_finite()) {
+            return Err(Error::invalid("along", format_args!("{along:?}"), "finite"));
+        }
+        if !cross.is_finite() {
+            return Err(Error::invalid("cross", cross, "finite"));
+        }
+        Ok(Self { along, cross })
+    }
+
+    /// Finds the delays at which spokes measure the same where they cross (RING: Rosenzweig, Holme
+    /// and Uecker, 2019). It searches up to 4 samples along the axes, and 2 across.
+    ///
+    /// The trajectory is spokes of `readout` samples, one after another, in any order and units.
+    /// `samples` has the shape `[coils, samples]` or `[samples]`. Of a stack, only the partition
+    /// nearest the centre counts. The central 65 samples of at most 256 spokes are read back, and
+    /// the host fits the three numbers.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`] for samples that do not fit the trajectory.
+    /// [`Error::InvalidArgument`] as for [`Self::apply`]; unless every spoke passes through the centre
+    /// with 4 samples on each side, and the spokes have 3 directions well apart; for samples that are
+    /// zero or not finite; and where they leave the delays uncertain by more than 0.1 samples, as noise
+    /// does, or a round object in a single coil.
+    pub fn estimate<T: Real>(
+        trajectory: &Trajectory,
+        readout: usize,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<Self> {
+        let coils = match samples.shape() {
+            [_] => vec![],
+            shape => vec![shape.first().map_or(1, |&coils| coils.max(1))],
+        };
+        let shape = [&coils[..], &[trajectory.len()]].concat();
+        samples.check_is("samples", samples.device(), &shape)?;
+        let spokes = Spokes::of(trajectory, readout)?.central()?;
+        samples.finite_norm("samples")?;
+        let [first, second, cross] = ring::fit(&Echo::read(spokes, readout, samples)?)?;
+        Self::new([first, second], cross)
+    }
+
+    /// The diagonal of `S`.
+    pub fn along(&self) -> [f64; 2] {
+        self.along
+    }
+
+    /// The element beside the diagonal. It is zero unless the image's axes are oblique to the
+    /// gradients', or the gradients are coupled.
+    pub fn cross(&self) -> f64 {
+        self.cross
+    }
+
+    /// Where the samples really are, in the trajectory's units. It is spokes of `readout` samples,
+    /// which need not pass through the centre.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] unless `readout` is at least 2 and divides the number of samples,
+    /// and the spokes are straight, evenly sampled, and in 2D or in the planes of a stack.
+    pub fn apply(&self, trajectory: &Trajectory, readout: usize) -> Result<Trajectory> {
+        let spokes = Spokes::of(trajectory, readout)?;
+        let mut points = trajectory.points().to_owned();
+        let readouts = points.axis_chunks_iter_mut(ndarray::Axis(0), readout);
+        for (mut points, step) in readouts.zip(spokes.steps()) {
+            let shift = shift([self.along[0], self.along[1], self.cross], step);
+            for (axis, shift) in spokes.axes().into_iter().zip(shift) {
+                points.column_mut(axis).mapv_inplace(|k| k + shift);
+            }
+        }
+        Trajectory::new(&points, trajectory.units().clone())
+    }
+}
+
+impl fmt::Display for GradientDelays {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Adding zero drops the sign of what rounds to it.
+        let [first, second, cross] = [self.along[0], self.along[1], self.cross]
+            .map(|delay| (1e3 * delay).round() / 1e3 + 0.0);
+        write!(
+            formatter,
+            "{first:.3} and {second:.3} samples along the axes, {cross:.3} across"
+        )
+    }
+}
+
+/// The diagonal of `S`, and then the element beside it.
+type Delays = [f64; 3];
+
+type Vector = [f64; 2];
+
+fn shift([first, second, cross]: Delays, [x, y]: Vector) -> Vector {
+    [first * x + cross * y, cross * x + second * y]
+}
+
+/// The area that two vectors span, with its sign.
+fn wedge(a: Vector, b: Vector) -> f64 {
+    a[0] * b[1] - a[1] * b[0]
+}

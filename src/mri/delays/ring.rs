@@ -1,0 +1,178 @@
+//! Fits the delays to all crossings at once, and judges whether the data determine them.
+//!
+//! The paper finds each pair's crossing alone, and then fits the delays to those. One pair cannot
+//! find its crossing with a single coil, and the joint fit also weighs each by what it knows.
+
+use faer::{Mat, Side};
+
+use super::echoes::Echo;
+use super::pairs::{Agreement, Pair};
+use super::{Delays, search};
+use crate::{Error, Result};
+
+/// The largest standard error that is reported as a result, in samples.
+const MOST_UNCERTAINTY: f64 = 0.1;
+
+/// Delays this many samples from the best must fit clearly worse.
+const RIVAL_DISTANCE: f64 = 0.5;
+
+/// Of the mean squared residual. Above it, the spokes do not show the same object.
+const MOST_COST: f64 = 0.1;
+
+/// Interpolation is no more exact than this, so a lower cost is luck or symmetry.
+const LEAST_COST: f64 = 1e-9;
+
+/// The pairs that the search and the first fits use.
+const FEW_PAIRS: usize = 32;
+
+#[derive(Clone, Copy)]
+struct Problem<'a> {
+    pairs: &'a [Pair<'a>],
+    agreement: Agreement,
+}
+
+struct Fit {
+    delays: Delays,
+    cost: f64,
+    /// The direction in which the cost rises most slowly.
+    flattest: Delays,
+}
+
+fn moved(from: Delays, direction: Delays, distance: f64) -> Delays {
+    [0, 1, 2].map(|axis| from[axis] + distance * direction[axis])
+}
+
+fn distance(a: Delays, b: Delays) -> f64 {
+    let difference = moved(a, b, -1.0);
+    dot(&difference, &difference).sqrt()
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+impl Problem<'_> {
+    /// Scaled so that their squares sum to the mean over the pairs.
+    fn residuals(self, delays: Delays) -> Vec<f64> {
+        let (mut all, scale) = (Vec::new(), (self.pairs.len() as f64).sqrt().recip());
+        for pair in self.pairs {
+            let crossing = pair.crossing(delays);
+            let [a, b] = [0, 1].map(|spoke| pair.0[spoke].at(crossing[spoke]));
+            let residuals = self.agreement.residuals(&a, &b);
+            all.extend(residuals.flat_map(|residual| [scale * residual.re, scale * residual.im]));
+        }
+        all
+    }
+
+    fn cost(self, delays: Delays) -> f64 {
+        let residuals = self.residuals(delays);
+        dot(&residuals, &residuals)
+    }
+
+    /// The fit as it is at `delays`, and Gauss-Newton's step from there.
+    fn linearised(self, delays: Delays) -> Option<(Fit, Delays)> {
+        const NUDGE: f64 = 1e-4;
+        let residuals = self.residuals(delays);
+        let slopes = [0, 1, 2].map(|axis| {
+            let mut nudged = delays;
+            nudged[axis] += NUDGE;
+            let changes = self.residuals(nudged).into_iter().zip(&residuals);
+            Vec::from_iter(changes.map(|(after, before)| (after - before) / NUDGE))
+        });
+        let gradient = slopes.each_ref().map(|slope| dot(slope, &residuals));
+        let normal = Mat::from_fn(3, 3, |row, column| dot(&slopes[row], &slopes[column]));
+        let eigen = normal.self_adjoint_eigen(Side::Lower).ok()?;
+        let axes = [0, 1, 2].map(|axis| {
+            let direction = [0, 1, 2].map(|row| eigen.U()[(row, axis)]);
+            (direction, eigen.S()[axis].max(f64::EPSILON))
+        });
+        let step = axes.iter().fold([0.0; 3], |step, &(axis, curvature)| {
+            let length = -dot(&axis, &gradient) / curvature;
+            moved(step, axis, length.clamp(-0.5, 0.5))
+        });
+        let fit = Fit {
+            delays,
+            cost: dot(&residuals, &residuals),
+            flattest: axes[0].0,
+        };
+        Some((fit, step))
+    }
+
+    /// The local minimum below `start`.
+    fn descend(self, start: Delays) -> Option<Fit> {
+        const MOST_STEPS: usize = 30;
+        const SETTLED: f64 = 1e-4;
+        let (mut fit, mut step) = self.linearised(start)?;
+        for _ in 0..MOST_STEPS {
+            let lower = (0..6)
+                .map(|halvings| moved(fit.delays, step, 0.5f64.powi(halvings)))
+                .take_while(|&delays| distance(delays, fit.delays) > SETTLED)
+                .find(|&delays| self.cost(delays) < fit.cost);
+            let Some(delays) = lower else { break };
+            (fit, step) = self.linearised(delays)?;
+        }
+        Some(fit)
+    }
+
+    /// The best delays and their standard error, which is infinite if others fit about as well.
+    fn solve(self, spokes: usize, coils: usize) -> Option<(Fit, f64)> {
+        // Pairs share spokes, and with them their noise.
+        let independent = self.pairs.len().min(spokes - 1);
+        let equations = independent * self.agreement.equations(coils);
+        let freedom = equations.checked_sub(3)? as f64;
+        let few = Self {
+            pairs: &self.pairs[..self.pairs.len().min(FEW_PAIRS)],
+            ..self
+        };
+        let starts = search::starts(few.pairs, self.agreement).into_iter();
+        let mut minima = Vec::from_iter(
+            (starts.filter_map(|start| few.descend(start)))
+                .map(|fit| (fit.delays, self.cost(fit.delays))),
+        );
+        minima.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let best = self.descend(minima.first()?.0)?;
+
+        let cost = best.cost.max(LEAST_COST);
+        let beside = |distance: f64| {
+            let [a, b] = [-distance, distance].map(|by| moved(best.delays, best.flattest, by));
+            self.cost(a).min(self.cost(b))
+        };
+        minima.retain(|&(delays, _)| distance(delays, best.delays) > RIVAL_DISTANCE);
+        let rival = (minima.iter()).fold(beside(RIVAL_DISTANCE), |least, own| least.min(own.1));
+        // By chance, the logarithms of two costs differ by 2 / √freedom. This is five times that.
+        if rival <= cost * (10.0 / freedom.sqrt()).exp() {
+            return Some((best, f64::INFINITY));
+        }
+        // The curvature would not do: noise has its own, and a real object in one coil has none.
+        let three_errors = cost * (1.0 + 9.0 / freedom);
+        let (mut within, mut beyond) = (1e-4, RIVAL_DISTANCE);
+        for _ in 0..7 {
+            let middle = f64::sqrt(within * beyond);
+            match beside(middle) < three_errors {
+                true => within = middle,
+                false => beyond = middle,
+            }
+        }
+        Some((best, beyond / 3.0))
+    }
+}
+
+pub(super) fn fit(echoes: &[Echo]) -> Result<Delays> {
+    let pairs = &Pair::all(echoes)?;
+    let solve = |agreement| Problem { pairs, agreement }.solve(echoes.len(), echoes[0].coils());
+    let fits = [Agreement::Values, Agreement::Ratios].into_iter();
+    let best = (fits.filter_map(solve))
+        .filter(|(fit, _)| fit.cost <= MOST_COST)
+        .min_by(|a, b| a.1.total_cmp(&b.1));
+    let fault = match best {
+        Some((fit, ..=MOST_UNCERTAINTY)) => return Ok(fit.delays),
+        Some((_, f64::INFINITY)) => "data that very different delays fit about equally".into(),
+        Some((_, error)) => format!("data that leave the delays uncertain by {error:.2} samples"),
+        None => "data whose spokes disagree wherever they might cross".into(),
+    };
+    let expected = format_args!(
+        "enough to determine the delays within {MOST_UNCERTAINTY} samples; \
+         more coils, more spokes or less noise would help"
+    );
+    Err(Error::invalid("samples", fault, expected))
+}
