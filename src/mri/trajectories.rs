@@ -1,4 +1,5 @@
-//! Common sampling patterns. All are in radians per pixel, one readout after another.
+//! Common sampling patterns. They are in radians per pixel, one readout after another, but a stack
+//! keeps the units that it is given.
 
 use std::f64::consts::{PI, TAU};
 
@@ -60,6 +61,49 @@ pub fn spiral(arms: usize, samples: usize, turns: f64) -> Result<Trajectory> {
     })
 }
 
+/// A stack of stars or spirals: all of the 2D trajectory `planar` in each partition, one partition
+/// after another. It suits images that are `partitions` long on `axis`, the new column.
+///
+/// Partition `p` is at `p - floor(partitions / 2)` cycles per field of view. The units are those of
+/// `planar`, except that cycles per metre become cycles per field of view.
+///
+/// ```
+/// use larmor::mri;
+///
+/// let k = mri::stack(&mri::golden_angle(21, 64)?, 16, 0)?;
+/// assert_eq!((k.len(), k.ndim()), (16 * 21 * 64, 3));
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
+/// # Errors
+/// [`Error::InvalidArgument`] unless `planar` has two axes and `axis` is below 3; otherwise as for
+/// [`radial`].
+pub fn stack(planar: &Trajectory, partitions: usize, axis: usize) -> Result<Trajectory> {
+    if planar.ndim() != 2 {
+        let value = format_args!("a {}D trajectory", planar.ndim());
+        return Err(Error::invalid("planar", value, "2D"));
+    }
+    if axis > 2 {
+        return Err(Error::invalid("axis", axis, "0, 1 or 2"));
+    }
+    let (step, units) = match planar.units() {
+        Units::RadiansPerPixel => (TAU / partitions as f64, Units::RadiansPerPixel),
+        Units::CyclesPerPixel => (1.0 / partitions as f64, Units::CyclesPerPixel),
+        _ => (1.0, Units::CyclesPerFov),
+    };
+    let (points, scales) = (
+        planar.points(),
+        [0, 1].map(|a| planar.units().field_of_view(a)),
+    );
+    readouts_in(units, partitions, planar.len(), |partition| {
+        let along = (partition - (partitions / 2) as f64) * step;
+        move |sample| {
+            let [a, b] = [0, 1].map(|a| points[[sample as usize, a]] * scales[a]);
+            [[along, a, b], [a, along, b], [a, b, along]][axis]
+        }
+    })
+}
+
 fn unit(angle: f64) -> [f64; 2] {
     [angle.cos(), angle.sin()]
 }
@@ -82,6 +126,15 @@ fn readouts<const NDIM: usize, Point: Fn(f64) -> [f64; NDIM]>(
     samples: usize,
     readout: impl Fn(f64) -> Point,
 ) -> Result<Trajectory> {
+    readouts_in(Units::RadiansPerPixel, count, samples, readout)
+}
+
+fn readouts_in<const NDIM: usize, Point: Fn(f64) -> [f64; NDIM]>(
+    units: Units,
+    count: usize,
+    samples: usize,
+    readout: impl Fn(f64) -> Point,
+) -> Result<Trajectory> {
     let total = bounded_product("the number of samples", [count, samples], i32::MAX as usize)?;
     let mut coordinates = zeroed_vec::<f64>(total.saturating_mul(NDIM))?;
     let (points, _) = coordinates.as_chunks_mut::<NDIM>();
@@ -91,5 +144,5 @@ fn readouts<const NDIM: usize, Point: Fn(f64) -> [f64; NDIM]>(
             *point = point_at(sample as f64);
         }
     }
-    Trajectory::new(aview2(points), Units::RadiansPerPixel)
+    Trajectory::new(aview2(points), units)
 }

@@ -1,1 +1,237 @@
-//! Stacks of stars or spirals.
+//! Stacks of stars or spirals: an FFT along the stack, and one planar transform for all partitions.
+//!
+//! [`analysis`] takes a trajectory apart. [`host_fft`] and [`gpu_fft`] turn images into one plane for
+//! each of the [`partitions`], and [`order`] gives the planes' samples the caller's order.
+
+mod analysis;
+mod builder;
+mod frames;
+mod gpu_fft;
+mod host_fft;
+mod normal;
+mod order;
+mod partitions;
+mod reshaped;
+mod weights;
+
+use std::fmt;
+
+use analysis::Analysis;
+pub use builder::StackedNufftBuilder;
+use frames::Frame;
+use gpu_fft::GpuFft;
+use host_fft::HostFft;
+use ndarray::{ArrayD, ArrayRef, Dimension};
+use partitions::Partitions;
+pub(crate) use weights::density;
+
+pub use super::trajectories::stack;
+use crate::array::Scratch;
+use crate::{Complex, Device, DeviceArray, Error, Nufft, Real, Result, Trajectory};
+
+/// The 3D [`Nufft`] of a stack of stars or spirals, as an FFT along the stack and one 2D transform
+/// for all partitions. It has the same formula, shapes, sample order and tolerance, and is faster.
+///
+/// A trajectory is a stack if, along one of its axes, all samples lie whole cycles per field of view
+/// apart, and each of these partitions has the same planar points in the same order. Partitions may
+/// be missing, share an offset such as half a cycle, and be interleaved in any way. Coordinates may be
+/// rounded, as long as that changes no phase by more than a quarter of the tolerance.
+///
+/// ```
+/// use larmor::mri::{self, StackedNufft};
+/// use larmor::{Complex, Device, ndarray::Array3};
+///
+/// let k = mri::stack(&mri::golden_angle(21, 32)?, 6, 0)?;
+/// let nufft = StackedNufft::<f32>::builder(&[6, 16, 16], &k).build(&Device::cpu())?;
+/// let mut image = Array3::zeros((6, 16, 16));
+/// image[[4, 8, 8]] = Complex::ONE;
+/// let samples = nufft.forward(&image)?;
+/// assert!((samples[0] - Complex::cis(-k.points()[[0, 0]] as f32)).norm() < 3e-4);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+pub struct StackedNufft<T> {
+    partitions: Partitions,
+    batch: usize,
+    has_batch_axis: bool,
+    tolerance: f64,
+    along: Along<T>,
+    /// `[batch · partitions, rows, columns]`, between the two transforms.
+    planes: Scratch<Complex<T>>,
+    planar: Nufft<T>,
+    frames: Vec<Frame<T>>,
+}
+
+/// Whether a [`StackedNufft`] with this tolerance would take the trajectory.
+pub(crate) fn is_stack(shape: &[usize], trajectory: &Trajectory, tolerance: f64) -> bool {
+    Analysis::of(shape, trajectory, tolerance).is_ok()
+}
+
+impl<T: Real> StackedNufft<T> {
+    /// Starts a plan for images of this shape, with one length for each of the three columns of
+    /// `trajectory`.
+    pub fn builder<'a>(shape: &[usize], trajectory: &'a Trajectory) -> StackedNufftBuilder<'a, T> {
+        StackedNufftBuilder::new(shape, trajectory)
+    }
+
+    /// The samples of host images, which may have any strides.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`], or the device's own failure.
+    pub fn forward<D: Dimension>(
+        &self,
+        images: &ArrayRef<Complex<T>, D>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = self.batch_axis("images", images.shape(), self.shape())?;
+        let mut samples = DeviceArray::zeros(self.device(), &[batch, &[self.samples()]].concat())?;
+        self.forward_into(
+            &DeviceArray::from_host(self.device(), images)?,
+            &mut samples,
+        )?;
+        samples.to_host()
+    }
+
+    /// The images of host samples, which may have any strides.
+    ///
+    /// # Errors
+    /// As for [`StackedNufft::forward`].
+    pub fn adjoint<D: Dimension>(
+        &self,
+        samples: &ArrayRef<Complex<T>, D>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = self.batch_axis("samples", samples.shape(), &[self.samples()])?;
+        let mut images = DeviceArray::zeros(self.device(), &[batch, self.shape()].concat())?;
+        self.adjoint_into(
+            &DeviceArray::from_host(self.device(), samples)?,
+            &mut images,
+        )?;
+        images.to_host()
+    }
+
+    /// Overwrites `samples`, with no allocation. On a GPU the work is queued.
+    ///
+    /// # Errors
+    /// As for [`StackedNufft::forward`], and [`Error::DeviceMismatch`].
+    pub fn forward_into(
+        &self,
+        images: &DeviceArray<Complex<T>>,
+        samples: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.frame_forward(0, images, samples)
+    }
+
+    /// Overwrites `images`, with no allocation. On a GPU the work is queued.
+    ///
+    /// # Errors
+    /// As for [`StackedNufft::forward_into`].
+    pub fn adjoint_into(
+        &self,
+        samples: &DeviceArray<Complex<T>>,
+        images: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.frame_adjoint(0, samples, images)
+    }
+
+    fn check(
+        &self,
+        argument: &'static str,
+        array: &DeviceArray<Complex<T>>,
+        per_coil: &[usize],
+    ) -> Result<()> {
+        self.device().check_holds(argument, array.device())?;
+        self.batch_axis(argument, array.shape(), per_coil).map(drop)
+    }
+
+    /// What precedes `per_coil` in `actual`: the batch or, if that is 1, perhaps nothing.
+    fn batch_axis<'s>(
+        &self,
+        argument: &'static str,
+        actual: &'s [usize],
+        per_coil: &[usize],
+    ) -> Result<&'s [usize]> {
+        (actual.strip_suffix(per_coil))
+            .filter(|axis| *axis == [self.batch] || axis.is_empty() && self.batch == 1)
+            .ok_or_else(|| Error::shape(argument, actual, &[&[self.batch], per_coil].concat()))
+    }
+}
+
+impl<T> StackedNufft<T> {
+    /// Where the plan runs.
+    pub fn device(&self) -> &Device {
+        self.planar.device()
+    }
+
+    /// The shape of one image.
+    pub fn shape(&self) -> &[usize] {
+        &self.partitions.shape
+    }
+
+    /// The number of images in one transform.
+    pub fn batch(&self) -> usize {
+        self.batch
+    }
+
+    /// The number of samples of one image, in all partitions.
+    pub fn samples(&self) -> usize {
+        self.frames[0].samples
+    }
+
+    /// The axis along the stack. If several would do, it is the first.
+    pub fn axis(&self) -> usize {
+        self.partitions.axis
+    }
+
+    /// The number of partitions that are sampled, or 1 for an empty trajectory.
+    pub fn partitions(&self) -> usize {
+        self.partitions.sampled.len()
+    }
+}
+
+impl<T> fmt::Debug for StackedNufft<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("StackedNufft"))
+            .field("shape", &self.shape())
+            .field("batch", &self.batch)
+            .field("axis", &self.axis())
+            .field("partitions", &self.partitions())
+            .field("planar", &self.planar)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The FFT along the stack, from images to the planes of the sampled partitions.
+enum Along<T> {
+    Host(Box<dyn HostFft>),
+    Gpu(Box<GpuFft<T>>),
+}
+
+impl<T: Real> Along<T> {
+    fn new(device: &Device, partitions: &Partitions, batch: usize) -> Result<Self> {
+        Ok(match device.gpu() {
+            Some(gpu) => Self::Gpu(Box::new(GpuFft::new(device, gpu, partitions, batch)?)),
+            None => Self::Host(host_fft::plan(T::PRECISION, partitions)?),
+        })
+    }
+
+    fn forward(
+        &self,
+        images: &DeviceArray<Complex<T>>,
+        planes: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        match self {
+            Self::Host(fft) => fft.forward(images.buffer(), planes.buffer_mut()),
+            Self::Gpu(fft) => fft.forward(images, planes),
+        }
+    }
+
+    /// Uses the planes up.
+    fn adjoint(
+        &self,
+        planes: &mut DeviceArray<Complex<T>>,
+        images: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        match self {
+            Self::Host(fft) => fft.adjoint(planes.buffer(), images.buffer_mut()),
+            Self::Gpu(fft) => fft.adjoint(planes, images),
+        }
+    }
+}

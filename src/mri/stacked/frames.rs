@@ -1,0 +1,118 @@
+//! The trajectories that one plan serves, and the transforms for each.
+
+use std::sync::Arc;
+
+use super::StackedNufft;
+use super::analysis::Analysis;
+use super::order::Order;
+use super::reshaped::Reshaped;
+use crate::array::Scratch;
+use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
+
+/// How one trajectory's samples reach the planar transform.
+pub(super) struct Frame<T> {
+    /// Those of one image.
+    pub samples: usize,
+    route: Route<T>,
+}
+
+enum Route<T> {
+    /// The caller's order is by partition already.
+    Direct(Reshaped<Complex<T>>),
+    /// Through a copy, which frames of one size share.
+    Reordered(Order, Arc<Scratch<Complex<T>>>),
+}
+
+impl<T: Real> Frame<T> {
+    pub fn new(device: &Device, stack: &Analysis, planes: usize, others: &[Self]) -> Result<Self> {
+        let shape = [planes, stack.planar.len()];
+        let samples = stack.partitions.sampled.len() * stack.planar.len();
+        let shared = others.iter().find_map(|other| match &other.route {
+            Route::Reordered(_, copy) if other.samples == samples => Some(copy.clone()),
+            _ => None,
+        });
+        let route = match (Order::new(device, stack)?, shared) {
+            (None, _) => Route::Direct(Reshaped::new(device, &shape)?),
+            (Some(order), Some(copy)) => Route::Reordered(order, copy),
+            (Some(order), None) => Route::Reordered(order, Scratch::new(device, &shape)?.into()),
+        };
+        Ok(Self { samples, route })
+    }
+
+    pub fn order(&self) -> Option<&Order> {
+        match &self.route {
+            Route::Direct(_) => None,
+            Route::Reordered(order, _) => Some(order),
+        }
+    }
+}
+
+impl<T: Real> StackedNufft<T> {
+    /// Adds a stack of the same partitions, with its own planar points and order. It shares the
+    /// kernels and the image-sized memory. Frame 0 is the plan's own trajectory.
+    pub(crate) fn add_frame(&mut self, trajectory: &Trajectory) -> Result<()> {
+        let stack = Analysis::like(&self.partitions, trajectory, self.tolerance)?;
+        let frame = Frame::new(self.device(), &stack, self.planar.batch(), &self.frames)?;
+        self.planar.add_frame(&stack.planar)?;
+        self.frames.push(frame);
+        Ok(())
+    }
+
+    /// [`StackedNufft::forward_into`] with the trajectory of `frame`.
+    pub(crate) fn frame_forward(
+        &self,
+        frame: usize,
+        images: &DeviceArray<Complex<T>>,
+        samples: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        let route = self.checked_route(frame, images, samples)?;
+        self.planes.lend(|planes| {
+            self.along.forward(images, planes)?;
+            let planar = |to: &mut DeviceArray<_>| self.planar.frame_forward(frame, planes, to);
+            match route {
+                // SAFETY: a transform only writes the elements.
+                Route::Direct(reshaped) => unsafe { reshaped.write(samples, planar) },
+                Route::Reordered(order, copy) => copy.lend(|copy| {
+                    planar(copy)?;
+                    order.to_callers(copy, samples)
+                }),
+            }
+        })
+    }
+
+    /// [`StackedNufft::adjoint_into`] with the trajectory of `frame`.
+    pub(crate) fn frame_adjoint(
+        &self,
+        frame: usize,
+        samples: &DeviceArray<Complex<T>>,
+        images: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        let route = self.checked_route(frame, images, samples)?;
+        self.planes.lend(|planes| {
+            let mut planar = |from: &DeviceArray<_>| self.planar.frame_adjoint(frame, from, planes);
+            match route {
+                Route::Direct(reshaped) => reshaped.read(samples, planar),
+                Route::Reordered(order, copy) => copy.lend(|copy| {
+                    order.to_partitions(samples, copy)?;
+                    planar(copy)
+                }),
+            }?;
+            self.along.adjoint(planes, images)
+        })
+    }
+
+    fn checked_route(
+        &self,
+        frame: usize,
+        images: &DeviceArray<Complex<T>>,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<&Route<T>> {
+        let Some(frame) = self.frames.get(frame) else {
+            let expected = format_args!("below {}", self.frames.len());
+            return Err(Error::invalid("frame", frame, expected));
+        };
+        self.check("images", images, self.shape())?;
+        self.check("samples", samples, &[frame.samples])?;
+        Ok(&frame.route)
+    }
+}

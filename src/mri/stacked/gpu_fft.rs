@@ -1,0 +1,149 @@
+//! The FFT along the stack on a GPU.
+//!
+//! It is one pass of the pruned FFT, whose grid has the stack first wherever the images have it. An
+//! offset takes a pass before it, and partitions that are not all cells in a row take one after it.
+
+use ndarray::ArrayD;
+
+use super::partitions::{Partitions, untransformed};
+use crate::array::{Scratch, shaped};
+use crate::backend::Gpu;
+use crate::cpu::zeroed_vec;
+use crate::fft::gpu::{Fft, Layout};
+use crate::{Complex, Device, DeviceArray, Indices, Real, Result};
+
+type Array<T> = DeviceArray<Complex<T>>;
+
+/// Between images and `[batch · partitions, rows, columns]`. Callers check the sizes.
+pub(super) struct GpuFft<T> {
+    fft: Fft,
+    batch: usize,
+    scratch: Scratch<Complex<T>>,
+    /// Factors that broadcast over the images, and room for the product.
+    modulation: Option<(Array<T>, Scratch<Complex<T>>)>,
+    /// The sampled pixels of the grids, and those grids.
+    picks: Option<(Indices, Scratch<Complex<T>>)>,
+}
+
+impl<T: Real> GpuFft<T> {
+    pub fn new(device: &Device, gpu: &Gpu, partitions: &Partitions, batch: usize) -> Result<Self> {
+        let (length, stride, plane) =
+            (partitions.length(), partitions.stride(), partitions.plane());
+        let (sampled, offset) = (&partitions.sampled, partitions.offset);
+        let first = sampled[0].cell;
+        let is_in_a_row = sampled.len() == length
+            && (sampled.iter().zip(first..)).all(|(at, cell)| at.cell == cell % length);
+        // A modulation rotates the cells, and by half their number it is real: the FFT applies it.
+        let rotation = if offset != 0.0 || 2 * first == length {
+            first
+        } else {
+            0
+        };
+        let factors = partitions.modulation(rotation as f64 + offset);
+        let (along, modulation) = if offset == 0.0 {
+            (
+                partitions.transformed(factors.map(|factor| factor.re)),
+                None,
+            )
+        } else {
+            let product = Scratch::new(device, &[&[batch], &partitions.shape[..]].concat())?;
+            let factors = DeviceArray::from_host(device, &over_slices(partitions, factors)?)?;
+            let along = partitions.transformed(std::iter::repeat(1.0));
+            (along, Some((factors, product)))
+        };
+        let picks = if is_in_a_row && rotation == first {
+            None
+        } else {
+            let grids = Scratch::new(device, &[batch, length * plane])?;
+            let mut pixels = zeroed_vec(sampled.len() * plane)?;
+            for (pixels, at) in pixels.chunks_mut(plane).zip(sampled) {
+                let start = (at.cell + length - rotation) % length * plane;
+                (pixels.iter_mut().zip(start..)).for_each(|(to, pixel)| *to = pixel);
+            }
+            Some((Indices::new(device, &[length * plane], &pixels)?, grids))
+        };
+        let axes = [untransformed(plane / stride), along, untransformed(stride)];
+        let layout = Layout {
+            lanes: 1,
+            strides: vec![stride, plane, 1],
+            group_stride: length * plane,
+        };
+        let fft = Fft::plan(gpu, T::PRECISION, &axes, &layout)?;
+        let scratch = fft.scratch_bytes_per_group() / size_of::<Complex<T>>();
+        Ok(Self {
+            scratch: Scratch::new(device, &[batch, scratch])?,
+            fft,
+            batch,
+            modulation,
+            picks,
+        })
+    }
+
+    pub fn forward(&self, images: &Array<T>, planes: &mut Array<T>) -> Result<()> {
+        let Some((factors, product)) = &self.modulation else {
+            return self.transform_and_pick(images, planes);
+        };
+        product.lend(|product| {
+            product.reshape(images.shape())?;
+            product.assign_product(factors, images)?;
+            self.transform_and_pick(product, planes)
+        })
+    }
+
+    fn transform_and_pick(&self, images: &Array<T>, planes: &mut Array<T>) -> Result<()> {
+        let transform = |grids: &mut Array<T>| {
+            self.scratch.lend(|scratch| {
+                let (images, grids) = (images.buffer().gpu()?, grids.buffer().gpu()?);
+                (self.fft).forward(images, 0..self.batch, grids, scratch.buffer().gpu()?)
+            })
+        };
+        let Some((picks, grids)) = &self.picks else {
+            return transform(planes);
+        };
+        grids.lend(|grids| {
+            transform(grids)?;
+            self.by_entry(planes, |planes| planes.assign_gathered(picks, grids))
+        })
+    }
+
+    /// Uses the planes up.
+    pub fn adjoint(&self, planes: &mut Array<T>, images: &mut Array<T>) -> Result<()> {
+        let transform = |grids: &mut Array<T>| {
+            self.scratch.lend(|scratch| {
+                let (images, grids) = (images.buffer().gpu()?, grids.buffer().gpu()?);
+                (self.fft).adjoint(grids, images, 0..self.batch, scratch.buffer().gpu()?)
+            })
+        };
+        match &self.picks {
+            None => transform(planes),
+            Some((picks, grids)) => grids.lend(|grids| {
+                self.by_entry(planes, |planes| grids.assign_scattered(picks, planes))?;
+                transform(grids)
+            }),
+        }?;
+        (self.modulation.as_ref()).map_or(Ok(()), |(factors, _)| images.multiply_conj(factors))
+    }
+
+    /// Calls `borrower` while the planes have one row for each image.
+    fn by_entry(
+        &self,
+        planes: &mut Array<T>,
+        borrower: impl FnOnce(&mut Array<T>) -> Result<()>,
+    ) -> Result<()> {
+        let shape = [0, 1, 2].map(|axis| planes.shape()[axis]);
+        planes.reshape(&[self.batch, planes.len() / self.batch])?;
+        borrower(planes).and(planes.reshape(&shape))
+    }
+}
+
+/// One factor for each slice, repeated along the axes after the stack.
+fn over_slices<T: Real>(
+    partitions: &Partitions,
+    factors: impl Iterator<Item = Complex<f64>>,
+) -> Result<ArrayD<Complex<T>>> {
+    let mut values = zeroed_vec(partitions.length() * partitions.stride())?;
+    for (slice, factor) in values.chunks_mut(partitions.stride()).zip(factors) {
+        slice.fill(Complex::new(T::rounded(factor.re), T::rounded(factor.im)));
+    }
+    shaped(&partitions.shape[partitions.axis..], values)
+}

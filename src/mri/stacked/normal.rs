@@ -1,0 +1,157 @@
+//! A stack as an operator, and its normal operator by planar Toeplitz embedding.
+
+use ndarray::Axis;
+
+use super::StackedNufft;
+use super::reshaped::Reshaped;
+use crate::array::Scratch;
+use crate::linalg::{Array, BoxedOperator, Operator, Weights, check_weights, plain_normal};
+use crate::{Complex, Device, DeviceArray, Normal, Real, Result};
+
+/// The shapes have a batch axis if the plan was given a [batch](super::StackedNufftBuilder::batch).
+impl<T: Real> Operator for StackedNufft<T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        [
+            self.has_batch_axis.then_some(self.batch).as_slice(),
+            self.shape(),
+        ]
+        .concat()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        [
+            self.has_batch_axis.then_some(self.batch).as_slice(),
+            &[self.samples()],
+        ]
+        .concat()
+    }
+
+    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
+        self.forward_into(x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.adjoint_into(y, x)
+    }
+
+    /// By 2D Toeplitz embedding, where the weights are the same in all partitions and
+    /// [the planar transform](crate::Nufft#method.normal) would take it.
+    fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
+        check_weights(self, weights)?;
+        match self.toeplitz(weights)? {
+            Some(normal) => Ok(Box::new(normal)),
+            None => plain_normal(self, weights),
+        }
+    }
+}
+
+pub(super) struct StackedNormal<'a, T> {
+    stack: &'a StackedNufft<T>,
+    planar: Normal<T>,
+    method: Method<T>,
+}
+
+enum Method<T> {
+    /// The FFT along a complete stack cancels, and slices that come first are planes as they are.
+    BySlice([Reshaped<Complex<T>>; 2]),
+    /// Between the FFT and its adjoint, with room for the convolved planes.
+    ByPartition(Scratch<Complex<T>>),
+}
+
+impl<T: Real> StackedNufft<T> {
+    pub(super) fn toeplitz(
+        &self,
+        weights: Weights<'_, Self>,
+    ) -> Result<Option<StackedNormal<'_, T>>> {
+        let Some(mut weights) = self.planar_weights(weights)? else {
+            return Ok(None);
+        };
+        let is_by_slice = self.partitions.axis == 0 && self.partitions.is_complete();
+        if is_by_slice {
+            weights.scale(T::rounded(self.partitions.length() as f64))?;
+        }
+        let Some(planar) = self.planar.toeplitz(Some(&weights), None)? else {
+            return Ok(None);
+        };
+        let (device, shape) = (self.device(), self.planar.input_shape());
+        let method = match is_by_slice {
+            true => Method::BySlice([
+                Reshaped::new(device, &shape)?,
+                Reshaped::new(device, &shape)?,
+            ]),
+            false => Method::ByPartition(Scratch::new(device, &shape)?),
+        };
+        Ok(Some(StackedNormal {
+            stack: self,
+            planar,
+            method,
+        }))
+    }
+
+    /// The weights of one partition, if all partitions and coils share them.
+    fn planar_weights(&self, weights: Weights<'_, Self>) -> Result<Option<DeviceArray<T>>> {
+        let count = self.planar.samples();
+        let Some(weights) = weights else {
+            let mut ones = DeviceArray::zeros(self.device(), &[count])?;
+            return ones.fill(T::one()).map(|()| Some(ones));
+        };
+        if weights.len() != self.samples() || count == 0 {
+            return Ok(None);
+        }
+        let mut by_partition = weights.zeros_like()?;
+        match self.frames[0].order() {
+            Some(order) => order.to_partitions(weights, &mut by_partition)?,
+            None => by_partition.assign(weights)?,
+        }
+        by_partition.reshape(&[self.partitions.sampled.len(), count])?;
+        let rows = by_partition.to_host()?;
+        let first = rows.index_axis(Axis(0), 0);
+        let is_shared = rows.outer_iter().all(|row| row == first);
+        (is_shared.then(|| DeviceArray::from_host(self.device(), &first))).transpose()
+    }
+}
+
+impl<T: Real> Operator for StackedNormal<'_, T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.stack.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        self.stack.input_shape()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        self.stack.input_shape()
+    }
+
+    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
+        let stack = self.stack;
+        stack.check("x", x, stack.shape())?;
+        stack.check("y", y, stack.shape())?;
+        match &self.method {
+            Method::BySlice([input, output]) => input.read(x, |x| {
+                // SAFETY: a convolution only writes the elements.
+                unsafe { output.write(y, |y| self.planar.apply_into(x, y)) }
+            }),
+            Method::ByPartition(convolved) => convolved.lend(|convolved| {
+                stack.planes.lend(|planes| {
+                    stack.along.forward(x, planes)?;
+                    self.planar.apply_into(planes, convolved)
+                })?;
+                stack.along.adjoint(convolved, y)
+            }),
+        }
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.forward_into(y, x)
+    }
+}
