@@ -1,14 +1,16 @@
-//! Times the sparse, dense, sorting and half-precision parts.
+//! Times the sparse, dense, sorting and half-precision parts, and stacks.
 //!
 //! ```text
 //! cargo bench -F io --bench parts -- field DEVICE          a 128³ field map with each preconditioner
 //! cargo bench -F io --bench parts -- half DEVICE           the normal operator in half precision
+//! cargo bench -F io --bench parts -- stack DEVICE [COILS]  a stack of stars against the 3D plan
 //! cargo bench -F io --bench parts -- cases DEVICE FOLDER   larmor's side of `against_peers.py`
 //! ```
 
 mod cases;
 mod field;
 mod half;
+mod stack;
 #[path = "../workloads/mod.rs"]
 #[allow(dead_code, reason = "only the SENSE workloads are used")]
 mod workloads;
@@ -44,9 +46,11 @@ fn main() -> Result<()> {
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["field", device] => field::compare(&device.parse()?),
         ["half", device] => half::compare(&device.parse()?),
+        ["stack", device] => stack::compare(&device.parse()?, &[1, 8]),
+        ["stack", device, coils] => stack::compare(&device.parse()?, &[coils.parse()?]),
         ["cases", device, folder] => cases::run(&device.parse()?, Path::new(folder)),
         _ => {
-            println!("give `field DEVICE`, `half DEVICE` or `cases DEVICE FOLDER`");
+            println!("give `field DEVICE`, `half DEVICE`, `stack DEVICE` or `cases DEVICE FOLDER`");
             Ok(())
         }
     }
