@@ -27,6 +27,7 @@ pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use half;
 pub use ndarray;
+pub use nufft::DifferentiableNufft;
 pub use nufft::{
     Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Units,
     direct,

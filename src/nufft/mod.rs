@@ -17,6 +17,7 @@ mod transform;
 mod window;
 
 pub use builder::NufftBuilder;
+pub use derivative::DifferentiableNufft;
 pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};
 pub use trajectory::{Trajectory, Units};
