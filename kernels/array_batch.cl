@@ -27,15 +27,16 @@ KERNEL merge(OUTPUT(element) y, u64 count, INPUT(factor) maps, INPUT(element) x,
 #endif
 
 #ifdef ENTRY_mix_entries
-// The matrix has `matrix_length` values for each entry: one for all positions, or one for each.
-KERNEL mix_entries(OUTPUT(element) y, u64 count, INPUT(factor) matrix, u64 matrix_length,
-                   INPUT(element) x, u64 columns, u64 length) {
+// An entry of the matrix has `period` values, which repeat over the positions. Other strides and a
+// sign of -1 make it the conjugate transpose.
+KERNEL mix_entries(OUTPUT(element) y, u64 count, INPUT(factor) matrix, u64 period, u64 row_stride,
+                   u64 column_stride, real sign, INPUT(element) x, u64 columns, u64 length) {
     INDEX_BELOW(i, count);
     u64 position = i % length;
-    matrix += i / length * columns * matrix_length + (matrix_length == 1 ? 0 : position);
+    matrix += i / length * row_stride + repeated(position, period);
     element sum = ZERO;
     for (u64 c = 0; c < columns; c++)
-        sum = sum + times(x[c * length + position], matrix[c * matrix_length]);
+        sum = sum + times(x[c * length + position], signed_imaginary(matrix[c * column_stride], sign));
     y[i] = sum;
 }
 #endif

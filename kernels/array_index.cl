@@ -8,6 +8,15 @@ KERNEL gather(OUTPUT(element) y, u64 count, INPUT(element) x, u64 cells, u64 pic
 }
 #endif
 
+#ifdef ENTRY_place
+// The picks are distinct, and other cells stay as they are. `count` is that of `x`.
+KERNEL place(OUTPUT(element) y, u64 count, INPUT(element) x, u64 cells, u64 picks,
+             INPUT(u32) cell_of_pick) {
+    INDEX_BELOW(i, count);
+    y[i / picks * cells + cell_of_pick[i % picks]] = x[i];
+}
+#endif
+
 #ifdef ENTRY_scatter
 // A thread owns a cell and sums what picks it, so duplicates cannot race.
 KERNEL scatter(OUTPUT(element) y, u64 count, INPUT(element) x, u64 cells, u64 picks,

@@ -11,7 +11,7 @@ use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
 use crate::{Device, Element, Error, Result};
 
-const FILE: Template = template!("array_index.cl");
+pub(super) const FILE: Template = template!("array_index.cl");
 
 /// A list of positions in arrays of one shape, checked once and kept on a device.
 ///
@@ -128,8 +128,21 @@ impl<E: Element> DeviceArray<E> {
     pub fn assign_gathered(&mut self, indices: &Indices, x: &Self) -> Result<()> {
         let Indices { cells, picks, .. } = *indices;
         self.check_indexed(indices, &indices.picked_shape, x, &indices.shape)?;
+        // SAFETY: the batches are equal, and `Indices::new` kept every index below `cells`.
+        unsafe { self.gather(x, [cells, picks], &indices.cell_of_pick) }
+    }
+
+    /// # Safety
+    /// `self` and `x` must be equally many runs of `picks` and of `cells` elements, and
+    /// `cell_of_pick` must hold `picks` numbers below `cells`.
+    pub(super) unsafe fn gather(
+        &mut self,
+        x: &Self,
+        [cells, picks]: [usize; 2],
+        cell_of_pick: &Buffer,
+    ) -> Result<()> {
         let Some(gpu) = self.device.gpu() else {
-            let (x, cell_of_pick) = (x.host()?, indices.cell_of_pick.host::<u32>()?);
+            let (x, cell_of_pick) = (x.host()?, cell_of_pick.host::<u32>()?);
             for_row_parts(self.host_mut()?, picks, |start, part| {
                 let entry = &x[start / picks * cells..];
                 for (y, &cell) in part.iter_mut().zip(&cell_of_pick[start % picks..]) {
@@ -138,17 +151,15 @@ impl<E: Element> DeviceArray<E> {
             });
             return Ok(());
         };
-        let cell_of_pick = indices.cell_of_pick.gpu()?.into();
-        let (cells, picks) = (size(cells), size(picks));
         let args = [
             self.pointer()?,
             self.count(),
             x.pointer()?,
-            cells,
-            picks,
-            cell_of_pick,
+            size(cells),
+            size(picks),
+            cell_of_pick.gpu()?.into(),
         ];
-        // SAFETY: the batches are equal, and `Indices::new` kept every index below `cells`.
+        // SAFETY: the caller vouches for the sizes and the indices.
         unsafe { launch::<E, E, _>(gpu, FILE, "gather", self.len(), args) }
     }
 

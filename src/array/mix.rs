@@ -2,10 +2,47 @@
 
 use super::host::{COLUMNS, for_row_parts, vectorised};
 use super::launch::{launch, size};
-use super::number::times;
+use super::number::{signed_imaginary, times};
 use super::{DeviceArray, Factor};
-use crate::backend::template;
+use crate::backend::{Arg, template};
+use crate::scalar::real;
 use crate::{Element, Error, Result};
+
+/// An array seen as a matrix `[rows, columns, period]`, or as the conjugate transpose of one.
+#[derive(Clone, Copy)]
+pub(crate) struct Mixing<'a, F: Element> {
+    matrix: &'a DeviceArray<F>,
+    size: [usize; 2],
+    strides: [usize; 2],
+    period: usize,
+    sign: F::Real,
+}
+
+impl<'a, F: Element> Mixing<'a, F> {
+    pub fn new(
+        matrix: &'a DeviceArray<F>,
+        size @ [rows, columns]: [usize; 2],
+        period: usize,
+    ) -> Self {
+        assert_eq!(matrix.len(), rows * columns * period);
+        Self {
+            matrix,
+            size,
+            strides: [columns * period, period],
+            period,
+            sign: real::<F>(1.0),
+        }
+    }
+
+    pub fn adjoint(mut self) -> Self {
+        self.size.reverse();
+        self.strides.reverse();
+        Self {
+            sign: -self.sign,
+            ..self
+        }
+    }
+}
 
 /// `weights(column)` runs over that column's weight at each position from `first` on.
 #[inline(always)]
@@ -49,23 +86,53 @@ impl<E: Element> DeviceArray<E> {
             &[rows, columns],
             if varies { positions } else { &[] },
         )?;
-        let length = positions.iter().product();
-        let matrix_length = if varies { length } else { 1 };
+        let period = if varies {
+            positions.iter().product()
+        } else {
+            1
+        };
+        self.mix(Mixing::new(matrix, [rows, columns], period), x)
+    }
+
+    /// `self[r, b, n] = Σ mixing[r, c, n] · x[c, b, n]`, whatever the shapes. The lengths decide how
+    /// often `b` repeats the matrix.
+    pub(crate) fn mix<F: Factor<E>>(&mut self, mixing: Mixing<'_, F>, x: &Self) -> Result<()> {
+        let Mixing {
+            matrix,
+            size: [rows, columns],
+            strides: [row_stride, column_stride],
+            period,
+            sign,
+        } = mixing;
+        self.device.check_holds("x", &x.device)?;
+        self.device.check_holds("matrix", &matrix.device)?;
+        if self.is_empty() {
+            return Ok(());
+        }
+        let length = self.len() / rows;
+        assert!(
+            length * rows == self.len()
+                && length * columns == x.len()
+                && length.is_multiple_of(period)
+        );
         let Some(gpu) = self.device.gpu() else {
             let (matrix, x) = (matrix.host()?, x.host()?);
-            for_row_parts(self.host_mut()?, length, |start, part| {
-                let row = &matrix[start / length * columns * matrix_length..];
+            let run = if period == 1 { length } else { period };
+            for_row_parts(self.host_mut()?, run, |start, part| {
+                let row = start / length * row_stride;
                 for (first, out) in (start % length..)
                     .step_by(COLUMNS)
                     .zip(part.chunks_mut(COLUMNS))
                 {
-                    let varying = |column: usize| row[column * length + first..].iter().copied();
-                    let constant = |column: usize| std::iter::repeat(row[column]);
+                    let at = |column: usize| row + column * column_stride + first % period;
+                    let signed = move |&weight: &F| signed_imaginary(weight, sign);
+                    let varying = |column| matrix[at(column)..].iter().map(signed);
+                    let constant = |column| std::iter::repeat(signed(&matrix[at(column)]));
                     vectorised(
                         #[inline(always)]
-                        || match varies {
-                            true => mix_row(out, x, (first, length), varying),
-                            false => mix_row(out, x, (first, length), constant),
+                        || match period {
+                            1 => mix_row(out, x, (first, length), constant),
+                            _ => mix_row(out, x, (first, length), varying),
                         },
                     );
                 }
@@ -74,11 +141,11 @@ impl<E: Element> DeviceArray<E> {
         };
         #[rustfmt::skip]
         let args = [
-            self.pointer()?, self.count(), matrix.pointer()?, size(matrix_length),
-            x.pointer()?, size(columns), size(length),
+            self.pointer()?, self.count(), matrix.pointer()?, size(period), size(row_stride),
+            size(column_stride), Arg::value(sign), x.pointer()?, size(columns), size(length),
         ];
         let file = template!("array_batch.cl");
-        // SAFETY: the three shapes were checked against each other.
+        // SAFETY: the three lengths were checked against each other.
         unsafe { launch::<E, F, _>(gpu, file, "mix_entries", self.len(), args) }
     }
 }

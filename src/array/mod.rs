@@ -22,8 +22,10 @@ mod quantile;
 mod reduce;
 mod resize;
 mod scratch;
+mod selection;
 mod shrink;
 mod sinc;
+mod singular;
 mod sort;
 #[cfg(test)]
 mod tests;
@@ -38,9 +40,12 @@ pub(crate) use descent::Descent;
 pub(crate) use differences::check_difference_axes;
 pub(crate) use groups::{grouped, run};
 pub use indices::Indices;
+pub(crate) use mix::Mixing;
 use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
 pub use resize::Anchor;
 pub(crate) use scratch::Scratch;
+pub(crate) use selection::Selection;
+pub(crate) use singular::SingularValues;
 
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;

@@ -24,6 +24,13 @@ pub(crate) fn conjugate<E: Element>(value: E) -> E {
     E::from_complex(value.into_complex().conj())
 }
 
+/// `factor` if `sign` is 1, and its conjugate if `sign` is -1.
+#[inline(always)]
+pub(crate) fn signed_imaginary<F: Element>(factor: F, sign: F::Real) -> F {
+    let Complex { re, im } = factor.into_complex();
+    F::from_complex(Complex::new(re, im * sign))
+}
+
 #[inline(always)]
 pub(crate) fn largest_part<E: Element>(value: E) -> E::Real {
     let Complex { re, im } = value.into_complex();

@@ -1,23 +1,15 @@
 //! Elementwise products and quotients, broadcast over the batch.
 
-use num_complex::Complex;
 use num_traits::{One, Zero};
 
 use super::host::{combine, update_with};
 use super::launch::launch;
-use super::number::times;
+use super::number::{signed_imaginary, times};
 use super::{DeviceArray, Factor};
 use crate::backend::{Arg, Template, template};
 use crate::{Element, Result};
 
 const FILE: Template = template!("array_product.cl");
-
-/// `factor` if `sign` is 1, and its conjugate if `sign` is -1.
-#[inline(always)]
-fn signed_imaginary<F: Element>(factor: F, sign: F::Real) -> F {
-    let Complex { re, im } = factor.into_complex();
-    F::from_complex(Complex::new(re, im * sign))
-}
 
 impl<E: Element> DeviceArray<E> {
     /// `self = a · self`, elementwise. `a` [broadcasts](Self#operations).

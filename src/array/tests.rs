@@ -5,7 +5,9 @@ use half::f16;
 use num_complex::{Complex32, Complex64};
 use num_traits::One;
 
-use super::{Anchor, AxisMatrix, Descent, DeviceArray, Factor, Indices, Placement};
+use super::{
+    Anchor, AxisMatrix, Descent, DeviceArray, Factor, Indices, Placement, Selection, SingularValues,
+};
 use crate::backend::testing::{Probe, compile_only_device, minimal, watched_devices};
 use crate::{Device, Element, Real, Result};
 
@@ -26,6 +28,8 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
         column_shift: 1,
     };
     let mut descent = Descent::new(device, &[33])?;
+    let selection = Selection::new(device, 33, &Vec::from_iter(0..33))?;
+    let (mut blocks, mut singular) = (zeros(&[3, 2, 4])?, SingularValues::new(device, [3, 2, 4])?);
     row.gram(E::Real::one())?;
     let mut run = || -> Result<()> {
         y.assign(&x)?;
@@ -42,6 +46,8 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
         y.assign_resized(&x, Anchor::Centre)?;
         y.assign_gathered(&indices, &x)?;
         y.assign_scattered(&indices, &x)?;
+        y.set_selected(&selection, &x)?;
+        singular.shrink(&mut blocks, E::Real::one())?;
         batch.assign_populated(&x)?;
         y.assign_batch_sum(&batch)?;
         y.assign_merged(&factors, &x)?;

@@ -4,7 +4,9 @@ mod memory;
 pub(crate) mod simd;
 mod tasks;
 
-pub(crate) use memory::{CACHE_LINE, HostMemory, check_available, total_bytes, zeroed_vec};
+pub(crate) use memory::{
+    CACHE_LINE, HostMemory, available_bytes, check_available, total_bytes, zeroed_vec,
+};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 pub(crate) use tasks::{Disjoint, Pool, Team};
 

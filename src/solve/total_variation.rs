@@ -1,30 +1,38 @@
 //! Total variation, by projected gradient on its dual (Chambolle, 2005).
 
+use ndarray::{Axis, Slice};
+
 use super::Prox;
 use super::prox::threshold;
-use crate::array::check_difference_axes;
-use crate::error::{check_count, check_not_negative};
+use crate::array::{check_difference_axes, shaped};
+use crate::cpu::zeroed_vec;
+use crate::error::{check_count, check_not_negative, check_positive};
 use crate::scalar::real;
-use crate::{DeviceArray, Element, Result};
+use crate::{DeviceArray, Element, Error, Result};
 
-/// `λ Σ |Dx|`, where `D` takes periodic [differences](crate::linalg::Differences).
+/// `λ Σ |Dx|`, where `D` takes [differences](crate::linalg::Differences), by default periodic ones.
 ///
 /// Its proximal map is a few iterations that go on from where the last call ended, so it becomes
 /// exact as a solver settles. [`Admm`](super::Admm) and [`PrimalDual`](super::PrimalDual) can do
 /// without them: give those the differences and [`L1`](super::L1) as a term.
 #[derive(Debug)]
 #[must_use]
-pub struct TotalVariation<E> {
+pub struct TotalVariation<E: Element> {
     lambda: f64,
     is_isotropic: bool,
     axes: Option<Vec<usize>>,
+    weights: Option<Vec<f64>>,
+    is_periodic: bool,
     iterations: usize,
     workspace: Option<Workspace<E>>,
 }
 
 #[derive(Debug)]
-struct Workspace<E> {
+struct Workspace<E: Element> {
     axes: Vec<usize>,
+    /// Of each difference, unless all are 1.
+    weights: Option<DeviceArray<E::Real>>,
+    dual_step: f64,
     dual: DeviceArray<E>,
     gradient: DeviceArray<E>,
     removed: DeviceArray<E>,
@@ -37,6 +45,8 @@ impl<E: Element> TotalVariation<E> {
             lambda,
             is_isotropic: true,
             axes: None,
+            weights: None,
+            is_periodic: true,
             iterations: 10,
             workspace: None,
         }
@@ -50,9 +60,28 @@ impl<E: Element> TotalVariation<E> {
         }
     }
 
+    /// Sums the magnitude of each change from one frame to the next, along the first axis. The last
+    /// frame is not tied to the first.
+    pub fn temporal(lambda: f64) -> Self {
+        Self::anisotropic(lambda).axes(&[0]).periodic(false)
+    }
+
     /// One to four axes to take differences along. The default is all.
     pub fn axes(mut self, axes: &[usize]) -> Self {
         (self.axes, self.workspace) = (Some(axes.to_vec()), None);
+        self
+    }
+
+    /// Multiplies the differences along each of the [axes](Self::axes), for pixels of unequal sides or
+    /// to weigh time against space. The default is 1.
+    pub fn weights(mut self, weights: &[f64]) -> Self {
+        (self.weights, self.workspace) = (Some(weights.to_vec()), None);
+        self
+    }
+
+    /// Whether the difference from an axis's last element to its first counts. By default it does.
+    pub fn periodic(mut self, periodic: bool) -> Self {
+        (self.is_periodic, self.workspace) = (periodic, None);
         self
     }
 
@@ -68,12 +97,43 @@ impl<E: Element> TotalVariation<E> {
         let axes = (self.axes.clone()).unwrap_or_else(|| (0..like.shape().len()).collect());
         check_difference_axes(like.shape(), &axes)?;
         let dual = DeviceArray::zeros(like.device(), &[&[axes.len()], like.shape()].concat())?;
+        let weights = (self.weights.clone()).unwrap_or_else(|| vec![1.0; axes.len()]);
+        if weights.len() != axes.len() {
+            return Err(Error::shape("weights", &[weights.len()], &[axes.len()]));
+        }
+        (weights.iter()).try_for_each(|&weight| check_positive("weights", weight))?;
+        let is_plain = self.is_periodic && self.weights.is_none();
         Ok(Workspace {
+            weights: (!is_plain)
+                .then(|| self.weight_of_each(like, &axes, &weights))
+                .transpose()?,
+            // The iteration converges for steps below 2 / ‖D‖², and ‖D‖² is at most 4 for each axis of
+            // weight 1. Nearer that limit, a checkerboard lingers.
+            dual_step: 0.35 / weights.iter().map(|weight| weight * weight).sum::<f64>(),
             gradient: dual.zeros_like()?,
             removed: like.zeros_like()?,
             axes,
             dual,
         })
+    }
+
+    fn weight_of_each(
+        &self,
+        like: &DeviceArray<E>,
+        axes: &[usize],
+        weights: &[f64],
+    ) -> Result<DeviceArray<E::Real>> {
+        let shape = [&[axes.len()], like.shape()].concat();
+        let mut all = shaped(&shape, zeroed_vec(axes.len() * like.len())?)?;
+        for ((mut along, &axis), &weight) in all.outer_iter_mut().zip(axes).zip(weights) {
+            let counted = along
+                .len_of(Axis(axis))
+                .saturating_sub(usize::from(!self.is_periodic));
+            along
+                .slice_axis_mut(Axis(axis), Slice::from(..counted))
+                .fill(real::<E>(weight));
+        }
+        DeviceArray::from_host(like.device(), &all)
     }
 }
 
@@ -86,23 +146,30 @@ impl<E: Element> Prox<E> for TotalVariation<E> {
             .map_or_else(|| self.workspace(x), Ok)?;
         let Workspace {
             axes,
+            weights,
+            dual_step,
             dual,
             gradient,
             removed,
         } = self.workspace.insert(workspace);
         x.check_is("x", removed.device(), removed.shape())?;
-        // The iteration converges for steps below 2 / ‖D‖², and ‖D‖² is at most 4 for each axis.
-        // Nearer that limit, a checkerboard lingers.
-        let [dual_step, minus_one] = [0.35 / axes.len() as f64, -1.0].map(real::<E>);
+        let [dual_step, minus_one] = [*dual_step, -1.0].map(real::<E>);
         for _ in 0..self.iterations {
             removed.axpy(minus_one, x)?;
             gradient.assign_differences(removed, axes)?;
+            (weights.as_ref()).map_or(Ok(()), |weights| gradient.multiply(weights))?;
             dual.axpy(-dual_step, gradient)?;
             match self.is_isotropic {
                 true => dual.clip_jointly(bound)?,
                 false => dual.clip_magnitudes(bound)?,
             }
-            removed.assign_differences_adjoint(dual, axes)?;
+            let weighted = match weights {
+                Some(weights) => gradient
+                    .assign_product(weights, dual)
+                    .map(|()| &*gradient)?,
+                None => &*dual,
+            };
+            removed.assign_differences_adjoint(weighted, axes)?;
         }
         x.axpy(minus_one, removed)
     }
