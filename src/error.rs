@@ -183,6 +183,20 @@ impl Error {
         }
     }
 
+    /// States the limit of a part that had this `share` of `tolerance` as one of the whole.
+    pub(crate) fn of_share(mut self, tolerance: f64, share: f64) -> Self {
+        if let Self::UnreachableTolerance {
+            requested,
+            reachable,
+            ..
+        } = &mut self
+        {
+            // The margin covers rounding to the two digits that are printed.
+            (*requested, *reachable) = (tolerance, 1.1 * *reachable / share);
+        }
+        self
+    }
+
     pub(crate) fn driver(operation: &'static str, message: impl Display) -> Self {
         Self::Driver {
             operation,
@@ -228,5 +242,16 @@ pub(crate) fn check_positive(argument: &'static str, value: f64) -> Result<()> {
     match value > 0.0 && value.is_finite() {
         true => Ok(()),
         false => Err(Error::invalid(argument, value, "finite and positive")),
+    }
+}
+
+pub(crate) fn check_tolerance(tolerance: f64) -> Result<()> {
+    match tolerance > 0.0 && tolerance < 1.0 {
+        true => Ok(()),
+        false => Err(Error::invalid(
+            "tolerance",
+            tolerance,
+            "above 0 and below 1",
+        )),
     }
 }

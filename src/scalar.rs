@@ -183,6 +183,13 @@ impl<T: Real> sealed::Element<T> for Complex<T> {
 }
 
 impl Precision {
+    pub(crate) fn default_tolerance(self) -> f64 {
+        match self {
+            Self::Single => 1e-4,
+            Self::Double => 1e-9,
+        }
+    }
+
     /// What a device must support to handle `E`.
     pub(crate) fn needed_for<E: Storable>() -> Self {
         match size_of::<E::Part>() {

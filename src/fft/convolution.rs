@@ -29,7 +29,17 @@ pub(crate) struct HalfScales {
 
 /// A planned convolution. Callers check the buffers' device and size, and running allocates nothing.
 pub(crate) trait Convolution: Send + Sync {
-    fn apply(&self, x: &Buffer, maps: Option<&Buffer>, out: &mut Buffer) -> Result<()>;
+    /// Takes one more kernel, as [`Extent::plan`] took the first. All work in the same memory.
+    fn add_kernel(&mut self, device: &Device, kernel: &Buffer) -> Result<()>;
+
+    /// Convolves with the kernel of that number.
+    fn apply(
+        &self,
+        kernel: usize,
+        x: &Buffer,
+        maps: Option<&Buffer>,
+        out: &mut Buffer,
+    ) -> Result<()>;
 }
 
 impl Extent {
@@ -40,6 +50,12 @@ impl Extent {
     /// An even period within which no two lags of `modes` pixels meet.
     pub fn cells(modes: usize) -> usize {
         2 * next_smooth(modes)
+    }
+
+    /// The memory that each kernel takes.
+    pub fn spectrum_bytes(&self) -> u64 {
+        let cells = self.shape.iter().map(|&modes| Self::cells(modes) as u64);
+        cells.fold(self.precision.real_bytes() as u64, u64::saturating_mul)
     }
 
     /// The spectrum's norm over the kernel's, by Parseval's theorem.

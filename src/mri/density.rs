@@ -2,8 +2,11 @@
 
 use ndarray::Array1;
 
+use super::{Frames, stacked};
 use crate::linalg::check_sampled_image;
 use crate::{Complex, Device, DeviceArray, Nufft, NufftBuilder, Real, Result, Trajectory};
+
+const TOLERANCE: f64 = 1e-4;
 
 /// Weights that even out how densely a trajectory samples k-space (Pipe and Menon, 1999).
 ///
@@ -24,6 +27,7 @@ use crate::{Complex, Device, DeviceArray, Nufft, NufftBuilder, Real, Result, Tra
 pub struct Density<'a> {
     shape: Vec<usize>,
     trajectory: &'a Trajectory,
+    frames: Option<&'a Frames>,
     iterations: usize,
     reproducible: bool,
 }
@@ -34,9 +38,16 @@ impl<'a> Density<'a> {
         Self {
             shape: shape.to_vec(),
             trajectory,
+            frames: None,
             iterations: 10,
             reproducible: false,
         }
+    }
+
+    /// Evens out each frame by itself.
+    pub fn frames(mut self, frames: &'a Frames) -> Self {
+        self.frames = Some(frames);
+        self
     }
 
     /// Each is a transform and its adjoint, on twice the shape. The default is 10.
@@ -54,11 +65,62 @@ impl<'a> Density<'a> {
     /// One weight for each sample.
     ///
     /// # Errors
-    /// Those of [`NufftBuilder::build`].
+    /// Those of [`NufftBuilder::build`], or [`ShapeMismatch`](crate::Error::ShapeMismatch) for frames
+    /// of another trajectory.
     pub fn weights<T: Real>(&self, device: &Device) -> Result<DeviceArray<T>> {
-        let configure =
-            |builder: NufftBuilder<'_, T>| builder.reproducible(self.reproducible).build(device);
-        let nufft = over_lags(&self.shape, self.trajectory, configure)?;
+        let Some(frames) = self.frames else {
+            return self.weights_of(self.trajectory, &mut None, device);
+        };
+        frames.check(self.trajectory)?;
+        let (mut all, mut plan) = (DeviceArray::zeros(device, &[frames.samples()])?, None);
+        for frame in 0..frames.count() {
+            let weights = self.weights_of(
+                &frames.trajectory(frame, self.trajectory)?,
+                &mut plan,
+                device,
+            )?;
+            all.set_selected(&frames.selection(frame, device)?, &weights)?;
+        }
+        Ok(all)
+    }
+
+    /// `plan` is kept from one trajectory to the next.
+    fn weights_of<T: Real>(
+        &self,
+        trajectory: &Trajectory,
+        plan: &mut Option<Nufft<T>>,
+        device: &Device,
+    ) -> Result<DeviceArray<T>> {
+        let planar = |shape: &[usize], planar: &Trajectory| {
+            Density {
+                shape: shape.to_vec(),
+                ..self.clone()
+            }
+            .weights_of(planar, plan, device)
+        };
+        if let Some(weights) = stacked::density(&self.shape, trajectory, TOLERANCE, planar)? {
+            return Ok(weights);
+        }
+        let doubled = self.shape.iter().map(|length| length.saturating_mul(2));
+        match plan
+            .as_mut()
+            .filter(|nufft| doubled.eq(nufft.shape().iter().copied()))
+        {
+            Some(nufft) => {
+                nufft.set_points(&trajectory.widened(&vec![2; self.shape.len()])?)?;
+                self.iterate(nufft)
+            }
+            None => {
+                let configure = |builder: NufftBuilder<'_, T>| {
+                    builder.reproducible(self.reproducible).build(device)
+                };
+                self.iterate(plan.insert(over_lags(&self.shape, trajectory, configure)?))
+            }
+        }
+    }
+
+    fn iterate<T: Real>(&self, nufft: &Nufft<T>) -> Result<DeviceArray<T>> {
+        let device = nufft.device();
         // The field of view's autocorrelation. In k-space it is the Fejér kernel, which is never
         // negative and is zero at every other point of the Cartesian grid.
         let triangle = |&length: &usize| {
@@ -70,7 +132,7 @@ impl<'a> Density<'a> {
         let triangles = Vec::from_iter(&triangles);
         let most = T::rounded(1.0 / self.shape.iter().product::<usize>() as f64);
 
-        let mut weights = DeviceArray::zeros(device, &[self.trajectory.len()])?;
+        let mut weights = DeviceArray::zeros(device, &[nufft.samples()])?;
         let mut coverage = weights.zeros_like()?;
         let mut samples = DeviceArray::zeros(device, weights.shape())?;
         let mut lags = DeviceArray::zeros(device, nufft.shape())?;
@@ -98,5 +160,5 @@ pub(super) fn over_lags<T: Real>(
     check_sampled_image(shape, trajectory)?;
     let doubled = Vec::from_iter(shape.iter().map(|length| 2 * length));
     let trajectory = trajectory.widened(&vec![2; shape.len()])?;
-    build(Nufft::builder(&doubled, &trajectory).tolerance(1e-4))
+    build(Nufft::builder(&doubled, &trajectory).tolerance(TOLERANCE))
 }

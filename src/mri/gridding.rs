@@ -39,9 +39,17 @@ pub fn combine_with_maps<T: Real>(
 ) -> Result<DeviceArray<Complex<T>>> {
     let mut combined = DeviceArray::zeros(images.device(), split_coils("images", images)?.1)?;
     combined.assign_merged(maps, images)?;
+    divide_by_sensitivity(combined, maps)
+}
+
+/// Divides by `Σ |S[c]|²`, in two steps so that it cannot overflow.
+pub(super) fn divide_by_sensitivity<T: Real>(
+    mut merged: DeviceArray<Complex<T>>,
+    maps: &DeviceArray<Complex<T>>,
+) -> Result<DeviceArray<Complex<T>>> {
     let sensitivity = root_sum_of_squares(maps)?;
-    combined.divide_or_zero(&sensitivity)?;
-    combined.divide_or_zero(&sensitivity).map(|()| combined)
+    merged.divide_or_zero(&sensitivity)?;
+    merged.divide_or_zero(&sensitivity).map(|()| merged)
 }
 
 /// The number of coils, and the shape of one coil's array.

@@ -8,9 +8,8 @@ use super::planner::{Planner, Request};
 use super::rows::Rows;
 use super::window::Accuracy;
 use super::{Interpolator, Nufft, Trajectory};
-use crate::error::bounded_product;
+use crate::error::{bounded_product, check_tolerance};
 use crate::fft::{Axis, next_smooth};
-use crate::scalar::Precision;
 use crate::{Device, Error, Real, Result};
 
 /// The settings of a [`Nufft`], from [`Nufft::builder`]. [`NufftBuilder::build`] checks them.
@@ -40,10 +39,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         Self {
             shape: shape.to_vec(),
             trajectory,
-            tolerance: match T::PRECISION {
-                Precision::Single => 1e-4,
-                Precision::Double => 1e-9,
-            },
+            tolerance: T::PRECISION.default_tolerance(),
             batch: None,
             reproducible: false,
             grid: None,
@@ -125,13 +121,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     pub fn build(&self, device: &Device) -> Result<Nufft<T>> {
         self.trajectory.on_image(&self.shape)?;
         plan::check_batch(self.batch.unwrap_or(1), &self.shape, self.trajectory.len())?;
-        if !(self.tolerance > 0.0 && self.tolerance < 1.0) {
-            return Err(Error::invalid(
-                "tolerance",
-                self.tolerance,
-                "above 0 and below 1",
-            ));
-        }
+        check_tolerance(self.tolerance)?;
         let requests = self.requests()?;
         let planner = self.planner(&requests);
         let chosen = planner.choose(|axes| plan::cost(device, &self.problem(axes.to_vec())))?;

@@ -18,6 +18,7 @@ mod window;
 
 pub use builder::NufftBuilder;
 pub use derivative::DifferentiableNufft;
+pub(crate) use normal::Family;
 pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};
 pub use trajectory::{Trajectory, Units};

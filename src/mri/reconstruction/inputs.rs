@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use ndarray::{ArrayView, ArrayViewD, Axis, Dimension};
+use ndarray::{ArrayView, ArrayViewD, Axis, Dimension, aview1};
 
 use super::{Maps, Method, Reconstruction};
 use crate::array::check_host_array;
 use crate::error::check_count;
-use crate::linalg::check_sampled_image;
-use crate::mri::{CoilMatrix, Density, MapEstimator, MapMethod};
-use crate::{Complex, Device, DeviceArray, Element, Error, Real, Result};
+use crate::mri::{CoilMatrix, Density, GradientDelays, MapEstimator, MapMethod};
+use crate::{Complex, Device, DeviceArray, Element, Error, Real, Result, Trajectory};
 
 /// More coils add little to an image, and ESPIRiT's time grows with their cube.
 const VIRTUAL_COILS: usize = 16;
@@ -17,6 +16,8 @@ const VIRTUAL_COILS: usize = 16;
 /// The problem as the solver sees it, with whitened and compressed coils.
 #[derive(Debug)]
 pub(super) struct Inputs<T> {
+    /// With the gradient delays in it.
+    pub trajectory: Trajectory,
     pub samples: DeviceArray<Complex<T>>,
     pub weights: DeviceArray<T>,
     pub maps: Option<Arc<DeviceArray<Complex<T>>>>,
@@ -31,6 +32,7 @@ pub(super) struct Origins {
     pub measured_coils: usize,
     pub coils: usize,
     pub is_whitened: bool,
+    pub delays: Option<GradientDelays>,
     pub kept_energy: f64,
     pub has_given_weights: bool,
     pub has_given_maps: bool,
@@ -53,9 +55,9 @@ impl<T: Real> Reconstruction<'_, T> {
     pub(super) fn inputs(
         &self,
         mut samples: ArrayViewD<'_, Complex<T>>,
+        method: Method,
         device: &Device,
     ) -> Result<Inputs<T>> {
-        check_sampled_image(&self.shape, self.trajectory)?;
         check_count("virtual_coils", self.virtual_coils.unwrap_or(1))?;
         if samples.ndim() == 1 {
             samples.insert_axis_inplace(Axis(0));
@@ -82,10 +84,12 @@ impl<T: Real> Reconstruction<'_, T> {
         let whitening = noise
             .map(|noise| CoilMatrix::whitening(&noise?))
             .transpose()?;
-        let weights = self.sample_weights(device)?;
+        let given_weights = self.given_weights(device)?;
 
+        let needs_maps =
+            method != Method::Gridding || self.frames.is_some() || self.off_resonance.is_some();
         let map_method = match self.maps {
-            Maps::IfNeeded if self.method != Method::Gridding => Some(MapMethod::default()),
+            Maps::IfNeeded if needs_maps => Some(MapMethod::default()),
             Maps::Estimated(method) => Some(method),
             _ => None,
         };
@@ -98,6 +102,15 @@ impl<T: Real> Reconstruction<'_, T> {
             whitening.is_some(),
         );
         whitening.map_or(Ok(()), |matrix| mixed.apply(matrix))?;
+        let estimate = |readout| GradientDelays::estimate(self.trajectory, readout, &mixed.samples);
+        let delays = self.readout.map(estimate).transpose()?;
+        let trajectory = match delays.as_ref().zip(self.readout) {
+            Some((delays, readout)) => delays.apply(self.trajectory, readout)?,
+            None => self.trajectory.clone(),
+        };
+        let density =
+            (self.separate_frames().into_iter()).fold(self.density(&trajectory), Density::frames);
+        let weights = given_weights.map_or_else(|| density.weights(device), Ok)?;
         let most = self.virtual_coils.or(map_method.map(|_| VIRTUAL_COILS));
         let kept = most.map_or(coils, |most| most.min(coils));
         if kept < coils {
@@ -113,6 +126,7 @@ impl<T: Real> Reconstruction<'_, T> {
             measured_coils: coils,
             coils: kept,
             is_whitened,
+            delays,
             kept_energy: mixes.last().map_or(1.0, CoilMatrix::kept_energy),
             has_given_weights: self.weights.is_some(),
             has_given_maps: maps.is_some(),
@@ -122,18 +136,11 @@ impl<T: Real> Reconstruction<'_, T> {
             let ones = DeviceArray::zeros(device, &[&[1], &self.shape[..]].concat())?;
             maps.insert(ones).fill(Complex::from(T::one()))?;
         } else if let Some(method) = map_method {
-            let counts = self
-                .weights
-                .map(|weights| weights.mapv(|weight| weight > T::zero()));
-            let mut estimator = MapEstimator::new(&self.shape, self.trajectory).method(method);
-            if let Some(counts) = &counts {
-                estimator = estimator.mask(counts);
-            }
-            estimator = estimator.reproducible(self.reproducible);
-            maps = Some(estimator.estimate(&samples)?);
-            origins.estimated_maps = Some((method, estimator.centre_coverage(device)?));
+            let (estimate, coverage) = self.estimated_maps(method, &trajectory, &samples)?;
+            (maps, origins.estimated_maps) = (Some(estimate), Some((method, coverage)));
         }
         Ok(Inputs {
+            trajectory,
             samples,
             weights,
             maps: maps.map(Arc::new),
@@ -142,11 +149,42 @@ impl<T: Real> Reconstruction<'_, T> {
         })
     }
 
-    fn sample_weights(&self, device: &Device) -> Result<DeviceArray<T>> {
+    /// With the coverage of the centre of k-space.
+    fn estimated_maps(
+        &self,
+        method: MapMethod,
+        trajectory: &Trajectory,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<(DeviceArray<Complex<T>>, f64)> {
+        let device = samples.device();
+        let counts = self
+            .weights
+            .map(|weights| weights.mapv(|weight| weight > T::zero()));
+        let estimator = MapEstimator::new(&self.shape, trajectory).method(method);
+        let estimator =
+            (counts.iter().fold(estimator, MapEstimator::mask)).reproducible(self.reproducible);
+        let maps = match self.frames.zip(self.basis) {
+            // A signal that changes its sign would cancel in a plain sum of the frames.
+            Some((frames, basis)) => {
+                let (mut first, factors) = (
+                    samples.try_clone()?,
+                    frames.spread(|frame| basis[[frame, 0]])?,
+                );
+                first.multiply_conj(&DeviceArray::from_host(device, &aview1(&factors))?)?;
+                estimator.estimate(&first)
+            }
+            None => estimator.estimate(samples),
+        };
+        Ok((maps?, estimator.centre_coverage(device)?))
+    }
+
+    pub(super) fn density<'k>(&self, trajectory: &'k Trajectory) -> Density<'k> {
+        Density::new(&self.shape, trajectory).reproducible(self.reproducible)
+    }
+
+    fn given_weights(&self, device: &Device) -> Result<Option<DeviceArray<T>>> {
         let Some(weights) = &self.weights else {
-            return Density::new(&self.shape, self.trajectory)
-                .reproducible(self.reproducible)
-                .weights(device);
+            return Ok(None);
         };
         if let Some(sample) = weights.iter().position(|&weight| weight < T::zero()) {
             let value = format_args!("{} at {sample}", weights[sample]);
@@ -159,7 +197,7 @@ impl<T: Real> Reconstruction<'_, T> {
                 "positive somewhere",
             ));
         }
-        upload(device, "weights", weights, &[self.trajectory.len()])
+        upload(device, "weights", weights, &[self.trajectory.len()]).map(Some)
     }
 }
 

@@ -5,9 +5,11 @@ use std::ops::ControlFlow;
 use super::inputs::Inputs;
 use super::pilot::{PILOT_LAMBDA, Pilot, support};
 use super::{Method, Reconstruction};
-use crate::linalg::{Operator, Wavelet};
-use crate::mri::{Sense, root_sum_of_squares};
-use crate::solve::{Fista, L1Wavelet, LeastSquares, Progress, Prox, Report, TotalVariation};
+use crate::linalg::{Wavelet, WaveletBuilder};
+use crate::mri::{Encoding, root_sum_of_squares};
+use crate::solve::{
+    Fista, L1Wavelet, LeastSquares, LocallyLowRank, Progress, Prox, Report, TotalVariation,
+};
 use crate::{Complex, DeviceArray, Real, Result};
 
 /// Less noise than this, relative to the scale, counts as this much: aliasing needs a penalty too.
@@ -17,7 +19,12 @@ const LEAST_NOISE: f64 = 0.004;
 /// Tikhonov's. They are near the best for simulated scans of several objects and noise levels.
 const WAVELET: f64 = 1.0;
 const TOTAL_VARIATION: f64 = 0.6;
+const TEMPORAL_VARIATION: f64 = 1.0;
+const LOW_RANK: f64 = 1.0;
 const TIKHONOV: f64 = 40.0;
+
+/// What a change within a frame costs, relative to one from frame to frame.
+const WITHIN_FRAME: f64 = 0.3;
 
 /// A larger Tikhonov penalty would visibly darken the image.
 const MOST_TIKHONOV: f64 = 0.1;
@@ -36,49 +43,45 @@ pub(super) struct Solved {
 impl<T: Real> Reconstruction<'_, T> {
     pub(super) fn iterate(
         &mut self,
-        sense: &Sense<T>,
+        method: Method,
+        encoding: &Encoding<T>,
         inputs: &Inputs<T>,
     ) -> Result<(DeviceArray<Complex<T>>, Solved)> {
-        let sensitivity = root_sum_of_squares(sense.maps())?;
+        let sensitivity = root_sum_of_squares(encoding.maps())?;
         let Pilot {
             mut image,
             gradient,
             noise,
             gain,
-        } = Pilot::new(sense, inputs, &sensitivity)?;
+            ..
+        } = self.pilot(encoding, inputs, &sensitivity)?;
         let counted = noise.max(LEAST_NOISE);
         let lambda = self.strength
-            * match self.method {
+            * match method {
                 Method::Wavelet => WAVELET * counted * gradient,
                 Method::TotalVariation => TOTAL_VARIATION * counted * gradient,
-                _ => (TIKHONOV * counted * counted).clamp(PILOT_LAMBDA, MOST_TIKHONOV) * gain,
+                Method::TemporalVariation => TEMPORAL_VARIATION * counted * gradient,
+                // The largest singular value of noise, in a block of 64 pixels.
+                Method::LocallyLowRank => {
+                    LOW_RANK * counted * gradient * (8.0 + (image.shape()[0] as f64).sqrt())
+                }
+                Method::Gridding | Method::Sense => {
+                    (TIKHONOV * counted * counted).clamp(PILOT_LAMBDA, MOST_TIKHONOV) * gain
+                }
             };
-        let regulariser: Option<Box<dyn Prox<Complex<T>>>> = match self.method {
-            Method::Wavelet => {
-                // With cycle spinning, Haar's does as well as longer ones on anatomy, and far better
-                // on few spokes.
-                let wavelet = Wavelet::builder(&self.shape)
-                    .order(1)
-                    .build(sense.device())?;
-                Some(Box::new(L1Wavelet::new(wavelet, lambda).cycle_spinning(4)))
-            }
-            Method::TotalVariation => {
-                Some(Box::new(TotalVariation::isotropic(lambda).iterations(5)))
-            }
-            _ => None,
-        };
+        let regulariser = self.regulariser(method, lambda, &image)?;
         let callback = |progress: &Progress<'_, Complex<T>>| match &mut self.callback {
             Some(callback) => callback(progress),
             None => ControlFlow::Continue(()),
         };
         let (y, weights) = (&inputs.samples, &inputs.weights);
         let report = match regulariser {
-            Some(regulariser) => (Fista::new(sense, regulariser).weights(weights))
+            Some(regulariser) => (Fista::new(encoding, regulariser).weights(weights))
                 .iterations(self.iterations)
                 .tolerance(TOLERANCE)
                 .callback(callback)
                 .solve(y, &mut image),
-            None => (LeastSquares::new(sense).lambda(lambda).weights(weights))
+            None => (LeastSquares::new(encoding).lambda(lambda).weights(weights))
                 .iterations(self.iterations)
                 .tolerance(TOLERANCE)
                 .callback(callback)
@@ -94,5 +97,39 @@ impl<T: Real> Reconstruction<'_, T> {
                 report,
             },
         ))
+    }
+
+    /// `None` for Tikhonov's.
+    fn regulariser(
+        &self,
+        method: Method,
+        lambda: f64,
+        image: &DeviceArray<Complex<T>>,
+    ) -> Result<Option<Box<dyn Prox<Complex<T>>>>> {
+        let series = image.leading_axes(self.shape.len());
+        Ok(Some(match method {
+            Method::Gridding | Method::Sense => return Ok(None),
+            Method::Wavelet => {
+                // With cycle spinning, Haar's does as well as longer ones on anatomy, and far better
+                // on few spokes.
+                let haar = Wavelet::builder(&self.shape).order(1);
+                let haar = series.iter().copied().fold(haar, WaveletBuilder::batch);
+                Box::new(L1Wavelet::new(haar.build(image.device())?, lambda).cycle_spinning(4))
+            }
+            Method::TotalVariation => {
+                let axes = Vec::from_iter(series.len()..image.shape().len());
+                Box::new(TotalVariation::isotropic(lambda).axes(&axes).iterations(5))
+            }
+            Method::TemporalVariation => {
+                let weights = [vec![1.0], vec![WITHIN_FRAME; self.shape.len()]].concat();
+                Box::new(
+                    TotalVariation::anisotropic(lambda)
+                        .weights(&weights)
+                        .periodic(false)
+                        .iterations(5),
+                )
+            }
+            Method::LocallyLowRank => Box::new(LocallyLowRank::new(lambda).cycle_spinning(2)),
+        }))
     }
 }

@@ -1,5 +1,6 @@
 //! From samples to an image in one call.
 
+mod gridded;
 mod inputs;
 mod iterate;
 mod pilot;
@@ -10,22 +11,23 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use ndarray::{ArrayRef, ArrayView1, ArrayView2, ArrayViewD, AsArray, Dimension, Ix1, Ix2};
+use result::Model;
 pub use result::Reconstructed;
 
-use super::{MapMethod, Sense, combine_with_maps, gridding, root_sum_of_squares};
+use super::{EncodingBuilder, Frames, MapMethod, OffResonance};
 use crate::error::check_not_negative;
 use crate::solve::{Callback, Progress};
-use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
+use crate::{Complex, Device, Error, Real, Result, Trajectory};
 
 /// The transform's. Weak penalties magnify its error, and it costs a Toeplitz iteration nothing.
 const TOLERANCE: f64 = 1e-5;
 
-/// What a [`Reconstruction`] computes. `A` is [`Sense`], and `W` holds the weights.
+/// What a [`Reconstruction`] computes. `A` is the [`Encoding`](super::Encoding), and `W` holds the weights.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {
-    /// The weighted adjoint. Coils are combined with maps if those were given or asked for, and else
-    /// by their root sum of squares.
+    /// The weighted adjoint. Coils are combined with maps if those were given or asked for, or if
+    /// there are frames or off-resonance, and else by their root sum of squares.
     Gridding,
     /// The minimiser of `‖√W (Ax - y)‖² + λ ‖x‖²`.
     Sense,
@@ -35,6 +37,25 @@ pub enum Method {
     Wavelet,
     /// The minimiser of `‖√W (Ax - y)‖²` plus isotropic [`TotalVariation`](crate::solve::TotalVariation).
     TotalVariation,
+    /// The same with the [changes from frame to frame](crate::solve::TotalVariation::temporal), and a
+    /// little of those within a frame.
+    TemporalVariation,
+    /// The same with [`LocallyLowRank`](crate::solve::LocallyLowRank) over the frames, or over the
+    /// components of a basis.
+    LocallyLowRank,
+}
+
+impl Method {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gridding => "gridding",
+            Self::Sense => "SENSE",
+            Self::Wavelet => "L1-wavelet",
+            Self::TotalVariation => "total variation",
+            Self::TemporalVariation => "temporal total variation",
+            Self::LocallyLowRank => "locally low rank",
+        }
+    }
 }
 
 /// A whole reconstruction, which finds what it is not given: density weights, coil maps, the step
@@ -46,13 +67,18 @@ pub enum Method {
 pub struct Reconstruction<'a, T> {
     shape: Vec<usize>,
     trajectory: &'a Trajectory,
-    method: Method,
+    method: Option<Method>,
     strength: f64,
     iterations: usize,
     weights: Option<ArrayView1<'a, T>>,
     maps: Maps<'a, T>,
     noise: Option<ArrayView2<'a, Complex<T>>>,
     virtual_coils: Option<usize>,
+    off_resonance: Option<&'a OffResonance>,
+    frames: Option<&'a Frames>,
+    basis: Option<ArrayView2<'a, Complex<T>>>,
+    /// The length of the spokes whose delays are to be corrected.
+    readout: Option<usize>,
     reproducible: bool,
     callback: Option<Callback<'a, Complex<T>>>,
 }
@@ -69,21 +95,26 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         Self {
             shape: shape.to_vec(),
             trajectory,
-            method: Method::default(),
+            method: None,
             strength: 1.0,
             iterations: 100,
             weights: None,
             maps: Maps::IfNeeded,
             noise: None,
             virtual_coils: None,
+            off_resonance: None,
+            frames: None,
+            basis: None,
+            readout: None,
             reproducible: false,
             callback: None,
         }
     }
 
-    /// The default is [`Method::Wavelet`].
+    /// The default is [`Method::Wavelet`]; with frames it is [`Method::TemporalVariation`], and with a
+    /// basis [`Method::LocallyLowRank`].
     pub fn method(mut self, method: Method) -> Self {
-        self.method = method;
+        self.method = Some(method);
         self
     }
 
@@ -133,6 +164,33 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self
     }
 
+    /// Undoes the blur and the decay that a field map describes.
+    pub fn off_resonance(mut self, off_resonance: &'a OffResonance) -> Self {
+        self.off_resonance = Some(off_resonance);
+        self
+    }
+
+    /// Gives each frame an image of its own: the result is `[frames, shape...]`. Maps are estimated
+    /// from all frames together.
+    pub fn frames(mut self, frames: &'a Frames) -> Self {
+        self.frames = Some(frames);
+        self
+    }
+
+    /// Confines the [frames](Self::frames) to [a subspace](EncodingBuilder::basis): the result is
+    /// `[components, shape...]`. Maps are estimated from the first component.
+    pub fn basis(mut self, basis: impl AsArray<'a, Complex<T>, Ix2>) -> Self {
+        self.basis = Some(basis.into());
+        self
+    }
+
+    /// Estimates the [gradient delays](super::GradientDelays) of a radial scan whose spokes have
+    /// `readout` samples, and moves the trajectory by them. Rejected samples count in the estimate.
+    pub fn correct_delays(mut self, readout: usize) -> Self {
+        self.readout = Some(readout);
+        self
+    }
+
     /// As for [a transform](crate::NufftBuilder::reproducible).
     pub fn reproducible(mut self, reproducible: bool) -> Self {
         self.reproducible = reproducible;
@@ -153,42 +211,83 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     /// # Errors
     /// [`ShapeMismatch`](crate::Error::ShapeMismatch) or
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for an array that does not fit or is not
-    /// finite, or a setting out of range; those of the steps.
+    /// finite, a setting out of range, or a method that does not suit the frames; those of the steps.
     pub fn run<D: Dimension>(
         &mut self,
         samples: &ArrayRef<Complex<T>, D>,
         device: &Device,
     ) -> Result<Reconstructed<T>> {
         check_not_negative("strength", self.strength)?;
-        let inputs = self.inputs(samples.view().into_dyn(), device)?;
-        let nufft = (Nufft::builder(&self.shape, self.trajectory))
-            .batch(inputs.samples.shape()[0])
-            .tolerance(TOLERANCE)
-            .reproducible(self.reproducible)
-            .build(device)?;
-        let (image, solved) = match (&inputs.maps, self.method) {
-            (Some(maps), method) if method != Method::Gridding => {
-                let sense = Sense::with_device_maps(nufft, Arc::clone(maps))?;
-                let (image, solved) = self.iterate(&sense, &inputs)?;
-                (image, Some(solved))
-            }
-            (maps, _) => {
-                let images = gridding(&nufft, &inputs.samples, &inputs.weights)?;
-                (combine(&images, maps.as_deref())?, None)
-            }
+        self.encoding(self.trajectory).check()?;
+        let method = self.checked_method()?;
+        let inputs = self.inputs(samples.view().into_dyn(), method, device)?;
+        let Some(maps) = &inputs.maps else {
+            let (image, is_stacked) = self.gridded_without_maps(&inputs)?;
+            let model = Model {
+                frames: None,
+                segments: None,
+                is_stacked,
+            };
+            return Reconstructed::new(&image, method, model, inputs, None);
         };
-        Reconstructed::new(&image, self.method, inputs, solved)
+        let encoding = (self
+            .encoding(&inputs.trajectory)
+            .device_maps(Arc::clone(maps)))
+        .build(device)?;
+        let (image, solved) = match method {
+            Method::Gridding => (gridded::with_maps(&encoding, &inputs)?, None),
+            _ => (self.iterate(method, &encoding, &inputs))
+                .map(|(image, solved)| (image, Some(solved)))?,
+        };
+        let model = Model {
+            frames: self
+                .frames
+                .map(|frames| (frames.count(), self.basis.map(|basis| basis.ncols()))),
+            segments: encoding.segments(),
+            is_stacked: encoding.is_stacked(),
+        };
+        Reconstructed::new(&image, method, model, inputs, solved)
     }
-}
 
-fn combine<T: Real>(
-    images: &DeviceArray<Complex<T>>,
-    maps: Option<&DeviceArray<Complex<T>>>,
-) -> Result<DeviceArray<Complex<T>>> {
-    if let Some(maps) = maps {
-        return combine_with_maps(images, maps);
+    fn checked_method(&self) -> Result<Method> {
+        let expected = match (self.method, self.frames, self.basis) {
+            (None, None, _) => return Ok(Method::default()),
+            (None, _, None) => return Ok(Method::TemporalVariation),
+            (None, ..) => return Ok(Method::LocallyLowRank),
+            (Some(Method::TemporalVariation | Method::LocallyLowRank), None, _) => {
+                "another one where there are no frames"
+            }
+            (Some(Method::Gridding | Method::TemporalVariation), _, Some(_)) => {
+                "another one where there is a basis"
+            }
+            (Some(method), ..) => return Ok(method),
+        };
+        Err(Error::invalid(
+            "method",
+            self.method.unwrap_or_default().name(),
+            expected,
+        ))
     }
-    DeviceArray::from_real(&root_sum_of_squares(images)?)
+
+    /// One image for all samples. It lacks the maps.
+    fn still_encoding(&self, trajectory: &Trajectory) -> EncodingBuilder<'a, T> {
+        let builder = (EncodingBuilder::new(&self.shape, trajectory).tolerance(TOLERANCE))
+            .reproducible(self.reproducible);
+        self.off_resonance
+            .into_iter()
+            .fold(builder, EncodingBuilder::off_resonance)
+    }
+
+    fn encoding(&self, trajectory: &Trajectory) -> EncodingBuilder<'a, T> {
+        let builder = (self.frames.into_iter())
+            .fold(self.still_encoding(trajectory), EncodingBuilder::frames);
+        self.basis.into_iter().fold(builder, EncodingBuilder::basis)
+    }
+
+    /// The frames, where each has an image of its own.
+    fn separate_frames(&self) -> Option<&'a Frames> {
+        self.frames.filter(|_| self.basis.is_none())
+    }
 }
 
 impl<T> fmt::Debug for Reconstruction<'_, T> {

@@ -1,9 +1,13 @@
 //! A first, nearly plain fit. What it leaves of the samples is their noise, and it is the start.
 
+use std::sync::Arc;
+
+use super::Reconstruction;
 use super::inputs::Inputs;
 use crate::linalg::{Operator, random};
-use crate::mri::Sense;
+use crate::mri::Encoding;
 use crate::mri::level::{median_magnitude, signal_level};
+use crate::scalar::widened;
 use crate::solve::LeastSquares;
 use crate::{Complex, DeviceArray, Real, Result};
 
@@ -48,37 +52,86 @@ pub(super) struct Pilot<T> {
     pub noise: f64,
     /// What `AᴴWA` multiplies the object by.
     pub gain: f64,
+    /// The noise in one sample.
+    sigma: f64,
+}
+
+impl<T: Real> Reconstruction<'_, T> {
+    pub(super) fn pilot(
+        &self,
+        encoding: &Encoding<T>,
+        inputs: &Inputs<T>,
+        sensitivity: &DeviceArray<T>,
+    ) -> Result<Pilot<T>> {
+        let (samples, level) = (&inputs.samples, signal_level(sensitivity)?);
+        let Some(frames) = self.separate_frames() else {
+            let factor = self.basis.map_or(1.0, |basis| {
+                let norm = basis.fold(0f64, |norm, &factor| norm.hypot(widened(factor).norm()));
+                norm / (basis.len() as f64).sqrt()
+            });
+            return Pilot::new(encoding, samples, &inputs.weights, level * factor, None);
+        };
+        // One frame has too few samples to fill k-space or to tell noise by, so all start from a still.
+        let mut weights = self
+            .density(&inputs.trajectory)
+            .weights(encoding.device())?;
+        weights.multiply(&support(&inputs.weights)?)?;
+        let still = self
+            .still_encoding(&inputs.trajectory)
+            .device_maps(Arc::clone(encoding.shared_maps()));
+        let still = Pilot::new(
+            &still.build(encoding.device())?,
+            samples,
+            &weights,
+            level,
+            None,
+        )?;
+        Pilot::new(
+            encoding,
+            samples,
+            &inputs.weights,
+            level / (frames.count() as f64).sqrt(),
+            Some(still),
+        )
+    }
 }
 
 impl<T: Real> Pilot<T> {
-    pub fn new(sense: &Sense<T>, inputs: &Inputs<T>, sensitivity: &DeviceArray<T>) -> Result<Self> {
-        let Inputs {
-            samples, weights, ..
-        } = inputs;
+    /// `element` is the typical size of the encoding's elements, as a root mean square over samples.
+    fn new(
+        encoding: &Encoding<T>,
+        samples: &DeviceArray<Complex<T>>,
+        weights: &DeviceArray<T>,
+        element: f64,
+        still: Option<Self>,
+    ) -> Result<Self> {
         let (mut work, mut roots) = (samples.try_clone()?, weights.try_clone()?);
-        let mut image = DeviceArray::zeros(sense.device(), &sense.input_shape())?;
+        let mut image = DeviceArray::zeros(encoding.device(), &encoding.input_shape())?;
         roots.sqrt()?;
         work.multiply(weights)?;
-        sense.adjoint_into(&work, &mut image)?;
+        encoding.adjoint_into(&work, &mut image)?;
         let gradient = signal_level(&image)?;
         image.normalise()?;
-        sense.forward_into(&image, &mut work)?;
+        encoding.forward_into(&image, &mut work)?;
         work.multiply(&roots)?;
         let gain = work.norm()?.into().powi(2);
 
-        image.fill(Complex::from(T::zero()))?;
-        let mut solver = (LeastSquares::new(sense).weights(weights))
+        match &still {
+            Some(still) => image.assign_populated(&still.image),
+            None => image.fill(Complex::from(T::zero())),
+        }?;
+        let mut solver = (LeastSquares::new(encoding).weights(weights))
             .lambda(PILOT_LAMBDA * gain)
             .iterations(PILOT_ITERATIONS);
         let mut misfit = |y: &DeviceArray<Complex<T>>, x: &mut DeviceArray<Complex<T>>| {
             solver.solve(y, x)?;
-            sense.forward_into(x, &mut work)?;
+            encoding.forward_into(x, &mut work)?;
             work.axpy(-T::one(), y)?;
             deviation(&mut work, weights)
         };
         let mut sigma = misfit(samples, &mut image)?;
         if samples.len() <= 2 * image.len() {
-            let mut noise = random(sense.device(), samples.shape(), 0)?;
+            let mut noise = random(encoding.device(), samples.shape(), 0)?;
             if misfit(&noise, &mut image.zeros_like()?)?
                 < LEAST_LEFT * deviation(&mut noise, weights)?
             {
@@ -86,7 +139,8 @@ impl<T: Real> Pilot<T> {
                 sigma = NOISE_IN_SAMPLES * deviation(&mut noise, weights)?;
             }
         }
-        let per_pixel = sigma * weights.norm()?.into() * signal_level(sensitivity)?;
+        let sigma = still.map_or(sigma, |still| sigma.min(still.sigma));
+        let per_pixel = sigma * weights.norm()?.into() * element;
         // Fewer samples than pixels leave the noise in fewer coefficients.
         let effective_samples = ratio(roots.norm()?.into().powi(2), weights.norm()?.into()).powi(2);
         let coverage = (effective_samples / image.len() as f64).min(1.0);
@@ -96,6 +150,7 @@ impl<T: Real> Pilot<T> {
             gradient,
             noise,
             gain,
+            sigma,
         })
     }
 }

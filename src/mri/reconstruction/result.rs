@@ -9,7 +9,7 @@ use super::Method;
 use super::inputs::{Inputs, Origins};
 use super::iterate::Solved;
 use crate::mri::level::signal_level;
-use crate::mri::{CoilMatrix, MapMethod};
+use crate::mri::{CoilMatrix, GradientDelays, MapMethod};
 use crate::solve::Report;
 use crate::{Complex, DeviceArray, Real, Result};
 
@@ -19,6 +19,7 @@ pub struct Reconstructed<T> {
     image: ArrayD<Complex<T>>,
     scale: f64,
     method: Method,
+    model: Model,
     weights: DeviceArray<T>,
     maps: Option<Arc<DeviceArray<Complex<T>>>>,
     mixes: Vec<CoilMatrix<T>>,
@@ -26,10 +27,20 @@ pub struct Reconstructed<T> {
     solved: Option<Solved>,
 }
 
+/// What the encoding held besides coils.
+#[derive(Debug)]
+pub(super) struct Model {
+    /// Their number, and that of the basis's components.
+    pub frames: Option<(usize, Option<usize>)>,
+    pub segments: Option<usize>,
+    pub is_stacked: bool,
+}
+
 impl<T: Real> Reconstructed<T> {
     pub(super) fn new(
         image: &DeviceArray<Complex<T>>,
         method: Method,
+        model: Model,
         Inputs {
             weights,
             maps,
@@ -45,6 +56,7 @@ impl<T: Real> Reconstructed<T> {
             image,
             scale,
             method,
+            model,
             weights,
             maps,
             mixes,
@@ -53,7 +65,7 @@ impl<T: Real> Reconstructed<T> {
         })
     }
 
-    /// The image.
+    /// The image, or one for each frame or component.
     pub fn image(&self) -> &ArrayD<Complex<T>> {
         &self.image
     }
@@ -98,6 +110,11 @@ impl<T: Real> Reconstructed<T> {
         self.origins.doubtful_coverage().is_some()
     }
 
+    /// The delays that were [corrected](super::Reconstruction::correct_delays).
+    pub fn gradient_delays(&self) -> Option<&GradientDelays> {
+        self.origins.delays.as_ref()
+    }
+
     /// An iterative method's estimate of the noise and the model's error, relative to the object.
     pub fn noise(&self) -> Option<f64> {
         self.solved.as_ref().map(|solved| solved.noise)
@@ -116,13 +133,13 @@ impl<T: Real> Reconstructed<T> {
 
 impl<T> fmt::Display for Reconstructed<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let method = match self.method {
-            Method::Gridding => "gridding",
-            Method::Sense => "SENSE",
-            Method::Wavelet => "L1-wavelet",
-            Method::TotalVariation => "total variation",
-        };
-        writeln!(formatter, "method   {method}\n{}", self.origins)?;
+        writeln!(
+            formatter,
+            "method   {}{}\n{}",
+            self.method.name(),
+            self.model,
+            self.origins
+        )?;
         write!(
             formatter,
             "image    {:?}, typical magnitude {:.2e}",
@@ -149,6 +166,26 @@ impl<T> fmt::Display for Reconstructed<T> {
     }
 }
 
+/// Each line starts with its line break.
+impl fmt::Display for Model {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((frames, components)) = self.frames {
+            write!(formatter, "\nframes   {frames}")?;
+            components.map_or(Ok(()), |count| write!(formatter, ", in a basis of {count}"))?;
+        }
+        if let Some(segments) = self.segments {
+            write!(formatter, "\nfield    {segments} time segments")?;
+        }
+        if self.is_stacked {
+            write!(
+                formatter,
+                "\nstack    an FFT along it, and one planar transform"
+            )?;
+        }
+        Ok(())
+    }
+}
+
 impl Origins {
     fn doubtful_coverage(&self) -> Option<f64> {
         (self.estimated_maps.map(|(_, coverage)| coverage)).filter(|&coverage| coverage < 0.9)
@@ -157,6 +194,9 @@ impl Origins {
 
 impl fmt::Display for Origins {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(delays) = &self.delays {
+            writeln!(formatter, "delays   {delays}")?;
+        }
         write!(formatter, "coils    {}", self.measured_coils)?;
         if self.is_whitened {
             write!(formatter, ", whitened")?;

@@ -6,6 +6,7 @@ use std::f64::consts::PI;
 use ndarray::aview2;
 
 use super::partitions::{Partition, Partitions};
+use crate::error::check_tolerance;
 use crate::linalg::check_sampled_image;
 use crate::{Error, Result, Trajectory, Units};
 
@@ -36,10 +37,7 @@ impl Analysis {
             return Err(Error::invalid("shape", value, "3 lengths for a stack"));
         };
         check_sampled_image(&shape, trajectory)?;
-        if !(tolerance > 0.0 && tolerance < 1.0) {
-            let expected = "above 0 and below 1";
-            return Err(Error::invalid("tolerance", tolerance, expected));
-        }
+        check_tolerance(tolerance)?;
         let (coordinates, mut reasons) = (trajectory.on_image(&shape)?, Vec::new());
         for axis in 0..3 {
             let first = match trajectory.is_empty() {

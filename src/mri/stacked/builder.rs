@@ -7,8 +7,7 @@ use super::frames::Frame;
 use super::{Along, StackedNufft};
 use crate::array::Scratch;
 use crate::error::{bounded_product, check_count};
-use crate::scalar::Precision;
-use crate::{Device, Error, Nufft, Real, Result, Trajectory};
+use crate::{Device, Nufft, Real, Result, Trajectory};
 
 /// The planar transform's share of the tolerance. With what snapping adds, structured input still
 /// errs by at most three times the whole.
@@ -31,10 +30,7 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
         Self {
             shape: shape.to_vec(),
             trajectory,
-            tolerance: match T::PRECISION {
-                Precision::Single => 1e-4,
-                Precision::Double => 1e-9,
-            },
+            tolerance: T::PRECISION.default_tolerance(),
             batch: None,
             reproducible: false,
             precision: PhantomData,
@@ -63,7 +59,7 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
     /// Finds the stack, and plans the FFT along it and the planar transform.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] for a trajectory that is no stack, with the reason for each axis;
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) for a trajectory that is no stack, with the reason for each axis;
     /// otherwise as for [`NufftBuilder::build`](crate::NufftBuilder::build).
     pub fn build(&self, device: &Device) -> Result<StackedNufft<T>> {
         let batch = self.batch.unwrap_or(1);
@@ -80,7 +76,7 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
             .batch(planes)
             .reproducible(self.reproducible)
             .build(device)
-            .map_err(|error| self.restated(error))?;
+            .map_err(|error| error.of_share(self.tolerance, PLANAR_SHARE))?;
         Ok(StackedNufft {
             planes: Scratch::new(device, &[planes, rows, columns])?,
             along: Along::new(device, &stack.partitions, batch)?,
@@ -91,19 +87,5 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
             has_batch_axis: self.batch.is_some(),
             tolerance: self.tolerance,
         })
-    }
-
-    /// States the planar transform's limit as one of the stack.
-    fn restated(&self, mut error: Error) -> Error {
-        if let Error::UnreachableTolerance {
-            requested,
-            reachable,
-            ..
-        } = &mut error
-        {
-            // The margin covers rounding to the two digits that are printed.
-            (*requested, *reachable) = (self.tolerance, 1.1 * *reachable / PLANAR_SHARE);
-        }
-        error
     }
 }

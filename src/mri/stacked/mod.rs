@@ -16,16 +16,14 @@ mod weights;
 
 use std::fmt;
 
-use analysis::Analysis;
 pub use builder::StackedNufftBuilder;
 use frames::Frame;
 use gpu_fft::GpuFft;
 use host_fft::HostFft;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use partitions::Partitions;
-pub(crate) use weights::density;
+pub(super) use weights::density;
 
-pub use super::trajectories::stack;
 use crate::array::Scratch;
 use crate::{Complex, Device, DeviceArray, Error, Nufft, Real, Result, Trajectory};
 
@@ -59,11 +57,6 @@ pub struct StackedNufft<T> {
     planes: Scratch<Complex<T>>,
     planar: Nufft<T>,
     frames: Vec<Frame<T>>,
-}
-
-/// Whether a [`StackedNufft`] with this tolerance would take the trajectory.
-pub(crate) fn is_stack(shape: &[usize], trajectory: &Trajectory, tolerance: f64) -> bool {
-    Analysis::of(shape, trajectory, tolerance).is_ok()
 }
 
 impl<T: Real> StackedNufft<T> {
@@ -129,6 +122,11 @@ impl<T: Real> StackedNufft<T> {
         images: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
         self.frame_adjoint(0, samples, images)
+    }
+
+    /// Estimated seconds for a forward and an adjoint. The FFT along the stack adds little.
+    pub(super) fn seconds(&self) -> f64 {
+        self.planar.seconds()
     }
 
     fn check(

@@ -4,25 +4,24 @@ use ndarray::Array1;
 
 use super::analysis::Analysis;
 use super::order::Order;
-use crate::mri::Density;
-use crate::{Device, DeviceArray, Real, Result, Trajectory};
+use crate::{DeviceArray, Real, Result, Trajectory};
 
-/// What [`Density`] gives for a stack, from the planar points alone, in the caller's sample order.
-/// `tolerance` is the one that the stack is recognised with.
+/// The weights of a stack, from those that `planar` gives its planar points, in the caller's sample order.
+/// `None` if the trajectory is no stack at this `tolerance`.
 ///
 /// Along the stack the Fejér kernel is zero at every other partition, so each has the share of one
 /// cell, whether or not its neighbours are sampled.
-pub(crate) fn density<T: Real>(
+pub(in crate::mri) fn density<T: Real>(
     shape: &[usize],
     trajectory: &Trajectory,
     tolerance: f64,
-    reproducible: bool,
-    device: &Device,
-) -> Result<DeviceArray<T>> {
-    let stack = Analysis::of(shape, trajectory, tolerance)?;
-    let planar = Density::new(&stack.partitions.planar_shape(), &stack.planar)
-        .reproducible(reproducible)
-        .weights::<T>(device)?;
+    planar: impl FnOnce(&[usize], &Trajectory) -> Result<DeviceArray<T>>,
+) -> Result<Option<DeviceArray<T>>> {
+    let Ok(stack) = Analysis::of(shape, trajectory, tolerance) else {
+        return Ok(None);
+    };
+    let planar = planar(&stack.partitions.planar_shape(), &stack.planar)?;
+    let device = planar.device();
     let share = |sharers: usize| T::rounded(1.0 / (sharers * stack.partitions.length()) as f64);
     let shares = Array1::from(stack.partitions.multiplicities()).mapv(share);
     let mut by_partition = DeviceArray::zeros(device, &[shares.len(), planar.len()])?;
@@ -30,9 +29,9 @@ pub(crate) fn density<T: Real>(
     by_partition.multiply_axes(&[&DeviceArray::from_host(device, &shares)?, &planar])?;
     by_partition.reshape(&[trajectory.len()])?;
     let Some(order) = Order::new(device, &stack)? else {
-        return Ok(by_partition);
+        return Ok(Some(by_partition));
     };
     let mut weights = by_partition.zeros_like()?;
     order.to_callers(&by_partition, &mut weights)?;
-    Ok(weights)
+    Ok(Some(weights))
 }

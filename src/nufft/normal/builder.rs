@@ -6,9 +6,9 @@ use ndarray::{ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
 
 use super::gridding::Gridding;
 use super::{Method, Normal, halved};
+use crate::error::check_tolerance;
 use crate::fft::convolution::Extent;
 use crate::nufft::plan::{check_batch, cost};
-use crate::scalar::Precision;
 use crate::{Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Result, Trajectory};
 
 /// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
@@ -18,7 +18,7 @@ const KERNEL_SHARE: f64 = 1.0 / 4.0;
 
 /// A coarser plan keeps its own normal operator. A Toeplitz kernel would not share the errors of its
 /// adjoint, and solvers magnify the difference.
-const MAX_TOLERANCE: f64 = 1e-4;
+pub(super) const MAX_TOLERANCE: f64 = 1e-4;
 
 /// The settings of a [`Normal`], from [`Normal::builder`]. [`NormalBuilder::build`] checks them.
 #[derive(Clone, Debug)]
@@ -26,9 +26,9 @@ const MAX_TOLERANCE: f64 = 1e-4;
 pub struct NormalBuilder<'a, T> {
     shape: Vec<usize>,
     trajectory: &'a Trajectory,
-    tolerance: f64,
+    pub(super) tolerance: f64,
     batch: Option<usize>,
-    reproducible: bool,
+    pub(super) reproducible: bool,
     weights: Option<ArrayView1<'a, T>>,
     maps: Option<ArrayViewD<'a, Complex<T>>>,
     toeplitz: Option<bool>,
@@ -40,10 +40,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         Self {
             shape: shape.to_vec(),
             trajectory,
-            tolerance: match T::PRECISION {
-                Precision::Single => 1e-4,
-                Precision::Double => 1e-9,
-            },
+            tolerance: T::PRECISION.default_tolerance(),
             batch: None,
             reproducible: false,
             weights: None,
@@ -115,7 +112,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             .batch(batch);
         let gridding_seconds = transform
             .seconds(device)
-            .map_err(|error| self.restated(error))?;
+            .map_err(|error| error.of_share(self.tolerance, GRIDDING_SHARE))?;
         let maps = (self.maps.as_ref()).map(|maps| DeviceArray::from_host(device, maps));
         let weights = || {
             (self.weights.as_ref())
@@ -129,7 +126,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
                 batch,
                 has_batch_axis: self.batch.is_some() && self.maps.is_none(),
                 maps,
-                method: method.map_err(|error| self.restated(error))?,
+                method: method.map_err(|error| error.of_share(self.tolerance, GRIDDING_SHARE))?,
             })
         };
         if self.half_precision {
@@ -165,13 +162,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// Checks every setting.
     fn checked_batch(&self) -> Result<usize> {
         self.trajectory.on_image(&self.shape)?;
-        if !(self.tolerance > 0.0 && self.tolerance < 1.0) {
-            return Err(Error::invalid(
-                "tolerance",
-                self.tolerance,
-                "above 0 and below 1",
-            ));
-        }
+        check_tolerance(self.tolerance)?;
         if self.half_precision && self.toeplitz == Some(false) {
             return Err(Error::invalid("toeplitz", false, "true for half precision"));
         }
@@ -210,23 +201,9 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             .reproducible(self.reproducible)
     }
 
-    /// States a transform's limit as one of the operator.
-    fn restated(&self, mut error: Error) -> Error {
-        if let Error::UnreachableTolerance {
-            requested,
-            reachable,
-            ..
-        } = &mut error
-        {
-            // The margin covers rounding to the two digits that are printed.
-            (*requested, *reachable) = (self.tolerance, 1.1 * *reachable / GRIDDING_SHARE);
-        }
-        error
-    }
-
     /// How much longer than the image the kernel is. An axis of one pixel has only the lag 0, and
     /// the convolution leaves it out.
-    fn factors(&self) -> Vec<usize> {
+    pub(super) fn factors(&self) -> Vec<usize> {
         let mut factors = Vec::from_iter(self.shape.iter().map(|&length| length.min(2)));
         if !factors.contains(&2) {
             factors[0] = 2;
@@ -234,7 +211,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         factors
     }
 
-    fn extent(&self, batch: usize, has_maps: bool) -> Extent {
+    pub(super) fn extent(&self, batch: usize, has_maps: bool) -> Extent {
         let doubled = self
             .shape
             .iter()
@@ -260,33 +237,49 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         extent.plan(device, kernel.buffer()).map(Method::Toeplitz)
     }
 
-    /// The adjoint of the weights, on a longer image with the same pixels.
     fn kernel(
         &self,
         device: &Device,
         weights: Option<&DeviceArray<T>>,
     ) -> Result<DeviceArray<Complex<T>>> {
+        kernel(&self.over_lags(device)?, weights)
+    }
+
+    /// The transform of a longer image with the same pixels.
+    pub(super) fn over_lags(&self, device: &Device) -> Result<Nufft<T>> {
         let factors = self.factors();
         let lengths = self.shape.iter().zip(&factors);
         let shape = Vec::from_iter(lengths.map(|(length, factor)| length * factor));
         let trajectory = self.trajectory.widened(&factors)?;
         let build = |share| self.transform(&shape, &trajectory, share).build(device);
-        let nufft = match build(KERNEL_SHARE) {
+        match build(KERNEL_SHARE) {
             Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
             result => result,
-        }?;
-
-        let mut samples = DeviceArray::zeros(device, &[trajectory.len()])?;
-        samples.fill(Complex::from(T::one()))?;
-        weights.map_or(Ok(()), |weights| samples.multiply(weights))?;
-        let mut kernel = DeviceArray::zeros(device, &shape)?;
-        nufft.adjoint_into(&samples, &mut kernel)?;
-        device.synchronize()?;
-        Ok(kernel)
+        }
     }
 }
 
+/// The adjoint of the weights, through [`NormalBuilder::over_lags`].
+pub(super) fn kernel<T: Real>(
+    nufft: &Nufft<T>,
+    weights: Option<&DeviceArray<T>>,
+) -> Result<DeviceArray<Complex<T>>> {
+    let device = nufft.device();
+    let mut samples = DeviceArray::zeros(device, &[nufft.samples()])?;
+    samples.fill(Complex::from(T::one()))?;
+    weights.map_or(Ok(()), |weights| samples.multiply(weights))?;
+    let mut kernel = DeviceArray::zeros(device, nufft.shape())?;
+    nufft.adjoint_into(&samples, &mut kernel)?;
+    device.synchronize()?;
+    Ok(kernel)
+}
+
 impl<T: Real> Nufft<T> {
+    /// Estimated seconds for a forward and an adjoint.
+    pub(crate) fn seconds(&self) -> f64 {
+        cost(self.device(), &self.problem)
+    }
+
     /// This plan's normal operator by Toeplitz embedding, unless that is slower than the plan itself
     /// or cannot be had. `maps` suit the plan.
     pub(crate) fn toeplitz(
@@ -308,7 +301,7 @@ impl<T: Real> Nufft<T> {
             .tolerance(self.tolerance)
             .reproducible(reproducible);
         let extent = builder.extent(self.batch(), maps.is_some());
-        if extent.seconds(device) >= cost(device, &self.problem) {
+        if extent.seconds(device) >= self.seconds() {
             return Ok(None);
         }
         match builder.plan_toeplitz(device, &extent, weights) {

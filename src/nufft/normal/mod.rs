@@ -1,6 +1,7 @@
 //! The normal operator of the transform.
 
 mod builder;
+mod family;
 mod gridding;
 mod halved;
 
@@ -8,6 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use builder::NormalBuilder;
+pub(crate) use family::Family;
 use gridding::Gridding;
 use half::f16;
 use ndarray::{ArrayD, ArrayRef, Dimension};
@@ -82,10 +84,14 @@ impl<T: Real> Normal<T> {
         }
         let maps = self.maps.as_deref();
         match &self.method {
-            Method::Toeplitz(convolution) => {
-                convolution.apply(x.buffer(), maps.map(DeviceArray::buffer), out.buffer_mut())
-            }
+            Method::Toeplitz(convolution) => convolution.apply(
+                0,
+                x.buffer(),
+                maps.map(DeviceArray::buffer),
+                out.buffer_mut(),
+            ),
             Method::HalfToeplitz(convolution, maps) => convolution.apply(
+                0,
                 x.buffer(),
                 maps.as_ref().map(DeviceArray::buffer),
                 out.buffer_mut(),

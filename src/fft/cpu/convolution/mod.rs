@@ -14,13 +14,13 @@ use stored::Stored;
 
 use super::line::radices;
 use super::{Fft, Layout, as_three, uncached_share};
-use crate::Result;
 use crate::array::Buffer;
 use crate::cpu::simd::{Lane, Simd, Split, Vector, with_simd};
 use crate::cpu::{Disjoint, HostMemory, Pool, check_available};
-use crate::fft::convolution::{Convolution, Extent, HalfScales};
+use crate::fft::convolution::{Convolution, Extent};
 use crate::scalar::Precision;
 use crate::scalar::sealed::Part;
+use crate::{Device, Result};
 
 /// The size of the grid for each thread, unless one coil needs more.
 const BYTES_PER_THREAD: usize = 1 << 20;
@@ -69,13 +69,12 @@ struct Plan<T, S> {
     /// The elements of a line of scratch.
     longest: usize,
     image_reals: usize,
-    batch: usize,
+    extent: Extent,
     /// The coils in a grid.
     group: usize,
     serial: bool,
     /// `[bundle of rows][x][row]`, with each axis in the order of [`Halves::frequency`].
-    spectrum: Buffer,
-    half: Option<HalfScales>,
+    spectra: Vec<Buffer>,
     grids: Pool,
     scratch: Pool,
 }
@@ -94,10 +93,6 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         );
         let longest =
             (axes.iter().map(|axis| axis.line.len())).fold(columns * lanes, usize::max) | 1;
-        let spectrum = match extent.half {
-            None => Self::spectrum::<T>(simd, extent, kernel, &axes, rows)?,
-            Some(_) => Self::spectrum::<f16>(simd, extent, kernel, &axes, rows)?,
-        };
 
         let serial = seconds(extent) < SERIAL_SECONDS;
         let threads = if serial {
@@ -109,31 +104,35 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             [columns * rows, passes::LINES * longest].map(|size| size * size_of::<Split<T, S>>());
         let group = (threads * BYTES_PER_THREAD / coil_bytes).clamp(1, extent.batch);
         check_available((group * coil_bytes + threads * scratch_bytes) as u64)?;
-        Ok(Box::new(Self {
+        let mut plan = Box::new(Self {
             simd,
             axes,
             columns,
             rows,
             longest,
             image_reals: 2 * extent.pixels(),
-            batch: extent.batch,
+            extent: extent.clone(),
             group,
             serial,
-            spectrum,
-            half: extent.half,
+            spectra: Vec::new(),
             grids: Pool::new(group * coil_bytes, 1)?,
             scratch: Pool::new(scratch_bytes, threads)?,
-        }))
+        });
+        plan.add_spectrum(kernel)?;
+        Ok(plan)
     }
 
-    fn spectrum<P: Part>(
-        simd: S,
-        extent: &Extent,
-        kernel: &Buffer,
-        [z, y, x]: &[Halves<T>; 3],
-        rows: usize,
-    ) -> Result<Buffer> {
-        let (axes, lanes) = (extent.kernel_axes(), Vector::<T, S>::LANES);
+    fn add_spectrum(&mut self, kernel: &Buffer) -> Result<()> {
+        self.spectra.push(match self.extent.half {
+            None => self.spectrum::<T>(kernel)?,
+            Some(_) => self.spectrum::<f16>(kernel)?,
+        });
+        Ok(())
+    }
+
+    fn spectrum<P: Part>(&self, kernel: &Buffer) -> Result<Buffer> {
+        let (simd, [z, y, x], rows) = (self.simd, &self.axes, self.rows);
+        let (axes, lanes) = (self.extent.kernel_axes(), Vector::<T, S>::LANES);
         let layout = Layout::new(&axes, 1, lanes);
         let fft = Fft::<T, S>::new(simd, &axes, layout)?;
         let mut grid = HostMemory::zeros(layout.reals() * size_of::<T>())?;
@@ -161,6 +160,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
     fn run(
         &self,
         threads: usize,
+        spectrum: Stored<'_, T>,
         grid: &mut [T],
         x: &[T],
         maps: Option<Stored<'_, T>>,
@@ -173,12 +173,15 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         if maps.is_some() {
             out.fill(T::zero());
         }
-        for first in (0..self.batch).step_by(self.group) {
-            let (coils, start) = (self.group.min(self.batch - first), first * self.image_reals);
+        for first in (0..self.extent.batch).step_by(self.group) {
+            let (coils, start) = (
+                self.group.min(self.extent.batch - first),
+                first * self.image_reals,
+            );
             let (maps, start) = maps.map_or((None, start), |maps| (Some(maps.skip(start)), 0));
             self.enter(team, coils, &x[start..], maps, grid)?;
             self.cross_planes(team, coils, grid, false)?;
-            self.filter(team, coils, grid)?;
+            self.filter(spectrum, team, coils, grid)?;
             self.cross_planes(team, coils, grid, true)?;
             self.leave(team, coils, grid, maps, &mut out[start..])?;
         }
@@ -187,8 +190,20 @@ impl<T: Lane, S: Simd> Plan<T, S> {
 }
 
 impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
-    fn apply(&self, x: &Buffer, maps: Option<&Buffer>, out: &mut Buffer) -> Result<()> {
-        let maps = maps.map(|maps| Stored::of(maps, self.half.map(|half| half.maps)));
+    fn add_kernel(&mut self, _: &Device, kernel: &Buffer) -> Result<()> {
+        self.add_spectrum(kernel)
+    }
+
+    fn apply(
+        &self,
+        kernel: usize,
+        x: &Buffer,
+        maps: Option<&Buffer>,
+        out: &mut Buffer,
+    ) -> Result<()> {
+        let half = self.extent.half;
+        let spectrum = Stored::of(&self.spectra[kernel], half.map(|half| half.spectrum))?;
+        let maps = maps.map(|maps| Stored::of(maps, half.map(|half| half.maps)));
         let (x, maps) = (x.host()?, maps.transpose()?);
         let out = out.host_mut()?;
         let (reals, out) = (out.len(), Disjoint::new(out));
@@ -202,7 +217,7 @@ impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
         let all = || {
             self.grids.team(1).try_run(1, &|_, grid| {
                 // SAFETY: there is only this task.
-                self.run(threads, grid.as_mut_slice(), x, maps, unsafe {
+                self.run(threads, spectrum, grid.as_mut_slice(), x, maps, unsafe {
                     out.part(0, reals)
                 })
             })

@@ -216,10 +216,15 @@ impl<T: Lane, S: Simd> Plan<T, S> {
     }
 
     /// Transforms along x, multiplies by the spectrum and transforms back, with a row in each lane.
-    pub(super) fn filter(&self, team: Team<'_>, coils: usize, grid: &Grid<'_, T, S>) -> Result<()> {
+    pub(super) fn filter(
+        &self,
+        spectrum: Stored<'_, T>,
+        team: Team<'_>,
+        coils: usize,
+        grid: &Grid<'_, T, S>,
+    ) -> Result<()> {
         let (simd, x, lanes) = (self.simd, &self.axes[2], Vector::<T, S>::LANES);
         let bundles = self.rows / lanes;
-        let spectrum = Stored::of(&self.spectrum, self.half.map(|half| half.spectrum))?;
         team.run(coils * bundles, |task, scratch| {
             with_lanes!(L of Vector<T, S> => kernel!(simd, {
                 let [pixels, line, product, result] = self.lines(scratch);

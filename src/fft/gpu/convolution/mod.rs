@@ -14,10 +14,10 @@ use super::Fft;
 use super::schedule::Pass;
 use super::transform::Buffer as Place;
 use super::tuning::Tuning;
-use crate::Result;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, RawArg, Source, template};
 use crate::fft::convolution::{Convolution, Extent};
+use crate::{Device, Result};
 
 /// Past this size, more groups in a sweep keep a GPU no busier.
 const AMPLE_BYTES: usize = 1 << 29;
@@ -70,12 +70,11 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dy
         .map_or([1.0; 2], |half| [half.maps, half.spectrum]);
     Ok(Box::new(Plan {
         scales: scales.map(|scale| RawArg::real(extent.precision, scale)),
-        batch: extent.batch,
-        pixels: extent.pixels(),
+        extent: extent.clone(),
         lanes: steps.sizes.lanes,
         groups,
         launches: launches?,
-        spectrum,
+        spectra: vec![spectrum],
         workspace: Mutex::new(workspace),
     }))
 }
@@ -108,13 +107,12 @@ fn spectrum(gpu: &Gpu, tuning: &Tuning, extent: &Extent, kernel: &Memory) -> Res
 }
 
 struct Plan {
-    batch: usize,
-    pixels: usize,
+    extent: Extent,
     lanes: usize,
     /// How many groups of coils the workspace holds.
     groups: usize,
     launches: Vec<Launch>,
-    spectrum: Memory,
+    spectra: Vec<Memory>,
     /// Of the maps and the spectrum, in half precision.
     scales: [RawArg; 2],
     /// Held while a convolution is queued, so that two never interleave.
@@ -137,7 +135,21 @@ struct Workspace {
 }
 
 impl Convolution for Plan {
-    fn apply(&self, x: &Buffer, maps: Option<&Buffer>, out: &mut Buffer) -> Result<()> {
+    fn add_kernel(&mut self, device: &Device, kernel: &Buffer) -> Result<()> {
+        let gpu = device.gpu().expect("the plan was made on this GPU");
+        let tuning = Tuning::new(gpu.capabilities(), self.extent.precision);
+        (self.spectra).push(spectrum(gpu, &tuning, &self.extent, kernel.gpu()?)?);
+        Ok(())
+    }
+
+    fn apply(
+        &self,
+        kernel: usize,
+        x: &Buffer,
+        maps: Option<&Buffer>,
+        out: &mut Buffer,
+    ) -> Result<()> {
+        let (batch, pixels) = (self.extent.batch, self.extent.pixels());
         // Without maps, no kernel reads that argument.
         let (maps, x, out) = (maps.unwrap_or(x).gpu()?, x.gpu()?, out.gpu()?);
         let workspace = (self.workspace.lock()).unwrap_or_else(PoisonError::into_inner);
@@ -148,8 +160,8 @@ impl Convolution for Plan {
             Place::Scratch { .. } => Arg::from(&workspace.scratch),
         };
         let value = |n: usize| Arg::value(n as u64);
-        for first in (0..self.batch).step_by(self.groups * self.lanes) {
-            let coils = (self.batch - first).min(self.groups * self.lanes);
+        for first in (0..batch).step_by(self.groups * self.lanes) {
+            let coils = (batch - first).min(self.groups * self.lanes);
             let groups = coils.div_ceil(self.lanes);
             for launch in &self.launches {
                 let args = [
@@ -158,7 +170,7 @@ impl Convolution for Plan {
                     value(first),
                     value(coils),
                     (&launch.twiddles).into(),
-                    (&self.spectrum).into(),
+                    (&self.spectra[kernel]).into(),
                     maps.into(),
                     Arg::Value(self.scales[0]),
                     Arg::Value(self.scales[1]),
@@ -167,10 +179,10 @@ impl Convolution for Plan {
                 unsafe { launch.kernel.launch(groups * launch.tiles, args)? };
             }
             if let Some((sums, add)) = &workspace.sums {
-                let [count, groups, first] = [self.pixels, groups, first].map(value);
+                let [count, groups, first] = [pixels, groups, first].map(value);
                 let args = [sums.into(), out.into(), count, groups, first];
                 // SAFETY: `out` is one image, and `sums` has one for each group.
-                unsafe { add.launch(self.pixels.div_ceil(add.group_size()), args)? };
+                unsafe { add.launch(pixels.div_ceil(add.group_size()), args)? };
             }
         }
         Ok(())

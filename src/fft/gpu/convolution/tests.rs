@@ -52,7 +52,7 @@ fn a_small_device_short_of_memory_takes_the_coils_in_turns() {
             .plan(&device, kernel.buffer())
             .unwrap();
         let before = probe.counts();
-        (plan.apply(x.buffer(), Some(maps.buffer()), out.buffer_mut())).unwrap();
+        (plan.apply(0, x.buffer(), Some(maps.buffer()), out.buffer_mut())).unwrap();
         let after = probe.counts();
         assert!(after.launches - before.launches >= 3 * 4);
         assert_eq!(
@@ -69,7 +69,7 @@ fn a_small_device_short_of_memory_takes_the_coils_in_turns() {
         let [roomy, tight, starved] = [u64::MAX, 96 << 10, 24 << 10].map(|free| {
             probe.leave_free(free);
             let plan = reproducible.plan(&device, kernel.buffer())?;
-            plan.apply(x.buffer(), Some(maps.buffer()), out.buffer_mut())?;
+            plan.apply(0, x.buffer(), Some(maps.buffer()), out.buffer_mut())?;
             out.to_host()
         });
         assert_eq!(roomy.unwrap(), tight.unwrap());

@@ -1,0 +1,162 @@
+//! The settings of an encoding, and their checks.
+
+use std::sync::Arc;
+
+use ndarray::{ArrayView2, ArrayViewD, AsArray, Dimension, Ix2};
+
+use super::{Encoding, Model, Readout, Series};
+use crate::array::check_host_array;
+use crate::error::{bounded_product, check_tolerance};
+use crate::linalg::check_sampled_image;
+use crate::mri::{Frames, OffResonance};
+use crate::scalar::widened;
+use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
+
+/// Each costs a transform of all samples, and memory for a factor of each.
+const MAX_COMPONENTS: usize = 64;
+
+/// The settings of an [`Encoding`], from [`Encoding::builder`]. [`EncodingBuilder::build`] checks them.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EncodingBuilder<'a, T> {
+    model: Model,
+    maps: Maps<'a, T>,
+    basis: Option<ArrayView2<'a, Complex<T>>>,
+}
+
+#[derive(Clone, Debug)]
+enum Maps<'a, T> {
+    Ones,
+    OnHost(ArrayViewD<'a, Complex<T>>),
+    OnDevice(Arc<DeviceArray<Complex<T>>>),
+}
+
+impl<'a, T: Real> EncodingBuilder<'a, T> {
+    pub(in crate::mri) fn new(shape: &[usize], trajectory: &Trajectory) -> Self {
+        let model = Model {
+            shape: shape.to_vec(),
+            trajectory: trajectory.clone(),
+            tolerance: T::PRECISION.default_tolerance(),
+            reproducible: false,
+            off_resonance: None,
+            frames: None,
+            basis: None,
+        };
+        Self {
+            model,
+            maps: Maps::Ones,
+            basis: None,
+        }
+    }
+
+    /// Coil maps of shape `[coils, shape...]`, which the plan copies. The default is one coil that is
+    /// 1 everywhere.
+    pub fn maps<D: Dimension>(mut self, maps: impl AsArray<'a, Complex<T>, D>) -> Self {
+        self.maps = Maps::OnHost(maps.into().into_dyn());
+        self
+    }
+
+    /// The same for maps that are on the plan's device already, and may be shared.
+    pub fn device_maps(mut self, maps: impl Into<Arc<DeviceArray<Complex<T>>>>) -> Self {
+        self.maps = Maps::OnDevice(maps.into());
+        self
+    }
+
+    /// Adds the field map and the decay, by as many time segments as the tolerance needs.
+    pub fn off_resonance(mut self, off_resonance: &OffResonance) -> Self {
+        self.model.off_resonance = Some(off_resonance.clone());
+        self
+    }
+
+    /// Gives each frame an image of its own. All share one set of kernels and one grid.
+    pub fn frames(mut self, frames: &Frames) -> Self {
+        self.model.frames = Some(frames.clone());
+        self
+    }
+
+    /// Confines the [frames](Self::frames) to a subspace: frame `f` is the sum of `basis[f, j]` times
+    /// the input's image `j`. There are at most 64 components, which need not be orthogonal.
+    pub fn basis(mut self, basis: impl AsArray<'a, Complex<T>, Ix2>) -> Self {
+        self.basis = Some(basis.into());
+        self
+    }
+
+    /// As for [a transform](crate::NufftBuilder::tolerance) of what each coil sees in each frame. With
+    /// off-resonance it is always within reach down to 2e-6 and 2e-12.
+    pub fn tolerance(mut self, tolerance: f64) -> Self {
+        self.model.tolerance = tolerance;
+        self
+    }
+
+    /// As for [a transform](crate::NufftBuilder::reproducible).
+    pub fn reproducible(mut self, reproducible: bool) -> Self {
+        self.model.reproducible = reproducible;
+        self
+    }
+
+    /// Plans the transforms.
+    ///
+    /// # Errors
+    /// - [`Error::ShapeMismatch`] for maps or a field map that do not suit the shape, times or frames
+    ///   that do not suit the trajectory, or a basis without a row for each frame.
+    /// - [`Error::InvalidArgument`] for maps or a basis that are not finite, or a basis without frames.
+    /// - Those of [`NufftBuilder::build`](crate::NufftBuilder::build).
+    pub fn build(&self, device: &Device) -> Result<Encoding<T>> {
+        self.check()?;
+        let model = Model {
+            basis: self.basis.map(|basis| basis.mapv(widened)),
+            ..self.model.clone()
+        };
+        let maps = self.checked_maps(device)?;
+        Ok(Encoding {
+            series: Series::new(&model, device, maps.shape()[0])?,
+            readout: Readout::new(&model, maps)?,
+            model,
+        })
+    }
+
+    /// Checks all but the maps.
+    pub(in crate::mri) fn check(&self) -> Result<()> {
+        let Model {
+            shape,
+            trajectory,
+            off_resonance,
+            frames,
+            ..
+        } = &self.model;
+        check_sampled_image(shape, trajectory)?;
+        check_tolerance(self.model.tolerance)?;
+        (off_resonance.iter()).try_for_each(|model| model.check(shape, trajectory.len()))?;
+        frames
+            .iter()
+            .try_for_each(|frames| frames.check(trajectory))?;
+        let Some(basis) = self.basis else {
+            return Ok(());
+        };
+        let Some(frames) = frames else {
+            let expected = "given together with the frames that its rows stand for";
+            return Err(Error::invalid("basis", "given alone", expected));
+        };
+        bounded_product("the number of components", [basis.ncols()], MAX_COMPONENTS)?;
+        check_host_array("basis", &basis, &[frames.count(), basis.ncols().max(1)])
+    }
+
+    fn checked_maps(&self, device: &Device) -> Result<Arc<DeviceArray<Complex<T>>>> {
+        let shape = &self.model.shape[..];
+        let maps = match &self.maps {
+            Maps::Ones => {
+                let mut ones = DeviceArray::zeros(device, &[&[1], shape].concat())?;
+                ones.fill(Complex::from(T::one()))?;
+                Arc::new(ones)
+            }
+            Maps::OnHost(maps) => Arc::new(DeviceArray::from_host(device, maps)?),
+            Maps::OnDevice(maps) => Arc::clone(maps),
+        };
+        let coils = maps
+            .leading_axes(shape.len())
+            .first()
+            .map_or(1, |&coils| coils.max(1));
+        maps.check_is("maps", device, &[&[coils], shape].concat())?;
+        maps.finite_norm("maps").map(|_| maps)
+    }
+}

@@ -1,0 +1,159 @@
+//! What the main field and relaxation do to a pixel during the readout.
+
+mod segments;
+
+use std::f64::consts::TAU;
+
+use ndarray::{ArcArray, ArcArray1, ArrayRef, AsArray, Dimension, Ix1, IxDyn};
+pub(super) use segments::Segments;
+
+use crate::array::check_host_array;
+use crate::cpu::check_available;
+use crate::{Error, Real, Result};
+
+/// The segments number about as many as the cycles by which pixels drift apart during the readout.
+const MAX_CYCLES: f64 = 100.0;
+const MAX_TIME_CONSTANTS: f64 = 200.0;
+
+/// A field map, an optional decay, and the time of each sample. In an [`Encoding`](super::Encoding),
+///
+/// ```text
+/// y[m] = sum over n of x[n] exp(-(R2*[n] + 2πi f[n]) t[m]) exp(-i k[m] · (n - floor(N / 2)))
+/// ```
+///
+/// So a positive `f` turns the phase the same way as a positive `k` at a positive position. Scanners
+/// differ in this: if correction doubles the blur, negate the map. The image is that at time 0.
+///
+/// ```
+/// use larmor::mri::OffResonance;
+/// use larmor::ndarray::{Array1, Array2};
+///
+/// let field = Array2::from_shape_fn((64, 64), |(y, _)| 3.0 * y as f32 - 96.0);
+/// let times = Array1::from_shape_fn(8 * 2000, |sample| 5e-6 * (sample % 2000) as f64);
+/// let off_resonance = OffResonance::new(&field, &times)?;
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct OffResonance {
+    field: ArcArray<f64, IxDyn>,
+    decay: Option<ArcArray<f64, IxDyn>>,
+    times: ArcArray1<f64>,
+}
+
+/// From the least value to the largest.
+#[derive(Clone, Copy, Debug, Default)]
+struct Span {
+    start: f64,
+    length: f64,
+}
+
+impl Span {
+    fn of<'a>(values: impl IntoIterator<Item = &'a f64>) -> Self {
+        let ends = values.into_iter().map(|&value| (value, value));
+        let (start, end) = ends
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+            .unwrap_or_default();
+        Self {
+            start,
+            length: end - start,
+        }
+    }
+
+    fn end(self) -> f64 {
+        self.start + self.length
+    }
+
+    fn middle(self) -> f64 {
+        self.start + self.length / 2.0
+    }
+}
+
+/// A copy in row-major order of values that must be finite.
+fn copied<T: Real, D: Dimension>(
+    argument: &'static str,
+    values: &ArrayRef<T, D>,
+    shape: &[usize],
+) -> Result<ArcArray<f64, D>> {
+    check_available((values.len() as u64).saturating_mul(size_of::<f64>() as u64))?;
+    check_host_array(argument, values, shape)?;
+    let mut copy = ArcArray::zeros(values.raw_dim());
+    copy.zip_mut_with(values, |to, &from| *to = from.into());
+    Ok(copy)
+}
+
+impl OffResonance {
+    /// Copies a `field` map in Hz, in the image's shape, and the `times` of all samples in seconds.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for a value that is not finite, or if pixels drift more than 100
+    /// cycles apart between the first time and the last.
+    pub fn new<'a, F: Real, S: Real, D: Dimension>(
+        field: &ArrayRef<F, D>,
+        times: impl AsArray<'a, S, Ix1>,
+    ) -> Result<Self> {
+        let times = times.into();
+        let field = copied("field", field, field.shape())?.into_dyn();
+        let times = copied("times", &times, times.shape())?;
+        let [hertz, seconds] = [Span::of(&field), Span::of(&times)];
+        let phases =
+            [hertz.start, hertz.end()].map(|f| [seconds.start, seconds.end()].map(|t| TAU * f * t));
+        if hertz.length * seconds.length <= MAX_CYCLES
+            && phases.as_flattened().iter().all(|phase| phase.is_finite())
+        {
+            return Ok(Self {
+                field,
+                decay: None,
+                times,
+            });
+        }
+        let value = format_args!(
+            "from {:e} to {:e} Hz, over {:e} s",
+            hertz.start,
+            hertz.end(),
+            seconds.length
+        );
+        let expected = format_args!(
+            "within {MAX_CYCLES} cycles of drift: give the times in seconds, and mask the noise in the map"
+        );
+        Err(Error::invalid("field", value, expected))
+    }
+
+    /// Adds the decay rate R2* of each pixel, in 1/s.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`] unless it has the field map's shape; [`Error::InvalidArgument`] for a
+    /// rate or a time that is negative, or for more than 200 time constants between the first time
+    /// and the last.
+    pub fn with_decay<R: Real, D: Dimension>(mut self, decay: &ArrayRef<R, D>) -> Result<Self> {
+        let decay = copied("decay", decay, self.field.shape())?.into_dyn();
+        let [rates, seconds] = [Span::of(&decay), Span::of(&self.times)];
+        if seconds.start < 0.0 {
+            let value = format_args!("as early as {:e} s", seconds.start);
+            return Err(Error::invalid(
+                "times",
+                value,
+                "zero or more where the signal decays",
+            ));
+        }
+        if rates.start < 0.0 || rates.end() * seconds.length > MAX_TIME_CONSTANTS {
+            let value = format_args!("from {:e} to {:e} per second", rates.start, rates.end());
+            let expected = format_args!(
+                "from 0 to {MAX_TIME_CONSTANTS} over the {:e} s of the readout",
+                seconds.length
+            );
+            return Err(Error::invalid("decay", value, expected));
+        }
+        self.decay = Some(decay);
+        Ok(self)
+    }
+
+    pub(super) fn check(&self, shape: &[usize], samples: usize) -> Result<()> {
+        if self.field.shape() != shape {
+            return Err(Error::shape("field", self.field.shape(), shape));
+        }
+        match self.times.len() == samples {
+            true => Ok(()),
+            false => Err(Error::shape("times", self.times.shape(), &[samples])),
+        }
+    }
+}
