@@ -20,8 +20,8 @@ pub(super) struct Echo {
     pub step: Vector,
     /// Where the trajectory puts the first value, in samples after the centre.
     first: f64,
-    coils: usize,
-    /// `[sample][coil]`, faded out at both ends.
+    length: usize,
+    /// `[coil][sample]`, faded out at both ends.
     values: Vec<Complex64>,
 }
 
@@ -63,21 +63,21 @@ impl Echo {
             let value = "zero around the centre of k-space";
             return Err(Error::invalid("samples", value, "a signal"));
         }
-        let (coils, mut next) = (picked.len() / picks.len(), 0);
+        let mut next = 0;
         let echo = |spoke: &Spoke| {
             let range = middle(spoke);
             let [first, last] = [range.start, range.end - 1].map(|at| at as f64 - spoke.centre);
-            let mut values = Vec::with_capacity(range.len() * coils);
-            for sample in 0..range.len() {
-                let gain = fade(first + sample as f64, first, last);
-                values
-                    .extend((0..coils).map(|coil| picked[coil * picks.len() + next] / peak * gain));
-                next += 1;
+            let mut values = Vec::new();
+            for coil in picked.exact_chunks(picks.len()) {
+                let faded =
+                    |at: usize| coil[next + at] / peak * fade(first + at as f64, first, last);
+                values.extend((0..range.len()).map(faded));
             }
+            next += range.len();
             Self {
                 step: spoke.step,
                 first,
-                coils,
+                length: range.len(),
                 values,
             }
         };
@@ -86,24 +86,28 @@ impl Echo {
     }
 
     pub fn coils(&self) -> usize {
-        self.coils
+        self.values.len() / self.length
     }
 
     /// What each coil measures `position` samples after the nominal centre. An object within the
     /// readout's field of view makes the spoke band-limited, so the sinc interpolates it.
     pub fn at(&self, position: f64) -> Vec<Complex64> {
-        let mut sums = vec![Complex64::ZERO; self.coils];
-        let offset = position - self.first;
-        let mut sine = (PI * offset).sin() / PI;
-        for (sample, values) in self.values.chunks_exact(self.coils).enumerate() {
-            let distance = offset - sample as f64;
+        let mut distance = position - self.first;
+        let mut sine = (PI * distance).sin() / PI;
+        let weights = [(); 2 * REACH + 1].map(|()| {
             let weight = match distance.abs() < 1e-6 {
                 true => 1.0,
                 false => sine / distance,
             };
-            (sums.iter_mut().zip(values)).for_each(|(sum, value)| *sum += value * weight);
-            sine = -sine;
-        }
-        sums
+            (distance, sine) = (distance - 1.0, -sine);
+            weight
+        });
+        let sum = |coil: &[Complex64]| {
+            coil.iter()
+                .zip(&weights)
+                .map(|(value, weight)| value * weight)
+                .sum()
+        };
+        self.values.chunks_exact(self.length).map(sum).collect()
     }
 }

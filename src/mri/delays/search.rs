@@ -17,6 +17,9 @@ const TABLE_REACH: f64 = 10.0;
 
 const MOST_STARTS: usize = 6;
 
+/// The most that lying between the grid's points adds to a pair's cost.
+const GRID_COST: f64 = 0.1;
+
 fn delays_at((first, second, cross): (usize, usize, usize)) -> Delays {
     let index = [first, second, cross];
     [0, 1, 2].map(|axis| (index[axis] as f64 - POINTS[axis] as f64) * SPACING)
@@ -48,6 +51,10 @@ pub(super) fn starts(pairs: &[Pair<'_>], agreement: Agreement) -> Vec<Delays> {
     };
     let mut minima = Vec::from_iter(costs.indexed_iter().filter(is_minimum));
     minima.sort_by(|a, b| a.1.total_cmp(b.1));
+    let highest = minima
+        .first()
+        .map_or(0.0, |least| least.1 + GRID_COST * pairs.len() as f64);
+    minima.retain(|minimum| *minimum.1 <= highest);
     let lowest = minima.into_iter().take(MOST_STARTS);
     lowest.map(|(index, _)| delays_at(index)).collect()
 }
