@@ -14,7 +14,7 @@ const MOST_AXES: usize = 8;
 pub const BART_COILS: usize = 3;
 
 /// The axes that something flat was stored with, apart from those of length 1.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Extent {
     pub lengths: Vec<usize>,
     /// Whether the first is the fastest in the flat order.
@@ -44,6 +44,32 @@ impl Extent {
         Self {
             has_indices: false,
             ..Self::new(own, true)
+        }
+    }
+
+    /// One after another: along a new axis if they are alike, and else as records.
+    pub fn joined<'a>(parts: impl Iterator<Item = &'a Self>) -> Self {
+        let parts = Vec::from_iter(parts);
+        if parts.iter().any(|part| *part != parts[0]) {
+            let records = |part: &&Self| vec![part.readout(); part.count() / part.readout()];
+            return Self::of_records(&Vec::from_iter(parts.iter().flat_map(records)));
+        }
+        let mut whole = parts[0].clone();
+        let slowest = if whole.is_column_major {
+            whole.lengths.len()
+        } else {
+            0
+        };
+        whole.lengths.insert(slowest, parts.len());
+        whole
+    }
+
+    pub fn without_slowest(&self, axes: usize) -> Self {
+        let mut lengths = slowest_first(self.lengths.clone(), self.is_column_major);
+        lengths.drain(..axes.min(lengths.len()));
+        Self {
+            lengths: slowest_first(lengths, self.is_column_major),
+            ..*self
         }
     }
 
@@ -308,7 +334,19 @@ pub struct BatchAxis {
 }
 
 impl BatchAxis {
+    pub const ECHOES: usize = 5;
+    pub const COMPONENTS: usize = 6;
+    /// A stack of unknown meaning goes here too.
+    pub const TIME: usize = 10;
+    pub const PHASES: usize = 11;
     pub const SLICES: usize = 13;
+
+    pub fn frames(length: usize) -> Self {
+        Self {
+            length,
+            bart: Self::TIME,
+        }
+    }
 
     pub fn coils(length: usize) -> Self {
         Self {

@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 pub struct Console {
     is_quiet: bool,
+    warns: bool,
     /// It draws only on a terminal.
     bar: ProgressBar,
 }
@@ -31,7 +32,19 @@ impl Console {
         } else {
             ProgressBar::no_length()
         };
-        Self { is_quiet, bar }
+        Self {
+            is_quiet,
+            warns: true,
+            bar,
+        }
+    }
+
+    /// For work whose remarks would only confuse.
+    pub fn silent() -> Self {
+        Self {
+            warns: false,
+            ..Self::new(true)
+        }
     }
 
     pub fn print(&self, text: impl Display) -> Result<()> {
@@ -50,7 +63,9 @@ impl Console {
     }
 
     pub fn warn(&self, text: impl Display) {
-        self.remark(format_args!("warning: {text}"));
+        if self.warns {
+            self.remark(format_args!("warning: {text}"));
+        }
     }
 
     /// Work of unknown length.

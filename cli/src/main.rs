@@ -3,9 +3,11 @@
 mod axes;
 mod commands;
 mod console;
+mod delays;
 mod options;
 mod outputs;
 mod points;
+mod readouts;
 mod sampling;
 mod scan;
 mod units;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
+use crate::delays::{self, Delays};
 use crate::units::Unit;
 
 /// No scanner's is as large, so a larger number is in other units.
@@ -100,6 +101,21 @@ pub enum ThirdColumn {
     Weight,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FieldUnits {
+    Hz,
+    RadiansPerSecond,
+}
+
+impl FieldUnits {
+    pub fn per_hertz(self) -> f32 {
+        match self {
+            Self::Hz => 1.0,
+            Self::RadiansPerSecond => std::f32::consts::TAU,
+        }
+    }
+}
+
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Trajectory")]
 pub struct TrajectoryOptions {
@@ -128,7 +144,7 @@ pub struct TrajectoryOptions {
     pub coordinate_axis: Option<usize>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ScanOptions {
     /// The samples, as FILE or FILE:NAME, or an ISMRMRD file
     pub data: PathBuf,
@@ -136,6 +152,14 @@ pub struct ScanOptions {
     /// The axis of DATA, from 0, that holds the coils, where its shape leaves a doubt
     #[arg(long, value_name = "AXIS")]
     pub coil_axis: Option<usize>,
+
+    /// The axis of DATA that holds frames, which share their coil maps
+    #[arg(long, value_name = "AXIS")]
+    pub frame_axis: Option<usize>,
+
+    /// The axis of DATA that holds the kz steps of a stack of stars or spirals, where TRAJ is 2D
+    #[arg(long, value_name = "AXIS")]
+    pub partition_axis: Option<usize>,
 
     /// Density weights, one for each sample [default: Pipe-Menon]
     #[arg(long, value_name = "FILE")]
@@ -146,12 +170,36 @@ pub struct ScanOptions {
 }
 
 impl ScanOptions {
+    /// Each flag that names an axis of the data, with its value.
+    pub fn named_axes(&self) -> impl Iterator<Item = (&'static str, usize)> {
+        let flags = [
+            ("--coil-axis", self.coil_axis),
+            ("--frame-axis", self.frame_axis),
+            ("--partition-axis", self.partition_axis),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, axis)| Some((flag, axis?)))
+    }
+
     pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.data]
             .into_iter()
             .chain(&self.weights)
             .chain(&self.trajectory.trajectory)
     }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Readouts")]
+pub struct ReadoutOptions {
+    /// Correct the gradient delays of a radial scan: `estimate`, or X,Y,XY in samples
+    #[arg(long, value_parser = delays::parse, allow_hyphen_values = true)]
+    pub delays: Option<Delays>,
+
+    /// The samples of each spoke or arm [default: what TRAJ's shape and its jumps suggest]
+    #[arg(long, value_name = "N", value_parser = count::<{ i32::MAX as usize }>)]
+    pub readout_length: Option<NonZeroUsize>,
 }
 
 #[derive(Args)]

@@ -46,7 +46,11 @@ impl Layout<'_> {
         let mut places = vec![None; first];
         places.extend((batch.len()..array.ndim()).map(Some));
         places.resize(places.len().max(SPACE_AXES), None);
-        for (axis, &BatchAxis { bart, .. }) in batch.iter().enumerate().rev() {
+        let mut fastest_first = Vec::from_iter(batch.iter().enumerate().rev());
+        if format == Format::Cfl {
+            fastest_first.sort_by_key(|(_, axis)| axis.bart);
+        }
+        for (axis, &BatchAxis { bart, .. }) in fastest_first {
             match format {
                 Format::Cfl => places.resize(places.len().max(bart), None),
                 _ if bart == BatchAxis::SLICES && own < SPACE_AXES => {

@@ -8,11 +8,12 @@ use larmor::io::{Format, Variable};
 use larmor::ndarray::{Array2, ArrayView2, s};
 use larmor::num_complex::Complex64;
 
-use crate::axes::{BART_COILS, Extent, Match, long_axes, slowest_first};
+use crate::axes::{BART_COILS, BatchAxis, Extent, Match, long_axes, slowest_first};
 use crate::console::joined;
 use crate::options::{ThirdColumn, TrajectoryOptions};
 use crate::units::{Span, Unit, reach};
 
+#[derive(Clone)]
 pub struct Points {
     /// The file, for messages.
     pub source: String,
@@ -60,6 +61,13 @@ fn coordinate_axis(variable: &Variable, fits: &dyn Fn(&Extent) -> bool) -> Resul
     }
 }
 
+/// The dimensions along which a cfl has a trajectory for each image, slowest first.
+pub fn series_axes(variable: &Variable) -> Vec<BatchAxis> {
+    let mut axes = slowest_first(long_axes(variable.shape()), true);
+    axes.retain(|&axis| variable.format() == Format::Cfl && axis > BART_COILS);
+    BatchAxis::of(variable, &axes, 0)
+}
+
 fn has_imaginary_parts(error: &anyhow::Error) -> bool {
     matches!(error.downcast_ref(), Some(larmor::Error::File { cause, .. }) if cause.kind() == ErrorKind::InvalidInput)
 }
@@ -86,11 +94,21 @@ impl Points {
         given_axis: Option<usize>,
         fits: &dyn Fn(&Extent) -> bool,
     ) -> Result<Self> {
-        let shape = variable.shape();
         ensure!(
-            variable.format() != Format::Cfl || shape.len() <= BART_COILS + 1,
-            "{variable}: its shape {shape:?} has a trajectory for each frame; give one at a time"
+            series_axes(variable).is_empty(),
+            "{variable}: its shape {:?} has a trajectory for each frame; give one at a time",
+            variable.shape()
         );
+        Self::read_series(variable, given_axis, fits)
+    }
+
+    /// Any [`series_axes`] are the slowest of the extent.
+    pub fn read_series(
+        variable: &Variable,
+        given_axis: Option<usize>,
+        fits: &dyn Fn(&Extent) -> bool,
+    ) -> Result<Self> {
+        let shape = variable.shape();
         let axis = match given_axis {
             None => coordinate_axis(variable, fits),
             Some(axis) if matches!(shape.get(axis), Some(1..=3)) => Ok(given_axis),

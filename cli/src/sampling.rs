@@ -128,9 +128,19 @@ pub fn check_plausible(
     Ok(())
 }
 
-pub fn read_weights(name: &Path, extent: &Extent, console: &Console) -> Result<ArcArray1<f32>> {
+/// The same weights may serve all along the `shared` slowest axes.
+pub fn read_weights(
+    name: &Path,
+    whole: &Extent,
+    shared: usize,
+    console: &Console,
+) -> Result<ArcArray1<f32>> {
     let input = Input::open(name)?;
     let variable = input.variable()?;
+    let extent = match variable.shape().iter().product::<usize>() == whole.count() {
+        true => whole,
+        false => &whole.without_slowest(shared),
+    };
     let matches = sample_matches(variable, extent, |_| true)?;
     ensure!(
         matches.len() == 1 && matches[0].others.is_empty(),
@@ -141,7 +151,12 @@ pub fn read_weights(name: &Path, extent: &Extent, console: &Console) -> Result<A
     matches[0].explain(variable, extent, console);
     let weights = matches[0].read::<f32>(variable)?.into_flat();
     check_weights(&weights).with_context(|| variable.to_string())?;
-    Ok(weights.into_shared())
+    Ok(weights
+        .iter()
+        .copied()
+        .cycle()
+        .take(whole.count())
+        .collect())
 }
 
 fn check_weights(weights: &Array1<f32>) -> Result<()> {
@@ -245,7 +260,7 @@ impl Sampling {
     }
 
     /// The samples that are not too fine for the image, unless that is all of them.
-    fn kept(&self) -> Result<Option<Vec<usize>>> {
+    pub fn kept(&self) -> Result<Option<Vec<usize>>> {
         let points = self.trajectory.points();
         let is_within = |&sample: &usize| {
             (points.row(sample).iter().zip(&self.shape))
@@ -269,17 +284,35 @@ impl Sampling {
         let Some(kept) = self.kept()? else {
             return Ok((self.clone(), None));
         };
-        let weights = self
-            .weights
-            .as_ref()
-            .map(|weights| weights.select(Axis(0), &kept).into_shared());
-        let within = Self::new(
-            &self.trajectory.points().select(Axis(0), &kept),
+        Ok((self.select(&kept)?, Some(kept)))
+    }
+
+    /// These samples, in this order.
+    pub fn select(&self, indices: &[usize]) -> Result<Self> {
+        let weights =
+            (self.weights.as_ref()).map(|weights| weights.select(Axis(0), indices).into_shared());
+        Self::new(
+            &self.trajectory.points().select(Axis(0), indices),
             self.shape.clone(),
-            Extent::new([kept.len()], false),
+            Extent::new([indices.len()], false),
             weights,
-        )?;
-        Ok((within, Some(kept)))
+        )
+    }
+
+    /// Into runs of this extent.
+    pub fn split(self, extent: &Extent) -> Result<Vec<Self>> {
+        let (all, each) = (self.trajectory.len(), extent.count());
+        if all == each {
+            return Ok(vec![self]);
+        }
+        let run = |first: usize| {
+            let extent = extent.clone();
+            Ok(Self {
+                extent,
+                ..self.select(&Vec::from_iter(first..first + each))?
+            })
+        };
+        (0..all).step_by(each).map(run).collect()
     }
 
     pub fn warn_of_samples_outside(&self, console: &Console) -> Result<()> {

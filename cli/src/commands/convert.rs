@@ -11,13 +11,14 @@ use crate::console::Console;
 use crate::options::{OutputOptions, ScanOptions};
 use crate::outputs::{Layout, Outputs};
 use crate::sampling::geometry;
-use crate::scan::{Frame, Scan, is_raw};
+use crate::scan::{Measurement, Scan, is_raw};
 
 /// Write an array, or a scan, in another format
 #[derive(clap::Args)]
 #[command(
     mut_arg("data", |argument| argument.help("An array, as FILE or FILE:NAME, or an ISMRMRD file")),
     mut_arg("weights", |argument| argument.hide(true).conflicts_with("data")),
+    mut_arg("frame_axis", |argument| argument.hide(true).conflicts_with("data")),
     after_help = "\
 An array keeps its indices. With -t, or from ISMRMRD, it is a scan, and gets the axes that the format's users expect:
 [1, readout, spokes, coils] in a cfl and [coils, spokes, readout] in .npy.
@@ -48,8 +49,11 @@ impl Convert {
         let variable = input.variable()?;
         let options = &self.scan.trajectory;
         ensure!(
-            self.trajectory_output.is_empty() && options.shape.is_none() && options.units.is_none(),
-            "{variable}: --trajectory-output, --shape and --units are for a scan; pass -t TRAJ"
+            self.trajectory_output.is_empty()
+                && options.shape.is_none()
+                && options.units.is_none()
+                && self.scan.partition_axis.is_none(),
+            "{variable}: --trajectory-output, --partition-axis, --shape and --units are for a scan; pass -t TRAJ"
         );
         console.busy("reading");
         let mut space = Vec::from_iter(variable.shape().iter().copied().take(3));
@@ -85,7 +89,7 @@ impl Convert {
         if scan.noise.is_some() {
             console.note("noise", "is not written, and the samples are not whitened");
         }
-        if scan.frames.calibration(0)?.is_some() {
+        if scan.images.calibration(0)?.is_some() {
             console.note(
                 "maps",
                 "need calibration records, which are not written; use `larmor maps`",
@@ -136,11 +140,14 @@ impl Convert {
         let first = &scan.sampling.trajectory;
         let (mut all, mut trajectories) = (None::<CowArray<'_, _, _>>, Vec::new());
         for image in 0..scan.image_count() {
-            let frame = scan
-                .frames
+            let measurement = scan
+                .images
                 .imaging(image)?
-                .filter(|frame| frame.sampling.trajectory.len() == first.len());
-            let Some(Frame { sampling, samples }) = frame else {
+                .filter(|measurement| measurement.sampling.trajectory.len() == first.len());
+            let Some(Measurement {
+                sampling, samples, ..
+            }) = measurement
+            else {
                 anyhow::bail!(
                     "{}: its images have different numbers of samples, and make no array",
                     scan.source

@@ -8,9 +8,9 @@ use super::pipeline::{Pipeline, stack};
 use crate::Settings;
 use crate::axes::BatchAxis;
 use crate::console::Console;
-use crate::options::{self, OutputOptions, ScanOptions};
+use crate::options::{self, OutputOptions, ReadoutOptions, ScanOptions};
 use crate::outputs::{Layout, Outputs};
-use crate::scan::Scan;
+use crate::scan::{Need, Scan};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum MethodName {
@@ -39,6 +39,9 @@ pub struct Maps {
     scan: ScanOptions,
 
     #[command(flatten)]
+    readouts: ReadoutOptions,
+
+    #[command(flatten)]
     output: OutputOptions,
 }
 
@@ -48,20 +51,31 @@ impl Maps {
             Outputs::new(&self.output, self.scan.inputs())?,
             settings.device()?,
         );
-        let scan = Scan::read(&self.scan, None, console)?;
-        let pipeline = Pipeline::new(&scan, device, self.virtual_coils, settings, console)?;
+        let scan = Scan::read(&self.scan, None, console)?.with_frames_for(Need::None, console)?;
+        let pipeline = Pipeline::new(
+            &scan,
+            device,
+            self.virtual_coils,
+            &self.readouts,
+            settings,
+            console,
+        )?;
         let method = match self.method {
             MethodName::Espirit => MapMethod::Espirit,
             MethodName::LowResolution => MapMethod::LowResolution,
         };
         let shape = [&[scan.coils], &scan.sampling.shape[..]].concat();
         let maps = stack(&scan, &shape, console, |image| {
-            let frame = scan
-                .frames
-                .calibration(image)
+            let mut calibration = scan.images.calibration(image)?;
+            let imaging = match calibration.is_none() || self.readouts.delays.is_some() {
+                true => scan.images.imaging(image)?,
+                false => None,
+            };
+            let imaging = imaging.map(|imaging| pipeline.corrected(imaging, calibration.as_mut()));
+            let measurement = calibration.or(imaging.transpose()?);
+            measurement
+                .map(|own| pipeline.maps(own, method))
                 .transpose()
-                .or_else(|| scan.frames.imaging(image).transpose());
-            frame.map(|frame| pipeline.maps(frame?, method)).transpose()
         })?;
         let batch = [&scan.stack[..], &[BatchAxis::coils(scan.coils)]].concat();
         let geometry = scan

@@ -21,7 +21,7 @@ use crate::console::Console;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Demo(demo::Demo),
-    Recon(recon::Recon),
+    Recon(Box<recon::Recon>),
     Nufft(nufft::Transform),
     Density(density::Weights),
     Maps(maps::Maps),

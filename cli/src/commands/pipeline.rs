@@ -1,6 +1,6 @@
 //! What `recon` and `maps` do for each image of a scan.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
@@ -12,7 +12,10 @@ use larmor::num_complex::Complex32;
 use crate::Settings;
 use crate::axes::BatchAxis;
 use crate::console::Console;
-use crate::scan::{Frame, Scan};
+use crate::delays::Correction;
+use crate::options::ReadoutOptions;
+use crate::readouts::Readouts;
+use crate::scan::{Measurement, Scan};
 
 pub struct Pipeline<'a> {
     pub scan: &'a Scan,
@@ -20,6 +23,11 @@ pub struct Pipeline<'a> {
     pub console: &'a Console,
     virtual_coils: Option<NonZeroUsize>,
     reproducible: bool,
+    readout_length: Option<NonZeroUsize>,
+    readouts: OnceCell<Readouts>,
+    delays: Option<Correction<'a>>,
+    /// The last maps, and what they came from. A slice's repetitions share a calibration scan.
+    last_maps: Cell<Option<(Measurement<'a>, ArrayD<Complex32>)>>,
     has_reported: Cell<bool>,
     has_warned: Cell<bool>,
 }
@@ -29,6 +37,7 @@ impl<'a> Pipeline<'a> {
         scan: &'a Scan,
         device: Device,
         virtual_coils: Option<NonZeroUsize>,
+        readouts: &'a ReadoutOptions,
         settings: &Settings,
         console: &'a Console,
     ) -> Result<Self> {
@@ -36,7 +45,7 @@ impl<'a> Pipeline<'a> {
             .warn_of_samples_outside(console)
             .with_context(|| scan.source.clone())?;
         console.note("device", format_args!("{device:?}"));
-        Ok(Self {
+        let mut pipeline = Self {
             scan,
             device,
             console,
@@ -44,11 +53,49 @@ impl<'a> Pipeline<'a> {
             reproducible: settings.reproducible,
             has_reported: Cell::new(false),
             has_warned: Cell::new(false),
-        })
+            readout_length: readouts.readout_length,
+            readouts: OnceCell::new(),
+            delays: None,
+            last_maps: Cell::new(None),
+        };
+        if let Some(delays) = &readouts.delays {
+            pipeline.delays = Some(Correction::new(delays, scan, pipeline.readouts()?, console));
+        }
+        Ok(pipeline)
     }
 
-    pub fn reconstruction<'f>(&'f self, frame: &'f Frame<'_>) -> Reconstruction<'f, f32> {
-        let sampling = &frame.sampling;
+    /// Only some flags need them, and not every trajectory has them.
+    pub fn readouts(&self) -> Result<Readouts> {
+        if let Some(&readouts) = self.readouts.get() {
+            return Ok(readouts);
+        }
+        let (sampling, given) = (&self.scan.sampling, self.readout_length.map(usize::from));
+        let readouts = Readouts::find(sampling, given, &self.scan.source)?;
+        let count = readouts.count(sampling.trajectory.len());
+        self.console.note(
+            "readouts",
+            format_args!("{count} of {} samples", readouts.length),
+        );
+        Ok(*self.readouts.get_or_init(|| readouts))
+    }
+
+    /// With the gradient delays in their trajectories, if that was asked for.
+    pub fn corrected(
+        &self,
+        imaging: Measurement<'a>,
+        calibration: Option<&mut Measurement<'_>>,
+    ) -> Result<Measurement<'a>> {
+        match &self.delays {
+            Some(delays) => delays.apply(imaging, calibration),
+            None => Ok(imaging),
+        }
+    }
+
+    pub fn reconstruction<'f>(
+        &'f self,
+        measurement: &'f Measurement<'_>,
+    ) -> Reconstruction<'f, f32> {
+        let sampling = &measurement.sampling;
         let mut reconstruction = Reconstruction::new(&sampling.shape, &sampling.trajectory)
             .reproducible(self.reproducible);
         if let Some(weights) = &sampling.weights {
@@ -64,14 +111,35 @@ impl<'a> Pipeline<'a> {
     }
 
     /// For the coils as they were measured.
-    pub fn maps(&self, frame: Frame<'_>, method: MapMethod) -> Result<ArrayD<Complex32>> {
-        let frame = frame.within_matrix()?;
+    pub fn maps(
+        &self,
+        measurement: Measurement<'a>,
+        method: MapMethod,
+    ) -> Result<ArrayD<Complex32>> {
+        let measurement = measurement.within_matrix()?;
+        let known = self.last_maps.take().filter(|(last, _)| {
+            last.samples == measurement.samples
+                && last.sampling.trajectory == measurement.sampling.trajectory
+        });
+        let maps = match known {
+            Some((_, maps)) => maps,
+            None => self.estimate_maps(&measurement, method)?,
+        };
+        self.last_maps.set(Some((measurement, maps.clone())));
+        Ok(maps)
+    }
+
+    fn estimate_maps(
+        &self,
+        measurement: &Measurement<'_>,
+        method: MapMethod,
+    ) -> Result<ArrayD<Complex32>> {
         let mut reconstruction = self
-            .reconstruction(&frame)
+            .reconstruction(measurement)
             .method(Method::Gridding)
             .map_method(method);
         let result = reconstruction
-            .run(&frame.samples, &self.device)
+            .run(&measurement.samples, &self.device)
             .with_context(|| self.scan.source.clone())?;
         self.warn_of_doubts(&result);
         result.maps()?.context("no maps were estimated")

@@ -1,4 +1,3 @@
-use std::f32::consts::TAU;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
@@ -9,7 +8,7 @@ use larmor::num_complex::Complex32;
 
 use crate::Settings;
 use crate::console::Console;
-use crate::options::positive;
+use crate::options::{FieldUnits, positive};
 use crate::outputs::{Layout, Outputs};
 
 /// Undo echo-planar distortion, from two images with opposite phase encoding and a field map
@@ -50,12 +49,6 @@ pub struct Pair {
     /// A .cfl, .npy, .nii, .nii.gz or .png file; repeat it for several
     #[arg(short, long = "output", value_name = "OUT", required = true)]
     outputs: Vec<PathBuf>,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum FieldUnits {
-    Hz,
-    RadiansPerSecond,
 }
 
 /// Complex images give their magnitudes. A cfl, which is always complex, may hold real ones.
@@ -129,10 +122,7 @@ impl Pair {
         }
         console.busy("reading");
         let (files, field) = ([up.variable()?, down.variable()?], field.variable()?);
-        let mut field = tidied(field, field.read()?)?;
-        if self.field_units == FieldUnits::RadiansPerSecond {
-            field /= TAU;
-        }
+        let field = tidied(field, field.read()?)? / self.field_units.per_hertz();
         let read = |file: &Variable| -> Result<_> {
             let image = tidied(file, read_image(file, console)?)?;
             let order = series_first(file, image.shape(), field.shape())?;

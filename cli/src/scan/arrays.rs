@@ -1,79 +1,73 @@
 //! A scan whose samples and trajectory are plain arrays.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use larmor::io::{Format, Input, Variable};
-use larmor::ndarray::{Array3, Axis};
+use larmor::ndarray::{Array1, Array3, Axis};
 use larmor::num_complex::Complex32;
 
-use super::{Frame, Frames, Scan, open_trajectory};
-use crate::axes::{BART_COILS, BatchAxis, Extent, Match, image_shape, sample_matches};
+use super::data_axes::find_axes;
+use super::given::Variation;
+use super::{Images, Measurement, Scan, open_trajectory};
+use crate::axes::{BatchAxis, Extent, Match, image_shape, sample_matches};
 use crate::console::{Console, joined};
-use crate::options::{PerAxis, ScanOptions};
-use crate::points::Points;
+use crate::options::{PerAxis, ScanOptions, TrajectoryOptions};
+use crate::points::{Points, series_axes};
 use crate::sampling::{Sampling, geometry, read_weights};
 
-/// BART's axis for time, where a stack of unknown meaning goes.
-const BART_TIME: usize = 10;
-
 struct Arrays {
-    sampling: Sampling,
+    samplings: Vec<Sampling>,
+    variation: Variation,
     /// `[images, coils, samples]`.
     samples: Array3<Complex32>,
+    /// Where the frames are an axis of the trajectory.
+    frames: Option<Array1<usize>>,
 }
 
-impl Frames for Arrays {
-    fn imaging(&self, image: usize) -> Result<Option<Frame<'_>>> {
-        let samples = self.samples.index_axis(Axis(0), image).into();
-        Ok(Some(Frame {
-            sampling: self.sampling.clone(),
-            samples,
+impl Images for Arrays {
+    fn imaging(&self, image: usize) -> Result<Option<Measurement<'_>>> {
+        let sampling = self.samplings[self.variation.set_of(image)].clone();
+        Ok(Some(Measurement {
+            frames: self.frames.clone(),
+            ..Measurement::new(sampling, self.samples.index_axis(Axis(0), image))
         }))
     }
 }
 
-/// The match with the coils as the last of its other axes, and their axis if there are several.
-fn find_axes(
-    data: &Variable,
-    extent: &Extent,
-    given: Option<usize>,
-) -> Result<(Match, Option<usize>)> {
-    let (shape, is_cfl) = (data.shape(), data.format() == Format::Cfl);
-    if let Some(axis) = given {
-        ensure!(
-            axis < shape.len() || is_cfl,
-            "{data}: --coil-axis {axis} is not an axis of {shape:?}"
+/// With the shape of the maps if no other is given. Of a stack it is a partition's, and the depth is apart.
+fn with_shape(
+    points: &Points,
+    options: &ScanOptions,
+    maps: Option<&Input>,
+    console: &Console,
+) -> Result<(TrajectoryOptions, Option<usize>)> {
+    let (mut settings, is_stack) = (options.trajectory.clone(), options.partition_axis.is_some());
+    if let Some(maps) = maps.filter(|_| settings.shape.is_none()) {
+        let ndim = if is_stack { 3 } else { points.ndim(&settings)? };
+        let shape = image_shape(maps.variable()?, ndim)?;
+        console.note(
+            "shape",
+            format_args!("{}, as the maps have", joined(&shape)),
         );
+        settings.shape = Some(PerAxis(shape));
     }
-    let is_bart_layout = is_cfl
-        && shape[0] == 1
-        && shape.get(BART_COILS) > Some(&1)
-        && extent.lengths.len() < BART_COILS;
-    let known = given.or(is_bart_layout.then_some(BART_COILS));
-    let is_stack = |axis: usize| is_cfl && axis > BART_COILS.max(extent.lengths.len() + 1);
-    let matches = sample_matches(data, extent, |axis| Some(axis) != known && !is_stack(axis))?;
-    let mut left = Vec::from_iter(
-        matches
-            .iter()
-            .flat_map(|found| found.others.clone())
-            .filter(|&axis| !is_stack(axis)),
+    let volume = (settings.shape.as_mut()).filter(|shape| is_stack && shape.0.len() == 3);
+    let depth = volume.and_then(|shape| shape.0.pop());
+    ensure!(
+        !is_stack || points.ndim(&settings)? == 2,
+        "{}: --partition-axis needs a 2D trajectory",
+        points.source
     );
-    left.sort();
-    left.dedup();
-    if known.is_none() && left.len() > 1 {
-        let axes = Vec::from_iter(left.iter().map(usize::to_string)).join(" or ");
-        bail!("{data}: axis {axes} of {shape:?} could hold the coils; pass --coil-axis");
-    }
-    let Ok([mut found]) = <[Match; 1]>::try_from(matches) else {
-        bail!(
-            "{data}: its shape {shape:?} fits the trajectory's {:?} in several ways; give both the same order",
-            extent.lengths
-        );
-    };
-    let coil_axis = known
-        .or(left.pop())
-        .filter(|axis| found.others.contains(axis));
-    found.others.sort_by_key(|&axis| Some(axis) == coil_axis);
-    Ok((found, coil_axis))
+    Ok((settings, depth))
+}
+
+/// The index of each sample along one of the axes that hold them.
+fn indices_along(data: &Variable, found: &Match, axis: usize) -> Option<Array1<usize>> {
+    let size = |axes: &[usize]| -> usize { axes.iter().map(|&axis| data.shape()[axis]).product() };
+    let at = found.axes.iter().position(|&own| own == axis)?;
+    let (stride, length) = (size(&found.axes[at + 1..]), data.shape()[axis]);
+    Some(Array1::from_shape_fn(size(&found.axes), |sample| {
+        sample / stride % length
+    }))
 }
 
 pub fn read(
@@ -86,37 +80,56 @@ pub fn read(
         options.trajectory.trajectory.is_some(),
         "{data}: these samples need a trajectory; pass -t TRAJ, which `larmor inspect` helps to find"
     );
-    let (input, mut settings) = (
-        open_trajectory(&options.trajectory)?,
-        options.trajectory.clone(),
-    );
+    let input = open_trajectory(&options.trajectory)?;
+    let trajectory = input.variable()?;
     ensure!(
-        input.variable()?.to_string() != data.to_string(),
+        trajectory.to_string() != data.to_string(),
         "{data}: it is both the samples and the trajectory"
     );
-    let fits = |extent: &Extent| sample_matches(data, extent, |_| true).is_ok();
-    let points = Points::read(input.variable()?, settings.coordinate_axis, &fits)?;
-    let (found, coil_axis) = find_axes(data, &points.extent, options.coil_axis)?;
-    if let Some(maps) = maps.filter(|_| settings.shape.is_none()) {
-        let shape = image_shape(maps.variable()?, points.ndim(&settings)?)?;
-        console.note(
-            "shape",
-            format_args!("{}, as the maps have", joined(&shape)),
+    let series = series_axes(trajectory);
+    let of_one = |extent: &Extent| extent.without_slowest(series.len());
+    let fits = |extent: &Extent| sample_matches(data, &of_one(extent), |_| true).is_ok();
+    let points = Points::read_series(trajectory, options.trajectory.coordinate_axis, &fits)?;
+    let extent = of_one(&points.extent);
+    let (found, coil_axis) = find_axes(data, &extent, options)?;
+    let stack_axes = &found.others[..found.others.len() - usize::from(coil_axis.is_some())];
+    // A partition axis among BART's first four must not cost the others their places.
+    let unpartitioned = Vec::from_iter(
+        (stack_axes.iter().copied()).filter(|&axis| Some(axis) != options.partition_axis),
+    );
+    let mut stack = BatchAxis::of(data, &unpartitioned, BatchAxis::TIME);
+    let place = |named: Option<usize>| stack_axes.iter().position(|&axis| Some(axis) == named);
+    if let Some(at) = place(options.partition_axis) {
+        let bart = if data.format() == Format::Cfl {
+            stack_axes[at]
+        } else {
+            0
+        };
+        stack.insert(
+            at,
+            BatchAxis {
+                length: data.shape()[stack_axes[at]],
+                bart,
+            },
         );
-        settings.shape = Some(PerAxis(shape));
     }
-    let mut sampling = Sampling::settle(points, input.format(), &settings, console)?;
+    ensure!(
+        series.iter().all(|axis| stack.contains(axis)),
+        "{trajectory}: its shape {:?} has a trajectory for each frame, but {data} has {:?}; they must have \
+         the frames in the same dimensions",
+        trajectory.shape(),
+        data.shape()
+    );
+
+    let (settings, depth) = with_shape(&points, options, maps, console)?;
+    let mut all = Sampling::settle(points, input.format(), &settings, console)?;
     if let Some(name) = &options.weights {
-        sampling.weights = Some(read_weights(name, &sampling.extent, console)?);
+        all.weights = Some(read_weights(name, &all.extent, series.len(), console)?);
     }
+    let samplings = all.split(&extent)?;
 
     let coils = coil_axis.map_or(1, |axis| data.shape()[axis]);
-    let stack = BatchAxis::of(
-        data,
-        &found.others[..found.others.len() - usize::from(coil_axis.is_some())],
-        BART_TIME,
-    );
-    found.explain(data, &sampling.extent, console);
+    found.explain(data, &extent, console);
     if coils == 2 && !data.is_complex() {
         console.warn(format_args!(
             "{data}: it is real, and is read as two coils; if those are real and imaginary parts, save it as complex"
@@ -125,24 +138,48 @@ pub fn read(
     let rows = found.read(data)?;
     ensure!(!rows.is_empty(), "{data}: it is empty");
     let shape = (rows.nrows() / coils, coils, rows.ncols());
-    let samples = rows.into_shape_with_order(shape)?;
     if let Some(axis) = coil_axis {
         console.note(
             "data",
             format_args!("{:?}, with the coils along axis {axis}", data.shape()),
         );
     }
-    Ok(Scan {
+    let frames = (options.frame_axis).and_then(|axis| indices_along(data, &found, axis));
+    let named_frames = place(options.frame_axis).map(|at| stack[at]);
+    let mut scan = Scan {
         source: data.to_string(),
-        frames: Box::new(Arrays {
-            sampling: sampling.clone(),
-            samples,
+        sampling: samplings[0].clone(),
+        cropped: samplings[0].shape.clone(),
+        frames: (options.frame_axis.filter(|_| frames.is_some()))
+            .map(|axis| BatchAxis::frames(data.shape()[axis])),
+        images: Box::new(Arrays {
+            samplings,
+            variation: Variation::new(&stack, |axis| series.contains(axis)),
+            samples: rows.into_shape_with_order(shape)?,
+            frames,
         }),
-        cropped: sampling.shape.clone(),
-        geometry: geometry(&settings, &sampling.shape)?,
-        sampling,
+        has_known_axes: data.format() == Format::Cfl,
+        series,
         stack,
         coils,
         noise: None,
-    })
+        geometry: None,
+    };
+    if let Some(at) = place(options.partition_axis) {
+        let partitions = scan.stack[at].length;
+        scan = scan.with_partitions_along(at, depth.unwrap_or(partitions))?;
+        let shape = joined(&scan.cropped);
+        console.note(
+            "stack",
+            format_args!("{partitions} partitions, for a volume of {shape}"),
+        );
+    }
+    if let Some(at) = (scan.stack.iter()).position(|&axis| Some(axis) == named_frames) {
+        if !scan.has_known_axes {
+            scan.stack[at].bart = BatchAxis::TIME;
+        }
+        scan = scan.with_frames_along(at)?;
+    }
+    scan.geometry = geometry(&settings, &scan.cropped)?;
+    Ok(scan)
 }

@@ -1,18 +1,24 @@
 //! A stack of images to reconstruct, from arrays or from ISMRMRD.
 
 mod arrays;
-mod given_maps;
+mod data_axes;
+mod given;
 mod matrix;
+mod measurement;
 mod nyquist;
+mod pooled;
 mod raw;
+mod series;
 mod stored;
 
-use anyhow::{Context, Result, ensure};
-pub use given_maps::GivenMaps;
+use anyhow::{Context, Result, bail, ensure};
+pub use given::Given;
 use larmor::io::{Format, Geometry, Input};
-use larmor::ndarray::{Array2, Axis, CowArray, Ix2};
+use larmor::ndarray::Array2;
 use larmor::num_complex::Complex32;
+pub use measurement::Measurement;
 pub use nyquist::likely_flags;
+pub use series::Need;
 pub use stored::{first_measured, stored_points};
 
 use crate::axes::BatchAxis;
@@ -21,30 +27,12 @@ use crate::options::{ScanOptions, TrajectoryOptions};
 use crate::points::Points;
 use crate::sampling::Sampling;
 
-/// What one image is made from.
-pub struct Frame<'a> {
-    pub sampling: Sampling,
-    /// `[coils, samples]`.
-    pub samples: CowArray<'a, Complex32, Ix2>,
-}
-
-impl Frame<'_> {
-    pub fn within_matrix(self) -> Result<Self> {
-        let (sampling, kept) = self.sampling.within_matrix()?;
-        let samples = match kept {
-            Some(kept) => self.samples.select(Axis(1), &kept).into(),
-            None => self.samples,
-        };
-        Ok(Self { sampling, samples })
-    }
-}
-
-pub trait Frames {
+pub trait Images {
     /// `None` if it was not measured.
-    fn imaging(&self, image: usize) -> Result<Option<Frame<'_>>>;
+    fn imaging(&self, image: usize) -> Result<Option<Measurement<'_>>>;
 
     /// What to estimate its coil maps from, if not from itself.
-    fn calibration(&self, _image: usize) -> Result<Option<Frame<'_>>> {
+    fn calibration(&self, _image: usize) -> Result<Option<Measurement<'_>>> {
         Ok(None)
     }
 }
@@ -52,12 +40,18 @@ pub trait Frames {
 pub struct Scan {
     /// The file, for messages.
     pub source: String,
-    pub frames: Box<dyn Frames>,
+    pub images: Box<dyn Images>,
     /// That of the first image which was measured.
     pub sampling: Sampling,
     /// The central part of an image that is kept.
     pub cropped: Vec<usize>,
     pub stack: Vec<BatchAxis>,
+    /// Whether the stack's places in a cfl say what its axes mean.
+    has_known_axes: bool,
+    /// Those along which a file of trajectories varies.
+    series: Vec<BatchAxis>,
+    /// Where each image of the stack is a series of frames.
+    pub frames: Option<BatchAxis>,
     pub coils: usize,
     pub noise: Option<Array2<Complex32>>,
     pub geometry: Option<Geometry>,
@@ -73,11 +67,12 @@ impl Scan {
     pub fn read(options: &ScanOptions, maps: Option<&Input>, console: &Console) -> Result<Self> {
         console.busy("reading");
         let input = Input::open(&options.data)?;
-        ensure!(
-            options.coil_axis.is_none() || !is_raw(&input),
-            "{}: an ISMRMRD scan has no axis for --coil-axis to name",
-            options.data.display()
-        );
+        if let Some((flag, _)) = options.named_axes().next().filter(|_| is_raw(&input)) {
+            bail!(
+                "{}: an ISMRMRD scan has no axis for {flag} to name",
+                options.data.display()
+            );
+        }
         let scan = match is_raw(&input) {
             true => raw::read(
                 &input,

@@ -1,11 +1,12 @@
 //! A scan in ISMRMRD, whose header leaves the trajectory's units and third column open.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use larmor::io::{Counter, Input, Ismrmrd, Readouts};
 use larmor::mri::CoilMatrix;
-use larmor::ndarray::{Array2, Axis, s};
+use larmor::ndarray::{ArcArray1, Array2, Axis, s};
 use larmor::num_complex::Complex32;
 use larmor::{Device, DeviceArray};
 
@@ -13,13 +14,25 @@ use super::matrix::{self, MatrixAxis};
 use super::stored::{
     extent, first_measured, has_doubtful_column, has_third_column, measured, stored_points, survey,
 };
-use super::{Frame, Frames, Scan, nyquist};
-use crate::axes::BatchAxis;
+use super::{Images, Measurement, Scan, nyquist};
+use crate::axes::{BatchAxis, Extent};
 use crate::console::{Console, joined, rounded};
 use crate::options::{ThirdColumn, TrajectoryOptions};
-use crate::points::third_column_doubt;
+use crate::points::{Points, third_column_doubt};
 use crate::sampling::{Sampling, column_weights, read_weights};
 use crate::units::{ROUND_ENOUGH, Span};
+
+/// What was read from a file for samples of some extent.
+struct Kept<T>(RefCell<Option<(Extent, T)>>);
+
+impl<T: Clone> Kept<T> {
+    fn get(&self, extent: &Extent, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let kept = self.0.take().filter(|(own, _)| own == extent);
+        let value = kept.map_or_else(read, |(_, value)| Ok(value))?;
+        self.0.replace(Some((extent.clone(), value.clone())));
+        Ok(value)
+    }
+}
 
 struct Raw {
     source: String,
@@ -30,6 +43,9 @@ struct Raw {
     /// For each axis that a stored column gives, its cycles per encoded field of view in one unit.
     /// The counters give the other axes.
     factors: Vec<f64>,
+    /// The last image's `-t` and `--weights`, which the next is likely to share.
+    given_points: Kept<Points>,
+    given_weights: Kept<ArcArray1<f32>>,
 }
 
 impl Raw {
@@ -75,6 +91,8 @@ impl Raw {
             weights: None,
             axes,
             factors,
+            given_points: Kept(None.into()),
+            given_weights: Kept(None.into()),
         })
     }
 
@@ -85,7 +103,11 @@ impl Raw {
             false => Array2::zeros((readouts.sample_count(), ndim)),
         };
         if !self.factors.is_empty() {
-            let points = stored_points(&self.source, readouts, &self.options)?;
+            let read = || stored_points(&self.source, readouts, &self.options);
+            let points = match self.options.trajectory {
+                Some(_) => self.given_points.get(&extent(readouts), read)?,
+                None => read()?,
+            };
             for (axis, &factor) in self.factors.iter().enumerate() {
                 cycles
                     .column_mut(axis)
@@ -101,11 +123,11 @@ impl Raw {
             .with_context(|| self.source.clone())
     }
 
-    fn frame(&self, readouts: &Readouts<'_>) -> Result<Frame<'_>> {
-        Ok(Frame {
-            sampling: self.sampling(readouts)?,
-            samples: readouts.samples()?.into(),
-        })
+    fn measurement(&self, readouts: &Readouts<'_>) -> Result<Measurement<'_>> {
+        Ok(Measurement::new(
+            self.sampling(readouts)?,
+            readouts.samples()?,
+        ))
     }
 
     /// Where the header and an image's records disagree in a way that would distort it.
@@ -172,40 +194,40 @@ impl Raw {
     }
 }
 
-impl Frames for Raw {
-    fn imaging(&self, image: usize) -> Result<Option<Frame<'_>>> {
+impl Images for Raw {
+    fn imaging(&self, image: usize) -> Result<Option<Measurement<'_>>> {
         let readouts = self.scan.imaging(image);
         if readouts.is_empty() {
             return Ok(None);
         }
-        let mut frame = self.frame(&readouts)?;
+        let mut measurement = self.measurement(&readouts)?;
         if let Some(name) = &self.weights {
-            frame.sampling.weights = Some(read_weights(
-                name,
-                &frame.sampling.extent,
-                &Console::new(true),
-            )?);
+            let sampling = &mut measurement.sampling;
+            let read = || read_weights(name, &sampling.extent, 0, &Console::new(true));
+            sampling.weights = Some(self.given_weights.get(&sampling.extent, read)?);
         }
-        Ok(Some(frame))
+        Ok(Some(measurement))
     }
 
-    fn calibration(&self, image: usize) -> Result<Option<Frame<'_>>> {
+    fn calibration(&self, image: usize) -> Result<Option<Measurement<'_>>> {
         // Another file's trajectory fits only the imaging records.
         let readouts = self
             .scan
             .calibration(image)
             .filter(|_| self.options.trajectory.is_none());
-        readouts.map(|readouts| self.frame(&readouts)).transpose()
+        readouts
+            .map(|readouts| self.measurement(&readouts))
+            .transpose()
     }
 }
 
 fn batch_axis((counter, length): (Counter, usize)) -> BatchAxis {
     let bart = match counter {
         Counter::Slice => BatchAxis::SLICES,
-        Counter::Phase => 11,
-        Counter::Repetition => 10,
-        Counter::Contrast => 5,
-        _ => 6,
+        Counter::Phase => BatchAxis::PHASES,
+        Counter::Repetition => BatchAxis::TIME,
+        Counter::Contrast => BatchAxis::ECHOES,
+        _ => BatchAxis::COMPONENTS,
     };
     BatchAxis { length, bart }
 }
@@ -260,9 +282,12 @@ pub fn read(
         sampling,
         cropped,
         stack: raw.scan.stack().into_iter().map(batch_axis).collect(),
+        has_known_axes: true,
+        series: Vec::new(),
+        frames: None,
         coils: raw.scan.coils(),
         noise: raw.noise(console)?,
         geometry: matrix::geometry(&raw.scan, &raw.axes, options),
-        frames: Box::new(raw),
+        images: Box::new(raw),
     })
 }

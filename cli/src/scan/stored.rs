@@ -65,7 +65,11 @@ pub fn first_measured(scan: &Ismrmrd) -> Result<Readouts<'_>> {
 /// Of each stored column over all images. There are none if the trajectory is absent or all zeros.
 pub fn survey(source: &str, scan: &Ismrmrd, options: &TrajectoryOptions) -> Result<Vec<Span>> {
     let mut spans = Vec::<Span>::new();
-    for readouts in measured(scan) {
+    let mut images = Vec::from_iter(measured(scan));
+    if options.trajectory.is_some() {
+        images.dedup_by_key(|readouts| extent(readouts));
+    }
+    for readouts in images {
         let own = stored_points(source, &readouts, options)?.spans;
         spans = Vec::from_iter(
             own.iter()

@@ -2,8 +2,13 @@
 
 mod bad_input;
 mod commands;
+mod delays;
+mod frames;
 mod layouts;
+mod off_resonance;
 mod public_scans;
+mod simulation;
+mod stacks;
 mod transforms;
 mod units;
 mod unwarp;

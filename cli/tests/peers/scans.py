@@ -1,5 +1,7 @@
 """Small scans, summed exactly and written with the official ISMRMRD package."""
 
+import subprocess
+
 import ismrmrd
 import numpy as np
 from ismrmrd import xsd
@@ -92,6 +94,12 @@ def write(
         file.write_xml_header(xsd.ToXML(header))
         for one in records:
             file.append_acquisition(one)
+
+
+def bart(line):
+    return subprocess.run(
+        ["bart", *line.split()], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def error(image, truth, fit_gain=False):

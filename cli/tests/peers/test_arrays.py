@@ -1,4 +1,3 @@
-import subprocess
 from pathlib import Path
 
 import h5py
@@ -7,7 +6,7 @@ import nibabel
 import numpy as np
 import pytest
 import scipy.io
-from scans import SIDE, blob, coil_maps, error, measure, spokes
+from scans import SIDE, bart, blob, coil_maps, error, measure, spokes
 from scipy.spatial.transform import Rotation
 
 TYPES = ["u1", "i1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8", "c8", "c16"]
@@ -139,12 +138,6 @@ def test_other_kinds_of_nifti_are_named(larmor):
     assert "cut short" in larmor.run("convert short.nii.gz -o a.npy", status=1)
     Path("spoilt.nii.gz").write_bytes(whole[:-8] + bytes(4) + whole[-4:])
     assert "checksum" in larmor.run("convert spoilt.nii.gz -o a.npy", status=1)
-
-
-def bart(line):
-    return subprocess.run(
-        ["bart", *line.split()], check=True, capture_output=True, text=True
-    ).stdout
 
 
 def test_bart_reads_our_scans_maps_and_images(larmor):

@@ -1,7 +1,9 @@
+mod delays;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use larmor::io::{Format, Input, Space, Variable};
+use larmor::io::{Counter, Format, Input, Space, Variable};
 use larmor::ndarray::{Array2, s};
 
 use super::plot;
@@ -9,7 +11,7 @@ use crate::axes::{Extent, long_axes, sample_matches};
 use crate::console::{Console, joined, rounded};
 use crate::options::{ThirdColumn, TrajectoryOptions};
 use crate::outputs::{Layout, Outputs};
-use crate::points::Points;
+use crate::points::{Points, series_axes};
 use crate::scan::{first_measured, is_raw, likely_flags, stored_points};
 use crate::units::{Span, Unit, least_shape, reach};
 
@@ -62,7 +64,7 @@ fn as_trajectory(variable: &Variable, all: &[&Variable]) -> Option<(Points, usiz
     let may_be_complex =
         variable.is_complex() && (variable.format() != Format::Cfl || shape[0] == 1);
     if !(has_coordinates || may_be_complex)
-        || axes.len() > 4
+        || axes.len() > 4 + series_axes(variable).len()
         || !(8..MOST_ELEMENTS).contains(&size(variable))
     {
         return None;
@@ -71,7 +73,7 @@ fn as_trajectory(variable: &Variable, all: &[&Variable]) -> Option<(Points, usiz
         all.iter()
             .any(|data| !std::ptr::eq(*data, variable) && holds_samples(data, extent))
     };
-    let points = Points::read(variable, None, &fits)
+    let points = Points::read_series(variable, None, &fits)
         .ok()
         .filter(|points| points.spans.len() > 1)?;
     let third_column = Points::has_likely_weights(&points.spans).then_some(ThirdColumn::Weight);
@@ -129,19 +131,40 @@ fn print_scan(input: &Input, name: &str, console: &Console) -> Result<Array2<f64
     if let Some(readouts) = scan.calibration(0) {
         line("calibration", format!("{readouts:?}"))?;
     }
-    let mut points = stored_points(name, &first, &TrajectoryOptions::default())?.values;
+    let Points {
+        values: mut points,
+        extent,
+        ..
+    } = stored_points(name, &first, &TrajectoryOptions::default())?;
     if scan.trajectory_name() == "cartesian" && points.iter().all(|&k| k == 0.0) {
         points = first.cartesian()?;
     }
     print_spans(&Span::of_columns(points.view()), console)?;
     let (unit, flags) = likely_flags(name, &scan)?;
     line("likely units", unit.to_string())?;
+    let ndim = if scan.encoded().matrix[2] > 1 { 3 } else { 2 }.min(points.ncols());
+    let has_weights = Points::has_likely_weights(&Span::of_columns(points.view()));
+    let third_column = if has_weights {
+        ThirdColumn::Weight
+    } else {
+        ThirdColumn::Kz
+    };
+    let options = TrajectoryOptions {
+        units: Some(unit),
+        third_column: Some(third_column),
+        ..Default::default()
+    };
+    let coordinates = points.slice(s![.., ..if has_weights { 2 } else { ndim }]);
+    let size = (first.sample_count() * scan.coils())
+        .saturating_mul(scan.values(Counter::Repetition).len());
+    if let Some(text) = delays::described(coordinates, &extent, (name.into(), size), options) {
+        line("delays", text)?;
+    }
     let flags = String::from_iter(flags.iter().map(|flag| format!(" {flag}")));
     console.print(format_args!(
         "\ntry: larmor recon {}{flags} -o image.png",
         quoted(name)
     ))?;
-    let ndim = if scan.encoded().matrix[2] > 1 { 3 } else { 2 }.min(points.ncols());
     Ok(points.slice_move(s![.., ..ndim]))
 }
 
@@ -170,6 +193,23 @@ fn print_trajectory(
         ),
     };
     console.print(format_args!("  likely matrix  {matrix}"))?;
+    let has_weights = Points::has_likely_weights(&points.spans);
+    let options = TrajectoryOptions {
+        third_column: has_weights.then_some(ThirdColumn::Weight),
+        ..delays::of_array(variable.to_string().into(), unit)
+    };
+    let delays = data.and_then(|data| {
+        let coordinates = points.values.slice(s![.., ..ndim]);
+        delays::described(
+            coordinates,
+            &points.extent,
+            (data.to_string().into(), size(data)),
+            options,
+        )
+    });
+    if let Some(text) = delays {
+        console.print(format_args!("  delays         {text}"))?;
+    }
     let mut flags = match variable.format() == Format::Cfl && unit == Unit::CyclesPerFov {
         true => String::new(),
         false => format!(
@@ -177,7 +217,7 @@ fn print_trajectory(
             points.likely_flags(ndim, &TrajectoryOptions::default())
         ),
     };
-    if Points::has_likely_weights(&points.spans) {
+    if has_weights {
         flags += " --third-column weight";
     }
     let data = data.map_or("DATA".into(), quoted);

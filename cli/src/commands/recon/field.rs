@@ -1,0 +1,125 @@
+//! The flags for off-resonance, and the files that they name.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use larmor::io::Input;
+use larmor::mri::OffResonance;
+use larmor::ndarray::Array1;
+
+use super::times::Times;
+use crate::commands::pipeline::Pipeline;
+use crate::console::rounded;
+use crate::options::{FieldUnits, not_negative, positive};
+use crate::scan::Given;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Off-resonance")]
+pub struct FieldOptions {
+    /// A field map on the image's grid. A positive field makes the phase fall with time.
+    #[arg(long, value_name = "FILE")]
+    field: Option<PathBuf>,
+
+    /// The field map's units
+    #[arg(long, value_name = "U", default_value = "hz", requires = "field")]
+    field_units: FieldUnits,
+
+    /// A map of the decay rate R2*, in 1/s
+    #[arg(long, value_name = "FILE", requires = "field")]
+    r2star: Option<PathBuf>,
+
+    /// The time in seconds of each sample, or of each position in a readout
+    #[arg(long, value_name = "FILE", requires = "field", conflicts_with_all = ["dwell_time", "echo_time"])]
+    times: Option<PathBuf>,
+
+    /// The time from one sample of a readout to the next
+    #[arg(long, value_name = "SECONDS", requires = "field", value_parser = positive)]
+    dwell_time: Option<f64>,
+
+    /// The time at which a readout is nearest the centre of k-space [default: 0]
+    #[arg(long, value_name = "SECONDS", requires = "field", value_parser = not_negative)]
+    echo_time: Option<f64>,
+}
+
+pub struct Field {
+    map: Given<f32>,
+    per_hertz: f32,
+    r2star: Option<Given<f32>>,
+    pub times: Times,
+}
+
+fn read_map(name: &Path, pipeline: &Pipeline<'_>) -> Result<Given<f32>> {
+    let (input, scan) = (Input::open(name)?, pipeline.scan);
+    let map = Given::pixel_map(input.variable()?, scan)?;
+    if let (Some(own), Some(image)) = (input.geometry(), scan.geometry)
+        && own.is_oriented()
+        && image.is_oriented()
+        && !own.coincides_with(&image)
+    {
+        pipeline.console.warn(format_args!(
+            "{} is placed otherwise than the scan, but is used as it is",
+            name.display()
+        ));
+    }
+    Ok(map)
+}
+
+impl FieldOptions {
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.field.iter().chain(&self.r2star).chain(&self.times)
+    }
+
+    fn times(&self, pipeline: &Pipeline<'_>) -> Result<Times> {
+        if let Some(name) = &self.times {
+            return Times::read(name, pipeline).context("--times");
+        }
+        let Some(dwell) = self.dwell_time else {
+            bail!(
+                "{}: --field needs the samples' times; pass --dwell-time or --times",
+                pipeline.scan.source
+            );
+        };
+        Times::evenly(dwell, self.echo_time.unwrap_or(0.0), pipeline)
+    }
+
+    pub fn read(&self, pipeline: &Pipeline<'_>) -> Result<Option<Field>> {
+        let Some(name) = &self.field else {
+            return Ok(None);
+        };
+        let r2star = self.r2star.as_ref().map(|name| read_map(name, pipeline));
+        let field = Field {
+            map: read_map(name, pipeline).context("--field")?,
+            per_hertz: self.field_units.per_hertz(),
+            r2star: r2star.transpose().context("--r2star")?,
+            times: self.times(pipeline)?,
+        };
+        let strongest = (field.map.all()).fold(0f32, |most, value| most.max(value.abs()));
+        let times = field.times.span();
+        ensure!(
+            field.r2star.is_none() || times.least >= 0.0,
+            "--r2star: the first sample is at {} ms, before the decay begins; pass the --echo-time, or later --times",
+            rounded(1e3 * times.least)
+        );
+        pipeline.console.note(
+            "times",
+            format_args!(
+                "{} to {} ms, in a field of up to ±{} Hz",
+                rounded(1e3 * times.least),
+                rounded(1e3 * times.most),
+                rounded((strongest / field.per_hertz).into())
+            ),
+        );
+        Ok(Some(field))
+    }
+}
+
+impl Field {
+    pub fn of_image(&self, image: usize, times: &Array1<f64>) -> Result<OffResonance> {
+        let hertz = &self.map.of_image(image) / self.per_hertz;
+        let model = OffResonance::new(&hertz, times).context("--field")?;
+        match &self.r2star {
+            Some(rates) => model.with_decay(&rates.of_image(image)).context("--r2star"),
+            None => Ok(model),
+        }
+    }
+}
