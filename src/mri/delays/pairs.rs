@@ -11,6 +11,9 @@ use crate::{Error, Result};
 /// In radians. Spokes at a smaller angle cross far out, where the signal is weak.
 const LEAST_ANGLE: f64 = 0.35;
 
+/// In radians. Even spokes have equally good partners, and rounding must not choose among them.
+const SAME_ANGLE: f64 = 1e-3;
+
 /// What two spokes must share at their crossing.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Agreement {
@@ -64,11 +67,11 @@ impl<'a> Pair<'a> {
         let mut pairs = Vec::new();
         for (own, &angle) in angles.iter().enumerate() {
             for turn in [FRAC_PI_2, FRAC_PI_3] {
-                let miss = |other: usize| angle_between(angles[other], angle + turn);
+                let miss = |other: usize| angle_between(angles[other], angle + turn) / SAME_ANGLE;
                 // Starting after itself spreads the choice over spokes of one direction.
                 let partner = ((own + 1..angles.len()).chain(0..own))
                     .filter(|&other| angle_between(angles[other], angle) >= LEAST_ANGLE)
-                    .min_by(|&a, &b| miss(a).total_cmp(&miss(b)));
+                    .min_by_key(|&other| miss(other).round() as u32);
                 let pair = partner.map(|other| [own.min(other), own.max(other)]);
                 pairs.extend(pair.filter(|pair| !pairs.contains(pair)));
             }
