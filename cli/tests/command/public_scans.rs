@@ -15,19 +15,26 @@ fn blocks(image: &ArrayD<Complex32>, side: usize) -> ArrayD<f32> {
         .to_owned()
 }
 
-/// `@` stands for the scan's folder.
-fn looks_like_barts(name: &str, line: &str, reference: &str) {
+fn folder_of(name: &str) -> Option<PathBuf> {
     let Some(root) = std::env::var_os("LARMOR_TEST_DATA") else {
         // This passes the test harness, which hides what a passing test prints.
         let _ = writeln!(
             std::io::stderr(),
             "SKIPPED: the scan {name}: LARMOR_TEST_DATA is not set"
         );
-        return;
+        return None;
     };
-    let scan = Path::new(&root).join(name);
-    let line = line.replace('@', &shlex::try_quote(scan.to_str().unwrap()).unwrap());
-    let ours = Folder::new().result(&format!("recon {line}"));
+    Some(Path::new(&root).join(name))
+}
+
+/// `@` stands for the scan's folder.
+fn placed(line: &str, scan: &Path) -> String {
+    line.replace('@', &shlex::try_quote(scan.to_str().unwrap()).unwrap())
+}
+
+fn looks_like_barts(name: &str, line: &str, reference: &str) {
+    let Some(scan) = folder_of(name) else { return };
+    let ours = Folder::new().result(&format!("recon {}", placed(line, &scan)));
     let theirs = io::read(scan.join(reference)).unwrap();
     let (ours, theirs) = (
         blocks(&ours, 4 * ours.shape()[0] / theirs.shape()[0]),
@@ -41,6 +48,21 @@ fn looks_like_barts(name: &str, line: &str, reference: &str) {
 fn the_heart() {
     let line = "@/radial_cardiac_25_projections.mat:rawdata -t @/radial_cardiac_25_projections.mat:k --units cycles-per-pixel --shape 256x256";
     looks_like_barts("heart-radial", line, "pics_tv");
+}
+
+#[test]
+fn the_hearts_delays_are_the_same_in_either_precision() {
+    let Some(scan) = folder_of("heart-radial") else {
+        return;
+    };
+    let [single, double] = ["@/ksp @/traj", "@/radial_cardiac_25_projections.mat"].map(|files| {
+        let text = Folder::new().run(&format!("inspect {}", placed(files, &scan)));
+        text.lines()
+            .find(|line| line.contains("samples along the axes"))
+            .unwrap()
+            .to_owned()
+    });
+    assert_eq!(single, double);
 }
 
 #[test]
