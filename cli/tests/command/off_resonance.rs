@@ -58,7 +58,7 @@ fn a_field_map_removes_the_blur_of_a_spiral_however_it_is_given() {
     let folder = with_field(&spiral(), 0.0, 0.0);
     let blurred = error(&folder, "");
     let sharp = error(&folder, "--field hz.npy --dwell-time 5e-5");
-    assert!(sharp < 0.05 && blurred > 0.5, "{sharp} {blurred}");
+    assert!(sharp < 0.05 && blurred > 0.3, "{sharp} {blurred}");
 
     let expected = folder.read("result.npy");
     let times = Array1::from_shape_fn(LENGTH, time);

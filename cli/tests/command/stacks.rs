@@ -32,7 +32,7 @@ fn with_stack() -> Folder {
 fn a_stack_is_recognised_and_gives_the_image_of_the_3d_plan() {
     let (folder, flags) = (with_stack(), "--method sense --maps maps.npy");
     let text = folder.run(&format!("{FULL} {flags} -o stack.npy"));
-    assert_says(&text, &["6 partitions"]);
+    assert_says(&text, &["one planar transform"]);
     let stack = folder.read("stack.npy");
     assert_close(&folder.result(&format!("{PLANAR} {flags}")), &stack, 1e-3);
 
@@ -49,7 +49,7 @@ fn a_stack_is_recognised_and_gives_the_image_of_the_3d_plan() {
     assert!(
         !folder
             .run(&format!("{FULL} {flags} -o plain.npy"))
-            .contains("partitions")
+            .contains("planar")
     );
     assert_close(&stack, &folder.read("plain.npy"), 0.01);
 }
