@@ -3,6 +3,7 @@
 //! Open a [`Device`], describe the samples with a [`Trajectory`], and plan a [`Nufft`] from a
 //! tolerance. It takes `ndarray` arrays, or [`DeviceArray`]s that stay on the device. [`Normal`] is its
 //! normal operator, [`Pell`] its interpolation matrix and [`direct`] the exact sum.
+//! [`Type3`] is non-uniform on both sides.
 //!
 //! [`mri::Reconstruction`] goes from multi-coil samples to an image in one call. To build a method
 //! of your own, combine the operators of [`linalg`] and [`mri`] with the solvers of [`solve`].
@@ -29,8 +30,8 @@ pub use half;
 pub use ndarray;
 pub use nufft::DifferentiableNufft;
 pub use nufft::{
-    Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Units,
-    direct,
+    Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Type3,
+    Type3Builder, Units, direct,
 };
 pub use num_complex::{self, Complex};
 pub use num_traits;

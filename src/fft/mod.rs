@@ -21,6 +21,11 @@ pub(crate) struct Axis {
 }
 
 impl Axis {
+    /// Whether a sample's coordinate is the index of its one cell.
+    pub fn is_indexed(&self) -> bool {
+        self.correction.is_none() && self.width == 1
+    }
+
     /// The cells and, after them, copies of the first ones, so that no sample wraps around.
     pub fn padded(&self) -> usize {
         self.cells + self.width - 1

@@ -6,7 +6,7 @@ use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
 use super::plan::{self, Plan};
 use super::planner::{Planner, Request};
 use super::rows::Rows;
-use super::window::Accuracy;
+use super::window::{Accuracy, plain_terms};
 use super::{Interpolator, Nufft, Trajectory};
 use crate::error::{bounded_product, check_tolerance};
 use crate::fft::{Axis, next_smooth};
@@ -140,7 +140,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             true => accuracy.expected_error(T::PRECISION),
             false => self.tolerance,
         };
-        problem.plain_terms = accuracy.plain_terms(T::PRECISION, promise);
+        problem.plain_terms = plain_terms(T::PRECISION, promise, accuracy.gain.rms);
         let rows = Rows::of(self.trajectory, &problem, &windows)?;
         Ok(Nufft {
             plan: Plan::new(device, &problem, &rows, "images")?,

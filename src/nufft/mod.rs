@@ -1,6 +1,7 @@
 //! The non-uniform FFT and its interpolation matrix.
 
 mod builder;
+mod cloud;
 mod cpu;
 mod derivative;
 pub mod direct;
@@ -14,6 +15,8 @@ mod planner;
 mod rows;
 mod trajectory;
 mod transform;
+mod turns;
+mod type3;
 mod window;
 
 pub use builder::NufftBuilder;
@@ -23,4 +26,5 @@ pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};
 pub use trajectory::{Trajectory, Units};
 pub use transform::Nufft;
+pub use type3::{Type3, Type3Builder};
 pub use window::Interpolator;

@@ -163,7 +163,7 @@ impl<T: Real> Plan<T> {
         &self,
         grid: &ArrayRef<Complex<T>, impl Dimension>,
     ) -> Result<ArrayD<Complex<T>>> {
-        let batch = self.batch_axis(self.grid_name, grid.shape(), &self.shape)?;
+        let batch = batch_axis(self.batch, self.grid_name, grid.shape(), &self.shape)?;
         let mut samples = DeviceArray::zeros(&self.device, &[batch, &[self.samples[0]]].concat())?;
         self.forward_into(
             0,
@@ -177,7 +177,7 @@ impl<T: Real> Plan<T> {
         &self,
         samples: &ArrayRef<Complex<T>, impl Dimension>,
     ) -> Result<ArrayD<Complex<T>>> {
-        let batch = self.batch_axis("samples", samples.shape(), &[self.samples[0]])?;
+        let batch = batch_axis(self.batch, "samples", samples.shape(), &[self.samples[0]])?;
         let mut grid = DeviceArray::zeros(&self.device, &[batch, &self.shape].concat())?;
         self.adjoint_into(
             0,
@@ -195,30 +195,29 @@ impl<T: Real> Plan<T> {
     ) -> Result<()> {
         self.device.check_holds(self.grid_name, grid.device())?;
         self.device.check_holds("samples", samples.device())?;
-        self.batch_axis(self.grid_name, grid.shape(), &self.shape)?;
+        batch_axis(self.batch, self.grid_name, grid.shape(), &self.shape)?;
         let Some(&count) = self.samples.get(frame) else {
             let expected = format_args!("below {}", self.samples.len());
             return Err(Error::invalid("frame", frame, expected));
         };
-        self.batch_axis("samples", samples.shape(), &[count])
-            .map(drop)
+        batch_axis(self.batch, "samples", samples.shape(), &[count]).map(drop)
     }
+}
 
-    /// What precedes `per_coil` in `actual`: the batch or, if that is 1, perhaps nothing.
-    fn batch_axis<'s>(
-        &self,
-        argument: &'static str,
-        actual: &'s [usize],
-        per_coil: &[usize],
-    ) -> Result<&'s [usize]> {
-        match actual.strip_suffix(per_coil) {
-            Some(axis @ []) if self.batch == 1 => Ok(axis),
-            Some(axis @ [batch]) if *batch == self.batch => Ok(axis),
-            _ => Err(Error::shape(
-                argument,
-                actual,
-                &[&[self.batch], per_coil].concat(),
-            )),
-        }
+/// What precedes `per_coil` in `actual`: the batch or, if that is 1, perhaps nothing.
+pub(super) fn batch_axis<'s>(
+    batch: usize,
+    argument: &'static str,
+    actual: &'s [usize],
+    per_coil: &[usize],
+) -> Result<&'s [usize]> {
+    match actual.strip_suffix(per_coil) {
+        Some(axis @ []) if batch == 1 => Ok(axis),
+        Some(axis @ [length]) if *length == batch => Ok(axis),
+        _ => Err(Error::shape(
+            argument,
+            actual,
+            &[&[batch], per_coil].concat(),
+        )),
     }
 }

@@ -12,14 +12,14 @@ use crate::scalar::Precision;
 use crate::{Error, Result};
 
 /// The range of oversampling that is searched.
-const LEAST_OVERSAMPLING: f64 = 1.125;
+pub(super) const LEAST_OVERSAMPLING: f64 = 1.125;
 const MOST_OVERSAMPLING: usize = 3;
 
 /// Grids this much longer than the shortest that will do are tried, as their FFT may be faster.
 const LENGTH_SLACK: f64 = 1.2;
 
 /// From this many samples on, their mean square error is within a few percent of its expectation.
-const MANY_SAMPLES: usize = 1000;
+pub(super) const MANY_SAMPLES: usize = 1000;
 
 /// One axis as the caller described it. What is `None` is the planner's to choose.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +39,8 @@ pub(super) struct Planner<'a> {
     interpolator: Interpolator,
     tolerance: f64,
     samples: usize,
+    /// The tolerance that an accuracy gives, where this transform is part of a larger one.
+    judge: Option<&'a (dyn Fn(Accuracy) -> f64 + Sync)>,
     windows: HashMap<Extent, Window>,
 }
 
@@ -75,8 +77,14 @@ impl<'a> Planner<'a> {
             interpolator,
             tolerance,
             samples,
+            judge: None,
             windows: HashMap::new(),
         }
+    }
+
+    pub fn judged_by(mut self, judge: &'a (dyn Fn(Accuracy) -> f64 + Sync)) -> Self {
+        self.judge = Some(judge);
+        self
     }
 
     /// The axes that `cost` likes best, with empty corrections, and each transformed one's window.
@@ -205,7 +213,11 @@ impl<'a> Planner<'a> {
             .iter()
             .filter(|axis| axis.transformed && axis.modes > 1);
         let axes = std::iter::repeat_n(self.window(request, size).accuracy, inexact.count());
-        Accuracy::of_axes(axes).tolerance(self.precision)
+        let accuracy = Accuracy::of_axes(axes);
+        (self.judge).map_or_else(
+            || accuracy.tolerance(self.precision),
+            |judge| judge(accuracy),
+        )
     }
 
     fn meets(&mut self, request: &Request, size: Size) -> bool {

@@ -72,7 +72,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    fn computed(coordinates: Coordinates<'a>, windows: &[Option<Window>]) -> Self {
+    pub(super) fn computed(coordinates: Coordinates<'a>, windows: &[Option<Window>]) -> Self {
         let polynomial = |window: &Option<Window>| match window {
             Some(window) => window.polynomial.clone(),
             None => Polynomial {
@@ -91,6 +91,17 @@ impl<'a> Rows<'a> {
         problem: &Problem,
         windows: &[Option<Window>],
     ) -> Result<(Vec<u32>, Vec<Complex64>)> {
+        Self::stored_at(problem, windows, &|sample, axis| {
+            locate(coordinates, &problem.axes[axis], sample, axis)
+        })
+    }
+
+    /// The same, where `locate` gives the start cell and the offset of a sample along an axis.
+    pub(super) fn stored_at(
+        problem: &Problem,
+        windows: &[Option<Window>],
+        locate: &(dyn Fn(usize, usize) -> (u32, f64) + Sync),
+    ) -> Result<(Vec<u32>, Vec<Complex64>)> {
         let axes = &problem.axes;
         let taps: usize = axes.iter().map(|axis| axis.width).sum();
         let mut starts = zeroed_vec(problem.samples * axes.len())?;
@@ -100,7 +111,7 @@ impl<'a> Rows<'a> {
             .zip(weights.par_chunks_mut(taps));
         rows.enumerate().for_each(|(sample, (starts, mut row))| {
             for (axis, (along, window)) in axes.iter().zip(windows).enumerate() {
-                let (start, t) = locate(coordinates, along, sample, axis);
+                let (start, t) = locate(sample, axis);
                 starts[axis] = start;
                 let (taps, rest) = row.split_at_mut(along.width);
                 match window {
@@ -133,12 +144,20 @@ pub(crate) fn locate(
     sample: usize,
     axis: usize,
 ) -> (u32, f64) {
-    if along.correction.is_none() {
+    if along.is_indexed() {
         return (coordinates.index(sample, axis), 0.0);
     }
-    let (whole, fraction) = coordinates.turns(sample, axis).times(along.cells as f64);
+    split(
+        along,
+        coordinates.turns(sample, axis).times(along.cells as f64),
+    )
+}
+
+/// What [`locate`] gives for a place in cells: a whole number and a small remainder.
+#[inline]
+pub(super) fn split(along: &Axis, (whole, fraction): (f64, f64)) -> (u32, f64) {
     let centre = fraction - (along.width - 1) as f64 / 2.0;
-    let nearest = super::trajectory::nearest_integer(centre);
+    let nearest = super::turns::nearest_integer(centre);
     let (start, cells) = ((whole + nearest) as i64, along.cells as i64);
     // One addition wraps all but the smallest grids, and spares a division.
     let start = if start < 0 { start + cells } else { start };

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::{ArcArray2, Array2, ArrayView2, AsArray, Ix2};
 
 use super::engine::MAX_COUNT;
+use super::turns::{ONE_RADIAN, Turns, nearest_integer, within_reach};
 use crate::cpu::check_available;
 use crate::cpu::simd::prefetch_run;
 use crate::error::bounded_product;
@@ -90,6 +91,12 @@ impl Trajectory {
         copy.zip_mut_with(&points, |to, &from| *to = from.into());
         let points = copy.into_shared();
         Self { points, units }.checked()
+    }
+
+    /// Takes over finite points in row-major order, in units that have no field of view.
+    pub(super) fn of_valid(points: Array2<f64>, units: Units) -> Self {
+        let points = points.into_shared();
+        Self { points, units }
     }
 
     /// The points as they were given, in [`Trajectory::units`].
@@ -196,9 +203,6 @@ pub(crate) struct Coordinates<'a> {
     per_unit: Vec<Turns>,
 }
 
-/// Radians beyond this are reduced by the sine and cosine, which are exact for any argument.
-const HUGE_RADIANS: f64 = 1e12;
-
 impl Coordinates<'_> {
     /// `[sample][axis]`, as they were given.
     #[inline(always)]
@@ -214,8 +218,8 @@ impl Coordinates<'_> {
     #[inline]
     pub fn turns(&self, sample: usize, axis: usize) -> Turns {
         let mut value = self.trajectory.points[[sample, axis]];
-        if value.abs() > HUGE_RADIANS && self.trajectory.units == Units::RadiansPerPixel {
-            value = value.sin().atan2(value.cos());
+        if self.trajectory.units == Units::RadiansPerPixel {
+            value = within_reach(value);
         }
         let Turns { high, low } = self.per_unit[axis].scaled(value);
         Turns {
@@ -249,52 +253,5 @@ impl Coordinates<'_> {
     #[inline]
     pub fn index(&self, sample: usize, axis: usize) -> u32 {
         self.trajectory.points[[sample, axis]] as u32
-    }
-}
-
-/// A number of turns as the unrounded sum of two floats. One float would lose the phase at the edge
-/// of a long axis, where it is multiplied by half the length.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Turns {
-    high: f64,
-    low: f64,
-}
-
-const ONE_RADIAN: Turns = Turns {
-    high: 0.159_154_943_091_895_35,
-    low: -9.839_338_337_591_243e-18,
-};
-
-impl Turns {
-    fn quotient(numerator: f64, denominator: f64) -> Self {
-        let high = numerator / denominator;
-        let low = high.mul_add(-denominator, numerator) / denominator;
-        Self { high, low }
-    }
-
-    #[inline]
-    fn scaled(self, factor: f64) -> Self {
-        let high = self.high * factor;
-        let low = self.high.mul_add(factor, -high) + self.low * factor;
-        Self { high, low }
-    }
-
-    /// The product with `factor`, as a whole number and a small remainder.
-    #[inline]
-    pub fn times(self, factor: f64) -> (f64, f64) {
-        let Self { high, low } = self.scaled(factor);
-        let whole = nearest_integer(high);
-        (whole, (high - whole) + low)
-    }
-}
-
-/// Rounds without the library call that `round` is on baseline x86-64.
-#[inline]
-pub(crate) fn nearest_integer(value: f64) -> f64 {
-    const ALL_INTEGERS: f64 = (1u64 << 52) as f64;
-    let shift = ALL_INTEGERS.copysign(value);
-    match value.abs() < ALL_INTEGERS {
-        true => (value + shift) - shift,
-        false => value,
     }
 }

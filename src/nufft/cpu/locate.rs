@@ -61,7 +61,7 @@ impl Locator<'_> {
                 let (mut starts, arguments) = ([0.0; BATCH], &mut to.arguments[column]);
                 let along = &self.axes[column];
                 let split = match self.rows {
-                    Rows::Computed { coordinates, .. } if along.correction.is_some() => split_near(
+                    Rows::Computed { coordinates, .. } if !along.is_indexed() => split_near(
                         coordinates,
                         along,
                         column,

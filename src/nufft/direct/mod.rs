@@ -19,6 +19,7 @@
 //! ```
 
 mod pixels;
+mod type3;
 
 use std::f64::consts::TAU;
 use std::ops::Range;
@@ -27,6 +28,7 @@ use ndarray::{ArrayD, ArrayRef, Dimension};
 use num_complex::{Complex, Complex64};
 pub use pixels::adjoint_at;
 use rayon::prelude::*;
+pub use type3::{type3_adjoint, type3_forward};
 
 use super::trajectory::{Coordinates, Trajectory};
 use crate::cpu::zeroed_vec;

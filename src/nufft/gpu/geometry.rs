@@ -44,7 +44,7 @@ pub(super) fn geometry(
 ) -> [AxisGeometry; 3] {
     [Z, Y, X].map(|along| {
         let column = tiling.shape.axes[along];
-        let transformed = column.filter(|&column| axes[column].correction.is_some());
+        let transformed = column.filter(|&column| !axes[column].is_indexed());
         AxisGeometry {
             turns: transformed.map_or([0; TURN_WORDS], |column| {
                 turns_per_unit(units, column, axes[column].modes)

@@ -12,27 +12,27 @@ use crate::scalar::Precision;
 const OFFSETS: usize = 7;
 
 /// The rounding error of the FFT, the weights and the sums together, in units of one rounding.
-const ROUNDINGS: f64 = 4.0;
+pub(crate) const ROUNDINGS: f64 = 4.0;
 
 /// The share of the tolerance that the expected error may take, since one draw scatters about it.
-const RANDOM_SHARE: f64 = 0.9;
+pub(crate) const RANDOM_SHARE: f64 = 0.9;
 
 /// Structured input may err by this many times the tolerance.
-const STRUCTURED_FACTOR: f64 = 3.0;
+pub(crate) const STRUCTURED_FACTOR: f64 = 3.0;
 
 /// A figure over all pixels and offsets.
 #[derive(Clone, Copy, Debug, Default)]
-struct Figure {
-    rms: f64,
-    worst: f64,
+pub(crate) struct Figure {
+    pub rms: f64,
+    pub worst: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Accuracy {
     /// The error in exact arithmetic.
-    aliasing: Figure,
+    pub aliasing: Figure,
     /// How much the correction magnifies rounding errors on the grid.
-    gain: Figure,
+    pub gain: Figure,
 }
 
 impl Figure {
@@ -119,11 +119,12 @@ impl Accuracy {
         let worst = self.aliasing.worst + ROUNDINGS * precision.unit_roundoff() * self.gain.worst;
         (self.expected_error(precision) / RANDOM_SHARE).max(worst / STRUCTURED_FACTOR)
     }
+}
 
-    /// How many equal terms can be added in a row within `tolerance`. Each loses about a sixth of a
-    /// rounding. Engines nest two such sums, which leaves the window its share of structured error.
-    pub fn plain_terms(&self, precision: Precision, tolerance: f64) -> usize {
-        let per_term = precision.unit_roundoff() * self.gain.rms.max(1.0) / 6.0;
-        ((tolerance / per_term) as usize).clamp(crate::nufft::engine::MIN_PLAIN_TERMS, 1 << 20)
-    }
+/// How many equal terms can be added in a row within `tolerance`, where `gain` magnifies their
+/// rounding. Each loses about a sixth of a rounding. Engines nest two such sums, which leaves the
+/// window its share of structured error.
+pub(crate) fn plain_terms(precision: Precision, tolerance: f64, gain: f64) -> usize {
+    let per_term = precision.unit_roundoff() * gain.max(1.0) / 6.0;
+    ((tolerance / per_term) as usize).clamp(crate::nufft::engine::MIN_PLAIN_TERMS, 1 << 20)
 }

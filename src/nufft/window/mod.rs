@@ -9,7 +9,7 @@ mod least_squares;
 
 use std::f64::consts::{PI, TAU};
 
-pub(super) use accuracy::Accuracy;
+pub(super) use accuracy::{Accuracy, RANDOM_SHARE, ROUNDINGS, STRUCTURED_FACTOR, plain_terms};
 use least_squares::LeastSquares;
 use num_complex::Complex64;
 use rayon::prelude::*;
@@ -70,7 +70,7 @@ impl Extent {
         (pixel as f64 - self.centre()) / self.cells as f64
     }
 
-    fn edge_frequency(&self) -> f64 {
+    pub fn edge_frequency(&self) -> f64 {
         -self.frequency(0)
     }
 
@@ -210,6 +210,11 @@ impl Window {
         (factors.par_iter_mut().enumerate().with_min_len(1 << 12))
             .for_each(|(pixel, factor)| *factor = self.correction.at(self.extent.frequency(pixel)));
         Ok(factors)
+    }
+
+    /// The factor for a wave of `x` cycles per cell.
+    pub fn correction_at(&self, x: f64) -> f64 {
+        self.correction.at(x)
     }
 
     /// The weights at `t`, with the phase that moves their centre to pixel `floor(modes / 2)`.

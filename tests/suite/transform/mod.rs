@@ -21,3 +21,4 @@ mod refusals;
 mod reproducibility;
 mod set_points;
 mod small;
+mod type3;

@@ -1,0 +1,88 @@
+//! The settings of a type 3 transform.
+
+use std::marker::PhantomData;
+
+use ndarray::ArrayView2;
+
+use super::Type3;
+use super::extents::Extents;
+use super::search::Search;
+use super::stages;
+use crate::error::check_tolerance;
+use crate::nufft::cloud::Cloud;
+use crate::nufft::plan::check_batch;
+use crate::{Device, Real, Result};
+
+/// The settings of a [`Type3`], from [`Type3::builder`]. `P` and `K` are the precisions of the
+/// positions and the frequencies.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Type3Builder<'a, T, P = f64, K = P> {
+    positions: ArrayView2<'a, P>,
+    frequencies: ArrayView2<'a, K>,
+    tolerance: f64,
+    batch: Option<usize>,
+    reproducible: bool,
+    precision: PhantomData<T>,
+}
+
+impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
+    pub(super) fn new(positions: ArrayView2<'a, P>, frequencies: ArrayView2<'a, K>) -> Self {
+        Self {
+            positions,
+            frequencies,
+            tolerance: T::PRECISION.default_tolerance(),
+            batch: None,
+            reproducible: false,
+            precision: PhantomData,
+        }
+    }
+
+    /// As for [`NufftBuilder::tolerance`](crate::NufftBuilder::tolerance), against
+    /// [`direct::type3_forward`](crate::direct::type3_forward).
+    pub fn tolerance(mut self, tolerance: f64) -> Self {
+        self.tolerance = tolerance;
+        self
+    }
+
+    /// The number of sets of values in one transform. The default is 1, and as an
+    /// [`Operator`](crate::linalg::Operator) such a plan has no batch axis.
+    pub fn batch(mut self, batch: usize) -> Self {
+        self.batch = Some(batch);
+        self
+    }
+
+    /// As for [`NufftBuilder::reproducible`](crate::NufftBuilder::reproducible). Otherwise a GPU adds
+    /// in no fixed order in both directions.
+    pub fn reproducible(mut self, reproducible: bool) -> Self {
+        self.reproducible = reproducible;
+        self
+    }
+
+    /// Chooses the grids and the windows, sorts both clouds and loads the kernels.
+    ///
+    /// # Errors
+    /// - [`Error::InvalidArgument`](crate::Error::InvalidArgument) for a setting out of range, or a
+    ///   coordinate that is not finite or is above 1e150 in size.
+    /// - [`Error::ShapeMismatch`](crate::Error::ShapeMismatch) unless both clouds have the same axes.
+    /// - [`Error::UnreachableTolerance`](crate::Error::UnreachableTolerance), which states what is reachable.
+    /// - [`Error::TooLarge`](crate::Error::TooLarge) for extents that need 2³¹ cells or more, or
+    ///   [`Error::OutOfMemory`](crate::Error::OutOfMemory).
+    /// - [`Error::Unsupported`](crate::Error::Unsupported) for `f64` on a device without it.
+    pub fn build(&self, device: &Device) -> Result<Type3<T>> {
+        check_tolerance(self.tolerance)?;
+        let clouds = Cloud::pair(self.positions, self.frequencies)?;
+        let (batch, counts) = (self.batch.unwrap_or(1), clouds.each_ref().map(Cloud::len));
+        check_batch(batch, &[], counts[0].max(counts[1]))?;
+        let search = Search {
+            device,
+            extents: &Extents::of(&clouds),
+            precision: T::PRECISION,
+            tolerance: self.tolerance,
+            batch,
+            counts,
+            reproducible: self.reproducible,
+        };
+        stages::plan(&search, &clouds, self.batch.is_some())
+    }
+}

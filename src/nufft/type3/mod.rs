@@ -1,0 +1,245 @@
+//! The transform that is non-uniform on both sides.
+//!
+//! The [`extents`] of both clouds are centred, which takes a phase factor on each side. Values are
+//! spread from their positions to a lattice, which is the image of an ordinary transform to the
+//! frequencies, and there the spreading window is divided out. [`search`] sizes these two stages so
+//! that they keep their [`promise`], and [`stages`] plans them.
+
+mod builder;
+mod extents;
+mod promise;
+mod search;
+mod stages;
+
+use std::fmt;
+
+pub use builder::Type3Builder;
+use ndarray::{ArrayD, ArrayRef, AsArray, Dimension, Ix2};
+
+use super::plan::{Plan, batch_axis};
+use crate::array::Scratch;
+use crate::linalg::Operator;
+use crate::{Complex, Device, DeviceArray, Real, Result};
+
+/// A planned transform from values at scattered positions to samples at scattered frequencies, and
+/// its adjoint. Neither is scaled.
+///
+/// ```text
+/// forward   y[m] = sum over j of x[j] exp(-i k[m] · p[j])    k in radians per unit of p
+/// adjoint   x[j] = sum over m of y[m] exp(+i k[m] · p[j])
+/// ```
+///
+/// Values have the shape `[batch, positions]` and samples `[batch, frequencies]`. A batch axis of
+/// length 1 may be left out. Time and memory grow with the product of the two clouds' extents along
+/// each axis, and not with their distance from the origin. Threads may share a plan.
+///
+/// ```
+/// use larmor::{Complex, Device, Type3, ndarray::array};
+///
+/// let (positions, frequencies) = (array![[0.0], [2.5]], array![[-1.0], [0.4], [30.0]]);
+/// let type3 = Type3::<f32>::builder(&positions, &frequencies).build(&Device::cpu())?;
+/// let samples = type3.forward(&array![Complex::ZERO, Complex::ONE])?;
+/// assert!((samples[1] - Complex::cis(-1.0)).norm() < 3e-4);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+pub struct Type3<T> {
+    /// From the lattice to the positions, by interpolation alone.
+    outer: Plan<T>,
+    /// From the lattice to the frequencies.
+    inner: Plan<T>,
+    lattice: Scratch<Complex<T>>,
+    /// Absent if the frequencies are centred already.
+    at_positions: Option<Factors<T>>,
+    at_frequencies: Factors<T>,
+    grid: Vec<usize>,
+    has_batch_axis: bool,
+}
+
+/// A diagonal matrix, with room for its product with an input.
+struct Factors<T> {
+    factors: DeviceArray<Complex<T>>,
+    product: Scratch<Complex<T>>,
+}
+
+impl<T: Real> Type3<T> {
+    /// Starts a plan. Both arrays have the shape `[count, axes]`, with the same one to three axes,
+    /// and any strides. Each may have either precision, whatever `T` is.
+    pub fn builder<'a, P: Real, K: Real>(
+        positions: impl AsArray<'a, P, Ix2>,
+        frequencies: impl AsArray<'a, K, Ix2>,
+    ) -> Type3Builder<'a, T, P, K> {
+        Type3Builder::new(positions.into(), frequencies.into())
+    }
+
+    /// The samples of host values, which may have any strides.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`](crate::Error::ShapeMismatch), or the device's own failure.
+    pub fn forward<D: Dimension>(
+        &self,
+        values: &ArrayRef<Complex<T>, D>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = batch_axis(self.batch(), "values", values.shape(), &[self.positions()])?;
+        let mut samples =
+            DeviceArray::zeros(self.device(), &[batch, &[self.frequencies()]].concat())?;
+        self.forward_into(
+            &DeviceArray::from_host(self.device(), values)?,
+            &mut samples,
+        )?;
+        samples.to_host()
+    }
+
+    /// The values of host samples, which may have any strides.
+    ///
+    /// # Errors
+    /// As for [`Type3::forward`].
+    pub fn adjoint<D: Dimension>(
+        &self,
+        samples: &ArrayRef<Complex<T>, D>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = batch_axis(
+            self.batch(),
+            "samples",
+            samples.shape(),
+            &[self.frequencies()],
+        )?;
+        let mut values = DeviceArray::zeros(self.device(), &[batch, &[self.positions()]].concat())?;
+        self.adjoint_into(
+            &DeviceArray::from_host(self.device(), samples)?,
+            &mut values,
+        )?;
+        values.to_host()
+    }
+
+    /// Overwrites `samples`, with no allocation. On a GPU the work is queued.
+    ///
+    /// # Errors
+    /// As for [`Type3::forward`], and [`Error::DeviceMismatch`](crate::Error::DeviceMismatch).
+    pub fn forward_into(
+        &self,
+        values: &DeviceArray<Complex<T>>,
+        samples: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.check_arrays(values, samples)?;
+        self.lattice.lend(|lattice| {
+            match &self.at_positions {
+                None => self.outer.adjoint_into(0, values, lattice),
+                Some(Factors { factors, product }) => product.lend(|product| {
+                    product.assign_product(factors, values)?;
+                    self.outer.adjoint_into(0, product, lattice)
+                }),
+            }?;
+            self.inner.forward_into(0, lattice, samples)
+        })?;
+        samples.multiply(&self.at_frequencies.factors)
+    }
+
+    /// Overwrites `values`, with no allocation. On a GPU the work is queued.
+    ///
+    /// # Errors
+    /// As for [`Type3::forward_into`].
+    pub fn adjoint_into(
+        &self,
+        samples: &DeviceArray<Complex<T>>,
+        values: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.check_arrays(values, samples)?;
+        let Factors { factors, product } = &self.at_frequencies;
+        self.lattice.lend(|lattice| {
+            product.lend(|product| {
+                product.assign_product_conj(factors, samples)?;
+                self.inner.adjoint_into(0, product, lattice)
+            })?;
+            self.outer.forward_into(0, lattice, values)
+        })?;
+        (self.at_positions.iter()).try_for_each(|at| values.multiply_conj(&at.factors))
+    }
+
+    fn check_arrays(
+        &self,
+        values: &DeviceArray<Complex<T>>,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.device().check_holds("values", values.device())?;
+        self.device().check_holds("samples", samples.device())?;
+        batch_axis(self.batch(), "values", values.shape(), &[self.positions()])?;
+        batch_axis(
+            self.batch(),
+            "samples",
+            samples.shape(),
+            &[self.frequencies()],
+        )
+        .map(drop)
+    }
+}
+
+impl<T> Type3<T> {
+    /// Where the plan runs.
+    pub fn device(&self) -> &Device {
+        &self.outer.device
+    }
+
+    /// The number of sets of values in one transform.
+    pub fn batch(&self) -> usize {
+        self.outer.batch
+    }
+
+    /// The number of positions.
+    pub fn positions(&self) -> usize {
+        self.outer.samples[0]
+    }
+
+    /// The number of frequencies.
+    pub fn frequencies(&self) -> usize {
+        self.inner.samples[0]
+    }
+}
+
+/// The shapes have a batch axis if the plan was given a [batch](Type3Builder::batch).
+impl<T: Real> Operator for Type3<T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        let batch = self.has_batch_axis.then_some(self.batch());
+        batch.into_iter().chain([self.positions()]).collect()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        let batch = self.has_batch_axis.then_some(self.batch());
+        batch.into_iter().chain([self.frequencies()]).collect()
+    }
+
+    fn forward_into(
+        &self,
+        x: &DeviceArray<Complex<T>>,
+        y: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.forward_into(x, y)
+    }
+
+    fn adjoint_into(
+        &self,
+        y: &DeviceArray<Complex<T>>,
+        x: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
+        self.adjoint_into(y, x)
+    }
+}
+
+impl<T> fmt::Debug for Type3<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("Type3"))
+            .field("device", self.device())
+            .field("batch", &self.batch())
+            .field("positions", &self.positions())
+            .field("frequencies", &self.frequencies())
+            .field("lattice", &self.outer.shape)
+            .field("grid", &self.grid)
+            .field("widths", &[&self.outer.widths, &self.inner.widths])
+            .finish_non_exhaustive()
+    }
+}
