@@ -2,7 +2,7 @@
 
 import math
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from typing import Any
@@ -21,12 +21,12 @@ class PeerError(Exception):
 class Peers:
     """The peers for the CPU or for the GPU, in a process that is replaced if it fails."""
 
-    def __init__(self, gpu: bool) -> None:
+    def __init__(self, gpu: bool, libraries: Sequence[Library] = LIBRARIES) -> None:
         self.worker: ProcessPoolExecutor | None = None
         self.versions: dict[str, str] = {}
         self.present: list[Library] = []
         self.missing: list[Trial] = []
-        for library in (library for library in LIBRARIES if library.gpu == gpu):
+        for library in (library for library in libraries if library.gpu == gpu):
             try:
                 self.versions[library.name] = self.call(trial.version, library)
                 self.present.append(library)

@@ -15,7 +15,7 @@ use crate::workloads::operands::{Sense, noise};
 /// The tolerance of the normal operator's reference.
 pub const REFERENCE_TOLERANCE: f64 = 1e-7;
 
-fn write<E: Pod, D: Dimension>(path: &Path, values: &ArrayRef<E, D>) -> Result<()> {
+pub fn write<E: Pod, D: Dimension>(path: &Path, values: &ArrayRef<E, D>) -> Result<()> {
     let values = values.as_standard_layout();
     let values = values.as_slice().context("the layout is not standard")?;
     fs::write(path, cast_slice(values)).with_context(|| format!("writing {}", path.display()))

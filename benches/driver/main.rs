@@ -1,8 +1,8 @@
 //! This crate's side of `python3 benches/compare`, which starts it in one of these ways:
 //!
 //! - `driver compare describe` prints the version, the devices and the workloads.
-//! - `driver compare export transforms|normal WORKLOAD DIRECTORY` writes inputs and exact outputs.
-//! - `driver compare transforms|normal WORKLOAD DEVICE` obeys commands on standard input.
+//! - `driver compare export transforms|normal|type3 WORKLOAD DIRECTORY` writes inputs and exact outputs.
+//! - `driver compare transforms|normal|type3 WORKLOAD DEVICE` obeys commands on standard input.
 //! - `driver compare startup WORKLOAD DEVICE` prints the times of a process's first steps.
 //!
 //! Without such arguments, as under `cargo bench`, it does nothing.
@@ -13,6 +13,7 @@ mod normal;
 mod serve;
 mod startup;
 mod transforms;
+mod type3;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
@@ -24,7 +25,7 @@ use serde_json::{Value, json};
 use workloads::{EXTRAS, Precision, SENSE, WORKLOADS, Workload};
 
 fn find(name: &str) -> Result<&'static Workload> {
-    (WORKLOADS.iter().chain(&EXTRAS))
+    (WORKLOADS.iter().chain(&EXTRAS).chain(&type3::WORKLOADS))
         .find(|workload| workload.name == name)
         .with_context(|| format!("there is no workload named {name}"))
 }
@@ -53,6 +54,7 @@ fn describe() -> Value {
         "devices": devices,
         "workloads": workloads(&WORKLOADS),
         "extras": workloads(&EXTRAS),
+        "type3": workloads(&type3::WORKLOADS),
     })
 }
 
@@ -60,6 +62,7 @@ fn measure<T: Real>(subject: &str, workload: &Workload, device: &str) -> Result<
     match subject {
         "transforms" => transforms::serve::<T>(workload, &device.parse()?),
         "normal" => normal::serve::<T>(workload, &device.parse()?),
+        "type3" => type3::serve::<T>(workload, &device.parse()?),
         "startup" => startup::print::<T>(workload, device),
         other => bail!("there is no measurement named {other}"),
     }
@@ -74,6 +77,9 @@ fn main() -> Result<()> {
         }
         ["compare", "export", "normal", name, directory] => {
             export::normal(find(name)?, Path::new(directory))?
+        }
+        ["compare", "export", "type3", name, directory] => {
+            type3::export(find(name)?, Path::new(directory))?
         }
         ["compare", subject, name, device] => {
             let workload = find(name)?;

@@ -22,7 +22,7 @@ pub struct Workload {
     pub precision: Precision,
     pub tolerance: f64,
     /// In radians per pixel.
-    trajectory: fn() -> Result<Trajectory>,
+    pub trajectory: fn() -> Result<Trajectory>,
 }
 
 pub const WORKLOADS: [Workload; 7] = [
@@ -125,7 +125,7 @@ const fn coils(
 }
 
 /// The points of NumPy's `default_rng(0).uniform(-pi, pi, (samples, ndim))`.
-fn uniform(samples: usize, ndim: usize) -> Result<Trajectory> {
+pub fn uniform(samples: usize, ndim: usize) -> Result<Trajectory> {
     let mut rng = Pcg64::new(
         0xdb2cd7e7b0f478be_abf4641a2c71ba49,
         0x20c6ed6d9d7b8d41_2c4099de223c39d4,
