@@ -225,14 +225,23 @@ impl<'a> Planner<'a> {
     }
 
     fn unreachable(&mut self, lengths: &[Vec<usize>]) -> Error {
-        let mut reachable = 0.0f64;
-        for (request, lengths) in self.requests.iter().zip(lengths) {
-            if let (None, Some(&cells)) = (request.settled(), lengths.last()) {
-                let widths = request.width.map_or(1..=MAX_WIDTH, |width| width..=width);
-                let promises = widths.map(|width| self.promise(request, (cells, width)));
-                reachable = reachable.max(promises.fold(f64::INFINITY, f64::min));
+        // Axes that leave both grid and width open share one width.
+        let at_width = |width| {
+            let mut worst = 0.0f64;
+            for (request, lengths) in self.requests.iter().zip(lengths) {
+                if let (None, Some(&cells)) = (request.settled(), lengths.last()) {
+                    let widths = match (request.width, request.cells) {
+                        (Some(given), _) => given..=given,
+                        (_, Some(_)) => 1..=width,
+                        _ => width..=width,
+                    };
+                    let promises = widths.map(|width| self.promise(request, (cells, width)));
+                    worst = worst.max(promises.fold(f64::INFINITY, f64::min));
+                }
             }
-        }
+            worst
+        };
+        let reachable = (1..=MAX_WIDTH).map(at_width).fold(f64::INFINITY, f64::min);
         // Rounded up to the two digits that are printed, so that asking for it works.
         let digit = 10f64.powf(reachable.log10().floor() - 1.0);
         let at_floor = self.tolerance < always_reachable(self.precision);

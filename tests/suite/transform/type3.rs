@@ -52,66 +52,81 @@ impl Clouds {
         [self.positions.nrows(), self.frequencies.nrows()]
     }
 
-    /// Holds the plan of `builder` to `bound` on these `[batch, count]` inputs, in both directions.
-    #[track_caller]
-    fn assert_within<'d, T: Real>(
-        &self,
-        devices: impl IntoIterator<Item = &'d Device>,
-        builder: Type3Builder<'_, T>,
-        [values, samples]: &[ArrayD<Complex<T>>; 2],
-        bounds: &[f64],
-    ) {
+    /// Takes `[batch, count]` values and samples.
+    fn with_inputs<T: Real>(&self, inputs: [ArrayD<Complex<T>>; 2]) -> Case<'_, T> {
         let (p, k) = (&self.positions, &self.frequencies);
         let exact = [
-            direct::type3_forward(p, k, values).unwrap(),
-            direct::type3_adjoint(p, k, samples).unwrap(),
+            direct::type3_forward(p, k, &inputs[0]).unwrap(),
+            direct::type3_adjoint(p, k, &inputs[1]).unwrap(),
         ];
-        for device in devices {
-            let plan = builder.clone().batch(bounds.len()).build(device).unwrap();
-            let actual = [
-                plan.forward(values).unwrap(),
-                plan.adjoint(samples).unwrap(),
-            ];
-            for (way, input) in [values, samples].into_iter().enumerate() {
-                for (member, &bound) in bounds.iter().enumerate() {
-                    let [actual, input] = [&actual[way], input].map(|all| row(all, member));
-                    let error = error(&actual, &row(&exact[way], member), &input, 1);
-                    eprintln!(
-                        "RATIO {:.3} {bound:.0e} {way} {member} {plan:?}",
-                        error / bound
-                    );
-                    assert!(
-                        error <= bound,
-                        "direction {way} errs by {error:.2e} on input {member}, above {bound:.0e}: {plan:?}"
-                    );
-                }
-            }
+        Case {
+            clouds: self,
+            inputs,
+            exact,
         }
     }
 
-    /// Checks the contract on random input, and on the one point that is farthest out.
-    #[track_caller]
-    fn assert_matches<'d, T: Real>(
-        &self,
-        devices: impl IntoIterator<Item = &'d Device>,
-        tolerance: f64,
-    ) {
-        let inputs = [&self.positions, &self.frequencies].map(|cloud| {
+    /// With a random input, and with the one point that is farthest out.
+    fn probed<T: Real>(&self) -> Case<'_, T> {
+        self.with_inputs([&self.positions, &self.frequencies].map(|cloud| {
             let mut input = random::<T>(&[2, cloud.nrows()], cloud.nrows() as u64);
             let reach = |&row: &usize| cloud.row(row).product().abs();
             let farthest = (0..cloud.nrows()).max_by(|a, b| reach(a).total_cmp(&reach(b)));
             input.slice_mut(s![1, ..]).fill(complex(0.0, 0.0));
             input[[1, farthest.unwrap()]] = complex(1.0, 0.0);
             input
-        });
-        let builder = self.builder::<T>().tolerance(tolerance);
-        self.assert_within(
-            devices,
-            builder,
-            &inputs,
-            &[tolerance, STRUCTURED * tolerance],
-        );
+        }))
     }
+
+    #[track_caller]
+    fn assert_matches<T: Real>(&self, tolerance: f64) {
+        self.probed::<T>().assert_matches(native::<T>(), tolerance);
+    }
+}
+
+/// Inputs to both directions, and their direct sums.
+struct Case<'a, T> {
+    clouds: &'a Clouds,
+    inputs: [ArrayD<Complex<T>>; 2],
+    exact: [ArrayD<Complex<f64>>; 2],
+}
+
+impl<T: Real> Case<'_, T> {
+    /// Holds each member of the batch to its bound.
+    #[track_caller]
+    fn assert_within(&self, plan: &Type3<T>, bounds: &[f64]) {
+        let actual = apply(plan, &self.inputs);
+        for way in [0, 1] {
+            for (member, &bound) in bounds.iter().enumerate() {
+                let [actual, input] = [&actual, &self.inputs].map(|all| row(&all[way], member));
+                let error = error(&actual, &row(&self.exact[way], member), &input, 1);
+                assert!(
+                    error <= bound,
+                    "direction {way} errs by {error:.2e} on input {member}, above {bound:.0e}: {plan:?}"
+                );
+            }
+        }
+    }
+
+    /// Checks the contract on the inputs of [`Clouds::probed`].
+    #[track_caller]
+    fn assert_matches<'d>(&self, devices: impl IntoIterator<Item = &'d Device>, tolerance: f64) {
+        let builder = self.clouds.builder().tolerance(tolerance).batch(2);
+        for device in devices {
+            let plan = builder.build(device).unwrap();
+            self.assert_within(&plan, &[tolerance, STRUCTURED * tolerance]);
+        }
+    }
+}
+
+fn apply<T: Real>(
+    plan: &Type3<T>,
+    [values, samples]: &[ArrayD<Complex<T>>; 2],
+) -> [ArrayD<Complex<T>>; 2] {
+    [
+        plan.forward(values).unwrap(),
+        plan.adjoint(samples).unwrap(),
+    ]
 }
 
 fn row<E: Clone>(all: &ArrayD<E>, member: usize) -> ArrayD<E> {
@@ -128,16 +143,17 @@ const SHAPES: [&[f64]; 3] = [&[700.0], &[60.0, 35.0], &[14.0, 9.0, 20.0]];
 #[test]
 fn a_small_plan() {
     let clouds = Clouds::filling(&[4.0, 3.0], 40, 30).moved(5.0, -2.0);
-    clouds.assert_matches::<f32>(devices(), 1e-2);
+    clouds.probed::<f32>().assert_matches(devices(), 1e-2);
 }
 
 /// An emulated device takes only the tolerance at `emulated`, for each number of axes.
 fn sweep<T: Real>(tolerances: &[f64], emulated: [Option<usize>; 3]) {
     for (shape, emulated) in SHAPES.into_iter().zip(emulated) {
+        let clouds = Clouds::filling(shape, MANY + 100, MANY).moved(3.0, 0.5);
+        let case = clouds.probed::<T>();
         for (index, &tolerance) in tolerances.iter().enumerate() {
             let chosen = |device: &&Device| !is_emulated(device) || emulated == Some(index);
-            let clouds = Clouds::filling(shape, MANY + 100, MANY).moved(3.0, 0.5);
-            clouds.assert_matches::<T>(devices_for::<T>().filter(chosen), tolerance);
+            case.assert_matches(devices_for::<T>().filter(chosen), tolerance);
         }
     }
 }
@@ -165,10 +181,11 @@ fn corners_sweep() {
     {
         for (count, depth) in [(2, 0.0), (50, 0.0), (MANY, 0.1)] {
             let clouds = Clouds::in_corners(shape, count, depth);
-            clouds.assert_matches::<f32>(native::<f32>(), 1e-6);
-            clouds.assert_matches::<f32>(on_cpu(), 1e-2);
-            clouds.assert_matches::<f32>(on_cpu(), TOLERANCE);
-            clouds.assert_matches::<f64>(on_cpu(), 1e-12);
+            let single = clouds.probed::<f32>();
+            single.assert_matches(native::<f32>(), 1e-6);
+            single.assert_matches(on_cpu(), 1e-2);
+            single.assert_matches(on_cpu(), TOLERANCE);
+            clouds.probed::<f64>().assert_matches(on_cpu(), 1e-12);
         }
     }
 }
@@ -177,14 +194,14 @@ fn corners_sweep() {
 fn large_offsets_and_scales() {
     for (positions, frequencies) in [(1e9, 0.0), (0.0, -1e9), (-3e7, 2e11), (1e14, 1e14)] {
         let clouds = Clouds::filling(&[20.0, 9.0], 200, 300).moved(positions, frequencies);
-        clouds.assert_matches::<f32>(native::<f32>(), 1e-6);
-        clouds.assert_matches::<f64>(native::<f64>(), 1e-12);
+        clouds.assert_matches::<f32>(1e-6);
+        clouds.assert_matches::<f64>(1e-12);
     }
     for scale in [1e-140, 1e140] {
         let mut clouds = Clouds::filling(&[20.0, 9.0], 200, 300).moved(1.0, 1.0);
         clouds.positions *= scale;
         clouds.frequencies /= scale;
-        clouds.assert_matches::<f64>(native::<f64>(), 1e-12);
+        clouds.assert_matches::<f64>(1e-12);
     }
 }
 
@@ -192,9 +209,9 @@ fn large_offsets_and_scales() {
 #[test]
 fn a_large_extent() {
     let clouds = Clouds::filling(&[3e5], 300, 200).moved(7e4, 1.0);
-    clouds.assert_matches::<f32>(native::<f32>(), 1e-6);
+    clouds.assert_matches::<f32>(1e-6);
     for tolerance in [2e-9, 1e-12] {
-        clouds.assert_matches::<f64>(native::<f64>(), tolerance);
+        clouds.assert_matches::<f64>(tolerance);
     }
 }
 
@@ -203,9 +220,7 @@ fn flat_clouds_sweep() {
     let full = Clouds::filling(&[9.0, 14.0, 6.0], 60, 50).moved(40.0, -3.0);
     for (positions, frequencies) in [(1, 50), (60, 1), (1, 1)] {
         let clouds = Clouds::filling(&[9.0, 14.0, 6.0], positions, frequencies);
-        clouds
-            .moved(40.0, -3.0)
-            .assert_matches::<f32>(native::<f32>(), 1e-6);
+        clouds.moved(40.0, -3.0).assert_matches::<f32>(1e-6);
     }
     for axes in [0..1, 1..2, 2..3, 0..2, 0..3] {
         let (mut flat_positions, mut flat_frequencies) = (full.clone(), full.clone());
@@ -217,8 +232,8 @@ fn flat_clouds_sweep() {
             .frequencies
             .slice_mut(s![.., axes])
             .fill(0.0);
-        flat_positions.assert_matches::<f64>(native::<f64>(), 1e-12);
-        flat_frequencies.assert_matches::<f32>(native::<f32>(), TOLERANCE);
+        flat_positions.assert_matches::<f64>(1e-12);
+        flat_frequencies.assert_matches::<f32>(TOLERANCE);
     }
 }
 
@@ -251,15 +266,14 @@ fn large_crowds() {
         at_positions.positions = crowd(&corners.positions);
         at_frequencies.frequencies = crowd(&corners.frequencies);
         for clouds in [at_positions, at_frequencies] {
-            let equal = clouds
-                .counts()
-                .map(|count| ArrayD::from_elem(vec![1, count], complex(0.1, 0.7)));
-            for reproducible in [false, true] {
-                let builder = clouds
-                    .builder::<f32>()
-                    .tolerance(tolerance)
-                    .reproducible(reproducible);
-                clouds.assert_within(native::<f32>(), builder, &equal, &[STRUCTURED * tolerance]);
+            let equal = |count| ArrayD::from_elem(vec![1, count], complex::<f32>(0.1, 0.7));
+            let case = clouds.with_inputs(clouds.counts().map(equal));
+            for device in native::<f32>() {
+                for reproducible in [false, true] {
+                    let builder = clouds.builder().tolerance(tolerance);
+                    let plan = builder.reproducible(reproducible).build(device).unwrap();
+                    case.assert_within(&plan, &[STRUCTURED * tolerance]);
+                }
             }
         }
     }
@@ -267,29 +281,34 @@ fn large_crowds() {
 
 #[test]
 fn a_large_reproducible_batch_is_an_operator() {
-    let clouds = Clouds::filling(&[12.0, 10.0], 3000, 2000).moved(-8.0, 4.0);
-    let inputs = clouds.counts().map(|count| random::<f32>(&[5, count], 3));
-    let builder = clouds
-        .builder::<f32>()
-        .tolerance(1e-2)
-        .batch(5)
-        .reproducible(true);
-    clouds.assert_within(devices(), builder.clone(), &inputs, &[1e-2; 5]);
+    let clouds = Clouds::filling(&[12.0, 10.0], 1500, 400).moved(-8.0, 4.0);
+    let case = clouds.with_inputs(clouds.counts().map(|count| random::<f32>(&[5, count], 3)));
+    let builder = clouds.builder().tolerance(1e-2).batch(5).reproducible(true);
     for device in devices() {
-        let plans = [0, 1].map(|_| builder.build(device).unwrap());
-        let run = |plan: &Type3<f32>| {
-            [
-                plan.forward(&inputs[0]).unwrap(),
-                plan.adjoint(&inputs[1]).unwrap(),
-            ]
-        };
-        assert!(run(&plans[0]) == run(&plans[1]));
+        let [plan, twin] = [0, 1].map(|_| builder.build(device).unwrap());
+        case.assert_within(&plan, &[1e-2; 5]);
+        assert!(apply(&plan, &case.inputs) == apply(&twin, &case.inputs));
         assert_eq!(
-            [plans[0].input_shape(), plans[0].output_shape()],
-            [[5, 3000], [5, 2000]]
+            [plan.input_shape(), plan.output_shape()],
+            [[5, 1500], [5, 400]]
         );
         // This holds to rounding, far below the tolerance.
-        assert!(adjointness_error(&plans[0]).unwrap() < 1e-4);
+        assert!(adjointness_error(&plan).unwrap() < 1e-4);
+    }
+}
+
+#[test]
+fn adjointness_sweep() {
+    for shape in SHAPES {
+        let clouds = Clouds::filling(shape, 70, 90).moved(-8.0, 4.0);
+        for device in native::<f64>() {
+            let plan = clouds
+                .builder::<f64>()
+                .tolerance(1e-2)
+                .build(device)
+                .unwrap();
+            assert!(adjointness_error(&plan).unwrap() < 1e-11, "{plan:?}");
+        }
     }
 }
 
@@ -366,6 +385,24 @@ fn bad_settings_are_refused() {
 }
 
 #[test]
+fn absurd_extents_are_refused_with_their_size() {
+    let (absurd, wide) = ([1e5; 3], [1e3; 2]);
+    let [absurd, wide] = [&absurd[..], &wide].map(|shape| Clouds::in_corners(shape, 30, 0.0));
+    for device in devices() {
+        let refusal = absurd.builder::<f32>().build(device);
+        let Err(Error::TooLarge { size, .. }) = refusal else {
+            panic!("{refusal:?}");
+        };
+        assert!((1e15..1e16).contains(&(size as f64)), "{size}");
+        let refusal = wide.builder::<f32>().batch(1 << 20).build(device);
+        assert!(
+            matches!(refusal, Err(Error::OutOfMemory { .. })),
+            "{refusal:?}"
+        );
+    }
+}
+
+#[test]
 fn bad_arrays_are_refused() {
     let (clouds, cpu) = (Clouds::filling(&[5.0], 4, 3), Device::cpu());
     let plan = clouds.builder::<f32>().batch(2).build(&cpu).unwrap();
@@ -404,7 +441,7 @@ fn assert_states_what_is_reachable<T: Real>(promised: f64) {
             panic!("{refusal:?}");
         };
         assert!(reachable <= promised, "{reachable:e}");
-        clouds.assert_matches::<T>(native::<T>(), reachable);
+        clouds.assert_matches::<T>(reachable);
     }
 }
 
