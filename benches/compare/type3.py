@@ -80,7 +80,8 @@ def race(binary: Path, problem: Problem, series: Series) -> tuple[Trial, Trial]:
             sys.exit(f"{library.name} is missing, or no setting is accurate enough")
         settings = library.settings(problem, "forward")[searched.index(leader)]
         arguments = library, problem, "forward", settings, math.inf, math.inf
-        mine, theirs = [], [leader]
+        mine: list[Trial] = []
+        theirs = [leader]
         for _ in range(TURNS):
             mine += ours.measure(larmor, problem, "default", ("forward",)).values()
             theirs.append(peers.call(trial.measure, *arguments))

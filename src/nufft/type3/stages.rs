@@ -53,9 +53,15 @@ pub(super) fn plan<T: Real>(
 
     let [c, d] = &extents.centres;
     let at_centres = wave(d, c).conj();
+    let [shifts_positions, shifts_frequencies] =
+        [c, d].map(|centre| centre.iter().any(|&x| x != 0.0));
     let corrections = factors::<T>(frequencies, &|k| {
         let along = |ruler: &Ruler| window.correction_at(ruler.measure(k).high);
-        wave(k, c) * at_centres * to_cycles.iter().map(along).product::<f64>()
+        let correction: f64 = to_cycles.iter().map(along).product();
+        match shifts_positions {
+            true => wave(k, c) * at_centres * correction,
+            false => correction.into(),
+        }
     })?;
     let phases = || Factors::new(device, batch, &factors(positions, &|p| wave(d, p))?);
 
@@ -85,7 +91,7 @@ pub(super) fn plan<T: Real>(
         outer: outer.plan(device, &in_lattice)?,
         inner: inner.plan(device, &in_grid)?,
         lattice,
-        at_positions: d.iter().any(|&d| d != 0.0).then(phases).transpose()?,
+        at_positions: shifts_frequencies.then(phases).transpose()?,
         at_frequencies: Factors::new(device, batch, &corrections)?,
         grid,
         has_batch_axis,
