@@ -181,6 +181,7 @@ fn frames_and_bases_that_do_not_fit_are_refused() {
     let basis = Array2::<f32>::eye(FRAMES);
     folder.write("basis.npy", &basis.slice(s![.., ..2]));
     folder.write("nan.npy", &(basis * f32::NAN));
+    folder.write("zero.npy", &Array2::<f32>::zeros((FRAMES, 2)));
     folder.write("cube.npy", &Array3::<f32>::ones((FRAMES, 2, 2)));
     folder.write("signal.npy", &Array1::linspace(0.0, 1.0, 40));
     for (flags, words) in [
@@ -211,10 +212,16 @@ fn frames_and_bases_that_do_not_fit_are_refused() {
             &["signal.npy", "40 values", "42 readouts"],
         ),
         ("--bin-by basis.npy --bins 2", &["basis.npy", "vector"]),
+        (
+            "--spokes-per-frame 7 --basis zero.npy",
+            &["zero.npy", "zero everywhere"],
+        ),
         ("--frame-axis 2", &["--frame-axis 2", "[42, 64]"]),
     ] {
         folder.refuses(&format!("{ARRAYS} -o a.npy {flags}"), words);
     }
+    let line = "recon ksp -t traj --shape 8 --frame-axis 1 -o a.npy";
+    folder.refuses(line, &["a frame has no samples"]);
     folder.refuses("recon ksp -t fewer -o a.npy", &["fewer", "each frame"]);
     for flags in [
         "--bins 2",

@@ -35,7 +35,10 @@ impl Basis {
             others: vec![frames],
         };
         let values = found.read::<Complex32>(variable)?;
-        ensure!(!values.is_empty(), "{variable}: it is empty");
+        ensure!(
+            values.iter().any(|&value| value != Complex32::ZERO),
+            "{variable}: it is empty, or zero everywhere"
+        );
         ensure!(
             values.iter().all(|value| value.is_finite()),
             "{variable}: the basis must be finite"

@@ -1,6 +1,7 @@
 mod basis;
 mod binning;
 mod field;
+mod model;
 mod times;
 
 use std::num::NonZeroUsize;
@@ -10,13 +11,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use larmor::io::{Format, Input};
-use larmor::mri::{Frames, MapMethod, Method, Reconstructed};
+use larmor::mri::{MapMethod, Method, Reconstructed};
 use larmor::ndarray::{AxisDescription, Slice};
-use larmor::num_complex::Complex32;
 
 use basis::Basis;
-use binning::{Binning, BinningOptions};
-use field::{Field, FieldOptions};
+use binning::BinningOptions;
+use field::FieldOptions;
+use model::Model;
 
 use super::pipeline::{Pipeline, stack};
 use crate::Settings;
@@ -109,14 +110,6 @@ pub struct Recon {
     output: OutputOptions,
 }
 
-/// What the flags add to a scan, all checked against it.
-struct Model {
-    maps: Option<Given<Complex32>>,
-    field: Option<Field>,
-    binning: Option<Binning>,
-    basis: Option<Basis>,
-}
-
 impl Recon {
     fn need(&self, basis: Option<&Basis>) -> Need {
         match (basis, self.method) {
@@ -125,30 +118,6 @@ impl Recon {
             (_, Some(MethodName::TemporalTv | MethodName::LocallyLowRank)) => Need::Method,
             _ => Need::None,
         }
-    }
-
-    /// The frames or components that each image of the stack becomes.
-    fn series(&self, scan: &Scan, model: &Model) -> Result<Option<BatchAxis>> {
-        let binned = (model.binning.as_ref()).map(|binning| BatchAxis::frames(binning.count));
-        let frames = binned.or(scan.frames);
-        ensure!(
-            frames.is_some() || self.need(model.basis.as_ref()) == Need::None,
-            "{}: {} needs frames, but the scan has none; pass --frame-axis, --spokes-per-frame or --bin-by",
-            scan.source,
-            if self.basis.is_some() {
-                "--basis"
-            } else {
-                "this --method"
-            }
-        );
-        let (Some(frames), Some(basis)) = (frames, &model.basis) else {
-            return Ok(frames);
-        };
-        basis.check_frames(frames.length)?;
-        Ok(Some(BatchAxis {
-            length: basis.values.ncols(),
-            bart: BatchAxis::COMPONENTS,
-        }))
     }
 
     pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
@@ -161,14 +130,10 @@ impl Recon {
             settings.device()?,
             self.maps.as_ref().map(Input::open).transpose()?,
         );
-        let basis = self
-            .basis
-            .as_deref()
-            .map(Basis::read)
-            .transpose()
-            .context("--basis")?;
-        let scan = Scan::read(&self.scan, maps.as_ref(), console)?
-            .with_frames_for(self.need(basis.as_ref()), console)?;
+        let basis = (self.basis.as_deref().map(Basis::read).transpose()).context("--basis")?;
+        let need = self.need(basis.as_ref());
+        let scan =
+            Scan::read(&self.scan, maps.as_ref(), console)?.with_frames_for(need, console)?;
         let maps = maps
             .map(|maps| Given::coil_maps(maps.variable()?, &scan))
             .transpose()?;
@@ -195,19 +160,18 @@ impl Recon {
             binning: self.binning.read(&pipeline)?,
             basis,
         };
-        let series = Vec::from_iter(self.series(&scan, &model)?);
+        let series = Vec::from_iter(model.series(&scan)?);
+        ensure!(
+            need == Need::None || !series.is_empty(),
+            "{}: {} needs frames, but the scan has none; pass --frame-axis, --spokes-per-frame or --bin-by",
+            scan.source,
+            self.basis.as_ref().map_or("this --method", |_| "--basis")
+        );
         let shape = [BatchAxis::lengths(&series), scan.cropped.clone()].concat();
         let images = stack(&scan, &shape, console, |image| {
             let Some(result) = self.reconstruct(&pipeline, image, &model)? else {
                 return Ok(None);
             };
-            ensure!(
-                series
-                    .iter()
-                    .all(|axis| result.image().shape()[0] == axis.length),
-                "{}: the last frame has no samples within the image's k-space",
-                scan.source
-            );
             let centre = |axis: AxisDescription| {
                 let kept = shape[axis.axis.index()];
                 let first = axis.len / 2 - kept / 2;
@@ -232,16 +196,7 @@ impl Recon {
         let Some(mut measurement) = scan.images.imaging(image)? else {
             return Ok(None);
         };
-        if let Some(binning) = &model.binning {
-            measurement.frames = Some(binning.frames(&measurement.sampling, &scan.source)?);
-        }
-        if let Some(field) = &model.field {
-            measurement.times = Some(
-                field
-                    .times
-                    .of_samples(measurement.samples.ncols(), &scan.source)?,
-            );
-        }
+        model.label(&mut measurement, scan)?;
         let needs_maps =
             model.maps.is_none() && self.method != Some(MethodName::Gridding) && scan.coils > 1;
         let mut calibration = if needs_maps {
@@ -259,12 +214,8 @@ impl Recon {
             console.note("maps", "by ESPIRiT, from the scan's calibration records");
         }
         let given = model.maps.as_ref().map(|maps| maps.of_image(image));
-        let frames = (measurement.frames.as_ref())
-            .map(|frames| Frames::new(&frames.to_vec()).with_context(|| scan.source.clone()))
-            .transpose()?;
-        let off_resonance = (model.field.as_ref().zip(measurement.times.as_ref()))
-            .map(|(field, times)| field.of_image(image, times))
-            .transpose()?;
+        let frames = model.frames(&measurement, scan)?;
+        let off_resonance = model.off_resonance(&measurement, image)?;
 
         let mut reconstruction = (pipeline.reconstruction(&measurement))
             .strength(self.strength)
