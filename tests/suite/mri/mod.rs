@@ -1,7 +1,10 @@
-//! Trajectory generators and the analytic phantom.
+//! The parts of MRI, and simulated scans that need them.
 
 mod delays;
 mod distortion;
+mod dynamic;
+mod encoding;
+mod off_resonance;
 mod phantom;
 #[path = "../../../examples/unwarp/simulation.rs"]
 mod simulation;

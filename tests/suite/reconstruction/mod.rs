@@ -10,6 +10,7 @@ mod density;
 #[cfg(feature = "io")]
 mod large_scans;
 mod linear_solvers;
+mod low_rank;
 mod operators;
 mod pipeline;
 mod refusals;

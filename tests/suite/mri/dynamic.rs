@@ -1,0 +1,184 @@
+//! Frames, bases, delays and stacks through the pipeline.
+
+#[path = "../../../examples/dynamic/simulation.rs"]
+mod simulation;
+
+use larmor::mri::{self, Frames, GradientDelays, Method, Phantom, Reconstruction};
+use larmor::ndarray::{Array2, Axis, s};
+use larmor::num_complex::Complex32;
+use larmor::{Device, Result};
+use simulation::Scan;
+
+use crate::reconstruction::assert_names;
+use crate::support::{devices, random};
+use crate::transform::measure::{distance, is_emulated};
+
+fn fast_devices() -> impl Iterator<Item = &'static Device> {
+    devices().iter().filter(|device| !is_emulated(device))
+}
+
+#[test]
+fn a_large_movie_at_13_spokes_has_half_the_error_with_temporal_regularisation() -> Result<()> {
+    let scan = Scan::new(128, 12)?;
+    let samples = random::<f32>(scan.samples.shape(), 0) * 1.0 + &scan.samples;
+    for device in fast_devices() {
+        let movie = || Reconstruction::new(&[128, 128], &scan.k).frames(&scan.frames);
+        let default = movie().run(&samples, device)?;
+        assert!(
+            default
+                .to_string()
+                .contains("temporal total variation\nframes   12")
+        );
+        let maps = default.maps()?.unwrap();
+        let error = |method| {
+            Result::Ok(
+                scan.error(
+                    movie()
+                        .maps(&maps)
+                        .method(method)
+                        .run(&samples, device)?
+                        .image(),
+                ),
+            )
+        };
+        let [temporal, low_rank] = [scan.error(default.image()), error(Method::LocallyLowRank)?];
+        let alone = [
+            error(Method::Sense)?,
+            error(Method::Wavelet)?,
+            error(Method::TotalVariation)?,
+        ];
+        println!("{device}: {temporal:.3} and {low_rank:.3}, against {alone:.3?} frame by frame");
+        assert!(
+            alone
+                .iter()
+                .all(|&alone| 2.0 * temporal <= alone && low_rank < alone)
+        );
+    }
+    Ok(())
+}
+
+/// Two parts of the head recover from an inversion at their own rates, with one spoke in each frame.
+#[test]
+fn a_large_inversion_recovery_comes_back_in_its_basis() -> Result<()> {
+    let (shape, spokes) = ([48, 48], 150);
+    let (k, phantom) = (mri::golden_angle(spokes, 96)?, Phantom::new(&shape, 4)?);
+    let frames = Frames::consecutive(k.len(), 96)?;
+    let recovery = |frame: usize, constant: f32| 1.0 - 2.0 * (-(frame as f32) / constant).exp();
+    let basis = Array2::from_shape_fn((spokes, 2), |(frame, component)| {
+        Complex32::from([recovery(frame, 95.0), (frame as f32 / 12.0).cos()][component] * 0.1)
+    });
+    let (head, maps) = (phantom.image::<f32>()?, phantom.maps::<f32>()?);
+    let mut components = head.broadcast(vec![2, 48, 48]).unwrap().to_owned();
+    components.slice_mut(s![1, .., 24..]).fill(Complex32::ZERO);
+    let mut samples = Array2::<Complex32>::zeros((4, k.len()));
+    for (component, image) in components.outer_iter().enumerate() {
+        let signals = larmor::direct::forward(&shape, &k, &(&maps * &image))?;
+        for ((coil, m), sample) in samples.indexed_iter_mut() {
+            let signal = signals[[coil, m]];
+            *sample +=
+                basis[[m / 96, component]] * Complex32::new(signal.re as f32, signal.im as f32);
+        }
+    }
+    let shaded = (components * maps.mapv(|map| map.norm_sqr()).sum_axis(Axis(0)).sqrt())
+        .mapv(|z| Complex32::from(z.norm()));
+    for device in fast_devices() {
+        let result = (Reconstruction::new(&shape, &k)
+            .frames(&frames)
+            .basis(&basis))
+        .run(&samples, device)?;
+        assert!(
+            result
+                .to_string()
+                .contains("locally low rank\nframes   150, in a basis of 2")
+        );
+        let error = distance(&result.image().mapv(|z| Complex32::from(z.norm())), &shaded);
+        println!("{result}\nan error of {error:.3}");
+        assert!(error < 0.25);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_large_stack_of_stars_with_delays_is_put_right() -> Result<()> {
+    let (shape, nominal) = ([8, 40, 40], mri::stack(&mri::golden_angle(55, 80)?, 8, 0)?);
+    let real = GradientDelays::new([1.1, -0.6], 0.2)?.apply(&nominal, 80)?;
+    let samples = Phantom::new(&shape, 4)?.samples::<f32>(&real)?;
+    for device in fast_devices() {
+        for method in [Method::Gridding, Method::Sense] {
+            let along = |k| Reconstruction::new(&shape, k).method(method);
+            let (best, blurred) = (
+                along(&real).run(&samples, device)?,
+                along(&nominal).run(&samples, device)?,
+            );
+            let corrected = along(&nominal).correct_delays(80).run(&samples, device)?;
+            let (delays, summary) = (corrected.gradient_delays().unwrap(), corrected.to_string());
+            let gaps = [
+                delays.along()[0] - 1.1,
+                delays.along()[1] + 0.6,
+                delays.cross() - 0.2,
+            ];
+            assert!(gaps.iter().all(|gap| gap.abs() < 0.02), "{summary}");
+            assert!(summary.contains("\nstack ") && summary.contains("\ndelays "));
+            assert!(
+                10.0 * distance(corrected.image(), best.image())
+                    < distance(blurred.image(), best.image())
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sweep_of_methods_gives_the_frames_that_the_cpu_does() -> Result<()> {
+    let (scan, shape) = (Scan::new(16, 3)?, [16, 16]);
+    let maps = Phantom::new(&shape, 8)?.maps()?;
+    for method in [
+        Method::Gridding,
+        Method::TemporalVariation,
+        Method::LocallyLowRank,
+    ] {
+        let movie = Reconstruction::new(&shape, &scan.k)
+            .frames(&scan.frames)
+            .maps(&maps);
+        let mut movie = movie.method(method).iterations(10);
+        let expected = movie.run(&scan.samples, &Device::cpu())?.into_image();
+        assert_eq!(expected.shape(), [3, 16, 16]);
+        for device in devices() {
+            let gap = distance(movie.run(&scan.samples, device)?.image(), &expected);
+            assert!(gap < 2e-3, "{method:?} is {gap:.1e} away on {device}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn methods_and_settings_that_do_not_suit_the_scan_are_refused() -> Result<()> {
+    let (k, cpu) = (mri::spiral(6, 16, 1.0)?, Device::cpu());
+    let (frames, samples) = (
+        Frames::consecutive(k.len(), 32)?,
+        random::<f32>(&[2, k.len()], 0),
+    );
+    let other = Frames::new(&[0, 1])?;
+    let (basis, still) = (Array2::ones((3, 2)), || Reconstruction::new(&[8, 8], &k));
+    for method in [Method::TemporalVariation, Method::LocallyLowRank] {
+        assert_names(still().method(method).run(&samples, &cpu), "method");
+    }
+    for method in [Method::Gridding, Method::TemporalVariation] {
+        assert_names(
+            still()
+                .frames(&frames)
+                .basis(&basis)
+                .method(method)
+                .run(&samples, &cpu),
+            "method",
+        );
+    }
+    assert_names(still().basis(&basis).run(&samples, &cpu), "basis");
+    assert_names(
+        still().frames(&frames).basis(basis.t()).run(&samples, &cpu),
+        "basis",
+    );
+    assert_names(still().frames(&other).run(&samples, &cpu), "frames");
+    assert_names(still().correct_delays(16).run(&samples, &cpu), "trajectory");
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! A long spiral readout, summed pixel by pixel, through the pipeline.
+
+use std::f64::consts::TAU;
+
+use larmor::Result;
+use larmor::mri::{self, Method, OffResonance, Phantom, Reconstruction};
+use larmor::ndarray::{Array1, Array2};
+use larmor::num_complex::Complex64;
+
+use crate::support::{complex, devices};
+use crate::transform::measure::{distance, is_emulated};
+
+#[test]
+fn correction_of_a_large_spiral_of_20_ms_and_150_hz_cuts_the_error_fivefold() -> Result<()> {
+    const READOUT: usize = 1500;
+    let (shape, k) = ([64, 64], mri::spiral(4, READOUT, 9.0)?);
+    let phantom = Phantom::new(&shape, 4)?;
+    let (object, maps) = (phantom.image::<f64>()?, phantom.maps::<f64>()?);
+    let times = Array1::from_shape_fn(k.len(), |m| 20e-3 * (m % READOUT) as f64 / READOUT as f64);
+    let field = Array2::from_shape_fn(shape, |(y, x)| {
+        150.0 * (TAU * y as f64 / 64.0).sin() * (TAU * (x as f64 - 32.0) / 192.0).cos()
+    });
+    let mut samples = Array2::<Complex64>::zeros((4, k.len()));
+    for ((y, x), &hertz) in field
+        .indexed_iter()
+        .filter(|((y, x), _)| object[[*y, *x]].re > 0.0)
+    {
+        for (m, point) in k.points().rows().into_iter().enumerate() {
+            let angle = point[0] * (y as f64 - 32.0)
+                + point[1] * (x as f64 - 32.0)
+                + TAU * hertz * times[m];
+            let signal = object[[y, x]] * Complex64::cis(-angle);
+            (0..4).for_each(|coil| samples[[coil, m]] += maps[[coil, y, x]] * signal);
+        }
+    }
+    let (samples, maps) = (
+        samples.mapv(|z| complex::<f32>(z.re, z.im)),
+        phantom.maps()?,
+    );
+    let (right, negated) = (
+        OffResonance::new(&field, &times)?,
+        OffResonance::new(&-&field, &times)?,
+    );
+
+    for device in devices().iter().filter(|device| !is_emulated(device)) {
+        let error = |method, model: Option<&OffResonance>| {
+            let plain = Reconstruction::new(&shape, &k).maps(&maps).method(method);
+            let result = (model.into_iter().fold(plain, Reconstruction::off_resonance))
+                .run(&samples, device)?;
+            assert_eq!(
+                result.to_string().contains("time segments"),
+                model.is_some()
+            );
+            Result::Ok(distance(result.image(), &object))
+        };
+        let [blurred, corrected] = [
+            error(Method::Wavelet, None)?,
+            error(Method::Wavelet, Some(&right))?,
+        ];
+        let [gridded, mistaken] = [
+            error(Method::Gridding, Some(&right))?,
+            error(Method::Gridding, Some(&negated))?,
+        ];
+        println!(
+            "{device}: from {blurred:.3} to {corrected:.3}; gridding {gridded:.3}, or {mistaken:.3} with the wrong sign"
+        );
+        assert!(5.0 * corrected <= blurred);
+        assert!(2.0 * gridded <= blurred.min(mistaken));
+    }
+    Ok(())
+}
