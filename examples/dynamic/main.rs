@@ -9,8 +9,8 @@ use larmor::ndarray::{Array4, Axis, s};
 use simulation::Scan;
 
 fn main() -> anyhow::Result<()> {
-    let (device, length) = (Device::best()?, 128);
-    let scan = Scan::new(length, 16)?;
+    let (device, length) = (Device::best()?, 96);
+    let scan = Scan::new(length, 12)?;
 
     let mut rows = Array4::zeros((0, length, 4, length));
     for method in [Method::Gridding, Method::Wavelet, Method::TemporalVariation] {
@@ -19,7 +19,7 @@ fn main() -> anyhow::Result<()> {
             .method(method)
             .run(&scan.samples, &device)?;
         println!("{method:?}: an error of {:.3}", scan.error(result.image()));
-        let shown = result.image().slice(s![2..;4, .., ..]);
+        let shown = result.image().slice(s![1..;3, .., ..]);
         rows.push(Axis(0), shown.permuted_axes([1, 0, 2]))?;
     }
     larmor::io::write("dynamic.png", &rows.to_shape((3 * length, 4 * length))?)?;

@@ -1,6 +1,8 @@
 //! The fast proximal gradient method (Beck and Teboulle, 2009), with the restart of O'Donoghue and
 //! Candès (2015).
 
+use std::mem::{replace, swap};
+
 use num_traits::Float;
 
 use super::fit::{Fit, weighted_data};
@@ -89,6 +91,7 @@ impl<'a, E: Element> Fista<'a, E> {
             })
         };
         let (mut ahead, mut next, mut momentum) = (point()?, point()?, 1.0f64);
+        let mut last_residual = f64::INFINITY;
         let dot = |a: &DeviceArray<E>, b: &DeviceArray<E>| a.dot(b).map(|dot| widened(dot).re);
         let [one, minus_one] = [1.0, -1.0].map(real::<E>);
 
@@ -119,7 +122,11 @@ impl<'a, E: Element> Fista<'a, E> {
 
             ahead.x.assign(&next.x)?;
             ahead.x.axpy(minus_one, x)?;
-            if dot(&direction, &ahead.x)? < 0.0 {
+            // An inexact proximal map lags behind, and resonates with the momentum in what `A` does not
+            // see. A residual that rises shows that.
+            let residual = distance / step / size;
+            if residual > replace(&mut last_residual, residual) || dot(&direction, &ahead.x)? < 0.0
+            {
                 momentum = 1.0;
             }
             let following = 0.5 + (0.25 + momentum * momentum).sqrt();
@@ -127,10 +134,10 @@ impl<'a, E: Element> Fista<'a, E> {
             momentum = following;
             ahead.x.axpby(one, &next.x, real::<E>(carried))?;
             product.axpby(real::<E>(1.0 + carried), &next.product, real::<E>(-carried))?;
-            std::mem::swap(&mut ahead.product, &mut product);
-            std::mem::swap(&mut product, &mut next.product);
+            swap(&mut ahead.product, &mut product);
+            swap(&mut product, &mut next.product);
             x.assign(&next.x)?;
-            self.monitor.record(distance / step / size, x)?;
+            self.monitor.record(residual, x)?;
         }
         Ok(self.monitor.report(Some(step)))
     }

@@ -19,8 +19,8 @@ const LEAST_NOISE: f64 = 0.004;
 /// Tikhonov's. They are near the best for simulated scans of several objects and noise levels.
 const WAVELET: f64 = 1.0;
 const TOTAL_VARIATION: f64 = 0.6;
-const TEMPORAL_VARIATION: f64 = 1.0;
-const LOW_RANK: f64 = 1.0;
+const TEMPORAL_VARIATION: f64 = 0.7;
+const LOW_RANK: f64 = 0.7;
 const TIKHONOV: f64 = 40.0;
 
 /// What a change within a frame costs, relative to one from frame to frame.

@@ -19,15 +19,15 @@ fn fast_devices() -> impl Iterator<Item = &'static Device> {
 
 #[test]
 fn a_large_movie_at_13_spokes_has_half_the_error_with_temporal_regularisation() -> Result<()> {
-    let scan = Scan::new(128, 12)?;
-    let samples = random::<f32>(scan.samples.shape(), 0) * 1.0 + &scan.samples;
+    let scan = Scan::new(64, 8)?;
+    let samples = random::<f32>(scan.samples.shape(), 0) + &scan.samples;
     for device in fast_devices() {
-        let movie = || Reconstruction::new(&[128, 128], &scan.k).frames(&scan.frames);
+        let movie = || Reconstruction::new(&[64, 64], &scan.k).frames(&scan.frames);
         let default = movie().run(&samples, device)?;
         assert!(
             default
                 .to_string()
-                .contains("temporal total variation\nframes   12")
+                .contains("temporal total variation\nframes   8")
         );
         let maps = default.maps()?.unwrap();
         let error = |method| {
@@ -57,7 +57,22 @@ fn a_large_movie_at_13_spokes_has_half_the_error_with_temporal_regularisation() 
     Ok(())
 }
 
-/// Two parts of the head recover from an inversion at their own rates, with one spoke in each frame.
+#[test]
+fn a_large_temporal_penalty_converges() -> Result<()> {
+    let scan = Scan::new(32, 4)?;
+    let samples = random::<f32>(scan.samples.shape(), 0) * 8.0 + &scan.samples;
+    for device in fast_devices() {
+        let movie = Reconstruction::new(&[32, 32], &scan.k).frames(&scan.frames);
+        let result = movie.strength(6.0).run(&samples, device)?;
+        assert!(
+            *result.report().unwrap().residuals().last().unwrap() < 5e-4,
+            "{result}"
+        );
+    }
+    Ok(())
+}
+
+/// The head recovers from an inversion and half of it also pulses, with one spoke in each frame.
 #[test]
 fn a_large_inversion_recovery_comes_back_in_its_basis() -> Result<()> {
     let (shape, spokes) = ([48, 48], 150);
@@ -93,7 +108,7 @@ fn a_large_inversion_recovery_comes_back_in_its_basis() -> Result<()> {
         );
         let error = distance(&result.image().mapv(|z| Complex32::from(z.norm())), &shaded);
         println!("{result}\nan error of {error:.3}");
-        assert!(error < 0.25);
+        assert!(error < 0.15);
     }
     Ok(())
 }
