@@ -48,11 +48,9 @@ fn a_large_movie_at_13_spokes_has_half_the_error_with_temporal_regularisation() 
             error(Method::TotalVariation)?,
         ];
         println!("{device}: {temporal:.3} and {low_rank:.3}, against {alone:.3?} frame by frame");
-        assert!(
-            alone
-                .iter()
-                .all(|&alone| 2.0 * temporal <= alone && low_rank < alone)
-        );
+        assert!(alone.iter().all(|&alone| 2.0 * temporal <= alone));
+        // Like SENSE, it knows nothing of the edges that make this phantom easy.
+        assert!(2.0 * low_rank <= alone[0]);
     }
     Ok(())
 }
