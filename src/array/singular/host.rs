@@ -22,14 +22,12 @@ fn get<T: Real>(numbers: &Numbers<T>, lane: usize) -> Complex<T> {
 
 #[inline(always)]
 fn numbers<T: Real>(mut of_lane: impl FnMut(usize) -> Complex<T>) -> Numbers<T> {
-    let mut numbers = [[T::zero(); LANES]; 2];
+    let [mut re, mut im] = [[T::zero(); LANES]; 2];
     for lane in 0..LANES {
-        Complex {
-            re: numbers[0][lane],
-            im: numbers[1][lane],
-        } = of_lane(lane);
+        let number = of_lane(lane);
+        (re[lane], im[lane]) = (number.re, number.im);
     }
-    numbers
+    [re, im]
 }
 
 #[inline(always)]

@@ -76,7 +76,7 @@ impl<T: Real> Encoding<T> {
         Ok(terms.map(|terms| {
             Box::new(EncodingNormal {
                 encoding: self,
-                method: Method::Terms(terms),
+                method: Method::Terms(Box::new(terms)),
             }) as _
         }))
     }
@@ -250,7 +250,7 @@ struct EncodingNormal<'a, T> {
 }
 
 enum Method<'a, T> {
-    Terms(Terms<T>),
+    Terms(Box<Terms<T>>),
     /// The transform's own normal operator, and room for its result.
     ByCoil(BoxedOperator<'a, Complex<T>>, Scratch<Complex<T>>),
 }

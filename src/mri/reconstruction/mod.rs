@@ -61,7 +61,7 @@ impl Method {
 /// A whole reconstruction, which finds what it is not given: density weights, coil maps, the step
 /// size, and a `λ` that suits the scale and the noise of the data.
 ///
-/// The image has the scale of the object that the samples are the [transform](Nufft) of, times the
+/// The image has the scale of the object that the samples are the [transform](crate::Nufft) of, times the
 /// coils' root sum of squares unless maps are given. The [module](super) has an example.
 #[must_use]
 pub struct Reconstruction<'a, T> {

@@ -151,7 +151,7 @@ impl<T: Lane, S: Simd> Tiled<T, S> {
                 let factor = if adjoint { factor.conj() } else { factor };
                 let row = &mut tile.cells[self.row_of(slice, !adjoint) * self.pitch..];
                 for cell in &mut row[..tile.width] {
-                    *cell = *cell * factor;
+                    *cell *= factor;
                 }
             }
         })
@@ -211,7 +211,7 @@ impl<T: Lane, S: Simd> HostFft for Tiled<T, S> {
                 let (to, from) = (&mut tile.cells[row..][..tile.width], &planes[start..]);
                 match self.is_complete {
                     true => to.copy_from_slice(&from[..tile.width]),
-                    false => (to.iter_mut().zip(from)).for_each(|(to, &from)| *to = *to + from),
+                    false => (to.iter_mut().zip(from)).for_each(|(to, &from)| *to += from),
                 }
             }
             self.transform(&mut tile)?;

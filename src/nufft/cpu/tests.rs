@@ -296,7 +296,7 @@ fn an_engine_takes_samples_that_outgrow_or_reuse_its_memory() {
     for samples in [100, 10_000, 30_000, 20_001, 29_000, 7, 0] {
         problem.samples = samples;
         let rows = rows(rng, samples);
-        engine.set_rows(&problem, &rows).unwrap();
+        engine.set_rows(0, &problem, &rows).unwrap();
         let case = format!("{samples} samples");
         Definition::new(&problem, &rows).assert_matches::<f32>(&*engine, &case);
     }

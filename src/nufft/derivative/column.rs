@@ -68,7 +68,7 @@ impl<T: Real> Column<T> {
                 for at in (first..y.len()).step_by(self.samples) {
                     let pairs = y[at..][..rows.len()].iter().zip(&moments[at..]);
                     for (sum, (y, moment)) in sums.iter_mut().zip(pairs) {
-                        *sum = *sum + (y.re * moment.im - y.im * moment.re);
+                        *sum += y.re * moment.im - y.im * moment.re;
                     }
                 }
                 (rows.iter_mut().zip(sums))
@@ -96,7 +96,7 @@ impl<T: Real> Column<T> {
             for_row_parts(y.host_mut()?, samples, |start, part| {
                 let rows = displacement[start % samples * axes..].chunks_exact(axes);
                 for ((y, x), row) in part.iter_mut().zip(&x[start..]).zip(rows) {
-                    *y = *y + Complex::new(-x.im, x.re) * (scale * row[axis]);
+                    *y += Complex::new(-x.im, x.re) * (scale * row[axis]);
                 }
             });
             return Ok(());

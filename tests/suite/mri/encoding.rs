@@ -315,7 +315,7 @@ fn a_sweep_of_frames_and_stacks_gets_the_weights_of_each_alone() -> Result<()> {
         Trajectory::new(&k.points().select(Axis(0), rows), k.units().clone())
     };
     for device in devices() {
-        let weights = |density: Density<'_>| Result::Ok(density.weights::<f32>(device)?.to_host()?);
+        let weights = |density: Density<'_>| density.weights::<f32>(device)?.to_host();
         let assert_alike = |a: ArrayD<f32>, b: ArrayD<f32>| {
             assert!((a / b - 1.0).abs().iter().all(|&gap| gap < 2e-3))
         };

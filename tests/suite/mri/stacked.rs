@@ -135,7 +135,7 @@ fn assert_matches<T: Real>(nufft: &StackedNufft<T>, k: &Trajectory, tolerance: f
             "way {way} errs by {mean:.2e} and {structured:.2e} for {tolerance:e}: {nufft:?}"
         );
     }
-    let gap: f64 = adjointness_error(nufft).unwrap().into();
+    let gap = adjointness_error(nufft).unwrap();
     assert!(gap <= tolerance.min(1e-5), "{gap:e}: {nufft:?}");
 }
 
