@@ -26,6 +26,8 @@ from results import Series, Trial, Workload, fastest, quotient
 TURNS = 3
 # The peer is asked for these multiples of the tolerance, so that its measured error decides.
 REQUESTS = (3.0, 1.0, 0.3)
+# It plans for seconds, so only the leading setting gets it.
+FFTW_MEASURE = 0
 
 
 class Clouds(Problem):
@@ -52,7 +54,7 @@ def plan(problem: Problem, direction: str, axes: Any, settings: Settings) -> Pla
 def gpu_settings(problem: Problem, direction: str) -> list[Settings]:
     return [
         {"request": request, "gpu_method": method, "upsampfac": factor}
-        for request, method, factor in product(REQUESTS, (3, 2, 1), (1.25, 2.0))
+        for request, method, factor in product(REQUESTS, (0, 3, 2, 1), (1.25, 2.0))
     ]
 
 
@@ -79,6 +81,8 @@ def race(binary: Path, problem: Problem, series: Series) -> tuple[Trial, Trial]:
         if not (leader := fastest(searched, workload)):
             sys.exit(f"{library.name} is missing, or no setting is accurate enough")
         settings = library.settings(problem, "forward")[searched.index(leader)]
+        if not series.gpu:
+            settings["fftw"] = FFTW_MEASURE
         arguments = library, problem, "forward", settings, math.inf, math.inf
         mine: list[Trial] = []
         theirs = [leader]
@@ -89,10 +93,10 @@ def race(binary: Path, problem: Problem, series: Series) -> tuple[Trial, Trial]:
     own, peer = fastest(mine, workload), fastest(theirs, workload)
     if not (own and peer and (own.error or 0) <= workload.tolerance):
         sys.exit(f"larmor failed or missed the tolerance: {mine[0]}")
-    # Later turns reuse the memory of the first.
+    # Later turns reuse the first one's memory, and FFTW's measurements.
     return (
         replace(own, peak_bytes=mine[0].peak_bytes),
-        replace(peer, peak_bytes=leader.peak_bytes),
+        replace(peer, peak_bytes=leader.peak_bytes, plan_seconds=leader.plan_seconds),
     )
 
 
