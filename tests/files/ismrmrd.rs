@@ -30,6 +30,7 @@ fn records_are_sorted_into_images_noise_and_the_rest() -> Result<()> {
     assert!(scan.calibration(0).is_none() && scan.imaging(2).is_empty());
 
     let readouts = scan.imaging(1);
+    assert_eq!(readouts.dwell_time(), None);
     let expected = Array2::from_shape_fn((2, 16), |(coil, at)| {
         1001 + 100 * (at / 8) + 10 * coil + at % 8
     });

@@ -164,6 +164,7 @@ pub fn read(
         coils,
         noise: None,
         geometry: None,
+        dwell_time: None,
     };
     if let Some(at) = place(options.partition_axis) {
         let partitions = scan.stack[at].length;

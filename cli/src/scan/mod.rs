@@ -55,6 +55,8 @@ pub struct Scan {
     pub coils: usize,
     pub noise: Option<Array2<Complex32>>,
     pub geometry: Option<Geometry>,
+    /// In seconds, if the file gives one for all images.
+    pub dwell_time: Option<f64>,
 }
 
 /// Unless a name picks one of the arrays beside the scan.

@@ -288,6 +288,8 @@ pub fn read(
         coils: raw.scan.coils(),
         noise: raw.noise(console)?,
         geometry: matrix::geometry(&raw.scan, &raw.axes, options),
+        dwell_time: (first.dwell_time())
+            .filter(|&time| measured(&raw.scan).all(|image| image.dwell_time() == Some(time))),
         images: Box::new(raw),
     })
 }

@@ -4,6 +4,7 @@ import re
 
 import nibabel
 import numpy as np
+import pytest
 from scans import SIDE, bart, blob, coil_maps, error, measure, record, spokes, write
 
 SHAPE = (SIDE, SIDE)
@@ -85,6 +86,7 @@ def test_a_field_map_of_the_cropped_image_undoes_a_cartesian_shift(larmor):
                 * np.exp(-2j * np.pi * hertz * dwell * kx),
                 index={"kspace_encode_step_1": line},
                 center_sample=SIDE,
+                sample_time_us=1e6 * dwell,
             )
             for line in range(SIDE)
         ),
@@ -96,5 +98,17 @@ def test_a_field_map_of_the_cropped_image_undoes_a_cartesian_shift(larmor):
     np.save("hz.npy", np.full(SHAPE, hertz))
     line, truth = "recon scan.h5 --method sense", image[16:48]
     assert error(larmor.result(line), truth) > 0.3
-    corrected = larmor.result(f"{line} --field hz.npy --dwell-time {dwell}")
-    assert error(corrected, truth) < 0.02
+    line += " --field hz.npy"
+    assert error(larmor.result(line), truth) < 0.02
+    assert error(larmor.result(f"{line} --dwell-time {2 * dwell}"), truth) > 0.3
+
+
+@pytest.mark.parametrize("microseconds", [[0, 0], [4, 5], [4, 4, 5, 5], [np.nan]])
+def test_records_without_one_dwell_time_need_the_flag(larmor, microseconds):
+    write(
+        record(measure(SERIES[0], k), k, index={"slice": at // 2}, sample_time_us=time)
+        for at, (k, time) in enumerate(zip(spokes(4), microseconds))
+    )
+    np.save("hz.npy", np.zeros(SHAPE))
+    line = "recon scan.h5 --units cycles-per-fov --field hz.npy -o a.npy"
+    assert "pass --dwell-time" in larmor.run(line, status=1)

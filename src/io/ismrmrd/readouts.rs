@@ -40,6 +40,17 @@ impl Readouts<'_> {
         self.records.is_empty()
     }
 
+    /// The seconds from one sample to the next, if all records give the same positive `sample_time_us`.
+    pub fn dwell_time(&self) -> Option<f64> {
+        let mut times = self.records.iter().map(|record| record.microseconds);
+        let first = times
+            .next()
+            .filter(|&time| time.is_finite() && time > 0.0)?;
+        times
+            .all(|time| time == first)
+            .then_some(f64::from(first) / 1e6)
+    }
+
     /// `[coils, samples]`.
     ///
     /// # Errors

@@ -30,6 +30,8 @@ pub(super) struct Record {
     pub columns: usize,
     pub steps: [u16; 2],
     pub counters: Counters,
+    /// From one sample to the next. Writers that do not know leave it 0.
+    pub microseconds: f32,
     /// The slice's centre in millimetres, and the three directions.
     place: [[f32; 3]; 4],
     data: Reference,
@@ -122,10 +124,10 @@ impl Field {
         self.bits(row) as u16
     }
 
-    fn vector(&self, row: &[u8]) -> [f32; 3] {
+    fn floats<const N: usize>(&self, row: &[u8]) -> [f32; N] {
         let mut values = Vec::new();
         self.number.decode(&row[self.bytes.clone()], &mut values);
-        [0, 1, 2].map(|axis| values[axis] as f32)
+        std::array::from_fn(|at| values[at] as f32)
     }
 
     fn reference(&self, row: &[u8]) -> Reference {
@@ -159,6 +161,7 @@ impl Table {
             io::Result::<Vec<_>>::from_iter(names.iter().map(find))
         };
         let flags = Field::find(&self.dataset, "head/flags", 1)?;
+        let dwell = Field::find(&self.dataset, "head/sample_time_us", 1).ok();
         let sizes = [
             "number_of_samples",
             "discard_pre",
@@ -190,7 +193,10 @@ impl Table {
                 columns: columns.into(),
                 steps: std::array::from_fn(|axis| steps[axis].count(row)),
                 counters: std::array::from_fn(|counter| counters[counter].count(row)),
-                place: std::array::from_fn(|field| place[field].vector(row)),
+                microseconds: dwell
+                    .as_ref()
+                    .map_or(0.0, |dwell| dwell.floats::<1>(row)[0]),
+                place: std::array::from_fn(|field| place[field].floats(row)),
                 data: self.data.reference(row),
                 trajectory: self.trajectory.reference(row),
             }

@@ -32,7 +32,7 @@ pub struct FieldOptions {
     #[arg(long, value_name = "FILE", requires = "field", conflicts_with_all = ["dwell_time", "echo_time"])]
     times: Option<PathBuf>,
 
-    /// The time from one sample of a readout to the next
+    /// The time from one sample of a readout to the next [default: that of ISMRMRD's records]
     #[arg(long, value_name = "SECONDS", requires = "field", value_parser = positive)]
     dwell_time: Option<f64>,
 
@@ -73,13 +73,20 @@ impl FieldOptions {
         if let Some(name) = &self.times {
             return Times::read(name, pipeline).context("--times");
         }
-        let Some(dwell) = self.dwell_time else {
-            bail!(
+        let (scan, echo) = (pipeline.scan, self.echo_time.unwrap_or(0.0));
+        match (self.dwell_time, scan.dwell_time) {
+            (Some(dwell), _) => Times::evenly(dwell, echo, pipeline),
+            (None, Some(dwell)) => {
+                let found = format!("{} µs, from the records", rounded(1e6 * dwell));
+                pipeline.console.note("dwell", &found);
+                Times::evenly(dwell, echo, pipeline)
+                    .with_context(|| format!("{}: the dwell time is {found}", scan.source))
+            }
+            (None, None) => bail!(
                 "{}: --field needs the samples' times; pass --dwell-time or --times",
-                pipeline.scan.source
-            );
-        };
-        Times::evenly(dwell, self.echo_time.unwrap_or(0.0), pipeline)
+                scan.source
+            ),
+        }
     }
 
     pub fn read(&self, pipeline: &Pipeline<'_>) -> Result<Option<Field>> {
