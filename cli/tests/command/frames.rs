@@ -182,6 +182,7 @@ fn frames_and_bases_that_do_not_fit_are_refused() {
     folder.write("basis.npy", &basis.slice(s![.., ..2]));
     folder.write("nan.npy", &(basis * f32::NAN));
     folder.write("zero.npy", &Array2::<f32>::zeros((FRAMES, 2)));
+    folder.write("empty.npy", &Array2::<f32>::zeros((FRAMES, 0)));
     folder.write("cube.npy", &Array3::<f32>::ones((FRAMES, 2, 2)));
     folder.write("signal.npy", &Array1::linspace(0.0, 1.0, 40));
     for (flags, words) in [
@@ -214,7 +215,11 @@ fn frames_and_bases_that_do_not_fit_are_refused() {
         ("--bin-by basis.npy --bins 2", &["basis.npy", "vector"]),
         (
             "--spokes-per-frame 7 --basis zero.npy",
-            &["zero.npy", "zero everywhere"],
+            &["basis", "zero everywhere"],
+        ),
+        (
+            "--spokes-per-frame 7 --basis empty.npy",
+            &["basis", "[6, 0]"],
         ),
         ("--frame-axis 2", &["--frame-axis 2", "[42, 64]"]),
     ] {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ndarray::{ArrayView2, ArrayViewD, AsArray, Dimension, Ix2};
+use num_traits::Zero;
 
 use super::{Encoding, Model, Readout, Series};
 use crate::array::check_host_array;
@@ -99,7 +100,8 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
     /// # Errors
     /// - [`Error::ShapeMismatch`] for maps or a field map that do not suit the shape, times or frames
     ///   that do not suit the trajectory, or a basis without a row for each frame.
-    /// - [`Error::InvalidArgument`] for maps or a basis that are not finite, or a basis without frames.
+    /// - [`Error::InvalidArgument`] for maps or a basis that are not finite, or a basis that is zero
+    ///   everywhere or has no frames.
     /// - Those of [`NufftBuilder::build`](crate::NufftBuilder::build).
     pub fn build(&self, device: &Device) -> Result<Encoding<T>> {
         self.check()?;
@@ -138,7 +140,15 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
             return Err(Error::invalid("basis", "given alone", expected));
         };
         bounded_product("the number of components", [basis.ncols()], MAX_COMPONENTS)?;
-        check_host_array("basis", &basis, &[frames.count(), basis.ncols().max(1)])
+        check_host_array("basis", &basis, &[frames.count(), basis.ncols().max(1)])?;
+        match basis.iter().all(Zero::is_zero) {
+            true => Err(Error::invalid(
+                "basis",
+                "zero everywhere",
+                "nonzero somewhere",
+            )),
+            false => Ok(()),
+        }
     }
 
     fn checked_maps(&self, device: &Device) -> Result<Arc<DeviceArray<Complex<T>>>> {

@@ -420,6 +420,7 @@ fn mismatched_maps_times_and_bases_are_refused() -> Result<()> {
     for basis in [
         matrix(2, 3, 0),
         matrix(3, 0, 0),
+        matrix(3, 2, 0) * 0.0,
         matrix(3, 2, 0) * f64::INFINITY,
     ] {
         assert_names(

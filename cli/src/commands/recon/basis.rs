@@ -36,10 +36,6 @@ impl Basis {
         };
         let values = found.read::<Complex32>(variable)?;
         ensure!(
-            values.iter().any(|&value| value != Complex32::ZERO),
-            "{variable}: it is empty, or zero everywhere"
-        );
-        ensure!(
             values.iter().all(|value| value.is_finite()),
             "{variable}: the basis must be finite"
         );
