@@ -147,6 +147,13 @@ impl OffResonance {
         Ok(self)
     }
 
+    pub(super) fn without_decay(&self) -> Self {
+        Self {
+            decay: None,
+            ..self.clone()
+        }
+    }
+
     pub(super) fn check(&self, shape: &[usize], samples: usize) -> Result<()> {
         if self.field.shape() != shape {
             return Err(Error::shape("field", self.field.shape(), shape));

@@ -164,7 +164,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self
     }
 
-    /// Undoes the blur and the decay that a field map describes.
+    /// Undoes the blur and the decay that a field map describes. Gridding leaves the decay as it is.
     pub fn off_resonance(mut self, off_resonance: &'a OffResonance) -> Self {
         self.off_resonance = Some(off_resonance);
         self
@@ -273,9 +273,12 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     fn still_encoding(&self, trajectory: &Trajectory) -> EncodingBuilder<'a, T> {
         let builder = (EncodingBuilder::new(&self.shape, trajectory).tolerance(TOLERANCE))
             .reproducible(self.reproducible);
-        self.off_resonance
-            .into_iter()
-            .fold(builder, EncodingBuilder::off_resonance)
+        match (self.off_resonance, self.method) {
+            // The adjoint would apply the decay a second time.
+            (Some(model), Some(Method::Gridding)) => builder.off_resonance(&model.without_decay()),
+            (Some(model), _) => builder.off_resonance(model),
+            (None, _) => builder,
+        }
     }
 
     fn encoding(&self, trajectory: &Trajectory) -> EncodingBuilder<'a, T> {

@@ -2,12 +2,12 @@
 
 use std::f64::consts::TAU;
 
-use larmor::Result;
 use larmor::mri::{self, Method, OffResonance, Phantom, Reconstruction};
 use larmor::ndarray::{Array1, Array2};
 use larmor::num_complex::Complex64;
+use larmor::{Device, Result};
 
-use crate::support::{complex, devices};
+use crate::support::{complex, devices, random};
 use crate::transform::measure::{distance, is_emulated};
 
 #[test]
@@ -67,5 +67,19 @@ fn correction_of_a_large_spiral_of_20_ms_and_150_hz_cuts_the_error_fivefold() ->
         assert!(5.0 * corrected <= blurred);
         assert!(2.0 * gridded <= blurred.min(mistaken));
     }
+    Ok(())
+}
+
+#[test]
+fn gridding_does_not_apply_the_decay_again() -> Result<()> {
+    let (shape, k) = ([8, 8], mri::spiral(2, 40, 2.0)?);
+    let (field, samples) = (Array2::from_elem(shape, 30.0), random::<f32>(&[80], 0));
+    let model = OffResonance::new(&field, &Array1::linspace(0.0, 20e-3, 80))?;
+    let gridded = |model| {
+        let gridding = Reconstruction::new(&shape, &k).method(Method::Gridding);
+        gridding.off_resonance(model).run(&samples, &Device::cpu())
+    };
+    let decaying = model.clone().with_decay(&field)?;
+    assert!(distance(gridded(&decaying)?.image(), gridded(&model)?.image()) < 1e-5);
     Ok(())
 }
