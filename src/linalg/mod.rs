@@ -42,5 +42,5 @@ pub(crate) use probe::{mean_eigenvalue, random};
 pub use qr::Qr;
 pub use sparse::{Csr, Ilu, Schedule, SparseMatrix, TwoLevel};
 pub use stack::Stack;
-pub(crate) use transforms::fastest_normal;
+pub(crate) use transforms::{batched, fastest_normal};
 pub use wavelet::{Wavelet, WaveletBuilder};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Array, BoxedOperator, Operator, Weights, check_weights, plain_normal};
 use crate::{Complex, Device, DeviceArray, Normal, Nufft, Real, Result};
 
-fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
+pub(crate) fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
     [has_batch_axis.then_some(batch).as_slice(), shape].concat()
 }
 

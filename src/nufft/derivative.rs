@@ -8,6 +8,7 @@ use std::f64::consts::TAU;
 
 use column::Column;
 
+use super::batch_axis;
 use crate::array::{Scratch, shaped};
 use crate::cpu::zeroed_vec;
 use crate::{Complex, DeviceArray, Error, Nufft, Real, Result, Trajectory, Units};
@@ -302,9 +303,7 @@ impl<T: Real> DifferentiableNufft<T> {
         let (nufft, count) = (&self.nufft, self.nufft.samples());
         for ((argument, array), per_coil) in [(images, nufft.shape()), (samples, &[count])] {
             nufft.device().check_holds(argument, array.device())?;
-            if nufft.batch() > 1 || array.shape() != per_coil {
-                array.check_shaped(argument, array, &[nufft.batch()], per_coil)?;
-            }
+            batch_axis(nufft.batch(), argument, array.shape(), per_coil)?;
         }
         (points.1).check_is(points.0, nufft.device(), &[count, nufft.shape().len()])
     }

@@ -24,6 +24,7 @@ pub use derivative::DifferentiableNufft;
 pub(crate) use normal::Family;
 pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};
+pub(crate) use plan::batch_axis;
 pub use trajectory::{Trajectory, Units};
 pub use transform::Nufft;
 pub use type3::{Type3, Type3Builder};

@@ -205,7 +205,7 @@ impl<T: Real> Plan<T> {
 }
 
 /// What precedes `per_coil` in `actual`: the batch or, if that is 1, perhaps nothing.
-pub(super) fn batch_axis<'s>(
+pub(crate) fn batch_axis<'s>(
     batch: usize,
     argument: &'static str,
     actual: &'s [usize],

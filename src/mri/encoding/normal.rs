@@ -10,6 +10,7 @@ use num_complex::Complex64;
 
 use super::{Encoding, Sampler};
 use crate::array::{Mixing, Scratch};
+use crate::cpu::check_available;
 use crate::linalg::{BoxedOperator, Operator, Weights, fastest_normal};
 use crate::mri::off_resonance::Segments;
 use crate::mri::skeleton::Skeleton;
@@ -23,8 +24,10 @@ type Array<T> = DeviceArray<Complex<T>>;
 const SHARE: f64 = 1.0 / 4.0;
 
 /// The frames whose products span those of all, relative to each component's own size.
+/// `None` if they are more than `most`, or the products do not fit in memory.
 fn spanning_frames(basis: &Array2<Complex64>, tolerance: f64, most: usize) -> Option<Skeleton> {
     let (frames, components) = basis.dim();
+    check_available(frames as u64 * (components * components * size_of::<f64>()) as u64).ok()?;
     let sizes = basis.map_axis(Axis(0), |column| {
         column.fold(0.0f64, |norm, z| norm.hypot(z.norm()))
     });

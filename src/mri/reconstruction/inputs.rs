@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView, ArrayViewD, Axis, Dimension, aview1};
 
-use super::{Maps, Method, Reconstruction};
+use super::{Maps, Method, Reconstruction, TOLERANCE};
 use crate::array::check_host_array;
 use crate::error::check_count;
-use crate::mri::{CoilMatrix, Density, GradientDelays, MapEstimator, MapMethod};
+use crate::mri::{CoilMatrix, Density, GradientDelays, MapEstimator, MapMethod, stacked};
 use crate::{Complex, Device, DeviceArray, Element, Error, Real, Result, Trajectory};
 
 /// More coils add little to an image, and ESPIRiT's time grows with their cube.
@@ -16,7 +16,7 @@ const VIRTUAL_COILS: usize = 16;
 /// The problem as the solver sees it, with whitened and compressed coils.
 #[derive(Debug)]
 pub(super) struct Inputs<T> {
-    /// With the gradient delays in it.
+    /// With the gradient delays in it, and without the rounding of a stack.
     pub trajectory: Trajectory,
     pub samples: DeviceArray<Complex<T>>,
     pub weights: DeviceArray<T>,
@@ -108,6 +108,12 @@ impl<T: Real> Reconstruction<'_, T> {
             Some((delays, readout)) => delays.apply(self.trajectory, readout)?,
             None => self.trajectory.clone(),
         };
+        let trajectory = stacked::unrounded(&self.shape, trajectory, TOLERANCE)?;
+        if let Some(frames) = self.separate_frames() {
+            // Each frame's weights take time, so a series that cannot fit is refused before them.
+            let series = [&[frames.count()], &self.shape[..]].concat();
+            DeviceArray::<Complex<T>>::zeros(device, &series)?;
+        }
         let density =
             (self.separate_frames().into_iter()).fold(self.density(&trajectory), Density::frames);
         let weights = given_weights.map_or_else(|| density.weights(device), Ok)?;

@@ -198,6 +198,6 @@ impl Tally {
 }
 
 /// How many cycles per field of view a sample may move. One cycle turns the outermost pixel by π.
-fn slack(tolerance: f64) -> f64 {
+pub(super) fn slack(tolerance: f64) -> f64 {
     SNAP_SHARE * tolerance / PI
 }

@@ -12,6 +12,7 @@ mod normal;
 mod order;
 mod partitions;
 mod reshaped;
+mod rounding;
 mod weights;
 
 use std::fmt;
@@ -22,10 +23,12 @@ use gpu_fft::GpuFft;
 use host_fft::HostFft;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use partitions::Partitions;
+pub(super) use rounding::unrounded;
 pub(super) use weights::density;
 
 use crate::array::Scratch;
-use crate::{Complex, Device, DeviceArray, Error, Nufft, Real, Result, Trajectory};
+use crate::nufft::batch_axis;
+use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 
 /// The 3D [`Nufft`] of a stack of stars or spirals, as an FFT along the stack and one 2D transform
 /// for all partitions. It has the same formula, shapes, sample order and tolerance, and is faster.
@@ -74,7 +77,7 @@ impl<T: Real> StackedNufft<T> {
         &self,
         images: &ArrayRef<Complex<T>, D>,
     ) -> Result<ArrayD<Complex<T>>> {
-        let batch = self.batch_axis("images", images.shape(), self.shape())?;
+        let batch = batch_axis(self.batch, "images", images.shape(), self.shape())?;
         let mut samples = DeviceArray::zeros(self.device(), &[batch, &[self.samples()]].concat())?;
         self.forward_into(
             &DeviceArray::from_host(self.device(), images)?,
@@ -91,7 +94,7 @@ impl<T: Real> StackedNufft<T> {
         &self,
         samples: &ArrayRef<Complex<T>, D>,
     ) -> Result<ArrayD<Complex<T>>> {
-        let batch = self.batch_axis("samples", samples.shape(), &[self.samples()])?;
+        let batch = batch_axis(self.batch, "samples", samples.shape(), &[self.samples()])?;
         let mut images = DeviceArray::zeros(self.device(), &[batch, self.shape()].concat())?;
         self.adjoint_into(
             &DeviceArray::from_host(self.device(), samples)?,
@@ -136,19 +139,7 @@ impl<T: Real> StackedNufft<T> {
         per_coil: &[usize],
     ) -> Result<()> {
         self.device().check_holds(argument, array.device())?;
-        self.batch_axis(argument, array.shape(), per_coil).map(drop)
-    }
-
-    /// What precedes `per_coil` in `actual`: the batch or, if that is 1, perhaps nothing.
-    fn batch_axis<'s>(
-        &self,
-        argument: &'static str,
-        actual: &'s [usize],
-        per_coil: &[usize],
-    ) -> Result<&'s [usize]> {
-        (actual.strip_suffix(per_coil))
-            .filter(|axis| *axis == [self.batch] || axis.is_empty() && self.batch == 1)
-            .ok_or_else(|| Error::shape(argument, actual, &[&[self.batch], per_coil].concat()))
+        batch_axis(self.batch, argument, array.shape(), per_coil).map(drop)
     }
 }
 

@@ -5,7 +5,9 @@ use ndarray::Axis;
 use super::StackedNufft;
 use super::reshaped::Reshaped;
 use crate::array::Scratch;
-use crate::linalg::{Array, BoxedOperator, Operator, Weights, check_weights, plain_normal};
+use crate::linalg::{
+    Array, BoxedOperator, Operator, Weights, batched, check_weights, plain_normal,
+};
 use crate::{Complex, Device, DeviceArray, Normal, Real, Result};
 
 /// The shapes have a batch axis if the plan was given a [batch](super::StackedNufftBuilder::batch).
@@ -17,19 +19,11 @@ impl<T: Real> Operator for StackedNufft<T> {
     }
 
     fn input_shape(&self) -> Vec<usize> {
-        [
-            self.has_batch_axis.then_some(self.batch).as_slice(),
-            self.shape(),
-        ]
-        .concat()
+        batched(self.has_batch_axis, self.batch, self.shape())
     }
 
     fn output_shape(&self) -> Vec<usize> {
-        [
-            self.has_batch_axis.then_some(self.batch).as_slice(),
-            &[self.samples()],
-        ]
-        .concat()
+        batched(self.has_batch_axis, self.batch, &[self.samples()])
     }
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {

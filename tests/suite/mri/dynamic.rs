@@ -3,10 +3,12 @@
 #[path = "../../../examples/dynamic/simulation.rs"]
 mod simulation;
 
-use larmor::mri::{self, Frames, GradientDelays, Method, Phantom, Reconstruction};
+use std::f64::consts::TAU;
+
+use larmor::mri::{self, Encoding, Frames, GradientDelays, Method, Phantom, Reconstruction};
 use larmor::ndarray::{Array2, Axis, s};
 use larmor::num_complex::Complex32;
-use larmor::{Device, Result};
+use larmor::{Device, Error, Result, Trajectory, Units};
 use simulation::Scan;
 
 use crate::reconstruction::assert_names;
@@ -142,6 +144,49 @@ fn a_large_stack_of_stars_with_delays_is_put_right() -> Result<()> {
 }
 
 #[test]
+fn a_sweep_of_stacks_that_were_saved_in_f32_stay_stacks() -> Result<()> {
+    let cpu = Device::cpu();
+    for (length, axis, offset, units) in [
+        (72, 0, 0.0, Units::RadiansPerPixel),
+        (96, 2, 0.5, Units::CyclesPerPixel),
+        (120, 1, 0.3, Units::RadiansPerPixel),
+    ] {
+        let mut shape = [6; 3];
+        shape[axis] = length;
+        let turn = if units == Units::CyclesPerPixel {
+            1.0
+        } else {
+            TAU
+        };
+        let stack = mri::stack(&mri::golden_angle(6, 12)?, length, axis)?;
+        // All partitions of a spoke come before the next spoke.
+        let order = (0..stack.len()).map(|m| m / 12 % length * 72 + m / 12 / length * 12 + m % 12);
+        let mut points = stack.points().select(Axis(0), &Vec::from_iter(order)) / TAU;
+        (points.column_mut(axis)).mapv_inplace(|k| k + offset / length as f64);
+        let saved = |points: &Array2<f64>| {
+            Trajectory::new(&points.mapv(|k| (turn * k) as f32), units.clone())
+        };
+        let (exact, rounded) = (
+            Trajectory::new(&points, Units::CyclesPerPixel)?,
+            saved(&points)?,
+        );
+        let encoding = Encoding::<f32>::builder(&shape, &rounded).tolerance(1e-5);
+        assert!(!encoding.build(&cpu)?.is_stacked());
+
+        let samples = random::<f32>(&[exact.len()], 0);
+        let gridded = |k: &Trajectory| {
+            (Reconstruction::new(&shape, k).method(Method::Gridding)).run(&samples, &cpu)
+        };
+        let result = gridded(&rounded)?;
+        assert!(result.to_string().contains("\nstack "), "{result}");
+        assert!(distance(result.image(), gridded(&exact)?.image()) < 1e-5);
+        points[[20, axis]] += 1e-4 / length as f64;
+        assert!(!gridded(&saved(&points)?)?.to_string().contains("\nstack "));
+    }
+    Ok(())
+}
+
+#[test]
 fn a_sweep_of_methods_gives_the_frames_that_the_cpu_does() -> Result<()> {
     let (scan, shape) = (Scan::new(16, 3)?, [16, 16]);
     let maps = Phantom::new(&shape, 8)?.maps()?;
@@ -193,5 +238,18 @@ fn methods_and_settings_that_do_not_suit_the_scan_are_refused() -> Result<()> {
     );
     assert_names(still().frames(&other).run(&samples, &cpu), "frames");
     assert_names(still().correct_delays(16).run(&samples, &cpu), "trajectory");
+    Ok(())
+}
+
+#[test]
+fn a_series_too_large_for_memory_is_refused_before_the_work() -> Result<()> {
+    let k = mri::golden_angle(500, 1000)?;
+    let (frames, samples) = (
+        Frames::consecutive(k.len(), 1)?,
+        random::<f32>(&[k.len()], 0),
+    );
+    let mut movie = Reconstruction::new(&[2048, 2048], &k).frames(&frames);
+    let refusal = movie.run(&samples, &Device::cpu()).unwrap_err();
+    assert!(matches!(refusal, Error::OutOfMemory { .. }), "{refusal}");
     Ok(())
 }
