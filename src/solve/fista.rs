@@ -1,7 +1,7 @@
 //! The fast proximal gradient method (Beck and Teboulle, 2009), with the restart of O'Donoghue and
 //! Candès (2015).
 
-use std::mem::{replace, swap};
+use std::mem::swap;
 
 use num_traits::Float;
 
@@ -24,6 +24,11 @@ const DIVERGENT_STEP: f64 = 2.0;
 
 /// Along a move of fewer roundings of `x` than this, the curvature cannot be measured.
 const MEASURABLE_MOVE: f64 = 1e3;
+
+/// An inexact proximal map lags behind, and resonates with the momentum in what `A` does not see. A
+/// residual this far above its least since the last restart shows that. Smaller rises are usual, and
+/// restarting at them would throw the acceleration away.
+const RESONANT_RISE: f64 = 1.2;
 
 /// FISTA for `‖√W (Ax - y)‖² + g(x)`.
 ///
@@ -91,7 +96,7 @@ impl<'a, E: Element> Fista<'a, E> {
             })
         };
         let (mut ahead, mut next, mut momentum) = (point()?, point()?, 1.0f64);
-        let mut last_residual = f64::INFINITY;
+        let mut least_residual = f64::INFINITY;
         let dot = |a: &DeviceArray<E>, b: &DeviceArray<E>| a.dot(b).map(|dot| widened(dot).re);
         let [one, minus_one] = [1.0, -1.0].map(real::<E>);
 
@@ -122,12 +127,10 @@ impl<'a, E: Element> Fista<'a, E> {
 
             ahead.x.assign(&next.x)?;
             ahead.x.axpy(minus_one, x)?;
-            // An inexact proximal map lags behind, and resonates with the momentum in what `A` does not
-            // see. A residual that rises shows that.
             let residual = distance / step / size;
-            if residual > replace(&mut last_residual, residual) || dot(&direction, &ahead.x)? < 0.0
-            {
-                momentum = 1.0;
+            least_residual = least_residual.min(residual);
+            if residual > RESONANT_RISE * least_residual || dot(&direction, &ahead.x)? < 0.0 {
+                (momentum, least_residual) = (1.0, residual);
             }
             let following = 0.5 + (0.25 + momentum * momentum).sqrt();
             let carried = (momentum - 1.0) / following;

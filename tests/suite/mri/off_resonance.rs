@@ -65,6 +65,8 @@ fn correction_of_a_large_spiral_of_20_ms_and_150_hz_cuts_the_error_fivefold() ->
             "{device}: from {blurred:.3} to {corrected:.3}; gridding {gridded:.3}, or {mistaken:.3} with the wrong sign"
         );
         assert!(5.0 * corrected <= blurred);
+        // It gets this far only if FISTA keeps its momentum.
+        assert!(corrected < 0.05);
         assert!(2.0 * gridded <= blurred.min(mistaken));
     }
     Ok(())
