@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use ndarray::{ArrayView, ArrayViewD, Axis, Dimension, aview1};
+use ndarray::{ArrayView, ArrayView1, ArrayViewD, Axis, Dimension, aview1};
+use num_traits::Zero;
 
 use super::{Maps, Method, Reconstruction, TOLERANCE};
 use crate::array::check_host_array;
@@ -172,10 +173,10 @@ impl<T: Real> Reconstruction<'_, T> {
         let maps = match self.frames.zip(self.basis) {
             // A signal that changes its sign would cancel in a plain sum of the frames.
             Some((frames, basis)) => {
-                let (mut first, factors) = (
-                    samples.try_clone()?,
-                    frames.spread(|frame| basis[[frame, 0]])?,
-                );
+                let is_used = |column: &ArrayView1<'_, _>| !column.iter().all(Complex::is_zero);
+                let column = (basis.columns().into_iter().find(is_used)).expect("it was checked");
+                let (mut first, factors) =
+                    (samples.try_clone()?, frames.spread(|frame| column[frame])?);
                 first.multiply_conj(&DeviceArray::from_host(device, &aview1(&factors))?)?;
                 estimator.estimate(&first)
             }

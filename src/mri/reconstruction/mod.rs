@@ -178,7 +178,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     }
 
     /// Confines the [frames](Self::frames) to [a subspace](EncodingBuilder::basis): the result is
-    /// `[components, shape...]`. Maps are estimated from the first component.
+    /// `[components, shape...]`. Maps are estimated from the first component that is not zero.
     pub fn basis(mut self, basis: impl AsArray<'a, Complex<T>, Ix2>) -> Self {
         self.basis = Some(basis.into());
         self

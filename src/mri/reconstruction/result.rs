@@ -174,7 +174,8 @@ impl fmt::Display for Model {
             components.map_or(Ok(()), |count| write!(formatter, ", in a basis of {count}"))?;
         }
         if let Some(segments) = self.segments {
-            write!(formatter, "\nfield    {segments} time segments")?;
+            let plural = if segments == 1 { "" } else { "s" };
+            write!(formatter, "\nfield    {segments} time segment{plural}")?;
         }
         if self.is_stacked {
             write!(

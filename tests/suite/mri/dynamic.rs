@@ -72,6 +72,31 @@ fn a_large_temporal_penalty_converges() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_large_frame_without_weight_is_filled_in_from_the_others() -> Result<()> {
+    let (scan, cpu) = (Scan::new(32, 4)?, Device::cpu());
+    let movie = || Reconstruction::new(&[32, 32], &scan.k).frames(&scan.frames);
+    let mut weights = movie().iterations(1).run(&scan.samples, &cpu)?.weights()?;
+    (scan.frames.samples_of(1)).for_each(|sample| weights[sample] = 0.0);
+    let result = movie().weights(&weights).run(&scan.samples, &cpu)?;
+    let error = scan.error(result.image());
+    assert!(error < 0.2, "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_large_basis_whose_first_component_is_zero_still_gives_maps() -> Result<()> {
+    let (scan, cpu) = (Scan::new(16, 3)?, Device::cpu());
+    let maps = |used: usize| {
+        let basis = Array2::from_shape_fn((3, 2), |(_, at)| Complex32::from(f32::from(at == used)));
+        let movie = Reconstruction::new(&[16, 16], &scan.k).frames(&scan.frames);
+        let result = movie.basis(&basis).iterations(1).run(&scan.samples, &cpu)?;
+        Result::Ok(result.maps()?.unwrap())
+    };
+    assert!(distance(&maps(1)?, &maps(0)?) < 1e-3);
+    Ok(())
+}
+
 /// The head recovers from an inversion and half of it also pulses, with one spoke in each frame.
 #[test]
 fn a_large_inversion_recovery_comes_back_in_its_basis() -> Result<()> {
