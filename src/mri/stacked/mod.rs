@@ -72,7 +72,7 @@ impl<T: Real> StackedNufft<T> {
     /// The samples of host images, which may have any strides.
     ///
     /// # Errors
-    /// [`Error::ShapeMismatch`], or the device's own failure.
+    /// [`ShapeMismatch`](crate::Error::ShapeMismatch), or the device's own failure.
     pub fn forward<D: Dimension>(
         &self,
         images: &ArrayRef<Complex<T>, D>,
@@ -106,7 +106,7 @@ impl<T: Real> StackedNufft<T> {
     /// Overwrites `samples`, with no allocation. On a GPU the work is queued.
     ///
     /// # Errors
-    /// As for [`StackedNufft::forward`], and [`Error::DeviceMismatch`].
+    /// As for [`StackedNufft::forward`], and [`DeviceMismatch`](crate::Error::DeviceMismatch).
     pub fn forward_into(
         &self,
         images: &DeviceArray<Complex<T>>,
