@@ -65,7 +65,8 @@ enum Overflow {
 
 impl Overflow {
     fn of(capabilities: &Capabilities, problem: &Problem, shape: &Shape) -> Self {
-        let bytes = (problem.samples * shape.complex_bytes).saturating_mul(problem.batch);
+        // Groups of coils run one after another, so only the widest has to fit.
+        let bytes = problem.samples * shape.complex_bytes * problem.batch.min(WARP);
         let copy_fits = (problem.samples * MAX_COPIED_BYTES) as u64 <= room(capabilities);
         match bytes / (CACHED_BYTES_PER_UNIT * capabilities.compute_units) {
             _ if shape.has(Y) => Self::Harmless,
@@ -178,7 +179,8 @@ impl Tuning {
 
 /// The most samples in an item, unless they are very crowded. No kernel depends on it.
 pub(super) fn item_samples(capabilities: &Capabilities, problem: &Problem, lanes: usize) -> usize {
-    let work = problem.samples * problem.batch.div_ceil(lanes);
+    // With longer items, more groups of coils would be under way at once than the cache holds.
+    let work = problem.samples * problem.batch.min(2 * WARP).div_ceil(lanes);
     let even_share = work / (ITEMS_PER_UNIT * capabilities.compute_units);
     (even_share.clamp(WARP, MAX_ITEM_SAMPLES)).next_multiple_of(WARP)
 }
