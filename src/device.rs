@@ -1,5 +1,6 @@
 //! Finding, naming and opening the places where work runs.
 
+use std::ffi::c_void;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -23,7 +24,7 @@ pub enum DeviceKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceInfo {
-    /// The name that [`Device`] parses, such as `cuda:0`.
+    /// The name that [`Device`] parses, such as `cuda:0`, unless it runs on a caller's queue.
     pub name: String,
     /// How it is driven.
     pub kind: DeviceKind,
@@ -100,6 +101,28 @@ impl Device {
         Self::open(opencl_info(index, found), || opencl::OpenCl::open(found))
     }
 
+    /// A device that runs on the caller's in-order `cl_command_queue`, and so can use
+    /// [buffers](crate::DeviceArray::from_raw) of its context. Each call gives another device, which
+    /// loads its own kernels.
+    ///
+    /// # Safety
+    /// `queue` must be live. The device retains it.
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for a queue that runs out of order, or [`Error::Driver`].
+    pub unsafe fn from_opencl_queue(queue: *mut c_void) -> Result<Self> {
+        // SAFETY: the caller vouches for the queue.
+        let (found, backend) = unsafe { opencl::OpenCl::on_queue(queue) }?;
+        let name = format!("opencl queue {queue:p}");
+        Ok(Self::from_backend(
+            DeviceInfo {
+                name,
+                ..opencl_info(0, &found)
+            },
+            backend,
+        ))
+    }
+
     /// The first GPU that opens, through CUDA or else OpenCL; without one, the native CPU path.
     ///
     /// # Errors
@@ -129,6 +152,34 @@ impl Device {
     /// [`Error::Driver`] if some of it failed.
     pub fn synchronize(&self) -> Result<()> {
         self.gpu().map_or(Ok(()), Gpu::finish)
+    }
+
+    /// Calls `work`, and runs what it queues on this device as if on the caller's `CUstream`: after all
+    /// that the stream holds, and before all that it gets later. The host does not wait.
+    ///
+    /// # Safety
+    /// `stream` must be a live stream of this GPU's primary context, or null for the default stream.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] unless this is a CUDA device, or [`Error::Driver`].
+    pub unsafe fn on_cuda_stream<R>(
+        &self,
+        stream: *mut c_void,
+        work: impl FnOnce() -> R,
+    ) -> Result<R> {
+        let cuda = self.as_cuda()?;
+        // SAFETY: the caller vouches for its stream, and ours is never destroyed.
+        unsafe { cuda.order(stream, cuda.stream()) }?;
+        let result = work();
+        // SAFETY: likewise.
+        unsafe { cuda.order(cuda.stream(), stream) }.map(|()| result)
+    }
+
+    pub(crate) fn as_cuda(&self) -> Result<&cuda::Cuda> {
+        (self.gpu().and_then(Gpu::cuda)).ok_or_else(|| Error::Unsupported {
+            device: self.to_string(),
+            feature: "CUDA's streams and memory".into(),
+        })
     }
 
     /// The backend that runs kernels, or `None` on the native CPU path.

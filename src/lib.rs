@@ -7,11 +7,14 @@
 //!
 //! [`mri::Reconstruction`] goes from multi-coil samples to an image in one call. To build a method
 //! of your own, combine the operators of [`linalg`] and [`mri`] with the solvers of [`solve`].
-//! The feature `io` adds a module of that name for the field's file formats.
+//! The feature `io` adds a module of that name for the field's file formats, and the feature `cust`
+//! takes that crate's buffers and streams.
 
 mod array;
 mod backend;
 mod cpu;
+#[cfg(feature = "cust")]
+mod cust;
 mod device;
 mod error;
 mod fft;

@@ -8,6 +8,7 @@ mod check;
 mod convert;
 mod descent;
 mod differences;
+mod foreign;
 mod groups;
 pub(crate) mod host;
 mod indices;
@@ -170,6 +171,17 @@ impl<E: Storable> DeviceArray<E> {
         let mut values = zeroed_vec(self.len())?;
         self.buffer.read(&mut values)?;
         shaped(&self.shape, values)
+    }
+
+    /// The same into `values`, which are in row-major order.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`] for another length, or [`Error::Driver`] if queued work failed.
+    pub fn copy_to_host(&self, values: &mut [E]) -> Result<()> {
+        if values.len() != self.len() {
+            return Err(Error::shape("values", &[values.len()], &[self.len()]));
+        }
+        self.buffer.read(values)
     }
 
     /// Gives the same elements another shape.

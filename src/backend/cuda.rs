@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
+use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
@@ -76,6 +77,8 @@ fn describe(ordinal: i32, (major, minor): (i32, i32)) -> Result<Found, DriverErr
 pub(crate) struct Cuda {
     context: sys::CUcontext,
     stream: sys::CUstream,
+    /// Passes the turn from one stream to another.
+    baton: Mutex<sys::CUevent>,
     capabilities: Capabilities,
 }
 
@@ -95,12 +98,33 @@ impl Cuda {
         let mut cuda = Self {
             context: context.map_err(|error| error.to_string())?,
             stream: null_mut(),
+            baton: Mutex::new(null_mut()),
             capabilities,
         };
         let non_blocking = || result::stream::create(result::stream::StreamKind::NonBlocking);
         let stream = cuda.in_context("creating a CUDA stream", non_blocking);
         cuda.stream = stream.map_err(|error| error.to_string())?;
+        let untimed = || result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
+        let baton = cuda.in_context("creating a CUDA event", untimed);
+        cuda.baton = Mutex::new(baton.map_err(|error| error.to_string())?);
         Ok(cuda)
+    }
+
+    pub fn stream(&self) -> *mut c_void {
+        self.stream.cast()
+    }
+
+    /// Makes what is queued on `second` from now on wait for what `first` holds, but not the host.
+    ///
+    /// # Safety
+    /// Both must be live streams of the primary context.
+    pub unsafe fn order(&self, first: *mut c_void, second: *mut c_void) -> Result<()> {
+        let baton = self.baton.lock().unwrap_or_else(PoisonError::into_inner);
+        // SAFETY: the event is never destroyed, and a wait holds on to the record that it saw.
+        self.in_context("ordering CUDA streams", || unsafe {
+            sys::cuEventRecord(*baton, first.cast()).result()?;
+            sys::cuStreamWaitEvent(second.cast(), *baton, 0).result()
+        })
     }
 
     /// Runs `call` in our context, and gives the thread its own back.
@@ -144,6 +168,37 @@ impl Backend for Cuda {
                 other => other.map(|address| Some(MemoryHandle(address))),
             }
         })
+    }
+
+    unsafe fn check_foreign(&self, memory: MemoryHandle, _bytes: usize) -> Result<()> {
+        let mut context: sys::CUcontext = null_mut();
+        let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_CONTEXT;
+        // SAFETY: this attribute is a context.
+        let query = || unsafe {
+            Ok(sys::cuPointerGetAttribute(
+                (&raw mut context).cast(),
+                attribute,
+                memory.0,
+            ))
+        };
+        let is_known = self
+            .in_context("examining CUDA memory", query)?
+            .result()
+            .is_ok();
+        // Pools and mapped memory belong to no context.
+        if is_known && (context.is_null() || context == self.context) {
+            return Ok(());
+        }
+        let address = format_args!("{:#x}", memory.0);
+        Err(Error::invalid(
+            "memory",
+            address,
+            "in this GPU's primary context",
+        ))
+    }
+
+    fn as_cuda(&self) -> Option<&Cuda> {
+        Some(self)
     }
 
     unsafe fn release(&self, memory: MemoryHandle) {

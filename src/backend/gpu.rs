@@ -1,6 +1,6 @@
 //! An opened backend, and owners for its memory and kernels.
 
-use std::any::TypeId;
+use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use bytemuck::Pod;
 
 use super::cache::{self, CacheEntry};
+use super::cuda::Cuda;
 use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg, Source};
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
@@ -113,9 +114,32 @@ impl Gpu {
                 driver,
                 handle,
                 bytes,
+                owner: Owner::Driver,
             });
         }
         Err(self.out_of_memory(needed, self.available_bytes()?.min(ceiling)))
+    }
+
+    /// # Safety
+    /// `handle` must name `bytes` that live for as long as `owner` says.
+    pub unsafe fn foreign(
+        &self,
+        handle: MemoryHandle,
+        bytes: usize,
+        owner: Owner,
+    ) -> Result<Memory> {
+        // SAFETY: the memory is live.
+        unsafe { self.driver.backend.check_foreign(handle, bytes) }?;
+        Ok(Memory {
+            driver: self.driver.clone(),
+            handle,
+            bytes,
+            owner,
+        })
+    }
+
+    pub fn cuda(&self) -> Option<&Cuda> {
+        self.driver.backend.as_cuda()
     }
 
     pub fn upload<E: Pod>(&self, values: &[E]) -> Result<Memory> {
@@ -202,9 +226,26 @@ pub(crate) struct Memory {
     driver: Arc<Driver>,
     handle: MemoryHandle,
     bytes: usize,
+    owner: Owner,
+}
+
+/// Who frees memory.
+pub(crate) enum Owner {
+    Driver,
+    /// After the [`Memory`] is gone, and the work on it done.
+    Caller,
+    /// The last to hold this value.
+    #[cfg_attr(not(feature = "cust"), expect(dead_code))]
+    Shared {
+        _holder: Arc<dyn Any + Send + Sync>,
+    },
 }
 
 impl Memory {
+    pub fn handle(&self) -> MemoryHandle {
+        self.handle
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -250,9 +291,16 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        (self.driver.allocated).fetch_sub(self.bytes as u64, Ordering::Relaxed);
-        // SAFETY: this is the handle's only owner.
-        unsafe { self.driver.backend.release(self.handle) }
+        match self.owner {
+            Owner::Driver => {
+                (self.driver.allocated).fetch_sub(self.bytes as u64, Ordering::Relaxed);
+                // SAFETY: this is the handle's only owner.
+                unsafe { self.driver.backend.release(self.handle) }
+            }
+            Owner::Caller => {}
+            // A failure here is sticky, so the next call reports it.
+            Owner::Shared { .. } => _ = self.driver.backend.finish(),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ mod source;
 #[cfg(test)]
 pub(crate) mod testing;
 
-pub(crate) use gpu::{Arg, Gpu, Kernel, Memory};
+pub(crate) use gpu::{Arg, Gpu, Kernel, Memory, Owner};
 pub(crate) use source::{Source, Template, template};
 
 use crate::Result;
@@ -63,6 +63,16 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Uninitialised memory of at least one byte, or `None` if the device has too little.
     fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>>;
+
+    /// Refuses a caller's live memory that kernels here could not reach, as far as the driver tells.
+    unsafe fn check_foreign(&self, _memory: MemoryHandle, _bytes: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Only CUDA lets other queues share our memory.
+    fn as_cuda(&self) -> Option<&cuda::Cuda> {
+        None
+    }
 
     /// Frees `memory` once queued work is done with it.
     unsafe fn release(&self, memory: MemoryHandle);

@@ -1,11 +1,11 @@
 //! OpenCL 1.2, loaded at run time.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::{Mutex, PoisonError};
 
 use opencl3::command_queue::{self as queue, CommandQueue};
-use opencl3::context::Context;
+use opencl3::context::{Context, context::retain_context};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{
     CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, ClError,
@@ -96,6 +96,41 @@ impl OpenCl {
         })
     }
 
+    /// Shares a caller's queue and its context, and keeps both alive.
+    ///
+    /// # Safety
+    /// `raw` must be a live `cl_command_queue`.
+    pub unsafe fn on_queue(raw: *mut c_void) -> Result<(Found, Self)> {
+        // SAFETY: the caller vouches for the queue, and each wrapper releases what is retained for it.
+        let share = || unsafe {
+            queue::retain_command_queue(raw)?;
+            let queue = CommandQueue::new(raw, 1);
+            let (context, device) = (queue.context()?, queue.device()?);
+            retain_context(context)?;
+            let context = Context::new(context, &[device]);
+            Ok((
+                queue.properties()?,
+                describe(Device::new(device))?,
+                context,
+                queue,
+            ))
+        };
+        let (properties, found, context, queue) =
+            share().map_err(|error: ClError| Error::driver("examining an OpenCL queue", error))?;
+        if properties & queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+            return Err(Error::invalid("queue", "out of order", "in order"));
+        }
+        let (queue, capabilities) = (Mutex::new(queue), found.capabilities.clone());
+        Ok((
+            found,
+            Self {
+                context,
+                queue,
+                capabilities,
+            },
+        ))
+    }
+
     fn enqueue(
         &self,
         command: impl FnOnce(&CommandQueue) -> Result<cl_event, cl_int>,
@@ -156,6 +191,28 @@ impl Backend for OpenCl {
         }
     }
 
+    unsafe fn check_foreign(&self, memory: MemoryHandle, bytes: usize) -> Result<()> {
+        let ask = |name| {
+            memory::get_mem_object_info(memory.0 as cl_mem, name)
+                .map_err(failed("examining an OpenCL buffer"))
+        };
+        if isize::from(ask(memory::CL_MEM_CONTEXT)?) != self.context.get() as isize {
+            return Err(Error::invalid(
+                "memory",
+                "of another context",
+                "of the device's own",
+            ));
+        }
+        match usize::from(ask(memory::CL_MEM_SIZE)?) {
+            size if size < bytes => Err(Error::invalid(
+                "memory",
+                format_args!("{size} bytes long"),
+                format_args!("{bytes} bytes or longer"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
     unsafe fn release(&self, memory: MemoryHandle) {
         // Queued work would keep the memory claimed while the caller counts it as free.
         let _ = self.finish();
@@ -201,9 +258,9 @@ impl Backend for OpenCl {
         let program = Program::create_and_build_from_source(&self.context, source, BUILD_OPTIONS)
             .map_err(|log| Error::driver(OPERATION, log))?;
         let binaries = program.get_binaries();
-        let binary = binaries
-            .map_err(|error| Error::driver(OPERATION, error))?
-            .pop();
+        let binaries = binaries.map_err(|error| Error::driver(OPERATION, error))?;
+        // Other devices of a caller's context get none.
+        let binary = binaries.into_iter().find(|binary| !binary.is_empty());
         binary.ok_or_else(|| Error::driver(OPERATION, "the driver returned no binary"))
     }
 

@@ -1,6 +1,6 @@
 //! Host allocations that fail with an error, not an abort or the out-of-memory killer.
 
-use std::ops::Range;
+use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -75,28 +75,52 @@ fn prefer_huge_pages<E>(_: &mut [E]) {}
 
 pub(crate) const CACHE_LINE: usize = 64;
 
-/// Bytes that start on a cache line, and so suit any element and any SIMD load.
+/// Bytes on the host. Our own start on a cache line, and so suit any element and any SIMD load.
 pub(crate) struct HostMemory {
-    /// Aligned by hand, because the allocator would write to every page of an aligned block.
-    padded: Vec<u8>,
-    used: Range<usize>,
+    bytes: NonNull<[u8]>,
+    /// Aligned by hand, because the allocator would write to every page of an aligned block. Empty
+    /// if the bytes are a caller's.
+    _padded: Vec<u8>,
 }
+
+// SAFETY: the bytes are reached only through this value, as those of a `Vec` are.
+unsafe impl Send for HostMemory {}
+// SAFETY: likewise.
+unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
     pub fn zeros(bytes: usize) -> Result<Self> {
-        let padded: Vec<u8> = zeroed_vec(bytes.saturating_add(CACHE_LINE))?;
+        let mut padded: Vec<u8> = zeroed_vec(bytes.saturating_add(CACHE_LINE))?;
         let start = padded.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-        let used = start..start + bytes;
-        Ok(Self { padded, used })
+        Ok(Self {
+            bytes: NonNull::from(&mut padded[start..start + bytes]),
+            _padded: padded,
+        })
+    }
+
+    /// # Safety
+    /// The bytes must be initialised, outlive the result, and be lent to it as its borrows require.
+    pub unsafe fn foreign(start: NonNull<u8>, bytes: usize) -> Self {
+        Self {
+            bytes: NonNull::slice_from_raw_parts(start, bytes),
+            _padded: Vec::new(),
+        }
     }
 
     pub fn as_slice<E: Pod>(&self) -> &[E] {
-        let bytes = &self.padded[self.used.clone()];
+        // SAFETY: the bytes live as long as `self`, which is borrowed.
+        let bytes = unsafe { self.bytes.as_ref() };
         bytemuck::cast_slice(&bytes[..bytes.len() - bytes.len() % size_of::<E>()])
     }
 
     pub fn as_mut_slice<E: Pod>(&mut self) -> &mut [E] {
-        let whole = self.used.len() - self.used.len() % size_of::<E>();
-        bytemuck::cast_slice_mut(&mut self.padded[self.used.clone()][..whole])
+        // SAFETY: likewise, and the borrow is exclusive.
+        let bytes = unsafe { self.bytes.as_mut() };
+        let whole = bytes.len() - bytes.len() % size_of::<E>();
+        bytemuck::cast_slice_mut(&mut bytes[..whole])
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.bytes.as_ptr().cast()
     }
 }

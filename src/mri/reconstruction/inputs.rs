@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ndarray::{ArrayView, ArrayView1, ArrayViewD, Axis, Dimension, aview1};
+use ndarray::{ArrayView, ArrayView1, Dimension, aview1};
 use num_traits::Zero;
 
 use super::{Maps, Method, Reconstruction, TOLERANCE};
@@ -55,22 +55,20 @@ fn upload<E: Element, D: Dimension>(
 impl<T: Real> Reconstruction<'_, T> {
     pub(super) fn inputs(
         &self,
-        mut samples: ArrayViewD<'_, Complex<T>>,
+        mut samples: DeviceArray<Complex<T>>,
         method: Method,
         device: &Device,
     ) -> Result<Inputs<T>> {
         check_count("virtual_coils", self.virtual_coils.unwrap_or(1))?;
-        if samples.ndim() == 1 {
-            samples.insert_axis_inplace(Axis(0));
+        if let [count] = *samples.shape() {
+            samples.reshape(&[1, count])?;
         }
         let (coils, count) = (
             samples.shape().first().map_or(1, |&coils| coils.max(1)),
             self.trajectory.len(),
         );
-        let samples = match samples.view().into_dimensionality::<ndarray::Ix2>() {
-            Ok(samples) => upload(device, "samples", &samples, &[coils, count])?,
-            Err(_) => return Err(Error::shape("samples", samples.shape(), &[coils, count])),
-        };
+        samples.check_is("samples", device, &[coils, count])?;
+        samples.finite_norm("samples")?;
         let noise = (self.noise.as_ref())
             .map(|noise| upload(device, "noise", noise, &[coils, noise.ncols()]));
         let maps = match &self.maps {

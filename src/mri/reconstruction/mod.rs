@@ -15,9 +15,10 @@ use result::Model;
 pub use result::Reconstructed;
 
 use super::{EncodingBuilder, Frames, MapMethod, OffResonance};
+use crate::array::check_host_array;
 use crate::error::check_not_negative;
 use crate::solve::{Callback, Progress};
-use crate::{Complex, Device, Error, Real, Result, Trajectory};
+use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
 
 /// The transform's. Weak penalties magnify its error, and it costs a Toeplitz iteration nothing.
 const TOLERANCE: f64 = 1e-5;
@@ -217,10 +218,20 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         samples: &ArrayRef<Complex<T>, D>,
         device: &Device,
     ) -> Result<Reconstructed<T>> {
+        check_host_array("samples", samples, samples.shape())?;
+        self.run_on_device(DeviceArray::from_host(device, samples)?)
+    }
+
+    /// The same where `samples` are, with no copy of them.
+    ///
+    /// # Errors
+    /// As for [`Reconstruction::run`].
+    pub fn run_on_device(&mut self, samples: DeviceArray<Complex<T>>) -> Result<Reconstructed<T>> {
+        let device = &samples.device().clone();
         check_not_negative("strength", self.strength)?;
         self.encoding(self.trajectory).check()?;
         let method = self.checked_method()?;
-        let inputs = self.inputs(samples.view().into_dyn(), method, device)?;
+        let inputs = self.inputs(samples, method, device)?;
         let Some(maps) = &inputs.maps else {
             let (image, is_stacked) = self.gridded_without_maps(&inputs)?;
             let model = Model {

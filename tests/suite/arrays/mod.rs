@@ -38,6 +38,7 @@ mod cases;
 mod conversion;
 mod elementwise;
 mod extremes;
+mod foreign;
 mod large;
 mod layout;
 mod refusals;
