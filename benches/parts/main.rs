@@ -5,8 +5,10 @@
 //! cargo bench -F io --bench parts -- half DEVICE           the normal operator in half precision
 //! cargo bench -F io --bench parts -- stack DEVICE [COILS]  a stack of stars against the 3D plan
 //! cargo bench -F io --bench parts -- cases DEVICE FOLDER   larmor's side of `against_peers.py`
+//! cargo bench -F io --bench parts -- call DEVICE           Rust's side of `benches/python_call.py`
 //! ```
 
+mod call;
 mod cases;
 mod field;
 mod half;
@@ -48,9 +50,12 @@ fn main() -> Result<()> {
         ["half", device] => half::compare(&device.parse()?),
         ["stack", device] => stack::compare(&device.parse()?, &[1, 8]),
         ["stack", device, coils] => stack::compare(&device.parse()?, &[coils.parse()?]),
+        ["call", device] => call::print(&device.parse()?),
         ["cases", device, folder] => cases::run(&device.parse()?, Path::new(folder)),
         _ => {
-            println!("give `field DEVICE`, `half DEVICE`, `stack DEVICE` or `cases DEVICE FOLDER`");
+            println!(
+                "give `field DEVICE`, `half DEVICE`, `stack DEVICE`, `call DEVICE` or `cases DEVICE FOLDER`"
+            );
             Ok(())
         }
     }

@@ -1,0 +1,99 @@
+"""Arguments that several calls share, in the form that the native module takes."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ._arrays import on_host
+from ._devices import device_name
+
+Units = Literal["radians", "cycles-per-pixel", "cycles-per-fov", "cycles-per-metre"]
+FieldOfView = float | Sequence[float] | None
+
+COMPLEX = ("complex64", "complex128")
+REAL = ("float32", "float64")
+
+
+def real_part(dtype: str) -> str:
+    return REAL[COMPLEX.index(dtype)]
+
+
+def count(argument: str, value: int) -> int:
+    if not 0 <= operator.index(value) < 2**63:
+        raise ValueError(f"`{argument}` is {value}, but must be from 0 to 2**63 - 1")
+    return operator.index(value)
+
+
+def optional_count(argument: str, value: int | None) -> int | None:
+    return None if value is None else count(argument, value)
+
+
+def optional_on_host(
+    argument: str, values: Any, dtype: DTypeLike
+) -> NDArray[Any] | None:
+    return None if values is None else on_host(argument, values, dtype)
+
+
+def as_rows(points: Any) -> Any:
+    """Points along one axis need no second one."""
+    return points[:, None] if points.ndim == 1 else points
+
+
+class Scan(NamedTuple):
+    points: NDArray[np.float64]
+    shape: tuple[int, ...]
+    units: str
+    field_of_view: list[float] | None
+    device: str
+    reproducible: bool
+
+    @classmethod
+    def of(
+        cls,
+        points: Any,
+        shape: Sequence[int],
+        units: Units,
+        field_of_view: FieldOfView,
+        device: object,
+        reproducible: bool,
+    ) -> "Scan":
+        lengths = tuple(count("shape", length) for length in shape)
+        metres = optional_on_host("field_of_view", field_of_view, np.float64)
+        if metres is not None and metres.size == 1:
+            metres = metres.repeat(len(lengths))
+        return cls(
+            as_rows(on_host("points", points, np.float64)),
+            lengths,
+            units,
+            None if metres is None else metres.tolist(),
+            device_name(device),
+            reproducible,
+        )
+
+
+class Model(NamedTuple):
+    """What an encoding holds besides coils."""
+
+    field: NDArray[np.float64] | None
+    times: NDArray[np.float64] | None
+    decay: NDArray[np.float64] | None
+    frames: NDArray[np.uintp] | None
+    basis: NDArray[Any] | None
+
+    @classmethod
+    def of(
+        cls, field: Any, times: Any, decay: Any, frames: Any, basis: Any, dtype: str
+    ) -> "Model":
+        numbers = optional_on_host("frames", frames, np.intp)
+        if numbers is not None and (numbers < 0).any():
+            raise ValueError(f"`frames` holds {numbers.min()}, but must count from 0")
+        return cls(
+            optional_on_host("field", field, np.float64),
+            optional_on_host("times", times, np.float64),
+            optional_on_host("decay", decay, np.float64),
+            None if numbers is None else numbers.view(np.uintp),
+            optional_on_host("basis", basis, dtype),
+        )

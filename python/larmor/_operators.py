@@ -1,0 +1,224 @@
+"""Planned linear operators."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from ._arguments import (
+    COMPLEX,
+    REAL,
+    FieldOfView,
+    Model,
+    Scan,
+    Units,
+    as_rows,
+    optional_count,
+    real_part,
+)
+from ._arrays import NUMPY, Array, dtype_name, find_library, library_of, on_host
+
+if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
+
+
+class Operator:
+    """A linear map A on one device. Threads may share it.
+
+    Arrays must have its dtype, and may have any strides. Contiguous ones on its device
+    are used where they are, in the order of their library's current stream. Those on
+    the host are copied to a GPU and back.
+    """
+
+    def __init__(self, plan: _core.Plan, dtype: str) -> None:
+        self._plan, self._dtype = plan, dtype
+        self._read_shapes()
+
+    def _read_shapes(self) -> None:
+        self._input_shape, self._output_shape = map(tuple, self._plan.shapes())
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of x."""
+        return self._input_shape
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """The shape of y."""
+        return self._output_shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """complex64 or complex128."""
+        return np.dtype(self._dtype)
+
+    @property
+    def device(self) -> str:
+        """Where it runs."""
+        return self._plan.device()
+
+    def forward(self, x: Array, out: Array | None = None) -> Array:
+        """A x, in `out` or in a new array of the same kind as `x`."""
+        return self._apply(self._plan.forward, "x", x, out, self._output_shape)
+
+    def adjoint(self, y: Array, out: Array | None = None) -> Array:
+        """Aᴴ y, with no weights and no scaling."""
+        return self._apply(self._plan.adjoint, "y", y, out, self._input_shape)
+
+    def normal(self, x: Array, out: Array | None = None) -> Array:
+        """Aᴴ W A x, by Toeplitz embedding where that is faster. The first call plans it."""
+        return self._apply(self._plan.normal, "x", x, out, self._input_shape)
+
+    def set_weights(self, weights: Any) -> None:
+        """Copies the W of `normal`: one weight for each sample, or None for 1."""
+        if weights is not None:
+            weights = on_host("weights", weights, real_part(self._dtype))
+        self._plan.set_weights(weights)
+
+    def linear_operator(self) -> "LinearOperator":
+        """A as a matrix on flattened NumPy arrays, for SciPy's solvers."""
+        from scipy.sparse.linalg import LinearOperator
+
+        def flat(apply: Callable[[Any], Any], shape: tuple[int, ...]) -> Any:
+            return lambda x: apply(np.asarray(x, self.dtype).reshape(shape)).ravel()
+
+        return LinearOperator(
+            (math.prod(self._output_shape), math.prod(self._input_shape)),
+            matvec=flat(self.forward, self._input_shape),
+            rmatvec=flat(self.adjoint, self._output_shape),
+            dtype=self.dtype,
+        )
+
+    def _apply(
+        self,
+        method: Callable[[Any, Any, int | None], None],
+        argument: str,
+        x: Array,
+        out: Any,
+        shape: tuple[int, ...],
+    ) -> Array:
+        library = library_of(argument, x)
+        if out is None:
+            result = library.empty(x, shape, self._dtype)
+        elif type(library_of("out", out)) is not type(library):
+            raise TypeError(f"`out` must be a {library.name} array, as `{argument}` is")
+        elif library.is_plain(out):
+            result = out
+            library.mark_written(out)
+        else:
+            dtype = dtype_name("out", out.dtype, (self._dtype,))
+            result = library.empty(out, tuple(out.shape), dtype)
+        try:
+            method(library.plain(x), result, library.stream(x))
+        except BufferError as error:
+            raise TypeError(f"`{argument}` or `out` cannot be used: {error}") from None
+        if out is not None and out is not result:
+            out[...], result = result, out
+        return result  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return (
+            f"<larmor.{type(self).__name__} from {self._input_shape} "
+            f"to {self._output_shape}, {self._dtype} on {self.device}>"
+        )
+
+
+class Nufft(Operator):
+    """The non-uniform FFT: y[m] = Σ x[n] exp(-i k[m] · (n - N // 2)), k in radians.
+
+    Args:
+        points: [samples, axes]. Column a goes with the image's axis a.
+        shape: One to three lengths.
+        units: The edge of k-space is at ±π for "radians", ±0.5 for "cycles-per-pixel",
+            ±N/2 for "cycles-per-fov" and ±N / (2 field_of_view) for "cycles-per-metre".
+        field_of_view: In metres, for all axes or for each.
+        batch: Adds a first axis of this length to x and y.
+        tol: The relative error; by default 1e-4 for complex64 and 1e-9 for complex128.
+        dtype: complex64 or complex128.
+        device: "cpu", "cuda", "cuda:N", "opencl", "opencl:N" or "best".
+        reproducible: Gives the same bits on every run.
+    """
+
+    _is_differentiable = False
+
+    def __init__(
+        self,
+        points: Any,
+        shape: Sequence[int],
+        *,
+        units: Units,
+        field_of_view: FieldOfView = None,
+        batch: int | None = None,
+        tol: float | None = None,
+        dtype: Any = "complex64",
+        device: object = "cpu",
+        reproducible: bool = False,
+    ) -> None:
+        name = dtype_name("dtype", dtype, COMPLEX)
+        plan = _core.Plan.nufft(
+            Scan.of(points, shape, units, field_of_view, device, reproducible),
+            name == "complex128",
+            tol,
+            optional_count("batch", batch),
+            self._is_differentiable,
+        )
+        super().__init__(plan, name)
+
+    def set_points(self, points: Any) -> None:
+        """Moves the plan to other points, of any number, in the same units.
+
+        Points on its GPU are sorted there, and `normal` is then a forward and an adjoint.
+        """
+        library = find_library(points) or NUMPY
+        if library.place(points) == self.device != "cpu":
+            dtype_name("points", points.dtype, REAL)
+            rows = library.plain(as_rows(points))
+            self._plan.set_points(rows, library.stream(points))
+        else:
+            self._plan.set_points(as_rows(on_host("points", points, np.float64)), None)
+        self._read_shapes()
+
+
+class Sense(Operator):
+    """From an image to the samples of all coils: y[c] = F (maps[c] x).
+
+    Args:
+        points, units, field_of_view, tol, reproducible: As for `Nufft`.
+        maps: [coils, *shape], which the plan copies. Their dtype becomes its own.
+        device: By default, where the maps are.
+        field, times, decay: The off-resonance of each pixel in Hz, the time of each
+            sample in seconds, and optionally R2* in 1/s. They multiply a pixel's signal
+            by exp(-(decay + 2πi field) times).
+        frames: The frame of each sample, counted from 0. x is then [frames, *shape].
+        basis: [frames, components]. x is then [components, *shape].
+    """
+
+    def __init__(
+        self,
+        points: Any,
+        maps: Any,
+        *,
+        units: Units,
+        field_of_view: FieldOfView = None,
+        tol: float | None = None,
+        device: object = None,
+        reproducible: bool = False,
+        field: Any = None,
+        times: Any = None,
+        decay: Any = None,
+        frames: Any = None,
+        basis: Any = None,
+    ) -> None:
+        library = library_of("maps", maps)
+        dtype = dtype_name("maps", maps.dtype, COMPLEX)
+        device = device or library.place(maps)
+        plan = _core.Plan.sense(
+            Scan.of(points, maps.shape[1:], units, field_of_view, device, reproducible),
+            Model.of(field, times, decay, frames, basis, dtype),
+            tol,
+            library.plain(maps),
+            library.stream(maps),
+        )
+        super().__init__(plan, dtype)

@@ -1,0 +1,139 @@
+"""Importing this module adds the backend "larmor" to mri-nufft."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from mrinufft._utils import proper_trajectory
+from mrinufft.operators.base import FourierOperatorBase
+
+from . import _mri
+from ._arrays import library_of, on_host
+from ._operators import Nufft, Operator, Sense
+
+__all__ = ["MRILarmor"]
+
+
+class MRILarmor(FourierOperatorBase):
+    """The arguments are those of mri-nufft's other backends, and `tol` and `device`.
+
+    `eps` is another name for `tol`. All coils are transformed together, whatever
+    `n_trans` is. The precision is that of the samples.
+    """
+
+    backend = "larmor"
+    available = True
+    autograd_available = True
+
+    def __init__(
+        self,
+        samples: Any,
+        shape: Sequence[int],
+        density: Any = False,
+        n_coils: int = 1,
+        n_batchs: int = 1,
+        n_trans: int = 1,
+        smaps: Any = None,
+        squeeze_dims: bool = True,
+        *,
+        tol: float | None = None,
+        eps: float | None = None,
+        device: object = "best",
+    ) -> None:
+        super().__init__()
+        self.shape, self.n_coils, self.n_batchs = tuple(shape), n_coils, n_batchs
+        self.n_trans, self.squeeze_dims = n_trans, squeeze_dims
+        self._settings: dict[str, Any] = {"tol": tol or eps, "device": device}
+        self._planned: tuple[Any, int, Operator] | None = None
+        self._is_mirrored = False
+        self.update_samples(samples)
+        self.dtype = np.float64 if self._samples.dtype == np.float64 else np.float32
+        self.compute_density(density)
+        if hasattr(smaps, "shape"):
+            smaps = on_host("smaps", smaps, self.cpx_dtype)
+        self.compute_smaps(smaps)
+
+    def update_samples(self, new_samples: Any, *, unsafe: bool = False) -> None:
+        """Moves the operator to other samples. `unsafe` ones are taken as radians."""
+        samples = library_of("samples", new_samples).to_host(new_samples)
+        samples = np.array(samples).reshape(-1, self.ndim)
+        self._samples = samples if unsafe else proper_trajectory(samples, "pi")
+        if self._planned and isinstance(self._planned[2], Nufft):
+            self._planned[2].set_points(self._samples)
+        else:
+            self._planned = None
+        if self._density_method:
+            self.compute_density(self._density_method)
+
+    def _plan(self) -> Operator:
+        """mri-nufft changes the maps and the coils of an operator as it goes."""
+        if self._planned:
+            maps, coils, plan = self._planned
+            if maps is self.smaps and coils == self.n_coils:
+                return plan
+        if self.uses_sense:
+            maps = np.asarray(self.smaps, self.cpx_dtype)
+            plan = Sense(self._samples, maps, units="radians", **self._settings)
+        else:
+            plan = Nufft(
+                self._samples,
+                self.shape,
+                units="radians",
+                batch=self.n_coils,
+                dtype=self.cpx_dtype,
+                **self._settings,
+            )
+        self._planned = self.smaps, self.n_coils, plan
+        return plan
+
+    def _apply(self, data: Any, out: Any, is_adjoint: bool) -> Any:
+        plan, library = self._plan(), library_of("data", data)
+        apply = plan.adjoint if is_adjoint else plan.forward
+        given, made = plan.input_shape, plan.output_shape
+        data = library.moved(data, data, self.cpx_dtype.name)
+        if is_adjoint:
+            given, made = made, given
+            if self.uses_density:
+                weights = self.density
+                if type(library_of("density", weights)) is not type(library):
+                    weights = library_of("density", weights).to_host(weights)
+                data = data * library.moved(weights, data, self.cpx_dtype.name)
+        result = library.empty(data, (self.n_batchs, *made), self.cpx_dtype.name)
+        for batch, entry in enumerate(data.reshape(self.n_batchs, *given)):
+            apply(entry.conj() if self._is_mirrored else entry, result[batch])
+        result /= float(self.norm_factor)
+        result = result.conj() if self._is_mirrored else result
+        shape = self.img_full_shape if is_adjoint else self.ksp_full_shape
+        if out is not None:
+            out[...], result = result.reshape(out.shape), out
+        return self._safe_squeeze(result.reshape(shape))
+
+    def op(self, data: Any, ksp: Any = None) -> Any:
+        """From images to samples."""
+        self.check_shape(image=data, ksp=ksp)
+        return self._apply(data, ksp, False)
+
+    def adj_op(self, coeffs: Any, img: Any = None) -> Any:
+        """From samples, times any density, to images."""
+        self.check_shape(image=img, ksp=coeffs)
+        return self._apply(coeffs, img, True)
+
+    @classmethod
+    def pipe(cls, samples: Any, shape: Sequence[int], **_: Any) -> Any:
+        """Weights with which `adj_op` nearly undoes `op`."""
+        points = proper_trajectory(samples.reshape(-1, len(shape)), "pi")
+        weights = _mri.density(points, shape, units="radians")
+        return weights * float(np.prod(shape) * 2 ** len(shape))
+
+    def _make_plan_grad(self) -> None:
+        """One plan serves both signs."""
+
+    @contextmanager
+    def grad_traj_plan(self) -> Iterator[None]:
+        """Within this, the operator is its complex conjugate."""
+        self._is_mirrored = True
+        try:
+            yield
+        finally:
+            self._is_mirrored = False

@@ -1,0 +1,165 @@
+//! A planned operator, as Python holds it.
+
+mod planned;
+
+use std::sync::{PoisonError, RwLock};
+
+use larmor::num_complex::Complex64;
+use larmor::{Device, Units};
+use planned::{Planned, Settings, Untyped};
+use pyo3::prelude::*;
+
+use crate::arrays::Lent;
+use crate::failure::Result;
+use crate::scan::{Model, Scan};
+use crate::threads::{pooled, pooled_on_cpu};
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Forward,
+    Adjoint,
+    Normal,
+}
+
+#[pyclass(frozen, module = "larmor._core")]
+pub struct Plan {
+    device: Device,
+    units: Units,
+    /// Locked only outside the pool, whose threads may take up another call while they wait.
+    planned: RwLock<Box<dyn Untyped>>,
+}
+
+impl Plan {
+    fn new(scan: &Scan, planned: Box<dyn Untyped>) -> Result<Self> {
+        Ok(Self {
+            device: scan.device()?,
+            units: scan.units()?,
+            planned: planned.into(),
+        })
+    }
+
+    fn with<R>(&self, work: impl FnOnce(&dyn Untyped) -> R) -> R {
+        work(&**self.planned.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn change(&self, work: impl FnOnce(&mut dyn Untyped) -> Result<()> + Send) -> Result<()> {
+        let mut guard = self.planned.write().unwrap_or_else(PoisonError::into_inner);
+        let planned = &mut **guard;
+        pooled(|| work(planned))
+    }
+
+    fn apply(
+        &self,
+        direction: Direction,
+        input: &Lent,
+        out: &Lent,
+        stream: Option<usize>,
+    ) -> Result<()> {
+        out.check_beside("out", input)?;
+        self.with(|planned| {
+            if matches!(direction, Direction::Normal) && !planned.has_normal() {
+                pooled(|| planned.plan_normal())?;
+            }
+            input.on_stream(stream, || {
+                pooled_on_cpu(&self.device, || planned.apply(direction, input, out))
+            })
+        })
+    }
+}
+
+#[pymethods]
+impl Plan {
+    #[staticmethod]
+    #[pyo3(signature = (scan, is_double, tolerance, batch, is_differentiable))]
+    fn nufft(
+        py: Python<'_>,
+        scan: Scan,
+        is_double: bool,
+        tolerance: Option<f64>,
+        batch: Option<usize>,
+        is_differentiable: bool,
+    ) -> Result<Self> {
+        let settings = Settings {
+            scan: &scan,
+            tolerance,
+        };
+        let plan = || match is_double {
+            true => Planned::<f64>::nufft(settings, batch, is_differentiable),
+            false => Planned::<f32>::nufft(settings, batch, is_differentiable),
+        };
+        py.detach(|| Self::new(&scan, pooled(plan)?))
+    }
+
+    #[staticmethod]
+    #[pyo3(signature = (scan, model, tolerance, maps, stream))]
+    fn sense(
+        py: Python<'_>,
+        scan: Scan,
+        model: Model,
+        tolerance: Option<f64>,
+        maps: Lent,
+        stream: Option<usize>,
+    ) -> Result<Self> {
+        let settings = Settings {
+            scan: &scan,
+            tolerance,
+        };
+        let plan = || match maps.holds::<Complex64>() {
+            true => Planned::<f64>::sense(settings, &model, &maps),
+            false => Planned::<f32>::sense(settings, &model, &maps),
+        };
+        py.detach(|| Self::new(&scan, maps.on_stream(stream, || pooled(plan))?))
+    }
+
+    fn device(&self) -> String {
+        self.device.to_string()
+    }
+
+    fn shapes(&self, py: Python<'_>) -> [Vec<usize>; 2] {
+        py.detach(|| self.with(|planned| planned.shapes()))
+    }
+
+    #[pyo3(signature = (x, out, stream))]
+    fn forward(&self, py: Python<'_>, x: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
+        py.detach(|| self.apply(Direction::Forward, &x, &out, stream))
+    }
+
+    #[pyo3(signature = (y, out, stream))]
+    fn adjoint(&self, py: Python<'_>, y: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
+        py.detach(|| self.apply(Direction::Adjoint, &y, &out, stream))
+    }
+
+    #[pyo3(signature = (x, out, stream))]
+    fn normal(&self, py: Python<'_>, x: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
+        py.detach(|| self.apply(Direction::Normal, &x, &out, stream))
+    }
+
+    #[pyo3(signature = (images, samples, out, stream))]
+    fn gradient(
+        &self,
+        py: Python<'_>,
+        images: Lent,
+        samples: Lent,
+        out: Lent,
+        stream: Option<usize>,
+    ) -> Result<()> {
+        let gradient = |planned: &dyn Untyped| {
+            pooled_on_cpu(&self.device, || planned.gradient(&images, &samples, &out))
+        };
+        py.detach(|| images.on_stream(stream, || self.with(gradient)))
+    }
+
+    #[pyo3(signature = (points, stream))]
+    fn set_points(&self, py: Python<'_>, points: Lent, stream: Option<usize>) -> Result<()> {
+        py.detach(|| {
+            points.on_stream(stream, || {
+                self.change(|planned| planned.set_points(&points, &self.units))
+            })
+        })
+    }
+
+    #[pyo3(signature = (weights))]
+    fn set_weights(&self, py: Python<'_>, weights: Option<Lent>) -> Result<()> {
+        py.detach(|| self.change(|planned| planned.set_weights(weights.as_ref())))
+    }
+}

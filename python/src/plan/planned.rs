@@ -1,0 +1,231 @@
+//! An operator in one precision, with its normal operator once that is asked for.
+
+use std::sync::OnceLock;
+
+use larmor::linalg::{BoxedOperator, Operator};
+use larmor::mri::{Encoding, EncodingBuilder};
+use larmor::ndarray::Ix2;
+use larmor::{
+    Complex, Device, DeviceArray, DifferentiableNufft, Nufft, NufftBuilder, Real, Trajectory, Units,
+};
+
+use super::Direction;
+use crate::arrays::{Lent, Typed};
+use crate::failure::{Failure, Result};
+use crate::scan::{Model, Scan};
+
+/// What Python can ask of either precision.
+pub trait Untyped: Send + Sync {
+    fn shapes(&self) -> [Vec<usize>; 2];
+    fn has_normal(&self) -> bool;
+    fn plan_normal(&self) -> Result<()>;
+    fn apply(&self, direction: Direction, input: &Lent, out: &Lent) -> Result<()>;
+    /// Of `Re Σ conj(samples) forward(images)`, with respect to the points.
+    fn gradient(&self, images: &Lent, samples: &Lent, out: &Lent) -> Result<()>;
+    fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()>;
+    fn set_weights(&mut self, weights: Option<&Lent>) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings<'a> {
+    pub scan: &'a Scan,
+    pub tolerance: Option<f64>,
+}
+
+/// It is only ever in a box, and so never moves.
+pub struct Planned<T: Real> {
+    /// Borrows the other fields. So it comes first, and is dropped before they change.
+    normal: OnceLock<BoxedOperator<'static, Complex<T>>>,
+    weights: Option<DeviceArray<T>>,
+    kind: Kind<T>,
+}
+
+enum Kind<T> {
+    Plain(Box<Nufft<T>>),
+    Differentiable(Box<DifferentiableNufft<T>>),
+    Sense(Box<Encoding<T>>),
+}
+
+impl<T: Real + Typed> Planned<T> {
+    fn boxed(kind: Kind<T>) -> Box<dyn Untyped> {
+        Box::new(Self {
+            normal: OnceLock::new(),
+            weights: None,
+            kind,
+        })
+    }
+
+    pub fn nufft(
+        Settings { scan, tolerance }: Settings<'_>,
+        batch: Option<usize>,
+        is_differentiable: bool,
+    ) -> Result<Box<dyn Untyped>> {
+        let trajectory = scan.trajectory()?;
+        let builder = Nufft::<T>::builder(&scan.shape, &trajectory).reproducible(scan.reproducible);
+        let builder = tolerance.into_iter().fold(builder, NufftBuilder::tolerance);
+        let nufft = batch
+            .into_iter()
+            .fold(builder, NufftBuilder::batch)
+            .build(&scan.device()?)?;
+        Ok(Self::boxed(match is_differentiable {
+            true => Kind::Differentiable(DifferentiableNufft::new(nufft)?.into()),
+            false => Kind::Plain(nufft.into()),
+        }))
+    }
+
+    pub fn sense(
+        Settings { scan, tolerance }: Settings<'_>,
+        model: &Model,
+        maps: &Lent,
+    ) -> Result<Box<dyn Untyped>> {
+        let (device, trajectory) = (scan.device()?, scan.trajectory()?);
+        let builder =
+            Encoding::<T>::builder(&scan.shape, &trajectory).reproducible(scan.reproducible);
+        let builder = tolerance
+            .into_iter()
+            .fold(builder, EncodingBuilder::tolerance);
+        let builder = model
+            .off_resonance()?
+            .iter()
+            .fold(builder, EncodingBuilder::off_resonance);
+        let builder = model
+            .frames()?
+            .iter()
+            .fold(builder, EncodingBuilder::frames);
+        let builder = model
+            .basis()?
+            .into_iter()
+            .fold(builder, EncodingBuilder::basis);
+        let maps = maps.read("maps", &device, |maps: DeviceArray<Complex<T>>| {
+            Ok(maps.try_clone()?)
+        })?;
+        Ok(Self::boxed(Kind::Sense(
+            builder.device_maps(maps).build(&device)?.into(),
+        )))
+    }
+
+    fn operator(&self) -> &dyn Operator<Element = Complex<T>> {
+        match &self.kind {
+            Kind::Plain(nufft) => &**nufft,
+            Kind::Differentiable(plan) => plan.nufft(),
+            Kind::Sense(encoding) => &**encoding,
+        }
+    }
+
+    fn set_device_points<P: Real + Typed>(&mut self, points: &Lent, units: &Units) -> Result<()> {
+        points.read(
+            "points",
+            &self.operator().device().clone(),
+            |points: DeviceArray<P>| match &mut self.kind {
+                Kind::Plain(nufft) => Ok(nufft.set_device_points(&points, units)?),
+                Kind::Differentiable(plan) => Ok(plan.set_device_points(&points, units)?),
+                Kind::Sense(_) => Err(lacks("new points")),
+            },
+        )
+    }
+}
+
+fn lacks(feature: &str) -> Failure {
+    Failure::of_type(format!("this plan was not made for {feature}"))
+}
+
+impl<T: Real + Typed> Untyped for Planned<T> {
+    fn shapes(&self) -> [Vec<usize>; 2] {
+        [
+            self.operator().input_shape(),
+            self.operator().output_shape(),
+        ]
+    }
+
+    fn has_normal(&self) -> bool {
+        self.normal.get().is_some()
+    }
+
+    fn plan_normal(&self) -> Result<()> {
+        // SAFETY: the result stays in `self.normal`, which never outlives what it borrows.
+        let this: &'static Self = unsafe { &*std::ptr::from_ref(self) };
+        // Another thread may have been faster.
+        let _ = self
+            .normal
+            .set(this.operator().normal(this.weights.as_ref())?);
+        Ok(())
+    }
+
+    fn apply(&self, direction: Direction, input: &Lent, out: &Lent) -> Result<()> {
+        let (operator, [images, samples]) = (self.operator(), self.shapes());
+        let (name, from, to) = match direction {
+            Direction::Forward => ("x", &images, &samples),
+            Direction::Adjoint => ("y", &samples, &images),
+            Direction::Normal => ("x", &images, &images),
+        };
+        input.read(name, operator.device(), |array: DeviceArray<Complex<T>>| {
+            input.check_shape(name, from)?;
+            out.check_shape("out", to)?;
+            let array = if out.overlaps(input) {
+                array.try_clone()?
+            } else {
+                array
+            };
+            out.write("out", operator.device(), |out| match direction {
+                Direction::Forward => operator.forward_into(&array, out),
+                Direction::Adjoint => operator.adjoint_into(&array, out),
+                Direction::Normal => self
+                    .normal
+                    .get()
+                    .expect("it was planned")
+                    .forward_into(&array, out),
+            })
+        })
+    }
+
+    fn gradient(&self, images: &Lent, samples: &Lent, out: &Lent) -> Result<()> {
+        let Kind::Differentiable(plan) = &self.kind else {
+            return Err(lacks("gradients"));
+        };
+        let device = plan.nufft().device();
+        images.read("images", device, |images| {
+            samples.read("samples", device, |samples| {
+                out.write("out", device, |out| {
+                    plan.forward_gradient(&images, &samples, out)
+                })
+            })
+        })
+    }
+
+    fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()> {
+        self.normal.take();
+        if points.place != Device::cpu() {
+            return match points.holds::<f32>() {
+                true => self.set_device_points::<f32>(points, units),
+                false => self.set_device_points::<f64>(points, units),
+            };
+        }
+        // From the host, the plan keeps what the Toeplitz operator needs.
+        let trajectory = Trajectory::new(points.on_host::<f64, Ix2>("points")?, units.clone())?;
+        match &mut self.kind {
+            Kind::Plain(nufft) => Ok(nufft.set_points(&trajectory)?),
+            Kind::Differentiable(plan) => Ok(plan.set_points(&trajectory)?),
+            Kind::Sense(_) => Err(lacks("new points")),
+        }
+    }
+
+    fn set_weights(&mut self, weights: Option<&Lent>) -> Result<()> {
+        let operator = self.operator();
+        let copy = |weights: &Lent| {
+            weights.check_shape(
+                "weights",
+                operator
+                    .output_shape()
+                    .last_chunk::<1>()
+                    .expect("there is an axis of samples"),
+            )?;
+            weights.read("weights", operator.device(), |weights: DeviceArray<T>| {
+                Ok(weights.try_clone()?)
+            })
+        };
+        let weights = weights.map(copy).transpose()?;
+        self.normal.take();
+        self.weights = weights;
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+import logging
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import larmor
+import numpy as np
+import pytest
+from sums import distance, matrix, radial
+
+SHAPE, K = (32, 32), radial(55, 64)
+DOWN, RIGHT = (np.indices(SHAPE) - 16) / 16
+OBJECT = np.exp(-((DOWN**2 + 2 * RIGHT**2) ** 2) / 0.1)
+MAPS = np.array([np.cos(0.7 + 0.6 * DOWN), 1j * np.sin(0.7 + 0.6 * DOWN)])
+SAMPLES = ((MAPS * OBJECT).reshape(2, -1) @ matrix(K, SHAPE).T).astype("complex64")
+
+
+def test_weights_and_maps_make_a_gridded_image(kind):
+    settings = {"units": "radians", "device": kind.device}
+    points, samples = kind.of(K), kind.of(SAMPLES)
+    weights = larmor.density(points, SHAPE, **settings)
+    maps = larmor.coil_maps(samples, points, SHAPE, **settings)
+    assert type(weights) is type(maps) is type(samples)
+    image = larmor.Sense(points, maps, **settings).adjoint(weights * samples)
+    assert distance(abs(kind.to_numpy(image)), OBJECT) < 0.1
+
+
+@pytest.mark.parametrize("method", [None, "gridding"])
+def test_a_reconstruction_is_of_the_samples_kind(kind, method, caplog):
+    samples = kind.of(SAMPLES)
+    with caplog.at_level(logging.INFO, "larmor"):
+        image = larmor.reconstruct(
+            samples, K, SHAPE, units="radians", method=method, device=kind.device
+        )
+    assert (type(image), image.dtype) == (type(samples), samples.dtype)
+    assert image.device == samples.device
+    assert distance(abs(kind.to_numpy(image)), OBJECT) < 0.1
+    assert (method or "L1-wavelet") in caplog.text
+    assert np.array_equal(kind.to_numpy(samples), SAMPLES)
+
+
+def test_frames_and_double_precision():
+    frames = np.arange(len(K)) // 64 % 2
+    samples = (SAMPLES * (1 + frames)).astype(complex)
+    settings = {"units": "radians", "maps": MAPS, "frames": frames, "iterations": 20}
+    movie = larmor.reconstruct(samples, K, SHAPE, **settings)
+    assert (movie.dtype, movie.shape) == (complex, (2, *SHAPE))
+    assert distance(movie, np.array([OBJECT, 2 * OBJECT])) < 0.1
+    weight = larmor.reconstruct(samples, K, SHAPE, basis=[[1], [2]], **settings)
+    assert distance(weight, OBJECT) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("error", "message", "settings"),
+    [
+        (ValueError, "`method` is .* one of", {"method": "magic"}),
+        (ValueError, "`maps` has shape", {"maps": MAPS[:1]}),
+        (TypeError, "`weights` has dtype complex", {"weights": SAMPLES[0]}),
+        (ValueError, "`weights` has shape", {"weights": abs(SAMPLES)}),
+        (ValueError, "both `field` and `times`", {"field": OBJECT}),
+        (ValueError, "`times` has shape", {"field": OBJECT, "times": [0, 1e-3]}),
+        (ValueError, "`frames` holds -1", {"frames": -np.ones(len(K), int)}),
+        (TypeError, "`frames` has dtype float", {"frames": np.zeros(len(K))}),
+        (ValueError, "`strength`", {"strength": -1}),
+    ],
+)
+def test_wrong_settings_are_refused_by_name(error, message, settings):
+    with pytest.raises(error, match=message):
+        larmor.reconstruct(SAMPLES, K, SHAPE, units="radians", **settings)
+
+
+def test_doubtful_maps_are_warned_of():
+    rows = (np.indices((8, 32)).reshape(2, -1).T * [4, 1] - 16) * np.pi / 16
+    samples = (MAPS * OBJECT).reshape(2, -1) @ matrix(rows, SHAPE).T
+    with pytest.warns(UserWarning, match="calibration scan"):
+        larmor.reconstruct(samples, rows, SHAPE, units="radians", iterations=1)
+
+
+def test_ctrl_c_stops_a_solver():
+    endless = """
+import larmor, signal, sums, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+k = sums.scattered(9000)
+y = sums.random(len(k))
+threading.Timer(0.5, print, ["solving"]).start()
+larmor.reconstruct(y, k, (512, 512), units="radians", strength=1e-3, iterations=10**9)
+"""
+    with subprocess.Popen(
+        [sys.executable, "-uc", endless],
+        cwd=Path(__file__).parent,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as child:
+        assert child.stdout.readline() == "solving\n"
+        child.send_signal(signal.SIGINT)
+        try:
+            _, errors = child.communicate(timeout=120)
+        finally:
+            child.kill()
+    assert "KeyboardInterrupt" in errors and "_core.reconstruct" in errors
+
+
+def test_the_heart(device):
+    if "LARMOR_TEST_DATA" not in os.environ:
+        pytest.skip("LARMOR_TEST_DATA is not set")
+
+    def read(name):
+        path = Path(os.environ["LARMOR_TEST_DATA"], "heart-radial", name)
+        lengths = path.with_suffix(".hdr").read_text().splitlines()[1].split()
+        values = np.fromfile(path.with_suffix(".cfl"), "complex64")
+        return values.reshape([*map(int, lengths)], order="F").squeeze()
+
+    samples, points = read("ksp").T.reshape(12, -1), read("traj").T.reshape(-1, 3)
+    image = larmor.reconstruct(
+        samples, points.real[:, :2], (256, 256), units="cycles-per-fov", device=device
+    )
+    ours, theirs = (
+        abs(x).reshape(64, 4, 64, 4).mean((1, 3))[1:-1, 1:-1]
+        for x in (image, read("pics_tv"))
+    )
+    body = theirs > (theirs**2).sum() / theirs.sum()
+    gain = (ours * theirs)[body].sum() / (ours**2)[body].sum()
+    assert distance(gain * ours[body], theirs[body]) < 0.2

@@ -1,0 +1,86 @@
+import copy
+
+import larmor.torch
+import pytest
+import torch
+from sums import distance, matrix, random, scattered
+
+SHAPE = (5, 4)
+
+
+def tensors(device, direction):
+    shape = (2, *SHAPE) if direction == "forward" else (2, 7)
+    arrays = random(shape, dtype=complex), scattered(7)
+    return [torch.tensor(x, device=device, requires_grad=True) for x in arrays]
+
+
+def module(points, units="radians"):
+    return larmor.torch.Nufft(points, SHAPE, units=units, tol=1e-12, reproducible=True)
+
+
+@pytest.mark.parametrize("direction", ["forward", "adjoint"])
+@pytest.mark.parametrize("units", ["radians", "cycles-per-fov"])
+def test_gradcheck_for_data_and_points(device, direction, units):
+    x, points = tensors(device, direction)
+    transform = getattr(module(points.detach().clone(), units), direction)
+    assert torch.autograd.gradcheck(transform, (x, points))
+    assert torch.autograd.gradgradcheck(transform, (x,))
+
+
+def test_each_call_keeps_the_gradient_of_its_own_points(device):
+    x, points = tensors(device, "forward")
+    nufft = module(points.detach().clone())
+    assert torch.autograd.gradcheck(
+        lambda x, k: nufft.adjoint(nufft(x, k), 0.5 * k), (x, points)
+    )
+
+
+def test_an_optimiser_finds_shifted_points(device):
+    x, true = (tensor.detach() for tensor in tensors(device, "forward"))
+    nufft = module(torch.nn.Parameter(true.cpu() + 0.05)).to(device)
+    target = nufft(x, true)
+    optimiser = torch.optim.LBFGS(
+        nufft.parameters(), 1, 60, line_search_fn="strong_wolfe"
+    )
+
+    def loss():
+        optimiser.zero_grad()
+        value = (nufft(x) - target).abs().square().sum()
+        value.backward()
+        return value
+
+    optimiser.step(loss)
+    assert (nufft.points - true).abs().max() < 1e-3
+
+
+def test_any_batch_and_changed_points_and_copies(device):
+    points = scattered(7)
+    nufft = larmor.torch.Nufft(points.copy(), SHAPE, units="radians").to(device)
+    for leading in (), (3, 2):
+        x = random((*leading, *SHAPE))
+        for transform in nufft, copy.deepcopy(nufft):
+            y = transform(torch.tensor(x, device=device))
+            assert y.shape == (*leading, 7)
+            exact = x.reshape(-1, 20) @ matrix(points, SHAPE).T
+            assert distance(y.numpy(force=True), exact) < 3e-4
+            nufft.points += 0.5 if transform is not nufft else 0
+        points += 0.5
+    assert list(nufft.state_dict()) == ["points"]
+
+
+def test_what_would_lose_a_gradient_is_refused():
+    x, points = tensors("cpu", "forward")
+    plan = larmor.Nufft(points, SHAPE, units="radians", batch=2, dtype=x.dtype)
+    with pytest.raises(ValueError, match="larmor.torch"):
+        plan.forward(x)
+    with torch.no_grad():
+        assert plan.forward(x).shape == (2, 7)
+
+    loss = module(points)(x, points).abs().sum()
+    (gradient,) = torch.autograd.grad(loss, points, create_graph=True)
+    with pytest.raises(NotImplementedError):
+        gradient.sum().backward()
+    with pytest.raises(ValueError, match="`x` has shape"):
+        module(points)(x.mT)
+    with pytest.raises(TypeError, match="`x` has dtype float64"):
+        module(points)(x.real)
