@@ -22,6 +22,8 @@ def real_part(dtype: str) -> str:
 
 
 def count(argument: str, value: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"`{argument}` has {value!r} where an integer must be")
     if not 0 <= operator.index(value) < 2**63:
         raise ValueError(f"`{argument}` is {value}, but must be from 0 to 2**63 - 1")
     return operator.index(value)
@@ -60,6 +62,8 @@ class Scan(NamedTuple):
         device: object,
         reproducible: bool,
     ) -> "Scan":
+        if not np.iterable(shape):
+            raise TypeError(f"`shape` is {shape!r}, but must be a sequence of lengths")
         lengths = tuple(count("shape", length) for length in shape)
         metres = optional_on_host("field_of_view", field_of_view, np.float64)
         if metres is not None and metres.size == 1:
@@ -67,10 +71,10 @@ class Scan(NamedTuple):
         return cls(
             as_rows(on_host("points", points, np.float64)),
             lengths,
-            units,
-            None if metres is None else metres.tolist(),
+            str(units),
+            None if metres is None else metres.ravel().tolist(),
             device_name(device),
-            reproducible,
+            bool(reproducible),
         )
 
 

@@ -79,9 +79,12 @@ class PyTorch(Library):
         return str(x.device)
 
     def stream(self, x: Any) -> int | None:
-        if not x.is_cuda:
+        if x.is_cuda:
+            # As Triton does: the public call builds a Stream, which takes microseconds.
+            return int(self.module._C._cuda_getCurrentRawStream(x.get_device()))
+        if x.is_cpu:
             return None
-        return int(self.module.cuda.current_stream(x.get_device()).cuda_stream)
+        raise ValueError(f"a tensor is on {x.device}, but must be on the CPU or CUDA")
 
     def is_plain(self, x: Any) -> bool:
         if x.requires_grad and self.module.is_grad_enabled():

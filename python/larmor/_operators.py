@@ -170,6 +170,7 @@ class Nufft(Operator):
         """Moves the plan to other points, of any number, in the same units.
 
         Points on its GPU are sorted there, and `normal` is then a forward and an adjoint.
+        Any weights stay until `set_weights` replaces them.
         """
         library = find_library(points) or NUMPY
         if library.place(points) == self.device != "cpu":
@@ -214,8 +215,16 @@ class Sense(Operator):
         library = library_of("maps", maps)
         dtype = dtype_name("maps", maps.dtype, COMPLEX)
         device = device or library.place(maps)
+        scan = Scan.of(
+            points, maps.shape[1:], units, field_of_view, device, reproducible
+        )
+        if scan.points.ndim == 2 and scan.points.shape[1] != len(scan.shape):
+            raise ValueError(
+                f"`maps` has shape {tuple(maps.shape)}, but must have an axis of coils "
+                f"and one for each column of `points`, of shape {scan.points.shape}"
+            )
         plan = _core.Plan.sense(
-            Scan.of(points, maps.shape[1:], units, field_of_view, device, reproducible),
+            scan,
             Model.of(field, times, decay, frames, basis, dtype),
             tol,
             library.plain(maps),

@@ -57,12 +57,17 @@ class MRILarmor(FourierOperatorBase):
     def update_samples(self, new_samples: Any, *, unsafe: bool = False) -> None:
         """Moves the operator to other samples. `unsafe` ones are taken as radians."""
         samples = library_of("samples", new_samples).to_host(new_samples)
+        if samples.shape[-1:] != (self.ndim,):
+            raise ValueError(
+                f"`samples` has shape {samples.shape}, but must end in {self.ndim}"
+            )
         samples = np.array(samples).reshape(-1, self.ndim)
-        self._samples = samples if unsafe else proper_trajectory(samples, "pi")
+        samples = samples if unsafe else proper_trajectory(samples, "pi")
         if self._planned and isinstance(self._planned[2], Nufft):
-            self._planned[2].set_points(self._samples)
+            self._planned[2].set_points(samples)
         else:
             self._planned = None
+        self._samples = samples
         if self._density_method:
             self.compute_density(self._density_method)
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from threading import Lock
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from . import _operators
 from ._arguments import COMPLEX, FieldOfView, Units, as_rows, real_part
-from ._arrays import dtype_name, library_of
+from ._arrays import dtype_name, library_of, on_host
 
 __all__ = ["Nufft"]
 
@@ -113,8 +114,12 @@ class Nufft(torch.nn.Module):
         super().__init__()
         if isinstance(points, torch.nn.Parameter):
             self.points = points
+        elif isinstance(points, Tensor):
+            self.register_buffer("points", points)
         else:
-            self.register_buffer("points", torch.as_tensor(points))
+            # A copy, since a change through NumPy would go unseen.
+            values = on_host("points", points, np.float64)
+            self.register_buffer("points", torch.tensor(values))
         self.shape = tuple(shape)
         self._settings = {
             "units": units,
@@ -137,9 +142,9 @@ class Nufft(torch.nn.Module):
     def _transform(
         self, argument: str, x: Tensor, points: Tensor | None, is_adjoint: bool
     ) -> Tensor:
-        if not isinstance(x, Tensor):
-            raise TypeError(f"`{argument}` must be a tensor")
         points = self.points if points is None else points
+        if not (isinstance(x, Tensor) and isinstance(points, Tensor)):
+            raise TypeError(f"`{argument}` and `points` must be tensors")
         given, made = self.shape, tuple(points.shape[:1])
         if is_adjoint:
             given, made = made, given

@@ -43,6 +43,11 @@ def test_batches_and_density_are_as_with_finufft(kind, smaps):
     assert_alike(kind, ours, theirs)
 
 
+def test_samples_with_another_number_of_axes_are_refused():
+    with pytest.raises(ValueError, match="`samples` has shape"):
+        get_operator("larmor")(scattered(axes=3), SHAPE)
+
+
 def test_its_own_density_makes_the_adjoint_an_inverse():
     nufft = get_operator("larmor")(radial(55, 64), (32, 32), density=True)
     x = np.exp(-(((np.indices((32, 32)) - 16) / 6) ** 2).sum(0))

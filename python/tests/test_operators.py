@@ -146,6 +146,7 @@ def test_wrong_arrays_are_refused_by_name(kind):
     ("error", "message", "settings"),
     [
         (ValueError, "`units` is .* one of", {"units": "degrees"}),
+        (ValueError, "`units` is .* one of", {"units": None}),
         (ValueError, "`field_of_view`", {"units": "cycles-per-metre"}),
         (ValueError, "`field_of_view`", {"field_of_view": 0.2}),
         (ValueError, "`batch`", {"batch": -1}),
@@ -166,6 +167,10 @@ def test_wrong_points_are_refused():
         larmor.Nufft(K, SHAPE)
     with pytest.raises(TypeError, match="`points` has dtype complex"):
         larmor.Nufft(K[:, 0] + 1j * K[:, 1], SHAPE, units="radians")
+    with pytest.raises(TypeError, match="`shape`"):
+        larmor.Nufft(K[:, 0], 12, units="radians")
+    with pytest.raises(ValueError, match="`maps` has shape"):
+        larmor.Sense(K, X[0], units="radians")
     for points in K.T, K[None], K[:, :1]:
         with pytest.raises(ValueError, match="`points`|`shape`"):
             larmor.Nufft(points, SHAPE, units="radians")

@@ -63,6 +63,7 @@ def test_frames_and_double_precision():
         (ValueError, "`times` has shape", {"field": OBJECT, "times": [0, 1e-3]}),
         (ValueError, "`frames` holds -1", {"frames": -np.ones(len(K), int)}),
         (TypeError, "`frames` has dtype float", {"frames": np.zeros(len(K))}),
+        (TypeError, "`correct_delays` has True", {"correct_delays": True}),
         (ValueError, "`strength`", {"strength": -1}),
     ],
 )
@@ -79,17 +80,19 @@ def test_doubtful_maps_are_warned_of():
 
 
 def test_ctrl_c_stops_a_solver():
+    # As many samples as pixels and no penalty: one thread needs minutes to converge.
     endless = """
 import larmor, signal, sums, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)
-k = sums.scattered(9000)
+k = sums.scattered(512**2)
 y = sums.random(len(k))
 threading.Timer(0.5, print, ["solving"]).start()
-larmor.reconstruct(y, k, (512, 512), units="radians", strength=1e-3, iterations=10**9)
+larmor.reconstruct(y, k, (512, 512), units="radians", strength=0, iterations=10**9)
 """
     with subprocess.Popen(
         [sys.executable, "-uc", endless],
         cwd=Path(__file__).parent,
+        env=os.environ | {"RAYON_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -97,7 +100,7 @@ larmor.reconstruct(y, k, (512, 512), units="radians", strength=1e-3, iterations=
         assert child.stdout.readline() == "solving\n"
         child.send_signal(signal.SIGINT)
         try:
-            _, errors = child.communicate(timeout=120)
+            _, errors = child.communicate(timeout=60)
         finally:
             child.kill()
     assert "KeyboardInterrupt" in errors and "_core.reconstruct" in errors

@@ -23,11 +23,12 @@ def test_pytorch_on_a_side_stream(case):
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         # The first round loads kernels and fills the allocator, which may wait.
-        for cycles in 1, SPIN_CYCLES:
+        # Its sign differs, so that what it leaves in memory is no right answer.
+        for cycles, sign in (1, -1), (SPIN_CYCLES, 1):
             result = None
             x = torch.zeros_like(late)
             torch.cuda._sleep(cycles)
-            x.copy_(late)
+            torch.mul(late, sign, out=x)
             result = nufft.adjoint(nufft.forward(x)).clone()
             x.zero_()
             is_queued = not stream.query()
@@ -49,11 +50,11 @@ def test_cupy_on_a_side_stream(case):
     )
     with cupy.cuda.Stream(non_blocking=True) as stream:
         late = cupy.asarray(values)
-        for cycles in 1, SPIN_CYCLES:
+        for cycles, sign in (1, -1), (SPIN_CYCLES, 1):
             result = None
             x = cupy.zeros_like(late)
             spin((1,), (1,), (cupy.int64(cycles),))
-            x[...] = late
+            cupy.multiply(late, sign, out=x)
             result = nufft.adjoint(nufft.forward(x)).copy()
             x[...] = 0
             is_queued = not stream.done

@@ -68,6 +68,17 @@ def test_any_batch_and_changed_points_and_copies(device):
     assert list(nufft.state_dict()) == ["points"]
 
 
+def test_points_from_numpy_or_a_list_are_copied_in_full_precision():
+    points, x = scattered(7), random(SHAPE, dtype=complex)
+    exact, modules = (
+        matrix(points, SHAPE) @ x.ravel(),
+        [module(points), module(points.tolist())],
+    )
+    points += 1
+    for nufft in modules:
+        assert distance(nufft(torch.tensor(x)).numpy(), exact) < 1e-11
+
+
 def test_what_would_lose_a_gradient_is_refused():
     x, points = tensors("cpu", "forward")
     plan = larmor.Nufft(points, SHAPE, units="radians", batch=2, dtype=x.dtype)
@@ -82,5 +93,7 @@ def test_what_would_lose_a_gradient_is_refused():
         gradient.sum().backward()
     with pytest.raises(ValueError, match="`x` has shape"):
         module(points)(x.mT)
+    with pytest.raises(ValueError, match="is on meta"):
+        plan.forward(x.detach().to("meta"))
     with pytest.raises(TypeError, match="`x` has dtype float64"):
         module(points)(x.real)
