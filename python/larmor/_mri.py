@@ -110,7 +110,8 @@ def reconstruct(
     maps: Any = None,
     noise: Any = None,
     virtual_coils: int | None = None,
-    correct_delays: int | None = None,
+    correct_delays: bool = False,
+    readout_length: int | None = None,
     field: Any = None,
     times: Any = None,
     decay: Any = None,
@@ -135,7 +136,8 @@ def reconstruct(
         maps: [coils, *shape], or how to estimate them: "espirit" or "low-resolution".
         noise: [coils, samples] without signal, to whiten the coils with.
         virtual_coils: The most coils after compression; 16 where maps are estimated.
-        correct_delays: The samples in a radial spoke. Gradient delays are then corrected.
+        correct_delays: Estimates the gradient delays of a radial scan, and applies them.
+        readout_length: The samples in one spoke, for `correct_delays`.
         field, times, decay, frames, basis: As for `Sense`.
         device: By default, where the samples are.
     """
@@ -143,6 +145,8 @@ def reconstruct(
     library = library_of("samples", given)
     dtype = dtype_name("samples", given.dtype, COMPLEX)
     device = device or library.place(given)
+    if bool(correct_delays) != (readout_length is not None):
+        raise ValueError("`correct_delays` and `readout_length` go together")
     map_method, maps = (maps, None) if isinstance(maps, str) else (None, maps)
     settings = {
         "method": method,
@@ -153,7 +157,7 @@ def reconstruct(
         "map_method": map_method,
         "noise": optional_on_host("noise", noise, dtype),
         "virtual_coils": optional_count("virtual_coils", virtual_coils),
-        "correct_delays": optional_count("correct_delays", correct_delays),
+        "correct_delays": optional_count("readout_length", readout_length),
     }
     pixels, lengths, summary, has_doubtful_maps = _core.reconstruct(
         Scan.of(points, shape, units, field_of_view, device, reproducible),

@@ -135,7 +135,7 @@ impl Settings {
             job = job.method(named("method", name, &METHODS)?);
         }
         if let Some(name) = &self.map_method {
-            job = job.map_method(named("map_method", name, &MAP_METHODS)?);
+            job = job.map_method(named("maps", name, &MAP_METHODS)?);
         }
         if let Some(weights) = &self.weights {
             job = job.weights(weights.on_host::<T, Ix1>("weights")?);

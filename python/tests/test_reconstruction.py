@@ -41,6 +41,15 @@ def test_a_reconstruction_is_of_the_samples_kind(kind, method, caplog):
     assert np.array_equal(kind.to_numpy(samples), SAMPLES)
 
 
+def test_gradient_delays_are_corrected():
+    steps = np.diff(K.reshape(55, 64, 2)[:, :2], axis=1)
+    real = (K.reshape(55, 64, 2) + steps * [1.0, 0.5]).reshape(-1, 2)
+    samples = (MAPS * OBJECT).reshape(2, -1) @ matrix(real, SHAPE).T
+    settings = {"units": "radians", "method": "gridding", "readout_length": 64}
+    image = larmor.reconstruct(samples, K, SHAPE, correct_delays=True, **settings)
+    assert distance(image, OBJECT) < 0.1
+
+
 def test_frames_and_double_precision():
     frames = np.arange(len(K)) // 64 % 2
     samples = (SAMPLES * (1 + frames)).astype(complex)
@@ -63,7 +72,7 @@ def test_frames_and_double_precision():
         (ValueError, "`times` has shape", {"field": OBJECT, "times": [0, 1e-3]}),
         (ValueError, "`frames` holds -1", {"frames": -np.ones(len(K), int)}),
         (TypeError, "`frames` has dtype float", {"frames": np.zeros(len(K))}),
-        (TypeError, "`correct_delays` has True", {"correct_delays": True}),
+        (ValueError, "`readout_length` go together", {"correct_delays": True}),
         (ValueError, "`strength`", {"strength": -1}),
     ],
 )
