@@ -161,7 +161,12 @@ impl<'a, E: Element> Fit<'a, E> {
             image.axpy(real::<E>(-1.0), &product)?;
             self.mismatch = Some(image.norm()?.into() / reference(product.norm()?.into()));
         }
-        Ok(eigenvalue * self.mismatch.unwrap_or(0.0).max(E::Real::epsilon().into()))
+        Ok(eigenvalue * self.mismatch())
+    }
+
+    /// The normal operator's relative error, once [`Self::normal_error`] has measured it.
+    pub fn mismatch(&self) -> f64 {
+        self.mismatch.unwrap_or(0.0).max(E::Real::epsilon().into())
     }
 }
 

@@ -2,13 +2,15 @@
 
 use num_traits::Float;
 
-use super::Report;
 use super::cg::descend;
 use super::fit::{Borrowed, Fit, System, weighted_data};
 use super::monitor::{Monitor, stopping_rules};
+use super::{Report, Stop};
 use crate::array::Descent;
 use crate::linalg::Operator;
 use crate::{DeviceArray, Element, Result};
+
+const NAME: &str = "least squares";
 
 /// A curvature or a residual of fewer times its own error than this is not to be trusted.
 const FLAT: f64 = 4.0;
@@ -18,7 +20,8 @@ const FLAT: f64 = 4.0;
 ///
 /// An iteration applies the operator's [normal](Operator::normal) once. The first solve plans that,
 /// and later ones reuse it. Where `A` is singular and `λ` below the operator's error, or the residual
-/// is down to rounding, it stops at [that limit](super::Stop::AccuracyLimit).
+/// is down to rounding, it stops at [that limit](Stop::AccuracyLimit), and takes back any last steps that only
+/// fitted the error.
 ///
 /// ```
 /// use larmor::mri::{self, Phantom, Sense};
@@ -54,7 +57,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
             fit: Fit::new(operator),
             lambda: 0.0,
             preconditioner: None,
-            monitor: Monitor::new("least squares"),
+            monitor: Monitor::new(NAME),
             descent: None,
         }
     }
@@ -79,20 +82,35 @@ impl<'a, E: Element> LeastSquares<'a, E> {
         self.fit.check(self.preconditioner, y, x)?;
         let b = self.fit.back_project(y)?;
         let flat = FLAT * self.fit.normal_error(self.preconditioner, &b)?;
+        let doubtful = FLAT * self.fit.mismatch();
         self.monitor.floor = FLAT * E::Real::epsilon().into();
         let system = System {
             operator: self.fit.normal()?,
             preconditioner: self.preconditioner,
         };
         let descent = Descent::kept_in(&mut self.descent, x)?;
-        descend(
-            system,
-            [self.lambda, flat],
-            descent,
-            &mut self.monitor,
-            &b,
-            x,
-        )?;
-        Ok(self.monitor.report(None))
+        let start = (self.lambda < flat).then(|| x.try_clone()).transpose()?;
+        let limits = [self.lambda, flat];
+        descend(system, limits, descent, &mut self.monitor, &b, x)?;
+        let report = self.monitor.report(None);
+        let Some((start, iterations)) = start.zip(before_null_space(&report, doubtful)) else {
+            return Ok(report);
+        };
+        // This is rare, so repeating the iterations costs less than keeping the best of them.
+        let mut repeat = Monitor::new(NAME);
+        (repeat.iterations, repeat.tolerance) = (iterations, 0.0);
+        x.assign(&start)?;
+        descend(system, limits, descent, &mut repeat, &b, x)?;
+        repeat.end(Stop::AccuracyLimit);
+        Ok(repeat.report(None))
     }
+}
+
+/// The iterations up to the least residual, if that was `doubtful` and later ones strayed from it.
+/// Those were long steps into the null space, on which `AᴴWy` has only the adjoint's error.
+fn before_null_space(report: &Report, doubtful: f64) -> Option<usize> {
+    let residuals = report.residuals();
+    let (iterations, &least) = (1..).zip(residuals).min_by(|a, b| a.1.total_cmp(b.1))?;
+    let has_strayed = least <= doubtful && *residuals.last()? > FLAT * least;
+    (report.stop() == Stop::AccuracyLimit && has_strayed).then_some(iterations)
 }
