@@ -83,7 +83,8 @@ pub enum Error {
         limit: u128,
     },
 
-    /// The device has too little memory.
+    /// The device has too little memory. Against a [limit](crate::Device::with_memory_limit), the
+    /// figures are that limit and the total so far, which later steps may exceed.
     #[error("{device} has {available} bytes available, but {needed} bytes are needed")]
     #[non_exhaustive]
     OutOfMemory {
@@ -154,6 +155,16 @@ pub enum Error {
         /// The system's error. Content that is at fault has the kind `InvalidData`, or `UnexpectedEof`
         /// if it is cut short, or `InvalidInput` if it is complex where real numbers were asked for.
         cause: std::io::Error,
+    },
+
+    /// Another [rank](crate::Ranks) has failed, or is out of step with this one.
+    #[error("rank {rank}: {message}")]
+    #[non_exhaustive]
+    Rank {
+        /// Its number among all ranks.
+        rank: usize,
+        /// Its error.
+        message: String,
     },
 
     /// An error of the caller's own, from an [operator](crate::linalg::Operator) or a

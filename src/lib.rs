@@ -7,11 +7,14 @@
 //!
 //! [`mri::Reconstruction`] goes from multi-coil samples to an image in one call. To build a method
 //! of your own, combine the operators of [`linalg`] and [`mri`] with the solvers of [`solve`].
-//! The feature `io` adds a module of that name for the field's file formats, and the feature `cust`
-//! takes that crate's buffers and streams.
+//! For large scans, see [`Device::with_memory_limit`] and [`Ranks`].
+//!
+//! The feature `io` adds a module of that name for the field's file formats, `cust` takes that
+//! crate's buffers and streams, and `mpi` connects ranks on several machines.
 
 mod array;
 mod backend;
+mod budget;
 mod cpu;
 #[cfg(feature = "cust")]
 mod cust;
@@ -23,6 +26,7 @@ pub mod io;
 pub mod linalg;
 pub mod mri;
 mod nufft;
+mod ranks;
 mod scalar;
 pub mod solve;
 
@@ -38,6 +42,7 @@ pub use nufft::{
 };
 pub use num_complex::{self, Complex};
 pub use num_traits;
+pub use ranks::Ranks;
 pub use scalar::{Element, Factor, Real, Storable};
 
 #[cfg(doctest)]

@@ -14,7 +14,9 @@ pub(crate) enum Buffer {
 impl Buffer {
     pub fn zeros(device: &Device, bytes: usize) -> Result<Self> {
         let Some(gpu) = device.gpu() else {
-            return HostMemory::zeros(bytes).map(Self::Host);
+            let mut memory = HostMemory::zeros(device.budget(), bytes)?;
+            memory.commit();
+            return Ok(Self::Host(memory));
         };
         // Drivers clear whole words.
         let bytes = bytes.next_multiple_of(4);

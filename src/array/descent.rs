@@ -40,6 +40,8 @@ pub(crate) struct Descent<E: Element> {
 }
 
 impl<E: Element> Descent<E> {
+    pub const VECTORS: usize = 3;
+
     pub fn new(device: &Device, shape: &[usize]) -> Result<Self> {
         Ok(Self {
             residual: DeviceArray::zeros(device, shape)?,

@@ -8,6 +8,7 @@ mod check;
 mod convert;
 mod descent;
 mod differences;
+mod feed;
 mod foreign;
 mod groups;
 pub(crate) mod host;
@@ -30,6 +31,7 @@ mod singular;
 mod sort;
 #[cfg(test)]
 mod tests;
+mod transfer;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -39,6 +41,8 @@ pub(crate) use buffer::Buffer;
 pub(crate) use check::check_host_array;
 pub(crate) use descent::Descent;
 pub(crate) use differences::check_difference_axes;
+pub(crate) use feed::Feed;
+pub(crate) use foreign::Lent;
 pub(crate) use groups::{grouped, run};
 pub use indices::Indices;
 pub(crate) use mix::Mixing;

@@ -6,7 +6,7 @@ use super::launch::{launch, size};
 use crate::backend::template;
 use crate::{Element, Error, Result};
 
-fn check_run(start: usize, part: usize, whole: usize) -> Result<()> {
+pub(super) fn check_run(start: usize, part: usize, whole: usize) -> Result<()> {
     if start.checked_add(part).is_some_and(|end| end <= whole) {
         return Ok(());
     }
@@ -41,7 +41,13 @@ impl<E: Element> DeviceArray<E> {
 
     /// # Safety
     /// `self` must hold `count` elements from `to` on, and `x` from `from` on.
-    unsafe fn copy_run(&mut self, to: usize, x: &Self, from: usize, count: usize) -> Result<()> {
+    pub(super) unsafe fn copy_run(
+        &mut self,
+        to: usize,
+        x: &Self,
+        from: usize,
+        count: usize,
+    ) -> Result<()> {
         let Some(gpu) = self.device.gpu() else {
             let source = &x.host()?[from..][..count];
             update_with(&mut self.host_mut()?[to..][..count], source, |_, x| x);

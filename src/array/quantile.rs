@@ -94,6 +94,7 @@ impl<T: Real> DeviceArray<T> {
         }
         let mut out = Self::zeros(&self.device, shape)?;
         let Some(gpu) = self.device.gpu() else {
+            let _copy = self.device.claim_on_host(lines.length * size_of::<T>())?;
             return select_on_host(out.host_mut()?, self.host()?, lines, share).map(|()| out);
         };
         let mut sorted = self.try_clone()?;

@@ -79,6 +79,8 @@ pub(crate) struct Cuda {
     stream: sys::CUstream,
     /// Passes the turn from one stream to another.
     baton: Mutex<sys::CUevent>,
+    /// For uploads beside the work. Null until the first.
+    side_stream: Mutex<sys::CUstream>,
     capabilities: Capabilities,
 }
 
@@ -99,15 +101,29 @@ impl Cuda {
             context: context.map_err(|error| error.to_string())?,
             stream: null_mut(),
             baton: Mutex::new(null_mut()),
+            side_stream: Mutex::new(null_mut()),
             capabilities,
         };
-        let non_blocking = || result::stream::create(result::stream::StreamKind::NonBlocking);
-        let stream = cuda.in_context("creating a CUDA stream", non_blocking);
-        cuda.stream = stream.map_err(|error| error.to_string())?;
+        cuda.stream = cuda.new_stream().map_err(|error| error.to_string())?;
         let untimed = || result::event::create(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
         let baton = cuda.in_context("creating a CUDA event", untimed);
         cuda.baton = Mutex::new(baton.map_err(|error| error.to_string())?);
         Ok(cuda)
+    }
+
+    fn new_stream(&self) -> Result<sys::CUstream> {
+        let non_blocking = || result::stream::create(result::stream::StreamKind::NonBlocking);
+        self.in_context("creating a CUDA stream", non_blocking)
+    }
+
+    /// # Safety
+    /// `address` must have room for `from`, and `stream` be one of ours.
+    unsafe fn upload_on(&self, stream: sys::CUstream, from: &[u8], address: u64) -> Result<()> {
+        // SAFETY: the caller checked the length, and the copy ends before `from` does.
+        self.in_context("copying to the CUDA device", || unsafe {
+            result::memcpy_htod_async(address, from, stream)?;
+            result::stream::synchronize(stream)
+        })
     }
 
     pub fn stream(&self) -> *mut c_void {
@@ -210,20 +226,39 @@ impl Backend for Cuda {
         });
     }
 
-    unsafe fn upload(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
-        self.in_context("copying to the CUDA device", || {
-            // SAFETY: the caller checked the length, and the copy ends before `from` does.
-            unsafe { result::memcpy_htod_async(to.0, from, self.stream) }?;
+    unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
+        // SAFETY: the caller checked the length.
+        unsafe { self.upload_on(self.stream, from, to.0 + offset as u64) }
+    }
+
+    unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
+        let mut stream = (self.side_stream.lock()).unwrap_or_else(PoisonError::into_inner);
+        if stream.is_null() {
+            *stream = self.new_stream()?;
+        }
+        // SAFETY: the caller checked the length.
+        unsafe { self.upload_on(*stream, from, to.0) }
+    }
+
+    unsafe fn download(&self, from: MemoryHandle, offset: usize, to: &mut [u8]) -> Result<()> {
+        self.in_context("copying from the CUDA device", || {
+            // SAFETY: the caller checked the length, and the copy ends before `to` does.
+            unsafe { result::memcpy_dtoh_async(to, from.0 + offset as u64, self.stream) }?;
             self.synchronize()
         })
     }
 
-    unsafe fn download(&self, from: MemoryHandle, to: &mut [u8]) -> Result<()> {
-        self.in_context("copying from the CUDA device", || {
-            // SAFETY: the caller checked the length, and the copy ends before `to` does.
-            unsafe { result::memcpy_dtoh_async(to, from.0, self.stream) }?;
-            self.synchronize()
-        })
+    unsafe fn pin(&self, memory: &[u8]) -> bool {
+        let start = memory.as_ptr().cast_mut().cast();
+        // SAFETY: this changes no content, and the caller unpins the memory while it lives.
+        let register = || unsafe { sys::cuMemHostRegister_v2(start, memory.len(), 0) }.result();
+        self.in_context("pinning host memory", register).is_ok()
+    }
+
+    unsafe fn unpin(&self, start: *const u8) {
+        // SAFETY: the caller pinned it, and every transfer has ended when its call returns.
+        let unregister = || unsafe { sys::cuMemHostUnregister(start.cast_mut().cast()) }.result();
+        let _ = self.in_context("unpinning host memory", unregister);
     }
 
     unsafe fn copy(&self, from: MemoryHandle, to: MemoryHandle, bytes: usize) -> Result<()> {

@@ -3,13 +3,15 @@
 mod cache;
 pub(crate) mod cuda;
 mod gpu;
+mod memory;
 pub(crate) mod nvrtc;
 pub(crate) mod opencl;
 mod source;
 #[cfg(test)]
 pub(crate) mod testing;
 
-pub(crate) use gpu::{Arg, Gpu, Kernel, Memory, Owner};
+pub(crate) use gpu::{Arg, Gpu, Kernel};
+pub(crate) use memory::{Memory, Owner, Pinned};
 pub(crate) use source::{Source, Template, template};
 
 use crate::Result;
@@ -51,7 +53,7 @@ pub(crate) struct RawArg {
 /// The most arguments that a kernel takes.
 pub(crate) const MAX_ARGS: usize = 16;
 
-/// A GPU driver with one in-order queue. It knows no operation: those are kernels.
+/// A GPU driver with one in-order queue for its work. It knows no operation: those are kernels.
 ///
 /// The unsafe methods need handles that this backend made and has not yet released, and byte
 /// counts within their allocations.
@@ -77,11 +79,23 @@ pub(crate) trait Backend: Send + Sync {
     /// Frees `memory` once queued work is done with it.
     unsafe fn release(&self, memory: MemoryHandle);
 
-    /// Returns when `from` may be reused.
-    unsafe fn upload(&self, from: &[u8], to: MemoryHandle) -> Result<()>;
+    /// Writes from the byte `offset` on, and returns when `from` may be reused.
+    unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()>;
 
-    /// Waits for queued work.
-    unsafe fn download(&self, from: MemoryHandle, to: &mut [u8]) -> Result<()>;
+    /// Writes the first bytes while queued work goes on, none of which may use `to`. It returns when
+    /// they have arrived.
+    unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()>;
+
+    /// Reads from the byte `offset` on. It waits for queued work.
+    unsafe fn download(&self, from: MemoryHandle, offset: usize, to: &mut [u8]) -> Result<()>;
+
+    /// Locks host memory in place if the driver can, which speeds up transfers from it. If so, it must
+    /// be unpinned before it is freed.
+    unsafe fn pin(&self, _memory: &[u8]) -> bool {
+        false
+    }
+
+    unsafe fn unpin(&self, _start: *const u8) {}
 
     unsafe fn copy(&self, from: MemoryHandle, to: MemoryHandle, bytes: usize) -> Result<()>;
 

@@ -82,6 +82,8 @@ pub(crate) struct OpenCl {
     context: Context,
     /// Locked while a launch sets its arguments, which OpenCL does not make thread-safe.
     queue: Mutex<CommandQueue>,
+    /// For uploads beside the work, from the first on.
+    side_queue: Mutex<Option<CommandQueue>>,
     capabilities: Capabilities,
 }
 
@@ -92,6 +94,7 @@ impl OpenCl {
         Ok(Self {
             context,
             queue,
+            side_queue: Mutex::default(),
             capabilities: found.capabilities.clone(),
         })
     }
@@ -126,6 +129,7 @@ impl OpenCl {
             Self {
                 context,
                 queue,
+                side_queue: Mutex::default(),
                 capabilities,
             },
         ))
@@ -156,6 +160,23 @@ impl OpenCl {
                 queue::enqueue_copy_buffer(on.get(), memory, memory, 0, to, length, 0, null())
             })
         })
+    }
+}
+
+const UPLOAD: &str = "copying to the OpenCL device";
+
+/// # Safety
+/// As for [`Backend::upload`].
+unsafe fn write(
+    on: &CommandQueue,
+    from: &[u8],
+    to: MemoryHandle,
+    offset: usize,
+) -> Result<cl_event, cl_int> {
+    let (to, bytes, from) = (to.0 as cl_mem, from.len(), from.as_ptr().cast());
+    // SAFETY: the caller checked the length, and the copy blocks.
+    unsafe {
+        queue::enqueue_write_buffer(on.get(), to, CL_BLOCKING, offset, bytes, from, 0, null())
     }
 }
 
@@ -220,20 +241,34 @@ impl Backend for OpenCl {
         let _ = unsafe { memory::release_mem_object(memory.0 as cl_mem) };
     }
 
-    unsafe fn upload(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
-        let (to, bytes, from) = (to.0 as cl_mem, from.len(), from.as_ptr().cast());
-        // SAFETY: the caller checked the length, and the copy blocks.
-        self.enqueue(|on| unsafe {
-            queue::enqueue_write_buffer(on.get(), to, CL_BLOCKING, 0, bytes, from, 0, null())
-        })
-        .map_err(failed("copying to the OpenCL device"))
+    unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
+        // SAFETY: the caller checked the length.
+        self.enqueue(|on| unsafe { write(on, from, to, offset) })
+            .map_err(failed(UPLOAD))
     }
 
-    unsafe fn download(&self, from: MemoryHandle, to: &mut [u8]) -> Result<()> {
+    unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
+        let mut side = (self.side_queue.lock()).unwrap_or_else(PoisonError::into_inner);
+        let mut upload = || {
+            // A driver may hold queued work back until its own queue is waited for.
+            (self.queue.lock().unwrap_or_else(PoisonError::into_inner)).flush()?;
+            let side = match &mut *side {
+                Some(side) => side,
+                none => none.insert(CommandQueue::create_default(&self.context, 0)?),
+            };
+            // SAFETY: the caller checked the length.
+            drop(Event::new(unsafe { write(side, from, to, 0) }?));
+            // A blocking write may return once the driver has its own copy.
+            side.finish()
+        };
+        upload().map_err(|error: ClError| Error::driver(UPLOAD, error))
+    }
+
+    unsafe fn download(&self, from: MemoryHandle, offset: usize, to: &mut [u8]) -> Result<()> {
         let (from, bytes, to) = (from.0 as cl_mem, to.len(), to.as_mut_ptr().cast());
         // SAFETY: the caller checked the length, and the copy blocks.
         self.enqueue(|on| unsafe {
-            queue::enqueue_read_buffer(on.get(), from, CL_BLOCKING, 0, bytes, to, 0, null())
+            queue::enqueue_read_buffer(on.get(), from, CL_BLOCKING, offset, bytes, to, 0, null())
         })
         .map_err(failed("copying from the OpenCL device"))
     }

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use bytemuck::{Pod, Zeroable};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
+use crate::budget::{Budget, Claim};
 use crate::{Error, Result};
 
 /// Smaller allocations skip asking the system what is free, which would cost more than they do.
@@ -53,25 +54,34 @@ pub(crate) fn zeroed_vec<E: Zeroable>(len: usize) -> Result<Vec<E>> {
     let needed = (len as u64).saturating_mul(size_of::<E>() as u64);
     check_available(needed)?;
     let mut zeros = bytemuck::try_zeroed_vec(len).map_err(|()| out_of_memory(needed))?;
-    prefer_huge_pages(&mut zeros);
+    advise(&mut zeros, Advice::HugePages);
     Ok(zeros)
 }
 
-/// With small pages, scattered and strided accesses spend most of their time translating addresses.
+enum Advice {
+    /// With small pages, scattered and strided accesses spend most of their time translating addresses.
+    HugePages,
+    Populate,
+}
+
 #[cfg(target_os = "linux")]
-fn prefer_huge_pages<E>(memory: &mut [E]) {
+fn advise<E>(memory: &mut [E], advice: Advice) {
     const HUGE_PAGE: usize = 2 << 20;
+    let advice = match advice {
+        Advice::HugePages => libc::MADV_HUGEPAGE,
+        Advice::Populate => libc::MADV_POPULATE_WRITE,
+    };
     let start = memory.as_mut_ptr().cast::<u8>();
     let skipped = start.align_offset(HUGE_PAGE);
     let bytes = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if bytes > 0 {
         // SAFETY: the range lies in `memory`, and the advice changes no content. It may be refused.
-        unsafe { libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start.add(skipped).cast(), bytes, advice) };
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn prefer_huge_pages<E>(_: &mut [E]) {}
+fn advise<E>(_: &mut [E], _: Advice) {}
 
 pub(crate) const CACHE_LINE: usize = 64;
 
@@ -81,6 +91,7 @@ pub(crate) struct HostMemory {
     /// Aligned by hand, because the allocator would write to every page of an aligned block. Empty
     /// if the bytes are a caller's.
     _padded: Vec<u8>,
+    _claim: Option<Claim>,
 }
 
 // SAFETY: the bytes are reached only through this value, as those of a `Vec` are.
@@ -89,13 +100,23 @@ unsafe impl Send for HostMemory {}
 unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
-    pub fn zeros(bytes: usize) -> Result<Self> {
+    pub fn zeros(budget: &Budget, bytes: usize) -> Result<Self> {
+        budget.make_room(bytes as u64)?;
         let mut padded: Vec<u8> = zeroed_vec(bytes.saturating_add(CACHE_LINE))?;
         let start = padded.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         Ok(Self {
             bytes: NonNull::from(&mut padded[start..start + bytes]),
             _padded: padded,
+            _claim: Some(budget.claim(bytes as u64)?),
         })
+    }
+
+    /// Takes a large block's pages now. Until they are written, the system would report them as
+    /// free to the next allocation.
+    pub fn commit(&mut self) {
+        if self.bytes.len() as u64 > UNCHECKED_BYTES {
+            advise(self.as_mut_slice::<u8>(), Advice::Populate);
+        }
     }
 
     /// # Safety
@@ -104,6 +125,7 @@ impl HostMemory {
         Self {
             bytes: NonNull::slice_from_raw_parts(start, bytes),
             _padded: Vec::new(),
+            _claim: None,
         }
     }
 

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::HostMemory;
 use crate::Result;
+use crate::budget::Budget;
 
 /// How many times a thread comes back for more tasks, if all take equally long.
 const CLAIMS_PER_THREAD: usize = 32;
@@ -20,14 +21,16 @@ type Task<'a> = dyn Fn(usize, &mut HostMemory) -> Result<()> + Sync + 'a;
 /// It grows where a lock would wait: a rayon thread that waits for a task runs others meanwhile,
 /// and one of those could ask for the block that the thread already holds.
 pub(crate) struct Pool {
+    budget: Budget,
     bytes: usize,
     idle: Mutex<Vec<HostMemory>>,
     lent: AtomicUsize,
 }
 
 impl Pool {
-    pub fn new(bytes: usize, blocks: usize) -> Result<Self> {
+    pub fn new(budget: &Budget, bytes: usize, blocks: usize) -> Result<Self> {
         let mut pool = Self {
+            budget: budget.clone(),
             bytes,
             idle: Mutex::default(),
             lent: AtomicUsize::new(0),
@@ -40,9 +43,14 @@ impl Pool {
     pub fn reserve(&mut self, blocks: usize) -> Result<()> {
         let mut idle = self.idle();
         while idle.len() < blocks {
-            idle.push(HostMemory::zeros(self.bytes)?);
+            idle.push(HostMemory::zeros(&self.budget, self.bytes)?);
         }
         Ok(())
+    }
+
+    /// [Commits](HostMemory::commit) the blocks, where all of each will be written.
+    pub fn commit(&mut self) {
+        self.idle().iter_mut().for_each(HostMemory::commit);
     }
 
     pub fn block_bytes(&self) -> usize {
@@ -79,7 +87,7 @@ impl Pool {
     /// Calls `borrower` with a block that holds anything.
     pub fn lend(&self, borrower: impl FnOnce(&mut HostMemory) -> Result<()>) -> Result<()> {
         let idle = self.idle().pop();
-        let mut block = idle.map_or_else(|| HostMemory::zeros(self.bytes), Ok)?;
+        let mut block = idle.map_or_else(|| HostMemory::zeros(&self.budget, self.bytes), Ok)?;
         self.lent.fetch_add(1, Ordering::Relaxed);
         let result = borrower(&mut block);
         self.lent.fetch_sub(1, Ordering::Relaxed);

@@ -41,7 +41,9 @@ impl<T: Real> Cartesian<T> {
             sizes.map(|size| Scratch::new(device, &[batch.as_slice(), &[size]].concat()));
         let (grids, scratch) = (grids?, scratch?);
         let lengths = cpu::as_three(shape, 1, |&length| length);
-        let mut offsets = zeroed_vec(shape.iter().product())?;
+        let pixels: usize = shape.iter().product();
+        let _tables = device.claim_on_host(pixels * size_of::<(usize, [u32; 3])>())?;
+        let mut offsets = zeroed_vec(pixels)?;
         for (mut pixel, offset) in offsets.iter_mut().enumerate() {
             let mut cell = [0; 3];
             for (cell, length) in cell.iter_mut().zip(lengths).rev() {
@@ -100,8 +102,8 @@ fn plan(
     }));
     let Some(gpu) = device.gpu() else {
         return with_simd!(Level::new(), simd => match precision {
-            Precision::Single => OnHost::<f32, _>::boxed(simd, &axes),
-            Precision::Double => OnHost::<f64, _>::boxed(simd, &axes),
+            Precision::Single => OnHost::<f32, _>::boxed(simd, device, &axes),
+            Precision::Double => OnHost::<f64, _>::boxed(simd, device, &axes),
         });
     };
     let layout = gpu::Layout::new(&axes, 1);
@@ -149,11 +151,15 @@ struct OnHost<T, S> {
 }
 
 impl<T: Lane, S: Simd> OnHost<T, S> {
-    fn boxed(simd: S, axes: &[Axis]) -> Result<Box<dyn Passes>> {
+    fn boxed(simd: S, device: &Device, axes: &[Axis]) -> Result<Box<dyn Passes>> {
         let layout = cpu::Layout::new(axes, 1, Vector::<T, S>::LANES);
         let fft = cpu::Fft::<T, S>::new(simd, axes, layout)?;
         Ok(Box::new(Self {
-            lines: Pool::new(fft.scratch_bytes(), rayon::current_num_threads())?,
+            lines: Pool::new(
+                device.budget(),
+                fft.scratch_bytes(),
+                rayon::current_num_threads(),
+            )?,
             pixels: axes.iter().map(|axis| axis.modes).product(),
             fft,
             layout,

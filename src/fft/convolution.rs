@@ -1,5 +1,9 @@
 //! Convolution of images with a Hermitian kernel, by FFTs of about twice their length.
 
+use std::f64::consts::TAU;
+
+use num_complex::Complex64;
+
 use super::{Axis, cpu, gpu, next_smooth};
 use crate::array::Buffer;
 use crate::scalar::Precision;
@@ -29,17 +33,23 @@ pub(crate) struct HalfScales {
 
 /// A planned convolution. Callers check the buffers' device and size, and running allocates nothing.
 pub(crate) trait Convolution: Send + Sync {
-    /// Takes one more kernel, as [`Extent::plan`] took the first. All work in the same memory.
-    fn add_kernel(&mut self, device: &Device, kernel: &Buffer) -> Result<()>;
-
-    /// Convolves with the kernel of that number.
+    /// Convolves with a kernel's [spectrum](Extent::add_to_spectrum).
     fn apply(
         &self,
-        kernel: usize,
+        spectrum: &Buffer,
         x: &Buffer,
         maps: Option<&Buffer>,
         out: &mut Buffer,
     ) -> Result<()>;
+}
+
+/// A kernel's lags from `-length` to `length - 1` along each axis, or a part of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Kernel<'a> {
+    pub lags: &'a Buffer,
+    /// Empty, or else along each axis whether it has only the odd lags or only the even ones. It is then
+    /// `length` long, with the lag 1 or 0 at `length / 2`.
+    pub parities: &'a [bool],
 }
 
 impl Extent {
@@ -64,15 +74,34 @@ impl Extent {
         cells.product::<f64>().sqrt().recip()
     }
 
-    /// The FFT from the kernel to its spectrum, which includes the inverse FFT's scale.
-    pub fn kernel_axes(&self) -> Vec<Axis> {
+    /// About the least that a plan works in: one coil's grid, in which one axis is not doubled.
+    pub fn workspace_bytes(&self) -> u64 {
+        self.spectrum_bytes()
+    }
+
+    /// The FFT from a kernel to its spectrum, which includes the inverse FFT's scale. That of a part
+    /// has half the period.
+    pub(super) fn kernel_axes(&self, kernel: Kernel<'_>) -> Vec<Axis> {
+        let spacing = 1 + usize::from(!kernel.parities.is_empty());
         let axis = |&modes: &usize| Axis {
-            modes: 2 * modes,
-            cells: Self::cells(modes),
+            modes: 2 * modes / spacing,
+            cells: Self::cells(modes) / spacing,
             width: 1,
-            correction: Some(vec![1.0 / Self::cells(modes) as f64; 2 * modes]),
+            correction: Some(vec![1.0 / Self::cells(modes) as f64; 2 * modes / spacing]),
         };
         self.shape.iter().map(axis).collect()
+    }
+
+    /// For each of three axes, what the place of a part's lags does to each frequency.
+    pub(super) fn phases(&self, kernel: Kernel<'_>) -> [Vec<Complex64>; 3] {
+        let axes = Vec::from_iter(self.shape.iter().enumerate());
+        cpu::as_three(&axes, vec![Complex64::ONE], |&(axis, &modes)| {
+            let (cells, is_odd) = (Self::cells(modes), kernel.parities.get(axis) == Some(&true));
+            let step = -TAU * f64::from(is_odd) / cells as f64;
+            (0..cells)
+                .map(|frequency| Complex64::cis(step * frequency as f64))
+                .collect()
+        })
     }
 
     /// Estimated seconds for one application; on the host, on one thread.
@@ -83,13 +112,25 @@ impl Extent {
         }
     }
 
-    /// `kernel` holds the lags from `-length` to `length - 1` along each axis. Only its Hermitian
-    /// part counts, as the spectrum's imaginary part is dropped. For half precision it is divided by
-    /// the spectrum's scale.
-    pub fn plan(&self, device: &Device, kernel: &Buffer) -> Result<Box<dyn Convolution>> {
+    /// Adds a kernel's share to a spectrum, or starts one. Only its Hermitian part counts, as the
+    /// imaginary part is dropped. For half precision it is whole, and divided by the spectrum's scale.
+    pub fn add_to_spectrum(
+        &self,
+        device: &Device,
+        kernel: Kernel<'_>,
+        spectrum: Option<Buffer>,
+    ) -> Result<Buffer> {
         match device.gpu() {
-            Some(gpu) => gpu::convolution::plan(gpu, self, kernel.gpu()?),
-            None => cpu::convolution::plan(self, kernel),
+            Some(gpu) => gpu::convolution::add_to_spectrum(gpu, self, kernel, spectrum),
+            None => cpu::convolution::add_to_spectrum(device, self, kernel, spectrum),
+        }
+    }
+
+    pub fn plan(&self, device: &Device) -> Result<Box<dyn Convolution>> {
+        let room = device.room(self.reproducible)?;
+        match device.gpu() {
+            Some(gpu) => gpu::convolution::plan(gpu, self, room),
+            None => cpu::convolution::plan(device, self, room),
         }
     }
 }

@@ -31,6 +31,7 @@ mod npz;
 mod number;
 mod output;
 mod picture;
+mod store;
 mod variable;
 
 use std::io;

@@ -1,17 +1,16 @@
 //! One array in a file, read straight into the type and the layout that it is wanted in.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
-use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, IxDyn};
+use ndarray::{Array2, ArrayD};
 
-use super::blocks::{Block, Parts, check_fits_f32};
 use super::entry::{Stored, in_storage_order};
-use super::number::Number;
+use super::store::{check, store, store_rows};
 use super::{Format, about, invalid};
 use crate::cpu::zeroed_vec;
-use crate::scalar::{Precision, narrowed, widened};
-use crate::{Complex, Element, Error, Result};
+use crate::scalar::Precision;
+use crate::{Element, Error, Result};
 
 /// An array of numbers in an [`Input`](super::Input). It prints as the `FILE:NAME` that opens it.
 #[derive(Clone)]
@@ -79,19 +78,85 @@ impl Variable {
     /// # Errors
     /// As for [`Variable::read`], and [`Error::InvalidArgument`] unless `axes` names each axis once.
     pub fn read_permuted<E: Element>(&self, axes: &[usize]) -> Result<ArrayD<E>> {
+        let positions = self.positions(axes)?;
+        let mut array = self.zeros(Vec::from_iter(axes.iter().map(|&axis| self.shape()[axis])))?;
+        let mut in_storage = array.view_mut().permuted_axes(positions);
+        (self.stored.source)(&mut |block| {
+            check::<E>(&block)?;
+            let to = in_storage
+                .slice_each_axis_mut(|axis| block.ranges[axis.axis.index()].clone().into());
+            store(to, &block, |_| (..).into())
+        })
+        .map_err(about(&self.path))?;
+        Ok(array)
+    }
+
+    /// Some `rows` of [that result](Self::read_permuted), with its first `leading` axes flattened into
+    /// one and the others into another. The whole file passes by, but only these rows take memory.
+    ///
+    /// # Errors
+    /// As for [`Variable::read_permuted`], and [`Error::InvalidArgument`] unless the rows rise and exist.
+    pub fn read_rows<E: Element>(
+        &self,
+        axes: &[usize],
+        leading: usize,
+        rows: &[usize],
+    ) -> Result<Array2<E>> {
+        let (positions, shape) = (
+            self.positions(axes)?,
+            Vec::from_iter(axes.iter().map(|&axis| self.shape()[axis])),
+        );
+        let Some((outer, inner)) = shape.split_at_checked(leading) else {
+            return Err(Error::invalid(
+                "leading",
+                leading,
+                format_args!("at most {}", shape.len()),
+            ));
+        };
+        let [count, length] = [outer, inner].map(|lengths| lengths.iter().product::<usize>());
+        if !rows.is_sorted_by(|a, b| a < b) || rows.last().is_some_and(|&last| last >= count) {
+            let value = format_args!(
+                "{} numbers that end in {}",
+                rows.len(),
+                rows[rows.len() - 1]
+            );
+            return Err(Error::invalid(
+                "rows",
+                value,
+                format_args!("rising, and below {count}"),
+            ));
+        }
+        let mut array = match rows.len() == count {
+            true => self.read_permuted(axes)?,
+            false => self.zeros([&[rows.len()], inner].concat())?,
+        };
+        if (1..count).contains(&rows.len()) {
+            (self.stored.source)(&mut |block| {
+                store_rows(&mut array, rows, outer, &positions, &block)
+            })
+            .map_err(about(&self.path))?;
+        }
+        (array
+            .into_shape_with_order((rows.len(), length))
+            .map_err(invalid))
+        .map_err(about(&self.path))
+    }
+
+    /// Where each axis of the storage is among `axes`.
+    fn positions(&self, axes: &[usize]) -> Result<Vec<usize>> {
         let position = |axis| axes.iter().position(|&given| given == axis);
         let positions = Option::<Vec<_>>::from_iter(self.storage_axes().into_iter().map(position));
-        let Some(positions) = positions.filter(|positions| positions.len() == axes.len()) else {
-            let expected = format_args!("an order of the {} axes", self.shape().len());
-            return Err(Error::invalid("axes", format_args!("{axes:?}"), expected));
-        };
-        let shape = Vec::from_iter(axes.iter().map(|&axis| self.shape()[axis]));
-        let array = ArrayD::from_shape_vec(shape.clone(), zeroed_vec(shape.iter().product())?);
-        let mut array = array.map_err(invalid).map_err(about(&self.path))?;
-        let mut in_storage = array.view_mut().permuted_axes(positions);
-        (self.stored.source)(&mut |block| store(&mut in_storage, &block))
-            .map_err(about(&self.path))?;
-        Ok(array)
+        positions
+            .filter(|positions| positions.len() == axes.len())
+            .ok_or_else(|| {
+                let expected = format_args!("an order of the {} axes", self.shape().len());
+                Error::invalid("axes", format_args!("{axes:?}"), expected)
+            })
+    }
+
+    fn zeros<E: Element>(&self, shape: Vec<usize>) -> Result<ArrayD<E>> {
+        let values = zeroed_vec(shape.iter().product())?;
+        (ArrayD::from_shape_vec(shape, values).map_err(invalid)).map_err(about(&self.path))
     }
 
     fn storage_axes(&self) -> Vec<usize> {
@@ -100,40 +165,6 @@ impl Variable {
             self.stored.is_column_major,
         )
     }
-}
-
-fn store<E: Element>(array: &mut ArrayViewMutD<'_, E>, block: &Block<'_>) -> io::Result<()> {
-    let Block {
-        ranges,
-        parts,
-        values,
-    } = *block;
-    if Number::of::<E>() == Number::F32 {
-        values.iter().try_for_each(|&value| check_fits_f32(value))?;
-    }
-    let mut imaginary = values.iter().skip(parts.count() - 1).step_by(parts.count());
-    if !E::IS_COMPLEX && parts != Parts::Real && imaginary.any(|&part| part != 0.0) {
-        let reason = "it has imaginary parts, but real numbers are needed";
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
-    }
-    // An innermost axis of one element would make the loops slow.
-    let mut to = array
-        .slice_each_axis_mut(|axis| ranges[axis.axis.index()].clone().into())
-        .squeeze();
-    let shape = IxDyn(to.shape());
-    if parts == Parts::Interleaved {
-        let from = ArrayViewD::from_shape(shape, bytemuck::cast_slice(values)).map_err(invalid)?;
-        to.zip_mut_with(&from, |to, &from| *to = narrowed(from));
-    } else {
-        let from = ArrayViewD::from_shape(shape, values).map_err(invalid)?;
-        match parts {
-            Parts::Real => to.zip_mut_with(&from, |to, &re| *to = narrowed(re.into())),
-            _ => to.zip_mut_with(&from, |to, &im| {
-                *to = narrowed(Complex::new(widened(*to).re, im))
-            }),
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Display for Variable {

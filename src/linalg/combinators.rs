@@ -1,9 +1,9 @@
 //! Products, sums, multiples and adjoints of operators. Each takes its parts by value or by reference.
 
-use super::{Array, BoxedOperator, Operator, Weights, check_maps_between};
+use super::{Array, BoxedOperator, Operator, Weights, check_maps_between, common_ranks};
 use crate::array::Scratch;
 use crate::scalar::{narrowed, widened};
-use crate::{Device, Result};
+use crate::{Device, Element, Ranks, Result};
 
 /// `A B`: first `inner`, then `outer`. Its normal operator uses that of `outer`.
 #[derive(Debug)]
@@ -44,6 +44,13 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Composition<A,
         self.outer.output_shape()
     }
 
+    fn ranks(&self) -> &Ranks {
+        match self.outer.ranks() {
+            ranks if ranks.count() > 1 => ranks,
+            _ => self.inner.ranks(),
+        }
+    }
+
     fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
         self.between.lend(|between| {
             self.inner.forward_into(x, between)?;
@@ -59,10 +66,25 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Composition<A,
     }
 
     fn normal<'a>(&'a self, weights: Weights<'a, A>) -> Result<BoxedOperator<'a, A::Element>> {
-        let inner: &dyn Operator<Element = A::Element> = &self.inner;
-        let there = boxed(Composition::new(self.outer.normal(weights)?, boxed(inner))?);
-        Ok(boxed(Composition::new(boxed(Adjoint::new(inner)), there)?))
+        around(self.outer.normal(weights)?, &self.inner)
     }
+
+    fn round_trip<'a>(&'a self, weights: Weights<'a, A>) -> Result<BoxedOperator<'a, A::Element>> {
+        around(self.outer.round_trip(weights)?, &self.inner)
+    }
+
+    fn back_project(&self, y: &Array<A>, weights: Weights<'_, A>) -> Result<Array<A>> {
+        (self.inner).back_project(&self.outer.back_project(y, weights)?, None)
+    }
+}
+
+/// `Bᴴ M B`.
+fn around<'a, E: Element>(
+    middle: BoxedOperator<'a, E>,
+    inner: &'a dyn Operator<Element = E>,
+) -> Result<BoxedOperator<'a, E>> {
+    let there = boxed(Composition::new(middle, boxed(inner))?);
+    Ok(boxed(Composition::new(boxed(Adjoint::new(inner)), there)?))
 }
 
 /// Hides a type, so that the types of normal operators do not nest without end.
@@ -81,10 +103,11 @@ pub struct Sum<A: Operator, B> {
 
 impl<A: Operator, B: Operator<Element = A::Element>> Sum<A, B> {
     /// # Errors
-    /// As for [`Composition::new`], unless both have the same shapes.
+    /// As for [`Composition::new`], unless both have the same shapes and [ranks](Operator::ranks).
     pub fn new(first: A, second: B) -> Result<Self> {
         let (device, input, output) = (first.device(), first.input_shape(), first.output_shape());
         check_maps_between("second", &second, device, [Some(&input), Some(&output)])?;
+        common_ranks("second", first.ranks(), second.ranks())?;
         Ok(Self {
             input: Scratch::new(device, &input)?,
             output: Scratch::new(device, &output)?,
@@ -107,6 +130,10 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Sum<A, B> {
 
     fn output_shape(&self) -> Vec<usize> {
         self.first.output_shape()
+    }
+
+    fn ranks(&self) -> &Ranks {
+        self.first.ranks()
     }
 
     fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
@@ -135,6 +162,17 @@ impl<A: Operator> Scaled<A> {
         let factor = factor.into();
         Self { operator, factor }
     }
+
+    fn conjugate(&self) -> A::Element {
+        narrowed(widened(self.factor).conj())
+    }
+
+    fn squared<'a>(&self, normal: BoxedOperator<'a, A::Element>) -> BoxedOperator<'a, A::Element> {
+        boxed(Scaled::new(
+            normal,
+            narrowed::<A::Element>(widened(self.factor).norm_sqr().into()),
+        ))
+    }
 }
 
 impl<A: Operator> Operator for Scaled<A> {
@@ -152,6 +190,10 @@ impl<A: Operator> Operator for Scaled<A> {
         self.operator.output_shape()
     }
 
+    fn ranks(&self) -> &Ranks {
+        self.operator.ranks()
+    }
+
     fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
         self.operator.forward_into(x, y)?;
         y.scale(self.factor)
@@ -159,19 +201,24 @@ impl<A: Operator> Operator for Scaled<A> {
 
     fn adjoint_into(&self, y: &Array<A>, x: &mut Array<A>) -> Result<()> {
         self.operator.adjoint_into(y, x)?;
-        x.scale(narrowed::<A::Element>(widened(self.factor).conj()))
+        x.scale(self.conjugate())
     }
 
     fn normal<'a>(&'a self, weights: Weights<'a, A>) -> Result<BoxedOperator<'a, A::Element>> {
-        let squared: A::Element = narrowed(widened(self.factor).norm_sqr().into());
-        Ok(Box::new(Scaled::new(
-            self.operator.normal(weights)?,
-            squared,
-        )))
+        Ok(self.squared(self.operator.normal(weights)?))
+    }
+
+    fn round_trip<'a>(&'a self, weights: Weights<'a, A>) -> Result<BoxedOperator<'a, A::Element>> {
+        Ok(self.squared(self.operator.round_trip(weights)?))
+    }
+
+    fn back_project(&self, y: &Array<A>, weights: Weights<'_, A>) -> Result<Array<A>> {
+        let mut x = self.operator.back_project(y, weights)?;
+        x.scale(self.conjugate()).map(|()| x)
     }
 }
 
-/// `Aᴴ`.
+/// `Aᴴ`. Solvers take its input to be whole, so `A` should have one [rank](Operator::ranks).
 #[derive(Debug)]
 pub struct Adjoint<A>(A);
 

@@ -33,14 +33,12 @@ pub use differences::Differences;
 pub use fft::{Fft, FftBuilder};
 pub(crate) use image_shape::{check_image, check_sampled_image};
 pub use multiply::{Identity, Multiply};
-pub(crate) use operator::{
-    Array, Weights, check_maps_between, check_weights, plain_normal, weighted_adjoint,
-};
+pub(crate) use operator::{Array, Weights, check_maps_between, check_weights, common_ranks};
 pub use operator::{BoxedOperator, Operator};
 pub use probe::{adjointness_error, power_iteration};
 pub(crate) use probe::{mean_eigenvalue, random};
 pub use qr::Qr;
 pub use sparse::{Csr, Ilu, Schedule, SparseMatrix, TwoLevel};
 pub use stack::Stack;
-pub(crate) use transforms::{batched, fastest_normal};
+pub(crate) use transforms::batched;
 pub use wavelet::{Wavelet, WaveletBuilder};

@@ -1,7 +1,7 @@
 //! The trait of linear maps.
 
 use crate::array::Scratch;
-use crate::{Device, DeviceArray, Element, Error, Result};
+use crate::{Device, DeviceArray, Element, Error, Ranks, Result};
 
 /// What the operator `O` takes and gives.
 pub(crate) type Array<O> = DeviceArray<<O as Operator>::Element>;
@@ -60,7 +60,49 @@ pub trait Operator: Send + Sync {
         &'a self,
         weights: Option<&'a DeviceArray<<Self::Element as Element>::Real>>,
     ) -> Result<BoxedOperator<'a, Self::Element>> {
-        plain_normal(self, weights)
+        self.round_trip(weights)
+    }
+
+    /// Plans `Aᴴ W A` as it is defined, forward and back. Solvers measure a faster
+    /// [normal](Self::normal) against it. By default it holds a whole output.
+    ///
+    /// # Errors
+    /// As for [`Operator::normal`].
+    fn round_trip<'a>(
+        &'a self,
+        weights: Option<&'a DeviceArray<<Self::Element as Element>::Real>>,
+    ) -> Result<BoxedOperator<'a, Self::Element>> {
+        plain_round_trip(self, weights)
+    }
+
+    /// `Aᴴ W y`, in a new array. By default it weights a copy of `y`.
+    ///
+    /// # Errors
+    /// As for [`Operator::adjoint_into`] and [`Operator::normal`].
+    fn back_project(
+        &self,
+        y: &DeviceArray<Self::Element>,
+        weights: Option<&DeviceArray<<Self::Element as Element>::Real>>,
+    ) -> Result<DeviceArray<Self::Element>> {
+        y.check_is("y", self.device(), &self.output_shape())?;
+        check_weights(self, weights)?;
+        let mut x = DeviceArray::zeros(self.device(), &self.input_shape())?;
+        match weights {
+            None => self.adjoint_into(y, &mut x)?,
+            Some(weights) => {
+                let mut weighted = y.zeros_like()?;
+                weighted.assign_product(weights, y)?;
+                self.adjoint_into(&weighted, &mut x)?;
+            }
+        }
+        Ok(x)
+    }
+
+    /// The ranks that each hold a part of `y`, and the whole of `x`. With several, the adjoint and the
+    /// normal operator must end in [their sum](Ranks::sum), and solvers take norms over all parts.
+    fn ranks(&self) -> &Ranks {
+        static SINGLE: Ranks = Ranks::single();
+        &SINGLE
     }
 }
 
@@ -94,6 +136,21 @@ macro_rules! delegate {
                 weights: Weights<'a, O>,
             ) -> Result<BoxedOperator<'a, O::Element>> {
                 O::normal(self, weights)
+            }
+
+            fn round_trip<'a>(
+                &'a self,
+                weights: Weights<'a, O>,
+            ) -> Result<BoxedOperator<'a, O::Element>> {
+                O::round_trip(self, weights)
+            }
+
+            fn back_project(&self, y: &Array<O>, weights: Weights<'_, O>) -> Result<Array<O>> {
+                O::back_project(self, y, weights)
+            }
+
+            fn ranks(&self) -> &Ranks {
+                O::ranks(self)
             }
         }
     };
@@ -131,8 +188,21 @@ pub(crate) fn check_weights<O: Operator + ?Sized>(
     })
 }
 
-/// The default of [`Operator::normal`].
-pub(crate) fn plain_normal<'a, O: Operator + ?Sized>(
+/// Refuses `second` unless its output is shared among as many ranks as that of `first`.
+pub(crate) fn common_ranks(argument: &'static str, first: &Ranks, second: &Ranks) -> Result<()> {
+    let [expected, actual] = [first, second].map(Ranks::count);
+    if actual == expected {
+        return Ok(());
+    }
+    let value = format_args!("an operator on {actual} ranks");
+    Err(Error::invalid(
+        argument,
+        value,
+        format_args!("one on {expected}"),
+    ))
+}
+
+fn plain_round_trip<'a, O: Operator + ?Sized>(
     operator: &'a O,
     weights: Weights<'a, O>,
 ) -> Result<BoxedOperator<'a, O::Element>> {
@@ -143,24 +213,6 @@ pub(crate) fn plain_normal<'a, O: Operator + ?Sized>(
         weights,
         between,
     }))
-}
-
-/// `AᴴWy`, in a new array.
-pub(crate) fn weighted_adjoint<O: Operator + ?Sized>(
-    operator: &O,
-    weights: Weights<'_, O>,
-    y: &Array<O>,
-) -> Result<Array<O>> {
-    let mut x = DeviceArray::zeros(operator.device(), &operator.input_shape())?;
-    match weights {
-        None => operator.adjoint_into(y, &mut x)?,
-        Some(weights) => {
-            let mut weighted = y.zeros_like()?;
-            weighted.assign_product(weights, y)?;
-            operator.adjoint_into(&weighted, &mut x)?;
-        }
-    }
-    Ok(x)
 }
 
 struct ThereAndBack<'a, O: Operator + ?Sized> {
@@ -196,8 +248,8 @@ impl<O: Operator + ?Sized> Operator for ThereAndBack<'_, O> {
         self.forward_into(y, x)
     }
 
-    fn normal<'a>(&'a self, weights: Weights<'a, O>) -> Result<BoxedOperator<'a, O::Element>> {
+    fn round_trip<'a>(&'a self, weights: Weights<'a, O>) -> Result<BoxedOperator<'a, O::Element>> {
         // Through a trait object, or each normal operator's type would call for another.
-        plain_normal::<dyn Operator<Element = O::Element> + 'a>(self, weights)
+        plain_round_trip::<dyn Operator<Element = O::Element> + 'a>(self, weights)
     }
 }

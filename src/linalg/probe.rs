@@ -15,6 +15,7 @@ pub(crate) fn random<E: Element>(
     seed: u64,
 ) -> Result<DeviceArray<E>> {
     let mut array = DeviceArray::zeros(device, shape)?;
+    let _values = device.claim_on_host(array.len() * size_of::<E>())?;
     let (mut values, mut rng) = (
         zeroed_vec::<E>(array.len())?,
         fastrand::Rng::with_seed(seed),
@@ -50,7 +51,9 @@ pub fn adjointness_error<O: Operator + ?Sized>(operator: &O) -> Result<f64> {
         let (mut forward, mut adjoint) = (y.try_clone()?, x.try_clone()?);
         operator.forward_into(&x, &mut forward)?;
         operator.adjoint_into(&y, &mut adjoint)?;
-        mismatch = mismatch.hypot((widened(forward.dot(&y)?) - widened(x.dot(&adjoint)?)).norm());
+        let Complex { re, im } = widened(forward.dot(&y)?);
+        let there = Complex::new(operator.ranks().total(re)?, operator.ranks().total(im)?);
+        mismatch = mismatch.hypot((there - widened(x.dot(&adjoint)?)).norm());
         for result in [&forward, &adjoint] {
             let norm: f64 = result.norm()?.into();
             typical = typical.hypot(norm / (2.0 * result.len().max(1) as f64).sqrt());

@@ -1,8 +1,8 @@
 //! One operator above another.
 
-use super::{Array, BoxedOperator, Operator, Sum, Weights, check_maps_between, plain_normal};
+use super::{Array, BoxedOperator, Operator, Sum, Weights, check_maps_between, common_ranks};
 use crate::array::Scratch;
-use crate::{Device, Result};
+use crate::{Device, Ranks, Result};
 
 /// `x` to `A x` followed by `B x`, as one flat array; [`set_part`](crate::DeviceArray::set_part)
 /// builds such arrays. A stack of stacks holds more. For operators side by side, take the
@@ -19,10 +19,12 @@ pub struct Stack<A: Operator, B> {
 
 impl<A: Operator, B: Operator<Element = A::Element>> Stack<A, B> {
     /// # Errors
-    /// As for [`Composition::new`](super::Composition::new), unless both take the same input.
+    /// As for [`Composition::new`](super::Composition::new), unless both take the same input, and have
+    /// the same [ranks](Operator::ranks).
     pub fn new(upper: A, lower: B) -> Result<Self> {
         let (device, input) = (upper.device(), upper.input_shape());
         check_maps_between("lower", &lower, device, [Some(&input), None])?;
+        common_ranks("lower", upper.ranks(), lower.ranks())?;
         let shapes = [upper.output_shape(), lower.output_shape()];
         let outputs = [
             Scratch::new(device, &shapes[0])?,
@@ -52,6 +54,10 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Stack<A, B> {
 
     fn output_shape(&self) -> Vec<usize> {
         vec![self.bounds[1]]
+    }
+
+    fn ranks(&self) -> &Ranks {
+        self.upper.ranks()
     }
 
     fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
@@ -84,7 +90,7 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Stack<A, B> {
 
     fn normal<'a>(&'a self, weights: Weights<'a, A>) -> Result<BoxedOperator<'a, A::Element>> {
         if weights.is_some() {
-            return plain_normal(self, weights);
+            return self.round_trip(weights);
         }
         Ok(Box::new(Sum::new(
             self.upper.normal(None)?,

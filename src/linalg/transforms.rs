@@ -1,26 +1,10 @@
 //! The non-uniform transforms as operators.
 
-use std::sync::Arc;
-
-use super::{Array, BoxedOperator, Operator, Weights, check_weights, plain_normal};
-use crate::{Complex, Device, DeviceArray, Normal, Nufft, Real, Result};
+use super::{Array, BoxedOperator, Operator, Weights, check_weights};
+use crate::{Complex, Device, Normal, Nufft, Real, Result};
 
 pub(crate) fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
     [has_batch_axis.then_some(batch).as_slice(), shape].concat()
-}
-
-/// The normal of `operator`, which is `nufft` after any `maps`: by Toeplitz embedding where that pays.
-pub(crate) fn fastest_normal<'a, T: Real>(
-    operator: &'a impl Operator<Element = Complex<T>>,
-    nufft: &Nufft<T>,
-    weights: Option<&'a DeviceArray<T>>,
-    maps: Option<&Arc<DeviceArray<Complex<T>>>>,
-) -> Result<BoxedOperator<'a, Complex<T>>> {
-    check_weights(operator, weights)?;
-    match nufft.toeplitz(weights, maps)? {
-        Some(normal) => Ok(Box::new(normal)),
-        None => plain_normal(operator, weights),
-    }
 }
 
 /// The shapes have a batch axis if the plan was given a [batch](crate::NufftBuilder::batch).
@@ -50,7 +34,11 @@ impl<T: Real> Operator for Nufft<T> {
     /// By Toeplitz embedding, as in [`Normal`], where that is faster and fits. That needs a tolerance
     /// of 1e-4 or less, weights that all coils share, no untransformed axis, and points from the host.
     fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
-        fastest_normal(self, self, weights, None)
+        check_weights(self, weights)?;
+        match self.toeplitz(weights)? {
+            Some(normal) => Ok(Box::new(normal)),
+            None => self.round_trip(weights),
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Noise prewhitening and coil compression.
 
-use faer::Mat;
+use faer::{Mat, Scale};
 use ndarray::Array2;
 use num_complex::Complex64;
 
 use super::eigen::Eigen;
 use super::gridding::split_coils;
 use crate::scalar::{narrowed, widened};
-use crate::{Complex, Device, DeviceArray, Error, Real, Result};
+use crate::{Complex, Device, DeviceArray, Element, Error, Ranks, Real, Result};
 
 /// Noise this much weaker than the strongest, in roundings of its variance, counts as none.
 const SINGULAR: f64 = 10.0;
@@ -34,24 +34,70 @@ pub struct CoilMatrix<T> {
     kept_energy: f64,
 }
 
-/// Of `Σ x[a] conj(x[b]) / ‖x‖²`, with that norm.
-fn principal_components<T: Real>(
+/// `Σ x[a] conj(x[b]) / ‖x‖²` over the columns so far, and that norm.
+pub(super) struct Covariance {
     argument: &'static str,
-    x: &DeviceArray<Complex<T>>,
-) -> Result<(Eigen, f64)> {
-    let coils = Eigen::check_size("the number of coils", [split_coils(argument, x)?.0])?;
-    let norm = x.finite_norm(argument)?;
-    let gram = x
-        .gram(T::rounded(1.0 / norm).min(T::max_value()))?
-        .to_host()?;
-    let gram = Mat::from_fn(coils, coils, |a, b| widened(gram[[a, b]]));
-    Ok((Eigen::of(argument, &gram)?, norm))
+    products: Mat<Complex64>,
+    norm: f64,
 }
 
-fn mixed<T: Real>(
-    matrix: &DeviceArray<Complex<T>>,
-    x: &DeviceArray<Complex<T>>,
-) -> Result<DeviceArray<Complex<T>>> {
+impl Covariance {
+    pub fn new(argument: &'static str, coils: usize) -> Result<Self> {
+        Eigen::check_size("the number of coils", [coils])?;
+        Ok(Self {
+            argument,
+            products: Mat::zeros(coils, coils),
+            norm: 0.0,
+        })
+    }
+
+    fn of<T: Real>(argument: &'static str, x: &DeviceArray<Complex<T>>) -> Result<Self> {
+        let mut covariance = Self::new(argument, split_coils(argument, x)?.0)?;
+        covariance.add(x).map(|()| covariance)
+    }
+
+    pub fn add<T: Real>(&mut self, x: &DeviceArray<Complex<T>>) -> Result<()> {
+        let norm = x.finite_norm(self.argument)?;
+        let gram = x
+            .gram(T::rounded(1.0 / norm).min(T::max_value()))?
+            .to_host()?;
+        self.rescale(self.norm.hypot(norm));
+        let weight = if norm == 0.0 {
+            0.0
+        } else {
+            (norm / self.norm).powi(2)
+        };
+        let coils = self.products.nrows();
+        self.products += Mat::from_fn(coils, coils, |a, b| widened(gram[[a, b]]) * weight);
+        Ok(())
+    }
+
+    /// Takes in the columns that other ranks have added.
+    pub fn combine(&mut self, ranks: &Ranks) -> Result<()> {
+        self.rescale(ranks.norm(self.norm)?);
+        (0..self.products.ncols()).try_for_each(|column| {
+            ranks.sum_values(bytemuck::cast_slice_mut(
+                self.products.col_as_slice_mut(column),
+            ))
+        })
+    }
+
+    fn rescale(&mut self, norm: f64) {
+        if norm > 0.0 {
+            self.products *= Scale(Complex64::from((self.norm / norm).powi(2)));
+        }
+        self.norm = norm;
+    }
+
+    fn principal_components(&self) -> Result<Eigen> {
+        Eigen::of(self.argument, &self.products)
+    }
+}
+
+pub(super) fn mixed<E: Element>(
+    matrix: &DeviceArray<E>,
+    x: &DeviceArray<E>,
+) -> Result<DeviceArray<E>> {
     let ((_, rest), coils) = (split_coils("x", x)?, matrix.shape());
     x.check_is("x", matrix.device(), &[&coils[1..], rest].concat())?;
     let mut mixed = DeviceArray::zeros(x.device(), &[&coils[..1], rest].concat())?;
@@ -66,7 +112,9 @@ impl<T: Real> CoilMatrix<T> {
     /// [`Error::InvalidArgument`] for noise that is not finite or whose covariance is singular, as
     /// with a dead coil or fewer samples than coils; [`Error::TooLarge`] above 4096 coils.
     pub fn whitening(noise: &DeviceArray<Complex<T>>) -> Result<Self> {
-        let (Eigen { values, vectors }, norm) = principal_components("noise", noise)?;
+        let covariance = Covariance::of("noise", noise)?;
+        let (Eigen { values, vectors }, norm) =
+            (covariance.principal_components()?, covariance.norm);
         let (coils, floor) = (values.len(), SINGULAR * T::epsilon().into() * values[0]);
         let rank = values.iter().filter(|&&value| value > floor).count();
         if rank < coils {
@@ -99,11 +147,23 @@ impl<T: Real> CoilMatrix<T> {
                 format_args!("from 1 to {given}"),
             ));
         }
-        let (Eigen { values, vectors }, _) = principal_components("samples", samples)?;
+        Self::strongest(
+            &Covariance::of("samples", samples)?,
+            coils,
+            samples.device(),
+        )
+    }
+
+    pub(super) fn strongest(
+        covariance: &Covariance,
+        coils: usize,
+        device: &Device,
+    ) -> Result<Self> {
+        let Eigen { values, vectors } = covariance.principal_components()?;
         let lost = values[coils..].iter().sum::<f64>().max(0.0);
         let kept = vectors.subcols(0, coils);
         Self::upload(
-            samples.device(),
+            device,
             [kept.adjoint().to_owned(), kept.to_owned()],
             1.0 - lost,
         )
@@ -140,6 +200,10 @@ impl<T: Real> CoilMatrix<T> {
     /// Of shape `[new coils, coils]`.
     pub fn matrix(&self) -> &DeviceArray<Complex<T>> {
         &self.matrix
+    }
+
+    pub(super) fn pseudo_inverse(&self) -> &DeviceArray<Complex<T>> {
+        &self.pseudo_inverse
     }
 
     /// The share of the samples' energy that a compression keeps. Whitening keeps all.

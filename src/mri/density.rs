@@ -4,9 +4,10 @@ use ndarray::Array1;
 
 use super::{Frames, stacked};
 use crate::linalg::check_sampled_image;
-use crate::{Complex, Device, DeviceArray, Nufft, NufftBuilder, Real, Result, Trajectory};
+use crate::nufft::Lags;
+use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 
-const TOLERANCE: f64 = 1e-4;
+pub(super) const TOLERANCE: f64 = 1e-4;
 
 /// Weights that even out how densely a trajectory samples k-space (Pipe and Menon, 1999).
 ///
@@ -56,7 +57,7 @@ impl<'a> Density<'a> {
         self
     }
 
-    /// As for [a transform](NufftBuilder::reproducible).
+    /// As for [a transform](crate::NufftBuilder::reproducible).
     pub fn reproducible(mut self, reproducible: bool) -> Self {
         self.reproducible = reproducible;
         self
@@ -65,7 +66,7 @@ impl<'a> Density<'a> {
     /// One weight for each sample.
     ///
     /// # Errors
-    /// Those of [`NufftBuilder::build`], or [`ShapeMismatch`](crate::Error::ShapeMismatch) for frames
+    /// Those of [`NufftBuilder::build`](crate::NufftBuilder::build), or [`ShapeMismatch`](crate::Error::ShapeMismatch) for frames
     /// of another trajectory.
     pub fn weights<T: Real>(&self, device: &Device) -> Result<DeviceArray<T>> {
         let Some(frames) = self.frames else {
@@ -88,7 +89,7 @@ impl<'a> Density<'a> {
     fn weights_of<T: Real>(
         &self,
         trajectory: &Trajectory,
-        plan: &mut Option<Nufft<T>>,
+        plan: &mut Option<Lags<T>>,
         device: &Device,
     ) -> Result<DeviceArray<T>> {
         let planar = |shape: &[usize], planar: &Trajectory| {
@@ -101,64 +102,59 @@ impl<'a> Density<'a> {
         if let Some(weights) = stacked::density(&self.shape, trajectory, TOLERANCE, planar)? {
             return Ok(weights);
         }
-        let doubled = self.shape.iter().map(|length| length.saturating_mul(2));
-        match plan
+        check_sampled_image(&self.shape, trajectory)?;
+        if let Some(lags) = plan
             .as_mut()
-            .filter(|nufft| doubled.eq(nufft.shape().iter().copied()))
+            .filter(|lags| lags.image_shape() == self.shape)
         {
-            Some(nufft) => {
-                nufft.set_points(&trajectory.widened(&vec![2; self.shape.len()])?)?;
-                self.iterate(nufft)
-            }
-            None => {
-                let configure = |builder: NufftBuilder<'_, T>| {
-                    builder.reproducible(self.reproducible).build(device)
-                };
-                self.iterate(plan.insert(over_lags(&self.shape, trajectory, configure)?))
-            }
+            lags.set_points(trajectory)?;
+            return self.iterate(lags);
         }
+        let in_parts =
+            Lags::<T>::need_parts(&self.shape, trajectory.len(), self.reproducible, device)?;
+        let lags = Lags::new(&self.shape, trajectory, in_parts, |shape, trajectory| {
+            let builder = Nufft::builder(shape, trajectory).tolerance(TOLERANCE);
+            builder.reproducible(self.reproducible).build(device)
+        });
+        self.iterate(plan.insert(lags?))
     }
 
-    fn iterate<T: Real>(&self, nufft: &Nufft<T>) -> Result<DeviceArray<T>> {
-        let device = nufft.device();
+    fn iterate<T: Real>(&self, lags: &Lags<T>) -> Result<DeviceArray<T>> {
+        let mut arrays = lags.arrays()?;
+        let mut sum = arrays[1].zeros_like()?;
+        let device = &sum.device().clone();
         // The field of view's autocorrelation. In k-space it is the Fejér kernel, which is never
         // negative and is zero at every other point of the Cartesian grid.
-        let triangle = |&length: &usize| {
-            let overlap =
-                |lag: usize| T::rounded(1.0 - lag.abs_diff(length) as f64 / length as f64);
-            DeviceArray::from_host(device, &Array1::from_shape_fn(2 * length, overlap))
+        let triangle = |part: usize, (axis, &length): (usize, &usize)| {
+            let overlap = |lag: isize| T::rounded(1.0 - lag.abs() as f64 / length as f64);
+            DeviceArray::from_host(
+                device,
+                &Array1::from_iter(lags.along(part, axis).map(overlap)),
+            )
         };
-        let triangles = Result::<Vec<_>>::from_iter(self.shape.iter().map(triangle))?;
-        let triangles = Vec::from_iter(&triangles);
+        let of_part = |part| {
+            (self.shape.iter().enumerate())
+                .map(|axis| triangle(part, axis))
+                .collect()
+        };
+        let triangles = Result::<Vec<Vec<_>>>::from_iter((0..lags.parts()).map(of_part))?;
         let most = T::rounded(1.0 / self.shape.iter().product::<usize>() as f64);
 
-        let mut weights = DeviceArray::zeros(device, &[nufft.samples()])?;
+        let mut weights = DeviceArray::zeros(device, sum.shape())?;
         let mut coverage = weights.zeros_like()?;
-        let mut samples = DeviceArray::zeros(device, weights.shape())?;
-        let mut lags = DeviceArray::zeros(device, nufft.shape())?;
         weights.fill(most)?;
         for _ in 0..self.iterations {
-            samples.fill(Complex::from(T::one()))?;
-            samples.multiply(&weights)?;
-            nufft.adjoint_into(&samples, &mut lags)?;
-            lags.multiply_axes(&triangles)?;
-            nufft.forward_into(&lags, &mut samples)?;
-            coverage.assign_magnitude(&samples)?;
+            sum.fill(Complex::from(T::zero()))?;
+            for (part, triangles) in triangles.iter().enumerate() {
+                lags.spread(part, Some(&weights), &mut arrays)?;
+                arrays[0].multiply_axes(&Vec::from_iter(triangles))?;
+                lags.sample(part, &mut arrays)?;
+                sum.add(&arrays[1])?;
+            }
+            coverage.assign_magnitude(&sum)?;
             weights.divide_or_zero(&coverage)?;
             weights.clip_magnitudes(most)?;
         }
         Ok(weights)
     }
-}
-
-/// A transform of all lags between two pixels of `shape`: an image twice as long.
-pub(super) fn over_lags<T: Real>(
-    shape: &[usize],
-    trajectory: &Trajectory,
-    build: impl FnOnce(NufftBuilder<'_, T>) -> Result<Nufft<T>>,
-) -> Result<Nufft<T>> {
-    check_sampled_image(shape, trajectory)?;
-    let doubled = Vec::from_iter(shape.iter().map(|length| 2 * length));
-    let trajectory = trajectory.widened(&vec![2; shape.len()])?;
-    build(Nufft::builder(&doubled, &trajectory).tolerance(TOLERANCE))
 }

@@ -1,26 +1,27 @@
 //! Images without iterations.
 
-use crate::linalg::{Operator, weighted_adjoint};
-use crate::{Complex, DeviceArray, Error, Nufft, Real, Result};
+use super::share::no_coils;
+use crate::array::Feed;
+use crate::linalg::Operator;
+use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
 
 /// Each coil's image `Aᴴ W y`. With [density weights](super::Density) it has the object's scale.
 ///
 /// # Errors
-/// [Those of every operation](DeviceArray#operations), or [`Error::OutOfMemory`].
+/// [Those of every operation](DeviceArray#operations), or [`OutOfMemory`](crate::Error::OutOfMemory).
 pub fn gridding<T: Real>(
     nufft: &Nufft<T>,
     samples: &DeviceArray<Complex<T>>,
     weights: &DeviceArray<T>,
 ) -> Result<DeviceArray<Complex<T>>> {
     samples.check_is("samples", nufft.device(), &nufft.output_shape())?;
-    weights.check_broadcasts_to("weights", nufft.device(), samples.shape())?;
-    weighted_adjoint(nufft, Some(weights), samples)
+    nufft.back_project(samples, Some(weights))
 }
 
 /// `√(Σ |images[c]|²)`, over the first axis.
 ///
 /// # Errors
-/// [`Error::InvalidArgument`] for an array without axes, or [`Error::OutOfMemory`].
+/// [`InvalidArgument`](crate::Error::InvalidArgument) for an array without axes, or [`OutOfMemory`](crate::Error::OutOfMemory).
 pub fn root_sum_of_squares<T: Real>(images: &DeviceArray<Complex<T>>) -> Result<DeviceArray<T>> {
     let (_, shape) = split_coils("images", images)?;
     let mut combined = DeviceArray::zeros(images.device(), shape)?;
@@ -39,17 +40,64 @@ pub fn combine_with_maps<T: Real>(
 ) -> Result<DeviceArray<Complex<T>>> {
     let mut combined = DeviceArray::zeros(images.device(), split_coils("images", images)?.1)?;
     combined.assign_merged(maps, images)?;
-    divide_by_sensitivity(combined, maps)
+    divide_by_sensitivity(combined, &root_sum_of_squares(maps)?)
 }
 
 /// Divides by `Σ |S[c]|²`, in two steps so that it cannot overflow.
 pub(super) fn divide_by_sensitivity<T: Real>(
     mut merged: DeviceArray<Complex<T>>,
-    maps: &DeviceArray<Complex<T>>,
+    sensitivity: &DeviceArray<T>,
 ) -> Result<DeviceArray<Complex<T>>> {
-    let sensitivity = root_sum_of_squares(maps)?;
-    merged.divide_or_zero(&sensitivity)?;
-    merged.divide_or_zero(&sensitivity).map(|()| merged)
+    merged.divide_or_zero(sensitivity)?;
+    merged.divide_or_zero(sensitivity).map(|()| merged)
+}
+
+/// Over coils that come in groups, and from several ranks.
+pub(super) struct RootSumOfSquares<T>(DeviceArray<T>);
+
+impl<T: Real> RootSumOfSquares<T> {
+    pub fn new(device: &Device, shape: &[usize]) -> Result<Self> {
+        DeviceArray::zeros(device, shape).map(Self)
+    }
+
+    /// Of `images` on the device or on the host.
+    pub fn of(
+        images: &DeviceArray<Complex<T>>,
+        device: &Device,
+        ranks: &Ranks,
+    ) -> Result<DeviceArray<T>> {
+        let group = if images.device() == device {
+            images.entries().max(1)
+        } else {
+            1
+        };
+        let feed = Feed::<_, &DeviceArray<_>>::new(images, device, group)?;
+        let mut sum = Self::new(device, images.entry_shape())?;
+        (0..feed.groups()).try_for_each(|index| feed.lend(index, |images| sum.add(images)))?;
+        sum.finish(ranks)
+    }
+
+    pub fn add(&mut self, images: &DeviceArray<Complex<T>>) -> Result<()> {
+        let [mut own, mut both] = [self.0.zeros_like()?, self.0.zeros_like()?];
+        own.assign_root_sum_of_squares(images)?;
+        both.assign_hypot(&self.0, &own)?;
+        self.0 = both;
+        Ok(())
+    }
+
+    pub fn finish(self, ranks: &Ranks) -> Result<DeviceArray<T>> {
+        let mut own = self.0;
+        if ranks.count() == 1 {
+            return Ok(own);
+        }
+        // At their own scale, the squares could overflow.
+        let (norm, mut all) = (ranks.norm(own.norm()?)?, own.zeros_like()?);
+        own.unscale(norm)?;
+        all.assign_product(&own, &own)?;
+        ranks.sum(&mut all)?;
+        all.sqrt()?;
+        all.scale(T::rounded(norm)).map(|()| all)
+    }
 }
 
 /// The number of coils, and the shape of one coil's array.
@@ -59,13 +107,6 @@ pub(super) fn split_coils<'a, E>(
 ) -> Result<(usize, &'a [usize])> {
     match array.shape() {
         [coils @ (1..), rest @ ..] => Ok((*coils, rest)),
-        shape => {
-            let value = format_args!("of shape {shape:?}");
-            Err(Error::invalid(
-                argument,
-                value,
-                "an array of one or more coils, on its first axis",
-            ))
-        }
+        shape => Err(no_coils(argument, shape)),
     }
 }

@@ -13,11 +13,11 @@ fn magnitudes<E: Element>(x: &DeviceArray<E>) -> Result<DeviceArray<E::Real>> {
     magnitudes.assign_magnitude(x).map(|()| magnitudes)
 }
 
-/// The median of the magnitudes where `counts`, which broadcasts, is not zero; or 0 if it is everywhere.
-pub(super) fn median_magnitude<E: Element>(
+/// Each row's median magnitude where `counts`, which broadcasts, is not zero; or 0 if it is everywhere.
+pub(super) fn median_magnitudes<E: Element>(
     x: &DeviceArray<E>,
     counts: &DeviceArray<E::Real>,
-) -> Result<f64> {
+) -> Result<Vec<f64>> {
     // 1 where it counts, and elsewhere the root of -1, a NaN, which the median leaves out.
     let mut marks = counts.try_clone()?;
     marks.divide_or_zero(counts)?;
@@ -26,7 +26,10 @@ pub(super) fn median_magnitude<E: Element>(
     marks.sqrt()?;
     let mut counted = magnitudes(x)?;
     counted.multiply(&marks)?;
-    Ok(counted.median()?.max(E::Real::zero()).into())
+    let medians = counted.median_axis(1)?.to_host()?.into_iter();
+    Ok(medians
+        .map(|median| median.max(E::Real::zero()).into())
+        .collect())
 }
 
 /// The mean magnitude, with each element counted by its own, so that the background does not count.

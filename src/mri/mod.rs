@@ -15,6 +15,7 @@
 
 mod coil_matrix;
 mod delays;
+mod demand;
 mod density;
 mod eigen;
 mod ellipsoid;
@@ -29,6 +30,7 @@ mod phantom;
 mod preconditioner;
 mod reconstruction;
 mod sense;
+mod share;
 mod skeleton;
 mod slices;
 mod stacked;

@@ -1,9 +1,9 @@
 //! Preconditioning in k-space.
 
-use super::density::over_lags;
+use super::density::TOLERANCE;
 use super::gridding::split_coils;
-use crate::linalg::{Fft, Operator};
-use crate::{Anchor, Complex, DeviceArray, Real, Result, Trajectory};
+use crate::linalg::{Fft, Operator, check_sampled_image};
+use crate::{Anchor, Complex, DeviceArray, Nufft, Real, Result, Trajectory};
 
 /// Steps for [`PrimalDual::preconditioner`](crate::solve::PrimalDual::preconditioner) with
 /// [`Sense`](super::Sense), of shape `[coils, samples]` (Ong, Uecker and Lustig, 2020).
@@ -22,9 +22,11 @@ pub fn kspace_preconditioner<T: Real>(
 ) -> Result<DeviceArray<T>> {
     let (device, (coils, shape)) = (maps.device(), split_coils("maps", maps)?);
     let size = maps.finite_norm("maps")?;
-    let nufft = over_lags::<T>(shape, trajectory, |builder| {
-        builder.reproducible(true).build(device)
-    })?;
+    check_sampled_image(shape, trajectory)?;
+    let doubled = Vec::from_iter(shape.iter().map(|length| 2 * length));
+    let widened = trajectory.widened(&vec![2; shape.len()])?;
+    let builder = Nufft::<T>::builder(&doubled, &widened).tolerance(TOLERANCE);
+    let nufft = builder.reproducible(true).build(device)?;
     let fft = Fft::builder(nufft.shape()).build(device)?;
     let complex = |shape: &[usize]| DeviceArray::<Complex<T>>::zeros(device, shape);
     let real = |shape: &[usize]| DeviceArray::<T>::zeros(device, shape);

@@ -1,21 +1,20 @@
 //! The signal model of a multi-coil scan.
 
+use std::fmt;
 use std::sync::Arc;
 
 use ndarray::{ArrayRef, Dimension};
 
-use crate::array::Scratch;
-use crate::linalg::{Array, BoxedOperator, Operator, Weights, fastest_normal};
-use crate::{Complex, Device, DeviceArray, Nufft, Real, Result};
+use super::Encoding;
+use super::encoding::{Maps, Sampler};
+use crate::linalg::{Array, BoxedOperator, Operator, Weights};
+use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
 
 /// One image to the samples of all coils: `y[c] = F (S[c] · x)`, for the transform `F` and the coil
 /// maps `S`. See [`LeastSquares`](crate::solve::LeastSquares) for CG-SENSE.
-#[derive(Debug)]
-pub struct Sense<T> {
-    nufft: Nufft<T>,
-    maps: Arc<DeviceArray<Complex<T>>>,
-    coil_images: Scratch<Complex<T>>,
-}
+///
+/// It is an [`Encoding`] on a plan of the caller's, and does the same where memory is short.
+pub struct Sense<T>(Encoding<T>);
 
 impl<T: Real> Sense<T> {
     /// Takes a plan whose batch is the number of coils, and maps of shape `[coils, shape...]`.
@@ -25,11 +24,10 @@ impl<T: Real> Sense<T> {
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for maps that are not finite, or
     /// [`OutOfMemory`](crate::Error::OutOfMemory).
     pub fn new<D: Dimension>(nufft: Nufft<T>, maps: &ArrayRef<Complex<T>, D>) -> Result<Self> {
-        let maps = DeviceArray::from_host(nufft.device(), maps)?;
-        Self::with_device_maps(nufft, maps)
+        Encoding::of_plan(nufft, &Maps::Borrowed(maps.view().into_dyn())).map(Self)
     }
 
-    /// The same for maps that are on the plan's device already, and may be shared.
+    /// The same with no copy, for maps on the plan's device or on [the CPU](Device::cpu).
     ///
     /// # Errors
     /// As for [`Sense::new`], and [`DeviceMismatch`](crate::Error::DeviceMismatch).
@@ -37,34 +35,27 @@ impl<T: Real> Sense<T> {
         nufft: Nufft<T>,
         maps: impl Into<Arc<DeviceArray<Complex<T>>>>,
     ) -> Result<Self> {
-        let (maps, shape) = (maps.into(), [&[nufft.batch()], nufft.shape()].concat());
-        maps.check_is("maps", nufft.device(), &shape)?;
-        maps.finite_norm("maps")?;
-        let coil_images = Scratch::new(nufft.device(), &shape)?;
-        Ok(Self {
-            nufft,
-            maps,
-            coil_images,
-        })
+        Encoding::of_plan(nufft, &Maps::Shared(maps.into())).map(Self)
     }
 
-    /// The transform.
+    /// As for [an encoding](super::EncodingBuilder::ranks), except that each rank has a coil.
+    #[must_use]
+    pub fn with_ranks(mut self, ranks: &Ranks) -> Self {
+        self.0.set_ranks(ranks);
+        self
+    }
+
+    /// The transform. Where memory is short, it has been planned again for a smaller batch.
     pub fn nufft(&self) -> &Nufft<T> {
-        &self.nufft
+        match self.0.sampler() {
+            Sampler::Whole(nufft) => nufft,
+            Sampler::Stacked(_) => unreachable!("it was given a plan"),
+        }
     }
 
-    /// The coil maps.
+    /// As for [`Encoding::maps`].
     pub fn maps(&self) -> &DeviceArray<Complex<T>> {
-        &self.maps
-    }
-
-    fn check(&self, x: &Array<Self>, y: &Array<Self>) -> Result<()> {
-        x.check_is("x", self.device(), self.nufft.shape())?;
-        y.check_is(
-            "y",
-            self.device(),
-            &[self.nufft.batch(), self.nufft.samples()],
-        )
+        self.0.maps()
     }
 }
 
@@ -72,35 +63,52 @@ impl<T: Real> Operator for Sense<T> {
     type Element = Complex<T>;
 
     fn device(&self) -> &Device {
-        self.nufft.device()
+        self.0.device()
     }
 
     fn input_shape(&self) -> Vec<usize> {
-        self.nufft.shape().to_vec()
+        self.0.input_shape()
     }
 
     fn output_shape(&self) -> Vec<usize> {
-        vec![self.nufft.batch(), self.nufft.samples()]
+        self.0.output_shape()
+    }
+
+    fn ranks(&self) -> &Ranks {
+        self.0.ranks()
     }
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
-        self.check(x, y)?;
-        self.coil_images.lend(|images| {
-            images.assign_distributed(&self.maps, x)?;
-            self.nufft.forward_into(images, y)
-        })
+        self.0.forward_into(x, y)
     }
 
     fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
-        self.check(x, y)?;
-        self.coil_images.lend(|images| {
-            self.nufft.adjoint_into(y, images)?;
-            x.assign_merged(&self.maps, images)
-        })
+        self.0.adjoint_into(y, x)
     }
 
     /// As [the transform's](Nufft#method.normal), with the maps fused in.
     fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
-        fastest_normal(self, &self.nufft, weights, Some(&self.maps))
+        self.0.normal(weights)
+    }
+
+    fn round_trip<'a>(
+        &'a self,
+        weights: Weights<'a, Self>,
+    ) -> Result<BoxedOperator<'a, Complex<T>>> {
+        self.0.round_trip(weights)
+    }
+
+    /// `y` may be on [the CPU](Device::cpu), and then streams to a GPU.
+    fn back_project(&self, y: &Array<Self>, weights: Weights<'_, Self>) -> Result<Array<Self>> {
+        self.0.back_project(y, weights)
+    }
+}
+
+impl<T: Real> fmt::Debug for Sense<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (formatter.debug_struct("Sense"))
+            .field("nufft", self.nufft())
+            .field("maps", self.maps())
+            .finish_non_exhaustive()
     }
 }

@@ -2,22 +2,28 @@
 
 use std::marker::PhantomData;
 
-use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
+use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
 use super::plan::{self, Plan};
 use super::planner::{Planner, Request};
 use super::rows::Rows;
-use super::window::{Accuracy, plain_terms};
+use super::window::{Accuracy, Window, plain_terms};
 use super::{Interpolator, Nufft, Trajectory};
 use crate::error::{bounded_product, check_tolerance};
-use crate::fft::{Axis, next_smooth};
+use crate::fft::next_smooth;
 use crate::{Device, Error, Real, Result};
 
 /// The settings of a [`Nufft`], from [`Nufft::builder`]. [`NufftBuilder::build`] checks them.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct NufftBuilder<'a, T> {
-    shape: Vec<usize>,
     trajectory: &'a Trajectory,
+    settings: Settings,
+    precision: PhantomData<T>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    shape: Vec<usize>,
     tolerance: f64,
     batch: Option<usize>,
     reproducible: bool,
@@ -25,7 +31,6 @@ pub struct NufftBuilder<'a, T> {
     widths: Option<Vec<usize>>,
     interpolator: Interpolator,
     untransformed: Vec<usize>,
-    precision: PhantomData<T>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,9 +41,8 @@ enum Grid {
 
 impl<'a, T: Real> NufftBuilder<'a, T> {
     pub(super) fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
-        Self {
+        let settings = Settings {
             shape: shape.to_vec(),
-            trajectory,
             tolerance: T::PRECISION.default_tolerance(),
             batch: None,
             reproducible: false,
@@ -46,6 +50,14 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             widths: None,
             interpolator: Interpolator::default(),
             untransformed: Vec::new(),
+        };
+        Self::with(settings, trajectory)
+    }
+
+    pub(super) fn with(settings: Settings, trajectory: &'a Trajectory) -> Self {
+        Self {
+            trajectory,
+            settings,
             precision: PhantomData,
         }
     }
@@ -57,14 +69,14 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// result's norm and √outputs times the input's. On random input it is at most the tolerance; on
     /// one pixel, or on coincident or on-grid samples, at most three times that.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.tolerance = tolerance;
+        self.settings.tolerance = tolerance;
         self
     }
 
     /// The number of images, usually coils, in one transform. The default is 1, and as an
     /// [`Operator`](crate::linalg::Operator) such a plan has no batch axis.
     pub fn batch(mut self, batch: usize) -> Self {
-        self.batch = Some(batch);
+        self.settings.batch = Some(batch);
         self
     }
 
@@ -72,14 +84,14 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// the device, its driver and this crate's version stay the same. Otherwise a GPU's adjoint adds
     /// in no fixed order, which is faster.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
-        self.reproducible = reproducible;
+        self.settings.reproducible = reproducible;
         self
     }
 
     /// Makes the grid at least this many times as long as the image, in place of
     /// [`grid`](Self::grid). It must be above 1.
     pub fn oversampling(mut self, oversampling: f64) -> Self {
-        self.grid = Some(Grid::Oversampling(oversampling));
+        self.settings.grid = Some(Grid::Oversampling(oversampling));
         self
     }
 
@@ -87,31 +99,32 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// [`oversampling`](Self::oversampling). Any length from the image's on works; those with no
     /// prime factor above 7 are the fastest.
     pub fn grid(mut self, lengths: &[usize]) -> Self {
-        self.grid = Some(Grid::Lengths(lengths.to_vec()));
+        self.settings.grid = Some(Grid::Lengths(lengths.to_vec()));
         self
     }
 
     /// Sets how many cells, 1 to 16, a sample touches along each axis (PyNUFFT's `Jd`). Together with
     /// a grid this replaces the tolerance: see [`Nufft::estimated_error`].
     pub fn widths(mut self, widths: &[usize]) -> Self {
-        self.widths = Some(widths.to_vec());
+        self.settings.widths = Some(widths.to_vec());
         self
     }
 
     /// How samples are interpolated from the grid.
     pub fn interpolator(mut self, interpolator: Interpolator) -> Self {
-        self.interpolator = interpolator;
+        self.settings.interpolator = interpolator;
         self
     }
 
     /// Leaves these axes as they are. Along them a sample's coordinate is an index into the image,
     /// whatever the trajectory's units; the grid is as long as the image, and the width is 1.
     pub fn untransformed(mut self, axes: &[usize]) -> Self {
-        self.untransformed = axes.to_vec();
+        self.settings.untransformed = axes.to_vec();
         self
     }
 
-    /// Chooses the grid and the window, sorts the samples and loads the kernels.
+    /// Chooses the grid and the window, sorts the samples and loads the kernels. Where memory is
+    /// short, it takes fewer coils at a time, and a smaller grid with a wider window.
     ///
     /// # Errors
     /// - [`Error::InvalidArgument`] or [`Error::InvalidCoordinate`] for a setting out of range.
@@ -119,15 +132,85 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// - [`Error::TooLarge`] from 2³¹ cells in one coil's grid on, or [`Error::OutOfMemory`].
     /// - [`Error::Unsupported`] for `f64` on a device without it.
     pub fn build(&self, device: &Device) -> Result<Nufft<T>> {
-        self.trajectory.on_image(&self.shape)?;
-        plan::check_batch(self.batch.unwrap_or(1), &self.shape, self.trajectory.len())?;
-        check_tolerance(self.tolerance)?;
-        let requests = self.requests()?;
-        let planner = self.planner(&requests);
-        let chosen = planner.choose(|axes| plan::cost(device, &self.problem(axes.to_vec())))?;
-        let (axes, windows): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
+        let reproducible = self.settings.reproducible;
+        let fastest = self.choose(device, Room::on(device, reproducible)?)?;
+        let is_too_large = match device.budget().limit() {
+            Some(limit) if reproducible => plan::needed_bytes(device, &fastest.0)? > limit,
+            _ => false,
+        };
+        match (!is_too_large).then(|| self.assemble(device, fastest)) {
+            Some(Err(Error::OutOfMemory { .. })) if !reproducible => {}
+            Some(result) => return result,
+            None => {}
+        }
+        let least = self.choose(device, Room::Least)?;
+        let problem = least.0.clone();
+        self.assemble(device, least).or_else(|error| {
+            if let Error::OutOfMemory { .. } = error {
+                // This states all that is needed, and not only what failed.
+                device.make_room(plan::needed_bytes(device, &problem)?)?;
+            }
+            Err(error)
+        })
+    }
 
-        let mut problem = self.problem(axes);
+    /// The memory that is enough to [build](Self::build) this plan and run it on device arrays,
+    /// wherever its samples lie. It allocates nothing on the device. With more, a plan may take more
+    /// and run faster.
+    ///
+    /// ```
+    /// use larmor::{Device, Nufft, mri};
+    ///
+    /// let k = mri::golden_angle(55, 128)?;
+    /// let builder = Nufft::<f32>::builder(&[64, 64], &k).batch(32);
+    /// let needed = builder.needed_bytes(&Device::cpu())?;
+    /// builder.build(&Device::cpu().with_memory_limit(needed))?;
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`Self::build`] that concern the settings.
+    pub fn needed_bytes(&self, device: &Device) -> Result<u64> {
+        plan::needed_bytes(device, &self.choose(device, Room::Least)?.0)
+    }
+
+    /// Estimated seconds for a forward and an adjoint.
+    pub(super) fn seconds(&self, device: &Device) -> Result<f64> {
+        let room = Room::on(device, self.settings.reproducible)?;
+        Ok(plan::estimate(device, &self.choose(device, room)?.0).seconds)
+    }
+
+    fn choose(&self, device: &Device, room: Room) -> Result<Choice> {
+        let (settings, samples) = (&self.settings, self.trajectory.len());
+        self.trajectory.on_image(&settings.shape)?;
+        plan::check_batch(settings.batch.unwrap_or(1), &settings.shape, samples)?;
+        check_tolerance(settings.tolerance)?;
+        let problem = |axes| Problem {
+            precision: T::PRECISION,
+            axes,
+            batch: settings.batch.unwrap_or(1),
+            samples,
+            stored_weights: settings.interpolator == Interpolator::MinMax,
+            reproducible: settings.reproducible,
+            plain_terms: ((settings.tolerance / T::PRECISION.unit_roundoff()) as usize)
+                .max(MIN_PLAIN_TERMS),
+            room,
+        };
+        let (requests, interpolator) = (settings.requests()?, settings.interpolator);
+        let planner = Planner::new(
+            &requests,
+            T::PRECISION,
+            interpolator,
+            settings.tolerance,
+            samples,
+        );
+        let chosen = planner.choose(|axes| plan::cost(device, &problem(axes.to_vec())))?;
+        let (axes, windows) = chosen.into_iter().unzip();
+        Ok((problem(axes), windows))
+    }
+
+    fn assemble(&self, device: &Device, (mut problem, windows): Choice) -> Result<Nufft<T>> {
+        let settings = &self.settings;
         plan::check_fits(device, &problem)?;
         for (axis, window) in problem.axes.iter_mut().zip(&windows) {
             axis.correction = window
@@ -136,9 +219,9 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
                 .transpose()?;
         }
         let accuracy = Accuracy::of_axes(windows.iter().flatten().map(|window| window.accuracy));
-        let promise = match self.grid.is_some() && self.widths.is_some() {
+        let promise = match settings.grid.is_some() && settings.widths.is_some() {
             true => accuracy.expected_error(T::PRECISION),
-            false => self.tolerance,
+            false => settings.tolerance,
         };
         problem.plain_terms = plain_terms(T::PRECISION, promise, accuracy.gain.rms);
         let rows = Rows::of(self.trajectory, &problem, &windows)?;
@@ -147,45 +230,19 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             grid: problem.axes.iter().map(|axis| axis.cells).collect(),
             estimated_error: accuracy.expected_error(T::PRECISION),
             tolerance: promise,
-            has_batch_axis: self.batch.is_some(),
+            has_batch_axis: settings.batch.is_some(),
             trajectory: Some(self.trajectory.clone()),
+            settings: settings.clone(),
             problem,
             windows,
         })
     }
+}
 
-    /// Estimated seconds for a forward and an adjoint of the plan that valid settings would give.
-    pub(super) fn seconds(&self, device: &Device) -> Result<f64> {
-        let requests = self.requests()?;
-        let planner = self.planner(&requests);
-        let cost = |axes: &[Axis]| plan::cost(device, &self.problem(axes.to_vec()));
-        let (axes, _): (Vec<_>, Vec<_>) = planner.choose(cost)?.into_iter().unzip();
-        Ok(cost(&axes))
-    }
+/// With empty corrections, and the window of each transformed axis.
+type Choice = (Problem, Vec<Option<Window>>);
 
-    fn planner<'r>(&self, requests: &'r [Request]) -> Planner<'r> {
-        Planner::new(
-            requests,
-            T::PRECISION,
-            self.interpolator,
-            self.tolerance,
-            self.trajectory.len(),
-        )
-    }
-
-    fn problem(&self, axes: Vec<Axis>) -> Problem {
-        Problem {
-            precision: T::PRECISION,
-            axes,
-            batch: self.batch.unwrap_or(1),
-            samples: self.trajectory.len(),
-            stored_weights: self.interpolator == Interpolator::MinMax,
-            reproducible: self.reproducible,
-            plain_terms: ((self.tolerance / T::PRECISION.unit_roundoff()) as usize)
-                .max(MIN_PLAIN_TERMS),
-        }
-    }
-
+impl Settings {
     fn requests(&self) -> Result<Vec<Request>> {
         let ndim = self.shape.len();
         if let Some(axis) = self.untransformed.iter().find(|&&axis| axis >= ndim) {

@@ -1,9 +1,9 @@
 //! What the planner asks of a device, and what it gets back.
 
-use crate::Result;
 use crate::array::Buffer;
 use crate::fft::Axis;
 use crate::scalar::Precision;
+use crate::{Device, Result};
 
 /// The most cells that a sample touches along one axis.
 pub(crate) const MAX_WIDTH: usize = 16;
@@ -29,6 +29,53 @@ pub(crate) struct Problem {
     /// How many terms may be added one after another, without compensation, before their rounding
     /// could break the tolerance. At least [`MIN_PLAIN_TERMS`].
     pub plain_terms: usize,
+    pub room: Room,
+}
+
+/// How much memory a plan should take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Room {
+    /// More only where that saves much time.
+    Bytes(u64),
+    Least,
+}
+
+impl Room {
+    /// Half of the device's stays for the caller's arrays.
+    pub fn on(device: &Device, reproducible: bool) -> Result<Self> {
+        Ok(Self::Bytes(device.room(reproducible)? / 2))
+    }
+
+    pub fn holds(self, estimate: Estimate) -> bool {
+        matches!(self, Self::Bytes(room) if estimate.bytes <= room as f64)
+    }
+
+    /// What a choice minimises.
+    pub fn cost(self, Estimate { seconds, bytes }: Estimate) -> f64 {
+        match self {
+            Self::Bytes(room) => seconds * (bytes / room.max(1) as f64).max(1.0).powi(2),
+            Self::Least => bytes,
+        }
+    }
+}
+
+/// By a device's model.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Estimate {
+    /// For a forward and an adjoint.
+    pub seconds: f64,
+    /// Of the samples' records and the grids of one group of coils.
+    pub bytes: f64,
+}
+
+impl Problem {
+    /// The reals in a row of the matrix.
+    pub fn row_reals(&self) -> usize {
+        match self.stored_weights {
+            true => 2 * self.axes.iter().map(|axis| axis.width).sum::<usize>(),
+            false => self.axes.len(),
+        }
+    }
 }
 
 /// A planned map from images, through the grid of [`Axis`] and a pELL matrix, to samples.

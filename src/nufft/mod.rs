@@ -8,6 +8,8 @@ pub mod direct;
 mod engine;
 mod frames;
 mod gpu;
+mod host_arrays;
+mod lags;
 mod normal;
 mod pell;
 mod plan;
@@ -21,6 +23,7 @@ mod window;
 
 pub use builder::NufftBuilder;
 pub use derivative::DifferentiableNufft;
+pub(crate) use lags::Lags;
 pub(crate) use normal::Family;
 pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};

@@ -5,7 +5,7 @@ use std::fmt;
 use ndarray::{ArrayD, ArrayRef, ArrayView2, AsArray, Dimension, Ix2};
 use num_complex::Complex64;
 
-use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
+use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
 use super::plan::{self, Plan};
 use super::planner::check_cells;
 use super::rows::Rows;
@@ -189,6 +189,7 @@ impl<T: Real> PellBuilder<'_, T> {
             stored_weights: true,
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
+            room: Room::on(device, self.reproducible)?,
         };
         check_cells(&problem.axes)?;
         plan::check_fits(device, &problem)?;

@@ -2,9 +2,7 @@
 
 use std::marker::PhantomData;
 
-use ndarray::{ArrayD, ArrayRef, Dimension};
-
-use super::engine::{Engine, Problem};
+use super::engine::{Engine, Estimate, Problem};
 use super::gpu::{GpuEngine, Points};
 use super::rows::Rows;
 use super::{cpu, gpu};
@@ -21,12 +19,12 @@ pub(super) struct Plan<T> {
     /// How many each frame has.
     pub samples: Vec<usize>,
     /// What the caller's documentation calls the array that is not the samples.
-    grid_name: &'static str,
-    engine: AnyEngine,
+    pub grid_name: &'static str,
+    pub engine: AnyEngine,
     precision: PhantomData<T>,
 }
 
-enum AnyEngine {
+pub(super) enum AnyEngine {
     Cpu(Box<dyn cpu::CpuEngine>),
     Gpu(Box<GpuEngine>),
 }
@@ -40,11 +38,23 @@ impl AnyEngine {
     }
 }
 
-/// Estimated seconds for a forward and an adjoint.
-pub(super) fn cost(device: &Device, problem: &Problem) -> f64 {
+pub(super) fn estimate(device: &Device, problem: &Problem) -> Estimate {
     match device.gpu() {
-        Some(gpu) => gpu::cost(gpu.capabilities(), problem),
-        None => cpu::cost(problem),
+        Some(gpu) => gpu::estimate(gpu.capabilities(), problem),
+        None => cpu::estimate(problem),
+    }
+}
+
+/// What planners minimise: the time, unless memory is short.
+pub(super) fn cost(device: &Device, problem: &Problem) -> f64 {
+    problem.room.cost(estimate(device, problem))
+}
+
+/// The most that a plan must allocate, wherever its samples lie.
+pub(super) fn needed_bytes(device: &Device, problem: &Problem) -> Result<u64> {
+    match device.gpu() {
+        Some(gpu) => Ok(gpu::needed_bytes(gpu.capabilities(), problem)),
+        None => cpu::needed_bytes(problem),
     }
 }
 
@@ -61,12 +71,8 @@ pub(super) fn check_batch(batch: usize, shape: &[usize], samples: usize) -> Resu
 /// Refuses at once what could not work even one coil at a time.
 pub(super) fn check_fits(device: &Device, problem: &Problem) -> Result<()> {
     let cells: usize = problem.axes.iter().map(Axis::padded).product();
-    let needed = cells as u64 * problem.precision.complex_bytes() as u64;
-    let Some(gpu) = device.gpu() else {
-        return crate::cpu::check_available(needed);
-    };
-    gpu.require(problem.precision)?;
-    gpu.check_available(needed)
+    (device.gpu()).map_or(Ok(()), |gpu| gpu.require(problem.precision))?;
+    device.make_room(cells as u64 * problem.precision.complex_bytes() as u64)
 }
 
 impl<T: Real> Plan<T> {
@@ -78,7 +84,7 @@ impl<T: Real> Plan<T> {
     ) -> Result<Self> {
         let engine = match device.gpu() {
             Some(gpu) => AnyEngine::Gpu(Box::new(GpuEngine::new(gpu, problem, rows)?)),
-            None => AnyEngine::Cpu(cpu::plan(problem, rows)?),
+            None => AnyEngine::Cpu(cpu::plan(device, problem, rows)?),
         };
         Ok(Self {
             device: device.clone(),
@@ -157,34 +163,6 @@ impl<T: Real> Plan<T> {
         self.engine
             .get()
             .adjoint(frame, samples.buffer(), grid.buffer_mut())
-    }
-
-    pub fn forward(
-        &self,
-        grid: &ArrayRef<Complex<T>, impl Dimension>,
-    ) -> Result<ArrayD<Complex<T>>> {
-        let batch = batch_axis(self.batch, self.grid_name, grid.shape(), &self.shape)?;
-        let mut samples = DeviceArray::zeros(&self.device, &[batch, &[self.samples[0]]].concat())?;
-        self.forward_into(
-            0,
-            &DeviceArray::from_host(&self.device, grid)?,
-            &mut samples,
-        )?;
-        samples.to_host()
-    }
-
-    pub fn adjoint(
-        &self,
-        samples: &ArrayRef<Complex<T>, impl Dimension>,
-    ) -> Result<ArrayD<Complex<T>>> {
-        let batch = batch_axis(self.batch, "samples", samples.shape(), &[self.samples[0]])?;
-        let mut grid = DeviceArray::zeros(&self.device, &[batch, &self.shape].concat())?;
-        self.adjoint_into(
-            0,
-            &DeviceArray::from_host(&self.device, samples)?,
-            &mut grid,
-        )?;
-        grid.to_host()
     }
 
     fn check_arrays(

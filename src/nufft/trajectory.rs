@@ -146,6 +146,19 @@ impl Trajectory {
         Self { points, units }.checked()
     }
 
+    /// Twice the frequencies, which are those that every other pixel of `shape` sees.
+    pub(crate) fn doubled(&self, shape: &[usize]) -> Result<Self> {
+        if self.units == Units::RadiansPerPixel {
+            check_available((self.points.len() * size_of::<f64>()) as u64)?;
+            let points = self.points.mapv(|radians| 2.0 * within_reach(radians));
+            return Ok(Self::of_valid(points, Units::RadiansPerPixel));
+        }
+        let doubled = |(axis, &length)| 2.0 * self.cycles_per_unit(axis, length);
+        let field_of_view = shape.iter().enumerate().map(doubled).collect();
+        let (points, units) = (self.points.clone(), Units::CyclesPerMetre { field_of_view });
+        Self { points, units }.checked()
+    }
+
     fn checked(self) -> Result<Self> {
         self.units.check(self.ndim())?;
         for axis in 0..self.ndim() {

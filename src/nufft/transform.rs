@@ -4,6 +4,7 @@ use std::fmt;
 
 use ndarray::{Array1, ArrayD, ArrayRef, Dimension};
 
+use super::builder::Settings;
 use super::engine::{MAX_COUNT, Problem};
 use super::plan::{Plan, check_batch};
 use super::rows::Rows;
@@ -42,6 +43,7 @@ pub struct Nufft<T> {
     pub(crate) has_batch_axis: bool,
     /// For planning the normal operator. Absent while the points are only on a GPU.
     pub(super) trajectory: Option<Trajectory>,
+    pub(super) settings: Settings,
     pub(super) problem: Problem,
     pub(super) windows: Vec<Option<Window>>,
 }
@@ -107,6 +109,24 @@ impl<T: Real> Nufft<T> {
         self.set_points(&Trajectory::new(&on_host, units.clone())?)
     }
 
+    /// Frees this plan, and only then asks for the batch of one that is otherwise like it. It stays as
+    /// it is while its points are only on a GPU.
+    pub(crate) fn with_batch(self, batch: impl FnOnce() -> Result<usize>) -> Result<Self> {
+        let Some(trajectory) = self.trajectory.clone() else {
+            return Ok(self);
+        };
+        let (builder, device) = (
+            NufftBuilder::with(self.settings.clone(), &trajectory),
+            self.device().clone(),
+        );
+        drop(self);
+        builder.batch(batch()?).build(&device)
+    }
+
+    pub(crate) fn is_reproducible(&self) -> bool {
+        self.problem.reproducible
+    }
+
     /// Checks the shape of new points, and makes the problem theirs.
     pub(super) fn expect_points(
         &mut self,
@@ -154,7 +174,8 @@ impl<T: Real> Nufft<T> {
         Rows::stored(&trajectory.on_image(self.shape())?, &problem, &self.windows)
     }
 
-    /// The samples of host images, which may have any strides.
+    /// The samples of host images, which may have any strides. A GPU that cannot hold them all takes
+    /// some coils at a time.
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`], or the device's own failure.

@@ -119,12 +119,13 @@ impl<'a, E: Element> Admm<'a, E> {
         self.monitor.begin()?;
         let outputs =
             Result::<Vec<_>>::from_iter(self.terms.iter_mut().map(|term| term.prepare(x)))?;
-        let size = reference(roots.times(y)?.norm()?.into());
+        let size = self.fit.size(&roots, y)?;
         let back_projection = self.fit.back_project(y)?;
         let (mut deviations, mut step) = (None, 0.5);
         if self.absolute_deviations {
             // The objective times `2 · step` has the same minimiser, and the units of a square.
-            step = DEVIATION_THRESHOLD * size / (y.len().max(1) as f64).sqrt();
+            let count = self.fit.operator.ranks().total(y.len() as f64)?;
+            step = DEVIATION_THRESHOLD * size / count.max(1.0).sqrt();
             deviations = Some(Deviations::new(self.fit.operator, roots, y, x)?);
         }
 

@@ -54,10 +54,17 @@ struct Point<E> {
 }
 
 impl<'a, E: Element> Fista<'a, E> {
+    /// Besides `x` and `AᴴWy`.
+    pub(crate) const VECTORS: usize = 6;
+
     /// For the operator `A` and the penalty `g`.
     pub fn new(operator: &'a impl Operator<Element = E>, regulariser: impl Prox<E> + 'a) -> Self {
+        Self::of(Fit::new(operator), regulariser)
+    }
+
+    pub(crate) fn of(fit: Fit<'a, E>, regulariser: impl Prox<E> + 'a) -> Self {
         Self {
-            fit: Fit::new(operator),
+            fit,
             regulariser: Box::new(regulariser),
             step: None,
             monitor: Monitor::new("FISTA"),
@@ -75,14 +82,21 @@ impl<'a, E: Element> Fista<'a, E> {
     /// # Errors
     /// [Those of every solver](super#errors). A fixed step that proves too long counts as divergence.
     pub fn solve(&mut self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
-        self.fit.check(None, y, x)?;
+        self.solve_projected(&self.fit.projected(None, y, x)?, x)
+    }
+
+    /// The same from `b = AᴴWy`, for checked arguments.
+    pub(crate) fn solve_projected(
+        &mut self,
+        b: &DeviceArray<E>,
+        x: &mut DeviceArray<E>,
+    ) -> Result<Report> {
         self.step
             .map_or(Ok(()), |step| check_positive("step", step))?;
         self.monitor.begin()?;
         self.regulariser.prepare(x)?;
-        let b = self.fit.back_project(y)?;
         let size = reference(2.0 * b.norm()?.into());
-        let normal = self.fit.normal()?;
+        let normal = self.fit.normal_leaving(Self::VECTORS, x)?;
         let mut step = match self.step {
             Some(step) => step,
             None => 0.5 / reference(power_iteration(normal, POWER_ITERATIONS)?),
@@ -102,7 +116,7 @@ impl<'a, E: Element> Fista<'a, E> {
 
         while self.monitor.remaining() > 0 {
             next.x.assign(&ahead.product)?;
-            next.x.axpy(minus_one, &b)?;
+            next.x.axpy(minus_one, b)?;
             next.x.axpby(one, &ahead.x, real::<E>(-2.0 * step))?;
             self.regulariser.prox(&mut next.x, step)?;
             normal.forward_into(&next.x, &mut next.product)?;

@@ -3,13 +3,12 @@
 use num_traits::Float;
 
 use super::monitor::reference;
-use crate::linalg::{
-    BoxedOperator, Operator, check_maps_between, check_weights, plain_normal, weighted_adjoint,
-};
+use crate::array::Descent;
+use crate::linalg::{BoxedOperator, Operator, check_maps_between, check_weights};
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Real, Result};
 
-pub(super) type Borrowed<'a, E> = &'a dyn Operator<Element = E>;
+pub(crate) type Borrowed<'a, E> = &'a dyn Operator<Element = E>;
 
 /// Refuses an `x` that does not suit `operator`, or a preconditioner that does not suit `x`.
 fn check_start<E: Element>(
@@ -85,7 +84,7 @@ pub(super) fn precondition<E: Element>(
 }
 
 /// The data term `‖√W (Ax - y)‖²`.
-pub(super) struct Fit<'a, E: Element> {
+pub(crate) struct Fit<'a, E: Element> {
     pub operator: Borrowed<'a, E>,
     weights: Option<&'a DeviceArray<E::Real>>,
     /// Kept from one solve to the next.
@@ -109,7 +108,7 @@ impl<'a, E: Element> Fit<'a, E> {
     }
 
     /// Checks the arguments of a solve, and returns `√W`.
-    pub fn check(
+    pub(super) fn check(
         &self,
         preconditioner: Option<Borrowed<'_, E>>,
         y: &DeviceArray<E>,
@@ -117,6 +116,24 @@ impl<'a, E: Element> Fit<'a, E> {
     ) -> Result<RootWeights<E>> {
         check_start(self.operator, preconditioner, x)?;
         y.check_is("y", x.device(), &self.operator.output_shape())?;
+        self.check_values(y, x)
+    }
+
+    /// The same for a solver that needs only `AᴴWy`, which it returns. The operator decides where `y`
+    /// may be.
+    pub fn projected(
+        &self,
+        preconditioner: Option<Borrowed<'_, E>>,
+        y: &DeviceArray<E>,
+        x: &DeviceArray<E>,
+    ) -> Result<DeviceArray<E>> {
+        check_start(self.operator, preconditioner, x)?;
+        y.check_reaches("y", x.device(), &self.operator.output_shape())?;
+        self.check_values(y, x)?;
+        self.back_project(y)
+    }
+
+    fn check_values(&self, y: &DeviceArray<E>, x: &DeviceArray<E>) -> Result<RootWeights<E>> {
         check_weights(self.operator, self.weights)?;
         y.finite_norm("y")?;
         x.finite_norm("x")?;
@@ -128,8 +145,15 @@ impl<'a, E: Element> Fit<'a, E> {
 
     /// `AᴴWy`.
     pub fn back_project(&self, y: &DeviceArray<E>) -> Result<DeviceArray<E>> {
-        let b = weighted_adjoint(self.operator, self.weights, y)?;
+        let b = self.operator.back_project(y, self.weights)?;
         b.finite_norm("the adjoint of y").map(|_| b)
+    }
+
+    /// `‖√W y‖`, or 1 for zero data.
+    pub(super) fn size(&self, roots: &RootWeights<E>, y: &DeviceArray<E>) -> Result<f64> {
+        Ok(reference(
+            self.operator.ranks().norm(roots.times(y)?.norm()?)?,
+        ))
     }
 
     /// `AᴴWA`.
@@ -141,24 +165,36 @@ impl<'a, E: Element> Fit<'a, E> {
         Ok(&**self.normal.insert(normal))
     }
 
-    /// How far off the eigenvalues of the preconditioned normal operator may be, as seen along `b`.
+    /// The same, planned so that there is room for more `vectors` like `x`.
+    pub fn normal_leaving(
+        &mut self,
+        vectors: usize,
+        x: &DeviceArray<E>,
+    ) -> Result<Borrowed<'_, E>> {
+        let missing = if self.normal.is_none() { vectors } else { 0 };
+        let _reserved = Result::<Vec<_>>::from_iter((0..missing).map(|_| x.zeros_like()))?;
+        self.normal()
+    }
+
+    /// How far off the eigenvalues of the preconditioned normal operator may be, as seen along `b`. It
+    /// works in the arrays of `room`.
     pub fn normal_error(
         &mut self,
         preconditioner: Option<Borrowed<'_, E>>,
         b: &DeviceArray<E>,
+        room: &mut Descent<E>,
     ) -> Result<f64> {
-        let [mut probe, mut product] = [b.zeros_like()?, b.zeros_like()?];
-        precondition(preconditioner, b, &mut probe)?;
+        let [probe, product, image] = [&mut room.direction, &mut room.product, &mut room.residual];
+        precondition(preconditioner, b, probe)?;
         if probe.normalise()? == 0.0 {
             return Ok(0.0);
         }
-        self.normal()?.forward_into(&probe, &mut product)?;
-        let mut image = b.zeros_like()?;
-        precondition(preconditioner, &product, &mut image)?;
+        self.normal()?.forward_into(probe, product)?;
+        precondition(preconditioner, product, image)?;
         let eigenvalue: f64 = image.norm()?.into();
         if self.mismatch.is_none() {
-            plain_normal(self.operator, self.weights)?.forward_into(&probe, &mut image)?;
-            image.axpy(real::<E>(-1.0), &product)?;
+            (self.operator.round_trip(self.weights)?).forward_into(probe, image)?;
+            image.axpy(real::<E>(-1.0), product)?;
             self.mismatch = Some(image.norm()?.into() / reference(product.norm()?.into()));
         }
         Ok(eigenvalue * self.mismatch())

@@ -53,8 +53,12 @@ weighted_data!(LeastSquares);
 impl<'a, E: Element> LeastSquares<'a, E> {
     /// For the operator `A`.
     pub fn new(operator: &'a impl Operator<Element = E>) -> Self {
+        Self::of(Fit::new(operator))
+    }
+
+    pub(crate) fn of(fit: Fit<'a, E>) -> Self {
         Self {
-            fit: Fit::new(operator),
+            fit,
             lambda: 0.0,
             preconditioner: None,
             monitor: Monitor::new(NAME),
@@ -79,19 +83,32 @@ impl<'a, E: Element> LeastSquares<'a, E> {
     /// # Errors
     /// As for [`Cg::solve`](super::Cg::solve).
     pub fn solve(&mut self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
-        self.fit.check(self.preconditioner, y, x)?;
-        let b = self.fit.back_project(y)?;
-        let flat = FLAT * self.fit.normal_error(self.preconditioner, &b)?;
+        self.solve_projected(&self.fit.projected(self.preconditioner, y, x)?, x)
+    }
+
+    /// With its planned normal operator, for another solver.
+    pub(crate) fn into_fit(self) -> Fit<'a, E> {
+        self.fit
+    }
+
+    /// The same from `b = AᴴWy`, for checked arguments.
+    pub(crate) fn solve_projected(
+        &mut self,
+        b: &DeviceArray<E>,
+        x: &mut DeviceArray<E>,
+    ) -> Result<Report> {
+        // The vectors come first, and the normal operator suits the memory that they leave.
+        let descent = Descent::kept_in(&mut self.descent, x)?;
+        let flat = FLAT * self.fit.normal_error(self.preconditioner, b, descent)?;
         let doubtful = FLAT * self.fit.mismatch();
         self.monitor.floor = FLAT * E::Real::epsilon().into();
         let system = System {
             operator: self.fit.normal()?,
             preconditioner: self.preconditioner,
         };
-        let descent = Descent::kept_in(&mut self.descent, x)?;
         let start = (self.lambda < flat).then(|| x.try_clone()).transpose()?;
         let limits = [self.lambda, flat];
-        descend(system, limits, descent, &mut self.monitor, &b, x)?;
+        descend(system, limits, descent, &mut self.monitor, b, x)?;
         let report = self.monitor.report(None);
         let Some((start, iterations)) = start.zip(before_null_space(&report, doubtful)) else {
             return Ok(report);
@@ -100,7 +117,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
         let mut repeat = Monitor::new(NAME);
         (repeat.iterations, repeat.tolerance) = (iterations, 0.0);
         x.assign(&start)?;
-        descend(system, limits, descent, &mut repeat, &b, x)?;
+        descend(system, limits, descent, &mut repeat, b, x)?;
         repeat.end(Stop::AccuracyLimit);
         Ok(repeat.report(None))
     }

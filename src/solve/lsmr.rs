@@ -136,7 +136,8 @@ impl<'a, E: Element> Bidiagonalisation<'a, E> {
         self.roots.apply(&mut self.spare_output)?;
         self.upper.axpby(one, &self.spare_output, minus_alpha)?;
         self.lower.axpby(self.damping, &self.step, minus_alpha)?;
-        self.beta = f64::hypot(self.upper.norm()?.into(), self.lower.norm()?.into());
+        let upper = self.operator.ranks().norm(self.upper.norm()?)?;
+        self.beta = upper.hypot(self.lower.norm()?.into());
         self.upper.unscale(self.beta)?;
         self.lower.unscale(self.beta)?;
 

@@ -14,6 +14,9 @@
 //! first iteration and never after. Unless a solver says otherwise, it stops after 100 iterations,
 //! or at a relative residual of 1e-6.
 //!
+//! [`LeastSquares`] and [`Fista`] read `y` only once. With a [`Sense`](crate::mri::Sense) or an
+//! [`Encoding`](crate::mri::Encoding) on a GPU, it may therefore stay on [the CPU](crate::Device::cpu).
+//!
 //! ```
 //! use larmor::linalg::Identity;
 //! use larmor::solve::{Fista, L1, Stop};
@@ -56,6 +59,7 @@ pub use admm::Admm;
 pub use bicgstab::BiCgStab;
 pub use cg::Cg;
 pub use fista::Fista;
+pub(crate) use fit::Fit;
 pub use l1_wavelet::L1Wavelet;
 pub use least_squares::LeastSquares;
 pub use locally_low_rank::LocallyLowRank;

@@ -5,9 +5,7 @@ use super::monitor::{Monitor, reference, stopping_rules};
 use super::term::{Term, replace};
 use super::{Prox, Report};
 use crate::error::check_positive;
-use crate::linalg::{
-    BoxedOperator, Identity, Operator, Scaled, Sum, plain_normal, power_iteration,
-};
+use crate::linalg::{BoxedOperator, Identity, Operator, Scaled, Sum, power_iteration};
 use crate::scalar::{narrowed, real};
 use crate::{DeviceArray, Element, Result};
 
@@ -93,7 +91,7 @@ impl<'a, E: Element> PrimalDual<'a, E> {
         let roots = self.fit.check(None, y, x)?;
         check_positive("dual_step", self.dual_step)?;
         self.monitor.begin()?;
-        let size = reference(roots.times(y)?.norm()?.into());
+        let size = self.fit.size(&roots, y)?;
         let mut data = DataDual::new(self, self.fit.operator, roots.into_inner(), y)?;
         (self.regulariser.as_mut()).map_or(Ok(()), |penalty| penalty.prepare(x))?;
         let mut duals = Vec::new();
@@ -134,7 +132,7 @@ impl<'a, E: Element> PrimalDual<'a, E> {
     fn steps(&self, data: &DataDual<'_, E>) -> Result<(f64, Vec<f64>)> {
         let mut squared_gains = data.gains.try_clone()?;
         squared_gains.multiply(&data.gains)?;
-        let mut all: BoxedOperator<'_, E> = plain_normal(data.operator, Some(&squared_gains))?;
+        let mut all: BoxedOperator<'_, E> = data.operator.round_trip(Some(&squared_gains))?;
         let mut largest = reference(power_iteration(&all, POWER_ITERATIONS)?);
         let mut dual_steps = Vec::new();
         for term in &self.terms {
@@ -179,9 +177,10 @@ impl<'a, E: Element> DataDual<'a, E> {
             }
             None => DeviceArray::from_host(y.device(), &ndarray::arr0(real::<E>(1.0)))?,
         };
-        let norm: f64 = gains.norm()?.into();
+        let ranks = operator.ranks();
+        let (norm, count) = (ranks.norm(gains.norm()?)?, ranks.total(gains.len() as f64)?);
         gains.scale(real::<E>(
-            (solver.dual_step * gains.len() as f64).sqrt() / reference(norm),
+            (solver.dual_step * count).sqrt() / reference(norm),
         ))?;
         let mut dampings = gains.try_clone()?;
         dampings.multiply(&gains)?;
@@ -213,8 +212,7 @@ impl<'a, E: Element> DataDual<'a, E> {
         self.spare.divide_or_zero(&self.dampings)?;
         let change = replace(&mut self.dual, &self.spare)?;
         self.spare.multiply(&self.gains)?;
-        self.operator
-            .adjoint_into(&self.spare, pull)
-            .map(|()| change)
+        self.operator.adjoint_into(&self.spare, pull)?;
+        self.operator.ranks().total(change)
     }
 }

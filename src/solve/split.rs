@@ -86,6 +86,7 @@ impl<'a, E: Element> Deviations<'a, E> {
 
     pub fn update(&mut self, x: &DeviceArray<E>, step: f64) -> Result<f64> {
         self.measure(x)?;
-        self.split.update(&mut L1::new(1.0), step)
+        let change = self.split.update(&mut L1::new(1.0), step)?;
+        self.operator.ranks().total(change)
     }
 }

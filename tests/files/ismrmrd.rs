@@ -38,6 +38,11 @@ fn records_are_sorted_into_images_noise_and_the_rest() -> Result<()> {
         readouts.samples()?,
         expected.mapv(|value| Complex32::from(value as f32))
     );
+    assert_eq!(
+        readouts.samples_of(1..2)?,
+        readouts.samples()?.slice(s![1.., ..])
+    );
+    assert!(readouts.samples_of(1..3).is_err());
     let points = readouts.trajectory()?;
     assert_eq!(
         points.slice(s![..;8, ..]),

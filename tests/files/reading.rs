@@ -2,7 +2,7 @@ use std::fs;
 
 use anyhow::Result;
 use larmor::io::{self, Format, Input};
-use larmor::ndarray::{Array3, ArrayD, array};
+use larmor::ndarray::{Array3, ArrayD, Axis, array, s};
 use larmor::num_complex::{Complex32, Complex64};
 use tempfile::tempdir;
 
@@ -36,6 +36,26 @@ fn every_format_keeps_its_own_indices() -> Result<()> {
         let permuted = variable.read_permuted::<Complex64>(&[1, 2, 0])?;
         assert!(permuted.is_standard_layout());
         assert_eq!(permuted, cube().permuted_axes(vec![1, 2, 0]), "{name}");
+        for (axes, leading, rows) in [
+            ([1, 2, 0], 2, &[0, 5, 6, 11][..]),
+            ([0, 2, 1], 1, &[1]),
+            ([2, 1, 0], 3, &[7, 23]),
+            ([0, 1, 2], 0, &[0]),
+            ([0, 1, 2], 2, &[]),
+        ] {
+            let all = cube().permuted_axes(&axes[..]);
+            let count: usize = all.shape()[..leading].iter().product();
+            let expected = all.to_shape((count, 24 / count))?.select(Axis(0), rows);
+            assert_eq!(
+                variable.read_rows::<Complex64>(&axes, leading, rows)?,
+                expected,
+                "{name}"
+            );
+        }
+        for (leading, rows) in [(1, &[2][..]), (2, &[1, 1]), (4, &[0])] {
+            let result = variable.read_rows::<Complex32>(&[0, 1, 2], leading, rows);
+            assert!(matches!(result, Err(larmor::Error::InvalidArgument { .. })));
+        }
         assert_refused(variable.read::<f32>(), &["imaginary parts"]);
         for axes in [&[0, 1][..], &[0, 1, 1], &[0, 1, 2, 3]] {
             assert!(matches!(
@@ -211,5 +231,22 @@ fn narrowing_never_makes_an_infinity() -> Result<()> {
         io::write(folder.path().join("a.cfl"), &array![1e39]),
         &["beyond the range"],
     );
+    Ok(())
+}
+
+#[test]
+fn rows_are_found_across_the_blocks_of_a_long_file() -> Result<()> {
+    let values =
+        Array3::from_shape_fn((3, 70_001, 5), |(a, b, c)| (a + 3 * b + 300_000 * c) as f32);
+    let folder = tempdir()?;
+    for name in ["long.npy", "long.cfl"] {
+        io::write(folder.path().join(name), &values)?;
+        let input = Input::open(folder.path().join(name))?;
+        let rows = input
+            .variable()?
+            .read_rows::<f32>(&[2, 0, 1], 2, &[1, 14])?;
+        assert_eq!(rows.row(0), values.slice(s![1, .., 0]));
+        assert_eq!(rows.row(1), values.slice(s![2, .., 4]));
+    }
     Ok(())
 }

@@ -6,5 +6,6 @@ mod child;
 mod matrices;
 mod mri;
 mod reconstruction;
+mod scale;
 mod support;
 mod transform;

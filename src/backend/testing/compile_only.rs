@@ -63,11 +63,15 @@ impl Backend for CompileOnly {
 
     unsafe fn release(&self, _: MemoryHandle) {}
 
-    unsafe fn upload(&self, _: &[u8], _: MemoryHandle) -> Result<()> {
+    unsafe fn upload(&self, _: &[u8], _: MemoryHandle, _: usize) -> Result<()> {
         Ok(())
     }
 
-    unsafe fn download(&self, _: MemoryHandle, to: &mut [u8]) -> Result<()> {
+    unsafe fn upload_beside(&self, _: &[u8], _: MemoryHandle) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn download(&self, _: MemoryHandle, _: usize, to: &mut [u8]) -> Result<()> {
         to.fill(0);
         Ok(())
     }

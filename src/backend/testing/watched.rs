@@ -28,8 +28,10 @@ struct Record {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Counts {
     pub allocations: usize,
-    /// Copies to or from the host.
+    /// Copies to or from the host that queued work waits for.
     pub transfers: usize,
+    /// Uploaded beside queued work.
+    pub streamed_bytes: usize,
     pub launches: usize,
 }
 
@@ -136,16 +138,32 @@ impl Backend for Watched {
         unsafe { self.inner.release(memory) }
     }
 
-    unsafe fn upload(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
+    unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
         self.probe.record().counts.transfers += 1;
         // SAFETY: as in `release`.
-        unsafe { self.inner.upload(from, to) }
+        unsafe { self.inner.upload(from, to, offset) }
     }
 
-    unsafe fn download(&self, from: MemoryHandle, to: &mut [u8]) -> Result<()> {
+    unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
+        self.probe.record().counts.streamed_bytes += from.len();
+        // SAFETY: as in `release`.
+        unsafe { self.inner.upload_beside(from, to) }
+    }
+
+    unsafe fn download(&self, from: MemoryHandle, offset: usize, to: &mut [u8]) -> Result<()> {
         self.probe.record().counts.transfers += 1;
         // SAFETY: as in `release`.
-        unsafe { self.inner.download(from, to) }
+        unsafe { self.inner.download(from, offset, to) }
+    }
+
+    unsafe fn pin(&self, memory: &[u8]) -> bool {
+        // SAFETY: as in `release`.
+        unsafe { self.inner.pin(memory) }
+    }
+
+    unsafe fn unpin(&self, start: *const u8) {
+        // SAFETY: as in `release`.
+        unsafe { self.inner.unpin(start) }
     }
 
     unsafe fn copy(&self, from: MemoryHandle, to: MemoryHandle, bytes: usize) -> Result<()> {

@@ -5,6 +5,7 @@ use num_complex::{Complex, Complex64};
 
 use super::butterfly::{RADICES, Stage, root};
 use crate::Result;
+use crate::budget::Budget;
 use crate::cpu::simd::{Lane, Simd, Split, kernel, with_simd};
 use crate::cpu::{HostMemory, zeroed_vec};
 use crate::fft::next_smooth;
@@ -103,7 +104,8 @@ fn depth_first<T: Lane, S: Simd>(simd: S, stages: &[Stage<T>], line: &mut [Split
 pub(crate) fn transform_table(values: &mut [Complex64]) -> Result<()> {
     fn in_first_lane<S: Simd>(simd: S, values: &mut [Complex64]) -> Result<()> {
         let plan = Line::<f64>::new(simd, values.len())?;
-        let mut memory = HostMemory::zeros(plan.room() * size_of::<Split<f64, S>>())?;
+        let mut memory =
+            HostMemory::zeros(Budget::of_host(), plan.room() * size_of::<Split<f64, S>>())?;
         let line = Split::<f64, S>::view(simd, memory.as_mut_slice());
         (line.iter_mut().zip(&*values)).for_each(|(to, &from)| *to = Split::splat(simd, from));
         plan.run(simd, line);

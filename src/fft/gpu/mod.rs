@@ -33,7 +33,7 @@ use self::transform::{Buffer, End};
 use self::tuning::Tuning;
 use super::Axis;
 use crate::Result;
-use crate::backend::{Arg, Gpu, Kernel, Memory};
+use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory};
 use crate::cpu::check_available;
 use crate::error::bounded_product;
 use crate::scalar::Precision;
@@ -70,6 +70,33 @@ impl Fft {
         )
     }
 
+    /// The most that the tables and one group's scratch take.
+    pub fn bytes(
+        capabilities: &Capabilities,
+        precision: Precision,
+        axes: &[Axis],
+        layout: &Layout,
+    ) -> usize {
+        let tuning = Tuning::new(capabilities, precision);
+        let passes = [Direction::Forward, Direction::Adjoint]
+            .map(|direction| schedule(&tuning, axes, layout, direction))
+            .concat();
+        let (scratch_half, halves) = scratch_size(passes.iter());
+        let tables = |Pass {
+                          transform, length, ..
+                      }: &Pass| {
+            let ends = [&transform.from, &transform.to].map(|end| end.window.table);
+            let factors = ends
+                .into_iter()
+                .flatten()
+                .map(|table| table.len(&axes[transform.axis]));
+            let twiddles = 2 * length + 4 * (transform.length.isqrt() + 1);
+            factors.sum::<usize>() + twiddles
+        };
+        (scratch_half * halves + passes.iter().map(tables).sum::<usize>())
+            * precision.complex_bytes()
+    }
+
     fn tuned(gpu: &Gpu, tuning: &Tuning, axes: &[Axis], layout: &Layout) -> Result<Self> {
         let precision = tuning.precision;
         gpu.require(precision)?;
@@ -89,7 +116,7 @@ impl Fft {
             scratch_per_group: scratch_half * halves,
         };
         let elements = sizes.grid_per_group + sizes.scratch_per_group;
-        gpu.check_available((elements * precision.complex_bytes()) as u64)?;
+        gpu.make_room((elements * precision.complex_bytes()) as u64)?;
         let tables = upload_tables(gpu, precision, axes, &forward)?;
 
         let pass = |pass: &Pass| {

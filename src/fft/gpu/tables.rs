@@ -33,6 +33,14 @@ impl Table {
         self == Self::Correction
     }
 
+    pub fn len(self, axis: &Axis) -> usize {
+        match self {
+            Self::Correction | Self::ChirpedCorrection => axis.modes,
+            Self::ChirpSpectrum(length) => length,
+            Self::ConjugateChirp => axis.cells,
+        }
+    }
+
     /// The most host memory that making and uploading the factors takes.
     pub fn host_bytes(self, axis: &Axis) -> u64 {
         let copies_of_complex = match self {

@@ -1,6 +1,7 @@
 //! The samples of some records, and where they lie in k-space.
 
 use std::fmt;
+use std::ops::Range;
 
 use ndarray::{Array2, s};
 use num_complex::Complex32;
@@ -57,18 +58,32 @@ impl Readouts<'_> {
     /// [`Error::File`](crate::Error::File) if the data are damaged;
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
     pub fn samples(&self) -> Result<Array2<Complex32>> {
-        let (mut samples, mut values) = (
-            self.zeros(self.scan.coils(), self.sample_count())?,
-            Vec::new(),
-        );
-        for (start, record) in self.placed() {
+        self.samples_of(0..self.scan.coils())
+    }
+
+    /// The same for some coils.
+    ///
+    /// # Errors
+    /// As for [`Readouts::samples`], and [`Error::InvalidArgument`](crate::Error::InvalidArgument)
+    /// for a coil that the scan lacks.
+    pub fn samples_of(&self, coils: Range<usize>) -> Result<Array2<Complex32>> {
+        if coils.end > self.scan.coils() {
+            let expected = format_args!("within 0..{}", self.scan.coils());
+            return Err(crate::Error::invalid(
+                "coils",
+                format_args!("{coils:?}"),
+                expected,
+            ));
+        }
+        let (mut samples, mut values) = (self.zeros(coils.len(), self.sample_count())?, Vec::new());
+        for (start, record) in self.placed().filter(|_| !coils.is_empty()) {
             self.scan
                 .table
                 .data(record, &mut values)
                 .map_err(about(&self.scan.path))?;
             for (mut coil, line) in samples
                 .outer_iter_mut()
-                .zip(values.as_chunks().0.chunks(record.length))
+                .zip(values.as_chunks().0.chunks(record.length).skip(coils.start))
             {
                 let kept = coil
                     .slice_mut(s![start..])

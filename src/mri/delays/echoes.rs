@@ -8,7 +8,7 @@ use num_complex::Complex64;
 use super::Vector;
 use super::spokes::Spoke;
 use crate::scalar::widened;
-use crate::{Complex, DeviceArray, Error, Indices, Real, Result};
+use crate::{Complex, DeviceArray, Error, Real, Result};
 
 /// More only average noise that is already negligible.
 const MOST_SPOKES: usize = 256;
@@ -33,11 +33,12 @@ fn fade(position: f64, first: f64, last: f64) -> f64 {
 }
 
 impl Echo {
-    /// Of some of the spokes, in a random but fixed order, and without those that are zero.
+    /// Of some of the spokes, in a random but fixed order, and without those that are zero. `pick`
+    /// gives all coils' samples at some places.
     pub fn read<T: Real>(
         mut spokes: Vec<Spoke>,
         readout: usize,
-        samples: &DeviceArray<Complex<T>>,
+        pick: impl FnOnce(&[usize]) -> Result<DeviceArray<Complex<T>>>,
     ) -> Result<Vec<Self>> {
         // Every n-th spoke of a repeating pattern could have the same direction.
         fastrand::Rng::with_seed(0).shuffle(&mut spokes);
@@ -52,11 +53,7 @@ impl Echo {
         let picks = Vec::from_iter(
             (spokes.iter()).flat_map(|spoke| middle(spoke).map(|at| spoke.index * readout + at)),
         );
-        let (device, batch) = (samples.device(), samples.leading_axes(1));
-        let indices = Indices::new(device, &samples.shape()[batch.len()..], &picks)?;
-        let mut picked = DeviceArray::zeros(device, &[batch, &[picks.len()]].concat())?;
-        picked.assign_gathered(&indices, samples)?;
-        let picked = picked.to_host()?.mapv(widened).into_flat();
+        let picked = pick(&picks)?.to_host()?.mapv(widened).into_flat();
 
         let peak = picked.fold(0.0, |peak: f64, value| peak.max(value.l1_norm()));
         if peak == 0.0 {

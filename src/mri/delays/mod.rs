@@ -11,7 +11,8 @@ use std::fmt;
 use echoes::Echo;
 use spokes::Spokes;
 
-use crate::{Complex, DeviceArray, Error, Real, Result, Trajectory};
+use super::share::Share;
+use crate::{Complex, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 
 /// How far the gradients' timing moves the spokes of a radial scan, in samples.
 ///
@@ -82,15 +83,46 @@ impl GradientDelays {
         readout: usize,
         samples: &DeviceArray<Complex<T>>,
     ) -> Result<Self> {
-        let coils = match samples.shape() {
-            [_] => vec![],
-            shape => vec![shape.first().map_or(1, |&coils| coils.max(1))],
-        };
-        let shape = [&coils[..], &[trajectory.len()]].concat();
-        samples.check_is("samples", samples.device(), &shape)?;
+        Self::estimate_on_ranks(trajectory, readout, samples, &Ranks::single())
+    }
+
+    /// The same from the coils of all `ranks`, which call this together.
+    ///
+    /// # Errors
+    /// As for [`Self::estimate`], or [that of another rank](Ranks#errors).
+    pub fn estimate_on_ranks<T: Real>(
+        trajectory: &Trajectory,
+        readout: usize,
+        samples: &DeviceArray<Complex<T>>,
+        ranks: &Ranks,
+    ) -> Result<Self> {
+        let (coils, device) = (
+            Share::of_samples(ranks, samples, trajectory.len())?,
+            samples.device(),
+        );
+        let finite = samples.finite_norm("samples");
+        // All ranks must agree, since a caller may go on to other samples.
+        let has_fault = ranks.total(f64::from(finite.is_err()))? > 0.0;
+        Self::of_picked(trajectory, readout, |picks| {
+            if finite.map(|_| has_fault)? {
+                return Err(Error::invalid(
+                    "samples",
+                    "not finite on another rank",
+                    "finite",
+                ));
+            }
+            coils.picked(samples, picks, device)
+        })
+    }
+
+    /// `pick` gives all coils' samples at some places.
+    pub(super) fn of_picked<T: Real>(
+        trajectory: &Trajectory,
+        readout: usize,
+        pick: impl FnOnce(&[usize]) -> Result<DeviceArray<Complex<T>>>,
+    ) -> Result<Self> {
         let spokes = Spokes::of(trajectory, readout)?.central()?;
-        samples.finite_norm("samples")?;
-        let [first, second, cross] = ring::fit(&Echo::read(spokes, readout, samples)?)?;
+        let [first, second, cross] = ring::fit(&Echo::read(spokes, readout, pick)?)?;
         Self::new([first, second], cross)
     }
 

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use ndarray::{ArrayView2, ArrayViewD, AsArray, Dimension, Ix2};
+use ndarray::{ArrayView2, AsArray, Dimension, Ix2};
 use num_traits::Zero;
 
-use super::{Encoding, Model, Readout, Series};
+use super::{Encoding, Groups, Maps, Model, Readout, Series};
 use crate::array::check_host_array;
 use crate::error::{bounded_product, check_tolerance};
 use crate::linalg::check_sampled_image;
+use crate::mri::demand::Demand;
+use crate::mri::share::own_coils;
 use crate::mri::{Frames, OffResonance};
 use crate::scalar::widened;
-use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
+use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 
 /// Each costs a transform of all samples, and memory for a factor of each.
 const MAX_COMPONENTS: usize = 64;
@@ -23,13 +25,7 @@ pub struct EncodingBuilder<'a, T> {
     model: Model,
     maps: Maps<'a, T>,
     basis: Option<ArrayView2<'a, Complex<T>>>,
-}
-
-#[derive(Clone, Debug)]
-enum Maps<'a, T> {
-    Ones,
-    OnHost(ArrayViewD<'a, Complex<T>>),
-    OnDevice(Arc<DeviceArray<Complex<T>>>),
+    ranks: Ranks,
 }
 
 impl<'a, T: Real> EncodingBuilder<'a, T> {
@@ -46,6 +42,7 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
         Self {
             model,
             maps: Maps::Ones,
+            ranks: Ranks::single(),
             basis: None,
         }
     }
@@ -53,13 +50,13 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
     /// Coil maps of shape `[coils, shape...]`, which the plan copies. The default is one coil that is
     /// 1 everywhere.
     pub fn maps<D: Dimension>(mut self, maps: impl AsArray<'a, Complex<T>, D>) -> Self {
-        self.maps = Maps::OnHost(maps.into().into_dyn());
+        self.maps = Maps::Borrowed(maps.into().into_dyn());
         self
     }
 
-    /// The same for maps that are on the plan's device already, and may be shared.
+    /// The same with no copy, for maps on the plan's device or on [the CPU](Device::cpu).
     pub fn device_maps(mut self, maps: impl Into<Arc<DeviceArray<Complex<T>>>>) -> Self {
-        self.maps = Maps::OnDevice(maps.into());
+        self.maps = Maps::Shared(maps.into());
         self
     }
 
@@ -95,7 +92,14 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
         self
     }
 
-    /// Plans the transforms.
+    /// Makes this one of the encodings of `ranks`, each with the maps and the samples of its own coils,
+    /// which may be none. The adjoint and the normal operator then end in a sum over all ranks.
+    pub fn ranks(mut self, ranks: &Ranks) -> Self {
+        self.ranks = ranks.clone();
+        self
+    }
+
+    /// Plans the transforms, for as many coils at a time as fit.
     ///
     /// # Errors
     /// - [`Error::ShapeMismatch`] for maps or a field map that do not suit the shape, times or frames
@@ -109,11 +113,28 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
             basis: self.basis.map(|basis| basis.mapv(widened)),
             ..self.model.clone()
         };
-        let maps = self.checked_maps(device)?;
+        let coils = own_coils(&self.ranks, self.maps.coils(model.shape.len()));
+        let shape = [&[coils], &model.shape[..]].concat();
+        self.maps.check(&shape, device)?;
+        let (segments, samples) = (model.segments(), model.trajectory.len());
+        let counts = [
+            model.images(),
+            segments.as_ref().map(|segments| segments.count()),
+        ];
+        let counts = counts.map(|count| count.unwrap_or(1));
+        let demand = Demand::new::<T>(&model.shape, samples, counts, model.reproducible, device);
+        let maps = self.maps.feed(&shape, &demand, None, device)?;
+        let (group, input) = (
+            maps.group(),
+            [model.images().as_slice(), &model.shape].concat(),
+        );
         Ok(Encoding {
-            series: Series::new(&model, device, maps.shape()[0])?,
-            readout: Readout::new(&model, maps)?,
-            model,
+            groups: Groups::new(maps, input, samples, &self.ranks, device)?,
+            series: Series::new(&model, device, group)?,
+            readout: Readout::new(&model, segments, group, device)?,
+            reproducible: model.reproducible,
+            model: Some(model)
+                .filter(|model| model.frames.is_some() || model.off_resonance.is_some()),
         })
     }
 
@@ -149,24 +170,5 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
             )),
             false => Ok(()),
         }
-    }
-
-    fn checked_maps(&self, device: &Device) -> Result<Arc<DeviceArray<Complex<T>>>> {
-        let shape = &self.model.shape[..];
-        let maps = match &self.maps {
-            Maps::Ones => {
-                let mut ones = DeviceArray::zeros(device, &[&[1], shape].concat())?;
-                ones.fill(Complex::from(T::one()))?;
-                Arc::new(ones)
-            }
-            Maps::OnHost(maps) => Arc::new(DeviceArray::from_host(device, maps)?),
-            Maps::OnDevice(maps) => Arc::clone(maps),
-        };
-        let coils = maps
-            .leading_axes(shape.len())
-            .first()
-            .map_or(1, |&coils| coils.max(1));
-        maps.check_is("maps", device, &[&[coils], shape].concat())?;
-        maps.finite_norm("maps").map(|_| maps)
     }
 }

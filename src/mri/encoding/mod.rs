@@ -1,26 +1,32 @@
 //! The signal model of a scan with off-resonance, frames, a temporal basis or a stack.
 
 mod builder;
+mod groups;
+mod maps;
 mod normal;
 mod readout;
 mod sampler;
 mod series;
+mod terms;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
-use std::sync::Arc;
 
 pub use builder::EncodingBuilder;
+use groups::Groups;
+pub(super) use maps::Maps;
 use ndarray::Array2;
 use num_complex::Complex64;
 use readout::Readout;
 pub(super) use sampler::Sampler;
 use series::Series;
 
+use super::demand::Demand;
 use super::{Frames, OffResonance};
-use crate::linalg::{Array, BoxedOperator, Operator, Weights, check_weights, plain_normal};
-use crate::{Complex, Device, DeviceArray, Real, Result, Trajectory};
+use crate::array::Feed;
+use crate::linalg::{Array, BoxedOperator, Operator, Weights, check_weights};
+use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result, Trajectory};
 
 /// [`Sense`](super::Sense), and what else a scan may need. Coil `c` receives
 ///
@@ -32,6 +38,9 @@ use crate::{Complex, Device, DeviceArray, Real, Result, Trajectory};
 /// The input is one image, or `[frames, shape...]`, or with a basis `[components, shape...]`. The output
 /// is always `[coils, samples]`, in the trajectory's order. A [stack](super::StackedNufft) is
 /// recognised, and transformed as one.
+///
+/// Where memory is short it takes the coils in groups. A GPU then keeps the maps that it has room for,
+/// and the others stream from the host while it computes.
 ///
 /// ```
 /// use larmor::linalg::Operator;
@@ -46,8 +55,11 @@ use crate::{Complex, Device, DeviceArray, Real, Result, Trajectory};
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Encoding<T> {
-    model: Model,
+    groups: Groups<T>,
     readout: Readout<T>,
+    reproducible: bool,
+    /// Absent without frames or off-resonance.
+    model: Option<Model>,
     /// Absent for one image.
     series: Option<Series<T>>,
 }
@@ -101,9 +113,41 @@ impl<T: Real> Encoding<T> {
         EncodingBuilder::new(shape, trajectory)
     }
 
-    /// The coil maps, of shape `[coils, shape...]`.
+    /// The maps after a plan whose batch is their number. If they do not all fit, it is planned again
+    /// for fewer.
+    pub(super) fn of_plan(nufft: Nufft<T>, maps: &Maps<'_, T>) -> Result<Self> {
+        let (device, image) = (&nufft.device().clone(), nufft.shape().to_vec());
+        let (coils, samples, reproducible) =
+            (nufft.batch(), nufft.samples(), nufft.is_reproducible());
+        let shape = [&[coils], &image[..]].concat();
+        maps.check(&shape, device)?;
+        let demand = Demand::new::<T>(&image, samples, [1, 1], reproducible, device);
+        let groups = |size| {
+            let maps = maps.feed(&shape, &demand, size, device)?;
+            Groups::new(maps, image.clone(), samples, &Ranks::single(), device)
+        };
+        let mut divided = None;
+        let nufft = match demand.holds(coils, [maps.copies(device), 0])? {
+            true => nufft,
+            false => nufft.with_batch(|| Ok(divided.insert(groups(None)?).maps.group()))?,
+        };
+        Ok(Self {
+            groups: divided.map_or_else(|| groups(Some(coils)), Ok)?,
+            readout: Readout::of_plan(nufft)?,
+            reproducible,
+            model: None,
+            series: None,
+        })
+    }
+
+    /// The coil maps, of shape `[coils, shape...]`. They are on the CPU if a GPU is short of memory.
     pub fn maps(&self) -> &DeviceArray<Complex<T>> {
-        &self.readout.maps
+        self.groups.maps.whole()
+    }
+
+    /// How many coils it transforms at a time: all of them, unless memory is short.
+    pub fn coils_at_once(&self) -> usize {
+        self.groups.maps.group()
     }
 
     /// The number of time segments that the off-resonance and the tolerance call for. Each costs a
@@ -117,26 +161,71 @@ impl<T: Real> Encoding<T> {
         self.readout.sampler.is_stacked()
     }
 
-    pub(super) fn shared_maps(&self) -> &Arc<DeviceArray<Complex<T>>> {
-        &self.readout.maps
+    pub(super) fn sampler(&self) -> &Sampler<T> {
+        &self.readout.sampler
+    }
+
+    pub(super) fn set_ranks(&mut self, ranks: &Ranks) {
+        self.groups.ranks = ranks.clone();
+    }
+
+    /// Calls `visit` with the number of each group's first coil, and its part of `A x` less any `y`.
+    /// Zeros fill the last group.
+    pub(super) fn for_each_misfit(
+        &self,
+        x: &Array<Self>,
+        y: Option<&Array<Self>>,
+        mut visit: impl FnMut(usize, &mut Array<Self>) -> Result<()>,
+    ) -> Result<()> {
+        let (y, room) = (
+            y.map(|y| self.feed(y)).transpose()?,
+            self.groups.samples_room()?,
+        );
+        self.groups.for_each(|index, maps| {
+            room.lend(|samples| {
+                self.forward_group(maps, x, samples)?;
+                (y.iter()).try_for_each(|y| y.lend(index, |y| samples.axpy(-T::one(), y)))?;
+                visit(index * self.coils_at_once(), samples)
+            })
+        })
+    }
+
+    fn feed<'a>(&self, y: &'a Array<Self>) -> Result<Feed<Complex<T>, &'a Array<Self>>> {
+        y.check_reaches("y", self.device(), &self.groups.output_shape)?;
+        Feed::new(y, self.device(), self.coils_at_once())
+    }
+
+    fn forward_group(
+        &self,
+        maps: &Array<Self>,
+        x: &Array<Self>,
+        y: &mut Array<Self>,
+    ) -> Result<()> {
+        match &self.series {
+            Some(series) => series.forward(&self.readout, maps, x, y),
+            None => self.readout.forward(maps, 0, x, y),
+        }
+    }
+
+    fn adjoint_group(
+        &self,
+        maps: &Array<Self>,
+        y: &Array<Self>,
+        x: &mut Array<Self>,
+    ) -> Result<()> {
+        match &self.series {
+            Some(series) => series.adjoint(&self.readout, maps, y, x),
+            None => self.readout.adjoint(maps, 0, y, x),
+        }
     }
 
     fn check(&self, x: &Array<Self>, y: &Array<Self>) -> Result<()> {
         self.check_images("x", x)?;
-        y.check_is(
-            "y",
-            self.device(),
-            &[self.maps().shape()[0], self.model.trajectory.len()],
-        )
+        y.check_is("y", self.device(), &self.groups.output_shape)
     }
 
     fn check_images(&self, argument: &'static str, x: &Array<Self>) -> Result<()> {
-        (self.maps()).check_shaped(
-            argument,
-            x,
-            self.model.images().as_slice(),
-            &self.model.shape,
-        )
+        x.check_is(argument, self.device(), &self.groups.input_shape)
     }
 }
 
@@ -144,31 +233,43 @@ impl<T: Real> Operator for Encoding<T> {
     type Element = Complex<T>;
 
     fn device(&self) -> &Device {
-        self.maps().device()
+        &self.groups.device
     }
 
     fn input_shape(&self) -> Vec<usize> {
-        [self.model.images().as_slice(), &self.model.shape].concat()
+        self.groups.input_shape.clone()
     }
 
     fn output_shape(&self) -> Vec<usize> {
-        vec![self.maps().shape()[0], self.model.trajectory.len()]
+        self.groups.output_shape.to_vec()
+    }
+
+    fn ranks(&self) -> &Ranks {
+        &self.groups.ranks
     }
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
         self.check(x, y)?;
-        match &self.series {
-            Some(series) => series.forward(&self.readout, x, y),
-            None => self.readout.forward(0, x, y),
-        }
+        self.groups
+            .for_each(|index, maps| match self.groups.is_whole() {
+                true => self.forward_group(maps, x, y),
+                false => self.groups.samples_room()?.lend(|samples| {
+                    self.forward_group(maps, x, samples)?;
+                    y.set_group(samples, index)
+                }),
+            })
     }
 
     fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
         self.check(x, y)?;
-        match &self.series {
-            Some(series) => series.adjoint(&self.readout, y, x),
-            None => self.readout.adjoint(0, y, x),
-        }
+        self.groups
+            .sum(x, |index, maps, x| match self.groups.is_whole() {
+                true => self.adjoint_group(maps, y, x),
+                false => self.groups.samples_room()?.lend(|samples| {
+                    samples.assign_group(y, index)?;
+                    self.adjoint_group(maps, samples, x)
+                }),
+            })
     }
 
     /// As a sum of Toeplitz operators, where that is faster and fits. That needs a tolerance of 1e-4
@@ -176,7 +277,34 @@ impl<T: Real> Operator for Encoding<T> {
     /// of frames.
     fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
         check_weights(self, weights)?;
-        (self.toeplitz(weights)?).map_or_else(|| plain_normal(self, weights), Ok)
+        Ok(Box::new(self.fastest_normal(weights)?))
+    }
+
+    fn round_trip<'a>(
+        &'a self,
+        weights: Weights<'a, Self>,
+    ) -> Result<BoxedOperator<'a, Complex<T>>> {
+        check_weights(self, weights)?;
+        Ok(Box::new(self.there_and_back(weights)?))
+    }
+
+    /// `y` may be on [the CPU](Device::cpu), and then streams to a GPU.
+    fn back_project(&self, y: &Array<Self>, weights: Weights<'_, Self>) -> Result<Array<Self>> {
+        check_weights(self, weights)?;
+        let (y, weights) = (self.feed(y)?, self.groups.weights(weights)?);
+        let mut x = DeviceArray::zeros(self.device(), &self.groups.input_shape)?;
+        self.groups.sum(&mut x, |index, maps, x| {
+            y.lend(index, |y| {
+                weights.lend(index, |weights| match weights {
+                    None => self.adjoint_group(maps, y, x),
+                    Some(weights) => self.groups.samples_room()?.lend(|weighted| {
+                        weighted.assign_product(weights, y)?;
+                        self.adjoint_group(maps, weighted, x)
+                    }),
+                })
+            })
+        })?;
+        Ok(x)
     }
 }
 
@@ -186,6 +314,7 @@ impl<T: Real> fmt::Debug for Encoding<T> {
             .field("device", self.device())
             .field("input_shape", &self.input_shape())
             .field("output_shape", &self.output_shape())
+            .field("coils_at_once", &self.coils_at_once())
             .field("segments", &self.segments())
             .field("is_stacked", &self.is_stacked())
             .finish_non_exhaustive()

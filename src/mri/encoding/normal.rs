@@ -1,261 +1,82 @@
-//! The normal operator of an encoding, as a sum of Toeplitz operators.
-//!
-//! A sample couples two pixels by the product of their signals, and two components by the product of
-//! its frame's basis vector with itself. A few times and a few frames span all such products, with
-//! real shares that go into the samples' weights. So each term is an ordinary weighted convolution of
-//! the image at one of those times in one of those frames.
+//! The normal operator of an encoding, by the fastest method that fits.
 
-use ndarray::{Array2, Axis, aview1};
-use num_complex::Complex64;
+use std::sync::Arc;
 
+use super::groups::GroupWeights;
+use super::terms::Terms;
 use super::{Encoding, Sampler};
-use crate::array::{Mixing, Scratch};
-use crate::cpu::check_available;
-use crate::linalg::{BoxedOperator, Operator, Weights, fastest_normal};
-use crate::mri::off_resonance::Segments;
-use crate::mri::skeleton::Skeleton;
+use crate::array::Scratch;
+use crate::linalg::{BoxedOperator, Operator, Weights};
 use crate::nufft::Family;
-use crate::scalar::narrowed;
-use crate::{Complex, Device, DeviceArray, Error, Normal, NormalBuilder, Real, Result};
+use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
 type Array<T> = DeviceArray<Complex<T>>;
 
-/// The share of the tolerance that the times have, and the frames.
-const SHARE: f64 = 1.0 / 4.0;
-
-/// The frames whose products span those of all, relative to each component's own size.
-/// `None` if they are more than `most`, or the products do not fit in memory.
-fn spanning_frames(basis: &Array2<Complex64>, tolerance: f64, most: usize) -> Option<Skeleton> {
-    let (frames, components) = basis.dim();
-    check_available(frames as u64 * (components * components * size_of::<f64>()) as u64).ok()?;
-    let sizes = basis.map_axis(Axis(0), |column| {
-        column.fold(0.0f64, |norm, z| norm.hypot(z.norm()))
-    });
-    let scaled =
-        basis / &sizes.mapv(|norm| Complex64::from((norm / (frames as f64).sqrt()).max(1e-150)));
-    let product = |(frame, pair): (usize, usize)| {
-        let [row, column] = [pair / components, pair % components];
-        let Complex { re, im } = scaled[[frame, row]].conj() * scaled[[frame, column]];
-        if row <= column { re } else { im }
-    };
-    Skeleton::of(
-        Array2::from_shape_fn((frames, components * components), product),
-        tolerance,
-        most,
-    )
-}
-
-impl<T: Real> Encoding<T> {
-    pub(super) fn toeplitz<'a>(
-        &'a self,
-        weights: Weights<'a, Self>,
-    ) -> Result<Option<BoxedOperator<'a, Complex<T>>>> {
-        let (readout, model) = (&self.readout, &self.model);
-        if model.frames.is_none() && model.off_resonance.is_none() {
-            let method = match &readout.sampler {
-                Sampler::Whole(nufft) => {
-                    return fastest_normal(self, nufft, weights, Some(self.shared_maps()))
-                        .map(Some);
-                }
-                Sampler::Stacked(stack) => Method::ByCoil(
-                    stack.normal(weights)?,
-                    Scratch::new(self.device(), self.maps().shape())?,
-                ),
-            };
-            return Ok(Some(Box::new(EncodingNormal {
-                encoding: self,
-                method,
-            })));
-        }
-        if weights.is_some_and(|weights| weights.shape() != [model.trajectory.len()]) {
-            return Ok(None);
-        }
-        let seconds = model.images().unwrap_or(1) as f64 * readout.sampler.seconds();
-        let terms = match self.terms(weights, seconds) {
-            Err(Error::OutOfMemory { .. }) if !model.reproducible => None,
-            Err(Error::TooLarge { .. } | Error::UnreachableTolerance { .. }) => None,
-            terms => terms?,
-        };
-        Ok(terms.map(|terms| {
-            Box::new(EncodingNormal {
-                encoding: self,
-                method: Method::Terms(Box::new(terms)),
-            }) as _
-        }))
-    }
-
-    /// `None` if they would take longer than `seconds`.
-    pub(super) fn terms(
-        &self,
-        weights: Weights<'_, Self>,
-        seconds: f64,
-    ) -> Result<Option<Terms<T>>> {
-        let (model, device) = (&self.model, self.device());
-        let first = model.trajectory_of(0)?;
-        let builder: NormalBuilder<'_, T> = (Normal::builder(&model.shape, &first))
-            .tolerance(model.tolerance)
-            .reproducible(model.reproducible);
-        let most = builder.most_members(self.maps(), seconds)? / model.parts();
-        let tolerance = SHARE * model.tolerance;
-        let spanning = model
-            .basis
-            .as_ref()
-            .map(|basis| spanning_frames(basis, tolerance, most));
-        let count = spanning
-            .as_ref()
-            .map_or(Some(1), |frames| Some(frames.as_ref()?.rows.len()));
-        let Some(count) = count.filter(|count| (1..=most).contains(count)) else {
-            return Ok(None);
-        };
-        let segments = match (model.off_resonance.as_ref())
-            .map(|model| Segments::of_products(model, tolerance, most / count))
-        {
-            Some(None) => return Ok(None),
-            segments => segments.flatten(),
-        };
-        let spanning = spanning.flatten();
-
-        let mut planner = builder.family(self.shared_maps())?;
-        for part in 0..model.parts() {
-            if part > 0 {
-                planner.set_points(&model.trajectory_of(part)?)?;
-            }
-            let samples = model.samples_of(part);
-            let in_time = (segments.as_ref())
-                .map(|segments| DeviceArray::<T>::from_host(device, &segments.in_time(&samples)?));
-            let (in_time, own) = (
-                in_time.transpose()?,
-                self.weights_of(part, samples.len(), weights)?,
-            );
-            let [mut of_frame, mut of_term] = [own.try_clone()?, own.zeros_like()?];
-            for frame in 0..count {
-                if let (Some(spanning), Some(frames)) = (&spanning, &model.frames) {
-                    let shares =
-                        frames.spread(|other| T::rounded(spanning.shares[[other, frame]]))?;
-                    of_frame.copy_from_host(&aview1(&shares))?;
-                    of_frame.multiply(&own)?;
-                }
-                let Some(in_time) = &in_time else {
-                    planner.add(&of_frame)?;
-                    continue;
-                };
-                for segment in 0..in_time.shape()[0] {
-                    of_term.assign_part(in_time, segment * own.len())?;
-                    of_term.multiply(&of_frame)?;
-                    planner.add(&of_term)?;
-                }
-            }
-        }
-
-        let signals = segments.iter().flat_map(|segments| {
-            (0..segments.count())
-                .map(|segment| DeviceArray::from_host(device, &segments.in_space(segment)?))
-        });
-        let subspace = (model.basis.as_ref().zip(spanning)).map(|(basis, spanning)| {
-            let rows = basis.select(Axis(0), &spanning.rows).mapv(narrowed);
-            let room = Scratch::new(device, &[&[count], &model.shape[..]].concat())?;
-            Ok((DeviceArray::from_host(device, &rows)?, room))
-        });
-        let (signals, subspace) = (signals.collect::<Result<_>>()?, subspace.transpose()?);
-        let [image, sum, signal, term] = [(); 4].map(|()| Scratch::new(device, &model.shape));
-        let images = [image?, sum?, signal?, term?];
-        Ok((planner.finish()).map(|family| Terms {
-            family,
-            signals,
-            subspace,
-            images,
-        }))
-    }
-
-    /// The weights of one part's `samples`.
-    fn weights_of(
-        &self,
-        part: usize,
-        samples: usize,
-        weights: Weights<'_, Self>,
-    ) -> Result<DeviceArray<T>> {
-        let mut own = DeviceArray::zeros(self.device(), &[samples])?;
-        match (
-            weights,
-            self.series
-                .as_ref()
-                .and_then(|series| series.selection(part)),
-        ) {
-            (None, _) => own.fill(T::one()),
-            (Some(weights), None) => own.assign(weights),
-            (Some(weights), Some(selection)) => own.assign_selected(selection, weights),
-        }?;
-        Ok(own)
-    }
-}
-
-/// The family's members are `[frame, segment]`.
-pub(super) struct Terms<T> {
-    family: Family<T>,
-    /// Of each pixel at each segment's time. Empty without off-resonance.
-    signals: Vec<Array<T>>,
-    /// The basis at the spanning frames, and room for those.
-    subspace: Option<(Array<T>, Scratch<Complex<T>>)>,
-    images: [Scratch<Complex<T>>; 4],
-}
-
-impl<T: Real> Terms<T> {
-    pub fn apply(&self, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let Some((basis, room)) = &self.subspace else {
-            y.assign(x)?;
-            return self.filter_frames(y);
-        };
-        let mixing = Mixing::new(basis, [basis.shape()[0], basis.shape()[1]], 1);
-        room.lend(|frames| {
-            frames.mix(mixing, x)?;
-            self.filter_frames(frames)?;
-            y.mix(mixing.adjoint(), frames)
-        })
-    }
-
-    fn filter_frames(&self, frames: &mut Array<T>) -> Result<()> {
-        let [image, sum, ..] = &self.images;
-        image.lend(|image| {
-            sum.lend(|sum| {
-                (0..frames.len() / image.len()).try_for_each(|frame| {
-                    image.assign_part(frames, frame * image.len())?;
-                    self.filter(frame, image, sum)?;
-                    frames.set_part(sum, frame * image.len())
-                })
-            })
-        })
-    }
-
-    fn filter(&self, frame: usize, image: &Array<T>, sum: &mut Array<T>) -> Result<()> {
-        if self.signals.is_empty() {
-            return self.family.apply(frame, image, sum);
-        }
-        let [.., signal, term] = &self.images;
-        sum.fill(Complex::from(T::zero()))?;
-        signal.lend(|signal| {
-            term.lend(|term| {
-                (self.signals.iter().zip(frame * self.signals.len()..)).try_for_each(
-                    |(factors, member)| {
-                        signal.assign_product(factors, image)?;
-                        self.family.apply(member, signal, term)?;
-                        term.multiply_conj(factors)?;
-                        sum.add(term)
-                    },
-                )
-            })
-        })
-    }
-}
-
-struct EncodingNormal<'a, T> {
+pub(super) struct EncodingNormal<'a, T> {
     encoding: &'a Encoding<T>,
     method: Method<'a, T>,
 }
 
+/// For one group of coils.
 enum Method<'a, T> {
+    /// With room for the samples.
+    ThereAndBack(GroupWeights<'a, T>, Arc<Scratch<Complex<T>>>),
+    Toeplitz(Family<T>),
     Terms(Box<Terms<T>>),
     /// The transform's own normal operator, and room for its result.
     ByCoil(BoxedOperator<'a, Complex<T>>, Scratch<Complex<T>>),
+}
+
+impl<T: Real> Encoding<T> {
+    pub(super) fn there_and_back<'a>(
+        &'a self,
+        weights: Weights<'a, Self>,
+    ) -> Result<EncodingNormal<'a, T>> {
+        Ok(EncodingNormal {
+            encoding: self,
+            method: Method::ThereAndBack(
+                self.groups.weights(weights)?,
+                self.groups.samples_room()?,
+            ),
+        })
+    }
+
+    pub(super) fn fastest_normal<'a>(
+        &'a self,
+        weights: Weights<'a, Self>,
+    ) -> Result<EncodingNormal<'a, T>> {
+        let leaves_room =
+            |method| (self.device().make_room(self.groups.spare_bytes())).map(|()| method);
+        let method =
+            match (self.toeplitz(weights)).and_then(|method| method.map(leaves_room).transpose()) {
+                Err(Error::OutOfMemory { .. }) if !self.reproducible => None,
+                Err(Error::TooLarge { .. } | Error::UnreachableTolerance { .. }) => None,
+                method => method?,
+            };
+        let encoding = self;
+        method.map_or_else(
+            || self.there_and_back(weights),
+            |method| Ok(EncodingNormal { encoding, method }),
+        )
+    }
+
+    fn toeplitz<'a>(&'a self, weights: Weights<'a, Self>) -> Result<Option<Method<'a, T>>> {
+        let [coils, samples] = self.groups.output_shape;
+        if coils == 0 || weights.is_some_and(|weights| weights.shape() != [samples]) {
+            return Ok(None);
+        }
+        Ok(match (&self.model, self.sampler()) {
+            (Some(model), sampler) => {
+                let seconds = model.images().unwrap_or(1) as f64 * sampler.seconds();
+                (self.terms(model, weights, seconds)?).map(|terms| Method::Terms(Box::new(terms)))
+            }
+            (None, Sampler::Whole(nufft)) => nufft.family(weights, true)?.map(Method::Toeplitz),
+            (None, Sampler::Stacked(stack)) => {
+                let room = Scratch::new(self.device(), &stack.input_shape())?;
+                Some(Method::ByCoil(stack.normal(weights)?, room))
+            }
+        })
+    }
 }
 
 impl<T: Real> Operator for EncodingNormal<'_, T> {
@@ -274,19 +95,27 @@ impl<T: Real> Operator for EncodingNormal<'_, T> {
     }
 
     fn forward_into(&self, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        self.encoding.check_images("x", x)?;
-        self.encoding.check_images("y", y)?;
-        let readout = &self.encoding.readout;
-        match &self.method {
-            Method::Terms(terms) => terms.apply(x, y),
-            Method::ByCoil(normal, room) => readout.coil_images.lend(|images| {
-                images.assign_distributed(&readout.maps, x)?;
+        let encoding = self.encoding;
+        encoding.check_images("x", x)?;
+        encoding.check_images("y", y)?;
+        encoding.groups.sum(y, |index, maps, y| match &self.method {
+            Method::ThereAndBack(weights, room) => room.lend(|samples| {
+                encoding.forward_group(maps, x, samples)?;
+                weights.lend(index, |weights| {
+                    weights.map_or(Ok(()), |weights| samples.multiply(weights))
+                })?;
+                encoding.adjoint_group(maps, samples, y)
+            }),
+            Method::Toeplitz(family) => family.apply(0, maps, x, y),
+            Method::Terms(terms) => terms.apply(maps, x, y),
+            Method::ByCoil(normal, room) => encoding.readout.coil_images.lend(|images| {
+                images.assign_distributed(maps, x)?;
                 room.lend(|results| {
                     normal.forward_into(images, results)?;
-                    y.assign_merged(&readout.maps, results)
+                    y.assign_merged(maps, results)
                 })
             }),
-        }
+        })
     }
 
     fn adjoint_into(&self, y: &Array<T>, x: &mut Array<T>) -> Result<()> {

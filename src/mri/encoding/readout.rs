@@ -1,11 +1,9 @@
-//! One image to the samples of all coils, along one part of the trajectory.
-
-use std::sync::Arc;
+//! One image to the samples of a group of coils, along one part of the trajectory.
 
 use super::{Model, Sampler};
 use crate::array::{Mixing, Scratch};
 use crate::mri::off_resonance::Segments;
-use crate::{Complex, Device, DeviceArray, Real, Result};
+use crate::{Complex, Device, DeviceArray, Nufft, Real, Result};
 
 type Array<T> = DeviceArray<Complex<T>>;
 
@@ -14,7 +12,6 @@ const SHARE: f64 = 1.0 / 2.0;
 
 pub(super) struct Readout<T> {
     pub sampler: Sampler<T>,
-    pub maps: Arc<Array<T>>,
     pub coil_images: Scratch<Complex<T>>,
     segmented: Option<Segmented<T>>,
 }
@@ -75,11 +72,33 @@ impl<T: Real> Segmented<T> {
     }
 }
 
+impl Model {
+    pub(super) fn segments(&self) -> Option<Segments<'_>> {
+        Segments::of_signal(self.off_resonance.as_ref()?, SHARE * self.tolerance)
+    }
+}
+
 impl<T: Real> Readout<T> {
-    pub fn new(model: &Model, maps: Arc<Array<T>>) -> Result<Self> {
-        let (device, coils) = (maps.device(), maps.shape()[0]);
-        let segments = (model.off_resonance.as_ref())
-            .and_then(|off_resonance| Segments::of_signal(off_resonance, SHARE * model.tolerance));
+    /// Without off-resonance, for as many coils as the plan's batch.
+    pub fn of_plan(nufft: Nufft<T>) -> Result<Self> {
+        Ok(Self {
+            coil_images: Scratch::new(nufft.device(), &[&[nufft.batch()], nufft.shape()].concat())?,
+            sampler: Sampler::Whole(Box::new(nufft)),
+            segmented: None,
+        })
+    }
+
+    pub fn new(
+        model: &Model,
+        segments: Option<Segments<'_>>,
+        coils: usize,
+        device: &Device,
+    ) -> Result<Self> {
+        // The arrays come first, and the plan suits the memory that they leave.
+        let coil_images = Scratch::new(device, &[&[coils], &model.shape[..]].concat())?;
+        let segmented =
+            (segments.as_ref()).map(|segments| Segmented::new(model, segments, coils, device));
+        let segmented = segmented.transpose()?;
         let (count, share) =
             (segments.as_ref()).map_or((1, 1.0), |segments| (segments.count(), SHARE));
         let sampler = Sampler::new(
@@ -92,10 +111,8 @@ impl<T: Real> Readout<T> {
         );
         Ok(Self {
             sampler: sampler.map_err(|error| error.of_share(model.tolerance, share))?,
-            coil_images: Scratch::new(device, maps.shape())?,
-            segmented: (segments.map(|segments| Segmented::new(model, &segments, coils, device)))
-                .transpose()?,
-            maps,
+            coil_images,
+            segmented,
         })
     }
 
@@ -103,9 +120,15 @@ impl<T: Real> Readout<T> {
         self.segmented.as_ref().map(|segmented| segmented.count)
     }
 
-    pub fn forward(&self, part: usize, image: &Array<T>, y: &mut Array<T>) -> Result<()> {
+    pub fn forward(
+        &self,
+        maps: &Array<T>,
+        part: usize,
+        image: &Array<T>,
+        y: &mut Array<T>,
+    ) -> Result<()> {
         self.coil_images.lend(|coil_images| {
-            coil_images.assign_distributed(&self.maps, image)?;
+            coil_images.assign_distributed(maps, image)?;
             let Some(segmented) = &self.segmented else {
                 return self.sampler.forward(part, coil_images, y);
             };
@@ -118,7 +141,13 @@ impl<T: Real> Readout<T> {
         })
     }
 
-    pub fn adjoint(&self, part: usize, y: &Array<T>, image: &mut Array<T>) -> Result<()> {
+    pub fn adjoint(
+        &self,
+        maps: &Array<T>,
+        part: usize,
+        y: &Array<T>,
+        image: &mut Array<T>,
+    ) -> Result<()> {
         self.coil_images.lend(|coil_images| {
             match &self.segmented {
                 None => self.sampler.adjoint(part, y, coil_images),
@@ -129,7 +158,7 @@ impl<T: Real> Readout<T> {
                     coil_images.mix(in_space, images)
                 }),
             }?;
-            image.assign_merged(&self.maps, coil_images)
+            image.assign_merged(maps, coil_images)
         })
     }
 }

@@ -55,13 +55,19 @@ impl<T: Real> Series<T> {
         }
     }
 
-    pub fn forward(&self, readout: &Readout<T>, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
+    pub fn forward(
+        &self,
+        readout: &Readout<T>,
+        maps: &Array<T>,
+        x: &Array<T>,
+        y: &mut Array<T>,
+    ) -> Result<()> {
         self.image.lend(|image| match &self.kind {
             Kind::Frames(frames) => {
                 (frames.iter().enumerate()).try_for_each(|(frame, (selection, room))| {
                     image.assign_part(x, frame * image.len())?;
                     room.lend(|samples| {
-                        readout.forward(frame, image, samples)?;
+                        readout.forward(maps, frame, image, samples)?;
                         y.set_selected(selection, samples)
                     })
                 })
@@ -70,7 +76,7 @@ impl<T: Real> Series<T> {
                 y.fill(Complex::from(T::zero()))?;
                 (factors.iter().enumerate()).try_for_each(|(component, factors)| {
                     image.assign_part(x, component * image.len())?;
-                    readout.forward(0, image, samples)?;
+                    readout.forward(maps, 0, image, samples)?;
                     samples.multiply(factors)?;
                     y.add(samples)
                 })
@@ -78,17 +84,23 @@ impl<T: Real> Series<T> {
         })
     }
 
-    pub fn adjoint(&self, readout: &Readout<T>, y: &Array<T>, x: &mut Array<T>) -> Result<()> {
+    pub fn adjoint(
+        &self,
+        readout: &Readout<T>,
+        maps: &Array<T>,
+        y: &Array<T>,
+        x: &mut Array<T>,
+    ) -> Result<()> {
         self.image.lend(|image| {
             (0..x.shape()[0]).try_for_each(|index| {
                 match &self.kind {
                     Kind::Frames(frames) => frames[index].1.lend(|samples| {
                         samples.assign_selected(&frames[index].0, y)?;
-                        readout.adjoint(index, samples, image)
+                        readout.adjoint(maps, index, samples, image)
                     }),
                     Kind::Components(factors, room) => room.lend(|samples| {
                         samples.assign_product_conj(&factors[index], y)?;
-                        readout.adjoint(0, samples, image)
+                        readout.adjoint(maps, 0, samples, image)
                     }),
                 }?;
                 x.set_part(image, index * image.len())

@@ -29,13 +29,19 @@ fn check(device: &Device, transfers_and_allocations: impl Fn() -> [usize; 2]) ->
         dynamic.basis(&basis).off_resonance(&off_resonance),
     ] {
         let encoding = builder.build(device)?;
-        let terms = encoding.terms(Some(&weights), f64::INFINITY)?.unwrap();
-        let plain = plain_normal(&encoding, Some(&weights))?;
+        let terms = encoding
+            .terms(
+                encoding.model.as_ref().unwrap(),
+                Some(&weights),
+                f64::INFINITY,
+            )?
+            .unwrap();
+        let plain = encoding.round_trip(Some(&weights))?;
         let x = random(device, &encoding.input_shape(), 3)?;
         let (mut expected, mut actual) = (x.zeros_like()?, x.try_clone()?);
         let before = transfers_and_allocations();
         plain.forward_into(&x, &mut expected)?;
-        terms.apply(&x, &mut actual)?;
+        terms.apply(encoding.maps(), &x, &mut actual)?;
         assert_eq!(transfers_and_allocations(), before);
         actual.axpy(-1.0, &expected)?;
         let error = actual.norm()? / expected.norm()?;

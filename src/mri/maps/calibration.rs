@@ -6,7 +6,7 @@ use super::MapEstimator;
 use super::resample::{resized, spectra};
 use crate::mri::Density;
 use crate::solve::LeastSquares;
-use crate::{Complex, Device, DeviceArray, Error, Indices, Nufft, Real, Result, Trajectory, Units};
+use crate::{Complex, Device, DeviceArray, Error, Nufft, Real, Result, Trajectory, Units};
 
 /// The fit takes samples this far beyond the region, whose edge would be poorly known otherwise.
 /// Its image has as much room again, so that opposite edges do not meet.
@@ -26,10 +26,7 @@ impl MapEstimator<'_> {
     /// As for [`MapEstimator::estimate`].
     pub fn centre_coverage(&self, device: &Device) -> Result<f64> {
         self.check()?;
-        let (shape, (_, centre)) = (
-            self.fitted_shape(),
-            self.central_samples(&self.capped(self.calibration))?,
-        );
+        let (shape, (_, centre)) = (self.fitted_shape(), self.central_samples()?);
         let density = Density::new(&shape, &centre).reproducible(self.reproducible);
         let weights = density.weights::<f32>(device)?.to_host()?;
         let bell = |cycles: f64| (-0.5 * (cycles / CENTRE).powi(2)).exp();
@@ -49,25 +46,20 @@ impl MapEstimator<'_> {
         self.capped(self.calibration.saturating_add(4 * MARGIN))
     }
 
-    /// `[coils, region...]`, at a scale that does not depend on that of the samples.
+    /// `[coils, region...]` from the [central samples](Self::central_samples), at a scale that does not
+    /// depend on theirs.
     pub(super) fn calibrate<T: Real>(
         &self,
-        coils: usize,
-        samples: &DeviceArray<Complex<T>>,
+        mut y: DeviceArray<Complex<T>>,
+        centre: &Trajectory,
     ) -> Result<DeviceArray<Complex<T>>> {
-        let (device, region) = (samples.device(), self.capped(self.calibration));
-        let (shape, (chosen, centre)) = (self.fitted_shape(), self.central_samples(&region)?);
-        let mut y = DeviceArray::zeros(device, &[coils, chosen.len()])?;
-        y.assign_gathered(
-            &Indices::new(device, &[self.trajectory.len()], &chosen)?,
-            samples,
-        )?;
+        let (device, coils, shape) = (&y.device().clone(), y.entries(), self.fitted_shape());
         y.normalise()?;
 
-        let weights = Density::new(&shape, &centre)
+        let weights = Density::new(&shape, centre)
             .reproducible(self.reproducible)
             .weights(device)?;
-        let nufft = (Nufft::<T>::builder(&shape, &centre).batch(coils))
+        let nufft = (Nufft::<T>::builder(&shape, centre).batch(coils))
             .tolerance(1e-4)
             .reproducible(self.reproducible)
             .build(device)?;
@@ -75,11 +67,12 @@ impl MapEstimator<'_> {
         (LeastSquares::new(&nufft).weights(&weights).lambda(LAMBDA))
             .iterations(ITERATIONS)
             .solve(&y, &mut images)?;
-        resized(&spectra(&images)?, &region)
+        resized(&spectra(&images)?, &self.capped(self.calibration))
     }
 
     /// Their indices, and their positions in cycles per field of view.
-    fn central_samples(&self, region: &[usize]) -> Result<(Vec<usize>, Trajectory)> {
+    pub(super) fn central_samples(&self) -> Result<(Vec<usize>, Trajectory)> {
+        let region = self.capped(self.calibration);
         let coordinates = self.trajectory.on_image(&self.shape)?;
         let cycles = |sample: usize, axis: usize| {
             let (whole, rest) = coordinates

@@ -6,12 +6,12 @@ use ndarray::{ArrayD, Dimension, IxDyn, indices};
 use num_complex::Complex64;
 
 use super::MapEstimator;
-use super::resample::{blurred_images, images, interpolated};
+use super::resample::{images, plan, refining, windowed};
 use crate::cpu::zeroed_vec;
 use crate::mri::eigen::Eigen;
 use crate::mri::{CoilMatrix, root_sum_of_squares};
 use crate::scalar::{narrowed, widened};
-use crate::{Complex, DeviceArray, Real, Result};
+use crate::{Anchor, Complex, DeviceArray, Real, Result};
 
 /// They start from the blurred images, which are close already.
 const POWER_ITERATIONS: usize = 30;
@@ -101,24 +101,43 @@ impl Patch {
 }
 
 impl MapEstimator<'_> {
+    pub(super) fn check_patches(&self, coils: usize) -> Result<()> {
+        let sizes = [coils, self.patch().points.len()];
+        Eigen::check_size("the size of a patch over all coils", sizes).map(drop)
+    }
+
+    fn patch(&self) -> Patch {
+        Patch::new(&self.capped(self.calibration), self.kernel_radius)
+    }
+
+    pub(super) fn coarse_shape(&self) -> Vec<usize> {
+        self.capped(COARSE[self.shape.len() - 1].max(self.calibration))
+    }
+
+    /// The spectra of the maps and, after them, that of the eigenvalues.
     pub(super) fn espirit<T: Real>(
         &self,
-        coils: usize,
-        samples: &DeviceArray<Complex<T>>,
+        calibration: &DeviceArray<Complex<T>>,
     ) -> Result<DeviceArray<Complex<T>>> {
-        let patch = Patch::new(&self.capped(self.calibration), self.kernel_radius);
-        Eigen::check_size(
-            "the size of a patch over all coils",
-            [coils, patch.points.len()],
-        )?;
-        let calibration = self.calibrate(coils, samples)?;
+        let (patch, coils, device) = (self.patch(), calibration.entries(), calibration.device());
         let projection = patch.projection(&calibration.to_host()?.mapv(widened), self.threshold)?;
-        let spectra = DeviceArray::from_host(samples.device(), &patch.spectra(&projection))?;
-        let coarse = self.capped(COARSE[self.shape.len() - 1].max(self.calibration));
-        let mut matrices = images(&spectra, &coarse)?;
-        matrices.reshape(&[&[coils, coils], &coarse[..]].concat())?;
+        let spectra = DeviceArray::from_host(device, &patch.spectra(&projection))?;
+        let coarse = self.coarse_shape();
+        let mut matrices = DeviceArray::zeros(device, &[&[coils, coils], &coarse[..]].concat())?;
+        // A row at a time, or the FFT's grids would be as large again.
+        let mut row = DeviceArray::zeros(device, matrices.entry_shape())?;
+        let fft = plan(&row)?;
+        for coil in 0..coils {
+            row.assign_resized(
+                &spectra.sliced(coil * coils..(coil + 1) * coils)?,
+                Anchor::Centre,
+            )?;
+            fft.adjoint_in_place(&mut row)?;
+            matrices.set_group(&row, coil)?;
+        }
+        drop((fft, row, spectra));
 
-        let mut vectors = blurred_images(&calibration, &coarse)?;
+        let mut vectors = images(&windowed(calibration, &coarse)?, &coarse)?;
         let (mut product, mut values) = (vectors.zeros_like()?, root_sum_of_squares(&vectors)?);
         for _ in 0..POWER_ITERATIONS {
             product.assign_mixed(&matrices, &vectors)?;
@@ -126,18 +145,15 @@ impl MapEstimator<'_> {
             product.divide_or_zero(&values)?;
             std::mem::swap(&mut vectors, &mut product);
         }
-        let mut phase = CoilMatrix::compression(&calibration, 1)?.apply(&vectors)?;
+        let mut phase = CoilMatrix::compression(calibration, 1)?.apply(&vectors)?;
         phase.divide_or_zero(&root_sum_of_squares(&phase)?)?;
-        values.reshape(phase.shape())?;
-        let eigenvalues = DeviceArray::from_real(&values)?;
         phase.reshape(&coarse)?;
         vectors.multiply_conj(&phase)?;
 
-        let mut maps = interpolated(&vectors, &self.shape)?;
-        let mut kept = root_sum_of_squares(&interpolated(&eigenvalues, &self.shape)?)?;
-        kept.shrink_magnitudes(T::rounded(self.crop))?;
-        maps.multiply(&kept)?;
-        maps.divide_or_zero(&root_sum_of_squares(&maps)?)
-            .map(|()| maps)
+        drop(matrices);
+        let mut both = DeviceArray::zeros(device, &[&[coils + 1], &coarse[..]].concat())?;
+        both.set_part(&vectors, 0)?;
+        both.set_part(&DeviceArray::from_real(&values)?, vectors.len())?;
+        refining(&both, &self.shape)
     }
 }

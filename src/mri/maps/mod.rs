@@ -2,14 +2,15 @@
 
 mod calibration;
 mod espirit;
+mod refine;
 mod resample;
 
 use ndarray::{ArrayView1, AsArray, Ix1};
 
-use super::gridding::{root_sum_of_squares, split_coils};
+use super::share::Share;
 use crate::error::check_count;
 use crate::linalg::check_sampled_image;
-use crate::{Complex, DeviceArray, Error, Real, Result, Trajectory};
+use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 
 /// How coil maps are estimated.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -54,6 +55,7 @@ pub struct MapEstimator<'a> {
     crop: f64,
     reproducible: bool,
     mask: Option<ArrayView1<'a, bool>>,
+    ranks: Ranks,
 }
 
 impl<'a> MapEstimator<'a> {
@@ -74,6 +76,7 @@ impl<'a> MapEstimator<'a> {
             crop: 0.8,
             reproducible: false,
             mask: None,
+            ranks: Ranks::single(),
         }
     }
 
@@ -121,6 +124,13 @@ impl<'a> MapEstimator<'a> {
         self
     }
 
+    /// Estimates the maps from the coils of all `ranks`, which call it together. Each gives its own
+    /// coils' samples, and gets their maps.
+    pub fn ranks(mut self, ranks: &Ranks) -> Self {
+        self.ranks = ranks.clone();
+        self
+    }
+
     /// The maps `[coils, shape...]` of samples `[coils, samples]`.
     ///
     /// # Errors
@@ -133,19 +143,54 @@ impl<'a> MapEstimator<'a> {
         &self,
         samples: &DeviceArray<Complex<T>>,
     ) -> Result<DeviceArray<Complex<T>>> {
+        self.estimate_on(samples, samples.device())
+    }
+
+    /// The same on `device`, for samples that may be on [the CPU](Device::cpu). The maps come back where
+    /// the samples are, so a GPU need not hold either.
+    ///
+    /// # Errors
+    /// As for [`MapEstimator::estimate`], and [`Error::DeviceMismatch`].
+    pub fn estimate_on<T: Real>(
+        &self,
+        samples: &DeviceArray<Complex<T>>,
+        device: &Device,
+    ) -> Result<DeviceArray<Complex<T>>> {
         self.check()?;
-        let (coils, _) = split_coils("samples", samples)?;
-        samples.check_is("samples", samples.device(), &[coils, self.trajectory.len()])?;
+        samples.check_reaches("samples", device, samples.shape())?;
+        let coils = Share::of_samples(&self.ranks, samples, self.trajectory.len())?;
         samples.finite_norm("samples")?;
-        match self.method {
-            MapMethod::Espirit => self.espirit(coils, samples),
-            MapMethod::LowResolution => {
-                let mut maps =
-                    resample::blurred_images(&self.calibrate(coils, samples)?, &self.shape)?;
-                maps.divide_or_zero(&root_sum_of_squares(&maps)?)
-                    .map(|()| maps)
+        self.of_picked(&coils, samples.device(), |picks| {
+            coils.picked(samples, picks, device)
+        })
+    }
+
+    /// The maps at `home`, for checked settings. `pick` gives all coils' samples at some places.
+    pub(super) fn of_picked<T: Real>(
+        &self,
+        coils: &Share,
+        home: &Device,
+        pick: impl FnOnce(&[usize]) -> Result<DeviceArray<Complex<T>>>,
+    ) -> Result<DeviceArray<Complex<T>>> {
+        let shape = match self.method {
+            MapMethod::Espirit => {
+                self.check_patches(coils.total)?;
+                [vec![coils.total + 1], self.coarse_shape()]
             }
-        }
+            MapMethod::LowResolution => [vec![coils.total], self.capped(self.calibration)],
+        };
+        let (chosen, centre) = self.central_samples()?;
+        let central = pick(&chosen)?;
+        let spectra = coils
+            .ranks
+            .made_once(&central.device().clone(), &shape.concat(), || {
+                let calibration = self.calibrate(central, &centre)?;
+                match self.method {
+                    MapMethod::Espirit => self.espirit(&calibration),
+                    MapMethod::LowResolution => resample::windowed(&calibration, &self.shape),
+                }
+            })?;
+        self.refine(&spectra, coils, home)
     }
 
     fn check(&self) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::{Anchor, Complex, DeviceArray, Real, Result};
 
 type Batch<T> = DeviceArray<Complex<T>>;
 
-fn plan<T: Real>(batch: &Batch<T>) -> Result<Fft<T>> {
+pub(super) fn plan<T: Real>(batch: &Batch<T>) -> Result<Fft<T>> {
     Fft::builder(&batch.shape()[1..])
         .batch(batch.shape()[0])
         .build(batch.device())
@@ -37,8 +37,8 @@ pub(super) fn images<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Bat
         .map(|()| images)
 }
 
-/// As [`images`], after a Hann window along each axis that grows, so that nothing rings.
-pub(super) fn blurred_images<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+/// After a Hann window along each axis that grows in `shape`, so that nothing rings there.
+pub(super) fn windowed<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
     let window = |(&length, &target): (&usize, &usize)| {
         let step = if length < target {
             PI / (length + 1) as f64
@@ -51,13 +51,14 @@ pub(super) fn blurred_images<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Re
     };
     let windows = Result::<Vec<_>>::from_iter(spectra.shape()[1..].iter().zip(shape).map(window))?;
     let mut windowed = spectra.try_clone()?;
-    windowed.multiply_axes(&Vec::from_iter(&windows))?;
-    images(&windowed, shape)
+    windowed
+        .multiply_axes(&Vec::from_iter(&windows))
+        .map(|()| windowed)
 }
 
-/// Smooth images on a finer grid.
-pub(super) fn interpolated<T: Real>(coarse: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+/// The spectra whose [`images`] of a finer `shape` interpolate smooth ones.
+pub(super) fn refining<T: Real>(coarse: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
     let mut spectra = spectra(coarse)?;
     spectra.scale(T::rounded(coarse.shape()[0] as f64 / coarse.len() as f64))?;
-    blurred_images(&spectra, shape)
+    windowed(&spectra, shape)
 }

@@ -1,46 +1,43 @@
-//! The method without iterations.
+//! Gridding without maps.
 
 use super::inputs::Inputs;
+use super::result::Model;
 use super::{Reconstruction, TOLERANCE};
-use crate::linalg::weighted_adjoint;
+use crate::array::Feed;
 use crate::mri::encoding::Sampler;
-use crate::mri::gridding::divide_by_sensitivity;
-use crate::mri::{Encoding, root_sum_of_squares};
+use crate::mri::gridding::RootSumOfSquares;
 use crate::{Complex, DeviceArray, Real, Result};
 
-pub(super) fn with_maps<T: Real>(
-    encoding: &Encoding<T>,
-    inputs: &Inputs<T>,
-) -> Result<DeviceArray<Complex<T>>> {
-    let merged = weighted_adjoint(encoding, Some(&inputs.weights), &inputs.samples)?;
-    divide_by_sensitivity(merged, encoding.maps())
-}
-
 impl<T: Real> Reconstruction<'_, T> {
-    /// The image, and whether the trajectory is a stack.
     pub(super) fn gridded_without_maps(
         &self,
         inputs: &Inputs<T>,
-    ) -> Result<(DeviceArray<Complex<T>>, bool)> {
-        let Inputs {
-            trajectory,
-            samples,
-            weights,
-            ..
-        } = inputs;
-        let frames = (1, |_| Ok(trajectory.clone()));
+    ) -> Result<(DeviceArray<Complex<T>>, Model)> {
+        let (weights, device) = (&inputs.weights, inputs.weights.device());
+        let group = self.demand(device).group(inputs.samples.entries(), 0)?;
+        let samples = Feed::<_, &DeviceArray<_>>::new(&inputs.samples, device, group)?;
+        let mut sum = RootSumOfSquares::new(device, &self.shape)?;
+        let frames = (1, |_| Ok(inputs.trajectory.clone()));
         let sampler = Sampler::new(
             &self.shape,
             frames,
-            samples.shape()[0],
+            group,
             TOLERANCE,
             self.reproducible,
-            samples.device(),
+            device,
         )?;
-        let images = weighted_adjoint(sampler.operator(), Some(weights), samples)?;
-        Ok((
-            DeviceArray::from_real(&root_sum_of_squares(&images)?)?,
-            sampler.is_stacked(),
-        ))
+        for index in 0..samples.groups() {
+            samples.lend(index, |samples| {
+                sum.add(&sampler.operator().back_project(samples, Some(weights))?)
+            })?;
+        }
+        let model = Model {
+            frames: None,
+            segments: None,
+            is_stacked: sampler.is_stacked(),
+            coils_at_once: group,
+        };
+        drop(sampler);
+        Ok((DeviceArray::from_real(&sum.finish(&self.ranks)?)?, model))
     }
 }

@@ -3,10 +3,11 @@
 use std::ops::ControlFlow;
 
 use super::inputs::Inputs;
-use super::pilot::{PILOT_LAMBDA, Pilot, support};
+use super::pilot::{PILOT_LAMBDA, Pilot, Still, support};
 use super::{Method, Reconstruction};
-use crate::linalg::{Wavelet, WaveletBuilder};
-use crate::mri::{Encoding, root_sum_of_squares};
+use crate::array::Descent;
+use crate::linalg::{Operator, Wavelet, WaveletBuilder};
+use crate::mri::Encoding;
 use crate::solve::{
     Fista, L1Wavelet, LeastSquares, LocallyLowRank, Progress, Prox, Report, TotalVariation,
 };
@@ -46,15 +47,20 @@ impl<T: Real> Reconstruction<'_, T> {
         method: Method,
         encoding: &Encoding<T>,
         inputs: &Inputs<T>,
+        sensitivity: &DeviceArray<T>,
+        still: Option<Still<T>>,
     ) -> Result<(DeviceArray<Complex<T>>, Solved)> {
-        let sensitivity = root_sum_of_squares(encoding.maps())?;
+        let reserved = self.reserve(method, encoding)?;
         let Pilot {
             mut image,
+            fit,
+            projection,
             gradient,
             noise,
             gain,
             ..
-        } = self.pilot(encoding, inputs, &sensitivity)?;
+        } = self.pilot(encoding, inputs, sensitivity, still)?;
+        drop(reserved);
         let counted = noise.max(LEAST_NOISE);
         let lambda = self.strength
             * match method {
@@ -70,25 +76,31 @@ impl<T: Real> Reconstruction<'_, T> {
                 }
             };
         let regulariser = self.regulariser(method, lambda, &image)?;
-        let callback = |progress: &Progress<'_, Complex<T>>| match &mut self.callback {
-            Some(callback) => callback(progress),
-            None => ControlFlow::Continue(()),
+        let mut votes = Ok(0.0);
+        let callback = |progress: &Progress<'_, Complex<T>>| {
+            let is_cancelled =
+                (self.callback.as_mut()).is_some_and(|call| call(progress).is_break());
+            votes = self.ranks.total(is_cancelled.into());
+            match votes {
+                Ok(0.0) => ControlFlow::Continue(()),
+                _ => ControlFlow::Break(()),
+            }
         };
-        let (y, weights) = (&inputs.samples, &inputs.weights);
         let report = match regulariser {
-            Some(regulariser) => (Fista::new(encoding, regulariser).weights(weights))
-                .iterations(self.iterations)
+            Some(regulariser) => (Fista::of(fit, regulariser).iterations(self.iterations))
                 .tolerance(TOLERANCE)
                 .callback(callback)
-                .solve(y, &mut image),
-            None => (LeastSquares::new(encoding).lambda(lambda).weights(weights))
-                .iterations(self.iterations)
-                .tolerance(TOLERANCE)
-                .callback(callback)
-                .solve(y, &mut image),
+                .solve_projected(&projection, &mut image),
+            None => (LeastSquares::of(fit)
+                .lambda(lambda)
+                .iterations(self.iterations))
+            .tolerance(TOLERANCE)
+            .callback(callback)
+            .solve_projected(&projection, &mut image),
         }?;
+        votes?;
         // Where no coil sees anything, the penalty alone has filled the image in.
-        image.multiply(&support(&sensitivity)?)?;
+        image.multiply(&support(sensitivity)?)?;
         Ok((
             image,
             Solved {
@@ -97,6 +109,23 @@ impl<T: Real> Reconstruction<'_, T> {
                 report,
             },
         ))
+    }
+
+    /// Holds what `method` needs beyond the pilot, whose normal operator it goes on to use.
+    fn reserve(&self, method: Method, encoding: &Encoding<T>) -> Result<impl Sized + use<T>> {
+        let mut vectors = Vec::new();
+        if method == Method::Sense {
+            return Ok((vectors, None));
+        }
+        for _ in Descent::<T>::VECTORS..Fista::<T>::VECTORS {
+            vectors.push(DeviceArray::zeros(
+                encoding.device(),
+                &encoding.input_shape(),
+            )?);
+        }
+        let mut regulariser = self.regulariser(method, 1.0, &vectors[0])?;
+        (regulariser.iter_mut()).try_for_each(|regulariser| regulariser.prepare(&vectors[0]))?;
+        Ok((vectors, regulariser))
     }
 
     /// `None` for Tikhonov's.

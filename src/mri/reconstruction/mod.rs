@@ -1,5 +1,6 @@
 //! From samples to an image in one call.
 
+mod coils;
 mod gridded;
 mod inputs;
 mod iterate;
@@ -14,14 +15,20 @@ use ndarray::{ArrayRef, ArrayView1, ArrayView2, ArrayViewD, AsArray, Dimension, 
 use result::Model;
 pub use result::Reconstructed;
 
+use super::demand::Demand;
+use super::gridding::{RootSumOfSquares, divide_by_sensitivity};
 use super::{EncodingBuilder, Frames, MapMethod, OffResonance};
-use crate::array::check_host_array;
+use crate::array::{Lent, check_host_array};
 use crate::error::check_not_negative;
+use crate::linalg::Operator;
 use crate::solve::{Callback, Progress};
-use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
+use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 
 /// The transform's. Weak penalties magnify its error, and it costs a Toeplitz iteration nothing.
 const TOLERANCE: f64 = 1e-5;
+
+/// For deciding where the data go, before the time segments are known.
+const USUAL_SEGMENTS: usize = 12;
 
 /// What a [`Reconstruction`] computes. `A` is the [`Encoding`](super::Encoding), and `W` holds the weights.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -64,6 +71,8 @@ impl Method {
 ///
 /// The image has the scale of the object that the samples are the [transform](crate::Nufft) of, times the
 /// coils' root sum of squares unless maps are given. The [module](super) has an example.
+///
+/// It stays within the device's [memory](Device::with_memory_limit), by taking the coils in groups.
 #[must_use]
 pub struct Reconstruction<'a, T> {
     shape: Vec<usize>,
@@ -81,6 +90,7 @@ pub struct Reconstruction<'a, T> {
     /// The length of the spokes whose delays are to be corrected.
     readout: Option<usize>,
     reproducible: bool,
+    ranks: Ranks,
     callback: Option<Callback<'a, Complex<T>>>,
 }
 
@@ -108,6 +118,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
             basis: None,
             readout: None,
             reproducible: false,
+            ranks: Ranks::single(),
             callback: None,
         }
     }
@@ -198,6 +209,13 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self
     }
 
+    /// Shares the work among `ranks`, which run it together with the same settings. Each gives the
+    /// samples, and any maps and noise, of its own coils, which may be none. All get the image.
+    pub fn ranks(mut self, ranks: &Ranks) -> Self {
+        self.ranks = ranks.clone();
+        self
+    }
+
     /// Called after each iteration. `Break` ends the run with the image as it is then.
     pub fn callback(
         mut self,
@@ -219,7 +237,8 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         device: &Device,
     ) -> Result<Reconstructed<T>> {
         check_host_array("samples", samples, samples.shape())?;
-        self.run_on_device(DeviceArray::from_host(device, samples)?)
+        // SAFETY: a run only reads its samples, and its result does not keep them.
+        self.reconstruct(unsafe { Lent::new(device, samples)?.into_array() }, device)
     }
 
     /// The same where `samples` are, with no copy of them.
@@ -227,27 +246,39 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     /// # Errors
     /// As for [`Reconstruction::run`].
     pub fn run_on_device(&mut self, samples: DeviceArray<Complex<T>>) -> Result<Reconstructed<T>> {
-        let device = &samples.device().clone();
+        let device = samples.device().clone();
+        self.reconstruct(samples, &device)
+    }
+
+    /// `samples` are on `device` or on the host.
+    fn reconstruct(
+        &mut self,
+        samples: DeviceArray<Complex<T>>,
+        device: &Device,
+    ) -> Result<Reconstructed<T>> {
         check_not_negative("strength", self.strength)?;
         self.encoding(self.trajectory).check()?;
         let method = self.checked_method()?;
         let inputs = self.inputs(samples, method, device)?;
         let Some(maps) = &inputs.maps else {
-            let (image, is_stacked) = self.gridded_without_maps(&inputs)?;
-            let model = Model {
-                frames: None,
-                segments: None,
-                is_stacked,
-            };
+            let (image, model) = self.gridded_without_maps(&inputs)?;
             return Reconstructed::new(&image, method, model, inputs, None);
+        };
+        let sensitivity = RootSumOfSquares::of(maps, device, &self.ranks)?;
+        let still = match method {
+            Method::Gridding => None,
+            _ => self.still(&inputs, maps, &sensitivity)?,
         };
         let encoding = (self
             .encoding(&inputs.trajectory)
             .device_maps(Arc::clone(maps)))
         .build(device)?;
         let (image, solved) = match method {
-            Method::Gridding => (gridded::with_maps(&encoding, &inputs)?, None),
-            _ => (self.iterate(method, &encoding, &inputs))
+            Method::Gridding => {
+                let merged = encoding.back_project(&inputs.samples, Some(&inputs.weights))?;
+                (divide_by_sensitivity(merged, &sensitivity)?, None)
+            }
+            _ => (self.iterate(method, &encoding, &inputs, &sensitivity, still))
                 .map(|(image, solved)| (image, Some(solved)))?,
         };
         let model = Model {
@@ -256,8 +287,25 @@ impl<'a, T: Real> Reconstruction<'a, T> {
                 .map(|frames| (frames.count(), self.basis.map(|basis| basis.ncols()))),
             segments: encoding.segments(),
             is_stacked: encoding.is_stacked(),
+            coils_at_once: encoding.coils_at_once(),
         };
+        drop(encoding);
         Reconstructed::new(&image, method, model, inputs, solved)
+    }
+
+    fn demand(&self, device: &Device) -> Demand {
+        let images = (self.basis.map(|basis| basis.ncols())).or(self.frames.map(Frames::count));
+        let counts = [
+            images.unwrap_or(1),
+            self.off_resonance.map_or(1, |_| USUAL_SEGMENTS),
+        ];
+        Demand::new::<T>(
+            &self.shape,
+            self.trajectory.len(),
+            counts,
+            self.reproducible,
+            device,
+        )
     }
 
     fn checked_method(&self) -> Result<Method> {
@@ -283,7 +331,8 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     /// One image for all samples. It lacks the maps.
     fn still_encoding(&self, trajectory: &Trajectory) -> EncodingBuilder<'a, T> {
         let builder = (EncodingBuilder::new(&self.shape, trajectory).tolerance(TOLERANCE))
-            .reproducible(self.reproducible);
+            .reproducible(self.reproducible)
+            .ranks(&self.ranks);
         match (self.off_resonance, self.method) {
             // The adjoint would apply the decay a second time.
             (Some(model), Some(Method::Gridding)) => builder.off_resonance(&model.without_decay()),

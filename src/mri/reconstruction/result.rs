@@ -6,10 +6,11 @@ use std::sync::Arc;
 use ndarray::{Array1, ArrayD};
 
 use super::Method;
+use super::coils::Coils;
 use super::inputs::{Inputs, Origins};
 use super::iterate::Solved;
 use crate::mri::level::signal_level;
-use crate::mri::{CoilMatrix, GradientDelays, MapMethod};
+use crate::mri::{GradientDelays, MapMethod};
 use crate::solve::Report;
 use crate::{Complex, DeviceArray, Real, Result};
 
@@ -22,7 +23,7 @@ pub struct Reconstructed<T> {
     model: Model,
     weights: DeviceArray<T>,
     maps: Option<Arc<DeviceArray<Complex<T>>>>,
-    mixes: Vec<CoilMatrix<T>>,
+    coils: Coils<T>,
     origins: Origins,
     solved: Option<Solved>,
 }
@@ -34,6 +35,7 @@ pub(super) struct Model {
     pub frames: Option<(usize, Option<usize>)>,
     pub segments: Option<usize>,
     pub is_stacked: bool,
+    pub coils_at_once: usize,
 }
 
 impl<T: Real> Reconstructed<T> {
@@ -44,7 +46,7 @@ impl<T: Real> Reconstructed<T> {
         Inputs {
             weights,
             maps,
-            mixes,
+            coils,
             origins,
             ..
         }: Inputs<T>,
@@ -58,8 +60,8 @@ impl<T: Real> Reconstructed<T> {
             method,
             model,
             weights,
-            maps,
-            mixes,
+            maps: maps.filter(|_| !origins.has_given_maps),
+            coils,
             origins,
             solved,
         })
@@ -90,18 +92,17 @@ impl<T: Real> Reconstructed<T> {
 
     /// How many coils were left after compression.
     pub fn coils(&self) -> usize {
-        self.origins.coils
+        self.coils.mixed.total
     }
 
-    /// The maps of the coils as they were measured, unless gridding did without. Another
-    /// reconstruction can take them.
+    /// The maps of the coils as they were measured, unless they were given or gridding did without.
+    /// Another reconstruction can take them. [Ranks](super::Reconstruction::ranks) call this together,
+    /// and each gets those of its own coils.
     ///
     /// # Errors
     /// As for [`DeviceArray::to_host`].
     pub fn maps(&self) -> Result<Option<ArrayD<Complex<T>>>> {
-        let undo = |maps: Arc<_>, mix: &CoilMatrix<T>| mix.undo(&maps).map(Arc::new);
-        let measured = |maps| self.mixes.iter().rev().try_fold(maps, undo)?.to_host();
-        self.maps.clone().map(measured).transpose()
+        (self.maps.as_ref().map(|maps| self.coils.unmix(maps))).transpose()
     }
 
     /// Whether the maps were estimated from a centre of k-space with too many
@@ -131,15 +132,15 @@ impl<T: Real> Reconstructed<T> {
     }
 }
 
-impl<T> fmt::Display for Reconstructed<T> {
+impl<T: Real> fmt::Display for Reconstructed<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            formatter,
-            "method   {}{}\n{}",
-            self.method.name(),
-            self.model,
-            self.origins
-        )?;
+        writeln!(formatter, "method   {}{}", self.method.name(), self.model)?;
+        if let Some(delays) = &self.origins.delays {
+            writeln!(formatter, "delays   {delays}")?;
+        }
+        self.write_coils(formatter)?;
+        self.origins
+            .write_weights_and_maps(formatter, self.coils.mixed.total)?;
         write!(
             formatter,
             "image    {:?}, typical magnitude {:.2e}",
@@ -163,6 +164,39 @@ impl<T> fmt::Display for Reconstructed<T> {
         (report.step()).map_or(Ok(()), |step| {
             write!(formatter, ", with a step of {step:.2e}")
         })
+    }
+}
+
+impl<T: Real> Reconstructed<T> {
+    fn write_coils(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Coils {
+            measured,
+            mixed,
+            whitening,
+            compression,
+        } = &self.coils;
+        write!(formatter, "coils    {}", measured.total)?;
+        if whitening.is_some() {
+            write!(formatter, ", whitened")?;
+        }
+        if let Some(compression) = compression {
+            let (coils, percent) = (mixed.total, 100.0 * compression.kept_energy());
+            write!(
+                formatter,
+                ", compressed to {coils} with {percent:.2}% of the energy"
+            )?;
+        }
+        if mixed.ranks.count() > 1 {
+            write!(formatter, ", on {} ranks", mixed.ranks.count())?;
+        }
+        if self.model.coils_at_once < mixed.own.len() {
+            write!(
+                formatter,
+                ", {} at a time for lack of memory",
+                self.model.coils_at_once
+            )?;
+        }
+        writeln!(formatter)
     }
 }
 
@@ -191,24 +225,12 @@ impl Origins {
     fn doubtful_coverage(&self) -> Option<f64> {
         (self.estimated_maps.map(|(_, coverage)| coverage)).filter(|&coverage| coverage < 0.9)
     }
-}
 
-impl fmt::Display for Origins {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(delays) = &self.delays {
-            writeln!(formatter, "delays   {delays}")?;
-        }
-        write!(formatter, "coils    {}", self.measured_coils)?;
-        if self.is_whitened {
-            write!(formatter, ", whitened")?;
-        }
-        if self.coils < self.measured_coils {
-            let (coils, percent) = (self.coils, 100.0 * self.kept_energy);
-            write!(
-                formatter,
-                ", compressed to {coils} with {percent:.2}% of the energy"
-            )?;
-        }
+    fn write_weights_and_maps(
+        &self,
+        formatter: &mut fmt::Formatter<'_>,
+        coils: usize,
+    ) -> fmt::Result {
         let weights = if self.has_given_weights {
             "given"
         } else {
@@ -218,17 +240,17 @@ impl fmt::Display for Origins {
             Some((MapMethod::Espirit, _)) => "ESPIRiT",
             Some((MapMethod::LowResolution, _)) => "low resolution",
             None if self.has_given_maps => "given",
-            None if self.coils == 1 => "1 everywhere",
+            None if coils == 1 => "1 everywhere",
             None => "none: root sum of squares",
         };
-        write!(formatter, "\nweights  {weights}\nmaps     {maps}")?;
+        writeln!(formatter, "weights  {weights}\nmaps     {maps}")?;
         self.doubtful_coverage().map_or(Ok(()), |coverage| {
             let percent = 100.0 * coverage;
             write!(
                 formatter,
-                "\nwarning  only {percent:.0}% of the centre of k-space is covered; "
+                "warning  only {percent:.0}% of the centre of k-space is covered; "
             )?;
-            write!(formatter, "give maps from a calibration scan")
+            writeln!(formatter, "give maps from a calibration scan")
         })
     }
 }

@@ -8,6 +8,7 @@ use fearless_simd::Level;
 use super::partitions::{Partitions, untransformed};
 use crate::array::Buffer;
 use crate::array::host::TASK;
+use crate::budget::Budget;
 use crate::cpu::simd::{Lane, Simd, Vector, kernel, with_simd};
 use crate::cpu::{Disjoint, Pool, check_available};
 use crate::fft::cpu::{Fft, Layout};
@@ -29,10 +30,14 @@ pub(super) trait HostFft: Send + Sync {
     fn adjoint(&self, planes: &Buffer, images: &mut Buffer) -> Result<()>;
 }
 
-pub(super) fn plan(precision: Precision, partitions: &Partitions) -> Result<Box<dyn HostFft>> {
+pub(super) fn plan(
+    budget: &Budget,
+    precision: Precision,
+    partitions: &Partitions,
+) -> Result<Box<dyn HostFft>> {
     with_simd!(Level::new(), simd => match precision {
-        Precision::Single => Tiled::<f32, _>::boxed(simd, partitions),
-        Precision::Double => Tiled::<f64, _>::boxed(simd, partitions),
+        Precision::Single => Tiled::<f32, _>::boxed(simd, budget, partitions),
+        Precision::Double => Tiled::<f64, _>::boxed(simd, budget, partitions),
     })
 }
 
@@ -59,7 +64,7 @@ struct Tile<'a, T> {
 }
 
 impl<T: Lane, S: Simd> Tiled<T, S> {
-    fn boxed(simd: S, partitions: &Partitions) -> Result<Box<dyn HostFft>> {
+    fn boxed(simd: S, budget: &Budget, partitions: &Partitions) -> Result<Box<dyn HostFft>> {
         let (length, lanes) = (partitions.length(), Vector::<T, S>::LANES);
         let fitting = (TILE_BYTES / size_of::<Complex<T>>() / length).clamp(1, MAX_TILE_WIDTH);
         let width = fitting.min(partitions.plane()).next_multiple_of(lanes);
@@ -80,8 +85,8 @@ impl<T: Lane, S: Simd> Tiled<T, S> {
             modulation: modulation.collect(),
             width,
             pitch: layout.row_stride / 2,
-            tiles: Pool::new(layout.reals() * size_of::<T>(), threads)?,
-            lines: Pool::new(fft.scratch_bytes(), threads)?,
+            tiles: Pool::new(budget, layout.reals() * size_of::<T>(), threads)?,
+            lines: Pool::new(budget, fft.scratch_bytes(), threads)?,
             fft,
         }))
     }

@@ -197,7 +197,7 @@ impl<T: Real> Along<T> {
     fn new(device: &Device, partitions: &Partitions, batch: usize) -> Result<Self> {
         Ok(match device.gpu() {
             Some(gpu) => Self::Gpu(Box::new(GpuFft::new(device, gpu, partitions, batch)?)),
-            None => Self::Host(host_fft::plan(T::PRECISION, partitions)?),
+            None => Self::Host(host_fft::plan(device.budget(), T::PRECISION, partitions)?),
         })
     }
 

@@ -5,9 +5,7 @@ use ndarray::Axis;
 use super::StackedNufft;
 use super::reshaped::Reshaped;
 use crate::array::Scratch;
-use crate::linalg::{
-    Array, BoxedOperator, Operator, Weights, batched, check_weights, plain_normal,
-};
+use crate::linalg::{Array, BoxedOperator, Operator, Weights, batched, check_weights};
 use crate::{Complex, Device, DeviceArray, Normal, Real, Result};
 
 /// The shapes have a batch axis if the plan was given a [batch](super::StackedNufftBuilder::batch).
@@ -40,7 +38,7 @@ impl<T: Real> Operator for StackedNufft<T> {
         check_weights(self, weights)?;
         match self.toeplitz(weights)? {
             Some(normal) => Ok(Box::new(normal)),
-            None => plain_normal(self, weights),
+            None => self.round_trip(weights),
         }
     }
 }
@@ -70,7 +68,7 @@ impl<T: Real> StackedNufft<T> {
         if is_by_slice {
             weights.scale(T::rounded(self.partitions.length() as f64))?;
         }
-        let Some(planar) = self.planar.toeplitz(Some(&weights), None)? else {
+        let Some(planar) = self.planar.toeplitz(Some(&weights))? else {
             return Ok(None);
         };
         let (device, shape) = (self.device(), self.planar.input_shape());

@@ -6,7 +6,7 @@
 use super::footprint::Footprint;
 use super::grouping::{Grouping, ordered};
 use crate::fft::cpu::{self as fft, Layout};
-use crate::nufft::engine::Problem;
+use crate::nufft::engine::{Estimate, Problem};
 
 const PER_SAMPLE: f64 = 14.0;
 /// Fetching and storing one coil of a sample.
@@ -20,12 +20,28 @@ const PER_ARRANGED_VECTOR: f64 = 3.0;
 /// Moving a vector between the grid and a tile, for a grid in the last-level cache and one beyond.
 const PER_COPIED_VECTOR: [f64; 2] = [6.0, 14.0];
 
-/// The fastest way to group the batch, with vectors of `lanes` reals.
+/// The best way to group the batch, with vectors of `lanes` reals. Groups narrow while memory is short.
 pub(super) fn best_grouping(problem: &Problem, lanes: usize) -> Grouping {
-    let seconds = |grouping: &Grouping| seconds(problem, grouping, lanes);
-    (Grouping::candidates(problem, lanes).into_iter())
-        .min_by(|a, b| seconds(a).total_cmp(&seconds(b)))
+    let cost = |grouping: &Grouping| problem.room.cost(estimate(problem, grouping, lanes));
+    let mut candidates = Grouping::candidates(problem, lanes, lanes / 2);
+    while let Some(last) = candidates.last()
+        && let widest @ 2.. = last.layouts[0].coils
+        && !problem.room.holds(estimate(problem, last, lanes))
+    {
+        candidates.extend(Grouping::candidates(problem, lanes, widest / 2));
+    }
+    (candidates.into_iter())
+        .min_by(|a, b| cost(a).total_cmp(&cost(b)))
         .expect("every batch has a grouping")
+}
+
+pub(super) fn estimate(problem: &Problem, grouping: &Grouping, lanes: usize) -> Estimate {
+    let real_bytes = problem.precision.real_bytes() as f64;
+    let record = size_of::<[u32; 2]>() as f64 + problem.row_reals() as f64 * real_bytes;
+    Estimate {
+        seconds: seconds(problem, grouping, lanes),
+        bytes: grouping.grid_reals() as f64 * real_bytes + problem.samples as f64 * record,
+    }
 }
 
 /// One forward and one adjoint transform.

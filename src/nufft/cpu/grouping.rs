@@ -43,13 +43,13 @@ pub(super) struct Grouping {
 }
 
 impl Grouping {
-    /// The ways to group the batch. Coils that fill no group are padded to a power of two, or first
-    /// give up as many as fill a narrower group, and so on.
-    pub fn candidates(problem: &Problem, lanes: usize) -> Vec<Self> {
+    /// The ways to group the batch, at most the power of two `widest` at a time. Coils that fill no
+    /// group are padded to a power of two, or first give up as many as fill a narrower group, and so on.
+    pub fn candidates(problem: &Problem, lanes: usize, widest: usize) -> Vec<Self> {
         let (axes, batch) = (&ordered(&problem.axes), problem.batch);
         let real_bytes = problem.precision.real_bytes();
         let layout = |coils: usize| Layout::new(axes, coils, lanes);
-        let mut most = batch.min(lanes / 2).next_power_of_two();
+        let mut most = batch.min(widest).next_power_of_two();
         while most > 1 && layout(most).reals().saturating_mul(real_bytes) > MAX_GRID_BYTES {
             most /= 2;
         }

@@ -32,14 +32,14 @@ use sort::Sort;
 use values::Values;
 use weights::Window;
 
-use super::engine::{Engine, Problem};
+use super::engine::{Engine, Estimate, Problem};
 use super::rows::Rows;
-use crate::Result;
 use crate::array::Buffer;
 use crate::cpu::simd::{Lane, Simd, Vector, with_simd};
-use crate::cpu::{Disjoint, Pool, Team, check_available};
+use crate::cpu::{Disjoint, Pool, Team};
 use crate::fft::cpu::Fft;
 use crate::scalar::Precision;
+use crate::{Device, Result};
 
 /// A transform estimated to be shorter than this is not worth waking other threads for.
 const SERIAL_SECONDS: f64 = 1e-4;
@@ -56,35 +56,49 @@ pub(super) trait CpuEngine: Engine {
     fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
 }
 
-pub(super) fn plan(problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn CpuEngine>> {
-    plan_at(Level::new(), problem, rows, &cost::best_grouping)
+pub(super) fn plan(
+    device: &Device,
+    problem: &Problem,
+    rows: &Rows<'_>,
+) -> Result<Box<dyn CpuEngine>> {
+    plan_at(Level::new(), device, problem, rows, &cost::best_grouping)
 }
 
 /// `choose` groups the batch, given the reals in a vector.
 fn plan_at(
     level: Level,
+    device: &Device,
     problem: &Problem,
     rows: &Rows<'_>,
     choose: &dyn Fn(&Problem, usize) -> Grouping,
 ) -> Result<Box<dyn CpuEngine>> {
     with_simd!(level, simd => match problem.precision {
-        Precision::Single => Plan::<f32, _>::boxed(simd, problem, rows, choose),
-        Precision::Double => Plan::<f64, _>::boxed(simd, problem, rows, choose),
+        Precision::Single => Plan::<f32, _>::boxed(simd, device, problem, rows, choose),
+        Precision::Double => Plan::<f64, _>::boxed(simd, device, problem, rows, choose),
     })
 }
 
-/// The estimated seconds of one forward and one adjoint transform on one thread.
-pub(super) fn cost(problem: &Problem) -> f64 {
+/// On one thread.
+pub(super) fn estimate(problem: &Problem) -> Estimate {
     fn vector_bytes<S: Simd>(_: S) -> usize {
         size_of::<Vector<f32, S>>()
     }
     let bytes = with_simd!(Level::new(), simd => vector_bytes(simd));
     let lanes = bytes / problem.precision.real_bytes();
-    cost::seconds(problem, &cost::best_grouping(problem, lanes), lanes)
+    cost::estimate(problem, &cost::best_grouping(problem, lanes), lanes)
+}
+
+/// The most that a plan allocates, wherever its samples lie.
+pub(super) fn needed_bytes(problem: &Problem) -> Result<u64> {
+    with_simd!(Level::new(), simd => match problem.precision {
+        Precision::Single => Plan::<f32, _>::needed_bytes(simd, problem),
+        Precision::Double => Plan::<f64, _>::needed_bytes(simd, problem),
+    })
 }
 
 struct Plan<T, S> {
     simd: S,
+    device: Device,
     pixels: usize,
     grouping: Grouping,
     /// One for each layout.
@@ -115,15 +129,8 @@ struct Group<'a, T, S> {
 }
 
 impl<T: Lane, S: Simd> Plan<T, S> {
-    fn boxed(
-        simd: S,
-        problem: &Problem,
-        rows: &Rows<'_>,
-        choose: &dyn Fn(&Problem, usize) -> Grouping,
-    ) -> Result<Box<dyn CpuEngine>> {
-        let grouping = choose(problem, Vector::<T, S>::LANES);
-        let grid_bytes = grouping.grid_reals().saturating_mul(size_of::<T>());
-        check_available(grid_bytes as u64)?;
+    /// One for each layout, and the scratch memory of a thread.
+    fn ffts(simd: S, problem: &Problem, grouping: &Grouping) -> Result<(Vec<Fft<T, S>>, usize)> {
         let axes = grouping::ordered(&problem.axes);
         let ffts = (grouping.layouts.iter())
             .map(|&layout| Fft::new(simd, &axes, layout))
@@ -132,16 +139,41 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             matrix::scratch_bytes::<T, S>(grouping.tile_reals()),
             usize::max,
         );
+        Ok((ffts, scratch_bytes))
+    }
+
+    fn needed_bytes(simd: S, problem: &Problem) -> Result<u64> {
+        let grouping = cost::best_grouping(problem, Vector::<T, S>::LANES);
+        let (outer, inner) = threads(&grouping, false, size_of::<T>());
+        let partials = Schedule::most_shared(problem.samples) * grouping.tile_reals();
+        let scratch = Self::ffts(simd, problem, &grouping)?.1;
+        let of_group = (grouping.grid_reals() + partials) * size_of::<T>() + inner * scratch;
+        let records = Records::<T>::new(Device::cpu().budget(), problem.row_reals());
+        Ok(records.missing_bytes(problem.samples) + (outer * of_group) as u64)
+    }
+
+    fn boxed(
+        simd: S,
+        device: &Device,
+        problem: &Problem,
+        rows: &Rows<'_>,
+        choose: &dyn Fn(&Problem, usize) -> Grouping,
+    ) -> Result<Box<dyn CpuEngine>> {
+        let (grouping, budget) = (choose(problem, Vector::<T, S>::LANES), device.budget());
+        let grid_bytes = grouping.grid_reals().saturating_mul(size_of::<T>());
+        device.make_room(grid_bytes as u64)?;
+        let (ffts, scratch_bytes) = Self::ffts(simd, problem, &grouping)?;
         let mut plan = Box::new(Self {
             simd,
+            device: device.clone(),
             pixels: problem.axes.iter().map(|axis| axis.modes).product(),
             grouping,
             ffts,
             window: Window::new(&problem.axes, rows),
             frames: Vec::new(),
-            grids: Pool::new(grid_bytes, 0)?,
-            partials: Pool::new(0, 0)?,
-            scratch: Pool::new(scratch_bytes, 0)?,
+            grids: Pool::new(budget, grid_bytes, 0)?,
+            partials: Pool::new(budget, 0, 0)?,
+            scratch: Pool::new(budget, scratch_bytes, 0)?,
         });
         plan.add_frame(problem, rows)?;
         Ok(plan)
@@ -154,17 +186,22 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         // The system hands out pages when they are first written, so the blocks are checked together.
         // Scratch memory is large only for long lines, and then there are few tasks to use it.
         let used_scratch = self.scratch.block_bytes() as u64 + 4 * self.grids.block_bytes() as u64;
-        check_available(
+        self.device.make_room(
             records
                 + self.grids.missing_bytes(outer)
                 + outer as u64 * partial_bytes as u64
                 + (self.scratch.missing_bytes(outer * inner)).min(outer as u64 * used_scratch),
         )?;
         if partial_bytes > self.partials.block_bytes() {
-            self.partials = Pool::new(partial_bytes, outer.max(self.partials.blocks()))?;
+            self.partials = Pool::new(
+                self.device.budget(),
+                partial_bytes,
+                outer.max(self.partials.blocks()),
+            )?;
         }
         self.partials.reserve(outer)?;
         self.grids.reserve(outer)?;
+        self.grids.commit();
         self.scratch.reserve(outer * inner)
     }
 
@@ -253,7 +290,7 @@ impl<T: Lane, S: Simd> CpuEngine for Plan<T, S> {
         self.frames.push(Frame {
             samples: 0,
             serial: true,
-            records: Records::new(self.window.record_values()),
+            records: Records::new(self.device.budget(), self.window.record_values()),
             schedule: Schedule::default(),
         });
         (self.set_rows(frame, problem, rows)).inspect_err(|_| self.frames.truncate(frame))

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::weights::BLOCK;
 use crate::Result;
+use crate::budget::{Budget, Claim};
 use crate::cpu::simd::{Lane, prefetch_run};
 use crate::cpu::{Disjoint, zeroed_vec};
 
@@ -13,6 +14,8 @@ use crate::cpu::{Disjoint, zeroed_vec};
 /// stream, in whole vectors.
 pub(super) struct Records<T> {
     reals: Vec<T>,
+    budget: Budget,
+    _claim: Option<Claim>,
     /// The reals of one block.
     stride: usize,
 }
@@ -35,9 +38,11 @@ impl<T: Lane> Records<T> {
     pub const HEADER: usize = size_of::<[[u32; BLOCK]; 2]>() / size_of::<T>();
 
     /// No records yet, of `values` reals each.
-    pub fn new(values: usize) -> Self {
+    pub fn new(budget: &Budget, values: usize) -> Self {
         Self {
             reals: Vec::new(),
+            budget: budget.clone(),
+            _claim: None,
             stride: Self::HEADER + values * BLOCK,
         }
     }
@@ -58,7 +63,8 @@ impl<T: Lane> Records<T> {
         let needed = self.reals_for(samples);
         // Mapping fresh pages can take as long as the sort, so memory that about fits is kept.
         if !(self.reals.len() / 2..=self.reals.len()).contains(&needed) {
-            self.reals = zeroed_vec(needed)?;
+            let claim = self.budget.claim((needed * size_of::<T>()) as u64)?;
+            (self.reals, self._claim) = (zeroed_vec(needed)?, Some(claim));
         }
         Ok((Disjoint::new(&mut self.reals), self.stride))
     }

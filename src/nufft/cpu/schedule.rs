@@ -41,10 +41,15 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
+    /// The most pieces that can share their tiles: each has over half of the longest's samples.
+    pub fn most_shared(samples: usize) -> usize {
+        2 * samples / longest_piece(samples)
+    }
+
     /// `ends` has the end of each tile's records. The pieces have no carries yet.
     pub fn new(tiling: &Tiling, ends: &[u32]) -> Self {
         let samples = ends.last().map_or(0, |&end| end as usize);
-        let longest = (samples / MAX_PIECES).max(MIN_PIECE);
+        let longest = longest_piece(samples);
         let (mut pieces, mut shared) = (Vec::new(), Vec::new());
         let mut colours: [Vec<Source>; 8] = Default::default();
         let mut start = 0;
@@ -96,6 +101,10 @@ impl Schedule {
                 piece.carries.pop();
             });
     }
+}
+
+fn longest_piece(samples: usize) -> usize {
+    (samples / MAX_PIECES).max(MIN_PIECE)
 }
 
 /// Nearly equal parts of a range.

@@ -34,6 +34,7 @@ fn problem<T: Real>(rng: &mut Rng, sizes: &[Size], batch: usize, samples: usize)
         stored_weights: false,
         reproducible: true,
         plain_terms: 32,
+        room: crate::nufft::engine::Room::Bytes(u64::MAX),
     }
 }
 
@@ -218,7 +219,7 @@ fn check_grouped<T: Real>(
         let definition = Definition::new(&problem, rows);
         let stored = matches!(rows, Rows::Stored { .. });
         for level in levels() {
-            let engine = plan_at(level, &problem, rows, choose).unwrap();
+            let engine = plan_at(level, &Device::cpu(), &problem, rows, choose).unwrap();
             let case = format!("{sizes:?}, batch {batch}, stored: {stored}, {level:?}");
             definition.assert_matches::<T>(&*engine, &case);
         }
@@ -253,7 +254,7 @@ fn coils_that_fill_no_group_are_padded_or_split() {
         let coils = |grouping: &Grouping| {
             Vec::from_iter((0..grouping.len()).map(|index| grouping.group(index).1.len()))
         };
-        Grouping::candidates(&problem, 16)
+        Grouping::candidates(&problem, 16, 8)
             .iter()
             .map(coils)
             .collect()
@@ -270,7 +271,7 @@ fn coils_that_fill_no_group_are_padded_or_split() {
 fn every_split_of_a_batch_matches_the_definition() {
     for splits in 0..3 {
         let choose = &|problem: &Problem, lanes: usize| {
-            let candidates = Grouping::candidates(problem, lanes).into_iter();
+            let candidates = Grouping::candidates(problem, lanes, lanes / 2).into_iter();
             candidates.take(splits + 1).next_back().unwrap()
         };
         for batch in [3, 5, 6, 7, 11, 13, 23] {
@@ -292,7 +293,7 @@ fn an_engine_takes_samples_that_outgrow_or_reuse_its_memory() {
         starts: (0..2 * samples).map(|_| rng.u32(..8)).collect(),
         weights: random(rng, 8 * samples),
     };
-    let mut engine = plan(&problem, &rows(rng, 0)).unwrap();
+    let mut engine = plan(&Device::cpu(), &problem, &rows(rng, 0)).unwrap();
     for samples in [100, 10_000, 30_000, 20_001, 29_000, 7, 0] {
         problem.samples = samples;
         let rows = rows(rng, samples);
@@ -341,7 +342,7 @@ fn a_million_terms_in_one_cell_keep_their_precision() {
         starts: vec![2; samples],
         weights: vec![1.0.into(); samples],
     };
-    let engine = plan(&problem, &rows).unwrap();
+    let engine = plan(&Device::cpu(), &problem, &rows).unwrap();
     let sums = apply::<f32>(&vec![0.1.into(); samples], 4, |from, to| {
         engine.adjoint(0, from, to)
     });

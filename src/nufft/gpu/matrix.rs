@@ -13,8 +13,8 @@ use crate::nufft::engine::Problem;
 use crate::nufft::rows::Rows;
 
 /// Of the structs in `kernels/pell_item.h`.
-const ITEM_BYTES: usize = 32;
-const CROWD_BYTES: usize = 12;
+pub(super) const ITEM_BYTES: usize = 32;
+pub(super) const CROWD_BYTES: usize = 12;
 
 pub(super) struct Matrix {
     pub sorted: Sorted,
@@ -65,17 +65,13 @@ impl Matrix {
 impl Sorted {
     /// Room for `samples`, and none in it.
     pub fn allocate(gpu: &Gpu, problem: &Problem, tuning: &Tuning, samples: usize) -> Result<Self> {
-        let reals = match problem.stored_weights {
-            true => 2 * problem.axes.iter().map(|axis| axis.width).sum::<usize>(),
-            false => problem.axes.len(),
-        };
         let indices = samples * size_of::<u32>();
         Ok(Self {
             samples: 0,
             order: gpu.allocate(indices)?,
             ranks: gpu.allocate(indices * usize::from(tuning.reorders()))?,
             places: gpu.allocate(indices)?,
-            rows: gpu.allocate(samples * reals * problem.precision.real_bytes())?,
+            rows: gpu.allocate(samples * problem.row_reals() * problem.precision.real_bytes())?,
         })
     }
 

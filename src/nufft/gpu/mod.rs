@@ -26,15 +26,25 @@ use self::points::with_uploaded;
 use self::sort::Sorter;
 use self::tuning::Tuning;
 use self::workspace::{Needs, Workspace};
-use super::engine::{Engine, Problem};
+use super::engine::{Engine, Estimate, Problem};
 use super::rows::Rows;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu};
 use crate::fft::gpu::{Fft, Layout};
 use crate::{Error, Result};
 
-pub(super) fn cost(capabilities: &Capabilities, problem: &Problem) -> f64 {
-    Tuning::choose(capabilities, problem).seconds
+pub(super) fn estimate(capabilities: &Capabilities, problem: &Problem) -> Estimate {
+    Tuning::choose(capabilities, problem).estimate
+}
+
+/// The most that a plan must allocate, wherever its samples lie.
+pub(super) fn needed_bytes(capabilities: &Capabilities, problem: &Problem) -> u64 {
+    let Tuning {
+        tiling, estimate, ..
+    } = Tuning::choose(capabilities, problem);
+    let layout = Layout::new(&problem.axes, tiling.lanes);
+    let fft = Fft::bytes(capabilities, problem.precision, &problem.axes, &layout);
+    estimate.bytes as u64 + (fft + Sorter::bytes(capabilities, problem, &tiling)) as u64
 }
 
 fn count(value: usize) -> Arg<'static> {
@@ -148,11 +158,18 @@ impl GpuEngine {
     }
 }
 
-impl Engine for GpuEngine {
-    fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()> {
+/// The transforms of the first `coils`, which may be fewer than the batch.
+impl GpuEngine {
+    pub fn forward_of(
+        &self,
+        coils: usize,
+        frame: usize,
+        images: &Buffer,
+        samples: &mut Buffer,
+    ) -> Result<()> {
         let (images, samples, matrix) = (images.gpu()?, samples.gpu()?, self.matrix(frame)?);
         let workspace = &*self.workspace();
-        for coils in workspace.sweeps(self.batch) {
+        for coils in workspace.sweeps(coils) {
             (self.fft).forward(images, coils.clone(), &workspace.grid, &workspace.scratch)?;
             self.kernels.interpolate(&Sweep {
                 matrix,
@@ -164,10 +181,16 @@ impl Engine for GpuEngine {
         Ok(())
     }
 
-    fn adjoint(&self, frame: usize, samples: &Buffer, images: &mut Buffer) -> Result<()> {
+    pub fn adjoint_of(
+        &self,
+        coils: usize,
+        frame: usize,
+        samples: &Buffer,
+        images: &mut Buffer,
+    ) -> Result<()> {
         let (images, samples, matrix) = (images.gpu()?, samples.gpu()?, self.matrix(frame)?);
         let mut workspace = self.workspace();
-        for coils in workspace.sweeps(self.batch) {
+        for coils in workspace.sweeps(coils) {
             workspace.clear(&coils)?;
             self.kernels.spread(&Sweep {
                 matrix,
@@ -179,5 +202,15 @@ impl Engine for GpuEngine {
             (self.fft).adjoint(&workspace.grid, images, coils, &workspace.scratch)?;
         }
         Ok(())
+    }
+}
+
+impl Engine for GpuEngine {
+    fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()> {
+        self.forward_of(self.batch, frame, images, samples)
+    }
+
+    fn adjoint(&self, frame: usize, samples: &Buffer, images: &mut Buffer) -> Result<()> {
+        self.adjoint_of(self.batch, frame, samples, images)
     }
 }

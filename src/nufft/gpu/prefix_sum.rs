@@ -11,7 +11,7 @@ use crate::scalar::Precision;
 const COUNTS_PER_THREAD: usize = 8;
 
 /// Each work-group adds up the totals of all chunks before its own, so they must be few.
-const MAX_CHUNKS: usize = 1024;
+pub(super) const MAX_CHUNKS: usize = 1024;
 
 pub(super) struct PrefixSum {
     sum_chunks: Arc<Kernel>,

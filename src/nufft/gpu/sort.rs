@@ -9,13 +9,13 @@ use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 
 use super::geometry::{AxisGeometry, TURN_WORDS, WHOLE_TURN_WORDS, geometry};
-use super::matrix::{Matrix, Work};
+use super::matrix::{CROWD_BYTES, ITEM_BYTES, Matrix, Work};
 use super::points::Points;
-use super::prefix_sum::PrefixSum;
+use super::prefix_sum::{MAX_CHUNKS, PrefixSum};
 use super::source::shared_source;
 use super::tiling::{Tiling, WARP, Z};
 use super::{count, tuning};
-use crate::backend::{Arg, Gpu, Kernel, Memory, template};
+use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, template};
 use crate::fft::gpu::Layout;
 use crate::nufft::engine::Problem;
 use crate::scalar::Precision;
@@ -124,7 +124,21 @@ unsafe fn for_each<const N: usize>(
     unsafe { kernel.launch(threads.div_ceil(kernel.group_size()), args) }
 }
 
+/// A box has at most one item more than its share of the samples.
+fn most_items(tiling: &Tiling, problem: &Problem, item_samples: usize) -> usize {
+    (tiling.keys() / tiling.steps[Z]).min(problem.samples) + problem.samples / item_samples
+}
+
 impl Sorter {
+    /// The most that a sorter and the work that it cuts take.
+    pub fn bytes(capabilities: &Capabilities, problem: &Problem, tiling: &Tiling) -> usize {
+        let item_samples = tuning::item_samples(capabilities, problem, tiling.lanes);
+        let bounds = tiling.keys() + tiling.keys() / tiling.steps[Z] + 2;
+        (bounds + MAX_CHUNKS) * size_of::<u32>()
+            + size_of::<([AxisGeometry; 3], Summary)>()
+            + most_items(tiling, problem, item_samples) * (ITEM_BYTES + CROWD_BYTES)
+    }
+
     pub fn new(gpu: &Gpu, precision: Precision, tiling: Tiling, layout: &Layout) -> Result<Self> {
         let (kernels, prefix_sum) =
             rayon::join(|| Kernels::load(gpu, precision), || PrefixSum::new(gpu));
@@ -158,7 +172,7 @@ impl Sorter {
         }
         let boxes = self.tiling.keys() / self.tiling.steps[Z];
         let item_samples = tuning::item_samples(gpu.capabilities(), problem, self.tiling.lanes);
-        let most_items = boxes.min(problem.samples) + problem.samples / item_samples;
+        let most_items = most_items(&self.tiling, problem, item_samples);
         if self.work.capacity() < most_items {
             self.work = Work::allocate(gpu, most_items)?;
         }
@@ -173,8 +187,8 @@ impl Sorter {
         ].map(Arg::from);
         let [format, samples] = [points.format as usize, problem.samples].map(count);
         let [box_count, item_samples] = [boxes, item_samples].map(count);
-        // SAFETY: keys and boxes follow from the geometry, as the buffers' sizes do, and a box has at
-        // most one item more than its share of the samples.
+        // SAFETY: keys and boxes follow from the geometry, as the buffers' sizes do, and there is
+        // room for the most items.
         #[rustfmt::skip]
         unsafe {
             for_each(&self.kernels.count_keys, problem.samples, [

@@ -4,7 +4,7 @@ use super::model::{Job, Model, SECTOR_BYTES};
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use crate::backend::Capabilities;
 use crate::fft::gpu::{self as fft, Layout};
-use crate::nufft::engine::Problem;
+use crate::nufft::engine::{Estimate, Problem};
 
 /// The most that a kernel declares statically, less what drivers take for themselves.
 const MAX_LOCAL_BYTES: usize = 48 << 10;
@@ -48,8 +48,7 @@ pub(super) struct Tuning {
     /// Whether each kernel works on a copy of the values in sorted order.
     pub interpolates_sorted: bool,
     pub spreads_sorted: bool,
-    /// For a forward and an adjoint.
-    pub seconds: f64,
+    pub estimate: Estimate,
 }
 
 /// How far the samples outgrow the cache, which merges accesses to parts of a sector.
@@ -90,7 +89,8 @@ impl Tuning {
     pub fn choose(capabilities: &Capabilities, problem: &Problem) -> Self {
         let shape = Shape::of(problem);
         let copies = Overflow::of(capabilities, problem, &shape) == Overflow::Severe;
-        let mut best = Self::smallest(shape);
+        let cost = |tuning: &Self| problem.room.cost(tuning.estimate);
+        let mut best: Option<Self> = None;
         for lanes in lane_counts(problem.batch, &shape) {
             let layout = Layout::new(&problem.axes, lanes);
             let grid_bytes = layout.group_stride * shape.complex_bytes;
@@ -106,12 +106,14 @@ impl Tuning {
                     steps,
                 };
                 let tuning = Self::with_tiling(capabilities, problem, tiling, fft, grid_bytes);
+                // Tiles take no memory, so time decides among them.
+                let rank = |tuning: &Self| (cost(tuning), tuning.estimate.seconds);
                 best = tuning
-                    .filter(|tuning| tuning.seconds < best.seconds)
-                    .unwrap_or(best);
+                    .filter(|tuning| best.as_ref().is_none_or(|best| rank(tuning) < rank(best)))
+                    .or(best);
             }
         }
-        best
+        best.unwrap_or_else(|| Self::smallest(problem, shape))
     }
 
     /// `fft_seconds` and `grid_bytes` are for one group of coils.
@@ -150,12 +152,17 @@ impl Tuning {
             parts: 1 + usize::from(overflow == Overflow::Slight && !is_cached),
             interpolates_sorted: unsorts || transposes,
             spreads_sorted: transposes,
-            seconds: groups as f64 * per_group,
+            estimate: Estimate {
+                seconds: groups as f64 * per_group,
+                bytes: bytes(problem, tiling.lanes, grid_bytes, unsorts || transposes),
+            },
         })
     }
 
     /// For a device on which nothing else fits.
-    fn smallest(shape: Shape) -> Self {
+    fn smallest(problem: &Problem, shape: Shape) -> Self {
+        let grid_bytes =
+            (Layout::new(&problem.axes, 1).group_stride).saturating_mul(shape.complex_bytes);
         Self {
             tiling: Tiling {
                 shape,
@@ -172,9 +179,25 @@ impl Tuning {
             parts: 1,
             interpolates_sorted: false,
             spreads_sorted: false,
-            seconds: f64::MAX,
+            estimate: Estimate {
+                seconds: f64::MAX,
+                bytes: bytes(problem, 1, grid_bytes, false),
+            },
         }
     }
+}
+
+/// The matrix, the points while they are sorted, and one group's grid with its residue.
+fn bytes(problem: &Problem, lanes: usize, grid_bytes: usize, reorders: bool) -> f64 {
+    let (real, ndim) = (problem.precision.real_bytes(), problem.axes.len());
+    let (index, row) = (size_of::<u32>(), problem.row_reals() * real);
+    let given = match problem.stored_weights {
+        true => ndim * index + row + real,
+        false => ndim * size_of::<f64>(),
+    };
+    let reordered = usize::from(reorders) * (index + lanes * 2 * real);
+    let per_sample = 2 * index + row + given + reordered;
+    problem.samples as f64 * per_sample as f64 + 2.0 * grid_bytes as f64 + (lanes * index) as f64
 }
 
 /// The most samples in an item, unless they are very crowded. No kernel depends on it.

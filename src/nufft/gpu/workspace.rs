@@ -84,7 +84,7 @@ impl Workspace {
             bytes(layout.lanes * needs.sorted_samples),
         ];
         let total: usize = per_group.iter().sum();
-        gpu.check_available(total as u64)?;
+        gpu.make_room(total as u64)?;
         // Half of what is free stays for the caller's arrays.
         let room = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes);
         let all_groups = problem.batch.div_ceil(layout.lanes);

@@ -1,14 +1,13 @@
 //! The settings of a normal operator, their checks, and the choice of its method.
 
-use std::sync::Arc;
-
 use ndarray::{ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
 
 use super::gridding::Gridding;
-use super::{Method, Normal, halved};
+use super::{Family, Method, Normal, halved};
 use crate::error::check_tolerance;
 use crate::fft::convolution::Extent;
-use crate::nufft::plan::{check_batch, cost};
+use crate::nufft::lags::{Lags, factors};
+use crate::nufft::plan::{check_batch, estimate};
 use crate::{Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Result, Trajectory};
 
 /// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
@@ -137,12 +136,13 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
                 kernel.and_then(|kernel| halved::plan(extent, kernel, maps)),
             );
         }
-        let maps = maps.transpose()?.map(Arc::new);
+        let maps = maps.transpose()?;
 
         let plan = |toeplitz| {
             let weights = weights()?;
             if toeplitz {
-                return self.plan_toeplitz(device, &extent, weights.as_ref());
+                return (self.plan_toeplitz(device, &extent, weights.as_ref()))
+                    .map(Method::Toeplitz);
             }
             let gridding = Gridding::new(transform.build(device)?, weights, maps.is_some())?;
             Ok(Method::Gridding(Box::new(gridding)))
@@ -201,21 +201,11 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             .reproducible(self.reproducible)
     }
 
-    /// How much longer than the image the kernel is. An axis of one pixel has only the lag 0, and
-    /// the convolution leaves it out.
-    pub(super) fn factors(&self) -> Vec<usize> {
-        let mut factors = Vec::from_iter(self.shape.iter().map(|&length| length.min(2)));
-        if !factors.contains(&2) {
-            factors[0] = 2;
-        }
-        factors
-    }
-
     pub(super) fn extent(&self, batch: usize, has_maps: bool) -> Extent {
         let doubled = self
             .shape
             .iter()
-            .zip(self.factors())
+            .zip(factors(&self.shape))
             .filter(|axis| axis.1 == 2);
         Extent {
             precision: T::PRECISION,
@@ -232,61 +222,75 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         device: &Device,
         extent: &Extent,
         weights: Option<&DeviceArray<T>>,
-    ) -> Result<Method<T>> {
-        let kernel = self.kernel(device, weights)?;
-        extent.plan(device, kernel.buffer()).map(Method::Toeplitz)
+    ) -> Result<Family<T>> {
+        let mut planner = self.planner(extent.clone(), self.needs_parts(device)?, device)?;
+        planner.add(weights)?;
+        planner.finish()
     }
 
+    /// The adjoint of the weights, over all lags.
     fn kernel(
         &self,
         device: &Device,
         weights: Option<&DeviceArray<T>>,
     ) -> Result<DeviceArray<Complex<T>>> {
-        kernel(&self.over_lags(device)?, weights)
+        let lags = self.lags(false, device)?;
+        let mut arrays = lags.arrays()?;
+        lags.spread(0, weights, &mut arrays)?;
+        let [kernel, _] = arrays;
+        Ok(kernel)
     }
 
-    /// The transform of a longer image with the same pixels.
-    pub(super) fn over_lags(&self, device: &Device) -> Result<Nufft<T>> {
-        let factors = self.factors();
-        let lengths = self.shape.iter().zip(&factors);
-        let shape = Vec::from_iter(lengths.map(|(length, factor)| length * factor));
-        let trajectory = self.trajectory.widened(&factors)?;
-        let build = |share| self.transform(&shape, &trajectory, share).build(device);
-        match build(KERNEL_SHARE) {
-            Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
-            result => result,
-        }
+    pub(super) fn needs_parts(&self, device: &Device) -> Result<bool> {
+        Lags::<T>::need_parts(
+            &self.shape,
+            self.trajectory.len(),
+            self.reproducible,
+            device,
+        )
     }
-}
 
-/// The adjoint of the weights, through [`NormalBuilder::over_lags`].
-pub(super) fn kernel<T: Real>(
-    nufft: &Nufft<T>,
-    weights: Option<&DeviceArray<T>>,
-) -> Result<DeviceArray<Complex<T>>> {
-    let device = nufft.device();
-    let mut samples = DeviceArray::zeros(device, &[nufft.samples()])?;
-    samples.fill(Complex::from(T::one()))?;
-    weights.map_or(Ok(()), |weights| samples.multiply(weights))?;
-    let mut kernel = DeviceArray::zeros(device, nufft.shape())?;
-    nufft.adjoint_into(&samples, &mut kernel)?;
-    device.synchronize()?;
-    Ok(kernel)
+    pub(super) fn lags(&self, in_parts: bool, device: &Device) -> Result<Lags<T>> {
+        Lags::new(
+            &self.shape,
+            self.trajectory,
+            in_parts,
+            |shape, trajectory| {
+                let build = |share| self.transform(shape, trajectory, share).build(device);
+                match build(KERNEL_SHARE) {
+                    Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
+                    result => result,
+                }
+            },
+        )
+    }
 }
 
 impl<T: Real> Nufft<T> {
     /// Estimated seconds for a forward and an adjoint.
     pub(crate) fn seconds(&self) -> f64 {
-        cost(self.device(), &self.problem)
+        estimate(self.device(), &self.problem).seconds
     }
 
     /// This plan's normal operator by Toeplitz embedding, unless that is slower than the plan itself
-    /// or cannot be had. `maps` suit the plan.
-    pub(crate) fn toeplitz(
+    /// or cannot be had.
+    pub(crate) fn toeplitz(&self, weights: Option<&DeviceArray<T>>) -> Result<Option<Normal<T>>> {
+        Ok(self.family(weights, false)?.map(|family| Normal {
+            method: Method::Toeplitz(family),
+            device: self.device().clone(),
+            shape: self.shape().to_vec(),
+            batch: self.batch(),
+            has_batch_axis: self.has_batch_axis,
+            maps: None,
+        }))
+    }
+
+    /// The same as a family of one, which may take a map for each of the batch.
+    pub(crate) fn family(
         &self,
         weights: Option<&DeviceArray<T>>,
-        maps: Option<&Arc<DeviceArray<Complex<T>>>>,
-    ) -> Result<Option<Normal<T>>> {
+        has_maps: bool,
+    ) -> Result<Option<Family<T>>> {
         let is_convolution = self.windows.iter().all(Option::is_some)
             && weights.is_none_or(|weights| weights.shape() == [self.samples()]);
         let Some(trajectory) = self
@@ -300,21 +304,16 @@ impl<T: Real> Nufft<T> {
         let builder = (NormalBuilder::new(self.shape(), trajectory))
             .tolerance(self.tolerance)
             .reproducible(reproducible);
-        let extent = builder.extent(self.batch(), maps.is_some());
-        if extent.seconds(device) >= self.seconds() {
+        let extent = builder.extent(self.batch(), has_maps);
+        // A reproducible plan cannot try and then give up, so under a limit it keeps to what is sure.
+        let is_doubtful = reproducible && extent.spectrum_bytes() > device.room(true)? / 2;
+        if is_doubtful || extent.seconds(device) >= self.seconds() {
             return Ok(None);
         }
         match builder.plan_toeplitz(device, &extent, weights) {
             Err(Error::OutOfMemory { .. }) if !reproducible => Ok(None),
             Err(Error::TooLarge { .. } | Error::UnreachableTolerance { .. }) => Ok(None),
-            method => Ok(Some(Normal {
-                method: method?,
-                device: device.clone(),
-                shape: self.shape().to_vec(),
-                batch: self.batch(),
-                has_batch_axis: self.has_batch_axis && maps.is_none(),
-                maps: maps.cloned(),
-            })),
+            family => family.map(Some),
         }
     }
 }

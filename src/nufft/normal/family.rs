@@ -1,74 +1,108 @@
-//! Many Toeplitz operators with the same coil maps, which share their kernels and their workspace.
+//! Toeplitz operators that share their kernels and their workspace.
 
-use std::sync::Arc;
+use std::marker::PhantomData;
 
 use super::NormalBuilder;
-use super::builder::{MAX_TOLERANCE, kernel};
-use crate::fft::convolution::{Convolution, Extent};
-use crate::{Complex, DeviceArray, Nufft, Real, Result, Trajectory};
+use super::builder::MAX_TOLERANCE;
+use crate::array::Buffer;
+use crate::fft::convolution::{Convolution, Extent, Kernel};
+use crate::nufft::Lags;
+use crate::{Complex, Device, DeviceArray, Real, Result, Trajectory};
 
-/// Operators `Σ conj(S) Aᴴ W A S`, numbered as they were added, each with its own samples and weights.
+type Array<T> = DeviceArray<Complex<T>>;
+
+/// Operators `Aᴴ W A`, numbered as they were added, each with its own samples and weights.
 pub(crate) struct Family<T> {
     convolution: Box<dyn Convolution>,
-    maps: Arc<DeviceArray<Complex<T>>>,
+    spectra: Vec<Buffer>,
+    extent: Extent,
+    precision: PhantomData<T>,
 }
 
 impl<T: Real> Family<T> {
+    pub(super) fn new(extent: Extent, spectra: Vec<Buffer>, device: &Device) -> Result<Self> {
+        Ok(Self {
+            convolution: extent.plan(device)?,
+            spectra,
+            extent,
+            precision: PhantomData,
+        })
+    }
+
+    /// `Σ conj(S) Aᴴ W A S x`, for a family that was planned for these many maps `S`.
     pub fn apply(
         &self,
         member: usize,
-        x: &DeviceArray<Complex<T>>,
-        out: &mut DeviceArray<Complex<T>>,
+        maps: &Array<T>,
+        x: &Array<T>,
+        out: &mut Array<T>,
     ) -> Result<()> {
-        let (device, shape) = (self.maps.device(), &self.maps.shape()[1..]);
-        x.check_is("x", device, shape)?;
-        out.check_is("out", device, shape)?;
-        (self.convolution).apply(
-            member,
-            x.buffer(),
-            Some(self.maps.buffer()),
-            out.buffer_mut(),
-        )
+        let Extent {
+            batch, has_maps, ..
+        } = self.extent;
+        assert!(has_maps && maps.entries() == batch && maps.entry_len() == self.extent.pixels());
+        x.check_is("x", maps.device(), maps.entry_shape())?;
+        out.check_is("out", maps.device(), maps.entry_shape())?;
+        self.convolve(member, x, Some(maps.buffer()), out)
+    }
+
+    /// Callers check the arrays.
+    pub(super) fn convolve(
+        &self,
+        member: usize,
+        x: &Array<T>,
+        maps: Option<&Buffer>,
+        out: &mut Array<T>,
+    ) -> Result<()> {
+        (self.convolution).apply(&self.spectra[member], x.buffer(), maps, out.buffer_mut())
     }
 }
 
 pub(crate) struct FamilyPlanner<T> {
     extent: Extent,
-    factors: Vec<usize>,
-    over_lags: Nufft<T>,
-    maps: Arc<DeviceArray<Complex<T>>>,
-    convolution: Option<Box<dyn Convolution>>,
+    lags: Lags<T>,
+    device: Device,
+    spectra: Vec<Buffer>,
 }
 
 impl<T: Real> NormalBuilder<'_, T> {
-    /// The most members of a family that run, one after another, within `seconds`, and that leave
-    /// half of the free memory to the caller.
+    /// The most members of a family for so many maps that run, one after another, within `seconds`,
+    /// and that leave half of the free memory to the caller.
     pub(crate) fn most_members(
         &self,
-        maps: &DeviceArray<Complex<T>>,
+        coils: usize,
         seconds: f64,
+        device: &Device,
     ) -> Result<usize> {
         if self.tolerance > MAX_TOLERANCE {
             return Ok(0);
         }
-        let (device, extent) = (maps.device(), self.extent(maps.shape()[0], true));
-        let room = match device.gpu() {
-            _ if self.reproducible => device.info().memory_bytes,
-            Some(gpu) => gpu.available_bytes()?,
-            None => crate::cpu::available_bytes(),
-        };
-        let fitting = room / 2 / extent.spectrum_bytes();
+        let extent = self.extent(coils, true);
+        let fitting = device.room(self.reproducible)? / 2 / extent.spectrum_bytes();
         Ok((seconds / extent.seconds(device)).min(fitting as f64) as usize)
     }
 
-    /// Starts a family at this trajectory.
-    pub(crate) fn family(&self, maps: &Arc<DeviceArray<Complex<T>>>) -> Result<FamilyPlanner<T>> {
+    /// Starts a family for so many maps at this trajectory.
+    pub(crate) fn family(&self, coils: usize, device: &Device) -> Result<FamilyPlanner<T>> {
+        self.planner(self.extent(coils, true), self.needs_parts(device)?, device)
+    }
+
+    pub(super) fn planner(
+        &self,
+        extent: Extent,
+        in_parts: bool,
+        device: &Device,
+    ) -> Result<FamilyPlanner<T>> {
+        device.make_room(
+            extent
+                .spectrum_bytes()
+                .saturating_add(extent.workspace_bytes()),
+        )?;
         Ok(FamilyPlanner {
-            extent: self.extent(maps.shape()[0], true),
-            factors: self.factors(),
-            over_lags: self.over_lags(maps.device())?,
-            maps: Arc::clone(maps),
-            convolution: None,
+            extent,
+            lags: self.lags(in_parts, device)?,
+            device: device.clone(),
+            spectra: Vec::new(),
         })
     }
 }
@@ -76,21 +110,29 @@ impl<T: Real> NormalBuilder<'_, T> {
 impl<T: Real> FamilyPlanner<T> {
     /// The samples of the members that follow.
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
-        (self.over_lags).set_points(&trajectory.widened(&self.factors)?)
+        self.lags.set_points(trajectory)
     }
 
-    pub fn add(&mut self, weights: &DeviceArray<T>) -> Result<()> {
-        let kernel = kernel(&self.over_lags, Some(weights))?;
-        match &mut self.convolution {
-            Some(convolution) => convolution.add_kernel(kernel.device(), kernel.buffer())?,
-            none => *none = Some(self.extent.plan(kernel.device(), kernel.buffer())?),
+    /// The weights are 1 by default.
+    pub fn add(&mut self, weights: Option<&DeviceArray<T>>) -> Result<()> {
+        let (mut arrays, mut spectrum) = (self.lags.arrays()?, None);
+        for part in 0..self.lags.parts() {
+            self.lags.spread(part, weights, &mut arrays)?;
+            let kernel = Kernel {
+                lags: arrays[0].buffer(),
+                parities: &Vec::from_iter(self.lags.parities(part)),
+            };
+            spectrum = Some(
+                self.extent
+                    .add_to_spectrum(&self.device, kernel, spectrum)?,
+            );
         }
+        self.spectra.extend(spectrum);
         Ok(())
     }
 
-    /// `None` without members.
-    pub fn finish(self) -> Option<Family<T>> {
-        let maps = self.maps;
-        (self.convolution).map(|convolution| Family { convolution, maps })
+    pub fn finish(self) -> Result<Family<T>> {
+        drop(self.lags);
+        Family::new(self.extent, self.spectra, &self.device)
     }
 }

@@ -2,8 +2,8 @@
 
 use half::f16;
 
-use super::Method;
-use crate::fft::convolution::{Extent, HalfScales};
+use super::{Family, Method};
+use crate::fft::convolution::{Extent, HalfScales, Kernel};
 use crate::{Complex, DeviceArray, Real, Result};
 
 /// What an array's norm is scaled to. No element can then overflow, and a typical one of even 2³⁰ is
@@ -31,8 +31,18 @@ pub(super) fn plan<T: Real>(
         maps: scale.unwrap_or(1.0),
         spectrum,
     });
+    let (device, lags) = (kernel.device().clone(), kernel.buffer());
+    let spectrum = extent.add_to_spectrum(
+        &device,
+        Kernel {
+            lags,
+            parities: &[],
+        },
+        None,
+    )?;
+    drop(kernel);
     Ok(Method::HalfToeplitz(
-        extent.plan(kernel.device(), kernel.buffer())?,
+        Family::new(extent, vec![spectrum], &device)?,
         maps,
     ))
 }

@@ -4,9 +4,10 @@ mod builder;
 mod family;
 mod gridding;
 mod halved;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
-use std::sync::Arc;
 
 pub use builder::NormalBuilder;
 pub(crate) use family::Family;
@@ -14,7 +15,6 @@ use gridding::Gridding;
 use half::f16;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use crate::fft::convolution::Convolution;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
 
 /// The planned operator `Aᴴ W A`, where `A` is the forward [`Nufft`](crate::Nufft) and `W` holds a
@@ -42,13 +42,13 @@ pub struct Normal<T> {
     batch: usize,
     pub(crate) has_batch_axis: bool,
     /// Absent too where the method holds them in half precision.
-    maps: Option<Arc<DeviceArray<Complex<T>>>>,
+    maps: Option<DeviceArray<Complex<T>>>,
     method: Method<T>,
 }
 
 enum Method<T> {
-    Toeplitz(Box<dyn Convolution>),
-    HalfToeplitz(Box<dyn Convolution>, Option<DeviceArray<Complex<f16>>>),
+    Toeplitz(Family<T>),
+    HalfToeplitz(Family<T>, Option<DeviceArray<Complex<f16>>>),
     Gridding(Box<Gridding<T>>),
 }
 
@@ -82,20 +82,12 @@ impl<T: Real> Normal<T> {
             self.device.check_holds(argument, array.device())?;
             self.check_shape(argument, array.shape())?;
         }
-        let maps = self.maps.as_deref();
+        let maps = self.maps.as_ref();
         match &self.method {
-            Method::Toeplitz(convolution) => convolution.apply(
-                0,
-                x.buffer(),
-                maps.map(DeviceArray::buffer),
-                out.buffer_mut(),
-            ),
-            Method::HalfToeplitz(convolution, maps) => convolution.apply(
-                0,
-                x.buffer(),
-                maps.as_ref().map(DeviceArray::buffer),
-                out.buffer_mut(),
-            ),
+            Method::Toeplitz(family) => family.convolve(0, x, maps.map(DeviceArray::buffer), out),
+            Method::HalfToeplitz(family, maps) => {
+                family.convolve(0, x, maps.as_ref().map(DeviceArray::buffer), out)
+            }
             Method::Gridding(gridding) => gridding.apply(x, maps, out),
         }
     }

@@ -10,6 +10,7 @@ use super::search::Search;
 use super::stages;
 use crate::error::check_tolerance;
 use crate::nufft::cloud::Cloud;
+use crate::nufft::engine::Room;
 use crate::nufft::plan::check_batch;
 use crate::{Device, Real, Result};
 
@@ -82,6 +83,7 @@ impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
             batch,
             counts,
             reproducible: self.reproducible,
+            room: Room::on(device, self.reproducible)?,
         };
         stages::plan(&search, &clouds, self.batch.is_some())
     }

@@ -6,7 +6,7 @@ use super::extents::Extents;
 use super::promise::Promise;
 use crate::error::bounded_product;
 use crate::fft::Axis;
-use crate::nufft::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
+use crate::nufft::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
 use crate::nufft::plan::cost;
 use crate::nufft::planner::{LEAST_OVERSAMPLING, MANY_SAMPLES, Planner, Request};
 use crate::nufft::window::{Extent, Interpolator, Window};
@@ -31,6 +31,7 @@ pub(super) struct Search<'a> {
     /// Of the positions and of the frequencies.
     pub counts: [usize; 2],
     pub reproducible: bool,
+    pub room: Room,
 }
 
 /// One engine's sizes, with empty corrections, and the window of each axis.
@@ -154,6 +155,7 @@ impl Search<'_> {
             stored_weights: is_exact,
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
+            room: self.room,
         };
         let request = |&modes: &usize| Request {
             modes,

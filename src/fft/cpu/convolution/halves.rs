@@ -17,6 +17,12 @@ pub(super) struct Halves<T> {
     shifts: Vec<Complex<T>>,
 }
 
+/// The frequency at `place` among `cells`, where one half is stored after the other.
+pub(super) fn frequency(cells: usize, place: usize) -> usize {
+    let (count, length) = (cells.min(2), cells.div_ceil(2));
+    place % length * count + place / length
+}
+
 impl<T: Lane> Halves<T> {
     pub fn new<S: Simd>(simd: S, modes: usize, cells: usize) -> Result<Self> {
         let mut shifts = zeroed_vec(modes)?;
@@ -32,11 +38,6 @@ impl<T: Lane> Halves<T> {
 
     pub fn cells(&self) -> usize {
         self.count * self.line.len()
-    }
-
-    /// The frequency at `place`, where one half is stored after the other.
-    pub fn frequency(&self, place: usize) -> usize {
-        place % self.line.len() * self.count + place / self.line.len()
     }
 
     /// Leaves one half of the spectrum of `pixels` in `line`, in the order of [`Line::order`].

@@ -5,21 +5,21 @@
 
 mod halves;
 mod passes;
+mod spectrum;
 mod stored;
 
 use fearless_simd::Level;
-use half::f16;
 use halves::Halves;
+pub(crate) use spectrum::add_to_spectrum;
 use stored::Stored;
 
 use super::line::radices;
-use super::{Fft, Layout, as_three, uncached_share};
+use super::{as_three, uncached_share};
 use crate::array::Buffer;
 use crate::cpu::simd::{Lane, Simd, Split, Vector, with_simd};
-use crate::cpu::{Disjoint, HostMemory, Pool, check_available};
+use crate::cpu::{Disjoint, Pool};
 use crate::fft::convolution::{Convolution, Extent};
 use crate::scalar::Precision;
-use crate::scalar::sealed::Part;
 use crate::{Device, Result};
 
 /// The size of the grid for each thread, unless one coil needs more.
@@ -33,10 +33,11 @@ const PER_STAGE: f64 = 2.1;
 const PER_COPY: f64 = 6.0;
 const PER_UNCACHED_COPY: f64 = 10.0;
 
-pub(crate) fn plan(extent: &Extent, kernel: &Buffer) -> Result<Box<dyn Convolution>> {
+/// `room` is the memory to plan for.
+pub(crate) fn plan(device: &Device, extent: &Extent, room: u64) -> Result<Box<dyn Convolution>> {
     with_simd!(Level::new(), simd => match extent.precision {
-        Precision::Single => Plan::<f32, _>::boxed(simd, extent, kernel),
-        Precision::Double => Plan::<f64, _>::boxed(simd, extent, kernel),
+        Precision::Single => Plan::<f32, _>::boxed(simd, device, extent, room),
+        Precision::Double => Plan::<f64, _>::boxed(simd, device, extent, room),
     })
 }
 
@@ -73,14 +74,12 @@ struct Plan<T, S> {
     /// The coils in a grid.
     group: usize,
     serial: bool,
-    /// `[bundle of rows][x][row]`, with each axis in the order of [`Halves::frequency`].
-    spectra: Vec<Buffer>,
     grids: Pool,
     scratch: Pool,
 }
 
 impl<T: Lane, S: Simd> Plan<T, S> {
-    fn boxed(simd: S, extent: &Extent, kernel: &Buffer) -> Result<Box<dyn Convolution>> {
+    fn boxed(simd: S, device: &Device, extent: &Extent, room: u64) -> Result<Box<dyn Convolution>> {
         let [z, y, x] = as_three(&extent.shape, (1, 1), |&modes| {
             (modes, Extent::cells(modes))
         })
@@ -102,9 +101,12 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         };
         let [coil_bytes, scratch_bytes] =
             [columns * rows, passes::LINES * longest].map(|size| size * size_of::<Split<T, S>>());
-        let group = (threads * BYTES_PER_THREAD / coil_bytes).clamp(1, extent.batch);
-        check_available((group * coil_bytes + threads * scratch_bytes) as u64)?;
-        let mut plan = Box::new(Self {
+        let bytes = (threads * BYTES_PER_THREAD).min(room as usize / 2);
+        let group = (bytes / coil_bytes).clamp(1, extent.batch);
+        device.make_room((group * coil_bytes + threads * scratch_bytes) as u64)?;
+        let mut grids = Pool::new(device.budget(), group * coil_bytes, 1)?;
+        grids.commit();
+        Ok(Box::new(Self {
             simd,
             axes,
             columns,
@@ -114,47 +116,9 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             extent: extent.clone(),
             group,
             serial,
-            spectra: Vec::new(),
-            grids: Pool::new(group * coil_bytes, 1)?,
-            scratch: Pool::new(scratch_bytes, threads)?,
-        });
-        plan.add_spectrum(kernel)?;
-        Ok(plan)
-    }
-
-    fn add_spectrum(&mut self, kernel: &Buffer) -> Result<()> {
-        self.spectra.push(match self.extent.half {
-            None => self.spectrum::<T>(kernel)?,
-            Some(_) => self.spectrum::<f16>(kernel)?,
-        });
-        Ok(())
-    }
-
-    fn spectrum<P: Part>(&self, kernel: &Buffer) -> Result<Buffer> {
-        let (simd, [z, y, x], rows) = (self.simd, &self.axes, self.rows);
-        let (axes, lanes) = (self.extent.kernel_axes(), Vector::<T, S>::LANES);
-        let layout = Layout::new(&axes, 1, lanes);
-        let fft = Fft::<T, S>::new(simd, &axes, layout)?;
-        let mut grid = HostMemory::zeros(layout.reals() * size_of::<T>())?;
-        let (grid, pool) = (grid.as_mut_slice(), Pool::new(fft.scratch_bytes(), 0)?);
-        fft.forward(
-            pool.team(rayon::current_num_threads()),
-            kernel.host()?,
-            grid,
-        )?;
-
-        let along_x = Vec::from_iter((0..x.cells()).map(|at| layout.run_at(x.frequency(at)).0));
-        let mut memory = HostMemory::zeros(rows * x.cells() * size_of::<P>())?;
-        let spectrum = memory.as_mut_slice();
-        for row in 0..z.cells() * y.cells() {
-            let start =
-                layout.row_start(z.frequency(row / y.cells()), y.frequency(row % y.cells()));
-            let to = &mut spectrum[row / lanes * x.cells() * lanes + row % lanes..];
-            for (to, offset) in to.iter_mut().step_by(lanes).zip(&along_x) {
-                *to = P::rounded(grid[start + offset].exact());
-            }
-        }
-        Ok(Buffer::Host(memory))
+            grids,
+            scratch: Pool::new(device.budget(), scratch_bytes, threads)?,
+        }))
     }
 
     fn run(
@@ -190,19 +154,15 @@ impl<T: Lane, S: Simd> Plan<T, S> {
 }
 
 impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
-    fn add_kernel(&mut self, _: &Device, kernel: &Buffer) -> Result<()> {
-        self.add_spectrum(kernel)
-    }
-
     fn apply(
         &self,
-        kernel: usize,
+        spectrum: &Buffer,
         x: &Buffer,
         maps: Option<&Buffer>,
         out: &mut Buffer,
     ) -> Result<()> {
         let half = self.extent.half;
-        let spectrum = Stored::of(&self.spectra[kernel], half.map(|half| half.spectrum))?;
+        let spectrum = Stored::of(spectrum, half.map(|half| half.spectrum))?;
         let maps = maps.map(|maps| Stored::of(maps, half.map(|half| half.maps)));
         let (x, maps) = (x.host()?, maps.transpose()?);
         let out = out.host_mut()?;

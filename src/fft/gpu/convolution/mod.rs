@@ -1,23 +1,23 @@
 //! Convolution on a GPU, from the passes of the pruned FFT.
 
+mod spectrum;
 mod steps;
 #[cfg(test)]
 mod tests;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use half::f16;
 use rayon::prelude::*;
 
-use self::steps::{Steps, dense_layout};
-use super::Fft;
+pub(crate) use self::spectrum::add_to_spectrum;
+use self::steps::Steps;
 use super::schedule::Pass;
 use super::transform::Buffer as Place;
 use super::tuning::Tuning;
+use crate::Result;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, RawArg, Source, template};
 use crate::fft::convolution::{Convolution, Extent};
-use crate::{Device, Result};
 
 /// Past this size, more groups in a sweep keep a GPU no busier.
 const AMPLE_BYTES: usize = 1 << 29;
@@ -28,18 +28,14 @@ pub(crate) fn seconds(capabilities: &Capabilities, extent: &Extent) -> f64 {
     steps.seconds(&tuning, extent.batch.div_ceil(steps.sizes.lanes))
 }
 
-pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dyn Convolution>> {
+/// `room` is the memory to plan for.
+pub(crate) fn plan(gpu: &Gpu, extent: &Extent, room: u64) -> Result<Box<dyn Convolution>> {
     let tuning = Tuning::new(gpu.capabilities(), extent.precision);
-    let spectrum = spectrum(gpu, &tuning, extent, kernel)?;
-    // Half of what is free stays for the caller's arrays.
-    let capabilities = gpu.capabilities();
-    let half_of = |bytes: u64| (bytes / 2).min(capabilities.max_allocation_bytes) as usize;
+    // Half stays for the caller's arrays.
+    let half_of = |bytes: u64| (bytes / 2).min(gpu.capabilities().max_allocation_bytes) as usize;
+    // The lanes set the order in which coils are added, and the number of groups does not.
+    let steps = Steps::choose(&tuning, extent, half_of(room));
     let room = half_of(gpu.available_bytes()?);
-    // The lanes set the order in which coils are added.
-    let steps = match extent.reproducible {
-        true => Steps::choose(&tuning, extent, half_of(capabilities.memory_bytes)),
-        false => Steps::choose(&tuning, extent, room),
-    };
     let [grid, scratch, sum] =
         (steps.buffers()).map(|size| size * extent.precision.complex_bytes());
     let all_groups = extent.batch.div_ceil(steps.sizes.lanes);
@@ -74,7 +70,6 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, kernel: &Memory) -> Result<Box<dy
         lanes: steps.sizes.lanes,
         groups,
         launches: launches?,
-        spectra: vec![spectrum],
         workspace: Mutex::new(workspace),
     }))
 }
@@ -84,35 +79,12 @@ fn elementwise(gpu: &Gpu, tuning: &Tuning, entry: &'static str, half: bool) -> R
     gpu.kernel(&source.include(template!("fft_convolve_ends.cl")))
 }
 
-/// The real spectrum of `kernel`, with the first axis innermost.
-fn spectrum(gpu: &Gpu, tuning: &Tuning, extent: &Extent, kernel: &Memory) -> Result<Memory> {
-    let axes = extent.kernel_axes();
-    let layout = dense_layout(&Vec::from_iter(axes.iter().map(|axis| axis.cells)), 1);
-    let count = layout.group_stride;
-    let fft = Fft::tuned(gpu, tuning, &axes, &layout)?;
-    let grid = gpu.allocate(count * extent.precision.complex_bytes())?;
-    let scratch = gpu.allocate(fft.scratch_bytes_per_group())?;
-    let real_bytes = extent
-        .half
-        .map_or(extent.precision.real_bytes(), |_| size_of::<f16>());
-    let spectrum = gpu.allocate(count * real_bytes)?;
-    fft.forward(kernel, 0..1, &grid, &scratch)?;
-    let transpose = elementwise(gpu, tuning, "fft_spectrum", extent.half.is_some())?;
-    let [total, length] = [count, axes[0].cells].map(|n| Arg::value(n as u64));
-    let args = [(&grid).into(), (&spectrum).into(), total, length];
-    // SAFETY: both buffers hold `count` elements, which the length divides.
-    unsafe { transpose.launch(count.div_ceil(transpose.group_size()), args)? };
-    gpu.finish()?;
-    Ok(spectrum)
-}
-
 struct Plan {
     extent: Extent,
     lanes: usize,
     /// How many groups of coils the workspace holds.
     groups: usize,
     launches: Vec<Launch>,
-    spectra: Vec<Memory>,
     /// Of the maps and the spectrum, in half precision.
     scales: [RawArg; 2],
     /// Held while a convolution is queued, so that two never interleave.
@@ -135,16 +107,9 @@ struct Workspace {
 }
 
 impl Convolution for Plan {
-    fn add_kernel(&mut self, device: &Device, kernel: &Buffer) -> Result<()> {
-        let gpu = device.gpu().expect("the plan was made on this GPU");
-        let tuning = Tuning::new(gpu.capabilities(), self.extent.precision);
-        (self.spectra).push(spectrum(gpu, &tuning, &self.extent, kernel.gpu()?)?);
-        Ok(())
-    }
-
     fn apply(
         &self,
-        kernel: usize,
+        spectrum: &Buffer,
         x: &Buffer,
         maps: Option<&Buffer>,
         out: &mut Buffer,
@@ -170,7 +135,7 @@ impl Convolution for Plan {
                     value(first),
                     value(coils),
                     (&launch.twiddles).into(),
-                    (&self.spectra[kernel]).into(),
+                    spectrum.gpu()?.into(),
                     maps.into(),
                     Arg::Value(self.scales[0]),
                     Arg::Value(self.scales[1]),

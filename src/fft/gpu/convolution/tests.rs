@@ -5,7 +5,7 @@ use num_complex::Complex32;
 
 use super::*;
 use crate::backend::testing::{compile_only_device, minimal, watched_devices};
-use crate::fft::convolution::HalfScales;
+use crate::fft::convolution::{self, HalfScales};
 use crate::fft::gpu::tests::support::limits;
 use crate::scalar::Precision;
 use crate::{Device, DeviceArray, Error};
@@ -21,9 +21,9 @@ fn extent(shape: &[usize], batch: usize) -> Extent {
     }
 }
 
-fn zero_kernel(device: &Device, extent: &Extent) -> Buffer {
-    let lags = extent.pixels() << extent.shape.len();
-    Buffer::zeros(device, lags * extent.precision.complex_bytes()).unwrap()
+fn spectrum(device: &Device, extent: &Extent, lags: &Buffer, parities: &[bool]) -> Buffer {
+    let kernel = convolution::Kernel { lags, parities };
+    extent.add_to_spectrum(device, kernel, None).unwrap()
 }
 
 #[test]
@@ -47,12 +47,11 @@ fn a_small_device_short_of_memory_takes_the_coils_in_turns() {
     for (device, probe) in watched_devices(minimal) {
         let upload = |host: &ArrayD<Complex32>| DeviceArray::from_host(&device, host).unwrap();
         let [x, maps, kernel, mut out] = [&x, &maps, &kernel, &x].map(upload);
-        probe.leave_free(64 << 10);
-        let plan = extent(&shape, coils)
-            .plan(&device, kernel.buffer())
-            .unwrap();
+        let spectrum = spectrum(&device, &extent(&shape, coils), kernel.buffer(), &[]);
+        probe.leave_free(58 << 10);
+        let plan = extent(&shape, coils).plan(&device).unwrap();
         let before = probe.counts();
-        (plan.apply(0, x.buffer(), Some(maps.buffer()), out.buffer_mut())).unwrap();
+        (plan.apply(&spectrum, x.buffer(), Some(maps.buffer()), out.buffer_mut())).unwrap();
         let after = probe.counts();
         assert!(after.launches - before.launches >= 3 * 4);
         assert_eq!(
@@ -68,8 +67,8 @@ fn a_small_device_short_of_memory_takes_the_coils_in_turns() {
         };
         let [roomy, tight, starved] = [u64::MAX, 96 << 10, 24 << 10].map(|free| {
             probe.leave_free(free);
-            let plan = reproducible.plan(&device, kernel.buffer())?;
-            plan.apply(0, x.buffer(), Some(maps.buffer()), out.buffer_mut())?;
+            let plan = reproducible.plan(&device)?;
+            plan.apply(&spectrum, x.buffer(), Some(maps.buffer()), out.buffer_mut())?;
             out.to_host()
         });
         assert_eq!(roomy.unwrap(), tight.unwrap());
@@ -110,9 +109,15 @@ fn a_sweep_of_convolutions_compiles_for_cuda() {
                 }),
                 ..extent(shape, batch)
             };
-            extent
-                .plan(&device, &zero_kernel(&device, &extent))
-                .unwrap();
+            let lags = (extent.pixels() << shape.len()) * precision.complex_bytes();
+            let parities = vec![true; if has_maps { 0 } else { shape.len() }];
+            spectrum(
+                &device,
+                &extent,
+                &Buffer::zeros(&device, lags).unwrap(),
+                &parities,
+            );
+            extent.plan(&device).unwrap();
         }
         let is_pass = |source: &&String| source.contains("ENTRY_fft_convolve");
         assert!(probe.sources().iter().filter(is_pass).count() >= 12);

@@ -1,11 +1,14 @@
 //! Finding, naming and opening the places where work runs.
 
+mod memory;
+
 use std::ffi::c_void;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use crate::backend::{Backend, Capabilities, Gpu, cuda, opencl};
+use crate::budget::Budget;
 use crate::{Error, Result, cpu};
 
 /// How a device is driven.
@@ -57,6 +60,7 @@ pub struct Device(Arc<Opened>);
 struct Opened {
     info: DeviceInfo,
     gpu: Option<Gpu>,
+    budget: Budget,
 }
 
 type Discovery<F> = LazyLock<Result<Vec<F>, String>>;
@@ -78,7 +82,11 @@ impl Device {
                 supports_f64: true,
                 memory_bytes: cpu::total_bytes(),
             };
-            Device(Arc::new(Opened { info, gpu: None }))
+            Device(Arc::new(Opened {
+                info,
+                gpu: None,
+                budget: Budget::of_host().clone(),
+            }))
         });
         CPU.clone()
     }
@@ -200,8 +208,13 @@ impl Device {
     }
 
     pub(crate) fn from_backend(info: DeviceInfo, backend: impl Backend + 'static) -> Self {
-        let gpu = Some(Gpu::new(info.name.clone(), Box::new(backend)));
-        Self(Arc::new(Opened { info, gpu }))
+        let budget = Budget::unlimited(&info.name);
+        let gpu = Some(Gpu::new(
+            info.name.clone(),
+            Box::new(backend),
+            budget.clone(),
+        ));
+        Self(Arc::new(Opened { info, gpu, budget }))
     }
 
     fn open<B: Backend + 'static>(
@@ -287,7 +300,7 @@ impl FromStr for Device {
 
 impl PartialEq for Device {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0) || self.budget().is_of_same_device(other.budget())
     }
 }
 

@@ -1,0 +1,52 @@
+//! The real spectrum of a convolution's kernel, with the first axis innermost.
+
+use half::f16;
+
+use super::elementwise;
+use super::steps::dense_layout;
+use crate::Result;
+use crate::array::Buffer;
+use crate::backend::{Arg, Gpu};
+use crate::fft::convolution::{Extent, Kernel};
+use crate::fft::gpu::Fft;
+use crate::fft::gpu::tuning::Tuning;
+
+pub(crate) fn add_to_spectrum(
+    gpu: &Gpu,
+    extent: &Extent,
+    kernel: Kernel<'_>,
+    spectrum: Option<Buffer>,
+) -> Result<Buffer> {
+    let (precision, axes) = (extent.precision, extent.kernel_axes(kernel));
+    let tuning = Tuning::new(gpu.capabilities(), precision);
+    let layout = dense_layout(&Vec::from_iter(axes.iter().map(|axis| axis.cells)), 1);
+    let fft = Fft::tuned(gpu, &tuning, &axes, &layout)?;
+    let grid = gpu.allocate(layout.group_stride * precision.complex_bytes())?;
+    let scratch = gpu.allocate(fft.scratch_bytes_per_group())?;
+    fft.forward(kernel.lags.gpu()?, 0..1, &grid, &scratch)?;
+
+    let lengths = Vec::from_iter(extent.shape.iter().map(|&modes| Extent::cells(modes)));
+    let (count, is_first) = (lengths.iter().product::<usize>(), spectrum.is_none());
+    let real_bytes = (extent.half).map_or(precision.real_bytes(), |_| size_of::<f16>());
+    let spectrum =
+        spectrum.map_or_else(|| gpu.allocate(count * real_bytes).map(Buffer::Gpu), Ok)?;
+    let [from, to] = [&grid, spectrum.gpu()?].map(Arg::from);
+    let value = |n: usize| Arg::value(n as u64);
+    if kernel.parities.is_empty() {
+        let transpose = elementwise(gpu, &tuning, "fft_spectrum", extent.half.is_some())?;
+        let args = [from, to, value(count), value(lengths[0])];
+        // SAFETY: both buffers hold `count` elements, which the length divides.
+        unsafe { transpose.launch(count.div_ceil(transpose.group_size()), args)? };
+    } else {
+        // The kernel's absent axes come last.
+        let mut phases = extent.phases(kernel);
+        phases.rotate_left(3 - lengths.len());
+        let [z, y, x] = phases.each_ref().map(|along| value(along.len()));
+        let phases = gpu.upload_reals(precision, bytemuck::cast_slice(&phases.concat()))?;
+        let add = elementwise(gpu, &tuning, "fft_add_to_spectrum", false)?;
+        let args = [from, to, (&phases).into(), z, y, x, value(is_first.into())];
+        // SAFETY: the spectrum has these lengths, the grid half of each, and the phases their sum.
+        unsafe { add.launch(count.div_ceil(add.group_size()), args)? };
+    }
+    gpu.finish().map(|()| spectrum)
+}

@@ -1,0 +1,122 @@
+//! The coils of an encoding, a group at a time, and the sum over all groups and ranks.
+
+use std::sync::Arc;
+
+use crate::array::{Feed, Scratch};
+use crate::{Complex, Device, DeviceArray, Ranks, Real, Result};
+
+type Array<T> = DeviceArray<Complex<T>>;
+
+pub(super) struct Groups<T> {
+    pub device: Device,
+    pub ranks: Ranks,
+    pub maps: Feed<Complex<T>>,
+    pub input_shape: Vec<usize>,
+    pub output_shape: [usize; 2],
+    /// Absent if one group has all coils.
+    rooms: Option<Rooms<T>>,
+}
+
+/// For one group.
+struct Rooms<T> {
+    samples: Arc<Scratch<Complex<T>>>,
+    term: Scratch<Complex<T>>,
+}
+
+impl<T: Real> Groups<T> {
+    pub fn new(
+        maps: Feed<Complex<T>>,
+        input_shape: Vec<usize>,
+        samples: usize,
+        ranks: &Ranks,
+        device: &Device,
+    ) -> Result<Self> {
+        let coils = maps.whole().entries();
+        let rooms = || {
+            Result::Ok(Rooms {
+                samples: Arc::new(Scratch::new(device, &[maps.group(), samples])?),
+                term: Scratch::new(device, &input_shape)?,
+            })
+        };
+        Ok(Self {
+            rooms: (maps.group() != coils).then(rooms).transpose()?,
+            device: device.clone(),
+            ranks: ranks.clone(),
+            maps,
+            input_shape,
+            output_shape: [coils, samples],
+        })
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.rooms.is_none()
+    }
+
+    /// Room for a group's samples. Unless the coils are divided, it is new.
+    pub fn samples_room(&self) -> Result<Arc<Scratch<Complex<T>>>> {
+        match &self.rooms {
+            Some(rooms) => Ok(Arc::clone(&rooms.samples)),
+            None => Scratch::new(&self.device, &self.output_shape).map(Arc::new),
+        }
+    }
+
+    /// What a solver may yet allocate once it has its normal operator: a few inputs and groups of samples.
+    pub fn spare_bytes(&self) -> u64 {
+        let input: usize = self.input_shape.iter().product();
+        (2 * (input + self.maps.group() * self.output_shape[1]) * size_of::<Complex<T>>()) as u64
+    }
+
+    /// Calls `visit` with the number and the maps of each group.
+    pub fn for_each(&self, mut visit: impl FnMut(usize, &Array<T>) -> Result<()>) -> Result<()> {
+        (0..self.maps.groups())
+            .try_for_each(|index| self.maps.lend(index, |maps| visit(index, maps)))
+    }
+
+    /// Sets `x` to the sum of what `term` writes for each group, on every rank.
+    pub fn sum(
+        &self,
+        x: &mut Array<T>,
+        mut term: impl FnMut(usize, &Array<T>, &mut Array<T>) -> Result<()>,
+    ) -> Result<()> {
+        if self.maps.groups() == 0 {
+            x.fill(Complex::from(T::zero()))?;
+        }
+        self.for_each(|index, maps| match &self.rooms {
+            Some(rooms) if index > 0 => rooms.term.lend(|room| {
+                term(index, maps, room)?;
+                x.add(room)
+            }),
+            _ => term(index, maps, x),
+        })?;
+        self.ranks.sum(x)
+    }
+
+    /// For checked weights.
+    pub fn weights<'a>(&self, weights: Option<&'a DeviceArray<T>>) -> Result<GroupWeights<'a, T>> {
+        Ok(match weights {
+            Some(weights) if weights.shape().len() == self.output_shape.len() => {
+                GroupWeights::ByCoil(Feed::new(weights, &self.device, self.maps.group())?.into())
+            }
+            weights => GroupWeights::Shared(weights),
+        })
+    }
+}
+
+pub(super) enum GroupWeights<'a, T> {
+    Shared(Option<&'a DeviceArray<T>>),
+    ByCoil(Box<Feed<T, &'a DeviceArray<T>>>),
+}
+
+impl<T: Real> GroupWeights<'_, T> {
+    /// Calls `reader` with the weights of the group of this number.
+    pub fn lend(
+        &self,
+        index: usize,
+        reader: impl FnOnce(Option<&DeviceArray<T>>) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Shared(weights) => reader(*weights),
+            Self::ByCoil(feed) => feed.lend(index, |weights| reader(Some(weights))),
+        }
+    }
+}

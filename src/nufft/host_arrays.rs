@@ -1,0 +1,81 @@
+//! A plan's transforms of host arrays. The CPU works in place, and a GPU takes the coils that fit.
+
+use ndarray::{ArrayD, ArrayRef, Dimension};
+
+use super::gpu::GpuEngine;
+use super::plan::{AnyEngine, Plan, batch_axis};
+use crate::array::{Buffer, Feed, Lent};
+use crate::{Complex, DeviceArray, Real, Result};
+
+type Array<T> = DeviceArray<Complex<T>>;
+
+type OfCoils = fn(&GpuEngine, usize, usize, &Buffer, &mut Buffer) -> Result<()>;
+
+impl<T: Real> Plan<T> {
+    pub fn forward(
+        &self,
+        grid: &ArrayRef<Complex<T>, impl Dimension>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = batch_axis(self.batch, self.grid_name, grid.shape(), &self.shape)?;
+        let grid = Lent::new(&self.device, grid)?;
+        DeviceArray::for_caller(
+            &[batch, &self.samples[..1]].concat(),
+            |samples| match &self.engine {
+                AnyEngine::Cpu(_) => self.forward_into(0, &grid, samples),
+                AnyEngine::Gpu(engine) => {
+                    self.stream(engine, GpuEngine::forward_of, &grid, samples)
+                }
+            },
+        )
+    }
+
+    pub fn adjoint(
+        &self,
+        samples: &ArrayRef<Complex<T>, impl Dimension>,
+    ) -> Result<ArrayD<Complex<T>>> {
+        let batch = batch_axis(self.batch, "samples", samples.shape(), &self.samples[..1])?;
+        let samples = Lent::new(&self.device, samples)?;
+        DeviceArray::for_caller(&[batch, &self.shape].concat(), |grid| match &self.engine {
+            AnyEngine::Cpu(_) => self.adjoint_into(0, &samples, grid),
+            AnyEngine::Gpu(engine) => self.stream(engine, GpuEngine::adjoint_of, &samples, grid),
+        })
+    }
+
+    fn stream(
+        &self,
+        engine: &GpuEngine,
+        run: OfCoils,
+        input: &Array<T>,
+        output: &mut Array<T>,
+    ) -> Result<()> {
+        let (device, batch) = (&self.device, self.batch);
+        let (available, both) = (device.fillable_bytes()?, input.bytes() + output.bytes());
+        let longest = input.bytes().max(output.bytes());
+        if batch == 1 || (both <= available && longest <= device.most_bytes()) {
+            let mut result = DeviceArray::zeros(device, output.shape())?;
+            run(
+                engine,
+                batch,
+                0,
+                input.copied_to(device)?.buffer(),
+                result.buffer_mut(),
+            )?;
+            return output.set_group(&result, 0);
+        }
+        // A second group of inputs arrives while the first is transformed.
+        let fitting = |room: u64, bytes: u64| room / (bytes / batch as u64);
+        let group =
+            fitting(available, both + input.bytes()).min(fitting(device.most_bytes(), longest));
+        let group = group.max(1) as usize;
+        let inputs = Feed::<_, &Array<T>>::new(input, device, group)?;
+        let mut results = DeviceArray::zeros(device, &[&[group], output.entry_shape()].concat())?;
+        for index in 0..inputs.groups() {
+            inputs.lend(index, |inputs| {
+                (index.checked_sub(1)).map_or(Ok(()), |last| output.set_group(&results, last))?;
+                let coils = group.min(batch - index * group);
+                run(engine, coils, 0, inputs.buffer(), results.buffer_mut())
+            })?;
+        }
+        output.set_group(&results, inputs.groups() - 1)
+    }
+}

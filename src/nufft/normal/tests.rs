@@ -1,0 +1,65 @@
+//! Kernels from the lags in parts, which sizes this small would never need.
+
+use ndarray::{Array1, Array2};
+
+use super::*;
+use crate::backend::testing::{minimal, watched_devices};
+use crate::linalg::random;
+use crate::scalar::widened;
+use crate::{Units, direct};
+
+fn check<T: Real>(shape: &[usize], units: Units, device: &Device) -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut points =
+        || Array2::from_shape_simple_fn((1200, shape.len()), || 40.0 * rng.f64() - 20.0);
+    let (first, k) = (
+        Trajectory::new(&points(), units.clone())?,
+        Trajectory::new(&points(), units)?,
+    );
+    let builder = Normal::<T>::builder(shape, &first);
+    let mut planner = builder.planner(builder.extent(1, false), true, device)?;
+    let weights = Array1::from_shape_fn(k.len(), |sample| 1.0 + (sample % 7) as f64);
+    planner.set_points(&k)?;
+    planner.add(Some(&DeviceArray::from_host(
+        device,
+        &weights.mapv(T::rounded),
+    )?))?;
+
+    let x = random(device, shape, 1)?;
+    let mut out = x.zeros_like()?;
+    planner.finish()?.convolve(0, &x, None, &mut out)?;
+    let exact = direct::adjoint(
+        shape,
+        &k,
+        &(direct::forward(shape, &k, &x.to_host()?)? * weights),
+    )?;
+    let [off, size] = [out.to_host()?.mapv(widened) - &exact, exact]
+        .map(|x| x.mapv(|z| z.norm_sqr()).sum().sqrt());
+    assert!(
+        off <= builder.tolerance * size,
+        "{:.1e} for {shape:?} on {device}",
+        off / size
+    );
+    Ok(())
+}
+
+#[test]
+fn the_parts_of_a_kernel_add_up_to_it() -> Result<()> {
+    let metres = Units::CyclesPerMetre {
+        field_of_view: vec![2.0, 0.7],
+    };
+    for (shape, units) in [
+        (&[6, 11, 5][..], Units::RadiansPerPixel),
+        (&[13, 8], metres),
+        (&[7, 1, 2], Units::CyclesPerFov),
+        (&[101], Units::CyclesPerPixel),
+    ] {
+        check::<f32>(shape, units.clone(), &Device::cpu())?;
+        check::<f64>(shape, units, &Device::cpu())?;
+    }
+    for (device, _) in watched_devices(minimal) {
+        check::<f32>(&[4, 11, 3], Units::RadiansPerPixel, &device)?;
+        check::<f32>(&[7, 1, 2], Units::CyclesPerFov, &device)?;
+    }
+    Ok(())
+}

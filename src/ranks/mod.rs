@@ -1,0 +1,164 @@
+//! Processes or threads that share the coils of a scan.
+
+mod collectives;
+#[cfg(feature = "mpi")]
+mod mpi;
+mod placement;
+mod threads;
+
+use std::fmt;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex};
+
+use collectives::{Line, Step};
+
+use crate::{Error, Result};
+
+/// Those of a roll call.
+type Words = [i64; 5];
+
+/// How ranks reach each other. All make the same calls in the same order, with equal lengths.
+trait Link: Send {
+    fn rank(&self) -> usize;
+
+    fn count(&self) -> usize;
+
+    /// Replaces each word by its maximum over the ranks.
+    fn maximise(&mut self, words: &mut Words);
+
+    /// Gives every rank the same sums.
+    fn sum_f32(&mut self, own: &[f32], sums: &mut [f32]);
+
+    fn sum_f64(&mut self, own: &[f64], sums: &mut [f64]);
+
+    fn broadcast(&mut self, bytes: &mut [u8], root: usize);
+
+    /// Links the ranks that name the same team, in their order.
+    fn split(&mut self, team: usize) -> Box<dyn Link>;
+}
+
+/// One of several processes or threads that work on a scan together, each on its own device.
+///
+/// Every rank runs the same program on the same trajectory, with its own [share](Self::share) of the
+/// coils: see [`Reconstruction::ranks`](crate::mri::Reconstruction::ranks) and
+/// [`EncodingBuilder::ranks`](crate::mri::EncodingBuilder::ranks). Images are whole and equal on all ranks, so
+/// their devices should be of one kind. With the feature `mpi`, `Ranks::run_mpi` connects the
+/// processes of `mpirun`.
+///
+/// ```
+/// use larmor::mri::{self, Phantom, Reconstruction};
+/// use larmor::{Device, Ranks, ndarray::Axis};
+///
+/// let k = mri::golden_angle(21, 64)?;
+/// let samples = Phantom::new(&[32, 32], 4)?.samples::<f32>(&k)?;
+/// let images = Ranks::run_threads(2, |ranks| {
+///     let own = samples.slice_axis(Axis(0), ranks.share(4).into());
+///     let result = Reconstruction::new(&[32, 32], &k).ranks(ranks).run(&own, &Device::cpu());
+///     result.map(|result| result.into_image())
+/// })?;
+/// assert_eq!(images[0], images[1]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// When one rank's work returns an error or panics, the others get [`Error::Rank`] with its message
+/// from their next exchange, and from every later one. So do ranks that have got out of step. None
+/// is left waiting.
+#[derive(Clone, Default)]
+pub struct Ranks(Option<Arc<Connection>>);
+
+struct Connection {
+    rank: usize,
+    count: usize,
+    /// Among those on the same machine: this one's place, and their number.
+    neighbours: (usize, usize),
+    line: Mutex<Line>,
+}
+
+impl Ranks {
+    /// One rank, which has all coils. This is the default.
+    pub const fn single() -> Self {
+        Self(None)
+    }
+
+    /// This one's number, from 0.
+    pub fn rank(&self) -> usize {
+        self.0.as_ref().map_or(0, |connection| connection.rank)
+    }
+
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.0.as_ref().map_or(1, |connection| connection.count)
+    }
+
+    /// This one's number among the ranks on its machine.
+    fn local_rank(&self) -> usize {
+        (self.0.as_ref()).map_or(0, |connection| connection.neighbours.0)
+    }
+
+    /// How many ranks its machine has.
+    pub fn local_count(&self) -> usize {
+        (self.0.as_ref()).map_or(1, |connection| connection.neighbours.1)
+    }
+
+    /// This rank's even share of so many things. It may be empty, but not for rank 0 unless all are.
+    pub fn share(&self, things: usize) -> Range<usize> {
+        let start = |rank: usize| (rank as u128 * things as u128).div_ceil(self.count() as u128);
+        start(self.rank()) as usize..start(self.rank() + 1) as usize
+    }
+
+    /// Runs `work` among the ranks that name the same `team`, as for independent slices. All ranks
+    /// must call this together, and `work` can reach only its team. A rank keeps its [device](Self::device).
+    ///
+    /// # Errors
+    /// That of `work`, or [that of another rank](Self#errors) in the team.
+    pub fn split<R, E: fmt::Display + From<Error>>(
+        &self,
+        team: usize,
+        work: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let Some(connection) = &self.0 else {
+            return work(self);
+        };
+        let (line, own) = connection.line().split(team)?;
+        let team = Self::on(line, connection.neighbours);
+        let result = catch_unwind(AssertUnwindSafe(|| team.run(work)));
+        let blame = team.0.and_then(|team| team.line().blame.clone());
+        connection.line().rejoin(own, blame);
+        result.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+
+    fn on(line: Line, neighbours: (usize, usize)) -> Self {
+        let (rank, count) = line.place();
+        Self(Some(Arc::new(Connection {
+            rank,
+            count,
+            neighbours,
+            line: Mutex::new(line),
+        })))
+    }
+
+    /// However `work` ends, the other ranks hear of it, and the link is then closed.
+    fn run<R, E: fmt::Display + From<Error>>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self)));
+        let step = match &outcome {
+            Ok(Ok(_)) => Step::End,
+            Ok(Err(error)) => Step::Failure(format!("{error:#}")),
+            Err(_) => Step::Failure("it panicked".into()),
+        };
+        let ended = (self.0.as_ref()).map_or(Ok(()), |connection| connection.line().close(step));
+        let result = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
+        Ok(ended.map(|()| result)?)
+    }
+}
+
+impl fmt::Debug for Ranks {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "rank {} of {}", self.rank(), self.count())
+    }
+}

@@ -1,0 +1,92 @@
+//! Which of its machine's devices a rank takes.
+
+use super::Ranks;
+use crate::{Device, DeviceInfo, Result};
+
+impl Ranks {
+    /// Opens the device of this [name](Device#impl-FromStr-for-Device). For `best`, `cuda` or `opencl`,
+    /// the ranks of a machine take its GPUs in turn. Those that share the CPU, or one of several GPUs,
+    /// get even [limits](Device::with_memory_limit) on its memory.
+    ///
+    /// # Errors
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) for another name, or
+    /// [`DeviceUnavailable`](crate::Error::DeviceUnavailable).
+    pub fn device(&self, name: &str) -> Result<Device> {
+        let (rank, count) = (self.local_rank(), self.local_count());
+        if count == 1 {
+            return name.parse();
+        }
+        let name = name.to_ascii_lowercase();
+        let list = if name == "cpu" {
+            Vec::new()
+        } else {
+            Device::list()
+        };
+        let (name, sharers) = place(&name, &list, rank, count);
+        let device: Device = name.parse()?;
+        Ok(match sharers {
+            // A launcher may show each rank only its own GPU.
+            None if device.info().is_gpu => device,
+            Some(1) => device,
+            _ => device
+                .with_memory_limit(device.info().memory_bytes / sharers.unwrap_or(count) as u64),
+        })
+    }
+}
+
+/// The device of one among `count` ranks, and how many of them take it if there was a choice.
+fn place<'a>(
+    name: &'a str,
+    list: &'a [DeviceInfo],
+    rank: usize,
+    count: usize,
+) -> (&'a str, Option<usize>) {
+    let is_named = |info: &&DeviceInfo| {
+        info.is_gpu && (name == "best" || info.name.split(':').next() == Some(name))
+    };
+    // One GPU may be listed for each kind of driver.
+    let kind = list.iter().find(is_named).map(|info| info.kind);
+    let gpus = Vec::from_iter(
+        list.iter()
+            .filter(is_named)
+            .filter(|info| Some(info.kind) == kind),
+    );
+    match rank.checked_rem(gpus.len()) {
+        Some(turn) => (
+            &gpus[turn].name,
+            (gpus.len() > 1).then(|| (count - turn).div_ceil(gpus.len())),
+        ),
+        None => (name, None),
+    }
+}
+
+#[test]
+fn ranks_take_the_gpus_of_one_driver_in_turn() {
+    use crate::DeviceKind::{Cpu, Cuda, OpenCl};
+    let info = |(name, kind, is_gpu): (&str, _, _)| DeviceInfo {
+        name: name.into(),
+        kind,
+        is_gpu,
+        ..Device::cpu().info().clone()
+    };
+    let list = [
+        ("cpu", Cpu, false),
+        ("cuda:0", Cuda, true),
+        ("cuda:1", Cuda, true),
+        ("opencl:0", OpenCl, true),
+        ("opencl:1", OpenCl, false),
+    ]
+    .map(info);
+    let of_three = |name, list| [0, 1, 2].map(|rank| place(name, list, rank, 3));
+    assert_eq!(
+        of_three("best", &list),
+        [
+            ("cuda:0", Some(2)),
+            ("cuda:1", Some(1)),
+            ("cuda:0", Some(2))
+        ]
+    );
+    assert_eq!(of_three("opencl", &list), [("opencl:0", None); 3]);
+    assert_eq!(of_three("cuda:1", &list), [("cuda:1", None); 3]);
+    assert_eq!(of_three("best", &list[..1]), [("best", None); 3]);
+}
