@@ -184,11 +184,32 @@ impl Match {
 
     /// One flat row for each index of the other axes.
     pub fn read<E: Element>(&self, variable: &Variable) -> Result<Array2<E>> {
-        let (shape, long) = (variable.shape(), [&self.others[..], &self.axes].concat());
-        let short = (0..shape.len()).filter(|axis| !long.contains(axis));
-        let array = variable.read_permuted(&Vec::from_iter(short.chain(long.iter().copied())))?;
-        let size = |axes: &[usize]| axes.iter().map(|&axis| shape[axis]).product();
-        Ok(array.into_shape_with_order((size(&self.others), size(&self.axes)))?)
+        let count = self
+            .others
+            .iter()
+            .map(|&axis| variable.shape()[axis])
+            .product();
+        let array = variable.read_permuted(&self.order(variable))?;
+        Ok(array.into_shape_with_order((count, self.row_length(variable)))?)
+    }
+
+    /// Some of those rows, which rise.
+    pub fn read_rows<E: Element>(&self, variable: &Variable, rows: &[usize]) -> Result<Array2<E>> {
+        let axes = self.order(variable);
+        Ok(variable.read_rows(&axes, axes.len() - self.axes.len(), rows)?)
+    }
+
+    fn order(&self, variable: &Variable) -> Vec<usize> {
+        let long = [&self.others[..], &self.axes].concat();
+        let short = (0..variable.shape().len()).filter(|axis| !long.contains(axis));
+        short.chain(long.iter().copied()).collect()
+    }
+
+    pub fn row_length(&self, variable: &Variable) -> usize {
+        self.axes
+            .iter()
+            .map(|&axis| variable.shape()[axis])
+            .product()
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use larmor::Ranks;
 
 pub struct Console {
     is_quiet: bool,
@@ -39,7 +40,7 @@ impl Console {
         }
     }
 
-    /// For work whose remarks would only confuse.
+    /// For work whose remarks would only confuse, or repeat those of another rank.
     pub fn silent() -> Self {
         Self {
             warns: false,
@@ -68,6 +69,13 @@ impl Console {
         }
     }
 
+    /// About a team's own image, so its first rank says it even if it is otherwise silent.
+    pub fn warn_for(&self, team: &Ranks, text: impl Display) {
+        if team.rank() == 0 {
+            self.remark(format_args!("warning: {text}"));
+        }
+    }
+
     /// Work of unknown length.
     pub fn busy(&self, work: impl Display) {
         self.show("{spinner} {msg}, {elapsed}", work);
@@ -81,7 +89,7 @@ impl Console {
         self.show("{spinner} {msg} [{bar:30}] {percent}%, {elapsed}", work);
     }
 
-    pub fn finish(&self, result: Result<()>) -> ExitCode {
+    pub fn finish(&self, result: &Result<()>) -> ExitCode {
         self.bar.finish_and_clear();
         let Err(error) = result else {
             return ExitCode::SUCCESS;

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use anyhow::{Context, Result};
 use larmor::mri::GradientDelays;
-use larmor::{Device, DeviceArray, Error};
+use larmor::{Device, DeviceArray, Error, Ranks};
 
 use crate::console::Console;
 use crate::readouts::Readouts;
@@ -42,29 +42,34 @@ pub fn blames_samples(error: &Error) -> bool {
     )
 }
 
-fn in_order(measurement: Measurement<'_>, readouts: Readouts) -> Result<Measurement<'_>> {
+fn in_order(measurement: Measurement, readouts: Readouts) -> Result<Measurement> {
     match readouts.order(measurement.samples.ncols()) {
         Some(order) => measurement.select(&order),
         None => Ok(measurement),
     }
 }
 
-fn estimate(measurement: &Measurement<'_>, readouts: Readouts) -> larmor::Result<GradientDelays> {
+fn estimate(
+    measurement: &Measurement,
+    readouts: Readouts,
+    team: &Ranks,
+) -> larmor::Result<GradientDelays> {
     let samples = DeviceArray::from_host(&Device::cpu(), &measurement.samples)?;
-    GradientDelays::estimate(&measurement.sampling.trajectory, readouts.length, &samples)
+    let trajectory = &measurement.sampling.trajectory;
+    GradientDelays::estimate_on_ranks(trajectory, readouts.length, &samples, team)
 }
 
 /// From the middle of the stack, since outer slices may be empty. A few images are tried.
-pub fn of_scan(scan: &Scan, readouts: Readouts) -> Result<GradientDelays> {
+pub fn of_scan(scan: &Scan, readouts: Readouts, team: &Ranks) -> Result<GradientDelays> {
     let (count, mut fault) = (scan.image_count(), None);
     let mut images = vec![count / 2, count / 4, 3 * count / 4];
     images.dedup();
     for image in images {
-        let Some(measurement) = scan.images.imaging(image)? else {
+        let Some(measurement) = scan.images.imaging(image, &team.share(scan.coils))? else {
             continue;
         };
         readouts.check(measurement.samples.ncols(), &scan.source)?;
-        match estimate(&in_order(measurement, readouts)?, readouts) {
+        match estimate(&in_order(measurement, readouts)?, readouts, team) {
             Err(error) if blames_samples(&error) => fault = Some(error),
             result => return Ok(result?),
         }
@@ -101,36 +106,40 @@ impl<'a> Correction<'a> {
         }
     }
 
-    fn find(&self, measurement: &Measurement<'_>) -> Result<GradientDelays> {
+    fn find(&self, measurement: &Measurement, team: &Ranks) -> Result<GradientDelays> {
         if let Delays::Known(delays) = self.delays {
             return Ok(delays.clone());
         }
-        match estimate(measurement, self.readouts) {
+        match estimate(measurement, self.readouts, team) {
             Err(error) if blames_samples(&error) && self.scan.image_count() > 1 => {}
             result => return Ok(result?),
         }
         if let Some(delays) = self.fallback.get() {
             return Ok(delays.clone());
         }
-        let delays = of_scan(self.scan, self.readouts)?;
-        self.console.warn(format_args!(
-            "{}: images that do not determine their delays take another's: {delays}",
-            self.scan.source
-        ));
+        let delays = of_scan(self.scan, self.readouts, team)?;
+        self.console.warn_for(
+            team,
+            format_args!(
+                "{}: images that do not determine their delays take another's: {delays}",
+                self.scan.source
+            ),
+        );
         Ok(self.fallback.get_or_init(|| delays).clone())
     }
 
     /// A calibration scan is moved too, if it has the same readouts.
-    pub fn apply<'m>(
+    pub fn apply(
         &self,
-        imaging: Measurement<'m>,
-        calibration: Option<&mut Measurement<'_>>,
-    ) -> Result<Measurement<'m>> {
+        imaging: Measurement,
+        calibration: Option<&mut Measurement>,
+        team: &Ranks,
+    ) -> Result<Measurement> {
         let (source, length) = (&self.scan.source, self.readouts.length);
         let context = || format!("--delays: {source}");
         self.readouts.check(imaging.samples.ncols(), source)?;
         let mut imaging = in_order(imaging, self.readouts)?;
-        let delays = self.find(&imaging).with_context(context)?;
+        let delays = self.find(&imaging, team).with_context(context)?;
         let calibration = calibration.filter(|other| other.sampling.extent.readout() == length);
         let others = calibration.map(|other| &mut other.sampling);
         for sampling in [&mut imaging.sampling].into_iter().chain(others) {

@@ -206,7 +206,7 @@ impl Check {
         console.print("device     plan ms  forward ms    error  adjoint ms    error")?;
 
         let row = |name: &str| -> Result<(String, bool)> {
-            let (device, start): (Device, _) = (name.parse()?, Instant::now());
+            let (device, start): (Device, _) = (settings.limited(name.parse()?), Instant::now());
             let (nufft, plan) = (builder.build(&device)?, 1e3 * start.elapsed().as_secs_f64());
             let (images, samples) = (
                 forward.upload(coils, &device)?,

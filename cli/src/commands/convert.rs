@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use larmor::io::{Format, Input, Output, Variable};
-use larmor::ndarray::{Array, ArrayD, Axis, CowArray, Ix2, IxDyn, s};
+use larmor::ndarray::{ArcArrayD, Array, ArrayD, Axis, Ix2, s};
 use larmor::num_complex::Complex32;
 use larmor::{Complex, Real};
 
@@ -89,7 +89,7 @@ impl Convert {
         if scan.noise.is_some() {
             console.note("noise", "is not written, and the samples are not whitened");
         }
-        if scan.images.calibration(0)?.is_some() {
+        if scan.images.calibration(0, &(0..0))?.is_some() {
             console.note(
                 "maps",
                 "need calibration records, which are not written; use `larmor maps`",
@@ -133,16 +133,14 @@ impl Convert {
     }
 
     /// The samples of all images, and their trajectories with three columns, or the one that they share.
-    fn gather<'a>(
-        &self,
-        scan: &'a Scan,
-    ) -> Result<(CowArray<'a, Complex32, IxDyn>, Array<f64, Ix2>)> {
-        let first = &scan.sampling.trajectory;
-        let (mut all, mut trajectories) = (None::<CowArray<'_, _, _>>, Vec::new());
+    fn gather(&self, scan: &Scan) -> Result<(ArcArrayD<Complex32>, Array<f64, Ix2>)> {
+        let (first, coils) = (&scan.sampling.trajectory, 0..scan.coils);
+        let (mut all, mut trajectories) = (None::<ArcArrayD<_>>, Vec::new());
+        (scan.images).read_ahead(&Vec::from_iter(0..scan.image_count()), &coils)?;
         for image in 0..scan.image_count() {
             let measurement = scan
                 .images
-                .imaging(image)?
+                .imaging(image, &coils)?
                 .filter(|measurement| measurement.sampling.trajectory.len() == first.len());
             let Some(Measurement {
                 sampling, samples, ..

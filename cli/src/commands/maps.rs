@@ -1,10 +1,12 @@
 use std::num::NonZeroUsize;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
+use larmor::Ranks;
 use larmor::mri::MapMethod;
 
-use super::pipeline::{Pipeline, stack};
+use super::deal::Deal;
+use super::pipeline::Pipeline;
 use crate::Settings;
 use crate::axes::BatchAxis;
 use crate::console::Console;
@@ -52,7 +54,7 @@ impl Maps {
             settings.device()?,
         );
         let scan = Scan::read(&self.scan, None, console)?.with_frames_for(Need::None, console)?;
-        let pipeline = Pipeline::new(
+        let mut pipeline = Pipeline::new(
             &scan,
             device,
             self.virtual_coils,
@@ -65,18 +67,24 @@ impl Maps {
             MethodName::LowResolution => MapMethod::LowResolution,
         };
         let shape = [&[scan.coils], &scan.sampling.shape[..]].concat();
-        let maps = stack(&scan, &shape, console, |image| {
-            let mut calibration = scan.images.calibration(image)?;
+        let ranks = Ranks::single();
+        let deal = Deal::new(&scan, None, settings.memory, &ranks)?;
+        pipeline.set_aside(&deal, &shape)?;
+        let maps = deal.stack(&shape, console, |image, team| {
+            let coils = 0..scan.coils;
+            let mut calibration = scan.images.calibration(image, &coils)?;
             let imaging = match calibration.is_none() || self.readouts.delays.is_some() {
-                true => scan.images.imaging(image)?,
+                true => scan.images.imaging(image, &coils)?,
                 false => None,
             };
-            let imaging = imaging.map(|imaging| pipeline.corrected(imaging, calibration.as_mut()));
+            let imaging =
+                imaging.map(|imaging| pipeline.corrected(imaging, calibration.as_mut(), team));
             let measurement = calibration.or(imaging.transpose()?);
             measurement
-                .map(|own| pipeline.maps(own, method))
+                .map(|own| Ok(pipeline.maps(own, method, team)?.into_owned()))
                 .transpose()
         })?;
+        let maps = maps.context("the only rank has the maps")?;
         let batch = [&scan.stack[..], &[BatchAxis::coils(scan.coils)]].concat();
         let geometry = scan
             .geometry

@@ -2,6 +2,7 @@
 
 mod check;
 mod convert;
+mod deal;
 mod demo;
 mod density;
 mod devices;
@@ -14,6 +15,8 @@ mod recon;
 mod unwarp;
 
 use anyhow::Result;
+use larmor::Ranks;
+pub use recon::Recon;
 
 use crate::Settings;
 use crate::console::Console;
@@ -21,7 +24,7 @@ use crate::console::Console;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Demo(demo::Demo),
-    Recon(Box<recon::Recon>),
+    Recon(Box<Recon>),
     Nufft(nufft::Transform),
     Density(density::Weights),
     Maps(maps::Maps),
@@ -37,7 +40,7 @@ impl Command {
     pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
         match self {
             Self::Demo(command) => command.run(settings, console),
-            Self::Recon(command) => command.run(settings, console),
+            Self::Recon(command) => command.run(settings, &Ranks::single(), console),
             Self::Nufft(command) => command.run(settings, console),
             Self::Density(command) => command.run(settings, console),
             Self::Maps(command) => command.run(settings, console),

@@ -3,14 +3,14 @@
 use std::cell::{Cell, OnceCell};
 use std::num::NonZeroUsize;
 
-use anyhow::{Context, Result};
-use larmor::Device;
+use anyhow::{Context, Result, ensure};
 use larmor::mri::{MapMethod, Method, Reconstructed, Reconstruction};
-use larmor::ndarray::ArrayD;
+use larmor::ndarray::{ArcArrayD, Axis, arr0};
 use larmor::num_complex::Complex32;
+use larmor::{Device, DeviceArray, DeviceKind, Error, Ranks};
 
+use super::deal::Deal;
 use crate::Settings;
-use crate::axes::BatchAxis;
 use crate::console::Console;
 use crate::delays::Correction;
 use crate::options::ReadoutOptions;
@@ -19,7 +19,10 @@ use crate::scan::{Measurement, Scan};
 
 pub struct Pipeline<'a> {
     pub scan: &'a Scan,
-    pub device: Device,
+    device: Device,
+    /// Of `--memory`, where the CPU holds the files too.
+    set_aside: Option<u64>,
+    memory: Option<u64>,
     pub console: &'a Console,
     virtual_coils: Option<NonZeroUsize>,
     reproducible: bool,
@@ -27,7 +30,7 @@ pub struct Pipeline<'a> {
     readouts: OnceCell<Readouts>,
     delays: Option<Correction<'a>>,
     /// The last maps, and what they came from. A slice's repetitions share a calibration scan.
-    last_maps: Cell<Option<(Measurement<'a>, ArrayD<Complex32>)>>,
+    last_maps: Cell<Option<(Measurement, ArcArrayD<Complex32>)>>,
     has_reported: Cell<bool>,
     has_warned: Cell<bool>,
 }
@@ -48,6 +51,8 @@ impl<'a> Pipeline<'a> {
         let mut pipeline = Self {
             scan,
             device,
+            set_aside: None,
+            memory: settings.memory,
             console,
             virtual_coils,
             reproducible: settings.reproducible,
@@ -62,6 +67,45 @@ impl<'a> Pipeline<'a> {
             pipeline.delays = Some(Correction::new(delays, scan, pipeline.readouts()?, console));
         }
         Ok(pipeline)
+    }
+
+    /// On the CPU, `--memory` also covers what the command itself holds for results of this shape.
+    pub fn set_aside(&mut self, deal: &Deal<'_>, shape: &[usize]) -> Result<()> {
+        let Some(memory) = self
+            .memory
+            .filter(|_| self.device.info().kind == DeviceKind::Cpu)
+        else {
+            return Ok(());
+        };
+        // Delays put the readouts in order, and are estimated from a copy.
+        let bytes = deal.host_bytes(shape, 2 * usize::from(self.delays.is_some()))?;
+        ensure!(
+            bytes < memory,
+            "{}: --memory has {memory} bytes available, but {bytes} bytes are needed to hold the input and the output",
+            self.scan.source
+        );
+        (self.device, self.set_aside) =
+            (self.device.with_memory_limit(memory - bytes), Some(bytes));
+        Ok(())
+    }
+
+    pub fn run(
+        &self,
+        reconstruction: &mut Reconstruction<'_, f32>,
+        measurement: &Measurement,
+    ) -> Result<Reconstructed<f32>> {
+        let source = &self.scan.source;
+        (reconstruction.run(&measurement.samples, &self.device)).map_err(|error| {
+            let context = match (&error, self.set_aside) {
+                (Error::OutOfMemory { .. }, Some(bytes)) => {
+                    format!(
+                        "{source}: after {bytes} bytes of --memory for the input and the output"
+                    )
+                }
+                _ => source.clone(),
+            };
+            anyhow::Error::from(error).context(context)
+        })
     }
 
     /// Only some flags need them, and not every trajectory has them.
@@ -82,27 +126,31 @@ impl<'a> Pipeline<'a> {
     /// With the gradient delays in their trajectories, if that was asked for.
     pub fn corrected(
         &self,
-        imaging: Measurement<'a>,
-        calibration: Option<&mut Measurement<'_>>,
-    ) -> Result<Measurement<'a>> {
+        imaging: Measurement,
+        calibration: Option<&mut Measurement>,
+        team: &Ranks,
+    ) -> Result<Measurement> {
         match &self.delays {
-            Some(delays) => delays.apply(imaging, calibration),
+            Some(delays) => delays.apply(imaging, calibration, team),
             None => Ok(imaging),
         }
     }
 
     pub fn reconstruction<'f>(
         &'f self,
-        measurement: &'f Measurement<'_>,
+        measurement: &'f Measurement,
+        team: &Ranks,
     ) -> Reconstruction<'f, f32> {
         let sampling = &measurement.sampling;
         let mut reconstruction = Reconstruction::new(&sampling.shape, &sampling.trajectory)
-            .reproducible(self.reproducible);
+            .reproducible(self.reproducible)
+            .ranks(team);
         if let Some(weights) = &sampling.weights {
             reconstruction = reconstruction.weights(weights);
         }
         if let Some(noise) = &self.scan.noise {
-            reconstruction = reconstruction.noise(noise);
+            reconstruction =
+                reconstruction.noise(noise.slice_axis(Axis(0), team.share(self.scan.coils).into()));
         }
         match self.virtual_coils {
             Some(coils) => reconstruction.virtual_coils(coils.get()),
@@ -110,20 +158,24 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    /// For the coils as they were measured.
+    /// For this rank's coils as they were measured.
     pub fn maps(
         &self,
-        measurement: Measurement<'a>,
+        measurement: Measurement,
         method: MapMethod,
-    ) -> Result<ArrayD<Complex32>> {
+        team: &Ranks,
+    ) -> Result<ArcArrayD<Complex32>> {
         let measurement = measurement.within_matrix()?;
         let known = self.last_maps.take().filter(|(last, _)| {
             last.samples == measurement.samples
                 && last.sampling.trajectory == measurement.sampling.trajectory
         });
-        let maps = match known {
-            Some((_, maps)) => maps,
-            None => self.estimate_maps(&measurement, method)?,
+        // A rank's own coils may be the same where another's are not.
+        let mut misses = DeviceArray::from_host(&Device::cpu(), &arr0(f32::from(known.is_none())))?;
+        team.sum(&mut misses)?;
+        let maps = match (known, misses.norm()?) {
+            (Some((_, maps)), 0.0) => maps,
+            _ => self.estimate_maps(&measurement, method, team)?,
         };
         self.last_maps.set(Some((measurement, maps.clone())));
         Ok(maps)
@@ -131,66 +183,35 @@ impl<'a> Pipeline<'a> {
 
     fn estimate_maps(
         &self,
-        measurement: &Measurement<'_>,
+        measurement: &Measurement,
         method: MapMethod,
-    ) -> Result<ArrayD<Complex32>> {
-        let mut reconstruction = self
-            .reconstruction(measurement)
-            .method(Method::Gridding)
-            .map_method(method);
-        let result = reconstruction
-            .run(&measurement.samples, &self.device)
-            .with_context(|| self.scan.source.clone())?;
-        self.warn_of_doubts(&result);
-        result.maps()?.context("no maps were estimated")
+        team: &Ranks,
+    ) -> Result<ArcArrayD<Complex32>> {
+        let reconstruction = self.reconstruction(measurement, team);
+        let result = self.run(
+            &mut reconstruction.method(Method::Gridding).map_method(method),
+            measurement,
+        )?;
+        self.warn_of_doubts(&result, team);
+        Ok(result.maps()?.context("no maps were estimated")?.into())
     }
 
     /// The first image's summary stands for the rest.
-    pub fn report(&self, result: &Reconstructed<f32>) {
+    pub fn report(&self, result: &Reconstructed<f32>, team: &Ranks) {
         if !self.has_reported.replace(true) {
             let summary = result.to_string();
             (summary.lines().filter(|line| !line.starts_with("warning")))
                 .for_each(|line| self.console.summary(line));
         }
-        self.warn_of_doubts(result);
+        self.warn_of_doubts(result, team);
     }
 
-    fn warn_of_doubts(&self, result: &Reconstructed<f32>) {
+    fn warn_of_doubts(&self, result: &Reconstructed<f32>, team: &Ranks) {
         if result.has_doubtful_maps() && !self.has_warned.replace(true) {
-            self.console.warn(format_args!(
+            self.console.warn_for(team, format_args!(
                 "{}: the centre of k-space has too many gaps to trust the coil maps; pass --maps from a calibration scan",
                 self.scan.source
             ));
         }
     }
-}
-
-/// `[stack..., shape...]`, with zeros for an image that was not measured.
-pub fn stack(
-    scan: &Scan,
-    shape: &[usize],
-    console: &Console,
-    mut each: impl FnMut(usize) -> Result<Option<ArrayD<Complex32>>>,
-) -> Result<ArrayD<Complex32>> {
-    let (mut values, mut missing) = (Vec::new(), 0);
-    for image in 0..scan.image_count() {
-        match scan.image_count() {
-            1 => console.busy("preparing"),
-            images => console.progress("reconstructing", image as f64 / images as f64),
-        }
-        let Some(array) = each(image)? else {
-            missing += 1;
-            continue;
-        };
-        // Only now is the shape known to be one that can be computed.
-        values.try_reserve_exact(array.len().saturating_mul(scan.image_count()) - values.len())?;
-        values.resize(
-            values.len() + std::mem::take(&mut missing) * array.len(),
-            Complex32::ZERO,
-        );
-        values.extend(&array);
-    }
-    let shape = [&BatchAxis::lengths(&scan.stack), shape].concat();
-    values.resize(shape.iter().product(), Complex32::ZERO);
-    Ok(ArrayD::from_shape_vec(shape, values)?)
 }

@@ -1,12 +1,14 @@
 //! A scan whose samples and trajectory are plain arrays.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 use larmor::io::{Format, Input, Variable};
-use larmor::ndarray::{Array1, Array3, Axis};
-use larmor::num_complex::Complex32;
+use larmor::ndarray::Array1;
 
 use super::data_axes::find_axes;
 use super::given::Variation;
+use super::rows::Rows;
 use super::{Images, Measurement, Scan, open_trajectory};
 use crate::axes::{BatchAxis, Extent, Match, image_shape, sample_matches};
 use crate::console::{Console, joined};
@@ -17,18 +19,21 @@ use crate::sampling::{Sampling, geometry, read_weights};
 struct Arrays {
     samplings: Vec<Sampling>,
     variation: Variation,
-    /// `[images, coils, samples]`.
-    samples: Array3<Complex32>,
+    samples: Rows,
     /// Where the frames are an axis of the trajectory.
     frames: Option<Array1<usize>>,
 }
 
 impl Images for Arrays {
-    fn imaging(&self, image: usize) -> Result<Option<Measurement<'_>>> {
+    fn read_ahead(&self, images: &[usize], coils: &Range<usize>) -> Result<()> {
+        self.samples.read_ahead(images, coils)
+    }
+
+    fn imaging(&self, image: usize, coils: &Range<usize>) -> Result<Option<Measurement>> {
         let sampling = self.samplings[self.variation.set_of(image)].clone();
         Ok(Some(Measurement {
             frames: self.frames.clone(),
-            ..Measurement::new(sampling, self.samples.index_axis(Axis(0), image))
+            ..Measurement::new(sampling, self.samples.get(image, coils)?)
         }))
     }
 }
@@ -135,9 +140,7 @@ pub fn read(
             "{data}: it is real, and is read as two coils; if those are real and imaginary parts, save it as complex"
         ));
     }
-    let rows = found.read(data)?;
-    ensure!(!rows.is_empty(), "{data}: it is empty");
-    let shape = (rows.nrows() / coils, coils, rows.ncols());
+    ensure!(!data.shape().contains(&0), "{data}: it is empty");
     if let Some(axis) = coil_axis {
         console.note(
             "data",
@@ -155,13 +158,14 @@ pub fn read(
         images: Box::new(Arrays {
             samplings,
             variation: Variation::new(&stack, |axis| series.contains(axis)),
-            samples: rows.into_shape_with_order(shape)?,
+            samples: Rows::new(data, found.clone(), coils),
             frames,
         }),
         has_known_axes: data.format() == Format::Cfl,
         series,
         stack,
         coils,
+        is_pooled: false,
         noise: None,
         geometry: None,
         dwell_time: None,

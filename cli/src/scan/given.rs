@@ -1,11 +1,14 @@
 //! Coil maps and field maps from files, and which of them go with which image.
 
+use std::ops::Range;
+
 use anyhow::{Result, bail, ensure};
 use larmor::io::{Format, Variable};
-use larmor::ndarray::{ArrayD, ArrayViewD, Axis, Dimension, IxDyn};
+use larmor::ndarray::{ArcArrayD, ArrayD, ArrayViewD, Axis, Dimension, IxDyn};
 use larmor::num_complex::Complex32;
 
 use super::Scan;
+use super::rows::Rows;
 use crate::axes::{BART_COILS, BatchAxis, image_match};
 
 /// Each axis of a stack, and whether something varies along it.
@@ -46,25 +49,15 @@ impl Variation {
     }
 }
 
-pub struct Given<E> {
-    /// `[sets, ...]`.
-    values: ArrayD<E>,
+/// Each set is `[coils, shape...]`.
+pub struct GivenMaps {
+    rows: Rows,
+    shape: Vec<usize>,
     variation: Variation,
 }
 
-impl<E> Given<E> {
-    pub fn all(&self) -> &ArrayD<E> {
-        &self.values
-    }
-
-    pub fn of_image(&self, image: usize) -> ArrayViewD<'_, E> {
-        (self.values).index_axis(Axis(0), self.variation.set_of(image))
-    }
-}
-
-impl Given<Complex32> {
-    /// Each set is `[coils, shape...]`.
-    pub fn coil_maps(variable: &Variable, scan: &Scan) -> Result<Self> {
+impl GivenMaps {
+    pub fn new(variable: &Variable, scan: &Scan) -> Result<Self> {
         let (shape, coils) = (&scan.sampling.shape, scan.coils);
         let found = image_match(variable, shape)?;
         let mut sets = BatchAxis::of(variable, &found.others, BART_COILS);
@@ -81,20 +74,47 @@ impl Given<Complex32> {
                 }
             );
         };
-        let maps = found.read::<Complex32>(variable)?;
+        Ok(Self {
+            rows: Rows::new(variable, found, coils),
+            shape: shape.clone(),
+            variation,
+        })
+    }
+
+    /// As [for the samples](super::Images::read_ahead).
+    pub fn read_ahead(&self, images: &[usize], coils: &Range<usize>) -> Result<()> {
+        let sets = images.iter().map(|&image| self.variation.set_of(image));
+        self.rows.read_ahead(&Vec::from_iter(sets), coils)
+    }
+
+    pub fn of_image(&self, image: usize, coils: &Range<usize>) -> Result<ArcArrayD<Complex32>> {
+        let maps = self.rows.get(self.variation.set_of(image), coils)?;
         ensure!(
             maps.iter().all(|value| value.is_finite()),
-            "{variable}: the maps must be finite"
+            "{}: the maps must be finite",
+            self.rows.variable
         );
-        let shape = [&[maps.nrows() / coils, coils], &shape[..]].concat();
-        let values = maps.into_shape_with_order(shape)?;
-        Ok(Self { values, variation })
+        Ok(maps.into_shape_with_order([&[coils.len()], &self.shape[..]].concat())?)
     }
 }
 
-impl Given<f32> {
+pub struct PixelMap {
+    /// `[sets, shape...]`.
+    values: ArrayD<f32>,
+    variation: Variation,
+}
+
+impl PixelMap {
+    pub fn all(&self) -> &ArrayD<f32> {
+        &self.values
+    }
+
+    pub fn of_image(&self, image: usize) -> ArrayViewD<'_, f32> {
+        (self.values).index_axis(Axis(0), self.variation.set_of(image))
+    }
+
     /// A number for each pixel. A map of the cropped image is continued with its edges.
-    pub fn pixel_map(variable: &Variable, scan: &Scan) -> Result<Self> {
+    pub fn new(variable: &Variable, scan: &Scan) -> Result<Self> {
         let solved = &scan.sampling.shape;
         let (found, own) = match image_match(variable, solved) {
             Ok(found) => (found, solved),

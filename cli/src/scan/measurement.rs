@@ -1,23 +1,23 @@
 //! What one image, or one series of frames, is made from.
 
 use anyhow::Result;
-use larmor::ndarray::{Array1, Axis, CowArray, Ix2};
+use larmor::ndarray::{ArcArray2, Array1, Axis};
 use larmor::num_complex::Complex32;
 
 use crate::sampling::Sampling;
 
-pub struct Measurement<'a> {
+pub struct Measurement {
     pub sampling: Sampling,
-    /// `[coils, samples]`.
-    pub samples: CowArray<'a, Complex32, Ix2>,
+    /// `[coils, samples]`, of this rank's coils.
+    pub samples: ArcArray2<Complex32>,
     /// The frame of each sample, in a series.
     pub frames: Option<Array1<usize>>,
     /// The time of each sample, in seconds.
     pub times: Option<Array1<f64>>,
 }
 
-impl<'a> Measurement<'a> {
-    pub fn new(sampling: Sampling, samples: impl Into<CowArray<'a, Complex32, Ix2>>) -> Self {
+impl Measurement {
+    pub fn new(sampling: Sampling, samples: impl Into<ArcArray2<Complex32>>) -> Self {
         Self {
             sampling,
             samples: samples.into(),

@@ -8,11 +8,14 @@ mod measurement;
 mod nyquist;
 mod pooled;
 mod raw;
+mod rows;
 mod series;
 mod stored;
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail, ensure};
-pub use given::Given;
+pub use given::{GivenMaps, PixelMap};
 use larmor::io::{Format, Geometry, Input};
 use larmor::ndarray::Array2;
 use larmor::num_complex::Complex32;
@@ -27,12 +30,18 @@ use crate::options::{ScanOptions, TrajectoryOptions};
 use crate::points::Points;
 use crate::sampling::Sampling;
 
+/// Only the `coils` that are asked for are read.
 pub trait Images {
+    /// Reads images that will be asked for in this order, where one pass over the file serves them all.
+    fn read_ahead(&self, _images: &[usize], _coils: &Range<usize>) -> Result<()> {
+        Ok(())
+    }
+
     /// `None` if it was not measured.
-    fn imaging(&self, image: usize) -> Result<Option<Measurement<'_>>>;
+    fn imaging(&self, image: usize, coils: &Range<usize>) -> Result<Option<Measurement>>;
 
     /// What to estimate its coil maps from, if not from itself.
-    fn calibration(&self, _image: usize) -> Result<Option<Measurement<'_>>> {
+    fn calibration(&self, _image: usize, _coils: &Range<usize>) -> Result<Option<Measurement>> {
         Ok(None)
     }
 }
@@ -52,6 +61,8 @@ pub struct Scan {
     series: Vec<BatchAxis>,
     /// Where each image of the stack is a series of frames.
     pub frames: Option<BatchAxis>,
+    /// Whether an image is joined from several in the file.
+    pub is_pooled: bool,
     pub coils: usize,
     pub noise: Option<Array2<Complex32>>,
     pub geometry: Option<Geometry>,

@@ -1,5 +1,7 @@
 //! Joins the images along one axis of a stack, as the frames of a series or the partitions of a volume.
 
+use std::ops::Range;
+
 use anyhow::{Result, bail};
 use larmor::ndarray::{Array1, Array2, Axis, concatenate, s};
 
@@ -32,7 +34,7 @@ impl Pooled {
         (image / self.stride * self.length + index) * self.stride + image % self.stride
     }
 
-    fn sampling(&self, parts: &[Measurement<'_>]) -> Result<Sampling> {
+    fn sampling(&self, parts: &[Measurement]) -> Result<Sampling> {
         let extent = Extent::joined(parts.iter().map(|part| &part.sampling.extent));
         let mut shape = parts[0].sampling.shape.clone();
         let planar = shape.len();
@@ -53,8 +55,16 @@ impl Pooled {
 }
 
 impl Images for Pooled {
-    fn imaging(&self, image: usize) -> Result<Option<Measurement<'_>>> {
-        let parts = (0..self.length).map(|index| self.parts.imaging(self.part(image, index)));
+    fn read_ahead(&self, images: &[usize], coils: &Range<usize>) -> Result<()> {
+        let parts = (images.iter())
+            .flat_map(|&image| (0..self.length).map(move |index| self.part(image, index)));
+        self.parts.read_ahead(&Vec::from_iter(parts), coils)
+    }
+
+    fn imaging(&self, image: usize, coils: &Range<usize>) -> Result<Option<Measurement>> {
+        self.read_ahead(&[image], coils)?;
+        let parts =
+            (0..self.length).map(|index| self.parts.imaging(self.part(image, index), coils));
         let parts = Result::<Vec<_>>::from_iter(parts)?;
         match parts.iter().position(Option::is_none) {
             Some(_) if parts.iter().all(Option::is_none) => return Ok(None),
@@ -76,8 +86,8 @@ impl Images for Pooled {
         }))
     }
 
-    fn calibration(&self, image: usize) -> Result<Option<Measurement<'_>>> {
-        self.parts.calibration(self.part(image, 0))
+    fn calibration(&self, image: usize, coils: &Range<usize>) -> Result<Option<Measurement>> {
+        self.parts.calibration(self.part(image, 0), coils)
     }
 }
 
@@ -95,6 +105,7 @@ impl Scan {
     }
 
     fn pooled(mut self, axis: usize, role: Role) -> Result<Self> {
+        self.is_pooled = true;
         self.images = Box::new(Pooled {
             source: self.source.clone(),
             parts: self.images,
@@ -102,7 +113,7 @@ impl Scan {
             length: self.stack.remove(axis).length,
             stride: BatchAxis::lengths(&self.stack[axis..]).iter().product(),
         });
-        let mut measured = (0..self.image_count()).map(|image| self.images.imaging(image));
+        let mut measured = (0..self.image_count()).map(|image| self.images.imaging(image, &(0..0)));
         if let Some(first) = measured.find_map(Result::transpose) {
             self.sampling = first?.sampling;
         }

@@ -1,6 +1,7 @@
 //! A scan in ISMRMRD, whose header leaves the trajectory's units and third column open.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -123,10 +124,10 @@ impl Raw {
             .with_context(|| self.source.clone())
     }
 
-    fn measurement(&self, readouts: &Readouts<'_>) -> Result<Measurement<'_>> {
+    fn measurement(&self, readouts: &Readouts<'_>, coils: &Range<usize>) -> Result<Measurement> {
         Ok(Measurement::new(
             self.sampling(readouts)?,
-            readouts.samples()?,
+            readouts.samples_of(coils.clone())?,
         ))
     }
 
@@ -195,12 +196,12 @@ impl Raw {
 }
 
 impl Images for Raw {
-    fn imaging(&self, image: usize) -> Result<Option<Measurement<'_>>> {
+    fn imaging(&self, image: usize, coils: &Range<usize>) -> Result<Option<Measurement>> {
         let readouts = self.scan.imaging(image);
         if readouts.is_empty() {
             return Ok(None);
         }
-        let mut measurement = self.measurement(&readouts)?;
+        let mut measurement = self.measurement(&readouts, coils)?;
         if let Some(name) = &self.weights {
             let sampling = &mut measurement.sampling;
             let read = || read_weights(name, &sampling.extent, 0, &Console::new(true));
@@ -209,14 +210,14 @@ impl Images for Raw {
         Ok(Some(measurement))
     }
 
-    fn calibration(&self, image: usize) -> Result<Option<Measurement<'_>>> {
+    fn calibration(&self, image: usize, coils: &Range<usize>) -> Result<Option<Measurement>> {
         // Another file's trajectory fits only the imaging records.
         let readouts = self
             .scan
             .calibration(image)
             .filter(|_| self.options.trajectory.is_none());
         readouts
-            .map(|readouts| self.measurement(&readouts))
+            .map(|readouts| self.measurement(&readouts, coils))
             .transpose()
     }
 }
@@ -285,6 +286,7 @@ pub fn read(
         has_known_axes: true,
         series: Vec::new(),
         frames: None,
+        is_pooled: false,
         coils: raw.scan.coils(),
         noise: raw.noise(console)?,
         geometry: matrix::geometry(&raw.scan, &raw.axes, options),

@@ -5,6 +5,7 @@ mod commands;
 mod delays;
 mod frames;
 mod layouts;
+mod memory;
 mod off_resonance;
 mod public_scans;
 mod simulation;

@@ -72,7 +72,7 @@ pub fn described(
     let scan = Scan::read(&options, None, &silent).ok()?;
     let scan = scan.with_frames_for(Need::Binning, &silent).ok()?;
     let readouts = Readouts::find(&scan.sampling, None, &scan.source).ok()?;
-    Some(match of_scan(&scan, readouts) {
+    Some(match of_scan(&scan, readouts, &larmor::Ranks::single()) {
         Ok(delays) => format!("{delays}; recon --delays estimate corrects them"),
         Err(_) => "not determined by these samples".into(),
     })

@@ -11,7 +11,7 @@ use super::times::Times;
 use crate::commands::pipeline::Pipeline;
 use crate::console::rounded;
 use crate::options::{FieldUnits, not_negative, positive};
-use crate::scan::Given;
+use crate::scan::PixelMap;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Off-resonance")]
@@ -42,15 +42,15 @@ pub struct FieldOptions {
 }
 
 pub struct Field {
-    map: Given<f32>,
+    map: PixelMap,
     per_hertz: f32,
-    r2star: Option<Given<f32>>,
+    r2star: Option<PixelMap>,
     pub times: Times,
 }
 
-fn read_map(name: &Path, pipeline: &Pipeline<'_>) -> Result<Given<f32>> {
+fn read_map(name: &Path, pipeline: &Pipeline<'_>) -> Result<PixelMap> {
     let (input, scan) = (Input::open(name)?, pipeline.scan);
-    let map = Given::pixel_map(input.variable()?, scan)?;
+    let map = PixelMap::new(input.variable()?, scan)?;
     if let (Some(own), Some(image)) = (input.geometry(), scan.geometry)
         && own.is_oriented()
         && image.is_oriented()

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use larmor::Ranks;
 use larmor::io::{Format, Input};
 use larmor::mri::{MapMethod, Method, Reconstructed};
 use larmor::ndarray::{AxisDescription, Slice};
@@ -19,13 +20,14 @@ use binning::BinningOptions;
 use field::FieldOptions;
 use model::Model;
 
-use super::pipeline::{Pipeline, stack};
+use super::deal::{Deal, check_same_job};
+use super::pipeline::Pipeline;
 use crate::Settings;
 use crate::axes::BatchAxis;
 use crate::console::Console;
 use crate::options::{self, OutputOptions, ReadoutOptions, ScanOptions};
 use crate::outputs::{Layout, Outputs};
-use crate::scan::{Given, Need, Scan};
+use crate::scan::{GivenMaps, Need, Scan};
 
 pub const ITERATIONS: usize = 100;
 
@@ -68,7 +70,8 @@ Examples:
   larmor recon data.npy -t k.npy --units cycles-per-metre --fov 0.24 --strength 2 -o image.png
   larmor recon spiral.h5 --field hz.nii.gz --dwell-time 4e-6 -o image.nii.gz
   larmor recon ksp -t traj --delays estimate --spokes-per-frame 13 -o movie.nii.gz
-  larmor recon ksp -t traj --basis basis -o components.cfl")]
+  larmor recon ksp -t traj --basis basis -o components.cfl
+  mpirun -n 4 larmor recon ksp -t traj --memory 8GB -o volume.nii.gz")]
 pub struct Recon {
     /// How to reconstruct [default: wavelet; with frames, temporal-tv; with a basis, locally-low-rank]
     #[arg(long)]
@@ -106,6 +109,10 @@ pub struct Recon {
     #[arg(long, value_name = "FILE", help_heading = "Frames")]
     basis: Option<PathBuf>,
 
+    /// Work alone under mpirun or srun, as where each process has its own files
+    #[arg(long, help_heading = "Running")]
+    pub no_mpi: bool,
+
     #[command(flatten)]
     output: OutputOptions,
 }
@@ -120,14 +127,17 @@ impl Recon {
         }
     }
 
-    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+    pub fn run(&self, settings: &Settings, ranks: &Ranks, console: &Console) -> Result<()> {
         let files = [&self.maps, &self.basis, &self.binning.bin_by]
             .into_iter()
             .flatten();
         let inputs = self.scan.inputs().chain(self.field.inputs()).chain(files);
-        let outputs = Outputs::new(&self.output, inputs)?;
+        let outputs = (ranks.rank() == 0)
+            .then(|| Outputs::new(&self.output, inputs))
+            .transpose()?;
+        check_same_job(ranks, (&self.scan.data, &self.output.outputs))?;
         let (device, maps) = (
-            settings.device()?,
+            settings.device_of(ranks)?,
             self.maps.as_ref().map(Input::open).transpose()?,
         );
         let basis = (self.basis.as_deref().map(Basis::read).transpose()).context("--basis")?;
@@ -135,9 +145,12 @@ impl Recon {
         let scan =
             Scan::read(&self.scan, maps.as_ref(), console)?.with_frames_for(need, console)?;
         let maps = maps
-            .map(|maps| Given::coil_maps(maps.variable()?, &scan))
+            .map(|maps| GivenMaps::new(maps.variable()?, &scan))
             .transpose()?;
-        if outputs.has(Format::Nifti) {
+        if outputs
+            .as_ref()
+            .is_some_and(|outputs| outputs.has(Format::Nifti))
+        {
             match scan.geometry {
                 None => console.warn("the NIfTI file has no voxel size; pass --fov"),
                 Some(geometry) if !geometry.is_oriented() => {
@@ -146,7 +159,7 @@ impl Recon {
                 Some(_) => {}
             }
         }
-        let pipeline = Pipeline::new(
+        let mut pipeline = Pipeline::new(
             &scan,
             device,
             self.virtual_coils,
@@ -168,8 +181,10 @@ impl Recon {
             self.basis.as_ref().map_or("this --method", |_| "--basis")
         );
         let shape = [BatchAxis::lengths(&series), scan.cropped.clone()].concat();
-        let images = stack(&scan, &shape, console, |image| {
-            let Some(result) = self.reconstruct(&pipeline, image, &model)? else {
+        let deal = Deal::new(&scan, model.maps.as_ref(), settings.memory, ranks)?;
+        pipeline.set_aside(&deal, &shape)?;
+        let images = deal.stack(&shape, console, |image, team| {
+            let Some(result) = self.reconstruct(&pipeline, image, &model, team)? else {
                 return Ok(None);
             };
             let centre = |axis: AxisDescription| {
@@ -179,6 +194,9 @@ impl Recon {
             };
             Ok(Some(result.image().slice_each_axis(centre).to_owned()))
         })?;
+        let Some((outputs, images)) = outputs.zip(images) else {
+            return Ok(());
+        };
         outputs.with_geometry(scan.geometry).write_complex(
             images.view(),
             Layout::Images(&[&scan.stack[..], &series].concat()),
@@ -191,33 +209,36 @@ impl Recon {
         pipeline: &Pipeline<'_>,
         image: usize,
         model: &Model,
+        team: &Ranks,
     ) -> Result<Option<Reconstructed<f32>>> {
         let (scan, console, iterations) = (pipeline.scan, pipeline.console, self.iterations.get());
-        let Some(mut measurement) = scan.images.imaging(image)? else {
+        let coils = team.share(scan.coils);
+        let Some(mut measurement) = scan.images.imaging(image, &coils)? else {
             return Ok(None);
         };
         model.label(&mut measurement, scan)?;
         let needs_maps =
             model.maps.is_none() && self.method != Some(MethodName::Gridding) && scan.coils > 1;
         let mut calibration = if needs_maps {
-            scan.images.calibration(image)?
+            scan.images.calibration(image, &coils)?
         } else {
             None
         };
         let measurement = pipeline
-            .corrected(measurement, calibration.as_mut())?
+            .corrected(measurement, calibration.as_mut(), team)?
             .within_matrix()?;
         let calibrated = calibration
-            .map(|calibration| pipeline.maps(calibration, MapMethod::Espirit))
+            .map(|calibration| pipeline.maps(calibration, MapMethod::Espirit, team))
             .transpose()?;
         if calibrated.is_some() && image == 0 {
             console.note("maps", "by ESPIRiT, from the scan's calibration records");
         }
-        let given = model.maps.as_ref().map(|maps| maps.of_image(image));
+        let given = (model.maps.as_ref()).map(|maps| maps.of_image(image, &coils));
+        let maps = given.transpose()?.or(calibrated);
         let frames = model.frames(&measurement, scan)?;
         let off_resonance = model.off_resonance(&measurement, image)?;
 
-        let mut reconstruction = (pipeline.reconstruction(&measurement))
+        let mut reconstruction = (pipeline.reconstruction(&measurement, team))
             .strength(self.strength)
             .iterations(iterations)
             .callback(|progress| {
@@ -228,7 +249,7 @@ impl Recon {
         if let Some(method) = self.method {
             reconstruction = reconstruction.method(method.into());
         }
-        if let Some(maps) = given.or(calibrated.as_ref().map(|maps| maps.view())) {
+        if let Some(maps) = &maps {
             reconstruction = reconstruction.maps(maps);
         }
         if let Some(off_resonance) = &off_resonance {
@@ -240,10 +261,8 @@ impl Recon {
         if let Some(basis) = &model.basis {
             reconstruction = reconstruction.basis(&basis.values);
         }
-        let result = reconstruction
-            .run(&measurement.samples, &pipeline.device)
-            .with_context(|| scan.source.clone())?;
-        pipeline.report(&result);
+        let result = pipeline.run(&mut reconstruction, &measurement)?;
+        pipeline.report(&result, team);
         Ok(Some(result))
     }
 }

@@ -3,16 +3,15 @@
 use anyhow::{Context, Result};
 use larmor::mri::{Frames, OffResonance};
 use larmor::ndarray::Array1;
-use larmor::num_complex::Complex32;
 
 use super::basis::Basis;
 use super::binning::Binning;
 use super::field::Field;
 use crate::axes::BatchAxis;
-use crate::scan::{Given, Measurement, Scan};
+use crate::scan::{GivenMaps, Measurement, Scan};
 
 pub struct Model {
-    pub maps: Option<Given<Complex32>>,
+    pub maps: Option<GivenMaps>,
     pub field: Option<Field>,
     pub binning: Option<Binning>,
     pub basis: Option<Basis>,
@@ -37,7 +36,7 @@ impl Model {
     }
 
     /// Gives each sample its frame and its time, before any are reordered or left out.
-    pub fn label(&self, measurement: &mut Measurement<'_>, scan: &Scan) -> Result<()> {
+    pub fn label(&self, measurement: &mut Measurement, scan: &Scan) -> Result<()> {
         if let Some(binning) = &self.binning {
             measurement.frames = Some(binning.frames(&measurement.sampling, &scan.source)?);
         }
@@ -47,7 +46,7 @@ impl Model {
         Ok(())
     }
 
-    pub fn frames(&self, measurement: &Measurement<'_>, scan: &Scan) -> Result<Option<Frames>> {
+    pub fn frames(&self, measurement: &Measurement, scan: &Scan) -> Result<Option<Frames>> {
         let frames = |(labels, axis): (&Array1<usize>, BatchAxis)| {
             let frames = Frames::new(&labels.to_vec()).ok();
             (frames.filter(|frames| frames.count() == axis.length)).with_context(|| {
@@ -64,7 +63,7 @@ impl Model {
 
     pub fn off_resonance(
         &self,
-        measurement: &Measurement<'_>,
+        measurement: &Measurement,
         image: usize,
     ) -> Result<Option<OffResonance>> {
         (self.field.as_ref().zip(measurement.times.as_ref()))
