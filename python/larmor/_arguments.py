@@ -50,6 +50,7 @@ class Scan(NamedTuple):
     units: str
     field_of_view: list[float] | None
     device: str
+    memory: int | None
     reproducible: bool
 
     @classmethod
@@ -60,6 +61,7 @@ class Scan(NamedTuple):
         units: Units,
         field_of_view: FieldOfView,
         device: object,
+        memory: int | None,
         reproducible: bool,
     ) -> "Scan":
         if not np.iterable(shape):
@@ -74,6 +76,7 @@ class Scan(NamedTuple):
             str(units),
             None if metres is None else metres.ravel().tolist(),
             device_name(device),
+            optional_count("memory", memory),
             bool(reproducible),
         )
 

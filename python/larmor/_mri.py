@@ -35,6 +35,7 @@ def density(
     field_of_view: FieldOfView = None,
     dtype: Any = "float32",
     device: object = None,
+    memory: int | None = None,
     reproducible: bool = False,
 ) -> Any:
     """Each sample's share of k-space, so that Aᴴ W A is near the identity.
@@ -44,7 +45,7 @@ def density(
     """
     library = find_library(points) or NUMPY
     device = device or library.place(points)
-    scan = Scan.of(points, shape, units, field_of_view, device, reproducible)
+    scan = Scan.of(points, shape, units, field_of_view, device, memory, reproducible)
     name = dtype_name("dtype", dtype, REAL)
     weights = library.empty(points, scan.points.shape[:1], name)
     _core.density(scan, weights, library.stream(points))
@@ -63,13 +64,14 @@ def coil_maps(
     threshold: float | None = None,
     crop: float | None = None,
     device: object = None,
+    memory: int | None = None,
     reproducible: bool = False,
 ) -> Array:
     """Maps [coils, *shape] from the centre of k-space. Their root sum of squares is 1 or 0.
 
     Args:
         samples: [coils, samples], complex64 or complex128.
-        points, shape, units, field_of_view, reproducible: As for `Nufft`.
+        points, shape, units, field_of_view, memory, reproducible: As for `Nufft`.
         calibration: The length of the central region; by default 24, and 20 in 3D.
         threshold: ESPIRiT's share of the largest singular value below which all is
             noise; by default 0.02.
@@ -80,7 +82,7 @@ def coil_maps(
     library = library_of("samples", given)
     dtype = dtype_name("samples", given.dtype, COMPLEX)
     device = device or library.place(given)
-    scan = Scan.of(points, shape, units, field_of_view, device, reproducible)
+    scan = Scan.of(points, shape, units, field_of_view, device, memory, reproducible)
     if given.ndim != 2:
         raise ValueError(
             f"`samples` has shape {tuple(given.shape)}, but must be [coils, samples]"
@@ -118,6 +120,7 @@ def reconstruct(
     frames: Any = None,
     basis: Any = None,
     device: object = None,
+    memory: int | None = None,
     reproducible: bool = False,
 ) -> Array:
     """An image from samples. It finds the weights, maps and penalty that it is not given.
@@ -127,7 +130,7 @@ def reconstruct(
 
     Args:
         samples: [coils, samples] or [samples], complex64 or complex128.
-        points, shape, units, field_of_view, reproducible: As for `Nufft`.
+        points, shape, units, field_of_view, memory, reproducible: As for `Nufft`.
         method: By default "wavelet"; "temporal-tv" with frames, and "locally-low-rank"
             with a basis.
         strength: Multiplies the penalty that the data suggest; 2 is visibly smoother.
@@ -160,7 +163,7 @@ def reconstruct(
         "correct_delays": optional_count("readout_length", readout_length),
     }
     pixels, lengths, summary, has_doubtful_maps = _core.reconstruct(
-        Scan.of(points, shape, units, field_of_view, device, reproducible),
+        Scan.of(points, shape, units, field_of_view, device, memory, reproducible),
         Model.of(field, times, decay, frames, basis, dtype),
         settings,
         library.plain(given),

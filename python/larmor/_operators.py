@@ -138,6 +138,7 @@ class Nufft(Operator):
         tol: The relative error; by default 1e-4 for complex64 and 1e-9 for complex128.
         dtype: complex64 or complex128.
         device: "cpu", "cuda", "cuda:N", "opencl", "opencl:N" or "best".
+        memory: The most bytes to take on the device; by default what it has free.
         reproducible: Gives the same bits on every run.
     """
 
@@ -154,11 +155,12 @@ class Nufft(Operator):
         tol: float | None = None,
         dtype: Any = "complex64",
         device: object = "cpu",
+        memory: int | None = None,
         reproducible: bool = False,
     ) -> None:
         name = dtype_name("dtype", dtype, COMPLEX)
         plan = _core.Plan.nufft(
-            Scan.of(points, shape, units, field_of_view, device, reproducible),
+            Scan.of(points, shape, units, field_of_view, device, memory, reproducible),
             name == "complex128",
             tol,
             optional_count("batch", batch),
@@ -186,7 +188,7 @@ class Sense(Operator):
     """From an image to the samples of all coils: y[c] = F (maps[c] x).
 
     Args:
-        points, units, field_of_view, tol, reproducible: As for `Nufft`.
+        points, units, field_of_view, tol, memory, reproducible: As for `Nufft`.
         maps: [coils, *shape], which the plan copies. Their dtype becomes its own.
         device: By default, where the maps are.
         field, times, decay: The off-resonance of each pixel in Hz, the time of each
@@ -205,6 +207,7 @@ class Sense(Operator):
         field_of_view: FieldOfView = None,
         tol: float | None = None,
         device: object = None,
+        memory: int | None = None,
         reproducible: bool = False,
         field: Any = None,
         times: Any = None,
@@ -216,7 +219,7 @@ class Sense(Operator):
         dtype = dtype_name("maps", maps.dtype, COMPLEX)
         device = device or library.place(maps)
         scan = Scan.of(
-            points, maps.shape[1:], units, field_of_view, device, reproducible
+            points, maps.shape[1:], units, field_of_view, device, memory, reproducible
         )
         if scan.points.ndim == 2 and scan.points.shape[1] != len(scan.shape):
             raise ValueError(

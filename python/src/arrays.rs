@@ -202,6 +202,14 @@ impl Lent {
         })
     }
 
+    /// `device`, unless that is a GPU and the array is on the host, from where it can stream.
+    pub fn reached_from(&self, device: &Device) -> Device {
+        match self.place == Device::cpu() && *device != self.place {
+            true => Device::cpu(),
+            false => device.clone(),
+        }
+    }
+
     /// Calls `reader` with the array itself or, if it is on the host and `device` is a GPU, with a copy.
     pub fn read<E: Typed + Storable, R>(
         &self,

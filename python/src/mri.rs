@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use larmor::mri::{Density, MapEstimator, MapMethod, Method, Reconstructed, Reconstruction};
 use larmor::ndarray::{Ix1, Ix2, IxDyn};
 use larmor::num_complex::Complex64;
-use larmor::{Complex, DeviceArray, Real};
+use larmor::{Complex, Device, DeviceArray, Real};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
@@ -70,9 +70,10 @@ impl MapSettings {
             .into_iter()
             .fold(estimator, MapEstimator::threshold);
         let estimator = self.crop.into_iter().fold(estimator, MapEstimator::crop);
-        samples.read("samples", &device, |samples: DeviceArray<Complex<T>>| {
-            out.write("out", &device, |out| {
-                out.assign(&estimator.estimate(&samples)?)
+        let place = samples.reached_from(&device);
+        samples.read("samples", &place, |samples: DeviceArray<Complex<T>>| {
+            out.write("out", &place, |out| {
+                out.assign(&estimator.estimate_on(&samples, &device)?)
             })
         })
     }
@@ -163,9 +164,15 @@ impl Settings {
             .fold(job, Reconstruction::off_resonance);
         job = frames.iter().fold(job, Reconstruction::frames);
         job = model.basis()?.into_iter().fold(job, Reconstruction::basis);
-        samples.read("samples", &scan.device()?, |samples| {
-            Ok(job.run_on_device(samples)?)
-        })
+        let device = scan.device()?;
+        match samples.place == Device::cpu() {
+            true => Ok(job.run(&samples.on_host::<Complex<T>, IxDyn>("samples")?, &device)?),
+            false => samples.read(
+                "samples",
+                &device,
+                |samples| Ok(job.run_on_device(samples)?),
+            ),
+        }
     }
 }
 

@@ -15,12 +15,14 @@ pub struct Scan {
     units: String,
     field_of_view: Option<Vec<f64>>,
     device: String,
+    memory: Option<u64>,
     pub reproducible: bool,
 }
 
 impl Scan {
     pub fn device(&self) -> Result<Device> {
-        Ok(self.device.parse()?)
+        let device: Device = self.device.parse()?;
+        Ok((self.memory).map_or_else(|| device.clone(), |bytes| device.with_memory_limit(bytes)))
     }
 
     pub fn units(&self) -> Result<Units> {

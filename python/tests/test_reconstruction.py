@@ -136,3 +136,20 @@ def test_the_heart(device):
     body = theirs > (theirs**2).sum() / theirs.sum()
     gain = (ours * theirs)[body].sum() / (ours**2)[body].sum()
     assert distance(gain * ours[body], theirs[body]) < 0.2
+
+
+def test_a_memory_limit_is_kept_or_named(kind):
+    settings = {"units": "radians", "device": kind.device}
+    samples = kind.of(np.tile(SAMPLES, (4, 1)))
+    plain, limited = (
+        kind.to_numpy(larmor.reconstruct(samples, K, SHAPE, memory=memory, **settings))
+        for memory in (None, 3_000_000)
+    )
+    assert distance(limited, plain) < 1e-3
+    for call in (
+        lambda: larmor.reconstruct(samples, K, SHAPE, memory=9000, **settings),
+        lambda: larmor.coil_maps(samples, K, SHAPE, memory=9000, **settings),
+        lambda: larmor.Nufft(K, SHAPE, memory=9000, **settings),
+    ):
+        with pytest.raises(MemoryError, match="9000 bytes available"):
+            call()

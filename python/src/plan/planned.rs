@@ -96,9 +96,11 @@ impl<T: Real + Typed> Planned<T> {
             .basis()?
             .into_iter()
             .fold(builder, EncodingBuilder::basis);
-        let maps = maps.read("maps", &device, |maps: DeviceArray<Complex<T>>| {
-            Ok(maps.try_clone()?)
-        })?;
+        let maps = maps.read(
+            "maps",
+            &maps.reached_from(&device),
+            |maps: DeviceArray<Complex<T>>| Ok(maps.try_clone()?),
+        )?;
         Ok(Self::boxed(Kind::Sense(
             builder.device_maps(maps).build(&device)?.into(),
         )))
