@@ -38,10 +38,10 @@ pub(super) fn store<E: Element>(
         let shape = Vec::from_iter(block.ranges.iter().map(Range::len));
         let mut part = ArrayViewD::from_shape(shape, values).map_err(invalid)?;
         part.slice_each_axis_inplace(|axis| within(axis.axis.index()));
-        Ok(part.squeeze())
+        Ok(part.insert_axis(Axis(0)).squeeze())
     }
-    // An innermost axis of one element would make the loops slow.
-    let mut to = to.squeeze();
+    // An innermost axis of one element would make the loops slow. One axis always stays, so both get one.
+    let mut to = to.insert_axis(Axis(0)).squeeze();
     match block.parts {
         Parts::Interleaved => {
             let from = part(block, bytemuck::cast_slice(block.values), within)?;
