@@ -5,8 +5,10 @@ use std::marker::PhantomData;
 use super::NormalBuilder;
 use super::builder::MAX_TOLERANCE;
 use crate::array::Buffer;
+use crate::error::bounded_product;
 use crate::fft::convolution::{Convolution, Extent, Kernel};
 use crate::nufft::Lags;
+use crate::nufft::engine::MAX_COUNT;
 use crate::{Complex, Device, DeviceArray, Real, Result, Trajectory};
 
 type Array<T> = DeviceArray<Complex<T>>;
@@ -93,6 +95,8 @@ impl<T: Real> NormalBuilder<'_, T> {
         in_parts: bool,
         device: &Device,
     ) -> Result<FamilyPlanner<T>> {
+        let cells = extent.shape.iter().map(|&modes| Extent::cells(modes));
+        bounded_product("the number of cells in the doubled grid", cells, MAX_COUNT)?;
         device.make_room(
             extent
                 .spectrum_bytes()
