@@ -1,7 +1,7 @@
 //! The non-uniform transforms as operators.
 
 use super::{Array, BoxedOperator, Operator, Weights, check_weights};
-use crate::{Complex, Device, Normal, Nufft, Real, Result};
+use crate::{Complex, Device, Normal, Nufft, Real, Result, Type3};
 
 pub(crate) fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
     [has_batch_axis.then_some(batch).as_slice(), shape].concat()
@@ -64,5 +64,30 @@ impl<T: Real> Operator for Normal<T> {
 
     fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
         self.apply_into(y, x)
+    }
+}
+
+/// The shapes have a batch axis if the plan was given a [batch](crate::Type3Builder::batch).
+impl<T: Real> Operator for Type3<T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        batched(self.has_batch_axis, self.batch(), &[self.positions()])
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        batched(self.has_batch_axis, self.batch(), &[self.frequencies()])
+    }
+
+    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
+        self.forward_into(x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.adjoint_into(y, x)
     }
 }

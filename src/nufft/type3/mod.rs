@@ -18,7 +18,6 @@ use ndarray::{ArrayD, ArrayRef, AsArray, Dimension, Ix2};
 
 use super::plan::{Plan, batch_axis};
 use crate::array::Scratch;
-use crate::linalg::Operator;
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
 /// A planned transform from values at scattered positions to samples at scattered frequencies, and
@@ -52,7 +51,7 @@ pub struct Type3<T> {
     at_positions: Option<Factors<T>>,
     at_frequencies: Factors<T>,
     grid: Vec<usize>,
-    has_batch_axis: bool,
+    pub(crate) has_batch_axis: bool,
 }
 
 /// A diagonal matrix, with room for its product with an input.
@@ -192,41 +191,6 @@ impl<T> Type3<T> {
     /// The number of frequencies.
     pub fn frequencies(&self) -> usize {
         self.inner.samples[0]
-    }
-}
-
-/// The shapes have a batch axis if the plan was given a [batch](Type3Builder::batch).
-impl<T: Real> Operator for Type3<T> {
-    type Element = Complex<T>;
-
-    fn device(&self) -> &Device {
-        self.device()
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        let batch = self.has_batch_axis.then_some(self.batch());
-        batch.into_iter().chain([self.positions()]).collect()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        let batch = self.has_batch_axis.then_some(self.batch());
-        batch.into_iter().chain([self.frequencies()]).collect()
-    }
-
-    fn forward_into(
-        &self,
-        x: &DeviceArray<Complex<T>>,
-        y: &mut DeviceArray<Complex<T>>,
-    ) -> Result<()> {
-        self.forward_into(x, y)
-    }
-
-    fn adjoint_into(
-        &self,
-        y: &DeviceArray<Complex<T>>,
-        x: &mut DeviceArray<Complex<T>>,
-    ) -> Result<()> {
-        self.adjoint_into(y, x)
     }
 }
 
