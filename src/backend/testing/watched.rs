@@ -22,6 +22,7 @@ struct Record {
     counts: Counts,
     memory_limit: Option<u64>,
     failing_launch: Option<usize>,
+    failing_allocation: Option<usize>,
 }
 
 /// How often each thing has happened since the device was opened.
@@ -57,6 +58,12 @@ impl Probe {
     pub fn leave_free(&self, bytes: u64) {
         let limit = self.live_bytes().saturating_add(bytes);
         self.record().memory_limit = Some(limit);
+    }
+
+    /// Lets `successes` more allocations through and refuses the one after.
+    pub fn fail_allocation_after(&self, successes: usize) {
+        let mut record = self.record();
+        record.failing_allocation = Some(record.counts.allocations + successes);
     }
 
     /// Lets `successes` more launches through and fails the one after.
@@ -121,7 +128,11 @@ impl Backend for Watched {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>> {
-        if self.free_bytes()?.is_some_and(|free| free < bytes as u64) {
+        let so_far = self.probe.counts().allocations;
+        let fails = (self.probe.record().failing_allocation)
+            .take_if(|failing| *failing == so_far)
+            .is_some();
+        if fails || self.free_bytes()?.is_some_and(|free| free < bytes as u64) {
             return Ok(None);
         }
         Ok(self.inner.allocate(bytes)?.inspect(|memory| {

@@ -6,6 +6,8 @@ mod inputs;
 mod iterate;
 mod pilot;
 mod result;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::ops::ControlFlow;

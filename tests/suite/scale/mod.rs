@@ -2,6 +2,7 @@
 
 mod limits;
 mod ranks;
+mod stress;
 
 use larmor::mri::{
     self, Frames, MapMethod, Method, OffResonance, Phantom, Reconstructed, Reconstruction,
