@@ -1,0 +1,1 @@
+//! Extreme arguments for linalg.
