@@ -36,7 +36,7 @@ pub use multiply::{Identity, Multiply};
 pub(crate) use operator::{Array, Weights, check_maps_between, check_weights, common_ranks};
 pub use operator::{BoxedOperator, Operator};
 pub use probe::{adjointness_error, power_iteration};
-pub(crate) use probe::{mean_eigenvalue, random};
+pub(crate) use probe::{mean_eigenvalue, power_iteration_in, random};
 pub use qr::Qr;
 pub use sparse::{Csr, Ilu, Schedule, SparseMatrix, TwoLevel};
 pub use stack::Stack;

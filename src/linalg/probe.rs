@@ -2,7 +2,7 @@
 
 use ndarray::aview1;
 
-use super::{Operator, check_maps_between};
+use super::{Array, Operator, check_maps_between};
 use crate::cpu::zeroed_vec;
 use crate::error::check_count;
 use crate::scalar::{narrowed, widened};
@@ -86,15 +86,25 @@ pub fn power_iteration<O: Operator + ?Sized>(operator: &O, iterations: usize) ->
     check_maps_between("operator", operator, device, [None, Some(&shape)])?;
     check_count("iterations", iterations)?;
     let mut x = random(device, &shape, 0)?;
-    let (mut product, mut growth) = (x.zeros_like()?, 0.0);
+    let mut product = x.zeros_like()?;
+    power_iteration_in([&mut x, &mut product], operator, iterations)
+}
+
+/// The same from an `x` of norm 1. It overwrites both vectors, and allocates no others.
+pub(crate) fn power_iteration_in<O: Operator + ?Sized>(
+    [x, product]: [&mut Array<O>; 2],
+    operator: &O,
+    iterations: usize,
+) -> Result<f64> {
+    let mut growth = 0.0;
     for _ in 0..iterations {
-        operator.forward_into(&x, &mut product)?;
+        operator.forward_into(x, product)?;
         growth = product.finite_norm("the operator's result")?;
         if growth == 0.0 {
             break;
         }
         product.unscale(growth)?;
-        std::mem::swap(&mut x, &mut product);
+        std::mem::swap(x, product);
     }
     Ok(growth)
 }

@@ -9,7 +9,7 @@ use super::fit::{Fit, weighted_data};
 use super::monitor::{Monitor, reference, stopping_rules};
 use super::{Prox, Report};
 use crate::error::check_positive;
-use crate::linalg::{Operator, power_iteration};
+use crate::linalg::{Operator, power_iteration_in, random};
 use crate::scalar::{real, widened};
 use crate::{DeviceArray, Element, Result};
 
@@ -51,6 +51,16 @@ weighted_data!(Fista);
 struct Point<E> {
     x: DeviceArray<E>,
     product: DeviceArray<E>,
+}
+
+impl<E: Element> Point<E> {
+    /// The product is left to the caller.
+    fn at(x: &DeviceArray<E>) -> Result<Self> {
+        Ok(Self {
+            x: x.try_clone()?,
+            product: x.zeros_like()?,
+        })
+    }
 }
 
 impl<'a, E: Element> Fista<'a, E> {
@@ -96,21 +106,23 @@ impl<'a, E: Element> Fista<'a, E> {
         self.monitor.begin()?;
         self.regulariser.prepare(x)?;
         let size = reference(2.0 * b.norm()?.into());
-        let normal = self.fit.normal_leaving(Self::VECTORS, x)?;
+        // The vectors come first, and the normal operator suits the memory that they leave.
+        let mut direction = match self.step {
+            Some(_) => x.zeros_like()?,
+            None => random(x.device(), x.shape(), 0)?,
+        };
+        let (mut product, mut ahead, mut next) = (x.zeros_like()?, Point::at(x)?, Point::at(x)?);
+        let normal = self.fit.normal()?;
         let mut step = match self.step {
             Some(step) => step,
-            None => 0.5 / reference(power_iteration(normal, POWER_ITERATIONS)?),
+            None => {
+                let vectors = [&mut direction, &mut product];
+                0.5 / reference(power_iteration_in(vectors, normal, POWER_ITERATIONS)?)
+            }
         };
-        let [mut product, mut direction] = [x.zeros_like()?, x.zeros_like()?];
         normal.forward_into(x, &mut product)?;
-        let point = || {
-            Result::Ok(Point {
-                x: x.try_clone()?,
-                product: product.try_clone()?,
-            })
-        };
-        let (mut ahead, mut next, mut momentum) = (point()?, point()?, 1.0f64);
-        let mut least_residual = f64::INFINITY;
+        ahead.product.assign(&product)?;
+        let (mut momentum, mut least_residual) = (1.0f64, f64::INFINITY);
         let dot = |a: &DeviceArray<E>, b: &DeviceArray<E>| a.dot(b).map(|dot| widened(dot).re);
         let [one, minus_one] = [1.0, -1.0].map(real::<E>);
 

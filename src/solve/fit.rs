@@ -165,17 +165,6 @@ impl<'a, E: Element> Fit<'a, E> {
         Ok(&**self.normal.insert(normal))
     }
 
-    /// The same, planned so that there is room for more `vectors` like `x`.
-    pub fn normal_leaving(
-        &mut self,
-        vectors: usize,
-        x: &DeviceArray<E>,
-    ) -> Result<Borrowed<'_, E>> {
-        let missing = if self.normal.is_none() { vectors } else { 0 };
-        let _reserved = Result::<Vec<_>>::from_iter((0..missing).map(|_| x.zeros_like()))?;
-        self.normal()
-    }
-
     /// How far off the eigenvalues of the preconditioned normal operator may be, as seen along `b`. It
     /// works in the arrays of `room`.
     pub fn normal_error(
