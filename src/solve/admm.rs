@@ -3,15 +3,17 @@
 use num_traits::Float;
 
 use super::cg::descend;
-use super::fit::{Borrowed, Fit, System, weighted_data};
-use super::monitor::{Monitor, reference, stopping_rules};
+use super::fit::Fit;
+use super::monitor::{Monitor, reference};
+use super::settings::settings;
 use super::split::{Deviations, Split};
-use super::term::{Term, replace};
+use super::system::{Borrowed, System};
+use super::term::{Term, plus_multiple, replace};
 use super::{Prox, Report};
 use crate::array::Descent;
 use crate::error::{check_count, check_positive};
-use crate::linalg::{BoxedOperator, Identity, Operator, Scaled, Sum, mean_eigenvalue};
-use crate::scalar::{narrowed, real};
+use crate::linalg::{BoxedOperator, Operator, mean_eigenvalue};
+use crate::scalar::real;
 use crate::{DeviceArray, Element, Result};
 
 /// With absolute deviations, an iteration shrinks the misfit by this share of a typical sample.
@@ -49,8 +51,13 @@ pub struct Admm<'a, E: Element> {
     monitor: Monitor<'a, E>,
 }
 
-stopping_rules!(Admm);
-weighted_data!(Admm);
+settings! {
+    Admm:
+    weights,
+    term,
+    /// A Hermitian, positive definite approximation of the inverse of `AᴴWA + Σ ρ KᴴK`.
+    preconditioner,
+}
 
 impl<'a, E: Element> Admm<'a, E> {
     /// For the operator `A`.
@@ -66,19 +73,9 @@ impl<'a, E: Element> Admm<'a, E> {
         }
     }
 
-    /// Adds `penalty(operator · x)` to the objective.
-    pub fn term(
-        mut self,
-        operator: impl Operator<Element = E> + 'a,
-        penalty: impl Prox<E> + 'a,
-    ) -> Self {
-        self.terms.push(Term::new(operator, penalty));
-        self
-    }
-
     /// Adds `penalty(x)` to the objective.
     pub fn regulariser(self, penalty: impl Prox<E> + 'a) -> Self {
-        let identity = Identity::new(self.fit.operator.device(), &self.fit.operator.input_shape());
+        let identity = self.fit.identity();
         self.term(identity, penalty)
     }
 
@@ -99,12 +96,6 @@ impl<'a, E: Element> Admm<'a, E> {
     /// The most steps of conjugate gradients in one iteration. The default is 5.
     pub fn inner_iterations(mut self, iterations: usize) -> Self {
         self.inner_iterations = iterations;
-        self
-    }
-
-    /// For those steps: Hermitian and positive definite.
-    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
-        self.preconditioner = Some(preconditioner);
         self
     }
 
@@ -136,10 +127,7 @@ impl<'a, E: Element> Admm<'a, E> {
             let (operator, penalty): (Borrowed<'_, E>, _) = (&**operator, &mut **penalty);
             let own = operator.normal(None)?;
             let rho = self.coupling * stiffness / reference(mean_eigenvalue(&own)?);
-            system = Box::new(Sum::new(
-                system,
-                Scaled::new(own, narrowed::<E>(rho.into())),
-            )?);
+            system = plus_multiple(system, rho, own)?;
             let mut split = Split::new(output)?;
             operator.forward_into(x, &mut split.target)?;
             splits.push((operator, penalty, rho, split));
@@ -148,10 +136,8 @@ impl<'a, E: Element> Admm<'a, E> {
             operator: &system,
             preconditioner: self.preconditioner,
         };
-        let (mut descent, mut inner) = (
-            Descent::new(x.device(), x.shape())?,
-            Monitor::new("ADMM's inner solver"),
-        );
+        let mut descent = Descent::new(x.device(), x.shape())?;
+        let mut inner = Monitor::new("ADMM's inner solver");
         inner.iterations = self.inner_iterations;
         inner.tolerance = E::Real::epsilon().into();
         inner.begin()?;

@@ -4,8 +4,9 @@ use num_complex::Complex64;
 use num_traits::Float;
 
 use super::Report;
-use super::fit::{System, precondition};
-use super::monitor::{Monitor, stopping_rules};
+use super::monitor::Monitor;
+use super::settings::settings;
+use super::system::{Borrowed, System, precondition};
 use crate::linalg::Operator;
 use crate::scalar::{narrowed, real, widened};
 use crate::{DeviceArray, Element, Result};
@@ -15,28 +16,25 @@ use crate::{DeviceArray, Element, Result};
 /// Its residual is `‖b - M x‖ / ‖b‖`. An iteration applies `M` twice, and never its adjoint.
 #[must_use]
 pub struct BiCgStab<'a, E> {
-    system: System<'a, E>,
+    operator: Borrowed<'a, E>,
+    preconditioner: Option<Borrowed<'a, E>>,
     monitor: Monitor<'a, E>,
 }
 
-stopping_rules!(BiCgStab);
+settings! {
+    BiCgStab:
+    /// An approximation of the inverse of `M`. It acts from the right, so the residual keeps its meaning.
+    preconditioner,
+}
 
 impl<'a, E: Element> BiCgStab<'a, E> {
     /// For the operator `M`.
     pub fn new(operator: &'a impl Operator<Element = E>) -> Self {
         Self {
-            system: System {
-                operator,
-                preconditioner: None,
-            },
+            operator,
+            preconditioner: None,
             monitor: Monitor::new("BiCGStab"),
         }
-    }
-
-    /// An approximation of the inverse of `M`. It acts from the right, so the residual keeps its meaning.
-    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
-        self.system.preconditioner = Some(preconditioner);
-        self
     }
 
     /// Improves `x` in place.
@@ -45,7 +43,11 @@ impl<'a, E: Element> BiCgStab<'a, E> {
     /// [Those of every solver](super#errors). A breakdown that a restart does not cure counts as
     /// divergence.
     pub fn solve(&mut self, b: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
-        let Self { system, monitor } = self;
+        let system = System {
+            operator: self.operator,
+            preconditioner: self.preconditioner,
+        };
+        let monitor = &mut self.monitor;
         system.check(b, x)?;
         monitor.begin()?;
         let [mut residual, mut shadow, mut direction] =

@@ -1,7 +1,8 @@
 //! Conjugate gradients.
 
-use super::fit::{System, precondition};
-use super::monitor::{Monitor, stopping_rules};
+use super::monitor::Monitor;
+use super::settings::settings;
+use super::system::{Borrowed, System, precondition};
 use super::{Report, Stop};
 use crate::array::Descent;
 use crate::error::check_not_negative;
@@ -15,38 +16,30 @@ use crate::{DeviceArray, Element, Result};
 /// runs several before the host looks, with the same result. A second solve reuses the first one's memory.
 #[must_use]
 pub struct Cg<'a, E: Element> {
-    system: System<'a, E>,
+    operator: Borrowed<'a, E>,
+    preconditioner: Option<Borrowed<'a, E>>,
     lambda: f64,
     monitor: Monitor<'a, E>,
     descent: Option<Descent<E>>,
 }
 
-stopping_rules!(Cg);
+settings! {
+    Cg:
+    lambda,
+    /// A Hermitian, positive definite approximation of the inverse of `M + λI`.
+    preconditioner,
+}
 
 impl<'a, E: Element> Cg<'a, E> {
     /// For the operator `M`.
     pub fn new(operator: &'a impl Operator<Element = E>) -> Self {
         Self {
-            system: System {
-                operator,
-                preconditioner: None,
-            },
+            operator,
+            preconditioner: None,
             lambda: 0.0,
             monitor: Monitor::new("conjugate gradients"),
             descent: None,
         }
-    }
-
-    /// The default is 0.
-    pub fn lambda(mut self, lambda: f64) -> Self {
-        self.lambda = lambda;
-        self
-    }
-
-    /// A Hermitian, positive definite approximation of the inverse of `M + λI`.
-    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
-        self.system.preconditioner = Some(preconditioner);
-        self
     }
 
     /// Improves `x` in place.
@@ -55,16 +48,13 @@ impl<'a, E: Element> Cg<'a, E> {
     /// [Those of every solver](super#errors). An operator or preconditioner that proves not to be
     /// positive definite counts as divergence.
     pub fn solve(&mut self, b: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<Report> {
-        self.system.check(b, x)?;
+        let system = System {
+            operator: self.operator,
+            preconditioner: self.preconditioner,
+        };
+        system.check(b, x)?;
         let descent = Descent::kept_in(&mut self.descent, x)?;
-        descend(
-            self.system,
-            [self.lambda, 0.0],
-            descent,
-            &mut self.monitor,
-            b,
-            x,
-        )?;
+        descend(system, [self.lambda, 0.0], descent, &mut self.monitor, b, x)?;
         Ok(self.monitor.report(None))
     }
 }

@@ -5,8 +5,9 @@ use std::mem::swap;
 
 use num_traits::Float;
 
-use super::fit::{Fit, weighted_data};
-use super::monitor::{Monitor, reference, stopping_rules};
+use super::fit::Fit;
+use super::monitor::{Monitor, reference};
+use super::settings::settings;
 use super::{Prox, Report};
 use crate::error::check_positive;
 use crate::linalg::{Operator, power_iteration_in, random};
@@ -44,8 +45,7 @@ pub struct Fista<'a, E: Element> {
     monitor: Monitor<'a, E>,
 }
 
-stopping_rules!(Fista);
-weighted_data!(Fista);
+settings!(Fista: weights);
 
 /// A point and its product with `AᴴWA`, which is linear and so follows any extrapolation.
 struct Point<E> {

@@ -1,87 +1,13 @@
-//! The two kinds of problem, and the checks of their arguments.
+//! The data term of a minimisation, and the checks of its arguments.
 
 use num_traits::Float;
 
 use super::monitor::reference;
+use super::system::{Borrowed, check_start, precondition};
 use crate::array::Descent;
-use crate::linalg::{BoxedOperator, Operator, check_maps_between, check_weights};
+use crate::linalg::{BoxedOperator, Identity, Operator, check_weights};
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Real, Result};
-
-pub(crate) type Borrowed<'a, E> = &'a dyn Operator<Element = E>;
-
-/// Refuses an `x` that does not suit `operator`, or a preconditioner that does not suit `x`.
-fn check_start<E: Element>(
-    operator: Borrowed<'_, E>,
-    preconditioner: Option<Borrowed<'_, E>>,
-    x: &DeviceArray<E>,
-) -> Result<()> {
-    x.check_is("x", operator.device(), &operator.input_shape())?;
-    preconditioner.map_or(Ok(()), |preconditioner| {
-        check_maps_between(
-            "preconditioner",
-            preconditioner,
-            x.device(),
-            [Some(x.shape()); 2],
-        )
-    })
-}
-
-/// `M x = b`, with a preconditioner that approximates the inverse of `M`.
-#[derive(Clone, Copy)]
-pub(super) struct System<'a, E> {
-    pub operator: Borrowed<'a, E>,
-    pub preconditioner: Option<Borrowed<'a, E>>,
-}
-
-impl<E: Element> System<'_, E> {
-    pub fn check(&self, b: &DeviceArray<E>, x: &DeviceArray<E>) -> Result<()> {
-        check_start(self.operator, self.preconditioner, x)?;
-        check_maps_between(
-            "operator",
-            self.operator,
-            x.device(),
-            [None, Some(x.shape())],
-        )?;
-        b.check_is("b", x.device(), x.shape())
-    }
-
-    /// Sets `residual` to `b - (M + λI) x`, scaled to norm 1 so that no product overflows. Returns
-    /// its norm before that, and the norm of `b`. If that is zero, so is `x` afterwards.
-    pub fn start(
-        &self,
-        lambda: E::Real,
-        b: &DeviceArray<E>,
-        x: &mut DeviceArray<E>,
-        residual: &mut DeviceArray<E>,
-    ) -> Result<[f64; 2]> {
-        let (size, is_cold) = (b.finite_norm("b")?, x.finite_norm("x")? == 0.0);
-        if size == 0.0 {
-            x.fill(E::zero())?;
-            return Ok([0.0, 1.0]);
-        }
-        if is_cold {
-            residual.assign(b)?;
-            return residual.unscale(size).map(|()| [size, size]);
-        }
-        self.operator.forward_into(x, residual)?;
-        residual.axpy(lambda, x)?;
-        residual.axpby(E::one(), b, E::zero() - E::one())?;
-        Ok([residual.normalise()?, size])
-    }
-}
-
-/// `out = P x`, or a copy without a preconditioner.
-pub(super) fn precondition<E: Element>(
-    preconditioner: Option<Borrowed<'_, E>>,
-    x: &DeviceArray<E>,
-    out: &mut DeviceArray<E>,
-) -> Result<()> {
-    match preconditioner {
-        Some(preconditioner) => preconditioner.forward_into(x, out),
-        None => out.assign(x),
-    }
-}
 
 /// The data term `‖√W (Ax - y)‖²`.
 pub(crate) struct Fit<'a, E: Element> {
@@ -105,6 +31,11 @@ impl<'a, E: Element> Fit<'a, E> {
 
     pub fn set_weights(&mut self, weights: &'a DeviceArray<E::Real>) {
         (self.weights, self.normal, self.mismatch) = (Some(weights), None, None);
+    }
+
+    /// The operator of a penalty on `x` itself.
+    pub(super) fn identity(&self) -> Identity<E> {
+        Identity::new(self.operator.device(), &self.operator.input_shape())
     }
 
     /// Checks the arguments of a solve, and returns `√W`.
@@ -151,9 +82,8 @@ impl<'a, E: Element> Fit<'a, E> {
 
     /// `‖√W y‖`, or 1 for zero data.
     pub(super) fn size(&self, roots: &RootWeights<E>, y: &DeviceArray<E>) -> Result<f64> {
-        Ok(reference(
-            self.operator.ranks().norm(roots.times(y)?.norm()?)?,
-        ))
+        let own = roots.times(y)?.norm()?;
+        self.operator.ranks().norm(own).map(reference)
     }
 
     /// `AᴴWA`.
@@ -227,19 +157,3 @@ impl<E: Element> RootWeights<E> {
         self.apply(&mut weighted).map(|()| weighted)
     }
 }
-
-/// Gives a solver with a field `fit` its weights.
-macro_rules! weighted_data {
-    ($solver:ident) => {
-        impl<'a, E: $crate::Element> $solver<'a, E> {
-            /// The diagonal of `W`: finite, not negative, and [broadcast](crate::DeviceArray#operations)
-            /// over `y`. The default is 1.
-            pub fn weights(mut self, weights: &'a $crate::DeviceArray<E::Real>) -> Self {
-                self.fit.set_weights(weights);
-                self
-            }
-        }
-    };
-}
-
-pub(super) use weighted_data;

@@ -3,8 +3,10 @@
 use num_traits::Float;
 
 use super::cg::descend;
-use super::fit::{Borrowed, Fit, System, weighted_data};
-use super::monitor::{Monitor, stopping_rules};
+use super::fit::Fit;
+use super::monitor::Monitor;
+use super::settings::settings;
+use super::system::{Borrowed, System};
 use super::{Report, Stop};
 use crate::array::Descent;
 use crate::linalg::Operator;
@@ -47,8 +49,13 @@ pub struct LeastSquares<'a, E: Element> {
     descent: Option<Descent<E>>,
 }
 
-stopping_rules!(LeastSquares);
-weighted_data!(LeastSquares);
+settings! {
+    LeastSquares:
+    weights,
+    lambda,
+    /// A Hermitian, positive definite approximation of the inverse of `AᴴWA + λI`.
+    preconditioner,
+}
 
 impl<'a, E: Element> LeastSquares<'a, E> {
     /// For the operator `A`.
@@ -64,18 +71,6 @@ impl<'a, E: Element> LeastSquares<'a, E> {
             monitor: Monitor::new(NAME),
             descent: None,
         }
-    }
-
-    /// The default is 0.
-    pub fn lambda(mut self, lambda: f64) -> Self {
-        self.lambda = lambda;
-        self
-    }
-
-    /// A Hermitian, positive definite approximation of the inverse of `AᴴWA + λI`.
-    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
-        self.preconditioner = Some(preconditioner);
-        self
     }
 
     /// Improves `x` in place.

@@ -1,8 +1,10 @@
 //! LSMR (Fong and Saunders, 2011).
 
 use super::Report;
-use super::fit::{Borrowed, Fit, RootWeights, precondition, weighted_data};
-use super::monitor::{Monitor, reference, stopping_rules};
+use super::fit::{Fit, RootWeights};
+use super::monitor::{Monitor, reference};
+use super::settings::settings;
+use super::system::{Borrowed, precondition};
 use crate::error::check_not_negative;
 use crate::linalg::Operator;
 use crate::scalar::real;
@@ -21,8 +23,13 @@ pub struct Lsmr<'a, E: Element> {
     monitor: Monitor<'a, E>,
 }
 
-stopping_rules!(Lsmr);
-weighted_data!(Lsmr);
+settings! {
+    Lsmr:
+    weights,
+    lambda,
+    /// An invertible `P` such that `P Pᴴ` approximates the inverse of `AᴴWA + λI`.
+    preconditioner,
+}
 
 impl<'a, E: Element> Lsmr<'a, E> {
     /// For the operator `A`.
@@ -33,18 +40,6 @@ impl<'a, E: Element> Lsmr<'a, E> {
             preconditioner: None,
             monitor: Monitor::new("LSMR"),
         }
-    }
-
-    /// The default is 0.
-    pub fn lambda(mut self, lambda: f64) -> Self {
-        self.lambda = lambda;
-        self
-    }
-
-    /// An invertible `P` such that `P Pᴴ` approximates the inverse of `AᴴWA + λI`.
-    pub fn preconditioner(mut self, preconditioner: &'a impl Operator<Element = E>) -> Self {
-        self.preconditioner = Some(preconditioner);
-        self
     }
 
     /// Improves `x` in place.

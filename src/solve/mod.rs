@@ -51,7 +51,9 @@ mod monitor;
 mod primal_dual;
 mod prox;
 mod report;
+mod settings;
 mod split;
+mod system;
 mod term;
 mod total_variation;
 

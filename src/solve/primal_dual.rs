@@ -1,12 +1,14 @@
 //! The primal-dual hybrid gradient method (Chambolle and Pock, 2011).
 
-use super::fit::{Borrowed, Fit, checked_roots, weighted_data};
-use super::monitor::{Monitor, reference, stopping_rules};
-use super::term::{Term, replace};
+use super::fit::{Fit, checked_roots};
+use super::monitor::{Monitor, reference};
+use super::settings::settings;
+use super::system::Borrowed;
+use super::term::{Term, plus_multiple, replace};
 use super::{Prox, Report};
 use crate::error::check_positive;
-use crate::linalg::{BoxedOperator, Identity, Operator, Scaled, Sum, power_iteration};
-use crate::scalar::{narrowed, real};
+use crate::linalg::{BoxedOperator, Operator, power_iteration};
+use crate::scalar::real;
 use crate::{DeviceArray, Element, Result};
 
 const POWER_ITERATIONS: usize = 20;
@@ -30,8 +32,7 @@ pub struct PrimalDual<'a, E: Element> {
     monitor: Monitor<'a, E>,
 }
 
-stopping_rules!(PrimalDual);
-weighted_data!(PrimalDual);
+settings!(PrimalDual: weights, term);
 
 impl<'a, E: Element> PrimalDual<'a, E> {
     /// For the operator `A`.
@@ -49,23 +50,10 @@ impl<'a, E: Element> PrimalDual<'a, E> {
     /// Adds `penalty(x)` to the objective. The first is `g`, and later ones are terms.
     pub fn regulariser(mut self, penalty: impl Prox<E> + 'a) -> Self {
         if self.regulariser.is_some() {
-            let operator = self.fit.operator;
-            return self.term(
-                Identity::new(operator.device(), &operator.input_shape()),
-                penalty,
-            );
+            let identity = self.fit.identity();
+            return self.term(identity, penalty);
         }
         self.regulariser = Some(Box::new(penalty));
-        self
-    }
-
-    /// Adds `penalty(operator · x)` to the objective.
-    pub fn term(
-        mut self,
-        operator: impl Operator<Element = E> + 'a,
-        penalty: impl Prox<E> + 'a,
-    ) -> Self {
-        self.terms.push(Term::new(operator, penalty));
         self
     }
 
@@ -138,10 +126,7 @@ impl<'a, E: Element> PrimalDual<'a, E> {
         for term in &self.terms {
             let own = term.operator.normal(None)?;
             let sigma = largest / reference(power_iteration(&own, POWER_ITERATIONS)?);
-            all = Box::new(Sum::new(
-                all,
-                Scaled::new(own, narrowed::<E>(sigma.into())),
-            )?);
+            all = plus_multiple(all, sigma, own)?;
             dual_steps.push(sigma);
         }
         if !dual_steps.is_empty() {

@@ -1,6 +1,7 @@
 //! The variables that ADMM splits off.
 
-use super::fit::{Borrowed, RootWeights};
+use super::fit::RootWeights;
+use super::system::Borrowed;
 use super::term::replace;
 use super::{L1, Prox};
 use crate::scalar::real;

@@ -1,8 +1,8 @@
 //! The penalties of the splitting methods.
 
 use super::Prox;
-use crate::linalg::{BoxedOperator, Operator, check_maps_between, common_ranks};
-use crate::scalar::real;
+use crate::linalg::{BoxedOperator, Operator, Scaled, Sum, check_maps_between, common_ranks};
+use crate::scalar::{narrowed, real};
 use crate::{DeviceArray, Element, Ranks, Result};
 
 /// `g(K x)`.
@@ -26,6 +26,16 @@ impl<'a, E: Element> Term<'a, E> {
         let zeros = DeviceArray::zeros(x.device(), &self.operator.output_shape())?;
         self.penalty.prepare(&zeros).map(|()| zeros)
     }
+}
+
+/// `sum + factor · addend`.
+pub(super) fn plus_multiple<'a, E: Element>(
+    sum: BoxedOperator<'a, E>,
+    factor: f64,
+    addend: BoxedOperator<'a, E>,
+) -> Result<BoxedOperator<'a, E>> {
+    let multiple = Scaled::new(addend, narrowed::<E>(factor.into()));
+    Ok(Box::new(Sum::new(sum, multiple)?))
 }
 
 /// Overwrites `old` with `new`, and returns the square of their distance.
