@@ -1,6 +1,6 @@
 //! Products, sums, multiples and adjoints of operators. Each takes its parts by value or by reference.
 
-use super::{Array, BoxedOperator, Operator, Weights, check_maps_between, common_ranks};
+use super::{Array, BoxedOperator, Operator, Weights, check_maps_between, check_same_ranks};
 use crate::array::Scratch;
 use crate::scalar::{narrowed, widened};
 use crate::{Device, Element, Ranks, Result};
@@ -107,7 +107,7 @@ impl<A: Operator, B: Operator<Element = A::Element>> Sum<A, B> {
     pub fn new(first: A, second: B) -> Result<Self> {
         let (device, input, output) = (first.device(), first.input_shape(), first.output_shape());
         check_maps_between("second", &second, device, [Some(&input), Some(&output)])?;
-        common_ranks("second", first.ranks(), second.ranks())?;
+        check_same_ranks("second", first.ranks(), second.ranks())?;
         Ok(Self {
             input: Scratch::new(device, &input)?,
             output: Scratch::new(device, &output)?,

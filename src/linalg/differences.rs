@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::Operator;
+use super::shapes::{Shapes, answered_by_shapes};
 use crate::array::check_difference_axes;
 use crate::{Device, DeviceArray, Element, Result};
 
@@ -10,8 +11,7 @@ use crate::{Device, DeviceArray, Element, Result};
 /// [`DeviceArray::assign_differences`] takes them.
 #[derive(Clone, Debug)]
 pub struct Differences<E> {
-    device: Device,
-    shape: Vec<usize>,
+    shapes: Shapes,
     axes: Vec<usize>,
     element: PhantomData<E>,
 }
@@ -24,8 +24,7 @@ impl<E: Element> Differences<E> {
     pub fn new(device: &Device, shape: &[usize], axes: &[usize]) -> Result<Self> {
         check_difference_axes(shape, axes)?;
         Ok(Self {
-            device: device.clone(),
-            shape: shape.to_vec(),
+            shapes: Shapes::new(device, shape, &[&[axes.len()], shape].concat()),
             axes: axes.to_vec(),
             element: PhantomData,
         })
@@ -35,25 +34,15 @@ impl<E: Element> Differences<E> {
 impl<E: Element> Operator for Differences<E> {
     type Element = E;
 
-    fn device(&self) -> &Device {
-        &self.device
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        [&[self.axes.len()], &self.shape[..]].concat()
-    }
+    answered_by_shapes!(shapes);
 
     fn forward_into(&self, x: &DeviceArray<E>, y: &mut DeviceArray<E>) -> Result<()> {
-        x.check_is("x", &self.device, &self.shape)?;
+        self.shapes.check(x, y)?;
         y.assign_differences(x, &self.axes)
     }
 
     fn adjoint_into(&self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<()> {
-        x.check_is("x", &self.device, &self.shape)?;
+        self.shapes.check(x, y)?;
         x.assign_differences_adjoint(y, &self.axes)
     }
 }

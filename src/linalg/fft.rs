@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 
 use ndarray::{ArrayViewD, AsArray, Dimension};
 
+use super::shapes::{Shapes, answered_by_shapes};
 use super::{Array, Operator, check_image};
 use crate::fft::cartesian::Cartesian;
 use crate::{Complex, Device, DeviceArray, Real, Result};
@@ -27,8 +28,7 @@ use crate::{Complex, Device, DeviceArray, Real, Result};
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Fft<T> {
-    device: Device,
-    shape: Vec<usize>,
+    shapes: Shapes,
     plan: Cartesian<T>,
     mask: Option<DeviceArray<T>>,
 }
@@ -56,13 +56,8 @@ impl<T: Real> Fft<T> {
 
     /// The adjoint, without the mask.
     pub(crate) fn adjoint_in_place(&self, x: &mut DeviceArray<Complex<T>>) -> Result<()> {
-        self.check(x, x)?;
+        self.shapes.check(x, x)?;
         self.plan.adjoint_in_place(x)
-    }
-
-    fn check(&self, x: &Array<Self>, y: &Array<Self>) -> Result<()> {
-        x.check_is("x", &self.device, &self.shape)?;
-        y.check_is("y", &self.device, &self.shape)
     }
 }
 
@@ -94,8 +89,7 @@ impl<'a, T: Real> FftBuilder<'a, T> {
         Ok(Fft {
             mask: self.mask.as_ref().map(upload).transpose()?,
             plan: Cartesian::new(device, &self.shape, self.batch)?,
-            device: device.clone(),
-            shape,
+            shapes: Shapes::new(device, &shape, &shape),
         })
     }
 }
@@ -103,26 +97,16 @@ impl<'a, T: Real> FftBuilder<'a, T> {
 impl<T: Real> Operator for Fft<T> {
     type Element = Complex<T>;
 
-    fn device(&self) -> &Device {
-        &self.device
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
+    answered_by_shapes!(shapes);
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
-        self.check(x, y)?;
+        self.shapes.check(x, y)?;
         self.plan.forward(x, y)?;
         self.mask.as_ref().map_or(Ok(()), |mask| y.multiply(mask))
     }
 
     fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
-        self.check(x, y)?;
+        self.shapes.check(x, y)?;
         match &self.mask {
             Some(mask) => x.assign_product(mask, y)?,
             None => x.assign(y)?,
@@ -133,9 +117,6 @@ impl<T: Real> Operator for Fft<T> {
 
 impl<T> fmt::Debug for Fft<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Fft"))
-            .field("device", &self.device)
-            .field("shape", &self.shape)
-            .finish_non_exhaustive()
+        formatter.debug_tuple("Fft").field(&self.shapes).finish()
     }
 }

@@ -21,6 +21,7 @@ mod multiply;
 mod operator;
 mod probe;
 mod qr;
+mod shapes;
 mod sparse;
 mod stack;
 #[cfg(test)]
@@ -33,7 +34,7 @@ pub use differences::Differences;
 pub use fft::{Fft, FftBuilder};
 pub(crate) use image_shape::{check_image, check_sampled_image};
 pub use multiply::{Identity, Multiply};
-pub(crate) use operator::{Array, Weights, check_maps_between, check_weights, common_ranks};
+pub(crate) use operator::{Array, Weights, check_maps_between, check_same_ranks, check_weights};
 pub use operator::{BoxedOperator, Operator};
 pub use probe::{adjointness_error, power_iteration};
 pub(crate) use probe::{mean_eigenvalue, power_iteration_in, random};

@@ -3,13 +3,13 @@
 use std::marker::PhantomData;
 
 use super::Operator;
+use super::shapes::{Shapes, answered_by_shapes};
 use crate::{Device, DeviceArray, Element, Factor, Result};
 
 /// `x` to itself.
 #[derive(Clone, Debug)]
 pub struct Identity<E> {
-    device: Device,
-    shape: Vec<usize>,
+    shapes: Shapes,
     element: PhantomData<E>,
 }
 
@@ -17,8 +17,7 @@ impl<E: Element> Identity<E> {
     /// For arrays of this shape.
     pub fn new(device: &Device, shape: &[usize]) -> Self {
         Self {
-            device: device.clone(),
-            shape: shape.to_vec(),
+            shapes: Shapes::new(device, shape, shape),
             element: PhantomData,
         }
     }
@@ -27,25 +26,16 @@ impl<E: Element> Identity<E> {
 impl<E: Element> Operator for Identity<E> {
     type Element = E;
 
-    fn device(&self) -> &Device {
-        &self.device
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
+    answered_by_shapes!(shapes);
 
     fn forward_into(&self, x: &DeviceArray<E>, y: &mut DeviceArray<E>) -> Result<()> {
-        y.check_is("y", &self.device, &self.shape)?;
+        self.shapes.check(x, y)?;
         y.assign(x)
     }
 
     fn adjoint_into(&self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<()> {
-        self.forward_into(y, x)
+        self.shapes.check(x, y)?;
+        x.assign(y)
     }
 }
 
@@ -56,7 +46,7 @@ impl<E: Element> Operator for Identity<E> {
 #[derive(Debug)]
 pub struct Multiply<E, F = E> {
     factors: DeviceArray<F>,
-    shape: Vec<usize>,
+    shapes: Shapes,
     element: PhantomData<E>,
 }
 
@@ -66,57 +56,33 @@ impl<E: Element, F: Factor<E>> Multiply<E, F> {
     /// # Errors
     /// [`ShapeMismatch`](crate::Error::ShapeMismatch) unless one shape ends in the other.
     pub fn new(factors: DeviceArray<F>, shape: &[usize]) -> Result<Self> {
-        if !factors.shape().ends_with(shape) {
-            factors.check_broadcasts_to("factors", factors.device(), shape)?;
-        }
+        let output = match factors.shape() {
+            longer if longer.ends_with(shape) => longer,
+            _ => {
+                (factors.check_broadcasts_to("factors", factors.device(), shape)).map(|()| shape)?
+            }
+        };
         Ok(Self {
+            shapes: Shapes::new(factors.device(), shape, output),
             factors,
-            shape: shape.to_vec(),
             element: PhantomData,
         })
-    }
-
-    fn adds_axes(&self) -> bool {
-        self.factors.shape().len() > self.shape.len()
-    }
-
-    fn output(&self) -> &[usize] {
-        if self.adds_axes() {
-            self.factors.shape()
-        } else {
-            &self.shape
-        }
-    }
-
-    fn check(&self, x: &DeviceArray<E>, y: &DeviceArray<E>) -> Result<()> {
-        x.check_is("x", self.device(), &self.shape)?;
-        y.check_is("y", self.device(), self.output())
     }
 }
 
 impl<E: Element, F: Factor<E>> Operator for Multiply<E, F> {
     type Element = E;
 
-    fn device(&self) -> &Device {
-        self.factors.device()
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        self.output().to_vec()
-    }
+    answered_by_shapes!(shapes);
 
     fn forward_into(&self, x: &DeviceArray<E>, y: &mut DeviceArray<E>) -> Result<()> {
-        self.check(x, y)?;
+        self.shapes.check(x, y)?;
         y.assign_product(&self.factors, x)
     }
 
     fn adjoint_into(&self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<()> {
-        self.check(x, y)?;
-        match self.adds_axes() {
+        self.shapes.check(x, y)?;
+        match y.shape().len() > x.shape().len() {
             true => x.assign_merged(&self.factors, y),
             false => x.assign_product_conj(&self.factors, y),
         }

@@ -189,7 +189,11 @@ pub(crate) fn check_weights<O: Operator + ?Sized>(
 }
 
 /// Refuses `second` unless its output is shared among as many ranks as that of `first`.
-pub(crate) fn common_ranks(argument: &'static str, first: &Ranks, second: &Ranks) -> Result<()> {
+pub(crate) fn check_same_ranks(
+    argument: &'static str,
+    first: &Ranks,
+    second: &Ranks,
+) -> Result<()> {
     let [expected, actual] = [first, second].map(Ranks::count);
     if actual == expected {
         return Ok(());

@@ -1,6 +1,6 @@
 //! One operator above another.
 
-use super::{Array, BoxedOperator, Operator, Sum, Weights, check_maps_between, common_ranks};
+use super::{Array, BoxedOperator, Operator, Sum, Weights, check_maps_between, check_same_ranks};
 use crate::array::Scratch;
 use crate::{Device, Ranks, Result};
 
@@ -24,7 +24,7 @@ impl<A: Operator, B: Operator<Element = A::Element>> Stack<A, B> {
     pub fn new(upper: A, lower: B) -> Result<Self> {
         let (device, input) = (upper.device(), upper.input_shape());
         check_maps_between("lower", &lower, device, [Some(&input), None])?;
-        common_ranks("lower", upper.ranks(), lower.ranks())?;
+        check_same_ranks("lower", upper.ranks(), lower.ranks())?;
         let shapes = [upper.output_shape(), lower.output_shape()];
         let outputs = [
             Scratch::new(device, &shapes[0])?,

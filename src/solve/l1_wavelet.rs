@@ -71,7 +71,7 @@ impl<E: Element> Prox<E> for L1Wavelet<E> {
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
         check_not_negative("lambda", self.lambda)?;
         check_count("cycle_spinning", self.shifts)?;
-        self.wavelet.check("x", like)?;
+        self.wavelet.check(like)?;
         if self.shifts > 1 && self.workspace.is_none() {
             self.workspace = Some([like.zeros_like()?, like.zeros_like()?]);
         }

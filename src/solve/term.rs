@@ -1,7 +1,7 @@
 //! The penalties of the splitting methods.
 
 use super::Prox;
-use crate::linalg::{BoxedOperator, Operator, Scaled, Sum, check_maps_between, common_ranks};
+use crate::linalg::{BoxedOperator, Operator, Scaled, Sum, check_maps_between, check_same_ranks};
 use crate::scalar::{narrowed, real};
 use crate::{DeviceArray, Element, Ranks, Result};
 
@@ -22,7 +22,7 @@ impl<'a, E: Element> Term<'a, E> {
     /// Checks the term against `x`, prepares its penalty, and returns zeros in the shape of `K x`.
     pub fn prepare(&mut self, x: &DeviceArray<E>) -> Result<DeviceArray<E>> {
         check_maps_between("term", &self.operator, x.device(), [Some(x.shape()), None])?;
-        common_ranks("term", &Ranks::single(), self.operator.ranks())?;
+        check_same_ranks("term", &Ranks::single(), self.operator.ranks())?;
         let zeros = DeviceArray::zeros(x.device(), &self.operator.output_shape())?;
         self.penalty.prepare(&zeros).map(|()| zeros)
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::SparseMatrix;
 use super::product::{Addend, Product};
-use super::shapes::{Shapes, answered_by_shapes};
 use crate::linalg::Operator;
+use crate::linalg::shapes::{Shapes, answered_by_shapes};
 use crate::{Device, DeviceArray, Element, Factor, Result};
 
 /// A [`SparseMatrix`] on a device, as an operator on elements `E`. Real values `F` can multiply
@@ -47,7 +47,7 @@ impl<E: Element, F: Factor<E>> Csr<E, F> {
             false => Arc::new(Product::new(device, &matrix.adjoint()?)?),
         };
         Ok(Self {
-            shapes: Shapes::flat(device, matrix.shape()),
+            shapes: Shapes::of_matrix(device, matrix.shape()),
             forward,
             adjoint,
         })

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::factors::Factors;
-use super::shapes::{Shapes, answered_by_shapes};
 use super::{Schedule, SparseMatrix};
 use crate::linalg::Operator;
+use crate::linalg::shapes::{Shapes, answered_by_shapes};
 use crate::{Device, DeviceArray, Element, Result};
 
 /// `U⁻¹ L⁻¹`, where `L` and `U` have entries only where a square matrix does, and their product equals
@@ -42,7 +42,7 @@ impl<E: Element> Ilu<E> {
     /// [`ZeroPivot`](crate::Error::ZeroPivot), also for a row without a diagonal entry; those of
     /// [`DeviceArray::zeros`].
     pub fn new(device: &Device, matrix: &SparseMatrix<E>, schedule: Schedule) -> Result<Self> {
-        let shapes = Shapes::flat(device, matrix.square()?);
+        let shapes = Shapes::of_matrix(device, matrix.square()?);
         let adjoint = (!matrix.is_hermitian())
             .then(|| matrix.adjoint())
             .transpose()?;

@@ -9,7 +9,6 @@ mod interpolation;
 mod matrix;
 mod product;
 mod schedule;
-mod shapes;
 mod two_level;
 
 pub use csr::Csr;

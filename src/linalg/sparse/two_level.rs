@@ -6,10 +6,10 @@ use rayon::prelude::*;
 
 use super::elimination::least_pivot;
 use super::product::Addend;
-use super::shapes::{answered_by_shapes, check_cells};
 use super::{Csr, SparseMatrix};
 use crate::array::Scratch;
 use crate::cpu::zeroed_vec;
+use crate::linalg::shapes::{answered_by_shapes, check_cells};
 use crate::linalg::{BoxedOperator, Multiply, Operator, Scaled, check_maps_between};
 use crate::scalar::{narrowed, widened};
 use crate::{Complex, Device, DeviceArray, Element, Error, Result};

@@ -7,10 +7,11 @@ use std::marker::PhantomData;
 
 use filter::{Level, daubechies};
 
+use super::shapes::{Shapes, answered_by_shapes};
 use super::{Operator, check_image};
 use crate::array::{AxisMatrix, Placement, Scratch};
 use crate::fft::cpu::as_three;
-use crate::{Device, DeviceArray, Element, Error, Result};
+use crate::{Device, DeviceArray, Element, Error, Real, Result};
 
 const MAX_ORDER: usize = 10;
 
@@ -36,8 +37,7 @@ const SHORTEST_SPLIT: usize = 16;
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Wavelet<E: Element> {
-    device: Device,
-    shape: Vec<usize>,
+    shapes: Shapes,
     /// Two steps take a corner to the scratch array and back.
     steps: Vec<[Step<E::Real>; 2]>,
     scratch: Scratch<E>,
@@ -92,80 +92,78 @@ impl<E: Element> WaveletBuilder<E> {
         Ok(Wavelet {
             scratch: Scratch::new(device, &shape)?,
             steps: self.steps(device)?,
-            device: device.clone(),
-            shape,
+            shapes: Shapes::new(device, &shape, &shape),
         })
     }
 
     fn steps(&self, device: &Device) -> Result<Vec<[Step<E::Real>; 2]>> {
-        let (low_pass, shape) = (
-            daubechies(self.order),
-            as_three(&self.shape, 1, |&length| length),
-        );
-        let shortest = if self.levels.is_some() {
-            2
-        } else {
-            SHORTEST_SPLIT
-        };
+        let low_pass = daubechies(self.order);
+        let shape = as_three(&self.shape, 1, |&length| length);
+        let shortest = self.levels.map_or(SHORTEST_SPLIT, |_| 2);
         let (mut steps, mut corner) = (Vec::new(), shape);
         for level in 0..self.levels.unwrap_or(usize::MAX) {
             let axes = Vec::from_iter((0..3).filter(|&axis| corner[axis] >= shortest));
             if axes.is_empty() {
                 break;
             }
-            let placement = |axis| Placement {
+            let along = |axis| Placement {
                 shape,
                 corner,
                 axis,
                 row_shift: 0,
                 column_shift: 0,
             };
-            let split = |axis: usize| {
-                let (length, taps) = (corner[axis], low_pass.len());
-                let matrix = Level {
-                    low_pass: &low_pass,
-                    length,
-                };
-                Result::Ok(Step {
-                    analysis: AxisMatrix::new(device, (length, taps), |r, t| {
-                        matrix.analysis(r, t)
-                    })?,
-                    synthesis: AxisMatrix::new(device, (length, taps), |r, t| {
-                        matrix.synthesis(r, t)
-                    })?,
-                    placement: placement(axis),
-                    is_first: level == 0,
-                })
-            };
-            let copy = || {
-                let identity = || AxisMatrix::new(device, (corner[0], 1), |row, _| (row, 1.0));
-                Ok(Step {
-                    analysis: identity()?,
-                    synthesis: identity()?,
-                    placement: placement(0),
-                    is_first: false,
-                })
-            };
+            let split = |axis| Step::split(device, along(axis), &low_pass, level == 0);
             for pair in axes.chunks(2) {
-                steps.push([
-                    split(pair[0])?,
-                    pair.get(1).map_or_else(copy, |&axis| split(axis))?,
-                ]);
+                let there = split(pair[0])?;
+                let back = match pair.get(1) {
+                    Some(&axis) => split(axis)?,
+                    None => Step::copy(device, along(0))?,
+                };
+                steps.push([there, back]);
             }
-            axes.iter()
-                .for_each(|&axis| corner[axis] = corner[axis].div_ceil(2));
+            for axis in axes {
+                corner[axis] = corner[axis].div_ceil(2);
+            }
         }
         Ok(steps)
     }
 }
 
-impl<T> Step<T> {
+impl<T: Real> Step<T> {
+    fn split(
+        device: &Device,
+        placement: Placement,
+        low_pass: &[f64],
+        is_first: bool,
+    ) -> Result<Self> {
+        let length = placement.corner[placement.axis];
+        let (level, size) = (Level { low_pass, length }, (length, low_pass.len()));
+        Ok(Self {
+            analysis: AxisMatrix::new(device, size, |row, tap| level.analysis(row, tap))?,
+            synthesis: AxisMatrix::new(device, size, |row, tap| level.synthesis(row, tap))?,
+            placement,
+            is_first,
+        })
+    }
+
+    /// The way back from the scratch array, after an odd number of splits.
+    fn copy(device: &Device, placement: Placement) -> Result<Self> {
+        let length = placement.corner[placement.axis];
+        let identity = || AxisMatrix::new(device, (length, 1), |row, _| (row, 1.0));
+        Ok(Self {
+            analysis: identity()?,
+            synthesis: identity()?,
+            placement,
+            is_first: false,
+        })
+    }
+
     fn shift(&self, shifts: [usize; 3]) -> usize {
         let Placement { corner, axis, .. } = self.placement;
-        if self.is_first {
-            shifts[axis] % corner[axis]
-        } else {
-            0
+        match self.is_first {
+            true => shifts[axis] % corner[axis],
+            false => 0,
         }
     }
 }
@@ -182,23 +180,17 @@ impl<E: Element> Wavelet<E> {
         }
     }
 
-    pub(crate) fn check(&self, argument: &'static str, array: &DeviceArray<E>) -> Result<()> {
-        array.check_is(argument, &self.device, &self.shape)
+    pub(crate) fn check(&self, x: &DeviceArray<E>) -> Result<()> {
+        self.shapes.check(x, x)
     }
 
     /// Transforms the image as if it began at `shifts`, which end with the last axis.
     pub(crate) fn analyse(&self, x: &mut DeviceArray<E>, shifts: [usize; 3]) -> Result<()> {
-        self.check("x", x)?;
+        self.check(x)?;
         let run = |step: &Step<_>, from: &_, to: &mut DeviceArray<E>| {
-            let column_shift = step.shift(shifts);
-            to.assign_axis_product(
-                &step.analysis,
-                from,
-                Placement {
-                    column_shift,
-                    ..step.placement
-                },
-            )
+            let mut placement = step.placement;
+            placement.column_shift = step.shift(shifts);
+            to.assign_axis_product(&step.analysis, from, placement)
         };
         self.scratch.lend(|scratch| {
             (self.steps.iter()).try_for_each(|[there, back]| {
@@ -210,18 +202,12 @@ impl<E: Element> Wavelet<E> {
 
     /// The inverse of [`Wavelet::analyse`].
     pub(crate) fn synthesise(&self, x: &mut DeviceArray<E>, shifts: [usize; 3]) -> Result<()> {
-        self.check("x", x)?;
+        self.check(x)?;
         let run = |step: &Step<_>, from: &_, to: &mut DeviceArray<E>| {
-            let length = step.placement.corner[step.placement.axis];
-            let row_shift = (length - step.shift(shifts)) % length;
-            to.assign_axis_product(
-                &step.synthesis,
-                from,
-                Placement {
-                    row_shift,
-                    ..step.placement
-                },
-            )
+            let mut placement = step.placement;
+            let length = placement.corner[placement.axis];
+            placement.row_shift = (length - step.shift(shifts)) % length;
+            to.assign_axis_product(&step.synthesis, from, placement)
         };
         self.scratch.lend(|scratch| {
             (self.steps.iter().rev()).try_for_each(|[back, there]| {
@@ -235,27 +221,16 @@ impl<E: Element> Wavelet<E> {
 impl<E: Element> Operator for Wavelet<E> {
     type Element = E;
 
-    fn device(&self) -> &Device {
-        &self.device
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        self.shape.clone()
-    }
+    answered_by_shapes!(shapes);
 
     fn forward_into(&self, x: &DeviceArray<E>, y: &mut DeviceArray<E>) -> Result<()> {
-        self.check("y", y)?;
+        self.shapes.check(x, y)?;
         y.assign(x)?;
         self.analyse(y, [0; 3])
     }
 
     fn adjoint_into(&self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<()> {
-        self.check("y", y)?;
-        self.check("x", x)?;
+        self.shapes.check(x, y)?;
         x.assign(y)?;
         self.synthesise(x, [0; 3])
     }
@@ -263,9 +238,9 @@ impl<E: Element> Operator for Wavelet<E> {
 
 impl<E: Element> fmt::Debug for Wavelet<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Wavelet"))
-            .field("device", &self.device)
-            .field("shape", &self.shape)
-            .finish_non_exhaustive()
+        formatter
+            .debug_tuple("Wavelet")
+            .field(&self.shapes)
+            .finish()
     }
 }

@@ -1,4 +1,4 @@
-//! The arrays that a sparse operator takes for its vectors.
+//! The device and the shapes of the arrays that an operator maps between.
 
 use crate::error::{bounded_product, check_count};
 use crate::{Device, DeviceArray, Error, Result};
@@ -8,7 +8,7 @@ pub(super) struct Shapes {
     pub device: Device,
     pub input: Vec<usize>,
     pub output: Vec<usize>,
-    /// How many leading axes of both are a batch.
+    /// The leading axes of both that [`Shapes::set_batch`] has added.
     batch_axes: usize,
 }
 
@@ -27,13 +27,17 @@ pub(super) fn check_cells(argument: &'static str, shape: &[usize], cells: usize)
 }
 
 impl Shapes {
-    pub fn flat(device: &Device, [rows, columns]: [usize; 2]) -> Self {
+    pub fn new(device: &Device, input: &[usize], output: &[usize]) -> Self {
         Self {
             device: device.clone(),
-            input: vec![columns],
-            output: vec![rows],
+            input: input.to_vec(),
+            output: output.to_vec(),
             batch_axes: 0,
         }
+    }
+
+    pub fn of_matrix(device: &Device, [rows, columns]: [usize; 2]) -> Self {
+        Self::new(device, &[columns], &[rows])
     }
 
     /// Takes the input's and the output's shape, each with its argument's name.
