@@ -56,12 +56,11 @@ impl<E: Element, F: Factor<E>> Multiply<E, F> {
     /// # Errors
     /// [`ShapeMismatch`](crate::Error::ShapeMismatch) unless one shape ends in the other.
     pub fn new(factors: DeviceArray<F>, shape: &[usize]) -> Result<Self> {
-        let output = match factors.shape() {
-            longer if longer.ends_with(shape) => longer,
-            _ => {
-                (factors.check_broadcasts_to("factors", factors.device(), shape)).map(|()| shape)?
-            }
-        };
+        let mut output = factors.shape();
+        if !output.ends_with(shape) {
+            factors.check_broadcasts_to("factors", factors.device(), shape)?;
+            output = shape;
+        }
         Ok(Self {
             shapes: Shapes::new(factors.device(), shape, output),
             factors,

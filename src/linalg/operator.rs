@@ -199,11 +199,8 @@ pub(crate) fn check_same_ranks(
         return Ok(());
     }
     let value = format_args!("an operator on {actual} ranks");
-    Err(Error::invalid(
-        argument,
-        value,
-        format_args!("one on {expected}"),
-    ))
+    let expected = format_args!("one on {expected}");
+    Err(Error::invalid(argument, value, expected))
 }
 
 fn plain_round_trip<'a, O: Operator + ?Sized>(

@@ -16,10 +16,8 @@ pub(crate) fn random<E: Element>(
 ) -> Result<DeviceArray<E>> {
     let mut array = DeviceArray::zeros(device, shape)?;
     let _values = device.claim_on_host(array.len() * size_of::<E>())?;
-    let (mut values, mut rng) = (
-        zeroed_vec::<E>(array.len())?,
-        fastrand::Rng::with_seed(seed),
-    );
+    let mut values = zeroed_vec::<E>(array.len())?;
+    let mut rng = fastrand::Rng::with_seed(seed);
     values.fill_with(|| narrowed(Complex::new(rng.f64() - 0.5, rng.f64() - 0.5)));
     array.reshape(&[values.len()])?;
     array.copy_from_host(&aview1(&values))?;
@@ -36,17 +34,11 @@ pub(crate) fn random<E: Element>(
 /// # Errors
 /// Those of the operator, or [`Error::OutOfMemory`](crate::Error::OutOfMemory).
 pub fn adjointness_error<O: Operator + ?Sized>(operator: &O) -> Result<f64> {
-    let (device, input, output) = (
-        operator.device(),
-        operator.input_shape(),
-        operator.output_shape(),
-    );
+    let device = operator.device();
     let (mut mismatch, mut typical) = (0.0f64, 0.0f64);
     for seed in [1, 3, 5, 7] {
-        let (x, y) = (
-            random(device, &input, seed)?,
-            random(device, &output, seed + 1)?,
-        );
+        let x = random(device, &operator.input_shape(), seed)?;
+        let y = random(device, &operator.output_shape(), seed + 1)?;
         // Outputs that hold something show an operator that adds to them.
         let (mut forward, mut adjoint) = (y.try_clone()?, x.try_clone()?);
         operator.forward_into(&x, &mut forward)?;

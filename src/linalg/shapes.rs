@@ -19,10 +19,11 @@ pub(super) fn check_cells(argument: &'static str, shape: &[usize], cells: usize)
     if shape.iter().product::<usize>() == cells {
         return Ok(());
     }
+    let expected = format_args!("a shape with {cells} elements");
     Err(Error::invalid(
         argument,
         format_args!("{shape:?}"),
-        format_args!("a shape with {cells} elements"),
+        expected,
     ))
 }
 

@@ -85,11 +85,8 @@ fn split<'s>(argument: &'static str, shape: &'s [usize]) -> Result<(&'s [usize],
         [ref batch @ .., rows, columns] if columns > 0 => Ok((batch, rows, columns)),
         _ => {
             let expected = "of shape [batch..., rows, columns], with at least one column";
-            Err(Error::invalid(
-                argument,
-                format_args!("of shape {shape:?}"),
-                expected,
-            ))
+            let value = format_args!("of shape {shape:?}");
+            Err(Error::invalid(argument, value, expected))
         }
     }
 }
@@ -102,10 +99,8 @@ impl<E: Element> Qr<E> {
     /// [`Error::TooLarge`]; [`Error::OutOfMemory`].
     pub fn new(matrices: &DeviceArray<E>) -> Result<Self> {
         let columns = split("matrices", matrices.shape())?.2;
-        Self::above(
-            matrices,
-            DeviceArray::zeros(matrices.device(), &[0, columns])?,
-        )
+        let no_penalty = DeviceArray::zeros(matrices.device(), &[0, columns])?;
+        Self::above(matrices, no_penalty)
     }
 
     /// For `(KᴴK + λ SᴴS) x = Kᴴy`. It factors `K` above `√λ S`, and so never squares the condition.
@@ -122,41 +117,28 @@ impl<E: Element> Qr<E> {
         check_not_negative("lambda", lambda)?;
         let (batch, _, columns) = split("matrices", matrices.shape())?;
         let (_, rows, _) = split("penalty", penalty.shape())?;
-        penalty.check_broadcasts_to(
-            "penalty",
-            matrices.device(),
-            &[batch, &[rows, columns]].concat(),
-        )?;
+        let expected = [batch, &[rows, columns]].concat();
+        penalty.check_broadcasts_to("penalty", matrices.device(), &expected)?;
         let mut weighted = penalty.try_clone()?;
         weighted.scale(real::<E>(lambda.sqrt()))?;
         Self::above(matrices, weighted)
     }
 
     fn above(matrices: &DeviceArray<E>, penalty: DeviceArray<E>) -> Result<Self> {
-        let (device, (batch, given, columns)) =
-            (matrices.device(), split("matrices", matrices.shape())?);
+        let device = matrices.device();
+        let (batch, given, columns) = split("matrices", matrices.shape())?;
         let (penalties, added, _) = split("penalty", penalty.shape())?;
+        let (count, rows) = (batch.iter().product(), given.saturating_add(added));
         let size = Size {
-            matrices: bounded_product(
-                "the number of matrices",
-                batch.iter().copied(),
-                i32::MAX as usize,
-            )?,
+            matrices: bounded_product("the number of matrices", [count], i32::MAX as usize)?,
             penalties: penalties.iter().product(),
             given,
-            rows: bounded_product(
-                "the number of rows",
-                [given.saturating_add(added)],
-                MAX_ROWS,
-            )?,
+            rows: bounded_product("the number of rows", [rows], MAX_ROWS)?,
             columns: bounded_product("the number of columns", [columns], MAX_COLUMNS)?,
         };
-        if size.rows == 0 {
-            return Err(Error::invalid(
-                "matrices",
-                "without rows",
-                "at least 1 by 1",
-            ));
+        if rows == 0 {
+            let expected = "at least 1 by 1";
+            return Err(Error::invalid("matrices", "without rows", expected));
         }
         let mut qr = Self {
             size,
@@ -189,20 +171,12 @@ impl<E: Element> Qr<E> {
             None => self.factor_on_host(matrices.host()?)?,
         }
         self.device_ranks.read(&mut self.ranks)?;
-        if !self.ranks.contains(&NOT_FINITE) {
+        let Some(index) = self.ranks.iter().position(|&rank| rank == NOT_FINITE) else {
             return Ok(());
-        }
-        let index = self
-            .ranks
-            .iter()
-            .take_while(|&&rank| rank != NOT_FINITE)
-            .count();
+        };
         let value = format_args!("not finite in matrix {index}");
-        Err(Error::invalid(
-            "matrices",
-            value,
-            "finite, with any penalty",
-        ))
+        let expected = "finite, with any penalty";
+        Err(Error::invalid("matrices", value, expected))
     }
 
     /// The rank of each matrix, in the batch's row-major order.

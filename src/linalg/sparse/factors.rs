@@ -60,18 +60,15 @@ impl<E: Element> Factors<E> {
         stage_starts: &[u32],
         rows: &[u32],
     ) -> Result<Self> {
-        let (area, mut places) = (matrix.block.pow(2), zeroed_vec::<u32>(rows.len())?);
-        (0..)
-            .zip(rows)
-            .for_each(|(place, &row)| places[row as usize] = place);
-        let (mut row_starts, mut diagonals) = (
-            zeroed_vec::<u32>(rows.len() + 1)?,
-            zeroed_vec::<u32>(rows.len())?,
-        );
-        let (mut columns, mut values) = (
-            zeroed_vec::<u32>(matrix.columns.len())?,
-            zeroed_vec(matrix.values.len())?,
-        );
+        let area = matrix.block.pow(2);
+        let mut places = zeroed_vec::<u32>(rows.len())?;
+        for (place, &row) in (0..).zip(rows) {
+            places[row as usize] = place;
+        }
+        let mut row_starts = zeroed_vec::<u32>(rows.len() + 1)?;
+        let mut diagonals = zeroed_vec::<u32>(rows.len())?;
+        let mut columns = zeroed_vec::<u32>(matrix.columns.len())?;
+        let mut values = zeroed_vec(matrix.values.len())?;
         let mut entries = Vec::new();
         for (place, &row) in rows.iter().enumerate() {
             entries.clear();
@@ -114,11 +111,8 @@ impl<E: Element> Factors<E> {
                 factor_on_host(pattern, stage_starts, &places, factors.values.host_mut()?)
             }
         };
-        failure.map_or(Ok(factors), |place| {
-            Err(Error::ZeroPivot {
-                row: rows[place] as usize,
-            })
-        })
+        let row = failure.map(|place| rows[place] as usize);
+        row.map_or(Ok(factors), |row| Err(Error::ZeroPivot { row }))
     }
 
     pub fn stages(&self) -> impl DoubleEndedIterator<Item = Range<usize>> + ExactSizeIterator {
@@ -201,11 +195,8 @@ impl<E: Element> Factors<E> {
             diagonals: self.diagonals.host()?,
             columns: self.columns.host()?,
         };
-        let (rows, values, x) = (
-            self.rows.host::<u32>()?,
-            self.values.host()?,
-            &Disjoint::new(x),
-        );
+        let (rows, values) = (self.rows.host::<u32>()?, self.values.host()?);
+        let x = &Disjoint::new(x);
         for (stage, is_upper) in self.sweeps() {
             let b = (!is_upper).then_some(b);
             in_parts(stage, |places| {

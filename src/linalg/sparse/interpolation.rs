@@ -19,22 +19,16 @@ impl<T: Real> Nufft<T> {
         let (axes, (starts, weights)) = (self.axes(), self.stored_rows()?);
         let taps: usize = self.widths().iter().sum();
         let size = [self.samples(), self.grid().iter().product()];
-        let entries = self
-            .samples()
-            .saturating_mul(self.widths().iter().product());
+        let per_row: usize = self.widths().iter().product();
+        let entries = size[0].saturating_mul(per_row);
         SparseMatrix::from_rows(size, entries, |sample, terms| {
-            for mut entry in 0..self.widths().iter().product() {
+            let starts = &starts[sample * axes.len()..][..axes.len()];
+            for mut entry in 0..per_row {
                 let (mut column, mut stride, mut value) = (0, 1, Complex::ONE);
                 let mut end = (sample + 1) * taps;
-                for (axis, &start) in axes
-                    .iter()
-                    .zip(&starts[sample * axes.len()..][..axes.len()])
-                    .rev()
-                {
-                    let (tap, origin) = (
-                        entry % axis.width,
-                        axis.correction.as_ref().map_or(0, |_| axis.cells / 2),
-                    );
+                for (axis, &start) in axes.iter().zip(starts).rev() {
+                    let tap = entry % axis.width;
+                    let origin = axis.correction.as_ref().map_or(0, |_| axis.cells / 2);
                     end -= axis.width;
                     value *= weights[end + tap];
                     column += (start as usize + tap + origin) % axis.cells * stride;

@@ -41,14 +41,47 @@ pub struct SparseMatrix<E> {
 
 fn check_size(size: [usize; 2], block: usize) -> Result<()> {
     if !(1..=MAX_BLOCK).contains(&block) {
-        return Err(Error::invalid(
-            "block",
-            block,
-            format_args!("1 to {MAX_BLOCK}"),
-        ));
+        let expected = format_args!("1 to {MAX_BLOCK}");
+        return Err(Error::invalid("block", block, expected));
     }
     bounded_product("the number of rows", [size[0], block], MAX_COUNT)?;
     bounded_product("the number of columns", [size[1], block], MAX_COUNT).map(drop)
+}
+
+fn count_values(entries: usize, block: usize) -> Result<usize> {
+    bounded_product("the number of values", [entries, block, block], MAX_COUNT)
+}
+
+fn check_row_starts(row_starts: &[usize], rows: usize, entries: usize) -> Result<()> {
+    if row_starts.len() != rows + 1 {
+        return Err(Error::shape("row_starts", &[row_starts.len()], &[rows + 1]));
+    }
+    let is_misplaced = |&row: &usize| match row {
+        0 if row_starts[0] != 0 => true,
+        _ if row == rows => row_starts[row] != entries,
+        _ => row_starts[row] > row_starts[row + 1],
+    };
+    (0..=rows).find(is_misplaced).map_or(Ok(()), |row| {
+        let value = format_args!("{} at {row}", row_starts[row]);
+        let expected = format_args!("sorted, from 0 to {entries}");
+        Err(Error::invalid("row_starts", value, expected))
+    })
+}
+
+/// For row starts that have been checked.
+fn check_columns(row_starts: &[usize], columns: &[usize], end: usize) -> Result<()> {
+    for (row, ends) in row_starts.windows(2).enumerate() {
+        let mut least = 0;
+        for &column in &columns[ends[0]..ends[1]] {
+            if !(least..end).contains(&column) {
+                let value = format_args!("{column} in row {row}");
+                let expected = format_args!("below {end}, and above the one before it in the row");
+                return Err(Error::invalid("columns", value, expected));
+            }
+            least = column + 1;
+        }
+    }
+    Ok(())
 }
 
 fn narrow(indices: &[usize]) -> Result<Vec<u32>> {
@@ -102,61 +135,22 @@ impl<E: Element> SparseMatrix<E> {
         let size = shape.map(|length| length / block.max(1));
         check_size(size, block)?;
         if size.map(|length| length * block) != shape {
-            return Err(Error::invalid(
-                "shape",
-                format_args!("{shape:?}"),
-                format_args!("multiples of {block}"),
-            ));
+            let expected = format_args!("multiples of {block}");
+            return Err(Error::invalid("shape", format_args!("{shape:?}"), expected));
         }
-        let count = bounded_product(
-            "the number of values",
-            [columns.len(), block, block],
-            MAX_COUNT,
-        )?;
-        for (argument, length, expected) in [
-            ("row_starts", row_starts.len(), size[0] + 1),
-            ("values", values.len(), count),
-        ] {
-            if length != expected {
-                return Err(Error::shape(argument, &[length], &[expected]));
-            }
+        let count = count_values(columns.len(), block)?;
+        if values.len() != count {
+            return Err(Error::shape("values", &[values.len()], &[count]));
         }
-        let is_misplaced = |&row: &usize| match row {
-            0 if row_starts[0] != 0 => true,
-            _ if row == size[0] => row_starts[row] != columns.len(),
-            _ => row_starts[row] > row_starts[row + 1],
-        };
-        if let Some(row) = (0..=size[0]).find(is_misplaced) {
-            let value = format_args!("{} at {row}", row_starts[row]);
-            return Err(Error::invalid(
-                "row_starts",
-                value,
-                format_args!("sorted, from 0 to {}", columns.len()),
-            ));
-        }
-        for (row, ends) in row_starts.windows(2).enumerate() {
-            let mut least = 0;
-            for &column in &columns[ends[0]..ends[1]] {
-                if !(least..size[1]).contains(&column) {
-                    let expected =
-                        format_args!("below {}, and above the one before it in the row", size[1]);
-                    return Err(Error::invalid(
-                        "columns",
-                        format_args!("{column} in row {row}"),
-                        expected,
-                    ));
-                }
-                least = column + 1;
-            }
-        }
-        let (row_starts, columns, mut own) =
-            (narrow(row_starts)?, narrow(columns)?, zeroed_vec(count)?);
+        check_row_starts(row_starts, size[0], columns.len())?;
+        check_columns(row_starts, columns, size[1])?;
+        let mut own = zeroed_vec(count)?;
         own.copy_from_slice(values);
         Self {
             size,
             block,
-            row_starts,
-            columns,
+            row_starts: narrow(row_starts)?,
+            columns: narrow(columns)?,
             values: own,
         }
         .finite()
@@ -168,16 +162,12 @@ impl<E: Element> SparseMatrix<E> {
     /// As for [`SparseMatrix::new`].
     pub fn from_entries(shape: [usize; 2], entries: &[(usize, usize, E)]) -> Result<Self> {
         check_size(shape, 1)?;
-        bounded_product("the number of values", [entries.len()], MAX_COUNT)?;
-        if let Some((row, column, _)) = entries
-            .iter()
-            .find(|entry| entry.0 >= shape[0] || entry.1 >= shape[1])
-        {
-            return Err(Error::invalid(
-                "entries",
-                format_args!("at [{row}, {column}]"),
-                format_args!("within {shape:?}"),
-            ));
+        count_values(entries.len(), 1)?;
+        let is_outside = |entry: &&(usize, usize, E)| entry.0 >= shape[0] || entry.1 >= shape[1];
+        if let Some((row, column, _)) = entries.iter().find(is_outside) {
+            let value = format_args!("at [{row}, {column}]");
+            let expected = format_args!("within {shape:?}");
+            return Err(Error::invalid("entries", value, expected));
         }
         let (starts, order) = grouped(shape[0], entries.len(), |entry| entries[entry].0)?;
         Self::from_rows(shape, entries.len(), |row, terms| {
@@ -196,7 +186,7 @@ impl<E: Element> SparseMatrix<E> {
         list: impl Fn(usize, &mut Vec<(usize, E)>) + Sync,
     ) -> Result<Self> {
         check_size(size, 1)?;
-        bounded_product("the number of values", [expected], MAX_COUNT)?;
+        count_values(expected, 1)?;
         check_available(2 * expected as u64 * (size_of::<u32>() + size_of::<E>()) as u64)?;
         let mut row_starts = zeroed_vec::<u32>(size[0] + 1)?;
         let build = |(task, lengths): (usize, &mut [u32])| {
@@ -215,11 +205,7 @@ impl<E: Element> SparseMatrix<E> {
         };
         let tasks = row_starts[1..].par_chunks_mut(ROWS_PER_TASK).enumerate();
         let (columns, values): (Vec<_>, Vec<_>) = tasks.map(build).unzip();
-        bounded_product(
-            "the number of values",
-            [columns.iter().map(Vec::len).sum()],
-            MAX_COUNT,
-        )?;
+        count_values(columns.iter().map(Vec::len).sum(), 1)?;
         (0..size[0]).for_each(|row| row_starts[row + 1] += row_starts[row]);
         Self {
             size,
@@ -232,19 +218,14 @@ impl<E: Element> SparseMatrix<E> {
     }
 
     fn finite(self) -> Result<Self> {
-        let Some(at) = self
-            .values
-            .par_iter()
-            .position_first(|&value| !widened(value).is_finite())
-        else {
+        let is_bad = |&value: &E| !widened(value).is_finite();
+        let Some(at) = self.values.par_iter().position_first(is_bad) else {
             return Ok(self);
         };
-        let entry = at / self.block.pow(2);
-        let row = self
-            .row_starts
-            .partition_point(|&start| start as usize <= entry)
-            - 1;
-        let value = format_args!("{:?} at [{row}, {}]", self.values[at], self.columns[entry]);
+        let entry = (at / self.block.pow(2)) as u32;
+        let row = self.row_starts.partition_point(|&start| start <= entry) - 1;
+        let column = self.columns[entry as usize];
+        let value = format_args!("{:?} at [{row}, {column}]", self.values[at]);
         Err(Error::invalid("values", value, "finite"))
     }
 

@@ -52,11 +52,8 @@ impl<'a, E: Element> TwoLevel<'a, E> {
         prolongation: Csr<E>,
         coarse: impl Operator<Element = E> + 'a,
     ) -> Result<Self> {
-        let (device, fine, small) = (
-            matrix.device(),
-            matrix.input_shape(),
-            prolongation.input_shape(),
-        );
+        let device = matrix.device();
+        let (fine, small) = (matrix.input_shape(), prolongation.input_shape());
         check_maps_between("matrix", &matrix, device, [None, Some(&fine)])?;
         check_maps_between("smoother", &smoother, device, [Some(&fine); 2])?;
         check_maps_between("prolongation", &prolongation, device, [None, Some(&fine)])?;
@@ -83,14 +80,12 @@ impl<'a, E: Element> TwoLevel<'a, E> {
         check_cells("shape", shape, matrix.square()?[0])?;
         let mut trace = 0.0;
         for row in 0..matrix.shape()[0] {
-            match diagonal_and_sum(matrix, row).0.l1_norm() {
-                0.0 => {
-                    return Err(Error::ZeroPivot {
-                        row: row / matrix.block,
-                    });
-                }
-                size => trace += size,
+            let size = diagonal_and_sum(matrix, row).0.l1_norm();
+            if size == 0.0 {
+                let row = row / matrix.block;
+                return Err(Error::ZeroPivot { row });
             }
+            trace += size;
         }
         Self::level(device, matrix, shape, least_pivot::<E>() * trace)
     }
@@ -114,12 +109,8 @@ impl<'a, E: Element> TwoLevel<'a, E> {
             )),
         };
         let matrix = Csr::new(device, matrix)?.with_shapes(shape, shape)?;
-        Self::new(
-            matrix,
-            smoother,
-            Csr::new(device, &joining)?.with_shapes(&halved, shape)?,
-            coarse,
-        )
+        let prolongation = Csr::new(device, &joining)?.with_shapes(&halved, shape)?;
+        Self::new(matrix, smoother, prolongation, coarse)
     }
 
     /// `A`, for the solver to use as well.
@@ -128,14 +119,12 @@ impl<'a, E: Element> TwoLevel<'a, E> {
     }
 
     fn cycle(&self, is_adjoint: bool, b: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<()> {
-        let apply = |part: &BoxedOperator<'a, E>,
-                     from: &DeviceArray<E>,
-                     to: &mut DeviceArray<E>| match is_adjoint {
+        let apply = |part: &BoxedOperator<'a, E>, from: &_, to: &mut _| match is_adjoint {
             false => part.forward_into(from, to),
             true => part.adjoint_into(from, to),
         };
-        let residual_of = |x: &DeviceArray<E>, residual: &mut DeviceArray<E>| {
-            self.matrix.apply(
+        let residual_of = |x: &_, residual: &mut _| {
+            (self.matrix).apply(
                 is_adjoint,
                 E::zero() - E::one(),
                 x,
