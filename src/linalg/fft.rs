@@ -81,10 +81,11 @@ impl<'a, T: Real> FftBuilder<'a, T> {
     pub fn build(&self, device: &Device) -> Result<Fft<T>> {
         let shape = check_image(&self.shape, self.batch)?;
         let upload = |mask: &ArrayViewD<'_, bool>| {
-            let factors = mask.mapv(|is_sampled| T::rounded(is_sampled.into()));
-            let mask = DeviceArray::from_host(device, &factors)?;
-            mask.check_broadcasts_to("mask", device, &shape)
-                .map(|()| mask)
+            // A broadcast view may be too long for any memory, so it is copied last.
+            let mut factors = DeviceArray::zeros(device, mask.shape())?;
+            factors.check_broadcasts_to("mask", device, &shape)?;
+            factors.copy_from_host(&mask.mapv(|is_sampled| T::rounded(is_sampled.into())))?;
+            Result::Ok(factors)
         };
         Ok(Fft {
             mask: self.mask.as_ref().map(upload).transpose()?,
