@@ -1,8 +1,8 @@
 //! Sparsity in a wavelet basis.
 
 use super::Prox;
-use super::prox::threshold;
-use crate::error::{check_count, check_not_negative};
+use super::prox::{check_shifts, threshold};
+use crate::error::check_not_negative;
 use crate::linalg::Wavelet;
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Result};
@@ -30,7 +30,8 @@ impl<E: Element> L1Wavelet<E> {
     }
 
     /// Hides the basis's blocks by averaging the proximal map over this many shifts of the image,
-    /// each at the cost of a transform and its inverse. The default is 1, and 4 is usually enough.
+    /// each at the cost of a transform and its inverse. The default is 1, 4 is usually enough, and
+    /// the most is 64.
     ///
     /// The shifts are the same in every call, so solvers converge. The penalty is then the proximal
     /// average of the shifted norms, which depends on the solver's step. It is near their mean for the
@@ -70,7 +71,7 @@ impl<E: Element> Prox<E> for L1Wavelet<E> {
 
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
         check_not_negative("lambda", self.lambda)?;
-        check_count("cycle_spinning", self.shifts)?;
+        check_shifts(self.shifts)?;
         self.wavelet.check(like)?;
         if self.shifts > 1 && self.workspace.is_none() {
             self.workspace = Some([like.zeros_like()?, like.zeros_like()?]);

@@ -3,15 +3,13 @@
 use std::fmt;
 
 use super::Prox;
-use super::prox::threshold;
+use super::prox::{check_shifts, threshold};
 use crate::array::SingularValues;
 use crate::cpu::zeroed_vec;
-use crate::error::{bounded_product, check_count, check_not_negative};
+use crate::error::{check_count, check_not_negative};
 use crate::linalg::check_image;
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Indices, Result};
-
-const MAX_SHIFTS: usize = 64;
 
 /// `λ Σ ‖X‖*` for a series of shape `[frames, shape...]`: the sum of the singular values of every
 /// matrix `X` that holds one block of pixels in each frame.
@@ -70,8 +68,7 @@ impl<E: Element> LocallyLowRank<E> {
 
     fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
-        check_count("cycle_spinning", self.shifts)?;
-        bounded_product("the number of shifts", [self.shifts], MAX_SHIFTS)?;
+        check_shifts(self.shifts)?;
         let (device, [frames, shape @ ..]) = (like.device(), like.shape()) else {
             return Err(Error::invalid("x", "of shape []", "a series of images"));
         };

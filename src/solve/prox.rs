@@ -1,8 +1,11 @@
 //! The trait of regularisers, and those that need no memory.
 
-use crate::error::check_not_negative;
+use crate::error::{bounded_product, check_count, check_not_negative};
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Result};
+
+/// Of cycle spinning.
+const MAX_SHIFTS: usize = 64;
 
 /// A convex penalty `g`, known by its proximal map.
 pub trait Prox<E: Element> {
@@ -44,6 +47,11 @@ delegate!(Box<P>);
 pub(super) fn threshold(lambda: f64, step: f64) -> Result<f64> {
     check_not_negative("lambda", lambda)?;
     check_not_negative("step", step).map(|()| lambda * step)
+}
+
+pub(super) fn check_shifts(shifts: usize) -> Result<()> {
+    check_count("cycle_spinning", shifts)?;
+    bounded_product("the number of shifts", [shifts], MAX_SHIFTS).map(drop)
 }
 
 /// `λ ‖x‖²`.

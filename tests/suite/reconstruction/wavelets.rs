@@ -108,6 +108,15 @@ fn four_taps_have_their_closed_form_along_each_axis() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn endless_cycle_spinning_is_refused() -> Result<()> {
+    let wavelet = Wavelet::<f32>::builder(&[4]).build(&Device::cpu())?;
+    let mut x = DeviceArray::zeros(&Device::cpu(), &[4])?;
+    let refusal = (L1Wavelet::new(wavelet, 1.0).cycle_spinning(usize::MAX)).prox(&mut x, 1.0);
+    assert!(matches!(refusal, Err(Error::TooLarge { limit: 64, .. })));
+    Ok(())
+}
+
 fn rolled(x: &Exact, shifts: [usize; 2]) -> Exact {
     (0..2).fold(x.clone(), |x, axis| {
         let length = x.shape()[axis];
