@@ -6,6 +6,20 @@ use crate::scalar::{narrowed, widened};
 use crate::{Device, Element, Ranks, Result};
 
 /// `A B`: first `inner`, then `outer`. Its normal operator uses that of `outer`.
+///
+/// ```
+/// use larmor::linalg::{Adjoint, Composition, Differences, Operator};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let differences = Differences::<f32>::new(&device, &[3], &[0])?;
+/// let a = Composition::new(Adjoint::new(&differences), &differences)?;
+/// let x = DeviceArray::from_host(&device, &array![0.0, 1.0, 0.0])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![-1.0, 2.0, -1.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Composition<A: Operator, B> {
     outer: A,
@@ -14,6 +28,8 @@ pub struct Composition<A: Operator, B> {
 }
 
 impl<A: Operator, B: Operator<Element = A::Element>> Composition<A, B> {
+    /// `outer` is `A`, and `inner` is `B`. It holds the array between them.
+    ///
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument) unless `outer` takes what `inner` gives;
     /// [`DeviceMismatch`](crate::Error::DeviceMismatch); [`OutOfMemory`](crate::Error::OutOfMemory).
@@ -93,6 +109,20 @@ fn boxed<'a, O: Operator + 'a>(operator: O) -> BoxedOperator<'a, O::Element> {
 }
 
 /// `A + B`.
+///
+/// ```
+/// use larmor::linalg::{Identity, Multiply, Operator, Sum};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let diagonal = Multiply::<f32>::new(DeviceArray::from_host(&device, &array![1.0, 4.0])?, &[2])?;
+/// let a = Sum::new(diagonal, Identity::new(&device, &[2]))?;
+/// let x = DeviceArray::from_host(&device, &array![1.0, 2.0])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![2.0, 10.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Sum<A: Operator, B> {
     first: A,
@@ -102,6 +132,8 @@ pub struct Sum<A: Operator, B> {
 }
 
 impl<A: Operator, B: Operator<Element = A::Element>> Sum<A, B> {
+    /// It holds an input and an output for `second`.
+    ///
     /// # Errors
     /// As for [`Composition::new`], unless both have the same shapes and [ranks](Operator::ranks).
     pub fn new(first: A, second: B) -> Result<Self> {
@@ -150,6 +182,19 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Sum<A, B> {
 }
 
 /// `a A`, for a number `a`.
+///
+/// ```
+/// use larmor::linalg::{Identity, Operator, Scaled};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let a = Scaled::new(Identity::<f32>::new(&device, &[2]), -3.0f32);
+/// let x = DeviceArray::from_host(&device, &array![1.0, 2.0])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![-3.0, -6.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Scaled<A: Operator> {
     operator: A,
@@ -219,6 +264,19 @@ impl<A: Operator> Operator for Scaled<A> {
 }
 
 /// `Aᴴ`. Solvers take its input to be whole, so `A` should have one [rank](Operator::ranks).
+///
+/// ```
+/// use larmor::linalg::{Adjoint, Differences, Operator};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let a = Adjoint::new(Differences::<f32>::new(&device, &[3], &[0])?);
+/// let x = DeviceArray::from_host(&device, &array![[0.0, 1.0, 0.0]])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![0.0, -1.0, 1.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Adjoint<A>(A);
 

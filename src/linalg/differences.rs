@@ -8,7 +8,20 @@ use crate::array::check_difference_axes;
 use crate::{Device, DeviceArray, Element, Result};
 
 /// Periodic forward differences, stacked on a new first axis, as
-/// [`DeviceArray::assign_differences`] takes them.
+/// [`DeviceArray::assign_differences`] takes them: `y[a, .., i, ..] = x[.., i + 1, ..] - x[.., i, ..]`.
+///
+/// ```
+/// use larmor::linalg::{Differences, Operator};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let a = Differences::<f32>::new(&device, &[3], &[0])?;
+/// let x = DeviceArray::from_host(&device, &array![1.0, 2.0, 4.0])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![[1.0, 2.0, -3.0]].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Differences<E> {
     shapes: Shapes,

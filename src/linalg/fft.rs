@@ -12,6 +12,10 @@ use crate::{Complex, Device, DeviceArray, Real, Result};
 
 /// The DFT of images of any size, with an optional sampling mask.
 ///
+/// ```text
+/// y[j] = mask[j] · Σ x[n] exp(-2πi (j - floor(N / 2)) (n - floor(N / 2)) / N)
+/// ```
+///
 /// It is the [`Nufft`](crate::Nufft) at the frequencies `j - floor(N / 2)` cycles per field of view:
 /// the origin is at index `floor(N / 2)` in both domains, and neither direction is scaled.
 ///
@@ -75,6 +79,8 @@ impl<'a, T: Real> FftBuilder<'a, T> {
         self
     }
 
+    /// Plans the transform on `device`.
+    ///
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for the shape or the batch,
     /// [`ShapeMismatch`](crate::Error::ShapeMismatch) for the mask, or as for [`DeviceArray::zeros`].

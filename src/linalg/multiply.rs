@@ -7,6 +7,19 @@ use super::shapes::{Shapes, answered_by_shapes};
 use crate::{Device, DeviceArray, Element, Factor, Result};
 
 /// `x` to itself.
+///
+/// ```
+/// use larmor::linalg::{Identity, Operator};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let a = Identity::<f32>::new(&device, &[2]);
+/// let x = DeviceArray::from_host(&device, &array![1.0, 2.0])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![1.0, 2.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Identity<E> {
     shapes: Shapes,
@@ -43,6 +56,20 @@ impl<E: Element> Operator for Identity<E> {
 ///
 /// Either shape may be the end of the other, and the output has the longer one. With more axes in
 /// the factors, as in coil maps, the adjoint sums over them.
+///
+/// ```
+/// use larmor::linalg::{Multiply, Operator};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let maps = DeviceArray::from_host(&device, &array![[1.0, 0.0], [3.0, 4.0]])?;
+/// let a = Multiply::<f32>::new(maps, &[2])?;
+/// let x = DeviceArray::from_host(&device, &array![1.0, 2.0])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![[1.0, 0.0], [3.0, 8.0]].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Multiply<E, F = E> {
     factors: DeviceArray<F>,

@@ -16,7 +16,44 @@ pub type BoxedOperator<'a, E> = Box<dyn Operator<Element = E> + 'a>;
 /// A linear map `A` between arrays on one device, and its conjugate transpose.
 ///
 /// Solvers call both in every iteration, so they should not allocate. Check an implementation with
-/// [`adjointness_error`](super::adjointness_error).
+/// [`adjointness_error`](super::adjointness_error). An operator that wraps another should pass on
+/// the methods that have defaults too, or it loses the other's faster normal operator and its ranks.
+///
+/// ```
+/// use larmor::linalg::{self, Operator};
+/// use larmor::{Device, DeviceArray, Result};
+///
+/// /// The first two of five numbers.
+/// struct Head(Device);
+///
+/// impl Operator for Head {
+///     type Element = f32;
+///
+///     fn device(&self) -> &Device {
+///         &self.0
+///     }
+///
+///     fn input_shape(&self) -> Vec<usize> {
+///         vec![5]
+///     }
+///
+///     fn output_shape(&self) -> Vec<usize> {
+///         vec![2]
+///     }
+///
+///     fn forward_into(&self, x: &DeviceArray<f32>, y: &mut DeviceArray<f32>) -> Result<()> {
+///         y.assign_part(x, 0)
+///     }
+///
+///     fn adjoint_into(&self, y: &DeviceArray<f32>, x: &mut DeviceArray<f32>) -> Result<()> {
+///         x.fill(0.0)?;
+///         x.set_part(y, 0)
+///     }
+/// }
+///
+/// assert!(linalg::adjointness_error(&Head(Device::cpu()))? < 1e-5);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub trait Operator: Send + Sync {
     /// What the arrays hold.
     type Element: Element;
@@ -53,6 +90,20 @@ pub trait Operator: Send + Sync {
     /// Plans `Aᴴ W A`, where `W` is the identity or holds `weights`, which
     /// [broadcast](DeviceArray#operations) over the output. By default it runs forward and back;
     /// override it where there is a faster way.
+    ///
+    /// ```
+    /// use larmor::linalg::{Identity, Operator, Scaled};
+    /// use larmor::{Device, DeviceArray, ndarray::array};
+    ///
+    /// let device = Device::cpu();
+    /// let a = Scaled::new(Identity::<f32>::new(&device, &[2]), 2.0f32);
+    /// let weights = DeviceArray::from_host(&device, &array![1.0, 0.5])?;
+    /// let x = DeviceArray::from_host(&device, &array![1.0, 1.0])?;
+    /// let mut product = x.zeros_like()?;
+    /// a.normal(Some(&weights))?.forward_into(&x, &mut product)?;
+    /// assert_eq!(product.to_host()?, array![4.0, 2.0].into_dyn());
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// A mismatch of the weights, or [`Error::OutOfMemory`].

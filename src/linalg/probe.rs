@@ -31,6 +31,14 @@ pub(crate) fn random<E: Element>(
 /// It compares `⟨Ax, y⟩` with `⟨x, Aᴴy⟩` for a few random vectors, relative to their typical size. A
 /// right pair gives a few units of rounding and a wrong one about 1, whatever the shapes.
 ///
+/// ```
+/// use larmor::linalg::{self, Differences};
+///
+/// let differences = Differences::<f32>::new(&larmor::Device::cpu(), &[4, 3], &[0, 1])?;
+/// assert!(linalg::adjointness_error(&differences)? < 1e-5);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
 /// # Errors
 /// Those of the operator, or [`Error::OutOfMemory`](crate::Error::OutOfMemory).
 pub fn adjointness_error<O: Operator + ?Sized>(operator: &O) -> Result<f64> {
@@ -64,15 +72,15 @@ pub fn adjointness_error<O: Operator + ?Sized>(operator: &O) -> Result<f64> {
 /// ```
 /// use larmor::linalg::{self, Differences, Operator};
 ///
-/// let differences = Differences::<f64>::new(&larmor::Device::cpu(), &[4], &[0])?;
+/// let differences = Differences::<f32>::new(&larmor::Device::cpu(), &[4], &[0])?;
 /// let squared_norm = linalg::power_iteration(&differences.normal(None)?, 30)?;
-/// assert!((squared_norm - 4.0).abs() < 1e-6);
+/// assert!((squared_norm - 4.0).abs() < 1e-5);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 ///
 /// # Errors
-/// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for no iterations, or an operator that is not square or whose result
-/// is not finite; those of the operator.
+/// [`Error::InvalidArgument`](crate::Error::InvalidArgument) for no iterations, or an operator that
+/// is not square or whose result is not finite; those of the operator.
 pub fn power_iteration<O: Operator + ?Sized>(operator: &O, iterations: usize) -> Result<f64> {
     let (device, shape) = (operator.device(), operator.input_shape());
     check_maps_between("operator", operator, device, [None, Some(&shape)])?;

@@ -7,6 +7,20 @@ use crate::{Device, Ranks, Result};
 /// `x` to `A x` followed by `B x`, as one flat array; [`set_part`](crate::DeviceArray::set_part)
 /// builds such arrays. A stack of stacks holds more. For operators side by side, take the
 /// [`Adjoint`](super::Adjoint) of a stack of adjoints.
+///
+/// ```
+/// use larmor::linalg::{Identity, Operator, Scaled, Stack};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let identity = Identity::<f32>::new(&device, &[2]);
+/// let a = Stack::new(&identity, Scaled::new(&identity, 10.0f32))?;
+/// let x = DeviceArray::from_host(&device, &array![1.0, 2.0])?;
+/// let mut y = DeviceArray::zeros(&device, &a.output_shape())?;
+/// a.forward_into(&x, &mut y)?;
+/// assert_eq!(y.to_host()?, array![1.0, 2.0, 10.0, 20.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Stack<A: Operator, B> {
     upper: A,
@@ -18,6 +32,8 @@ pub struct Stack<A: Operator, B> {
 }
 
 impl<A: Operator, B: Operator<Element = A::Element>> Stack<A, B> {
+    /// `upper` is `A`, and `lower` is `B`. It holds an input and both outputs.
+    ///
     /// # Errors
     /// As for [`Composition::new`](super::Composition::new), unless both take the same input, and have
     /// the same [ranks](Operator::ranks).

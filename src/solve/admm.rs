@@ -31,7 +31,7 @@ const DEVIATION_THRESHOLD: f64 = 0.1;
 /// use larmor::{Device, DeviceArray, ndarray::array};
 ///
 /// let device = Device::cpu();
-/// let y = DeviceArray::from_host(&device, &array![1.0, 1.0, 90.0, 1.0, 1.0])?;
+/// let y = DeviceArray::from_host(&device, &array![1f32, 1.0, 90.0, 1.0, 1.0])?;
 /// let mut x = y.zeros_like()?;
 /// Admm::new(&Identity::new(&device, &[5]))
 ///     .term(Differences::new(&device, &[5], &[0])?, L1::new(1.0))

@@ -14,6 +14,21 @@ use crate::{DeviceArray, Element, Result};
 /// BiCGStab for `M x = b`, where `M` is square and need not be Hermitian.
 ///
 /// Its residual is `‖b - M x‖ / ‖b‖`. An iteration applies `M` twice, and never its adjoint.
+///
+/// ```
+/// use larmor::linalg::{Csr, SparseMatrix};
+/// use larmor::solve::BiCgStab;
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let upper = SparseMatrix::from_entries([2, 2], &[(0, 0, 2.0), (0, 1, 1.0), (1, 1, 3.0)])?;
+/// let m = Csr::<f32>::new(&device, &upper)?;
+/// let b = DeviceArray::from_host(&device, &array![4.0, 6.0])?;
+/// let mut x = b.zeros_like()?;
+/// BiCgStab::new(&m).solve(&b, &mut x)?;
+/// assert_eq!(x.to_host()?.round(), array![1.0, 2.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[must_use]
 pub struct BiCgStab<'a, E> {
     operator: Borrowed<'a, E>,

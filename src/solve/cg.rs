@@ -14,6 +14,19 @@ use crate::{DeviceArray, Element, Result};
 ///
 /// Its residual is `‖b - (M + λI) x‖ / ‖b‖`. An iteration applies `M` once. Without a callback, a GPU
 /// runs several before the host looks, with the same result. A second solve reuses the first one's memory.
+///
+/// ```
+/// use larmor::{linalg::Multiply, solve::Cg};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let m = Multiply::<f32>::new(DeviceArray::from_host(&device, &array![1.0, 3.0])?, &[2])?;
+/// let b = DeviceArray::from_host(&device, &array![6.0, 8.0])?;
+/// let mut x = b.zeros_like()?;
+/// Cg::new(&m).lambda(1.0).solve(&b, &mut x)?;
+/// assert_eq!(x.to_host()?.round(), array![3.0, 2.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[must_use]
 pub struct Cg<'a, E: Element> {
     operator: Borrowed<'a, E>,

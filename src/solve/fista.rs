@@ -37,6 +37,20 @@ const RESONANT_RISE: f64 = 1.2;
 /// also measures the curvature along each move, and a step that proves too long is shortened and
 /// tried again. The residual is the move divided by the step, relative to the gradient at zero,
 /// `2 ‖AᴴWy‖`. Where samples crowd, density weights make it converge many times faster.
+///
+/// ```
+/// use larmor::linalg::Multiply;
+/// use larmor::solve::{Fista, L1};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let a = Multiply::<f32>::new(DeviceArray::from_host(&device, &array![1.0, 2.0])?, &[2])?;
+/// let y = DeviceArray::from_host(&device, &array![3.0, 8.0])?;
+/// let mut x = y.zeros_like()?;
+/// Fista::new(&a, L1::new(8.0)).solve(&y, &mut x)?;
+/// assert_eq!(x.to_host()?.round(), array![0.0, 3.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[must_use]
 pub struct Fista<'a, E: Element> {
     fit: Fit<'a, E>,

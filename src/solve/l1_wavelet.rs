@@ -8,6 +8,18 @@ use crate::scalar::real;
 use crate::{DeviceArray, Element, Result};
 
 /// `λ Σ |Ψx|` for an orthonormal [`Wavelet`] transform `Ψ`.
+///
+/// ```
+/// use larmor::linalg::Wavelet;
+/// use larmor::solve::{L1Wavelet, Prox};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let haar = Wavelet::builder(&[4]).order(1).levels(2).build(&Device::cpu())?;
+/// let mut x = DeviceArray::from_host(&Device::cpu(), &array![4f32, 6.0, 4.0, 6.0])?;
+/// L1Wavelet::new(haar, 2.0).prox(&mut x, 1.0)?;
+/// assert_eq!(x.to_host()?.round(), array![4.0, 4.0, 4.0, 4.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct L1Wavelet<E: Element> {

@@ -29,15 +29,15 @@ const FLAT: f64 = 4.0;
 /// use larmor::mri::{self, Phantom, Sense};
 /// use larmor::{Device, DeviceArray, Nufft, solve::LeastSquares};
 ///
-/// let (device, k) = (Device::cpu(), mri::golden_angle(34, 64)?);
-/// let phantom = Phantom::new(&[32, 32], 4)?;
-/// let nufft = Nufft::<f32>::builder(&[32, 32], &k).batch(4).build(&device)?;
+/// let (device, k) = (Device::cpu(), mri::golden_angle(13, 16)?);
+/// let phantom = Phantom::new(&[8, 8], 2)?;
+/// let nufft = Nufft::<f32>::builder(&[8, 8], &k).batch(2).build(&device)?;
 /// let sense = Sense::new(nufft, &phantom.maps()?)?;
 ///
 /// let y = DeviceArray::from_host(&device, &phantom.samples(&k)?)?;
-/// let mut image = DeviceArray::zeros(&device, &[32, 32])?;
+/// let mut image = DeviceArray::zeros(&device, &[8, 8])?;
 /// let report = LeastSquares::new(&sense).lambda(10.0).iterations(30).solve(&y, &mut image)?;
-/// assert!(report.residuals()[29] < 1e-2);
+/// assert!(report.residuals()[report.iterations() - 1] < 1e-2);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[must_use]

@@ -18,7 +18,7 @@ use crate::{DeviceArray, Element, Error, Indices, Result};
 /// use larmor::solve::{LocallyLowRank, Prox};
 /// use larmor::{Device, DeviceArray, ndarray::array};
 ///
-/// let mut series = DeviceArray::from_host(&Device::cpu(), &array![[5.0, 0.0], [0.0, 1.0]])?;
+/// let mut series = DeviceArray::from_host(&Device::cpu(), &array![[5f32, 0.0], [0.0, 1.0]])?;
 /// LocallyLowRank::new(2.0).prox(&mut series, 1.0)?;
 /// assert_eq!(series.to_host()?.round(), array![[3.0, 0.0], [0.0, 0.0]].into_dyn());
 /// # Ok::<(), larmor::Error>(())

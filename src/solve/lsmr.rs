@@ -15,6 +15,19 @@ use crate::{DeviceArray, Element, Result};
 ///
 /// Its residual is `‖Pᴴ (AᴴWy - (AᴴWA + λI) x)‖ / ‖Pᴴ AᴴWy‖` for the preconditioner `P`, and never
 /// grows. An iteration applies `A` and `Aᴴ` once.
+///
+/// ```
+/// use larmor::{linalg::Multiply, solve::Lsmr};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let a = Multiply::<f32>::new(DeviceArray::from_host(&device, &array![1.0, 2.0])?, &[2])?;
+/// let y = DeviceArray::from_host(&device, &array![6.0, 10.0])?;
+/// let mut x = y.zeros_like()?;
+/// Lsmr::new(&a).lambda(1.0).solve(&y, &mut x)?;
+/// assert_eq!(x.to_host()?.round(), array![3.0, 4.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[must_use]
 pub struct Lsmr<'a, E: Element> {
     fit: Fit<'a, E>,

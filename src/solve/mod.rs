@@ -23,7 +23,7 @@
 //! use larmor::{Device, DeviceArray, ndarray::array};
 //!
 //! let device = Device::cpu();
-//! let y = DeviceArray::from_host(&device, &array![3.0, -0.5])?;
+//! let y = DeviceArray::from_host(&device, &array![3f32, -0.5])?;
 //! let mut x = y.zeros_like()?;
 //! let identity = Identity::new(&device, &[2]);
 //! let report = Fista::new(&identity, L1::new(2.0)).solve(&y, &mut x)?;
@@ -36,7 +36,8 @@
 //!
 //! Before it changes `x`, every `solve` refuses an array or operator of the wrong shape or device,
 //! a setting out of range, and data or a start that is not finite. It fails with
-//! [`Error::Diverged`](crate::Error::Diverged) if the residual explodes or stops being finite.
+//! [`Error::Diverged`](crate::Error::Diverged) if the residual explodes or stops being finite,
+//! and passes on the errors of operators, of regularisers and of the device, such as a lack of memory.
 
 mod admm;
 mod bicgstab;

@@ -22,6 +22,21 @@ const STEP_MARGIN: f64 = 0.9;
 /// change of all variables, in the units of `√W y` and relative to it. With a
 /// [k-space preconditioner](crate::mri::kspace_preconditioner) it converges about as fast as density
 /// weights would make it, without changing the objective.
+///
+/// ```
+/// use larmor::linalg::{Differences, Identity};
+/// use larmor::solve::{L1, PrimalDual};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let device = Device::cpu();
+/// let identity = Identity::<f32>::new(&device, &[4]);
+/// let differences = Differences::new(&device, &[4], &[0])?;
+/// let y = DeviceArray::from_host(&device, &array![0.0, 0.0, 8.0, 8.0])?;
+/// let mut x = y.zeros_like()?;
+/// PrimalDual::new(&identity).term(differences, L1::new(2.0)).solve(&y, &mut x)?;
+/// assert_eq!(x.to_host()?.round(), array![1.0, 1.0, 7.0, 7.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[must_use]
 pub struct PrimalDual<'a, E: Element> {
     fit: Fit<'a, E>,

@@ -8,6 +8,27 @@ use crate::{DeviceArray, Element, Result};
 const MAX_SHIFTS: usize = 64;
 
 /// A convex penalty `g`, known by its proximal map.
+///
+/// ```
+/// use larmor::linalg::Identity;
+/// use larmor::solve::{Fista, Prox};
+/// use larmor::{Device, DeviceArray, Result, ndarray::array};
+///
+/// /// Zero for magnitudes up to 1, and infinite beyond.
+/// struct Bounded;
+///
+/// impl Prox<f32> for Bounded {
+///     fn prox(&mut self, x: &mut DeviceArray<f32>, _step: f64) -> Result<()> {
+///         x.clip_magnitudes(1.0)
+///     }
+/// }
+///
+/// let y = DeviceArray::from_host(&Device::cpu(), &array![5.0, -3.0])?;
+/// let mut x = y.zeros_like()?;
+/// Fista::new(&Identity::new(y.device(), &[2]), Bounded).solve(&y, &mut x)?;
+/// assert_eq!(x.to_host()?.round(), array![1.0, -1.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub trait Prox<E: Element> {
     /// Replaces `x` by the `z` that minimises `g(z) + ‖z - x‖² / (2 · step)`. It should not allocate.
     ///
@@ -55,6 +76,16 @@ pub(super) fn check_shifts(shifts: usize) -> Result<()> {
 }
 
 /// `λ ‖x‖²`.
+///
+/// ```
+/// use larmor::solve::{Prox, Tikhonov};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let mut x = DeviceArray::from_host(&Device::cpu(), &array![3f32, -6.0])?;
+/// Tikhonov::new(1.0).prox(&mut x, 1.0)?;
+/// assert_eq!(x.to_host()?.round(), array![1.0, -2.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Tikhonov {
     lambda: f64,
@@ -78,6 +109,18 @@ impl<E: Element> Prox<E> for Tikhonov {
 }
 
 /// `λ Σ |x|`. After [`Differences`](crate::linalg::Differences) it is total variation.
+///
+/// ```
+/// use larmor::solve::{L1, Prox};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let mut x = DeviceArray::from_host(&Device::cpu(), &array![[7f32, 0.5], [-9.0, 2.0]])?;
+/// L1::new(1.0).prox(&mut x, 1.0)?;
+/// assert_eq!(x.to_host()?.round(), array![[6.0, 0.0], [-8.0, 1.0]].into_dyn());
+/// L1::joint(5.0).prox(&mut x, 1.0)?;
+/// assert_eq!(x.to_host()?.round(), array![[3.0, 0.0], [-4.0, 0.0]].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct L1 {
     lambda: f64,

@@ -20,6 +20,19 @@ pub enum Stop {
 }
 
 /// How a solver ended.
+///
+/// ```
+/// use larmor::linalg::Multiply;
+/// use larmor::solve::{Cg, Stop};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let b = DeviceArray::from_host(&Device::cpu(), &array![1.0, 2.0])?;
+/// let m = Multiply::<f32>::new(b.try_clone()?, &[2])?;
+/// let report = Cg::new(&m).tolerance(1e-4).solve(&b, &mut b.zeros_like()?)?;
+/// assert_eq!((report.stop(), report.iterations()), (Stop::Converged, 2));
+/// assert!(report.residuals()[1] <= 1e-4);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     pub(super) residuals: Vec<f64>,
@@ -65,6 +78,24 @@ impl fmt::Display for Report {
 }
 
 /// What a callback sees after an iteration.
+///
+/// ```
+/// use std::ops::ControlFlow;
+///
+/// use larmor::linalg::Multiply;
+/// use larmor::solve::{Cg, Stop};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let b = DeviceArray::from_host(&Device::cpu(), &array![1.0, 2.0, 3.0])?;
+/// let m = Multiply::<f32>::new(b.try_clone()?, &[3])?;
+/// let mut cg = Cg::new(&m).callback(|progress| match progress.iteration {
+///     1 => ControlFlow::Continue(()),
+///     _ => ControlFlow::Break(()),
+/// });
+/// let report = cg.solve(&b, &mut b.zeros_like()?)?;
+/// assert_eq!((report.stop(), report.iterations()), (Stop::Cancelled, 2));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Progress<'a, E> {

@@ -15,6 +15,16 @@ use crate::{DeviceArray, Element, Error, Result};
 /// Its proximal map is a few iterations that go on from where the last call ended, so it becomes
 /// exact as a solver settles. [`Admm`](super::Admm) and [`PrimalDual`](super::PrimalDual) can do
 /// without them: give those the differences and [`L1`](super::L1) as a term.
+///
+/// ```
+/// use larmor::solve::{Prox, TotalVariation};
+/// use larmor::{Device, DeviceArray, ndarray::array};
+///
+/// let mut x = DeviceArray::from_host(&Device::cpu(), &array![0f32, 0.0, 8.0, 8.0])?;
+/// TotalVariation::isotropic(2.0).periodic(false).iterations(100).prox(&mut x, 1.0)?;
+/// assert_eq!(x.to_host()?.round(), array![1.0, 1.0, 7.0, 7.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct TotalVariation<E: Element> {

@@ -32,7 +32,7 @@ const NOT_FINITE: u32 = u32::MAX;
 /// ```
 /// use larmor::{Device, DeviceArray, linalg::Qr, ndarray::array};
 ///
-/// let device = Device::best()?;
+/// let device = Device::cpu();
 /// let line = array![[1.0f32, 0.0], [1.0, 1.0], [1.0, 2.0]];
 /// let qr = Qr::new(&DeviceArray::from_host(&device, &line)?)?;
 /// let y = DeviceArray::from_host(&device, &array![[1.0, 3.0, 5.0], [2.0, 1.0, 0.0]])?;
@@ -105,6 +105,17 @@ impl<E: Element> Qr<E> {
 
     /// For `(KᴴK + λ SᴴS) x = Kᴴy`. It factors `K` above `√λ S`, and so never squares the condition.
     /// `penalty` has the shape `[batch..., its rows, columns]`, and may leave out leading batch axes.
+    ///
+    /// ```
+    /// use larmor::{Device, DeviceArray, linalg::Qr, ndarray::array};
+    ///
+    /// let one = DeviceArray::from_host(&Device::cpu(), &array![[1.0f32]])?;
+    /// let y = DeviceArray::from_host(one.device(), &array![8.0])?;
+    /// let mut x = y.zeros_like()?;
+    /// Qr::regularised(&one, &one, 3.0)?.solve_into(&y, &mut x)?;
+    /// assert!((x.to_host()?[0] - 2.0).abs() < 1e-5);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As for [`Qr::new`]; [`Error::ShapeMismatch`] or [`Error::DeviceMismatch`] for the penalty;

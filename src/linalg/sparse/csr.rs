@@ -19,7 +19,7 @@ use crate::{Device, DeviceArray, Element, Factor, Result};
 /// use larmor::linalg::{Csr, Operator, SparseMatrix};
 /// use larmor::{Device, DeviceArray, ndarray::array};
 ///
-/// let device = Device::best()?;
+/// let device = Device::cpu();
 /// let matrix = SparseMatrix::from_entries([1, 2], &[(0, 0, -1.0), (0, 1, 1.0)])?;
 /// let difference = Csr::<f32>::new(&device, &matrix)?.with_batch(2)?;
 /// let x = DeviceArray::from_host(&device, &array![[1.0, 3.0], [5.0, 4.0]])?;

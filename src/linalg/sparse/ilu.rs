@@ -21,7 +21,7 @@ use crate::{Device, DeviceArray, Element, Result};
 ///
 /// let device = Device::cpu();
 /// let matrix = SparseMatrix::new([2, 2], &[0, 2, 4], &[0, 1, 0, 1], &[4.0, 1.0, 2.0, 3.0])?;
-/// let (a, ilu) = (Csr::<f64>::new(&device, &matrix)?, Ilu::new(&device, &matrix, Schedule::Levels)?);
+/// let (a, ilu) = (Csr::<f32>::new(&device, &matrix)?, Ilu::new(&device, &matrix, Schedule::Levels)?);
 /// let b = DeviceArray::from_host(&device, &array![5.0, 5.0])?;
 /// let report = BiCgStab::new(&a).preconditioner(&ilu).solve(&b, &mut b.zeros_like()?)?;
 /// assert_eq!(report.iterations(), 1);
@@ -58,7 +58,7 @@ impl<E: Element> Ilu<E> {
     /// As [`Csr::with_shapes`](super::Csr::with_shapes).
     ///
     /// # Errors
-    /// The same.
+    /// [`InvalidArgument`](crate::Error::InvalidArgument) for another number of elements.
     pub fn with_shape(mut self, shape: &[usize]) -> Result<Self> {
         self.shapes.reshape([("shape", shape); 2]).map(|()| self)
     }
@@ -66,7 +66,7 @@ impl<E: Element> Ilu<E> {
     /// As [`Csr::with_batch`](super::Csr::with_batch).
     ///
     /// # Errors
-    /// The same.
+    /// Those of [`Csr::with_batch`](super::Csr::with_batch).
     pub fn with_batch(mut self, batch: usize) -> Result<Self> {
         self.shapes.set_batch(batch).map(|()| self)
     }

@@ -11,6 +11,17 @@ impl<T: Real> Nufft<T> {
     /// its [centre](crate::Anchor::Centre), takes the [`Fft`](crate::linalg::Fft), whose origin is at
     /// the centre too, and applies this matrix.
     ///
+    /// ```
+    /// use larmor::{Device, Nufft, Trajectory, Units, ndarray::array};
+    ///
+    /// let k = Trajectory::new(&array![[0.1], [0.3]], Units::CyclesPerPixel)?;
+    /// let nufft = Nufft::<f32>::builder(&[8], &k).grid(&[16]).widths(&[4]).build(&Device::cpu())?;
+    /// let matrix = nufft.interpolation_matrix()?;
+    /// assert_eq!(matrix.shape(), [2, 16]);
+    /// assert!(matrix.row_starts().eq([0, 4, 8]));
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument) while the plan's points are only on a GPU;
     /// [`TooLarge`](crate::Error::TooLarge) from 2³¹ values on;

@@ -24,7 +24,7 @@ const ROWS_PER_TASK: usize = 1 << 12;
 /// ```
 /// use larmor::linalg::SparseMatrix;
 ///
-/// let compressed = SparseMatrix::new([2, 3], &[0, 2, 3], &[0, 2, 1], &[1.0, 2.0, 3.0])?;
+/// let compressed = SparseMatrix::new([2, 3], &[0, 2, 3], &[0, 2, 1], &[1f32, 2.0, 3.0])?;
 /// let listed = SparseMatrix::from_entries([2, 3], &[(1, 1, 3.0), (0, 2, 2.0), (0, 0, 1.0)])?;
 /// assert_eq!(compressed, listed);
 /// # Ok::<(), larmor::Error>(())
@@ -122,6 +122,17 @@ impl<E: Element> SparseMatrix<E> {
 
     /// The same with entries of `block` × `block` row-major values, as in SciPy's BSR. `shape` counts
     /// numbers, and `row_starts` and `columns` count blocks.
+    ///
+    /// ```
+    /// use larmor::linalg::SparseMatrix;
+    ///
+    /// // The right half is [[1, 2], [3, 4]].
+    /// let matrix = SparseMatrix::from_blocks([2, 4], 2, &[0, 1], &[1], &[1f32, 2.0, 3.0, 4.0])?;
+    /// let adjoint = matrix.adjoint()?;
+    /// assert!(adjoint.row_starts().eq([0, 0, 1]) && adjoint.columns().eq([0]));
+    /// assert_eq!(adjoint.values(), [1.0, 3.0, 2.0, 4.0]);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As for [`SparseMatrix::new`], or unless `block` is 1 to 16 and divides both lengths.

@@ -31,6 +31,22 @@ const OVERCORRECTION: f64 = 1.5;
 ///
 /// It suits [`Cg`](crate::solve::Cg) if `A`, `S` and `C` are Hermitian and positive definite, and the
 /// smoother would converge by itself.
+///
+/// ```
+/// use larmor::linalg::{SparseMatrix, TwoLevel};
+/// use larmor::solve::{Cg, Stop};
+/// use larmor::{Device, DeviceArray, ndarray::Array1};
+///
+/// let mut laplacian = Vec::from_iter((0..64).map(|i| (i, i, 2f32)));
+/// laplacian.extend((1..64).flat_map(|i| [(i - 1, i, -1.0), (i, i - 1, -1.0)]));
+/// let (device, matrix) = (Device::cpu(), SparseMatrix::from_entries([64, 64], &laplacian)?);
+/// let cycle = TwoLevel::on_grid(&device, &matrix, &[64])?;
+///
+/// let b = DeviceArray::from_host(&device, &Array1::linspace(0.0, 1.0, 64))?;
+/// let mut cg = Cg::new(cycle.matrix()).preconditioner(&cycle).iterations(20);
+/// assert_eq!(cg.solve(&b, &mut b.zeros_like()?)?.stop(), Stop::Converged);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub struct TwoLevel<'a, E: Element> {
     matrix: Csr<E>,
     smoother: BoxedOperator<'a, E>,

@@ -29,7 +29,7 @@ const SHORTEST_SPLIT: usize = 16;
 /// use larmor::{Device, DeviceArray, ndarray::array};
 ///
 /// let device = Device::cpu();
-/// let haar = Wavelet::<f64>::builder(&[4]).order(1).levels(2).build(&device)?;
+/// let haar = Wavelet::<f32>::builder(&[4]).order(1).levels(2).build(&device)?;
 /// let x = DeviceArray::from_host(&device, &array![3.0, 3.0, 1.0, 1.0])?;
 /// let mut y = x.zeros_like()?;
 /// haar.forward_into(&x, &mut y)?;
@@ -81,6 +81,8 @@ impl<E: Element> WaveletBuilder<E> {
         self
     }
 
+    /// Plans the transform on `device`.
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] for the shape, batch or order, or as for [`DeviceArray::zeros`].
     pub fn build(&self, device: &Device) -> Result<Wavelet<E>> {
