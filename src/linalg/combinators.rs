@@ -25,6 +25,7 @@ pub struct Composition<A: Operator, B> {
     outer: A,
     inner: B,
     between: Scratch<A::Element>,
+    ranks: Ranks,
 }
 
 impl<A: Operator, B: Operator<Element = A::Element>> Composition<A, B> {
@@ -37,10 +38,15 @@ impl<A: Operator, B: Operator<Element = A::Element>> Composition<A, B> {
         let shape = outer.input_shape();
         check_maps_between("inner", &inner, outer.device(), [None, Some(&shape)])?;
         let between = Scratch::new(outer.device(), &shape)?;
+        let ranks = match outer.ranks().count() {
+            1 => inner.ranks().clone(),
+            _ => outer.ranks().clone(),
+        };
         Ok(Self {
             outer,
             inner,
             between,
+            ranks,
         })
     }
 }
@@ -61,10 +67,7 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Composition<A,
     }
 
     fn ranks(&self) -> &Ranks {
-        match self.outer.ranks() {
-            ranks if ranks.count() > 1 => ranks,
-            _ => self.inner.ranks(),
-        }
+        &self.ranks
     }
 
     fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
@@ -100,7 +103,10 @@ fn around<'a, E: Element>(
     inner: &'a dyn Operator<Element = E>,
 ) -> Result<BoxedOperator<'a, E>> {
     let there = boxed(Composition::new(middle, boxed(inner))?);
-    Ok(boxed(Composition::new(boxed(Adjoint::new(inner)), there)?))
+    let mut whole = Composition::new(boxed(Adjoint::new(inner)), there)?;
+    // The adjoint ends in the ranks' sum, so each has all of the output.
+    whole.ranks = Ranks::single();
+    Ok(boxed(whole))
 }
 
 /// Hides a type, so that the types of normal operators do not nest without end.

@@ -1,6 +1,10 @@
 //! The proximal solvers minimise the objectives that they state.
 
-use larmor::linalg::{Differences, Operator, Wavelet};
+use larmor::Ranks;
+use larmor::linalg::{
+    Composition, Differences, Identity, Multiply, Operator, Wavelet, power_iteration,
+};
+use larmor::mri::{self, Encoding};
 use larmor::ndarray::Array1;
 use larmor::solve::*;
 
@@ -181,14 +185,33 @@ fn a_large_hidden_eigenvalue_shortens_the_step_of_fista() -> Result<()> {
     factors[77] = 1.5;
     let device = Device::cpu();
     let y = DeviceArray::from_host(&device, &factors)?;
-    let a = larmor::linalg::Multiply::<f32>::new(y.try_clone()?, y.shape())?;
+    let a = Multiply::<f32>::new(y.try_clone()?, y.shape())?;
     let mut x = y.zeros_like()?;
     let report = Fista::new(&a, L1::new(0.0))
         .tolerance(1e-7)
         .solve(&y, &mut x)?;
-    assert!(
-        report.step().unwrap() < 0.7 * 0.5 / larmor::linalg::power_iteration(&a.normal(None)?, 5)?
-    );
+    assert!(report.step().unwrap() < 0.7 * 0.5 / power_iteration(&a.normal(None)?, 5)?);
     assert!(x.to_host()?.iter().all(|x| (x - 1.0).abs() < 1e-3));
+    Ok(())
+}
+
+#[test]
+fn a_composition_on_several_ranks_takes_a_penalty() -> Result<()> {
+    let (device, k) = (Device::cpu(), mri::golden_angle(5, 8)?);
+    let errors = Ranks::run_threads(2, |ranks| {
+        let seed = ranks.rank() as u64;
+        let maps = random::<f32>(&[1, 4, 4], seed);
+        let builder = Encoding::builder(&[4, 4], &k).maps(&maps).ranks(ranks);
+        let encoding = builder.build(&device)?;
+        let y = upload(&device, &random(&encoding.output_shape(), 2 + seed));
+        let solution = |a: &dyn Operator<Element = Complex<f32>>| {
+            let mut x = DeviceArray::zeros(&device, &[4, 4])?;
+            let mut admm = Admm::new(&a).regulariser(L1::new(1.0)).iterations(3);
+            admm.solve(&y, &mut x).map(|_| download(&x))
+        };
+        let same = Composition::new(Identity::new(&device, y.shape()), &encoding)?;
+        Result::Ok(distance(&solution(&same)?, &solution(&encoding)?))
+    })?;
+    assert!(errors.iter().all(|&error| error < 1e-3), "{errors:?}");
     Ok(())
 }
