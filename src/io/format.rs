@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::entry::open_regular;
-use super::{invalid, nifti};
+use super::{invalid, nifti, npy};
 
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +49,7 @@ impl Format {
         // A user block of any power of two from 512 bytes may come first.
         let is_hdf5 = has(0, HDF5) || (9..17).any(|power| has(1 << power, HDF5));
         Ok(match () {
-            () if has(0, b"\x93NUMPY") => Self::Npy,
+            () if has(0, npy::MAGIC) => Self::Npy,
             () if has(0, b"PK") => Self::Npz,
             () if has(0, b"MATLAB 7.3") => Self::Matlab73,
             () if is_hdf5 => Self::Hdf5,

@@ -1,6 +1,6 @@
 //! Where an image's voxels are.
 
-use super::nifti::Space;
+use super::nifti::SpaceFields;
 use crate::Result;
 use crate::error::check_positive;
 
@@ -13,7 +13,7 @@ pub struct Geometry {
     pub(super) voxel_size: Vector,
     pub(super) placement: Option<Placement>,
     /// What a NIfTI file said, to be written back as it was.
-    pub(super) original: Option<Space>,
+    pub(super) original: Option<SpaceFields>,
 }
 
 /// In the patient's left, posterior and superior, as ISMRMRD and DICOM have it.

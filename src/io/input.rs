@@ -130,13 +130,9 @@ impl Input {
         const SHOWN: usize = 12;
         let described =
             |variable: &Variable| format!("{:?} {:?}", variable.name(), variable.shape());
-        let shown = Vec::from_iter(self.variables.iter().take(SHOWN).map(described)).join(", ");
-        shown
-            + if self.variables.len() > SHOWN {
-                ", and more"
-            } else {
-                ""
-            }
+        let shown = self.variables.iter().take(SHOWN).map(described);
+        let rest = (self.variables.len() > SHOWN).then(|| "and more".into());
+        Vec::from_iter(shown.chain(rest)).join(", ")
     }
 }
 

@@ -15,7 +15,7 @@ use super::invalid;
 use super::number::{Class, Number};
 use crate::Element;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const MOST_HEADER_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
@@ -30,16 +30,16 @@ pub(super) struct Header {
 impl Header {
     /// From the start of `size` bytes. The inner error says what they hold instead of numbers.
     pub fn read(reader: &mut dyn Read, size: u64) -> io::Result<Result<Self, String>> {
-        let mut start = [0; 12];
-        reader.read_exact(&mut start[..8])?;
-        let text_start = match (start.starts_with(MAGIC), start[6]) {
-            (true, 1) => 10,
-            (true, 2 | 3) => 12,
+        let (mut start, mut count) = ([0; 8], [0; 4]);
+        reader.read_exact(&mut start)?;
+        let count_bytes = match (start.starts_with(MAGIC), start[6]) {
+            (true, 1) => 2,
+            (true, 2 | 3) => 4,
             _ => return Err(invalid("it is not .npy of version 1 to 3")),
         };
-        reader.read_exact(&mut start[8..text_start])?;
-        let text_bytes = Number::F32.bits(&start[8..]);
-        let length = text_start as u64 + text_bytes;
+        reader.read_exact(&mut count[..count_bytes])?;
+        let text_bytes = u32::from_le_bytes(count);
+        let length = (start.len() + count_bytes) as u64 + u64::from(text_bytes);
         if length > size.min(MOST_HEADER_BYTES) {
             return Err(invalid(format_args!(
                 "its header claims {length} bytes, of {size} and at most {MOST_HEADER_BYTES}"

@@ -50,7 +50,7 @@ const COUNTERS: [Counter; 5] = [
 
 impl fmt::Display for Counter {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(records::COUNTERS[*self as usize])
+        formatter.pad(records::COUNTER_NAMES[*self as usize])
     }
 }
 

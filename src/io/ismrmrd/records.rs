@@ -11,8 +11,8 @@ use crate::io::invalid;
 use crate::io::number::Number;
 
 /// The counters that tell images apart, slowest first, as [`Counter`](super::Counter) lists them.
-pub(super) const COUNTERS: [&str; 5] = ["slice", "phase", "repetition", "set", "contrast"];
-pub(super) type Counters = [u16; COUNTERS.len()];
+pub(super) const COUNTER_NAMES: [&str; 5] = ["slice", "phase", "repetition", "set", "contrast"];
+pub(super) type Counters = [u16; COUNTER_NAMES.len()];
 
 /// The longest form of HDF5's reference to a sequence. It starts with the number of elements.
 type Reference = [u8; 16];
@@ -59,10 +59,9 @@ impl Record {
             ("data", self.data, 2 * self.coils),
             ("trajectory", self.trajectory, self.columns),
         ] {
-            let (expected, actual) = (
-                (self.length * each) as u64,
-                Number::F32.bits(&reference[..4]),
-            );
+            let [a, b, c, d, ..] = reference;
+            let expected = (self.length * each) as u64;
+            let actual = u64::from(u32::from_le_bytes([a, b, c, d]));
             if expected != actual && each > 0 {
                 return Err(invalid(format_args!(
                     "the header of record {} needs {expected} numbers of {what}, but there are {actual}",
@@ -173,7 +172,7 @@ impl Table {
         ];
         let sizes = fields("head/", &sizes, 1)?;
         let steps = fields("head/idx/kspace_encode_step_", &["1", "2"], 1)?;
-        let counters = fields("head/idx/", &COUNTERS, 1)?;
+        let counters = fields("head/idx/", &COUNTER_NAMES, 1)?;
         let place = fields(
             "head/",
             &["position", "read_dir", "phase_dir", "slice_dir"],

@@ -34,7 +34,7 @@ mod field {
 
 /// The header's fields about space and time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Space {
+pub(super) struct SpaceFields {
     pixdim: [f64; 8],
     units: u8,
     codes: [i16; 2],

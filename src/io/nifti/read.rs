@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MOST_AXES, Space, field, flipped};
+use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MOST_AXES, SpaceFields, field, flipped};
 use crate::io::blocks::{self, Block, Parts};
 use crate::io::entry::{
     Entries, MOST_COMPRESSION, Source, Stored, claimed_bytes, in_storage_order, open_regular,
@@ -42,15 +42,13 @@ struct Header {
 }
 
 impl Header {
+    /// In little-endian order.
     fn word<const N: usize>(&self, at: usize) -> [u8; N] {
-        from_fn(|byte| {
-            self.bytes[at
-                + if self.is_big_endian {
-                    N - 1 - byte
-                } else {
-                    byte
-                }]
-        })
+        let mut word = from_fn(|byte| self.bytes[at + byte]);
+        if self.is_big_endian {
+            word.reverse();
+        }
+        word
     }
 
     fn short(&self, at: usize) -> i16 {
@@ -157,7 +155,7 @@ impl Header {
             .affines()
             .find_map(placed)
             .or(Geometry::new(sizes).ok())?;
-        let original = Some(Space {
+        let original = Some(SpaceFields {
             pixdim: self.floats(field::PIXDIM),
             units: self.bytes[field::XYZT_UNITS],
             codes: [field::QFORM_CODE, field::SFORM_CODE].map(|at| self.short(at)),
