@@ -101,6 +101,10 @@ pub(super) fn encode<E: Element>(
     number: Number,
     parts: Parts,
 ) -> io::Result<()> {
+    // There may be any number of empty rows.
+    if array.is_empty() {
+        return Ok(());
+    }
     let mut bytes = Vec::new();
     for row in array.squeeze().rows() {
         for &element in row {

@@ -11,7 +11,7 @@ use super::number::Number;
 
 /// Deflate cannot shrink anything by more.
 pub(super) const MOST_COMPRESSION: u64 = 1032;
-pub(super) const MOST_AXES: usize = 64;
+const MOST_AXES: usize = 64;
 pub(super) const MOST_NESTING: usize = 32;
 const MOST_ENTRIES: usize = 100_000;
 
@@ -56,14 +56,18 @@ pub(super) fn in_storage_order(axes: &[usize], is_column_major: bool) -> Vec<usi
     }
 }
 
+pub(super) fn check_axes(axes: usize) -> io::Result<()> {
+    match axes <= MOST_AXES {
+        true => Ok(()),
+        false => Err(invalid(format_args!(
+            "it has {axes} axes, above the limit of {MOST_AXES}"
+        ))),
+    }
+}
+
 /// The size that a header claims. Empty axes count as one element, to bound the others as well.
 pub(super) fn claimed_bytes(shape: &[usize], element_bytes: usize) -> io::Result<u128> {
-    if shape.len() > MOST_AXES {
-        let axes = shape.len();
-        return Err(invalid(format_args!(
-            "it has {axes} axes, above the limit of {MOST_AXES}"
-        )));
-    }
+    check_axes(shape.len())?;
     let times = |bytes: u128, &length: &usize| bytes.saturating_mul(length.max(1) as u128);
     let bytes = shape.iter().fold(element_bytes as u128, times);
     let is_empty = shape.contains(&0) && bytes <= u128::from(u32::MAX);

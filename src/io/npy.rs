@@ -163,7 +163,7 @@ pub(super) fn write<E: Element>(
     );
     // The elements start on a multiple of 64 bytes, after 10 bytes, the text and a line feed.
     let width = (text.len() + 11).next_multiple_of(64) - 11;
-    let length = u16::try_from(width + 1).map_err(|_| invalid("the array has too many axes"))?;
+    let length = u16::try_from(width + 1).map_err(invalid)?;
     writer.write_all(&[MAGIC, &[1, 0], &length.to_le_bytes()].concat())?;
     writeln!(writer, "{text:width$}")?;
     blocks::encode(writer, array, Number::of::<E>(), Parts::of(E::IS_COMPLEX))

@@ -8,6 +8,7 @@ use flate2::write::GzEncoder;
 use ndarray::{ArrayRef, Dimension};
 use tempfile::NamedTempFile;
 
+use super::entry::check_axes;
 use super::format::has_extension;
 use super::{Format, Geometry, about, cfl, invalid, nifti, npy, picture};
 use crate::{Element, Result};
@@ -71,8 +72,10 @@ impl Output {
     /// Writes `array`, which may have any strides, to a temporary file in the same folder.
     ///
     /// # Errors
-    /// [`Error::File`](crate::Error::File) if writing fails, or the format cannot hold the array.
+    /// [`Error::File`](crate::Error::File) if writing fails, if the array has more than 64 axes, or if
+    /// the format cannot hold it or its voxel size.
     pub fn draft<E: Element, D: Dimension>(&self, array: &ArrayRef<E, D>) -> Result<Draft> {
+        check_axes(array.ndim()).map_err(unwritable(&self.paths[0]))?;
         let array = || array.view().into_dyn();
         let content = |path: &Path, writer: &mut dyn Write| match self.format {
             Format::Cfl if path == self.paths[0] => cfl::write_data(writer, array()),

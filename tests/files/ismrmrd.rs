@@ -52,6 +52,8 @@ fn records_are_sorted_into_images_noise_and_the_rest() -> Result<()> {
     let geometry = scan.geometry([4, 4, 1], Geometry::new([0.05, 0.05, 0.005])?);
     assert!(geometry.is_oriented());
     assert_eq!(geometry.voxel_size(), [0.05, 0.05, 0.006]);
+    // Two slices are no stack of volumes, wherever the voxels were before.
+    assert!(!scan.geometry([4, 4, 2], geometry).is_oriented());
     Ok(())
 }
 

@@ -1,6 +1,10 @@
 //! The file formats. `../fixtures/make_files.py` makes the files that other libraries wrote.
 
 mod damage;
+#[allow(dead_code, reason = "files need no device")]
+#[path = "../extremes/draw.rs"]
+mod draw;
+mod extremes;
 mod ismrmrd;
 mod properties;
 mod reading;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use larmor::io::{self, Geometry, Output};
-use larmor::ndarray::{Array1, Array2, Array3, array, s};
+use larmor::ndarray::{Array1, Array2, Array3, ArrayD, array, s};
 use tempfile::tempdir;
 
 use crate::assert_refused;
@@ -68,6 +68,23 @@ fn nifti_has_its_voxels_and_the_first_axis_fastest() -> Result<()> {
     );
     assert_refused(output.draft(&Array1::<f32>::zeros(40_000)), &["1 to 32767"]);
     assert!(Geometry::new([1.0, 0.0, 1.0]).is_err());
+    for size in [1e-50, 1e40] {
+        let output = output.clone().with_geometry(Geometry::new([size; 3])?);
+        assert_refused(output.draft(&array![1f32]), &["voxels", "range of f32"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn neither_empty_rows_nor_axes_take_time() -> Result<()> {
+    let folder = tempdir()?;
+    let path = folder.path().join("a.npy");
+    io::write(&path, &Array2::<f32>::zeros((1 << 50, 0)))?;
+    assert_eq!(path.metadata()?.len(), 128);
+    assert_refused(
+        io::write(&path, &ArrayD::<f32>::zeros(vec![1; 65])),
+        &["65 axes", "limit of 64"],
+    );
     Ok(())
 }
 

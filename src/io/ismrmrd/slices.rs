@@ -18,7 +18,7 @@ pub(super) fn sort(slices: &mut [Record]) {
 
 /// For 2D slices stacked along the third axis, or for one volume.
 pub(super) fn place(mut geometry: Geometry, slices: &[Record], shape: [usize; 3]) -> Geometry {
-    geometry.original = None;
+    (geometry.placement, geometry.original) = (None, None);
     let (first, last) = (&slices[0], &slices[slices.len() - 1]);
     let mut directions = first.directions();
     let is_aligned = |slice: &Record| {

@@ -140,6 +140,11 @@ pub fn write<E: Element>(
     }) = geometry
     {
         let voxel_size = voxel_size.map(|metres| 1e3 * metres);
+        if !voxel_size.iter().all(|&size| (size as f32).is_normal()) {
+            return Err(invalid(format_args!(
+                "voxels of {voxel_size:?} mm are beyond the range of f32"
+            )));
+        }
         header.floats(field::PIXDIM + 4, &voxel_size);
         header.bytes(field::XYZT_UNITS, [MILLIMETRES]);
         if let Some(placement) = placement {
