@@ -8,6 +8,18 @@ pub(super) type Vector = [f64; 3];
 
 /// The size of a voxel and, from [ISMRMRD](super::Ismrmrd::geometry) or [NIfTI](super::Input::geometry),
 /// its place in the patient.
+///
+/// ```
+/// use larmor::{io::{Geometry, Input, Output}, ndarray::array};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("image.nii");
+/// let voxels = Geometry::new([1e-3, 1e-3, 5e-3])?;
+/// Output::new(&path)?.with_geometry(voxels).draft(&array![1.0f32, 2.0])?.commit()?;
+/// let read = Input::open(&path)?.geometry().unwrap();
+/// assert!(read.coincides_with(&voxels) && !read.is_oriented());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Geometry {
     pub(super) voxel_size: Vector,

@@ -14,6 +14,16 @@ use crate::Result;
 ///
 /// The content decides the format, except that a cfl is known by its name, with either extension or
 /// none. MATLAB's struct fields are named `struct.field`, and HDF5's datasets `group/dataset`.
+///
+/// ```
+/// use larmor::io::{Format, Input};
+///
+/// let input = Input::open("tests/fixtures/files/v7.mat:scan.cube")?;
+/// assert_eq!((input.format(), input.name()), (Format::Matlab5, Some("scan.cube")));
+/// assert_eq!(input.variable()?.shape(), [2, 3, 4]);
+/// assert!(input.others().any(|(name, _)| name == "cell"));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Input {
     paths: Vec<PathBuf>,

@@ -49,6 +49,12 @@ use crate::{Element, Error, Result};
 
 /// The array that `FILE:NAME` names, or the only one in `FILE`.
 ///
+/// ```
+/// let cube = larmor::io::read::<f32>("tests/fixtures/files/v7.mat:scan.inner.real")?;
+/// assert_eq!((cube.shape(), cube[[1, 2, 3]]), (&[2, 3, 4][..], 123.0));
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
 /// # Errors
 /// Those of [`Input::open`], [`Input::variable`] and [`Variable::read`].
 pub fn read<E: Element>(name: impl AsRef<Path>) -> Result<ArrayD<E>> {
@@ -56,6 +62,14 @@ pub fn read<E: Element>(name: impl AsRef<Path>) -> Result<ArrayD<E>> {
 }
 
 /// Writes an array in the format of the path's extension. The file appears whole, or not at all.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("image.npy");
+/// larmor::io::write(&path, &larmor::ndarray::array![1.0f32, 2.0])?;
+/// assert!(std::fs::read(&path)?.starts_with(b"\x93NUMPY"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 ///
 /// # Errors
 /// Those of [`Output::new`], [`Output::draft`] and [`Draft::commit`].

@@ -23,6 +23,18 @@ use crate::{Element, Result};
 ///
 /// In a picture, axes of length 1 do not count. Axis 0 runs down and axis 1 across, and further axes
 /// make a montage of at most 256 evenly chosen tiles. What is not finite is black.
+///
+/// ```
+/// use larmor::{io::{Format, Output}, ndarray::array};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("image.cfl");
+/// let output = Output::new(&path)?;
+/// assert_eq!((output.format(), output.paths().len()), (Format::Cfl, 2));
+/// output.draft(&array![1.0f32, 2.0])?.commit()?;
+/// assert!(output.paths().iter().all(|path| path.exists()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Output {
@@ -105,6 +117,18 @@ impl Output {
 }
 
 /// A finished [`Output`] that has not yet taken its place. Dropping it removes it.
+///
+/// ```
+/// use larmor::{io::Output, ndarray::array};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("image.png");
+/// let draft = Output::new(&path)?.draft(&array![1.0f32, 2.0])?;
+/// assert!(!path.exists());
+/// draft.commit()?;
+/// assert!(path.exists());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[must_use]
 pub struct Draft(Vec<(NamedTempFile, PathBuf)>);

@@ -13,6 +13,20 @@ use crate::scalar::Precision;
 use crate::{Element, Error, Result};
 
 /// An array of numbers in an [`Input`](super::Input). It prints as the `FILE:NAME` that opens it.
+///
+/// ```
+/// use larmor::{io, ndarray::array};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("a.npy");
+/// let values = array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]];
+/// io::write(&path, &values)?;
+/// let input = io::Input::open(&path)?;
+/// let variable = input.variable()?;
+/// assert_eq!((variable.shape(), &*variable.type_name()), (&[2, 3][..], "f32"));
+/// assert_eq!(variable.read_permuted::<f32>(&[1, 0])?, values.t().into_dyn());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Variable {
     path: PathBuf,
@@ -93,6 +107,18 @@ impl Variable {
 
     /// Some `rows` of [that result](Self::read_permuted), with its first `leading` axes flattened into
     /// one and the others into another. The whole file passes by, but only these rows take memory.
+    ///
+    /// ```
+    /// use larmor::{io, ndarray::array};
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("a.npy");
+    /// // Two samples of three coils, of which the first and the last are wanted.
+    /// io::write(&path, &array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]])?;
+    /// let coils = io::Input::open(&path)?.variable()?.read_rows::<f32>(&[1, 0], 1, &[0, 2])?;
+    /// assert_eq!(coils, array![[1.0, 4.0], [3.0, 6.0]]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     /// As for [`Variable::read_permuted`], and [`Error::InvalidArgument`] unless the rows rise and exist.

@@ -7,6 +7,15 @@ use roxmltree::{Document, Node};
 use crate::io::invalid;
 
 /// A matrix and the region that it covers, along the readout, the phase encoding and the slice.
+///
+/// ```
+/// let scan = larmor::io::Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
+/// // The readout is oversampled twice.
+/// let (encoded, image) = (scan.encoded(), scan.reconstructed());
+/// assert_eq!((encoded.matrix, encoded.field_of_view[0]), ([8, 4, 1], Some(0.4)));
+/// assert_eq!((image.matrix, image.field_of_view[0]), ([4, 4, 1], Some(0.2)));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Space {

@@ -57,13 +57,18 @@ impl fmt::Display for Counter {
 /// A scan from [`Input::ismrmrd`](super::Input::ismrmrd), sorted into images. Samples are read one
 /// image at a time.
 ///
-/// ```no_run
-/// use larmor::{Device, Trajectory, Units, io::Input, mri::Reconstruction, ndarray::s};
+/// ```
+/// use larmor::io::{Counter, Input};
+/// use larmor::mri::{Method, Reconstruction};
+/// use larmor::{Device, Trajectory, Units, ndarray::s};
 ///
-/// let scan = Input::open("spiral.h5")?.ismrmrd()?;
+/// let scan = Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
+/// assert_eq!(scan.stack(), [(Counter::Slice, 2)]);
 /// let (readouts, [x, y, _]) = (scan.imaging(0), scan.encoded().matrix);
 /// let k = Trajectory::new(readouts.trajectory()?.slice(s![.., ..2]), Units::CyclesPerFov)?;
-/// let result = Reconstruction::new(&[x, y], &k).run(&readouts.samples()?, &Device::best()?)?;
+/// let mut gridding = Reconstruction::new(&[x, y], &k).method(Method::Gridding);
+/// let result = gridding.run(&readouts.samples()?, &Device::cpu())?;
+/// assert_eq!(result.image().shape(), [8, 4]);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Ismrmrd {
@@ -271,6 +276,16 @@ impl Ismrmrd {
     /// Places images of this shape and these voxels in the patient. The slices of a 2D scan lie along
     /// the third axis, which takes their spacing. The result is [oriented](Geometry::is_oriented) if
     /// the records give directions, and the slices are parallel and evenly spaced.
+    ///
+    /// ```
+    /// use larmor::io::{Geometry, Input};
+    ///
+    /// let scan = Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
+    /// // Its slices are 5 mm thick, and 6 mm apart.
+    /// let placed = scan.geometry([4, 4, 1], Geometry::new([0.05, 0.05, 0.005])?);
+    /// assert!(placed.is_oriented() && placed.voxel_size() == [0.05, 0.05, 0.006]);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     pub fn geometry(&self, shape: [usize; 3], voxels: Geometry) -> Geometry {
         slices::place(voxels, &self.slices, shape)
     }

@@ -16,6 +16,15 @@ const REVERSED: u32 = 22;
 
 /// Records of an [`Ismrmrd`] scan, in the file's order and without their discarded samples. Each
 /// array is read when it is asked for.
+///
+/// ```
+/// let scan = larmor::io::Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
+/// let readouts = scan.imaging(0);
+/// assert_eq!(readouts.lengths(), [8, 8]);
+/// assert_eq!(readouts.samples()?.dim(), (2, 16));
+/// assert_eq!(readouts.trajectory()?.dim(), (16, 3));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Readouts<'a> {
     pub(super) scan: &'a Ismrmrd,
