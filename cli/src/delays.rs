@@ -7,29 +7,9 @@ use larmor::mri::GradientDelays;
 use larmor::{Device, DeviceArray, Error, Ranks};
 
 use crate::console::Console;
+use crate::options::Delays;
 use crate::readouts::Readouts;
 use crate::scan::{Measurement, Scan};
-
-#[derive(Clone)]
-pub enum Delays {
-    Estimated,
-    Known(GradientDelays),
-}
-
-pub fn parse(text: &str) -> Result<Delays, String> {
-    if text == "estimate" {
-        return Ok(Delays::Estimated);
-    }
-    let numbers = Result::<Vec<f64>, _>::from_iter(text.split(',').map(|word| word.trim().parse()));
-    let known = match numbers.as_deref() {
-        Ok(&[both]) => GradientDelays::new([both; 2], 0.0).ok(),
-        Ok(&[x, y]) => GradientDelays::new([x, y], 0.0).ok(),
-        Ok(&[x, y, cross]) => GradientDelays::new([x, y], cross).ok(),
-        _ => None,
-    };
-    (known.map(Delays::Known))
-        .ok_or_else(|| "it is `estimate`, or one to three numbers such as 0.8,-0.3,0.1".into())
-}
 
 /// Whether it is the samples that are at fault, so that those of another image might do.
 pub fn blames_samples(error: &Error) -> bool {

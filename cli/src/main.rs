@@ -3,10 +3,12 @@
 mod axes;
 mod commands;
 mod console;
+mod deal;
 mod delays;
 mod job;
 mod options;
 mod outputs;
+mod pipeline;
 mod points;
 mod readouts;
 mod sampling;

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use larmor::mri::GradientDelays;
 
-use crate::delays::{self, Delays};
 use crate::units::Unit;
 
 /// No scanner's is as large, so a larger number is in other units.
@@ -91,6 +91,27 @@ fn field_of_view(text: &str) -> Result<PerAxis<f64>, String> {
             format!("{word:?} is not a length in metres, above 0 and up to {MOST_METRES}")
         })
     })
+}
+
+#[derive(Clone)]
+pub enum Delays {
+    Estimated,
+    Known(GradientDelays),
+}
+
+fn delays(text: &str) -> Result<Delays, String> {
+    if text == "estimate" {
+        return Ok(Delays::Estimated);
+    }
+    let numbers = Result::<Vec<f64>, _>::from_iter(text.split(',').map(|word| word.trim().parse()));
+    let known = match numbers.as_deref() {
+        Ok(&[both]) => GradientDelays::new([both; 2], 0.0).ok(),
+        Ok(&[x, y]) => GradientDelays::new([x, y], 0.0).ok(),
+        Ok(&[x, y, cross]) => GradientDelays::new([x, y], cross).ok(),
+        _ => None,
+    };
+    (known.map(Delays::Known))
+        .ok_or_else(|| "it is `estimate`, or one to three numbers such as 0.8,-0.3,0.1".into())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -194,7 +215,7 @@ impl ScanOptions {
 #[command(next_help_heading = "Readouts")]
 pub struct ReadoutOptions {
     /// Correct the gradient delays of a radial scan: `estimate`, or X,Y,XY in samples
-    #[arg(long, value_parser = delays::parse, allow_hyphen_values = true)]
+    #[arg(long, value_parser = delays, allow_hyphen_values = true)]
     pub delays: Option<Delays>,
 
     /// The samples of each spoke or arm [default: what TRAJ's shape and its jumps suggest]

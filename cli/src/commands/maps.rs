@@ -5,13 +5,13 @@ use clap::ValueEnum;
 use larmor::Ranks;
 use larmor::mri::MapMethod;
 
-use super::deal::Deal;
-use super::pipeline::Pipeline;
 use crate::Settings;
 use crate::axes::BatchAxis;
 use crate::console::Console;
+use crate::deal::Deal;
 use crate::options::{self, OutputOptions, ReadoutOptions, ScanOptions};
 use crate::outputs::{Layout, Outputs};
+use crate::pipeline::Pipeline;
 use crate::scan::{Need, Scan};
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,16 +1,13 @@
-//! One file for each subcommand.
+//! One module for each subcommand.
 
 mod check;
 mod convert;
-mod deal;
 mod demo;
 mod density;
 mod devices;
 mod inspect;
 mod maps;
 mod nufft;
-mod pipeline;
-mod plot;
 mod recon;
 mod unwarp;
 

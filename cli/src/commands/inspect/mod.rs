@@ -1,4 +1,5 @@
 mod delays;
+mod plot;
 
 use std::path::PathBuf;
 
@@ -6,7 +7,6 @@ use anyhow::{Context, Result};
 use larmor::io::{Counter, Format, Input, Space, Variable};
 use larmor::ndarray::{Array2, s};
 
-use super::plot;
 use crate::axes::{Extent, long_axes, sample_matches};
 use crate::console::{Console, joined, rounded};
 use crate::options::{ThirdColumn, TrajectoryOptions};

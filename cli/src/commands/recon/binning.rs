@@ -9,8 +9,8 @@ use larmor::mri::Frames;
 use larmor::ndarray::Array1;
 
 use crate::axes::long_axes;
-use crate::commands::pipeline::Pipeline;
 use crate::options::count;
+use crate::pipeline::Pipeline;
 use crate::readouts::Readouts;
 use crate::sampling::Sampling;
 

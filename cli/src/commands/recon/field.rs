@@ -8,9 +8,9 @@ use larmor::mri::OffResonance;
 use larmor::ndarray::Array1;
 
 use super::times::Times;
-use crate::commands::pipeline::Pipeline;
 use crate::console::rounded;
 use crate::options::{FieldUnits, not_negative, positive};
+use crate::pipeline::Pipeline;
 use crate::scan::PixelMap;
 
 #[derive(clap::Args)]

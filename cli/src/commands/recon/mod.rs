@@ -20,13 +20,13 @@ use binning::BinningOptions;
 use field::FieldOptions;
 use model::Model;
 
-use super::deal::{Deal, check_same_job};
-use super::pipeline::Pipeline;
 use crate::Settings;
 use crate::axes::BatchAxis;
 use crate::console::Console;
+use crate::deal::{Deal, check_same_job};
 use crate::options::{self, OutputOptions, ReadoutOptions, ScanOptions};
 use crate::outputs::{Layout, Outputs};
+use crate::pipeline::Pipeline;
 use crate::scan::{GivenMaps, Need, Scan};
 
 pub const ITERATIONS: usize = 100;

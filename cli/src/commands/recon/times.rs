@@ -7,8 +7,8 @@ use larmor::io::Input;
 use larmor::ndarray::{Array1, Axis};
 
 use crate::axes::{long_axes, sample_matches};
-use crate::commands::pipeline::Pipeline;
 use crate::console::rounded;
+use crate::pipeline::Pipeline;
 use crate::readouts::Readouts;
 use crate::units::Span;
 

@@ -9,9 +9,9 @@ use larmor::ndarray::{ArcArrayD, Axis, arr0};
 use larmor::num_complex::Complex32;
 use larmor::{Device, DeviceArray, DeviceKind, Error, Ranks};
 
-use super::deal::Deal;
 use crate::Settings;
 use crate::console::Console;
+use crate::deal::Deal;
 use crate::delays::Correction;
 use crate::options::ReadoutOptions;
 use crate::readouts::Readouts;
