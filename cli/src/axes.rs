@@ -73,11 +73,17 @@ impl Extent {
         }
     }
 
+    /// Each axis's length and its stride in the flat order, fastest first.
+    pub fn axes(&self) -> impl Iterator<Item = (usize, usize)> {
+        let lengths = slowest_first(self.lengths.clone(), self.is_column_major);
+        lengths.into_iter().rev().scan(1, |next, length| {
+            Some((length, std::mem::replace(next, *next * length)))
+        })
+    }
+
     /// The length of the fastest axis.
     pub fn readout(&self) -> usize {
-        slowest_first(self.lengths.clone(), self.is_column_major)
-            .pop()
-            .unwrap_or(1)
+        self.axes().next().map_or(1, |(length, _)| length)
     }
 
     /// As readouts, whose axis is the fastest in every format.

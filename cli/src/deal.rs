@@ -1,7 +1,6 @@
 //! Which rank works on which images of a scan, and how many of them it holds at a time.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use larmor::ndarray::{ArrayD, ArrayViewMut1, Axis, arr0};
@@ -15,11 +14,11 @@ use crate::scan::{GivenMaps, Scan};
 /// Images that are read ahead take at most this share of the memory.
 const SHARES_OF_MEMORY: u64 = 4;
 
-/// What a reconstruction holds on the host besides its device's arrays, in bytes for each sample: copies of
-/// the trajectory, and weights.
-const BYTES_PER_SAMPLE: usize = 64;
+/// What the host holds for each sample besides its values: up to three coordinates and a weight or a time,
+/// as they were read and as they are used.
+const SAMPLING_BYTES: usize = 2 * size_of::<[f64; 4]>();
 
-/// The same in images: the result, and its copies on the way to a file.
+/// The result, and its copy on the way to a file.
 const IMAGE_COPIES: usize = 2;
 
 /// A launcher may also start unrelated commands side by side.
@@ -70,7 +69,7 @@ impl<'a> Deal<'a> {
         let ahead =
             ((room as f64 / per_image) as usize).clamp(1, scan.image_count().div_ceil(teams));
         Ok(Self {
-            input_bytes: (ahead as f64 * per_image + BYTES_PER_SAMPLE as f64 * samples) as u64,
+            input_bytes: (ahead as f64 * per_image + SAMPLING_BYTES as f64 * samples) as u64,
             scan,
             maps,
             ranks,
@@ -104,9 +103,9 @@ impl<'a> Deal<'a> {
         Ok((self.input_bytes).saturating_add((values * size_of::<Complex32>() as f64) as u64))
     }
 
-    /// A team's even share of so many things.
-    fn share(&self, team: usize, things: usize) -> Range<usize> {
-        (team * things).div_ceil(self.teams)..((team + 1) * things).div_ceil(self.teams)
+    /// Of one of `count` ranks or images. Neighbours stay together, as they may share a machine or maps.
+    fn team_of(&self, index: usize, count: usize) -> usize {
+        index * self.teams / count
     }
 
     /// On rank 0, `[stack..., shape...]` from what `each` gives for an image and its team, with zeros
@@ -119,9 +118,11 @@ impl<'a> Deal<'a> {
     ) -> Result<Option<ArrayD<Complex32>>> {
         let (ranks, count) = (self.ranks, self.scan.image_count());
         let (own, rounds) = (
-            ranks.rank() * self.teams / ranks.count(),
+            self.team_of(ranks.rank(), ranks.count()),
             count.div_ceil(self.teams),
         );
+        let mut hands = vec![Vec::new(); self.teams];
+        (0..count).for_each(|image| hands[self.team_of(image, count)].push(image));
         if self.teams > 1 {
             console.note(
                 "ranks",
@@ -137,15 +138,15 @@ impl<'a> Deal<'a> {
                 1 => console.busy("preparing"),
                 _ => console.progress("reconstructing", round as f64 / rounds as f64),
             }
-            let next = Vec::from_iter(self.share(own, count).skip(round).take(self.ahead));
+            let next = Vec::from_iter(hands[own].iter().copied().skip(round).take(self.ahead));
             let mut result = ranks.split(own, |team| {
                 let coils = team.share(self.scan.coils);
                 self.scan.images.read_ahead(&next, &coils)?;
                 (self.maps).map_or(Ok(()), |maps| maps.read_ahead(&next, &coils))?;
                 next.first().map_or(Ok(None), |&image| each(image, team))
             })?;
-            for team in 0..self.teams {
-                let Some(image) = self.share(team, count).nth(round) else {
+            for (team, hand) in hands.iter().enumerate() {
+                let Some(&image) = hand.get(round) else {
                     continue;
                 };
                 let array = self.sent(team, result.take_if(|_| team == own), shape)?;
@@ -164,10 +165,13 @@ impl<'a> Deal<'a> {
         result: Option<ArrayD<Complex32>>,
         shape: &[usize],
     ) -> Result<Option<ArrayD<Complex32>>> {
-        let sender = self.share(team, self.ranks.count()).start;
-        if sender == 0 {
+        if team == 0 {
             return Ok(result);
         }
+        let ranks = self.ranks.count();
+        let sender = (0..ranks)
+            .take_while(|&rank| self.team_of(rank, ranks) < team)
+            .count();
         let mut array = DeviceArray::zeros(&Device::cpu(), shape)?;
         result.map_or(Ok(()), |result| array.copy_from_host(&result))?;
         self.ranks.broadcast(&mut array, sender)?;

@@ -185,12 +185,8 @@ impl Points {
     /// A long step between the samples of a readout, if they are in such an order.
     fn readout_step(&self, ndim: usize) -> Option<f64> {
         let points = self.values.slice(s![.., ..ndim]);
-        let lengths = slowest_first(self.extent.lengths.clone(), self.extent.is_column_major);
-        let strides = lengths.iter().rev().scan(1, |next, length| {
-            Some(std::mem::replace(next, *next * length))
-        });
         // Neighbouring spokes are closer than a readout's samples, but their steps vary more.
-        let steps = strides.filter_map(|stride| step_quantiles(points, stride));
+        let steps = (self.extent.axes()).filter_map(|(_, stride)| step_quantiles(points, stride));
         let steps =
             steps.filter(|&[_, long]| long > 0.0 && long < reach(&self.spans[..ndim]) / 8.0);
         steps

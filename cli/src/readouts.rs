@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use larmor::ndarray::{ArrayView1, ArrayView2, s};
 
-use crate::axes::slowest_first;
 use crate::sampling::Sampling;
 use crate::units::{Span, reach};
 
@@ -42,11 +41,11 @@ impl Readouts {
     /// `given` is the value of `--readout-length`.
     pub fn find(sampling: &Sampling, given: Option<usize>, source: &str) -> Result<Self> {
         let (points, extent) = (sampling.trajectory.points(), &sampling.extent);
-        let lengths = slowest_first(extent.lengths.clone(), extent.is_column_major);
-        let axes = Vec::from_iter(lengths.iter().rev().scan(1, |next, &length| {
-            let stride = std::mem::replace(next, *next * length);
-            Some(Self { length, stride })
-        }));
+        let axes = Vec::from_iter(
+            extent
+                .axes()
+                .map(|(length, stride)| Self { length, stride }),
+        );
         if let Some(length) = given {
             let axis = axes.iter().find(|axis| axis.length == length);
             ensure!(

@@ -75,6 +75,37 @@ fn indices_along(data: &Variable, found: &Match, axis: usize) -> Option<Array1<u
     }))
 }
 
+/// Partitions among BART's first four axes must not cost the others their places.
+fn stack(data: &Variable, axes: &[usize], partitions: Option<usize>) -> Vec<BatchAxis> {
+    let others = Vec::from_iter(
+        axes.iter()
+            .copied()
+            .filter(|&axis| Some(axis) != partitions),
+    );
+    let mut stack = BatchAxis::of(data, &others, BatchAxis::TIME);
+    if let Some(at) = axes.iter().position(|&axis| Some(axis) == partitions) {
+        let (length, is_cfl) = (data.shape()[axes[at]], data.format() == Format::Cfl);
+        let bart = if is_cfl { axes[at] } else { 0 };
+        stack.insert(at, BatchAxis { length, bart });
+    }
+    stack
+}
+
+fn explain_coils(data: &Variable, axis: Option<usize>, console: &Console) {
+    let (shape, Some(axis)) = (data.shape(), axis) else {
+        return;
+    };
+    if shape[axis] == 2 && !data.is_complex() {
+        console.warn(format_args!(
+            "{data}: it is real, and is read as two coils; if those are real and imaginary parts, save it as complex"
+        ));
+    }
+    console.note(
+        "data",
+        format_args!("{shape:?}, with the coils along axis {axis}"),
+    );
+}
+
 pub fn read(
     data: &Variable,
     options: &ScanOptions,
@@ -98,26 +129,8 @@ pub fn read(
     let extent = of_one(&points.extent);
     let (found, coil_axis) = find_axes(data, &extent, options)?;
     let stack_axes = &found.others[..found.others.len() - usize::from(coil_axis.is_some())];
-    // A partition axis among BART's first four must not cost the others their places.
-    let unpartitioned = Vec::from_iter(
-        (stack_axes.iter().copied()).filter(|&axis| Some(axis) != options.partition_axis),
-    );
-    let mut stack = BatchAxis::of(data, &unpartitioned, BatchAxis::TIME);
+    let stack = stack(data, stack_axes, options.partition_axis);
     let place = |named: Option<usize>| stack_axes.iter().position(|&axis| Some(axis) == named);
-    if let Some(at) = place(options.partition_axis) {
-        let bart = if data.format() == Format::Cfl {
-            stack_axes[at]
-        } else {
-            0
-        };
-        stack.insert(
-            at,
-            BatchAxis {
-                length: data.shape()[stack_axes[at]],
-                bart,
-            },
-        );
-    }
     ensure!(
         series.iter().all(|axis| stack.contains(axis)),
         "{trajectory}: its shape {:?} has a trajectory for each frame, but {data} has {:?}; they must have \
@@ -135,18 +148,8 @@ pub fn read(
 
     let coils = coil_axis.map_or(1, |axis| data.shape()[axis]);
     found.explain(data, &extent, console);
-    if coils == 2 && !data.is_complex() {
-        console.warn(format_args!(
-            "{data}: it is real, and is read as two coils; if those are real and imaginary parts, save it as complex"
-        ));
-    }
     ensure!(!data.shape().contains(&0), "{data}: it is empty");
-    if let Some(axis) = coil_axis {
-        console.note(
-            "data",
-            format_args!("{:?}, with the coils along axis {axis}", data.shape()),
-        );
-    }
+    explain_coils(data, coil_axis, console);
     let frames = (options.frame_axis).and_then(|axis| indices_along(data, &found, axis));
     let named_frames = place(options.frame_axis).map(|at| stack[at]);
     let mut scan = Scan {

@@ -24,12 +24,12 @@ use crate::sampling::{Sampling, column_weights, read_weights};
 use crate::units::{ROUND_ENOUGH, Span};
 
 /// What was read from a file for samples of some extent.
-struct Kept<T>(RefCell<Option<(Extent, T)>>);
+struct Cached<T>(RefCell<Option<(Extent, T)>>);
 
-impl<T: Clone> Kept<T> {
+impl<T: Clone> Cached<T> {
     fn get(&self, extent: &Extent, read: impl FnOnce() -> Result<T>) -> Result<T> {
-        let kept = self.0.take().filter(|(own, _)| own == extent);
-        let value = kept.map_or_else(read, |(_, value)| Ok(value))?;
+        let last = self.0.take().filter(|(own, _)| own == extent);
+        let value = last.map_or_else(read, |(_, value)| Ok(value))?;
         self.0.replace(Some((extent.clone(), value.clone())));
         Ok(value)
     }
@@ -45,8 +45,8 @@ struct Raw {
     /// The counters give the other axes.
     factors: Vec<f64>,
     /// The last image's `-t` and `--weights`, which the next is likely to share.
-    given_points: Kept<Points>,
-    given_weights: Kept<ArcArray1<f32>>,
+    given_points: Cached<Points>,
+    given_weights: Cached<ArcArray1<f32>>,
 }
 
 impl Raw {
@@ -92,8 +92,8 @@ impl Raw {
             weights: None,
             axes,
             factors,
-            given_points: Kept(None.into()),
-            given_weights: Kept(None.into()),
+            given_points: Cached(None.into()),
+            given_weights: Cached(None.into()),
         })
     }
 

@@ -227,6 +227,70 @@ fn print_trajectory(
     ))
 }
 
+/// Gives the arrays: the one that is named, or all.
+fn print_contents<'a>(input: &'a Input, console: &Console) -> Result<&'a [Variable]> {
+    console.print(format_args!(
+        "{}: {}",
+        input.paths()[0].display(),
+        input.format()
+    ))?;
+    let is_named = input.name().is_some() && !is_raw(input);
+    let variables = if is_named {
+        std::slice::from_ref(input.variable()?)
+    } else {
+        input.variables()
+    };
+    for variable in variables {
+        let name = if variable.name().is_empty() {
+            "array"
+        } else {
+            variable.name()
+        };
+        console.print(format_args!(
+            "  {name:14} {} {:?}",
+            variable.type_name(),
+            variable.shape()
+        ))?;
+    }
+    (input.others().filter(|_| !is_named && !is_raw(input)))
+        .try_for_each(|(name, what)| console.print(format_args!("  {name:14} {what}")))?;
+    Ok(variables)
+}
+
+/// Gives the first of the arrays that look like one.
+fn print_trajectories(
+    mut arrays: Vec<&Variable>,
+    console: &Console,
+) -> Result<Option<Array2<f64>>> {
+    let mut first = None;
+    // Smallest first, so that samples are known as such before they would be read.
+    arrays.sort_by_key(|variable| size(variable));
+    let mut samples = Vec::<&Variable>::new();
+    for &variable in &arrays {
+        let is_samples = samples.iter().any(|data| std::ptr::eq(*data, variable));
+        let Some((points, ndim)) = (!is_samples)
+            .then(|| as_trajectory(variable, &arrays))
+            .flatten()
+        else {
+            continue;
+        };
+        let others = arrays
+            .iter()
+            .copied()
+            .filter(|data| !std::ptr::eq(*data, variable));
+        let data = (others.filter(|data| holds_samples(data, &points.extent)))
+            .max_by_key(|data| data.format() == variable.format());
+        // Without samples to go with it, a complex array of many axes is more likely images.
+        if data.is_none() && points.extent.lengths.len() > 2 && variable.is_complex() {
+            continue;
+        }
+        print_trajectory(variable, &points, ndim, data, console)?;
+        samples.extend(data);
+        first.get_or_insert(points.values.slice_move(s![.., ..ndim]));
+    }
+    Ok(first)
+}
+
 impl Inspect {
     pub fn run(self, console: &Console) -> Result<()> {
         let outputs = Outputs::at(self.output.clone(), &self.files)?;
@@ -234,64 +298,16 @@ impl Inspect {
         let (mut arrays, mut plotted) = (Vec::new(), None);
         console.busy("reading");
         for (input, name) in inputs.iter().zip(&self.files) {
-            console.print(format_args!(
-                "{}: {}",
-                input.paths()[0].display(),
-                input.format()
-            ))?;
-            let is_named = input.name().is_some() && !is_raw(input);
-            let variables = if is_named {
-                std::slice::from_ref(input.variable()?)
-            } else {
-                input.variables()
-            };
-            for variable in variables {
-                let name = if variable.name().is_empty() {
-                    "array"
-                } else {
-                    variable.name()
-                };
-                console.print(format_args!(
-                    "  {name:14} {} {:?}",
-                    variable.type_name(),
-                    variable.shape()
-                ))?;
-            }
+            let variables = print_contents(input, console)?;
             if is_raw(input) {
                 let points = print_scan(input, &name.to_string_lossy(), console)?;
                 plotted = plotted.or((!points.is_empty()).then_some(points));
                 continue;
             }
-            (input.others().filter(|_| !is_named))
-                .try_for_each(|(name, what)| console.print(format_args!("  {name:14} {what}")))?;
             arrays.extend(variables);
         }
 
-        // Smallest first, so that samples are known as such before they would be read.
-        arrays.sort_by_key(|variable| size(variable));
-        let mut samples = Vec::<&Variable>::new();
-        for &variable in &arrays {
-            let is_samples = samples.iter().any(|data| std::ptr::eq(*data, variable));
-            let Some((points, ndim)) = (!is_samples)
-                .then(|| as_trajectory(variable, &arrays))
-                .flatten()
-            else {
-                continue;
-            };
-            let others = arrays
-                .iter()
-                .copied()
-                .filter(|data| !std::ptr::eq(*data, variable));
-            let data = (others.filter(|data| holds_samples(data, &points.extent)))
-                .max_by_key(|data| data.format() == variable.format());
-            // Without samples to go with it, a complex array of many axes is more likely images.
-            if data.is_none() && points.extent.lengths.len() > 2 && variable.is_complex() {
-                continue;
-            }
-            print_trajectory(variable, &points, ndim, data, console)?;
-            samples.extend(data);
-            plotted.get_or_insert(points.values.slice_move(s![.., ..ndim]));
-        }
+        let plotted = plotted.or(print_trajectories(arrays, console)?);
         if self.output.is_none() {
             return Ok(());
         }
