@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use larmor::Error;
 use larmor::io::{Format, Geometry, Input, Variable};
 use larmor::mri::Unwarp;
-use larmor::ndarray::{ArrayD, Axis, Dimension};
+use larmor::ndarray::{ArrayD, Axis};
 use larmor::num_complex::Complex32;
 
 use crate::Settings;
@@ -68,17 +69,11 @@ fn read_image(variable: &Variable, console: &Console) -> Result<ArrayD<f32>> {
 }
 
 /// Without the trailing axes of length 1, which programs keep or drop as they like.
-fn tidied(variable: &Variable, mut values: ArrayD<f32>) -> Result<ArrayD<f32>> {
-    if let Some((index, value)) = values.indexed_iter().find(|(_, value)| !value.is_finite()) {
-        bail!(
-            "{variable} is {value} at {:?}, but must be finite everywhere",
-            index.slice()
-        );
-    }
+fn tidied(mut values: ArrayD<f32>) -> ArrayD<f32> {
     while let [_, .., 1] = values.shape() {
         values.index_axis_inplace(Axis(values.ndim() - 1), 0);
     }
-    Ok(values)
+    values
 }
 
 /// The order of the image's axes that puts a series first.
@@ -93,6 +88,19 @@ fn series_first(image: &Variable, shape: &[usize], field: &[usize]) -> Result<Ve
         ),
     }
     Ok(order)
+}
+
+fn naming_the_file(error: Error, [up, down]: [&Variable; 2], field: &Variable) -> anyhow::Error {
+    let Error::InvalidArgument { argument, .. } = error else {
+        return error.into();
+    };
+    let file = match argument {
+        "up" => format!("{up}, with any series first"),
+        "down" => format!("{down}, with any series first"),
+        "field" => field.to_string(),
+        _ => return error.into(),
+    };
+    anyhow::Error::from(error).context(file)
 }
 
 impl Pair {
@@ -121,10 +129,10 @@ impl Pair {
             console.note("NIfTI", "has no orientation, as the images give none");
         }
         console.busy("reading");
-        let (files, field) = ([up.variable()?, down.variable()?], field.variable()?);
-        let field = tidied(field, field.read()?)? / self.field_units.per_hertz();
+        let (files, map) = ([up.variable()?, down.variable()?], field.variable()?);
+        let field = tidied(map.read()?) / self.field_units.per_hertz();
         let read = |file: &Variable| -> Result<_> {
-            let image = tidied(file, read_image(file, console)?)?;
+            let image = tidied(read_image(file, console)?);
             let order = series_first(file, image.shape(), field.shape())?;
             Ok((image.permuted_axes(&order[..]), order))
         };
@@ -142,7 +150,8 @@ impl Pair {
         if let Some(smoothness) = self.smoothness {
             unwarp = unwarp.smoothness(smoothness);
         }
-        let image = unwarp.run(&up, &down, &field, &device)?;
+        let image = (unwarp.run(&up, &down, &field, &device))
+            .map_err(|error| naming_the_file(error, files, map))?;
         let strongest = field.fold(0f32, |most, hertz| most.max(hertz.abs()));
         console.note(
             "shifts",

@@ -64,7 +64,12 @@ fn a_pair_is_unwarped_in_every_layout() {
     folder.write("masked.npy", &(&field * f32::NAN));
     folder.refuses(
         &format!("{line} --field masked.npy --axis 1 --readout-time 0.05"),
-        &["masked.npy is NaN at [0, 0]"],
+        &["masked.npy: ", "NaN at [0, 0]"],
+    );
+    folder.write("broken.npy", &(moved(7) * f32::NAN));
+    folder.refuses(
+        "unwarp up.npy broken.npy --field hz.npy --axis 1 --readout-time 0.05 -o refused.npy",
+        &["broken.npy", "NaN at [0, 0, 0]"],
     );
     folder.refuses(
         &format!("{line} --field hz.npy --axis 1 --readout-time 50"),
