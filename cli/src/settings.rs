@@ -10,7 +10,7 @@ use crate::options;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
 pub struct Settings {
-    /// cpu, cuda[:N] or opencl[:N] [default: a GPU if there is one]
+    /// cpu, cuda[:N], opencl[:N] or best [default: best, a GPU if there is one]
     #[arg(long, global = true, value_parser = device_name)]
     pub device: Option<String>,
 

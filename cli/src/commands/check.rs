@@ -22,13 +22,19 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Measure each device's error and speed, on a trajectory of your own or a radial one
 #[derive(clap::Args)]
-#[command(after_help = "\
-The error is relative, for random input, at 512 outputs against a direct sum in double precision. Times are the best
+#[command(
+    mut_arg("units", |argument| argument.requires("trajectory")),
+    mut_arg("fov", |argument| argument.requires("trajectory")),
+    mut_arg("third_column", |argument| argument.requires("trajectory")),
+    mut_arg("coordinate_axis", |argument| argument.requires("trajectory")),
+    after_help = "\
+The error is relative, for random input, at 512 outputs against a direct sum in double precision. Times are the best \
 of up to 10 runs on arrays that are on the device. The exit status is 1 if a device fails or misses the tolerance.
 
 Examples:
   larmor check
-  larmor check -t k.npy --units radians --shape 256x256 --coils 32 --tol 1e-5")]
+  larmor check -t k.npy --units radians --shape 256x256 --coils 32 --tol 1e-5"
+)]
 pub struct Check {
     /// The number of images in one transform
     #[arg(long, value_name = "N", default_value = "8", value_parser = options::count::<4096>)]

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use larmor::io::{Format, Input, Output, Variable};
 use larmor::ndarray::{ArcArrayD, Array, ArrayD, Axis, Ix2, s};
 use larmor::num_complex::Complex32;
@@ -20,7 +20,7 @@ use crate::scan::{Measurement, Scan, is_raw};
     mut_arg("weights", |argument| argument.hide(true).conflicts_with("data")),
     mut_arg("frame_axis", |argument| argument.hide(true).conflicts_with("data")),
     after_help = "\
-An array keeps its indices. With -t, or from ISMRMRD, it is a scan, and gets the axes that the format's users expect:
+An array keeps its indices. With -t, or from ISMRMRD, it is a scan, and gets the axes that the format's users expect: \
 [1, readout, spokes, coils] in a cfl and [coils, spokes, readout] in .npy.
 
 Examples:
@@ -48,13 +48,9 @@ impl Convert {
         }
         let variable = input.variable()?;
         let options = &self.scan.trajectory;
-        ensure!(
-            self.trajectory_output.is_empty()
-                && options.shape.is_none()
-                && options.units.is_none()
-                && self.scan.partition_axis.is_none(),
-            "{variable}: --trajectory-output, --partition-axis, --shape and --units are for a scan; pass -t TRAJ"
-        );
+        if let Some(flag) = self.scan_flags().next() {
+            bail!("{variable}: {flag} is for a scan; pass -t TRAJ");
+        }
         console.busy("reading");
         let mut space = Vec::from_iter(variable.shape().iter().copied().take(3));
         while space.pop_if(|length| *length == 1).is_some() {}
@@ -69,6 +65,22 @@ impl Convert {
             true => Self::array::<f64>(variable, &outputs, console),
             false => Self::array::<f32>(variable, &outputs, console),
         }
+    }
+
+    /// Those that were given.
+    fn scan_flags(&self) -> impl Iterator<Item = &'static str> {
+        let options = &self.scan.trajectory;
+        let flags = [
+            ("--trajectory-output", !self.trajectory_output.is_empty()),
+            ("--shape", options.shape.is_some()),
+            ("--units", options.units.is_some()),
+            ("--third-column", options.third_column.is_some()),
+            ("--coordinate-axis", options.coordinate_axis.is_some()),
+        ];
+        (flags
+            .into_iter()
+            .filter_map(|(flag, is_given)| is_given.then_some(flag)))
+        .chain(self.scan.named_axes().map(|(flag, _)| flag))
     }
 
     fn array<T: Real>(variable: &Variable, outputs: &Outputs, console: &Console) -> Result<()> {
@@ -146,7 +158,7 @@ impl Convert {
                 sampling, samples, ..
             }) = measurement
             else {
-                anyhow::bail!(
+                bail!(
                     "{}: its images have different numbers of samples, and make no array",
                     scan.source
                 );

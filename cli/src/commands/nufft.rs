@@ -31,13 +31,14 @@ enum Direction {
 /// Apply the non-uniform FFT, unscaled and unweighted
 #[derive(clap::Args)]
 #[command(mut_arg("trajectory", |argument| argument.required(true)), after_help = "\
-The forward transform is y[m] = sum over n of x[n] exp(-i k[m] · (n - floor(N/2))), with k in radians.
+The forward transform is y[m] = sum over n of x[n] exp(-i k[m] · (n - floor(N/2))), with k in radians. \
 The precision is the input's. In .npy files the batch axis comes first.
 
 Examples:
   larmor nufft forward images.npy -t k.npy --units radians -o samples.npy
   larmor nufft adjoint samples.npy -t k.npy --units radians --shape 256x256 --tol 1e-6 -o images.npy")]
 pub struct Transform {
+    /// Which transform
     direction: Direction,
 
     /// Images or samples, as FILE or FILE:NAME

@@ -44,7 +44,7 @@ pub struct Pair {
     readout_time: f64,
 
     /// The weight of the differences between neighbours [default: 0.01]
-    #[arg(long, value_parser = positive)]
+    #[arg(long, value_name = "X", value_parser = positive)]
     smoothness: Option<f64>,
 
     /// A .cfl, .npy, .nii, .nii.gz or .png file; repeat it for several

@@ -40,6 +40,7 @@ fn bad_files_are_named() {
             &["inf.npy", "sample 7", "axis 1"],
         ),
         ("recon ksp", &["ksp", "-t TRAJ"]),
+        ("convert ksp --coil-axis 3", &["--coil-axis", "-t TRAJ"]),
         (
             "recon ksp -t traj --weights negative.npy",
             &["negative.npy", "zero or more"],
@@ -83,6 +84,7 @@ fn bad_flags_are_usage_errors() {
         "recon ksp -t traj",
         "nufft forward data.npy -o a.npy",
         "density -o a.npy",
+        "check --units radians",
     ] {
         folder.run_to(2, line);
     }

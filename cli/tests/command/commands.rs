@@ -117,7 +117,7 @@ fn devices_are_listed_and_every_help_has_an_example() {
     let folder = Folder::new();
     assert_says(&folder.run("devices"), &["cpu", "(default)"]);
     for command in [
-        "", "demo", "recon", "nufft", "density", "maps", "convert", "inspect", "check",
+        "", "demo", "recon", "nufft", "density", "maps", "unwarp", "convert", "inspect", "check",
     ] {
         assert_says(
             &folder.run(&format!("{command} --help")),

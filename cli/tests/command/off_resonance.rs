@@ -97,11 +97,11 @@ fn decay_is_undone_from_the_echo_time_of_a_spoke() {
     let dim = error(&folder, &format!("{flags} --echo-time 6e-3"));
     let right = error(
         &folder,
-        &format!("{flags} --echo-time 6e-3 --r2star rates.npy"),
+        &format!("{flags} --echo-time 6e-3 --decay rates.npy"),
     );
     assert!(right < 0.02 && dim > 0.2, "{right} {dim}");
-    let line = format!("{SENSE} {flags} --r2star rates.npy -o a.npy");
-    folder.refuses(&line, &["--r2star", "-1.6 ms", "--echo-time"]);
+    let line = format!("{SENSE} {flags} --decay rates.npy -o a.npy");
+    folder.refuses(&line, &["--decay", "-1.6 ms", "--echo-time"]);
 }
 
 #[test]
@@ -136,12 +136,12 @@ fn maps_and_times_that_do_not_fit_are_refused() {
         ("holes.npy --dwell-time 5e-5", &["holes.npy", "NaN"]),
         ("wild.npy --dwell-time 5e-5", &["--field", "100 cycles"]),
         (
-            "hz.npy --dwell-time 5e-5 --r2star small.npy",
-            &["--r2star", "[31, 32]"],
+            "hz.npy --dwell-time 5e-5 --decay small.npy",
+            &["--decay", "[31, 32]"],
         ),
         (
-            "hz.npy --dwell-time 5e-5 --r2star hz.npy",
-            &["--r2star", "from 0"],
+            "hz.npy --dwell-time 5e-5 --decay hz.npy",
+            &["--decay", "from 0"],
         ),
         ("hz.npy --dwell-time 50", &["--dwell-time 50", "in seconds"]),
         (

@@ -26,7 +26,7 @@ pub struct FieldOptions {
 
     /// A map of the decay rate R2*, in 1/s
     #[arg(long, value_name = "FILE", requires = "field")]
-    r2star: Option<PathBuf>,
+    decay: Option<PathBuf>,
 
     /// The time in seconds of each sample, or of each position in a readout
     #[arg(long, value_name = "FILE", requires = "field", conflicts_with_all = ["dwell_time", "echo_time"])]
@@ -44,7 +44,7 @@ pub struct FieldOptions {
 pub struct Field {
     map: PixelMap,
     per_hertz: f32,
-    r2star: Option<PixelMap>,
+    decay: Option<PixelMap>,
     pub times: Times,
 }
 
@@ -66,7 +66,7 @@ fn read_map(name: &Path, pipeline: &Pipeline<'_>) -> Result<PixelMap> {
 
 impl FieldOptions {
     pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.field.iter().chain(&self.r2star).chain(&self.times)
+        self.field.iter().chain(&self.decay).chain(&self.times)
     }
 
     fn times(&self, pipeline: &Pipeline<'_>) -> Result<Times> {
@@ -93,18 +93,18 @@ impl FieldOptions {
         let Some(name) = &self.field else {
             return Ok(None);
         };
-        let r2star = self.r2star.as_ref().map(|name| read_map(name, pipeline));
+        let decay = self.decay.as_ref().map(|name| read_map(name, pipeline));
         let field = Field {
             map: read_map(name, pipeline).context("--field")?,
             per_hertz: self.field_units.per_hertz(),
-            r2star: r2star.transpose().context("--r2star")?,
+            decay: decay.transpose().context("--decay")?,
             times: self.times(pipeline)?,
         };
         let strongest = (field.map.all()).fold(0f32, |most, value| most.max(value.abs()));
         let times = field.times.span();
         ensure!(
-            field.r2star.is_none() || times.least >= 0.0,
-            "--r2star: the first sample is at {} ms, before the decay begins; pass the --echo-time, or later --times",
+            field.decay.is_none() || times.least >= 0.0,
+            "--decay: the first sample is at {} ms, before the decay begins; pass the --echo-time, or later --times",
             rounded(1e3 * times.least)
         );
         pipeline.console.note(
@@ -124,8 +124,8 @@ impl Field {
     pub fn of_image(&self, image: usize, times: &Array1<f64>) -> Result<OffResonance> {
         let hertz = &self.map.of_image(image) / self.per_hertz;
         let model = OffResonance::new(&hertz, times).context("--field")?;
-        match &self.r2star {
-            Some(rates) => model.with_decay(&rates.of_image(image)).context("--r2star"),
+        match &self.decay {
+            Some(rates) => model.with_decay(&rates.of_image(image)).context("--decay"),
             None => Ok(model),
         }
     }
