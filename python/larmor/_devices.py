@@ -1,14 +1,15 @@
 """Finding and naming devices."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from . import _core
 
 
-class DeviceInfo(NamedTuple):
-    """A device. `name` is what the argument `device` takes."""
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """A device. `name` is what the argument `device` takes. It may gain fields."""
 
     name: str
     model: str
@@ -37,4 +38,4 @@ def device_name(device: object) -> str:
 def devices() -> list[DeviceInfo]:
     """Every device on this machine: the CPU, then CUDA, then OpenCL."""
     load_nvrtc()
-    return [DeviceInfo(*fields) for fields in _core.devices()]
+    return [DeviceInfo(**fields) for fields in _core.devices()]

@@ -11,17 +11,24 @@ mod threads;
 use larmor::{Device, DeviceInfo};
 use pyo3::prelude::*;
 
-/// The name, the model, whether it is a GPU, whether it has `f64`, and the bytes of memory.
+/// A dictionary of the package's `DeviceInfo`.
+#[derive(IntoPyObject)]
+struct Fields {
+    name: String,
+    model: String,
+    is_gpu: bool,
+    supports_f64: bool,
+    memory_bytes: u64,
+}
+
 #[pyfunction]
-fn devices(py: Python<'_>) -> Vec<(String, String, bool, bool, u64)> {
-    let fields = |info: DeviceInfo| {
-        (
-            info.name,
-            info.model,
-            info.is_gpu,
-            info.supports_f64,
-            info.memory_bytes,
-        )
+fn devices(py: Python<'_>) -> Vec<Fields> {
+    let fields = |info: DeviceInfo| Fields {
+        name: info.name,
+        model: info.model,
+        is_gpu: info.is_gpu,
+        supports_f64: info.supports_f64,
+        memory_bytes: info.memory_bytes,
     };
     py.detach(Device::list).into_iter().map(fields).collect()
 }

@@ -179,6 +179,8 @@ def test_wrong_points_are_refused():
 def test_devices_can_be_planned_on():
     found = larmor.devices()
     assert found[0].name == "cpu" and not found[0].is_gpu
+    # Code that unpacked it would break on a new field.
+    assert not np.iterable(found[0])
     for device in found:
         assert distance(plan(device.name).forward(X), AX) < 1e-4
 
