@@ -44,7 +44,7 @@ def density(
     they are. The other arguments are as for `Nufft`.
     """
     library = find_library(points) or NUMPY
-    device = device or library.place(points)
+    device = library.place(points) if device is None else device
     scan = Scan.of(points, shape, units, field_of_view, device, memory, reproducible)
     name = dtype_name("dtype", dtype, REAL)
     weights = library.empty(points, scan.points.shape[:1], name)
@@ -81,7 +81,7 @@ def coil_maps(
     given: Any = samples
     library = library_of("samples", given)
     dtype = dtype_name("samples", given.dtype, COMPLEX)
-    device = device or library.place(given)
+    device = library.place(given) if device is None else device
     scan = Scan.of(points, shape, units, field_of_view, device, memory, reproducible)
     if given.ndim != 2:
         raise ValueError(
@@ -147,7 +147,7 @@ def reconstruct(
     given: Any = samples
     library = library_of("samples", given)
     dtype = dtype_name("samples", given.dtype, COMPLEX)
-    device = device or library.place(given)
+    device = library.place(given) if device is None else device
     if bool(correct_delays) != (readout_length is not None):
         raise ValueError("`correct_delays` and `readout_length` go together")
     map_method, maps = (maps, None) if isinstance(maps, str) else (None, maps)

@@ -217,7 +217,7 @@ class Sense(Operator):
     ) -> None:
         library = library_of("maps", maps)
         dtype = dtype_name("maps", maps.dtype, COMPLEX)
-        device = device or library.place(maps)
+        device = library.place(maps) if device is None else device
         scan = Scan.of(
             points, maps.shape[1:], units, field_of_view, device, memory, reproducible
         )

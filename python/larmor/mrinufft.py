@@ -44,7 +44,8 @@ class MRILarmor(FourierOperatorBase):
         super().__init__()
         self.shape, self.n_coils, self.n_batchs = tuple(shape), n_coils, n_batchs
         self.n_trans, self.squeeze_dims = n_trans, squeeze_dims
-        self._settings: dict[str, Any] = {"tol": tol or eps, "device": device}
+        tol = eps if tol is None else tol
+        self._settings: dict[str, Any] = {"tol": tol, "device": device}
         self._planned: tuple[Any, int, Operator] | None = None
         self._is_mirrored = False
         self.update_samples(samples)

@@ -48,6 +48,11 @@ def test_samples_with_another_number_of_axes_are_refused():
         get_operator("larmor")(scattered(axes=3), SHAPE)
 
 
+def test_a_tolerance_of_zero_is_refused():
+    with pytest.raises(ValueError, match="`tolerance` is 0"):
+        get_operator("larmor")(K, SHAPE, tol=0, device="cpu").op(random(SHAPE))
+
+
 def test_its_own_density_makes_the_adjoint_an_inverse():
     nufft = get_operator("larmor")(radial(55, 64), (32, 32), density=True)
     x = np.exp(-(((np.indices((32, 32)) - 16) / 6) ** 2).sum(0))

@@ -74,6 +74,7 @@ def test_frames_and_double_precision():
         (TypeError, "`frames` has dtype float", {"frames": np.zeros(len(K))}),
         (ValueError, "`readout_length` go together", {"correct_delays": True}),
         (ValueError, "`strength`", {"strength": -1}),
+        (ValueError, "`device`", {"device": 0}),
     ],
 )
 def test_wrong_settings_are_refused_by_name(error, message, settings):
