@@ -30,7 +30,6 @@ const MAP_METHODS: [(&str, MapMethod); 2] = [
 ];
 
 #[pyfunction]
-#[pyo3(signature = (scan, out, stream))]
 pub fn density(py: Python<'_>, scan: Scan, out: Lent, stream: Option<usize>) -> Result<()> {
     fn weigh<T: Real + Typed>(scan: &Scan, out: &Lent) -> Result<()> {
         let (device, trajectory) = (scan.device()?, scan.trajectory()?);
@@ -80,7 +79,6 @@ impl MapSettings {
 }
 
 #[pyfunction]
-#[pyo3(signature = (scan, settings, samples, out, stream))]
 pub fn coil_maps(
     py: Python<'_>,
     scan: Scan,
@@ -177,7 +175,6 @@ impl Settings {
 }
 
 #[pyfunction]
-#[pyo3(signature = (scan, model, settings, samples, stream))]
 pub fn reconstruct(
     py: Python<'_>,
     scan: Scan,

@@ -70,7 +70,6 @@ impl Plan {
 #[pymethods]
 impl Plan {
     #[staticmethod]
-    #[pyo3(signature = (scan, is_double, tolerance, batch, is_differentiable))]
     fn nufft(
         py: Python<'_>,
         scan: Scan,
@@ -91,7 +90,6 @@ impl Plan {
     }
 
     #[staticmethod]
-    #[pyo3(signature = (scan, model, tolerance, maps, stream))]
     fn sense(
         py: Python<'_>,
         scan: Scan,
@@ -119,22 +117,18 @@ impl Plan {
         py.detach(|| self.with(|planned| planned.shapes()))
     }
 
-    #[pyo3(signature = (x, out, stream))]
     fn forward(&self, py: Python<'_>, x: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
         py.detach(|| self.apply(Direction::Forward, &x, &out, stream))
     }
 
-    #[pyo3(signature = (y, out, stream))]
     fn adjoint(&self, py: Python<'_>, y: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
         py.detach(|| self.apply(Direction::Adjoint, &y, &out, stream))
     }
 
-    #[pyo3(signature = (x, out, stream))]
     fn normal(&self, py: Python<'_>, x: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
         py.detach(|| self.apply(Direction::Normal, &x, &out, stream))
     }
 
-    #[pyo3(signature = (images, samples, out, stream))]
     fn gradient(
         &self,
         py: Python<'_>,
@@ -149,7 +143,6 @@ impl Plan {
         py.detach(|| images.on_stream(stream, || self.with(gradient)))
     }
 
-    #[pyo3(signature = (points, stream))]
     fn set_points(&self, py: Python<'_>, points: Lent, stream: Option<usize>) -> Result<()> {
         py.detach(|| {
             points.on_stream(stream, || {
@@ -158,7 +151,6 @@ impl Plan {
         })
     }
 
-    #[pyo3(signature = (weights))]
     fn set_weights(&self, py: Python<'_>, weights: Option<Lent>) -> Result<()> {
         py.detach(|| self.change(|planned| planned.set_weights(weights.as_ref())))
     }

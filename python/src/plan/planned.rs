@@ -144,7 +144,8 @@ impl<T: Real + Typed> Untyped for Planned<T> {
     }
 
     fn plan_normal(&self) -> Result<()> {
-        // SAFETY: the result stays in `self.normal`, which never outlives what it borrows.
+        // SAFETY: `self` is boxed, and the result stays in `self.normal`, which is emptied before any
+        // other field changes or is dropped.
         let this: &'static Self = unsafe { &*std::ptr::from_ref(self) };
         // Another thread may have been faster.
         let _ = self
