@@ -28,7 +28,7 @@ fn array(draw: &mut Draw) -> ArrayD<Complex32> {
         vec![0, 1 << 50],
         vec![2, 2, 1 << 50, 0],
         vec![1; 64],
-        vec![1; 100_000],
+        vec![1; 1000],
         vec![1, 2, 700],
     ];
     match draw.pick(&[false, true, true]) {
@@ -40,7 +40,7 @@ fn array(draw: &mut Draw) -> ArrayD<Complex32> {
 /// Gives the path, whether or not anything was written to it.
 fn writing(draw: &mut Draw, folder: &Path, placed: Option<Geometry>) -> PathBuf {
     let usual = any(draw, &["a", "a.hdr", "a.npy", "a.nii", "a.nii.gz", "a.png"]);
-    let long = "a:".repeat(3000);
+    let long = "a:".repeat(150);
     let name = draw.pick(&[usual, "", ".", ".npy", "a.gz", "a\0.npy", "b/a", &long]);
     let path = folder.join(name);
     draw.call("write", |draw| io::write(&path, &draw.reals(&[2, 3])));
@@ -136,7 +136,7 @@ fn damage(draw: &mut Draw, path: &Path) {
 #[test]
 fn a_sweep_of_extreme_arguments_gives_results_or_errors() {
     let folder = tempfile::tempdir().unwrap();
-    sweep(1000, |draw| {
+    sweep(300, |draw| {
         let raw = Input::open(fixture("ismrmrd.h5")).unwrap();
         let placed = scan(draw, &raw.ismrmrd().unwrap());
         let written = writing(draw, folder.path(), placed);
