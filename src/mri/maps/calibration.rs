@@ -15,6 +15,9 @@ const MARGIN: usize = 2;
 const LAMBDA: f64 = 1e-3;
 const ITERATIONS: usize = 20;
 
+/// The weak penalty lets the fit magnify the transform's error, tenfold in the maps.
+const TOLERANCE: f64 = 1e-5;
+
 /// The standard deviation of the bell that weighs the centre of k-space, in cycles per field of view.
 const CENTRE: f64 = 2.5;
 
@@ -60,7 +63,7 @@ impl MapEstimator<'_> {
             .reproducible(self.reproducible)
             .weights(device)?;
         let nufft = (Nufft::<T>::builder(&shape, centre).batch(coils))
-            .tolerance(1e-4)
+            .tolerance(TOLERANCE)
             .reproducible(self.reproducible)
             .build(device)?;
         let mut images = DeviceArray::zeros(device, &[&[coils], &shape[..]].concat())?;
