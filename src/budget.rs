@@ -1,8 +1,9 @@
 //! Counts the bytes that are held on a device, and keeps them within its limits.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 
+use crate::lock::locked;
 use crate::{Error, Result};
 
 /// Holds copies on a device only for as long as nothing else needs the memory.
@@ -137,7 +138,7 @@ impl Budget {
     }
 
     fn caches(&self) -> Vec<Arc<dyn Cache>> {
-        let caches = self.0.caches.lock().unwrap_or_else(PoisonError::into_inner);
+        let caches = locked(&self.0.caches);
         caches.iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -152,7 +153,7 @@ impl Budget {
 
     pub fn register(&self, cache: &Arc<impl Cache + 'static>) {
         for budget in self.with_ancestors() {
-            let mut caches = (budget.0.caches.lock()).unwrap_or_else(PoisonError::into_inner);
+            let mut caches = locked(&budget.0.caches);
             caches.retain(|cache| cache.strong_count() > 0);
             caches.push(Arc::downgrade(cache) as _);
         }

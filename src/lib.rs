@@ -24,6 +24,7 @@ mod fft;
 #[cfg(feature = "io")]
 pub mod io;
 pub mod linalg;
+mod lock;
 pub mod mri;
 mod nufft;
 mod ranks;

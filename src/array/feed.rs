@@ -1,11 +1,12 @@
 //! Lends a device the entries of an array, a group at a time, wherever the array is kept.
 
 use std::borrow::Borrow;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::{Buffer, DeviceArray, Scratch};
 use crate::backend::Pinned;
 use crate::budget::Cache;
+use crate::lock::locked;
 use crate::{Device, Element, Result};
 
 /// `A` holds the whole array, on the device or on the host. Zeros fill the last group.
@@ -40,10 +41,6 @@ struct Kept<E> {
     /// Every start of this order is spread evenly, so that work on the kept groups hides uploads.
     order: Vec<usize>,
     copies: Mutex<Vec<Arc<DeviceArray<E>>>>,
-}
-
-fn locked<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<E: Element> Cache for Kept<E> {

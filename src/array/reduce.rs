@@ -1,6 +1,6 @@
 //! Compensated dot products and norms, summed in an order that only the length and device decide.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use num_traits::{Float, One};
 use rayon::prelude::*;
@@ -10,6 +10,7 @@ use super::host::{TASK, vectorised};
 use super::launch::{kernel, size};
 use super::number::{accumulate, conjugate, safe_scale, scaled};
 use crate::backend::{Arg, Gpu, Memory, Template, template};
+use crate::lock::locked;
 use crate::{Device, Element, Result};
 
 const FILE: Template = template!("array_reduce.cl");
@@ -31,7 +32,7 @@ fn with_scratch<R>(
     gpu: &Gpu,
     body: impl FnOnce(&Memory) -> Result<R>,
 ) -> Result<R> {
-    let idle = || SCRATCH.lock().unwrap_or_else(PoisonError::into_inner);
+    let idle = || locked(&SCRATCH);
     let found = idle().extract_if(.., |(owner, _)| owner == device).next();
     let memory = found.map_or_else(|| gpu.allocate(SCRATCH_BYTES), |(_, memory)| Ok(memory))?;
     let result = body(&memory);

@@ -1,12 +1,12 @@
 //! Temporary arrays for operators that run through `&self`.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use super::DeviceArray;
+use crate::lock::lend;
 use crate::{Device, Element, Result};
 
-/// Arrays of one shape, lent to one caller at a time. One is made at once, and more only where a
-/// lock would wait, for the reason that [`Pool`](crate::cpu::Pool) gives.
+/// Arrays of one shape, each [lent](lend) to one caller at a time. The first is made at once.
 #[derive(Debug)]
 pub(crate) struct Scratch<E> {
     device: Device,
@@ -23,16 +23,9 @@ impl<E: Element> Scratch<E> {
         })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<DeviceArray<E>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Calls `borrower` with an array that holds anything.
     pub fn lend(&self, borrower: impl FnOnce(&mut DeviceArray<E>) -> Result<()>) -> Result<()> {
-        let idle = self.idle().pop();
-        let mut array = idle.map_or_else(|| DeviceArray::zeros(&self.device, &self.shape), Ok)?;
-        let result = borrower(&mut array);
-        self.idle().push(array);
-        result
+        let make = || DeviceArray::zeros(&self.device, &self.shape);
+        lend(&self.idle, make, borrower)
     }
 }

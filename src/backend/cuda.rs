@@ -2,12 +2,13 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
 use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg, nvrtc};
+use crate::lock::locked;
 use crate::{Error, Result};
 
 /// A GPU that the driver reports.
@@ -135,7 +136,7 @@ impl Cuda {
     /// # Safety
     /// Both must be live streams of the primary context.
     pub unsafe fn order(&self, first: *mut c_void, second: *mut c_void) -> Result<()> {
-        let baton = self.baton.lock().unwrap_or_else(PoisonError::into_inner);
+        let baton = locked(&self.baton);
         // SAFETY: the event is never destroyed, and a wait holds on to the record that it saw.
         self.in_context("ordering CUDA streams", || unsafe {
             sys::cuEventRecord(*baton, first.cast()).result()?;
@@ -232,7 +233,7 @@ impl Backend for Cuda {
     }
 
     unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
-        let mut stream = (self.side_stream.lock()).unwrap_or_else(PoisonError::into_inner);
+        let mut stream = locked(&self.side_stream);
         if stream.is_null() {
             *stream = self.new_stream()?;
         }

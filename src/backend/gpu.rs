@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 
@@ -12,6 +12,7 @@ use super::cuda::Cuda;
 use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, Memory, RawArg, Source};
 use crate::budget::Budget;
 use crate::error::bounded_product;
+use crate::lock::locked;
 use crate::scalar::Precision;
 use crate::{Error, Result};
 
@@ -88,12 +89,7 @@ impl Gpu {
 
     /// The kernel for `source`: already loaded, from the disk cache, or compiled now.
     pub fn kernel(&self, source: &Source) -> Result<Arc<Kernel>> {
-        let loaded = || {
-            self.kernels
-                .by_source
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
+        let loaded = || locked(&self.kernels.by_source);
         if let Some(kernel) = loaded().get(source) {
             return Ok(kernel.clone());
         }
@@ -117,12 +113,7 @@ impl Gpu {
         name: &'static str,
         source: impl FnOnce() -> Source,
     ) -> Result<Arc<Kernel>> {
-        let loaded = || {
-            self.kernels
-                .by_name
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
+        let loaded = || locked(&self.kernels.by_name);
         let key = (name, TypeId::of::<Types>());
         if let Some(kernel) = loaded().get(&key) {
             return Ok(kernel.clone());

@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use opencl3::command_queue::{self as queue, CommandQueue};
 use opencl3::context::{Context, context::retain_context};
@@ -17,6 +17,7 @@ use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_kernel, cl_mem};
 use opencl3::{kernel, memory, platform};
 
 use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg};
+use crate::lock::locked;
 use crate::{Error, Result};
 
 const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
@@ -139,7 +140,7 @@ impl OpenCl {
         &self,
         command: impl FnOnce(&CommandQueue) -> Result<cl_event, cl_int>,
     ) -> Result<(), cl_int> {
-        let queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let queue = locked(&self.queue);
         // The wrapper releases the event.
         command(&queue).map(|event| drop(Event::new(event)))
     }
@@ -248,10 +249,10 @@ impl Backend for OpenCl {
     }
 
     unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
-        let mut side = (self.side_queue.lock()).unwrap_or_else(PoisonError::into_inner);
+        let mut side = locked(&self.side_queue);
         let mut upload = || {
             // A driver may hold queued work back until its own queue is waited for.
-            (self.queue.lock().unwrap_or_else(PoisonError::into_inner)).flush()?;
+            locked(&self.queue).flush()?;
             let side = match &mut *side {
                 Some(side) => side,
                 none => none.insert(CommandQueue::create_default(&self.context, 0)?),
@@ -339,7 +340,7 @@ impl Backend for OpenCl {
     }
 
     fn finish(&self) -> Result<()> {
-        let queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let queue = locked(&self.queue);
         (queue.finish()).map_err(|error| Error::driver("running OpenCL kernels", error))
     }
 }

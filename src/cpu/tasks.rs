@@ -1,8 +1,8 @@
 //! Parallel loops whose tasks borrow scratch memory and write to parts of one array.
 
 use std::marker::PhantomData;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 use rayon::prelude::*;
@@ -10,16 +10,14 @@ use rayon::prelude::*;
 use super::HostMemory;
 use crate::Result;
 use crate::budget::Budget;
+use crate::lock::{lend, locked};
 
 /// How many times a thread comes back for more tasks, if all take equally long.
 const CLAIMS_PER_THREAD: usize = 32;
 
 type Task<'a> = dyn Fn(usize, &mut HostMemory) -> Result<()> + Sync + 'a;
 
-/// Blocks of memory of one size, lent to one thread at a time.
-///
-/// It grows where a lock would wait: a rayon thread that waits for a task runs others meanwhile,
-/// and one of those could ask for the block that the thread already holds.
+/// Blocks of memory of one size, each [lent](lend) to one thread at a time.
 pub(crate) struct Pool {
     budget: Budget,
     bytes: usize,
@@ -41,7 +39,7 @@ impl Pool {
 
     /// Makes sure that `blocks` can be lent at once without allocating.
     pub fn reserve(&mut self, blocks: usize) -> Result<()> {
-        let mut idle = self.idle();
+        let mut idle = locked(&self.idle);
         while idle.len() < blocks {
             idle.push(HostMemory::zeros(&self.budget, self.bytes)?);
         }
@@ -50,7 +48,7 @@ impl Pool {
 
     /// [Commits](HostMemory::commit) the blocks, where all of each will be written.
     pub fn commit(&mut self) {
-        self.idle().iter_mut().for_each(HostMemory::commit);
+        locked(&self.idle).iter_mut().for_each(HostMemory::commit);
     }
 
     pub fn block_bytes(&self) -> usize {
@@ -59,7 +57,7 @@ impl Pool {
 
     /// How many blocks are ready to be lent.
     pub fn blocks(&self) -> usize {
-        self.idle().len()
+        locked(&self.idle).len()
     }
 
     /// The size of the blocks that [`Pool::reserve`] would add.
@@ -80,19 +78,15 @@ impl Pool {
         }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<HostMemory>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Calls `borrower` with a block that holds anything.
     pub fn lend(&self, borrower: impl FnOnce(&mut HostMemory) -> Result<()>) -> Result<()> {
-        let idle = self.idle().pop();
-        let mut block = idle.map_or_else(|| HostMemory::zeros(&self.budget, self.bytes), Ok)?;
-        self.lent.fetch_add(1, Ordering::Relaxed);
-        let result = borrower(&mut block);
-        self.lent.fetch_sub(1, Ordering::Relaxed);
-        self.idle().push(block);
-        result
+        let make = || HostMemory::zeros(&self.budget, self.bytes);
+        lend(&self.idle, make, |block| {
+            self.lent.fetch_add(1, Ordering::Relaxed);
+            let result = borrower(block);
+            self.lent.fetch_sub(1, Ordering::Relaxed);
+            result
+        })
     }
 }
 

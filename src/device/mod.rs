@@ -5,10 +5,11 @@ mod memory;
 use std::ffi::c_void;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use crate::backend::{Backend, Capabilities, Gpu, cuda, opencl};
 use crate::budget::Budget;
+use crate::lock::locked;
 use crate::{Error, Result, cpu};
 
 /// How a device is driven.
@@ -221,7 +222,7 @@ impl Device {
         info: DeviceInfo,
         open: impl FnOnce() -> Result<B, String>,
     ) -> Result<Self> {
-        let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut opened = locked(&OPENED);
         if let Some(device) = opened.iter().find(|device| *device.info() == info) {
             return Ok(device.clone());
         }

@@ -1,6 +1,6 @@
 //! What ranks exchange. Each exchange begins with a roll call, so that a failure cannot leave one waiting.
 
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::MutexGuard;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 
@@ -8,6 +8,7 @@ use super::{Connection, Link, Ranks};
 use crate::array::Buffer;
 use crate::backend::{Gpu, Pinned};
 use crate::cpu::zeroed_vec;
+use crate::lock::locked;
 use crate::scalar::Precision;
 use crate::scalar::sealed::Real as _;
 use crate::{Device, DeviceArray, Element, Error, Result};
@@ -79,7 +80,7 @@ impl Staged {
 
 impl Connection {
     pub(super) fn line(&self) -> MutexGuard<'_, Line> {
-        self.line.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.line)
     }
 }
 

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::ops::Add;
 use std::panic::resume_unwind;
-use std::sync::{Arc, Barrier, Mutex, PoisonError, RwLock, mpsc};
+use std::sync::{Arc, Barrier, Mutex, RwLock, mpsc};
 use std::thread;
 
 use bytemuck::Pod;
 
 use super::{Line, Link, Ranks, Words};
 use crate::error::{bounded_product, check_count};
+use crate::lock::{locked, unpoisoned};
 use crate::{Error, Result};
 
 const MAX_THREADS: usize = 1024;
@@ -87,7 +88,7 @@ struct Seat {
 impl Seat {
     fn offer<V: Pod>(&self, own: &[V]) {
         let offer = &self.meeting.offers[self.rank];
-        let mut words = offer.write().unwrap_or_else(PoisonError::into_inner);
+        let mut words = unpoisoned(offer.write());
         words.resize(size_of_val(own).div_ceil(size_of::<u64>()), 0);
         bytemuck::cast_slice_mut(&mut words)[..own.len()].copy_from_slice(own);
     }
@@ -96,7 +97,7 @@ impl Seat {
     fn meet<V: Pod>(&self, mut take: impl FnMut(usize, &[V])) {
         self.meeting.barrier.wait();
         for (rank, offer) in self.meeting.offers.iter().enumerate() {
-            let words = offer.read().unwrap_or_else(PoisonError::into_inner);
+            let words = unpoisoned(offer.read());
             take(rank, bytemuck::cast_slice(&words));
         }
         self.meeting.barrier.wait();
@@ -150,7 +151,7 @@ impl Link for Seat {
         let mut members = Vec::new();
         self.offer(&[team as u64]);
         self.meet(|rank, named: &[u64]| members.extend((named[0] == team as u64).then_some(rank)));
-        let teams = || (self.meeting.teams.lock()).unwrap_or_else(PoisonError::into_inner);
+        let teams = || locked(&self.meeting.teams);
         if members[0] == self.rank {
             teams().insert(self.rank, Meeting::of(members.len()));
         }
