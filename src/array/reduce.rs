@@ -1,7 +1,6 @@
 //! Compensated dot products and norms, summed in an order that only the length and device decide.
 
-use std::sync::Mutex;
-
+use num_complex::Complex64;
 use num_traits::{Float, One};
 use rayon::prelude::*;
 
@@ -9,9 +8,8 @@ use super::DeviceArray;
 use super::host::{TASK, vectorised};
 use super::launch::{kernel, size};
 use super::number::{accumulate, conjugate, safe_scale, scaled};
-use crate::backend::{Arg, Gpu, Memory, Template, template};
-use crate::lock::locked;
-use crate::{Device, Element, Result};
+use crate::backend::{Arg, Gpu, Template, template};
+use crate::{Element, Result};
 
 const FILE: Template = template!("array_reduce.cl");
 
@@ -21,24 +19,8 @@ const LANES: usize = 64;
 /// The most work-groups, and so partial sums, on a GPU.
 pub(super) const MAX_GROUPS: usize = 1024;
 
-/// Room for the total and the partial sums, each two elements of the widest type.
-const SCRATCH_BYTES: usize = (1 + MAX_GROUPS) * 2 * 16;
-
-/// Idle scratch memory: for each device, as many as reductions have run on it at once.
-static SCRATCH: Mutex<Vec<(Device, Memory)>> = Mutex::new(Vec::new());
-
-fn with_scratch<R>(
-    device: &Device,
-    gpu: &Gpu,
-    body: impl FnOnce(&Memory) -> Result<R>,
-) -> Result<R> {
-    let idle = || locked(&SCRATCH);
-    let found = idle().extract_if(.., |(owner, _)| owner == device).next();
-    let memory = found.map_or_else(|| gpu.allocate(SCRATCH_BYTES), |(_, memory)| Ok(memory))?;
-    let result = body(&memory);
-    idle().push((device.clone(), memory));
-    result
-}
+// A GPU's scratch holds the total and the partial sums, each two elements of the widest type.
+const _: () = assert!((1 + MAX_GROUPS) * 2 * size_of::<Complex64>() <= Gpu::SCRATCH_BYTES);
 
 /// The high and the low part of the sum. The halving does not depend on the number of threads.
 fn dot_on_host<E: Element>(a: &[E], b: &[E], scale: E::Real) -> [E; 2] {
@@ -134,7 +116,7 @@ impl<E: Element> DeviceArray<E> {
         let total = kernel::<Part, Part>(gpu, FILE, "total")?;
         let count = self.len() * size_of::<E>() / size_of::<Part>();
         let groups = count.div_ceil(partial_dots.group_size()).min(MAX_GROUPS);
-        with_scratch(&self.device, gpu, |scratch| {
+        gpu.with_scratch(|scratch| {
             let args = [
                 scratch.into(),
                 self.pointer()?,

@@ -131,3 +131,14 @@ fn a_minimal_device_runs_every_operation() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_reduction_leaves_nothing_behind_once_its_device_is_gone() -> Result<()> {
+    for (device, probe) in watched_devices(|_| ()) {
+        DeviceArray::<f32>::zeros(&device, &[3])?.norm()?;
+        assert!(probe.live_bytes() > 0);
+        drop(device);
+        assert_eq!(probe.live_bytes(), 0);
+    }
+    Ok(())
+}

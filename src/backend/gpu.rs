@@ -27,6 +27,8 @@ pub(crate) struct Gpu {
     pub(super) driver: Arc<Driver>,
     pub(super) budget: Budget,
     kernels: Arc<Loaded>,
+    /// Idle blocks: as many as have been in use at once.
+    pub(super) scratch: Arc<Mutex<Vec<Memory>>>,
 }
 
 #[derive(Default)]
@@ -51,15 +53,17 @@ impl Gpu {
                 cache: cache::directory(),
                 ..Loaded::default()
             }),
+            scratch: Arc::default(),
         }
     }
 
-    /// The same driver and kernels.
+    /// The same driver, kernels and scratch.
     pub fn with_budget(&self, budget: Budget) -> Self {
         Self {
             driver: self.driver.clone(),
             budget,
             kernels: self.kernels.clone(),
+            scratch: self.scratch.clone(),
         }
     }
 

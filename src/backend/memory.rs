@@ -10,10 +10,14 @@ use super::{Gpu, MemoryHandle};
 use crate::budget::Claim;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
+use crate::lock::lend;
 use crate::scalar::Precision;
 use crate::{Error, Result};
 
 impl Gpu {
+    /// The size of what [`Gpu::with_scratch`] lends.
+    pub const SCRATCH_BYTES: usize = (32 << 10) + 32;
+
     /// What our own allocations leave of the whole device.
     fn unclaimed_bytes(&self) -> u64 {
         (self.capabilities().memory_bytes).saturating_sub(self.budget.root().held())
@@ -69,6 +73,12 @@ impl Gpu {
                 return Err(self.out_of_memory(needed, self.available_bytes()?.min(ceiling)));
             }
         }
+    }
+
+    /// Calls `borrower` with a block that holds anything, and stays allocated as long as the device.
+    pub fn with_scratch<R>(&self, borrower: impl FnOnce(&Memory) -> Result<R>) -> Result<R> {
+        let make = || self.allocate(Self::SCRATCH_BYTES);
+        lend(&self.scratch, make, |block| borrower(block))
     }
 
     /// # Safety
