@@ -1,4 +1,11 @@
-// Fills, scalings and sums of whole arrays.
+// Copies, fills, scalings and sums of whole arrays.
+
+#ifdef ENTRY_assign_real
+KERNEL assign_real(OUTPUT(element) y, u64 count, INPUT(real) x) {
+    INDEX_BELOW(i, count);
+    y[i] = from_real(x[i]);
+}
+#endif
 
 #ifdef ENTRY_fill
 KERNEL fill(OUTPUT(element) y, u64 count, element value) {

@@ -1,5 +1,6 @@
 //! Copies, fills, scalings and sums of whole arrays.
 
+use num_complex::Complex;
 use num_traits::One;
 
 use super::host::{combine, update, update_with};
@@ -13,6 +14,32 @@ use crate::{Element, Result};
 const FILE: Template = template!("array_linear.cl");
 
 impl<E: Element> DeviceArray<E> {
+    /// A copy on the same device.
+    ///
+    /// # Errors
+    /// As for [`DeviceArray::zeros`].
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut copy = self.zeros_like()?;
+        copy.assign(self).map(|()| copy)
+    }
+
+    /// A copy of `values` as elements that may be complex: `values + 0i`.
+    ///
+    /// # Errors
+    /// As for [`DeviceArray::zeros`].
+    pub fn from_real(values: &DeviceArray<E::Real>) -> Result<Self> {
+        let mut copy = Self::zeros(&values.device, &values.shape)?;
+        let Some(gpu) = values.device.gpu() else {
+            let element = |_, x: E::Real| E::from_complex(Complex::from(x));
+            update_with(copy.host_mut()?, values.host()?, element);
+            return Ok(copy);
+        };
+        let args = [copy.pointer()?, copy.count(), values.pointer()?];
+        // SAFETY: both arrays have that count.
+        unsafe { launch::<E, E, _>(gpu, FILE, "assign_real", copy.len(), args)? };
+        Ok(copy)
+    }
+
     /// `self = x`.
     ///
     /// # Errors

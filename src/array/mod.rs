@@ -55,7 +55,7 @@ pub(crate) use singular::SingularValues;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
 use crate::scalar::Precision;
-use crate::{Device, Element, Error, Factor, Result, Storable};
+use crate::{Device, Error, Factor, Result, Storable};
 
 /// A contiguous, row-major array of real or complex numbers on a [`Device`].
 ///
@@ -199,28 +199,6 @@ impl<E: Storable> DeviceArray<E> {
         }
         shape.clone_into(&mut self.shape);
         Ok(())
-    }
-}
-
-impl<E: Element> DeviceArray<E> {
-    /// The same numbers as `values`, as elements that may be complex.
-    ///
-    /// # Errors
-    /// [`Error::OutOfMemory`].
-    pub fn from_real(values: &DeviceArray<E::Real>) -> Result<Self> {
-        let mut array = Self::zeros(&values.device, &values.shape)?;
-        array.fill(E::one())?;
-        array.multiply(values).map(|()| array)
-    }
-
-    /// A copy on the same device.
-    ///
-    /// # Errors
-    /// [`Error::OutOfMemory`].
-    pub fn try_clone(&self) -> Result<Self> {
-        let mut copy = self.zeros_like()?;
-        copy.assign(self)?;
-        Ok(copy)
     }
 }
 

@@ -31,6 +31,7 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
     let selection = Selection::new(device, 33, &Vec::from_iter(0..33))?;
     let (mut blocks, mut singular) = (zeros(&[3, 2, 4])?, SingularValues::new(device, [3, 2, 4])?);
     row.gram(E::Real::one())?;
+    DeviceArray::<E>::from_real(&reals)?;
     let mut run = || -> Result<()> {
         y.assign(&x)?;
         y.fill(E::one())?;

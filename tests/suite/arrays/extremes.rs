@@ -3,6 +3,7 @@
 use super::*;
 
 test_every_type!(reals: results_scale_with_the_input, infinity_and_nan_are_kept);
+test_every_type!(reals: real_numbers_get_a_positive_imaginary_zero);
 
 #[track_caller]
 fn assert_relative<E: Number>(actual: E, unit: f64, re: f64, im: f64) {
@@ -76,5 +77,13 @@ fn infinity_and_nan_are_kept<T: Real + Number>(device: &Device) -> Result<()> {
         operation(&mut y)?;
         assert!(values(&y)[0].re.is_infinite() && values(&y)[1].re.is_nan());
     }
+    Ok(())
+}
+
+fn real_numbers_get_a_positive_imaginary_zero<T: Real + Number>(device: &Device) -> Result<()> {
+    let given = [real::<T>(-4.0), T::infinity()];
+    let copy = DeviceArray::<Complex<T>>::from_real(&vector(device, &given)?)?;
+    assert_eq!(values(&copy), given.map(Complex::from));
+    assert!(values(&copy).iter().all(|z| z.im.is_sign_positive()));
     Ok(())
 }
