@@ -1,6 +1,7 @@
 //! Processes or threads that share the coils of a scan.
 
 mod collectives;
+mod line;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod placement;
@@ -9,13 +10,14 @@ mod threads;
 use std::fmt;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use collectives::{Line, Step};
+use line::{Line, Step};
 
+use crate::lock::locked;
 use crate::{Error, Result};
 
-/// Those of a roll call.
+/// What ranks compare in a roll call.
 type Words = [i64; 5];
 
 /// How ranks reach each other. All make the same calls in the same order, with equal lengths.
@@ -75,6 +77,12 @@ struct Connection {
     /// Among those on the same machine: this one's place, and their number.
     neighbours: (usize, usize),
     line: Mutex<Line>,
+}
+
+impl Connection {
+    fn line(&self) -> MutexGuard<'_, Line> {
+        locked(&self.line)
+    }
 }
 
 impl Ranks {

@@ -24,12 +24,11 @@ impl Ranks {
         };
         let (name, sharers) = place(&name, &list, rank, count);
         let device: Device = name.parse()?;
+        // A launcher may show each rank only its own GPU.
+        let sharers = sharers.unwrap_or(if device.info().is_gpu { 1 } else { count });
         Ok(match sharers {
-            // A launcher may show each rank only its own GPU.
-            None if device.info().is_gpu => device,
-            Some(1) => device,
-            _ => device
-                .with_memory_limit(device.info().memory_bytes / sharers.unwrap_or(count) as u64),
+            1 => device,
+            _ => device.with_memory_limit(device.info().memory_bytes / sharers as u64),
         })
     }
 }
