@@ -112,3 +112,12 @@ impl Ranks {
         self.broadcast(&mut array, 0).map(|()| array)
     }
 }
+
+#[test]
+fn sums_of_equal_size_in_different_precisions_are_out_of_step() {
+    let result = Ranks::run_threads(2, |ranks| match ranks.rank() {
+        0 => ranks.sum(&mut DeviceArray::<f32>::zeros(&Device::cpu(), &[2])?),
+        _ => ranks.sum(&mut DeviceArray::<f64>::zeros(&Device::cpu(), &[1])?),
+    });
+    assert!(result.unwrap_err().to_string().contains("out of step"));
+}

@@ -17,7 +17,7 @@ const CLOSED: &str = "its work with these ranks has ended, or is split";
 
 /// What a rank is about to do. Lengths are in bytes.
 pub(super) enum Step {
-    Sum(usize),
+    Sum(usize, Precision),
     Broadcast(usize, usize),
     Split,
     End,
@@ -30,8 +30,9 @@ impl Step {
             Self::Failure(_) => [0, 0],
             Self::End => [1, 0],
             Self::Split => [2, 0],
-            Self::Sum(bytes) => [3, bytes],
-            Self::Broadcast(bytes, root) => [4 + root, bytes],
+            Self::Sum(bytes, Precision::Single) => [3, bytes],
+            Self::Sum(bytes, Precision::Double) => [4, bytes],
+            Self::Broadcast(bytes, root) => [5 + root, bytes],
         };
         code.map(|word| word as i64)
     }
@@ -136,7 +137,7 @@ impl Line {
         let mut terms = std::mem::take(&mut self.terms);
         let own = grown(&mut terms, values.len())?;
         own.copy_from_slice(values);
-        let link = self.roll_call(Step::Sum(size_of_val(values)))?;
+        let link = self.roll_call(Step::Sum(size_of_val(values), precision))?;
         match precision {
             Precision::Single => link.sum_f32(cast_slice(own), cast_slice_mut(values)),
             Precision::Double => link.sum_f64(cast_slice(own), cast_slice_mut(values)),
