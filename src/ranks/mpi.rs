@@ -1,6 +1,7 @@
 //! Ranks that are the processes of an MPI job.
 
 use std::fmt::Display;
+use std::sync::{Mutex, TryLockError};
 
 use mpi::Threading;
 use mpi::collective::SystemOperation;
@@ -10,6 +11,9 @@ use mpi::traits::{Communicator, CommunicatorCollectives, Root};
 
 use super::{Line, Link, Ranks, Words};
 use crate::{Error, Result};
+
+/// Held while a call of [`Ranks::run_mpi`] lasts.
+static RUNNING: Mutex<()> = Mutex::new(());
 
 impl Ranks {
     /// Runs `work` as this process's rank of the MPI job. It needs the feature `mpi`.
@@ -30,7 +34,7 @@ impl Ranks {
     ///
     /// # Errors
     /// That of `work`, or [that of another rank](Self#errors); [`Error::DeviceUnavailable`] if MPI has been
-    /// finalised, or allows less than `MPI_THREAD_SERIALIZED`.
+    /// finalised, allows less than `MPI_THREAD_SERIALIZED`, or is in use by another call of this function.
     pub fn run_mpi<R, E: Display + From<Error>>(
         work: impl FnOnce(&Self) -> Result<R, E>,
     ) -> Result<R, E> {
@@ -38,6 +42,10 @@ impl Ranks {
             device: "MPI".into(),
             reason: reason.into(),
         };
+        let running = RUNNING.try_lock();
+        if let Err(TryLockError::WouldBlock) = running {
+            return Err(unavailable("another call of `run_mpi` is using it").into());
+        }
         if is_finalized() {
             return Err(unavailable("it has been finalised, and cannot start again").into());
         }
@@ -57,7 +65,8 @@ impl Ranks {
 /// MPI ends the whole job when one of its calls fails.
 struct Mpi(SimpleCommunicator);
 
-// SAFETY: MPI allows calls from any thread, one at a time, and the line's lock sees to that.
+// SAFETY: MPI allows calls from any thread, one at a time. `RUNNING` allows one job, its split
+// lines have no link, and the lock of the one that is left orders the calls.
 unsafe impl Send for Mpi {}
 
 impl Link for Mpi {
@@ -97,4 +106,11 @@ impl Link for Mpi {
         let split = (self.0).split_by_color(Color::with_value(first.unwrap_or(0) as i32));
         Box::new(Self(split.expect("every rank has a colour")))
     }
+}
+
+#[test]
+fn a_second_call_at_the_same_time_is_refused() {
+    let _first = RUNNING.lock();
+    let error = Ranks::run_mpi(|_| Ok::<_, Error>(())).unwrap_err();
+    assert!(error.to_string().contains("another call"), "{error}");
 }
