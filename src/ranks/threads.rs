@@ -20,9 +20,11 @@ impl Ranks {
     /// Runs `work` on `count` new threads, as for the GPUs of one machine, and returns their results
     /// in order. The [type](Self) has an example.
     ///
+    /// The threads work on rayon's global pool while the caller blocks, so call this from outside that pool.
+    ///
     /// # Errors
     /// That of the rank that failed; [`Error::InvalidArgument`] or [`Error::TooLarge`] unless `count`
-    /// is from 1 to 1024; [`Error::Custom`] if the system refuses a thread.
+    /// is from 1 to 1024; [`Error::DeviceUnavailable`] if the system refuses a thread.
     pub fn run_threads<R: Send, E: Display + From<Error> + Send>(
         count: usize,
         work: impl Fn(&Self) -> Result<R, E> + Sync,
@@ -32,13 +34,17 @@ impl Ranks {
         let (meeting, work) = (Meeting::of(count), &work);
         let mut outcomes = thread::scope(|scope| {
             // None begins before all exist, or it would wait for one that is missing.
-            let spawn = |_| {
+            let spawn = |rank| {
                 let (start, started) = mpsc::channel::<Self>();
                 let run = move || Some(started.recv().ok()?.run(work));
-                Ok((start, thread::Builder::new().spawn_scoped(scope, run)?))
+                let thread = thread::Builder::new().spawn_scoped(scope, run);
+                let refused = |error: std::io::Error| Error::DeviceUnavailable {
+                    device: format!("a thread for rank {rank}"),
+                    reason: error.to_string(),
+                };
+                Ok((start, thread.map_err(refused)?))
             };
-            let threads = std::io::Result::<Vec<_>>::from_iter((0..count).map(spawn));
-            let threads = threads.map_err(|error| Error::Custom(error.into()))?;
+            let threads = Result::<Vec<_>>::from_iter((0..count).map(spawn))?;
             let begin = |(rank, (start, thread)): (usize, (mpsc::Sender<Self>, _))| {
                 let meeting = meeting.clone();
                 let ranks = Self::on(Line::new(Box::new(Seat { meeting, rank })), (rank, count));
