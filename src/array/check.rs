@@ -36,6 +36,17 @@ impl<E> DeviceArray<E> {
         Err(Error::shape(argument, &self.shape, shape))
     }
 
+    /// Refuses this array unless it has that shape, and is on `device` or on the host.
+    pub(crate) fn check_reaches(
+        &self,
+        argument: &'static str,
+        device: &Device,
+        shape: &[usize],
+    ) -> Result<()> {
+        let place = self.device.gpu().map_or(&self.device, |_| device);
+        self.check_is(argument, place, shape)
+    }
+
     /// Refuses this array unless it has that device, and `shape` ends in its shape.
     pub(crate) fn check_broadcasts_to(
         &self,
@@ -90,11 +101,6 @@ impl<E> DeviceArray<E> {
         let leading = batch.leading_axes(self.shape.len());
         self.check_shaped(argument, batch, leading, &self.shape)?;
         Ok(leading.iter().product())
-    }
-
-    /// The shape without its last `trailing` axes.
-    pub(crate) fn leading_axes(&self, trailing: usize) -> &[usize] {
-        &self.shape[..self.shape.len().saturating_sub(trailing)]
     }
 }
 

@@ -74,12 +74,4 @@ impl<E: Storable> DeviceArray<E> {
     pub(crate) fn count(&self) -> Arg<'static> {
         size(self.len())
     }
-
-    pub(crate) fn host(&self) -> Result<&[E]> {
-        self.buffer.host()
-    }
-
-    pub(crate) fn host_mut(&mut self) -> Result<&mut [E]> {
-        self.buffer.host_mut()
-    }
 }

@@ -79,18 +79,12 @@ impl<E: Element> DeviceArray<E> {
             ));
         };
         self.check_shaped("x", x, &[columns], positions)?;
-        let varies = matrix.shape.len() > 2;
-        self.check_shaped(
-            "matrix",
-            matrix,
-            &[rows, columns],
-            if varies { positions } else { &[] },
-        )?;
-        let period = if varies {
-            positions.iter().product()
-        } else {
-            1
+        let varying = match matrix.shape.len() > 2 {
+            true => positions,
+            false => &[],
         };
+        self.check_shaped("matrix", matrix, &[rows, columns], varying)?;
+        let period = varying.iter().product();
         self.mix(Mixing::new(matrix, [rows, columns], period), x)
     }
 

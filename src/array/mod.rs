@@ -36,6 +36,8 @@ mod transfer;
 use std::fmt;
 use std::marker::PhantomData;
 
+use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
+
 pub(crate) use axis_matrix::{AxisMatrix, Placement};
 pub(crate) use buffer::Buffer;
 pub(crate) use check::check_host_array;
@@ -46,7 +48,6 @@ pub(crate) use foreign::Lent;
 pub(crate) use groups::{grouped, run};
 pub use indices::Indices;
 pub(crate) use mix::Mixing;
-use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
 pub use resize::Anchor;
 pub(crate) use scratch::Scratch;
 pub(crate) use selection::Selection;
@@ -200,6 +201,15 @@ impl<E: Storable> DeviceArray<E> {
         shape.clone_into(&mut self.shape);
         Ok(())
     }
+
+    /// The elements of an array on the CPU.
+    pub(crate) fn host(&self) -> Result<&[E]> {
+        self.buffer.host()
+    }
+
+    pub(crate) fn host_mut(&mut self) -> Result<&mut [E]> {
+        self.buffer.host_mut()
+    }
 }
 
 impl<E> DeviceArray<E> {
@@ -221,6 +231,28 @@ impl<E> DeviceArray<E> {
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        (self.len() * size_of::<E>()) as u64
+    }
+
+    /// An *entry* is what one index of the first axis holds. An array without axes is one.
+    pub(crate) fn entries(&self) -> usize {
+        self.shape.first().copied().unwrap_or(1)
+    }
+
+    pub(crate) fn entry_shape(&self) -> &[usize] {
+        self.shape.get(1..).unwrap_or_default()
+    }
+
+    pub(crate) fn entry_len(&self) -> usize {
+        self.entry_shape().iter().product()
+    }
+
+    /// The shape without its last `trailing` axes.
+    pub(crate) fn leading_axes(&self, trailing: usize) -> &[usize] {
+        &self.shape[..self.shape.len().saturating_sub(trailing)]
     }
 
     pub(crate) fn buffer(&self) -> &Buffer {

@@ -81,11 +81,8 @@ impl<E: Element> DeviceArray<E> {
 
     /// `scale² · Σ self[a, i] · conj(self[b, i])` for each pair of entries along the first axis.
     pub(crate) fn gram(&self, scale: E::Real) -> Result<Self> {
-        let rows = *self.shape.first().unwrap_or(&1);
-        let (mut gram, length) = (
-            Self::zeros(&self.device, &[rows, rows])?,
-            self.len() / rows.max(1),
-        );
+        let (rows, length) = (self.entries(), self.entry_len());
+        let mut gram = Self::zeros(&self.device, &[rows, rows])?;
         if let Some(gpu) = self.device.gpu() {
             let (x, scale) = (self.pointer()?, Arg::value(scale));
             let args = [gram.pointer()?, x, size(rows), size(length), scale];

@@ -103,7 +103,7 @@ impl<E: Element> DeviceArray<E> {
     /// # Errors
     /// As for [`Self::shrink_components`].
     pub fn shrink_jointly(&mut self, threshold: E::Real) -> Result<()> {
-        self.shrink_columns(self.shape.iter().skip(1).product(), threshold, Keep::Above)
+        self.shrink_columns(self.entry_len(), threshold, Keep::Above)
     }
 
     /// What [`Self::shrink_magnitudes`] takes away: `self *= min(1, threshold / |self|)`.
@@ -119,7 +119,7 @@ impl<E: Element> DeviceArray<E> {
     /// # Errors
     /// As for [`Self::shrink_components`].
     pub fn clip_jointly(&mut self, threshold: E::Real) -> Result<()> {
-        self.shrink_columns(self.shape.iter().skip(1).product(), threshold, Keep::Below)
+        self.shrink_columns(self.entry_len(), threshold, Keep::Below)
     }
 
     fn shrink_columns(&mut self, columns: usize, threshold: E::Real, keep: Keep) -> Result<()> {

@@ -1,41 +1,12 @@
 //! Copies of parts of an array, within a device or between a GPU and the host.
 //!
-//! An *entry* is what one index of the first axis holds, and a *column* one flat place in all entries.
+//! A *column* is one flat place in all [entries](DeviceArray::entries).
 
 use std::ops::Range;
 
 use super::part::check_run;
 use super::{Buffer, DeviceArray};
 use crate::{Device, Element, Result};
-
-impl<E> DeviceArray<E> {
-    pub(crate) fn entries(&self) -> usize {
-        self.shape.first().map_or(1, |&entries| entries)
-    }
-
-    pub(crate) fn entry_shape(&self) -> &[usize] {
-        self.shape.get(1..).unwrap_or_default()
-    }
-
-    pub(crate) fn entry_len(&self) -> usize {
-        self.entry_shape().iter().product()
-    }
-
-    pub(crate) fn bytes(&self) -> u64 {
-        (self.len() * size_of::<E>()) as u64
-    }
-
-    /// Refuses this array unless it has that shape, and is on `device` or on the host.
-    pub(crate) fn check_reaches(
-        &self,
-        argument: &'static str,
-        device: &Device,
-        shape: &[usize],
-    ) -> Result<()> {
-        let place = self.device.gpu().map_or(&self.device, |_| device);
-        self.check_is(argument, place, shape)
-    }
-}
 
 impl<E: Element> DeviceArray<E> {
     /// Overwrites the elements from `start` on with the `run` of `source`.
