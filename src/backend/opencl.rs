@@ -91,13 +91,17 @@ pub(crate) struct OpenCl {
 impl OpenCl {
     pub fn open(found: &Found) -> Result<Self, String> {
         let context = Context::from_device(&found.device)?;
-        let queue = Mutex::new(CommandQueue::create_default(&context, 0)?);
-        Ok(Self {
+        let queue = CommandQueue::create_default(&context, 0)?;
+        Ok(Self::new(found, context, queue))
+    }
+
+    fn new(found: &Found, context: Context, queue: CommandQueue) -> Self {
+        Self {
             context,
-            queue,
+            queue: Mutex::new(queue),
             side_queue: Mutex::default(),
             capabilities: found.capabilities.clone(),
-        })
+        }
     }
 
     /// Shares a caller's queue and its context, and keeps both alive.
@@ -124,16 +128,8 @@ impl OpenCl {
         if properties & queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
             return Err(Error::invalid("queue", "out of order", "in order"));
         }
-        let (queue, capabilities) = (Mutex::new(queue), found.capabilities.clone());
-        Ok((
-            found,
-            Self {
-                context,
-                queue,
-                side_queue: Mutex::default(),
-                capabilities,
-            },
-        ))
+        let backend = Self::new(&found, context, queue);
+        Ok((found, backend))
     }
 
     fn enqueue(
