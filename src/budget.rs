@@ -74,7 +74,7 @@ impl Budget {
         Arc::ptr_eq(&self.root().0, &other.root().0)
     }
 
-    /// The lowest that applies.
+    /// The lowest limit that applies, if any does.
     pub fn limit(&self) -> Option<u64> {
         let limits = self.with_ancestors().map(|budget| budget.0.limit);
         limits.min().filter(|&limit| limit < u64::MAX)
@@ -146,7 +146,7 @@ impl Budget {
         self.caches().iter().map(|cache| cache.bytes()).sum()
     }
 
-    /// Whether one had something to drop.
+    /// Returns whether any cache had something to drop.
     pub fn shrink_a_cache(&self) -> bool {
         self.caches().iter().any(|cache| cache.shrink())
     }

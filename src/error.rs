@@ -6,6 +6,13 @@ use std::fmt::Display;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call was refused or failed.
+///
+/// ```
+/// use larmor::{Device, Error};
+///
+/// let error = "abacus".parse::<Device>().unwrap_err();
+/// assert!(matches!(error, Error::InvalidArgument { argument: "device", .. }));
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -248,7 +255,7 @@ pub(crate) fn check_not_negative(argument: &'static str, value: f64) -> Result<(
     }
 }
 
-/// Refuses zero as well.
+/// Refuses zero, a negative number, an infinity or a NaN.
 pub(crate) fn check_positive(argument: &'static str, value: f64) -> Result<()> {
     match value > 0.0 && value.is_finite() {
         true => Ok(()),

@@ -5,6 +5,17 @@
 //! normal operator, [`Pell`] its interpolation matrix and [`direct`] the exact sum.
 //! [`Type3`] is non-uniform on both sides.
 //!
+//! ```
+//! use larmor::{Complex, Device, Nufft, Trajectory, Units, ndarray::array};
+//!
+//! let k = Trajectory::new(&array![[0.0], [0.25]], Units::CyclesPerPixel)?;
+//! let nufft = Nufft::<f32>::builder(&[4], &k).tolerance(1e-4).build(&Device::cpu())?;
+//! // One pixel, next to the origin at index 2: y = exp(-2πi k).
+//! let y = nufft.forward(&array![0.0, 0.0, 0.0, 1.0].mapv(Complex::from))?;
+//! assert!((y[0] - 1.0).norm() < 1e-3 && (y[1] + Complex::I).norm() < 1e-3);
+//! # Ok::<(), larmor::Error>(())
+//! ```
+//!
 //! [`mri::Reconstruction`] goes from multi-coil samples to an image in one call. To build a method
 //! of your own, combine the operators of [`linalg`] and [`mri`] with the solvers of [`solve`].
 //! For large scans, see [`Device::with_memory_limit`] and [`Ranks`].
@@ -36,10 +47,9 @@ pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use half;
 pub use ndarray;
-pub use nufft::DifferentiableNufft;
 pub use nufft::{
-    Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell, PellBuilder, Trajectory, Type3,
-    Type3Builder, Units, direct,
+    DifferentiableNufft, Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell,
+    PellBuilder, Trajectory, Type3, Type3Builder, Units, direct,
 };
 pub use num_complex::{self, Complex};
 pub use num_traits;

@@ -8,6 +8,16 @@ use num_complex::Complex;
 use num_traits::{Float, FloatConst, NumAssign};
 
 /// The precision of a computation: `f32` or `f64`. Sealed.
+///
+/// ```
+/// use larmor::Real;
+///
+/// fn wavelength<T: Real>(radians_per_pixel: T) -> f64 {
+///     (T::TAU() / radians_per_pixel).into()
+/// }
+///
+/// assert_eq!(wavelength(std::f32::consts::PI), 2.0);
+/// ```
 pub trait Real:
     Element<Real = Self, Single = f32>
     + Float
@@ -21,18 +31,53 @@ pub trait Real:
 
 /// What an array can hold: an [`Element`], or a real or complex [`f16`](struct@f16), which can only be
 /// [converted](crate::DeviceArray::assign_converted). Sealed.
+///
+/// ```
+/// use larmor::{Complex, Device, DeviceArray, Storable, half::f16};
+///
+/// fn bytes<E: Storable>(x: &DeviceArray<E>) -> usize {
+///     x.len() * size_of::<E>()
+/// }
+///
+/// assert_eq!(bytes(&DeviceArray::<Complex<f16>>::zeros(&Device::cpu(), &[3])?), 12);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub trait Storable: Pod + Debug + Send + Sync + sealed::Storable {
-    /// `f32` for a real type, and `Complex<f32>` for a complex one.
+    /// `f32` for a real type, and `Complex<f32>` for a complex one. Types that share it convert into
+    /// each other.
     type Single;
 }
 
 /// What operations compute with: a [`Real`] or a [`Complex`] of one. Sealed.
+///
+/// ```
+/// use larmor::{Complex, Device, DeviceArray, Element, Result};
+///
+/// fn norm_of_four<E: Element>(value: E) -> Result<E::Real> {
+///     let mut x = DeviceArray::zeros(&Device::cpu(), &[4])?;
+///     x.fill(value)?;
+///     x.norm()
+/// }
+///
+/// assert_eq!(norm_of_four(Complex::new(3.0f32, 4.0))?, norm_of_four(5.0f32)?);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub trait Element: Storable + NumAssign + sealed::Element<<Self as Element>::Real> {
     /// The type of this element's magnitude.
     type Real: Real + Factor<Self>;
 }
 
 /// What can multiply the element `E`: another `E`, or a real number if `E` is complex. Sealed.
+///
+/// ```
+/// use larmor::{Complex, Device, DeviceArray, ndarray::array};
+///
+/// let mut x = DeviceArray::from_host(&Device::cpu(), &array![Complex::new(1.0f32, 2.0)])?;
+/// x.scale(2.0)?;
+/// x.scale(Complex::I)?;
+/// assert_eq!(x.to_host()?[0], Complex::new(-4.0, 2.0));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub trait Factor<E: Element>: Element<Real = E::Real> {}
 
 impl<E: Element> Factor<E> for E {}

@@ -47,7 +47,8 @@ impl<E: Element> DeviceArray<E> {
         self.apply_axes(vectors, false)
     }
 
-    /// Divides by what [`Self::multiply_axes`] multiplies by. A zero gives infinity or NaN.
+    /// Divides by what [`Self::multiply_axes`] multiplies by. With two vectors,
+    /// `self[.., i, j] /= vectors[0][i] · vectors[1][j]`. A zero gives infinity or NaN.
     ///
     /// # Errors
     /// As for [`Self::multiply_axes`].

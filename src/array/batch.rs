@@ -68,7 +68,7 @@ impl<E: Element> DeviceArray<E> {
         self.aggregate(batch, entries, E::Real::one())
     }
 
-    /// [`Self::assign_batch_sum`], divided by the number of entries.
+    /// `self = Σ batch[c, ..] / n` for a batch of `n` entries, summed as in [`Self::assign_batch_sum`].
     ///
     /// # Errors
     /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] if there are

@@ -58,7 +58,7 @@ impl<E: Storable> DeviceArray<E> {
     /// ```
     /// use larmor::{Device, DeviceArray, half::f16, ndarray::array};
     ///
-    /// let single = DeviceArray::from_host(&Device::best()?, &array![0.1f32, 1e6])?;
+    /// let single = DeviceArray::from_host(&Device::cpu(), &array![0.1f32, 1e6])?;
     /// let half = single.converted::<f16>()?.to_host()?;
     /// assert_eq!(half, array![f16::from_f32(0.1), f16::INFINITY].into_dyn());
     /// # Ok::<(), larmor::Error>(())

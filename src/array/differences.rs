@@ -59,6 +59,16 @@ impl<E: Element> DeviceArray<E> {
     /// `self[a, .., i, ..] = x[.., i + 1, ..] - x[.., i, ..]` along `axes[a]`. The element after
     /// the last is the first.
     ///
+    /// ```
+    /// use larmor::{Device, DeviceArray, ndarray::array};
+    ///
+    /// let x = DeviceArray::from_host(&Device::cpu(), &array![1.0f32, 3.0, 6.0])?;
+    /// let mut steps = DeviceArray::zeros(x.device(), &[1, 3])?;
+    /// steps.assign_differences(&x, &[0])?;
+    /// assert_eq!(steps.to_host()?, array![[2.0, 3.0, -5.0]].into_dyn());
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] unless `axes`
     /// names one to four distinct axes of `x`.

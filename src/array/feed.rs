@@ -20,13 +20,14 @@ pub(crate) struct Feed<E, A = Arc<DeviceArray<E>>> {
 enum Way<E> {
     /// The whole is the only group.
     Direct,
-    /// Or its copy on the GPU is.
+    /// A copy of the whole on the GPU is the only group.
     Uploaded(DeviceArray<E>),
+    /// The whole is on the device, and each group is copied out of it.
     Copied(Scratch<E>),
     Streamed(Stream<E>),
 }
 
-/// From the host to a GPU.
+/// Takes groups from the host to a GPU.
 struct Stream<E> {
     device: Device,
     /// No queued work uses the first, so it can be written while the GPU reads the other.
@@ -85,7 +86,7 @@ impl<E: Element, A: Borrow<DeviceArray<E>>> Feed<E, A> {
         Ok(Self { way, whole, group })
     }
 
-    /// For one that is read in every iteration. A GPU keeps the groups that it has room for.
+    /// For an array that is read in every iteration. A GPU keeps the groups that it has room for.
     pub fn keeping(whole: A, device: &Device, group: usize) -> Result<Self> {
         let mut feed = Self::new(whole, device, group)?;
         if let Way::Streamed(stream) = &mut feed.way {
@@ -102,7 +103,7 @@ impl<E: Element, A: Borrow<DeviceArray<E>>> Feed<E, A> {
         self.whole.borrow()
     }
 
-    /// The entries in one.
+    /// How many entries a group has.
     pub fn group(&self) -> usize {
         self.group
     }

@@ -18,7 +18,7 @@ pub(super) const FILE: Template = template!("array_index.cl");
 /// ```
 /// use larmor::{Device, DeviceArray, Indices, ndarray::array};
 ///
-/// let device = Device::best()?;
+/// let device = Device::cpu();
 /// let indices = Indices::new(&device, &[2, 2], &[3, 0, 3])?;
 /// let mut image = DeviceArray::from_host(&device, &array![[1.0f32, 2.0], [3.0, 4.0]])?;
 /// let mut picked = DeviceArray::zeros(&device, &[3])?;

@@ -53,7 +53,7 @@ impl<E: Element> DeviceArray<E> {
         Ok(())
     }
 
-    /// Sets every element to `value`.
+    /// `self = value`, in every element.
     ///
     /// # Errors
     /// [Those of every operation](Self#operations).
@@ -96,7 +96,7 @@ impl<E: Element> DeviceArray<E> {
         self.unscale(norm).map(|()| norm)
     }
 
-    /// Adds `value` to every element.
+    /// `self = self + value`, in every element.
     ///
     /// # Errors
     /// [Those of every operation](Self#operations).

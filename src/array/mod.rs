@@ -64,7 +64,7 @@ use crate::{Device, Error, Factor, Result, Storable};
 /// use larmor::{Device, DeviceArray, ndarray::array};
 ///
 /// let host = array![[1.0f32, 2.0], [3.0, 4.0]];
-/// let on_device = DeviceArray::from_host(&Device::best()?, &host.t())?;
+/// let on_device = DeviceArray::from_host(&Device::cpu(), &host.t())?;
 /// assert_eq!(on_device.to_host()?, host.t().into_dyn());
 /// # Ok::<(), larmor::Error>(())
 /// ```
@@ -84,7 +84,7 @@ use crate::{Device, Error, Factor, Result, Storable};
 /// ```
 /// use larmor::{Complex, Device, DeviceArray, ndarray::array};
 ///
-/// let device = Device::best()?;
+/// let device = Device::cpu();
 /// let weights = DeviceArray::from_host(&device, &array![3.0f32, 4.0])?;
 /// let mut coils = DeviceArray::<Complex<f32>>::zeros(&device, &[4, 2])?;
 /// coils.fill(Complex::I)?;
@@ -118,8 +118,8 @@ impl<E: Storable> DeviceArray<E> {
     /// An array of zeros.
     ///
     /// # Errors
-    /// [`Error::TooLarge`], [`Error::OutOfMemory`], or [`Error::Unsupported`] for `f64` on a device
-    /// without it.
+    /// [`Error::TooLarge`], [`Error::OutOfMemory`], [`Error::Unsupported`] for `f64` on a device
+    /// without it, or [`Error::Driver`].
     pub fn zeros(device: &Device, shape: &[usize]) -> Result<Self> {
         if let Some(gpu) = device.gpu() {
             gpu.require(Precision::needed_for::<E>())?;
@@ -145,7 +145,7 @@ impl<E: Storable> DeviceArray<E> {
     /// Zeros on this array's device, in its shape.
     ///
     /// # Errors
-    /// [`Error::OutOfMemory`].
+    /// As for [`DeviceArray::zeros`].
     pub fn zeros_like(&self) -> Result<Self> {
         Self::zeros(&self.device, &self.shape)
     }
@@ -153,7 +153,8 @@ impl<E: Storable> DeviceArray<E> {
     /// Overwrites this array with `values`, which may have any strides.
     ///
     /// # Errors
-    /// [`Error::ShapeMismatch`] unless the shapes are equal.
+    /// [`Error::ShapeMismatch`] unless the shapes are equal, [`Error::OutOfMemory`] if values with gaps
+    /// cannot be packed on the host, or [`Error::Driver`].
     pub fn copy_from_host<D: Dimension>(&mut self, values: &ArrayRef<E, D>) -> Result<()> {
         let mismatch = || Error::shape("values", values.shape(), &self.shape);
         if values.shape() != self.shape {
@@ -178,7 +179,7 @@ impl<E: Storable> DeviceArray<E> {
         shaped(&self.shape, values)
     }
 
-    /// The same into `values`, which are in row-major order.
+    /// Copies the elements into `values`, in row-major order. It waits for queued work.
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`] for another length, or [`Error::Driver`] if queued work failed.
@@ -192,7 +193,7 @@ impl<E: Storable> DeviceArray<E> {
     /// Gives the same elements another shape.
     ///
     /// # Errors
-    /// [`Error::InvalidArgument`] if `shape` has another number of elements.
+    /// [`Error::InvalidArgument`] if `shape` has another number of elements, or [`Error::TooLarge`].
     pub fn reshape(&mut self, shape: &[usize]) -> Result<()> {
         if element_count::<E>(shape)? != self.len() {
             let expected = format_args!("a shape with {} elements", self.len());

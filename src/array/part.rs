@@ -15,8 +15,19 @@ pub(super) fn check_run(start: usize, part: usize, whole: usize) -> Result<()> {
 }
 
 impl<E: Element> DeviceArray<E> {
-    /// Copies the elements of `whole` from the row-major index `start` on, whatever the shapes.
-    /// Entry `c` of a batch begins at `c * self.len()`.
+    /// `self[i] = whole[start + i]` in row-major indices, whatever the shapes. Entry `c` of a batch
+    /// begins at `c * self.len()`.
+    ///
+    /// ```
+    /// use larmor::{Device, DeviceArray, ndarray::array};
+    ///
+    /// let mut whole = DeviceArray::from_host(&Device::cpu(), &array![[1.0f32, 2.0], [3.0, 4.0]])?;
+    /// let mut row = DeviceArray::zeros(whole.device(), &[2])?;
+    /// row.assign_part(&whole, 2)?;
+    /// whole.set_part(&row, 0)?;
+    /// assert_eq!(whole.to_host()?, array![[3.0, 4.0], [3.0, 4.0]].into_dyn());
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] if `whole` ends
@@ -28,7 +39,7 @@ impl<E: Element> DeviceArray<E> {
         unsafe { self.copy_run(0, whole, start, self.len()) }
     }
 
-    /// The reverse of [`Self::assign_part`]: overwrites the elements from `start` on with `part`.
+    /// The reverse of [`Self::assign_part`]: `self[start + i] = part[i]`. The rest stays as it is.
     ///
     /// # Errors
     /// As for [`Self::assign_part`].

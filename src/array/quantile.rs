@@ -46,7 +46,7 @@ impl<T: Real> DeviceArray<T> {
     /// ```
     /// use larmor::{Device, DeviceArray, ndarray::array};
     ///
-    /// let x = DeviceArray::from_host(&Device::best()?, &array![4.0, f32::NAN, 1.0, 2.0])?;
+    /// let x = DeviceArray::from_host(&Device::cpu(), &array![4.0, f32::NAN, 1.0, 2.0])?;
     /// assert_eq!((x.median()?, x.quantile(0.75)?), (2.0, 3.0));
     /// # Ok::<(), larmor::Error>(())
     /// ```

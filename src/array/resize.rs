@@ -62,6 +62,18 @@ impl<E: Element> DeviceArray<E> {
     /// Copies `x`, cropping each axis that is shorter here and padding each that is longer with
     /// zeros. The last four axes may differ. Resizing back is the adjoint.
     ///
+    /// Along an axis, `self[i] = x[i - a + b]`, where `a` and `b` are the anchor's indices here and in `x`.
+    ///
+    /// ```
+    /// use larmor::{Anchor, Device, DeviceArray, ndarray::array};
+    ///
+    /// let x = DeviceArray::from_host(&Device::cpu(), &array![1.0f32, 2.0, 3.0])?;
+    /// let mut padded = DeviceArray::zeros(x.device(), &[4])?;
+    /// padded.assign_resized(&x, Anchor::Centre)?;
+    /// assert_eq!(padded.to_host()?, array![0.0, 1.0, 2.0, 3.0].into_dyn());
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] if `x` has
     /// another number of axes.

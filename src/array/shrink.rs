@@ -65,7 +65,7 @@ fn shrink_on_host<E: Element>(mut matrix: ArrayViewMut2<'_, E>, threshold: E::Re
 }
 
 impl<E: Element> DeviceArray<E> {
-    /// Moves each real and each imaginary part towards zero by `threshold`, and stops at zero.
+    /// Moves each real and each imaginary part `p` towards zero: `p = sign(p) · max(0, |p| - threshold)`.
     ///
     /// # Errors
     /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] if `threshold`
@@ -100,6 +100,16 @@ impl<E: Element> DeviceArray<E> {
     /// Shrinks each vector along the first axis by its length, as isotropic total variation needs:
     /// `self[a, ..] *= max(0, 1 - threshold / √(Σ |self[b, ..]|²))`.
     ///
+    /// ```
+    /// use larmor::{Device, DeviceArray, ndarray::array};
+    ///
+    /// // The columns have the lengths 5 and 1.
+    /// let mut x = DeviceArray::from_host(&Device::cpu(), &array![[3.0f32, 0.0], [4.0, 1.0]])?;
+    /// x.shrink_jointly(2.5)?;
+    /// assert_eq!(x.to_host()?, array![[1.5, 0.0], [2.0, 0.0]].into_dyn());
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As for [`Self::shrink_components`].
     pub fn shrink_jointly(&mut self, threshold: E::Real) -> Result<()> {
@@ -114,7 +124,7 @@ impl<E: Element> DeviceArray<E> {
         self.shrink_columns(self.len(), threshold, Keep::Below)
     }
 
-    /// What [`Self::shrink_jointly`] takes away.
+    /// What [`Self::shrink_jointly`] takes away: `self[a, ..] *= min(1, threshold / √(Σ |self[b, ..]|²))`.
     ///
     /// # Errors
     /// As for [`Self::shrink_components`].

@@ -151,15 +151,15 @@ impl<T: Real> DeviceArray<T> {
     /// ```
     /// use larmor::{Device, DeviceArray, ndarray::array};
     ///
-    /// let mut x = DeviceArray::from_host(&Device::best()?, &array![[3.0f32, 1.0], [2.0, 4.0]])?;
+    /// let mut x = DeviceArray::from_host(&Device::cpu(), &array![[3.0f32, 1.0], [2.0, 4.0]])?;
     /// x.sort_axis(0)?;
     /// assert_eq!(x.to_host()?, array![[2.0, 1.0], [3.0, 4.0]].into_dyn());
     /// # Ok::<(), larmor::Error>(())
     /// ```
     ///
     /// # Errors
-    /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] if there is no
-    /// such axis.
+    /// [Those of every operation](Self#operations), [`Error::InvalidArgument`] if there is no
+    /// such axis, or [`Error::OutOfMemory`] for the copies.
     pub fn sort_axis(&mut self, axis: usize) -> Result<()> {
         self.sort_lines(Lines::along(&self.shape, axis)?)
     }

@@ -28,7 +28,7 @@ impl Device {
     /// ```
     /// use larmor::{Device, DeviceArray, Error};
     ///
-    /// let device = Device::best()?.with_memory_limit(1_000_000);
+    /// let device = Device::cpu().with_memory_limit(1_000_000);
     /// let held = DeviceArray::<f32>::zeros(&device, &[200_000])?;
     /// assert!(matches!(held.zeros_like(), Err(Error::OutOfMemory { needed: 1_600_000, .. })));
     /// assert_eq!((device.peak_bytes(), device.available_bytes()?), (800_000, 200_000));
@@ -89,7 +89,7 @@ impl Device {
         Ok((self.available_bytes()?).saturating_sub(self.capacity() / SHARES_FOR_THE_DRIVER))
     }
 
-    /// Of one array.
+    /// The size that one array may have.
     pub(crate) fn most_bytes(&self) -> u64 {
         (self.gpu()).map_or(u64::MAX, |gpu| gpu.capabilities().max_allocation_bytes)
     }

@@ -24,6 +24,14 @@ pub enum DeviceKind {
 }
 
 /// A description of a device, from [`Device::list`] or [`Device::info`].
+///
+/// ```
+/// use larmor::{Device, DeviceKind};
+///
+/// let info = Device::cpu().info().clone();
+/// assert_eq!((info.name.as_str(), info.kind), ("cpu", DeviceKind::Cpu));
+/// assert!(info.supports_f64 && !info.is_gpu);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeviceInfo {
@@ -44,14 +52,14 @@ pub struct DeviceInfo {
 /// Where arrays live and work runs: the CPU, a CUDA GPU or an OpenCL device.
 ///
 /// Cloning is cheap, and opening the same name twice gives the same device. Work on a GPU is queued
-/// and runs in order; reading a result waits for it.
+/// and runs in order; reading a result waits for it. [`Device::best`] takes a GPU if there is one.
 ///
 /// ```
 /// use larmor::Device;
 ///
 /// let device: Device = "cpu".parse()?;
 /// assert_eq!(device, Device::cpu());
-/// println!("the best device here is {}", Device::best()?);
+/// assert_eq!(device.to_string(), "cpu");
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Clone)]

@@ -49,17 +49,17 @@ trait Link: Send {
 /// processes of `mpirun`.
 ///
 /// ```
-/// use larmor::mri::{self, Phantom, Reconstruction};
-/// use larmor::{Device, Ranks, ndarray::Axis};
+/// use larmor::{Device, DeviceArray, Ranks, ndarray::{array, s}};
 ///
-/// let k = mri::golden_angle(21, 64)?;
-/// let samples = Phantom::new(&[32, 32], 4)?.samples::<f32>(&k)?;
-/// let images = Ranks::run_threads(2, |ranks| {
-///     let own = samples.slice_axis(Axis(0), ranks.share(4).into());
-///     let result = Reconstruction::new(&[32, 32], &k).ranks(ranks).run(&own, &Device::cpu());
-///     result.map(|result| result.into_image())
+/// let coils = array![1.0f32, 2.0, 4.0];
+/// let totals = Ranks::run_threads(2, |ranks| {
+///     let own = DeviceArray::from_host(&Device::cpu(), &coils.slice(s![ranks.share(3)]))?;
+///     let mut total = DeviceArray::zeros(own.device(), &[])?;
+///     total.assign_batch_sum(&own)?;
+///     ranks.sum(&mut total)?;
+///     total.to_host().map(|total| total.sum())
 /// })?;
-/// assert_eq!(images[0], images[1]);
+/// assert_eq!(totals, [7.0, 7.0]);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 ///
@@ -111,7 +111,8 @@ impl Ranks {
         (self.0.as_ref()).map_or(1, |connection| connection.neighbours.1)
     }
 
-    /// This rank's even share of so many things. It may be empty, but not for rank 0 unless all are.
+    /// This rank's even share of so many things: from `⌈rank · things / count⌉` up to the next rank's.
+    /// It may be empty, but not for rank 0 unless all are.
     pub fn share(&self, things: usize) -> Range<usize> {
         let start = |rank: usize| (rank as u128 * things as u128).div_ceil(self.count() as u128);
         start(self.rank()) as usize..start(self.rank() + 1) as usize
@@ -119,6 +120,16 @@ impl Ranks {
 
     /// Runs `work` among the ranks that name the same `team`, as for independent slices. All ranks
     /// must call this together, and `work` can reach only its team. A rank keeps its [device](Self::device).
+    ///
+    /// ```
+    /// use larmor::{Error, Ranks};
+    ///
+    /// let places = Ranks::run_threads(3, |ranks| {
+    ///     ranks.split(ranks.rank() % 2, |team| Ok::<_, Error>((team.rank(), team.count())))
+    /// })?;
+    /// assert_eq!(places, [(0, 2), (0, 1), (1, 2)]);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// That of `work`, or [that of another rank](Self#errors) in the team.

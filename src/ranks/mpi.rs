@@ -26,8 +26,10 @@ impl Ranks {
     ///
     /// Ranks::run_mpi(|ranks| {
     ///     let mut x = DeviceArray::<f32>::zeros(&Device::cpu(), &[3])?;
-    ///     x.fill(ranks.rank() as f32)?;
-    ///     ranks.sum(&mut x)
+    ///     x.fill(1.0)?;
+    ///     ranks.sum(&mut x)?;
+    ///     assert_eq!(x.to_host()?[0], ranks.count() as f32);
+    ///     Ok::<_, larmor::Error>(())
     /// })?;
     /// # Ok::<(), larmor::Error>(())
     /// ```
