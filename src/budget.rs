@@ -6,6 +6,9 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use crate::lock::locked;
 use crate::{Error, Result};
 
+/// Caches leave this share to the driver, which rounds sizes up to whole pages.
+pub(crate) const SHARES_FOR_THE_DRIVER: u64 = 32;
+
 /// Holds copies on a device only for as long as nothing else needs the memory.
 pub(crate) trait Cache: Send + Sync {
     fn bytes(&self) -> u64;
@@ -94,8 +97,10 @@ impl Budget {
         self.with_ancestors().map(left).fold(u64::MAX, u64::min)
     }
 
-    /// Shrinks caches until `bytes` more are within every limit.
+    /// Shrinks caches until `bytes` more are within every limit, and if they can, the driver's share too.
     pub fn make_room(&self, bytes: u64) -> Result<()> {
+        let ample = bytes.saturating_add(self.limit().unwrap_or(0) / SHARES_FOR_THE_DRIVER);
+        while self.remaining() < ample && self.shrink_a_cache() {}
         for budget in self.with_ancestors() {
             while budget.held().saturating_add(bytes) > budget.0.limit {
                 budget.shrink_or_refuse(bytes)?;

@@ -226,6 +226,9 @@ fn a_gpu_keeps_what_fits_and_streams_the_rest() -> Result<()> {
         assert_eq!(streamed_groups()?, 4);
         drop(other);
         assert_eq!(streamed_groups()?, 2);
+        // This is within the limit, but for the driver's share.
+        let _last = DeviceArray::<f32>::zeros(&device, &[ENTRY / 5])?;
+        assert_eq!(streamed_groups()?, 3);
     }
     Ok(())
 }

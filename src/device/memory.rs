@@ -3,15 +3,12 @@
 use std::sync::Arc;
 
 use super::{Device, Opened};
-use crate::budget::{Budget, Claim};
+use crate::budget::{Budget, Claim, SHARES_FOR_THE_DRIVER};
 use crate::{Result, cpu};
 
 /// Plans may count on this share of the capacity: ahead of caches and, where they must not look at what
 /// is free, of a limit.
 const SHARES_FOR_WORK: u64 = 4;
-
-/// This share stays with the driver, and for its rounding of sizes.
-const SHARES_FOR_THE_DRIVER: u64 = 32;
 
 impl Device {
     /// The same device, on which the arrays and plans that are made through the result, and through
