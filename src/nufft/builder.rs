@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use super::design::Design;
 use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
 use super::plan::{self, Plan};
 use super::planner::{Planner, Request};
 use super::rows::Rows;
-use super::window::{Accuracy, Window, plain_terms};
+use super::window::plain_terms;
 use super::{Interpolator, Nufft, Trajectory};
 use crate::error::{bounded_product, check_tolerance};
 use crate::fft::next_smooth;
@@ -132,26 +133,34 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// - [`Error::TooLarge`] from 2³¹ cells in one coil's grid on, or [`Error::OutOfMemory`].
     /// - [`Error::Unsupported`] for `f64` on a device without it.
     pub fn build(&self, device: &Device) -> Result<Nufft<T>> {
-        let reproducible = self.settings.reproducible;
-        let fastest = self.choose(device, Room::on(device, reproducible)?)?;
-        let is_too_large = match device.budget().limit() {
-            Some(limit) if reproducible => plan::needed_bytes(device, &fastest.0)? > limit,
-            _ => false,
-        };
-        match (!is_too_large).then(|| self.assemble(device, fastest)) {
-            Some(Err(Error::OutOfMemory { .. })) if !reproducible => {}
-            Some(result) => return result,
-            None => {}
+        if let Some(nufft) = self.build_fastest(device)? {
+            return Ok(nufft);
         }
-        let least = self.choose(device, Room::Least)?;
-        let problem = least.0.clone();
-        self.assemble(device, least).or_else(|error| {
+        let smallest = self.design(device, Room::Least)?;
+        let problem = smallest.problem.clone();
+        self.assemble(device, smallest).or_else(|error| {
             if let Error::OutOfMemory { .. } = error {
                 // This states all that is needed, and not only what failed.
                 device.make_room(plan::needed_bytes(device, &problem)?)?;
             }
             Err(error)
         })
+    }
+
+    /// `None` if memory is too short. A reproducible plan must not depend on what happens to be free,
+    /// so it goes by the limit alone.
+    fn build_fastest(&self, device: &Device) -> Result<Option<Nufft<T>>> {
+        let (design, reproducible) = (self.fastest_design(device)?, self.settings.reproducible);
+        if reproducible
+            && let Some(limit) = device.budget().limit()
+            && plan::needed_bytes(device, &design.problem)? > limit
+        {
+            return Ok(None);
+        }
+        match self.assemble(device, design) {
+            Err(Error::OutOfMemory { .. }) if !reproducible => Ok(None),
+            nufft => nufft.map(Some),
+        }
     }
 
     /// The memory that is enough to [build](Self::build) this plan and run it on device arrays,
@@ -171,16 +180,20 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// # Errors
     /// Those of [`Self::build`] that concern the settings.
     pub fn needed_bytes(&self, device: &Device) -> Result<u64> {
-        plan::needed_bytes(device, &self.choose(device, Room::Least)?.0)
+        plan::needed_bytes(device, &self.design(device, Room::Least)?.problem)
     }
 
     /// Estimated seconds for a forward and an adjoint.
     pub(super) fn seconds(&self, device: &Device) -> Result<f64> {
-        let room = Room::on(device, self.settings.reproducible)?;
-        Ok(plan::estimate(device, &self.choose(device, room)?.0).seconds)
+        Ok(plan::estimate(device, &self.fastest_design(device)?.problem).seconds)
     }
 
-    fn choose(&self, device: &Device, room: Room) -> Result<Choice> {
+    fn fastest_design(&self, device: &Device) -> Result<Design> {
+        self.design(device, Room::on(device, self.settings.reproducible)?)
+    }
+
+    /// Checks every setting.
+    fn design(&self, device: &Device, room: Room) -> Result<Design> {
         let (settings, samples) = (&self.settings, self.trajectory.len());
         self.trajectory.on_image(&settings.shape)?;
         plan::check_batch(settings.batch.unwrap_or(1), &settings.shape, samples)?;
@@ -192,8 +205,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             samples,
             stored_weights: settings.interpolator == Interpolator::MinMax,
             reproducible: settings.reproducible,
-            plain_terms: ((settings.tolerance / T::PRECISION.unit_roundoff()) as usize)
-                .max(MIN_PLAIN_TERMS),
+            plain_terms: MIN_PLAIN_TERMS,
             room,
         };
         let (requests, interpolator) = (settings.requests()?, settings.interpolator);
@@ -204,43 +216,32 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             settings.tolerance,
             samples,
         );
-        let chosen = planner.choose(|axes| plan::cost(device, &problem(axes.to_vec())))?;
-        let (axes, windows) = chosen.into_iter().unzip();
-        Ok((problem(axes), windows))
+        planner.choose(device, problem)
     }
 
-    fn assemble(&self, device: &Device, (mut problem, windows): Choice) -> Result<Nufft<T>> {
-        let settings = &self.settings;
-        plan::check_fits(device, &problem)?;
-        for (axis, window) in problem.axes.iter_mut().zip(&windows) {
-            axis.correction = window
-                .as_ref()
-                .map(|window| window.correction())
-                .transpose()?;
-        }
-        let accuracy = Accuracy::of_axes(windows.iter().flatten().map(|window| window.accuracy));
-        let promise = match settings.grid.is_some() && settings.widths.is_some() {
-            true => accuracy.expected_error(T::PRECISION),
+    fn assemble(&self, device: &Device, mut design: Design) -> Result<Nufft<T>> {
+        let (settings, accuracy) = (&self.settings, design.accuracy());
+        plan::check_fits(device, &design.problem)?;
+        design.fill_corrections()?;
+        let estimated_error = accuracy.expected_error(T::PRECISION);
+        let tolerance = match settings.grid.is_some() && settings.widths.is_some() {
+            true => estimated_error,
             false => settings.tolerance,
         };
-        problem.plain_terms = plain_terms(T::PRECISION, promise, accuracy.gain.rms);
-        let rows = Rows::of(self.trajectory, &problem, &windows)?;
+        design.problem.plain_terms = plain_terms(T::PRECISION, tolerance, accuracy.gain.rms);
+        let rows = Rows::of(self.trajectory, &design)?;
         Ok(Nufft {
-            plan: Plan::new(device, &problem, &rows, "images")?,
-            grid: problem.axes.iter().map(|axis| axis.cells).collect(),
-            estimated_error: accuracy.expected_error(T::PRECISION),
-            tolerance: promise,
+            plan: Plan::new(device, &design.problem, &rows, "images")?,
+            grid: design.problem.axes.iter().map(|axis| axis.cells).collect(),
+            estimated_error,
+            tolerance,
             has_batch_axis: settings.batch.is_some(),
             trajectory: Some(self.trajectory.clone()),
             settings: settings.clone(),
-            problem,
-            windows,
+            design,
         })
     }
 }
-
-/// With empty corrections, and the window of each transformed axis.
-type Choice = (Problem, Vec<Option<Window>>);
 
 impl Settings {
     fn requests(&self) -> Result<Vec<Request>> {

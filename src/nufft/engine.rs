@@ -69,10 +69,20 @@ pub(crate) struct Estimate {
 }
 
 impl Problem {
+    /// Of one image.
+    pub fn shape(&self) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.modes).collect()
+    }
+
+    /// A sample's weights along all axes together.
+    pub fn taps(&self) -> usize {
+        self.axes.iter().map(|axis| axis.width).sum()
+    }
+
     /// The reals in a row of the matrix.
     pub fn row_reals(&self) -> usize {
         match self.stored_weights {
-            true => 2 * self.axes.iter().map(|axis| axis.width).sum::<usize>(),
+            true => 2 * self.taps(),
             false => self.axes.len(),
         }
     }

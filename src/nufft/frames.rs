@@ -8,11 +8,10 @@ impl<T: Real> Nufft<T> {
     /// Sorts the samples of one more frame, or else stays as it is. Frame 0 is the plan's own
     /// trajectory, and what [`Nufft::set_points`] says of accuracy holds for the others.
     pub(crate) fn add_frame(&mut self, trajectory: &Trajectory) -> Result<()> {
-        self.expect_points("trajectory", trajectory.points().shape())?;
-        let added = Rows::of(trajectory, &self.problem, &self.windows)
-            .and_then(|rows| self.plan.add_frame(&self.problem, &rows));
-        self.problem.samples = self.samples();
-        added
+        let samples = self.check_points("trajectory", trajectory.points().shape())?;
+        self.change_plan(samples, |plan, design| {
+            plan.add_frame(&design.problem, &Rows::of(trajectory, design)?)
+        })
     }
 
     /// [`Nufft::forward_into`] on the trajectory of `frame`.

@@ -4,6 +4,7 @@ mod builder;
 mod cloud;
 mod cpu;
 mod derivative;
+mod design;
 pub mod direct;
 mod engine;
 mod frames;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::engine::{Engine, Estimate, Problem};
+use super::engine::{Engine, Estimate, MAX_COUNT, Problem};
 use super::gpu::{GpuEngine, Points};
 use super::rows::Rows;
 use super::{cpu, gpu};
@@ -61,9 +61,8 @@ pub(super) fn needed_bytes(device: &Device, problem: &Problem) -> Result<u64> {
 /// Refuses a batch that is empty, or whose arrays could not be indexed.
 pub(super) fn check_batch(batch: usize, shape: &[usize], samples: usize) -> Result<()> {
     check_count("batch", batch)?;
-    let limit = super::engine::MAX_COUNT;
-    bounded_product("the batch", [batch], limit)?;
-    let pixels = bounded_product("the number of pixels", shape.iter().copied(), limit)?;
+    bounded_product("the batch", [batch], MAX_COUNT)?;
+    let pixels = bounded_product("the number of pixels", shape.iter().copied(), MAX_COUNT)?;
     let elements = [batch, pixels.max(samples)];
     bounded_product("the number of elements", elements, isize::MAX as usize / 16).map(drop)
 }
@@ -88,7 +87,7 @@ impl<T: Real> Plan<T> {
         };
         Ok(Self {
             device: device.clone(),
-            shape: problem.axes.iter().map(|axis| axis.modes).collect(),
+            shape: problem.shape(),
             widths: problem.axes.iter().map(|axis| axis.width).collect(),
             batch: problem.batch,
             samples: vec![problem.samples],

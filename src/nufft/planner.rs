@@ -4,12 +4,14 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use super::engine::{MAX_COUNT, MAX_WIDTH};
+use super::design::Design;
+use super::engine::{MAX_COUNT, MAX_WIDTH, Problem};
+use super::plan;
 use super::window::{Accuracy, Extent, Interpolator, Window};
 use crate::error::bounded_product;
 use crate::fft::{Axis, smooth_lengths};
 use crate::scalar::Precision;
-use crate::{Error, Result};
+use crate::{Device, Error, Result};
 
 /// The range of oversampling that is searched.
 pub(super) const LEAST_OVERSAMPLING: f64 = 1.125;
@@ -87,34 +89,20 @@ impl<'a> Planner<'a> {
         self
     }
 
-    /// The axes that `cost` likes best, with empty corrections, and each transformed one's window.
+    /// The cheapest on `device` of the problems that `problem` makes of some axes. Its corrections
+    /// are empty.
     pub fn choose(
         mut self,
-        cost: impl Fn(&[Axis]) -> f64 + Sync,
-    ) -> Result<Vec<(Axis, Option<Window>)>> {
+        device: &Device,
+        problem: impl Fn(Vec<Axis>) -> Problem + Sync,
+    ) -> Result<Design> {
         let requests = self.requests;
         let lengths: Vec<Vec<usize>> = requests.iter().map(Request::lengths).collect();
-        let cost = |sizes: &[Size]| match check_cells(&axes_of(requests, sizes)) {
-            Ok(()) => cost(&axes_of(requests, sizes)),
-            Err(_) => f64::INFINITY,
+        let cost = |sizes: &[Size]| {
+            let axes = axes_of(requests, sizes);
+            check_cells(&axes).map_or(f64::INFINITY, |()| plan::cost(device, &problem(axes)))
         };
-        let mut candidates: Vec<Vec<Size>> = Vec::new();
-        for width in 1..=MAX_WIDTH {
-            let smallest = (requests.iter().zip(&lengths))
-                .map(|(request, lengths)| self.smallest(request, lengths, width));
-            let Some(sizes) = smallest.collect::<Option<Vec<Size>>>() else {
-                continue;
-            };
-            // Past this, wider windows lose more to rounding than they gain.
-            let cells = |sizes: &[Size]| sizes.iter().map(|size| size.0).sum::<usize>();
-            if candidates
-                .last()
-                .is_some_and(|last| cells(last) <= cells(&sizes))
-            {
-                break;
-            }
-            candidates.push(sizes);
-        }
+        let candidates = self.candidates(&lengths);
         let tuned = candidates
             .into_iter()
             .map(|sizes| self.refine(sizes, &lengths, cost));
@@ -128,10 +116,29 @@ impl<'a> Planner<'a> {
                 .transformed
                 .then(|| self.window(request, size).clone())
         };
-        Ok(axes
-            .into_iter()
-            .zip(requests.iter().zip(sizes).map(window))
-            .collect())
+        Ok(Design {
+            problem: problem(axes),
+            windows: requests.iter().zip(sizes).map(window).collect(),
+        })
+    }
+
+    /// For each width that is worth having, the smallest size of every axis.
+    fn candidates(&mut self, lengths: &[Vec<usize>]) -> Vec<Vec<Size>> {
+        let cells = |sizes: &[Size]| sizes.iter().map(|size| size.0).sum::<usize>();
+        let mut candidates: Vec<Vec<Size>> = Vec::new();
+        for width in 1..=MAX_WIDTH {
+            let smallest = (self.requests.iter().zip(lengths))
+                .map(|(request, lengths)| self.smallest(request, lengths, width));
+            let Some(sizes) = smallest.collect::<Option<Vec<Size>>>() else {
+                continue;
+            };
+            // Past this, wider windows lose more to rounding than they gain.
+            if (candidates.last()).is_some_and(|last| cells(last) <= cells(&sizes)) {
+                break;
+            }
+            candidates.push(sizes);
+        }
+        candidates
     }
 
     /// The shortest grid that meets the tolerance at `width`; on a given grid, the narrowest window.

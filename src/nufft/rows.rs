@@ -4,35 +4,13 @@
 use num_complex::Complex64;
 use rayon::prelude::*;
 
-use super::engine::Problem;
+use super::design::Design;
 use super::trajectory::{Coordinates, Trajectory};
-use super::window::Window;
+use super::turns::nearest_integer;
+use super::window::{Polynomial, Window};
 use crate::Result;
 use crate::cpu::zeroed_vec;
 use crate::fft::Axis;
-
-/// The weights of one axis as polynomials in a sample's offset `t`, from -1 to 1.
-///
-/// They are symmetric: tap `j` at `t` equals tap `width - 1 - j` at `-t`.
-#[derive(Clone, Debug)]
-pub(crate) struct Polynomial {
-    /// `coefficients[d][j]` multiplies `t` to the power `d` in the weight of tap `j`.
-    pub coefficients: Vec<Vec<f64>>,
-}
-
-impl Polynomial {
-    pub fn weight(&self, tap: usize, t: f64) -> f64 {
-        (self.coefficients.iter().rev()).fold(0.0, |sum, taps| sum * t + taps[tap])
-    }
-
-    /// No weight is larger.
-    pub fn bound(&self) -> f64 {
-        let of_tap = |tap: usize| self.coefficients.iter().map(|taps| taps[tap].abs()).sum();
-        (0..self.coefficients[0].len())
-            .map(of_tap)
-            .fold(0.0, f64::max)
-    }
-}
 
 /// Sample `m` is the sum over taps `j` of `weight[m][j] * grid[(start[m] + j) mod cells]`.
 pub(crate) enum Rows<'a> {
@@ -52,12 +30,9 @@ pub(crate) enum Rows<'a> {
 
 impl<'a> Rows<'a> {
     /// The rows of a transform. An axis without a window is untransformed, and has the one weight 1.
-    pub(super) fn of(
-        trajectory: &'a Trajectory,
-        problem: &Problem,
-        windows: &[Option<Window>],
-    ) -> Result<Self> {
-        let shape: Vec<usize> = problem.axes.iter().map(|axis| axis.modes).collect();
+    pub(super) fn of(trajectory: &'a Trajectory, design: &Design) -> Result<Self> {
+        let Design { problem, windows } = design;
+        let shape = problem.shape();
         let coordinates = trajectory.on_image(&shape)?;
         for axis in (0..shape.len()).filter(|&axis| windows[axis].is_none()) {
             let length = shape[axis];
@@ -66,7 +41,7 @@ impl<'a> Rows<'a> {
             trajectory.check_axis(axis, &expected, is_index)?;
         }
         match problem.stored_weights {
-            true => Self::stored(&coordinates, problem, windows)
+            true => Self::stored(&coordinates, design)
                 .map(|(starts, weights)| Self::Stored { starts, weights }),
             false => Ok(Self::computed(coordinates, windows)),
         }
@@ -88,22 +63,20 @@ impl<'a> Rows<'a> {
     /// The parts of [`Rows::Stored`].
     pub(super) fn stored(
         coordinates: &Coordinates<'_>,
-        problem: &Problem,
-        windows: &[Option<Window>],
+        design: &Design,
     ) -> Result<(Vec<u32>, Vec<Complex64>)> {
-        Self::stored_at(problem, windows, &|sample, axis| {
-            locate(coordinates, &problem.axes[axis], sample, axis)
+        Self::stored_at(design, &|sample, axis| {
+            locate(coordinates, &design.problem.axes[axis], sample, axis)
         })
     }
 
     /// The same, where `locate` gives the start cell and the offset of a sample along an axis.
     pub(super) fn stored_at(
-        problem: &Problem,
-        windows: &[Option<Window>],
+        design: &Design,
         locate: &(dyn Fn(usize, usize) -> (u32, f64) + Sync),
     ) -> Result<(Vec<u32>, Vec<Complex64>)> {
-        let axes = &problem.axes;
-        let taps: usize = axes.iter().map(|axis| axis.width).sum();
+        let Design { problem, windows } = design;
+        let (axes, taps) = (&problem.axes, problem.taps());
         let mut starts = zeroed_vec(problem.samples * axes.len())?;
         let mut weights = zeroed_vec(problem.samples * taps)?;
         let rows = starts
@@ -138,12 +111,7 @@ impl<'a> Rows<'a> {
 /// Splits a coordinate into a start cell and an offset `t`. The sample lies
 /// `(width - 1 + t) / 2` cells after the start.
 #[inline]
-pub(crate) fn locate(
-    coordinates: &Coordinates<'_>,
-    along: &Axis,
-    sample: usize,
-    axis: usize,
-) -> (u32, f64) {
+fn locate(coordinates: &Coordinates<'_>, along: &Axis, sample: usize, axis: usize) -> (u32, f64) {
     if along.is_indexed() {
         return (coordinates.index(sample, axis), 0.0);
     }
@@ -157,7 +125,7 @@ pub(crate) fn locate(
 #[inline]
 pub(super) fn split(along: &Axis, (whole, fraction): (f64, f64)) -> (u32, f64) {
     let centre = fraction - (along.width - 1) as f64 / 2.0;
-    let nearest = super::turns::nearest_integer(centre);
+    let nearest = nearest_integer(centre);
     let (start, cells) = ((whole + nearest) as i64, along.cells as i64);
     // One addition wraps all but the smallest grids, and spares a division.
     let start = if start < 0 { start + cells } else { start };

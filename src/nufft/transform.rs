@@ -5,10 +5,10 @@ use std::fmt;
 use ndarray::{Array1, ArrayD, ArrayRef, Dimension};
 
 use super::builder::Settings;
-use super::engine::{MAX_COUNT, Problem};
-use super::plan::{Plan, check_batch};
+use super::design::Design;
+use super::engine::MAX_COUNT;
+use super::plan::{Plan, check_batch, estimate};
 use super::rows::Rows;
-use super::window::Window;
 use super::{NufftBuilder, Trajectory, Units};
 use crate::error::bounded_product;
 use crate::fft::Axis;
@@ -39,13 +39,14 @@ pub struct Nufft<T> {
     pub(super) plan: Plan<T>,
     pub(super) grid: Vec<usize>,
     pub(super) estimated_error: f64,
+    /// What is promised: the setting, unless a grid and widths replace it.
     pub(super) tolerance: f64,
     pub(crate) has_batch_axis: bool,
     /// For planning the normal operator. Absent while the points are only on a GPU.
     pub(super) trajectory: Option<Trajectory>,
     pub(super) settings: Settings,
-    pub(super) problem: Problem,
-    pub(super) windows: Vec<Option<Window>>,
+    /// Its samples are those of frame 0.
+    pub(super) design: Design,
 }
 
 impl<T: Real> Nufft<T> {
@@ -64,9 +65,10 @@ impl<T: Real> Nufft<T> {
     /// [`NufftBuilder::build`]. The plan is then as it was, except that after an [`Error::Driver`]
     /// it may refuse to run until it has taken points again.
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
-        self.expect_points("trajectory", trajectory.points().shape())?;
-        let rows = Rows::of(trajectory, &self.problem, &self.windows)?;
-        self.plan.set_rows(&self.problem, &rows)?;
+        let samples = self.check_points("trajectory", trajectory.points().shape())?;
+        self.change_plan(samples, |plan, design| {
+            plan.set_rows(&design.problem, &Rows::of(trajectory, design)?)
+        })?;
         self.trajectory = Some(trajectory.clone());
         Ok(())
     }
@@ -97,9 +99,14 @@ impl<T: Real> Nufft<T> {
         units: &Units,
     ) -> Result<()> {
         self.device().check_holds("points", points.device())?;
-        let shape = self.expect_points("points", points.shape())?;
-        units.check(shape[1])?;
-        if self.plan.sort_on_gpu(&self.problem, points, units)? {
+        let shape @ [samples, axes] = [
+            self.check_points("points", points.shape())?,
+            self.shape().len(),
+        ];
+        units.check(axes)?;
+        if self.change_plan(samples, |plan, design| {
+            plan.sort_on_gpu(&design.problem, points, units)
+        })? {
             self.trajectory = None;
             return Ok(());
         }
@@ -124,23 +131,44 @@ impl<T: Real> Nufft<T> {
     }
 
     pub(crate) fn is_reproducible(&self) -> bool {
-        self.problem.reproducible
+        self.design.problem.reproducible
     }
 
-    /// Checks the shape of new points, and makes the problem theirs.
-    pub(super) fn expect_points(
-        &mut self,
-        argument: &'static str,
-        shape: &[usize],
-    ) -> Result<[usize; 2]> {
+    /// Estimated seconds for a forward and an adjoint.
+    pub(crate) fn seconds(&self) -> f64 {
+        estimate(self.device(), &self.design.problem).seconds
+    }
+
+    /// Checks the shape of new points, and returns their number.
+    pub(super) fn check_points(&self, argument: &'static str, shape: &[usize]) -> Result<usize> {
         let expected @ [samples, _] = [*shape.first().unwrap_or(&1), self.shape().len()];
         if shape != expected {
             return Err(Error::shape(argument, shape, &expected));
         }
         bounded_product("the number of samples", [samples], MAX_COUNT)?;
-        check_batch(self.batch(), self.shape(), samples)?;
-        self.problem.samples = samples;
-        Ok(expected)
+        check_batch(self.batch(), self.shape(), samples).map(|()| samples)
+    }
+
+    /// Gives `change` the design for so many samples. Afterwards it is that of frame 0 again, whether
+    /// or not they were taken.
+    pub(super) fn change_plan<R>(
+        &mut self,
+        samples: usize,
+        change: impl FnOnce(&mut Plan<T>, &Design) -> Result<R>,
+    ) -> Result<R> {
+        self.design.problem.samples = samples;
+        let result = change(&mut self.plan, &self.design);
+        self.design.problem.samples = self.samples();
+        result
+    }
+
+    /// Refuses this plan, as `argument`, while its points are only on a GPU.
+    pub(super) fn host_trajectory(&self, argument: &'static str) -> Result<&Trajectory> {
+        let (value, expected) = (
+            "a plan whose points are on a GPU",
+            "one with points from the host",
+        );
+        (self.trajectory.as_ref()).ok_or_else(|| Error::invalid(argument, value, expected))
     }
 
     /// For each axis, the factors of its pixels that make up for the
@@ -154,24 +182,13 @@ impl<T: Real> Nufft<T> {
     }
 
     pub(crate) fn axes(&self) -> &[Axis] {
-        &self.problem.axes
+        &self.design.problem.axes
     }
 
     /// The starts and the weights of [`Rows::Stored`], whatever the interpolator.
     pub(crate) fn stored_rows(&self) -> Result<(Vec<u32>, Vec<Complex<f64>>)> {
-        let trajectory = self.trajectory.as_ref().ok_or_else(|| {
-            Error::invalid(
-                "self",
-                "a plan whose points are on a GPU",
-                "one with points from the host",
-            )
-        })?;
-        // After refused points, the problem has their number.
-        let problem = Problem {
-            samples: self.samples(),
-            ..self.problem.clone()
-        };
-        Rows::stored(&trajectory.on_image(self.shape())?, &problem, &self.windows)
+        let coordinates = self.host_trajectory("self")?.on_image(self.shape())?;
+        Rows::stored(&coordinates, &self.design)
     }
 
     /// The samples of host images, which may have any strides. A GPU that cannot hold them all takes

@@ -13,7 +13,8 @@ use crate::array::Buffer;
 use crate::cpu::simd::levels;
 use crate::fft::Axis;
 use crate::nufft::engine::{Engine, Problem};
-use crate::nufft::rows::{Polynomial, Rows};
+use crate::nufft::rows::Rows;
+use crate::nufft::window::Polynomial;
 use crate::{Device, Real, Trajectory, Units};
 
 /// Modes, cells and width. No modes mean an axis that is not transformed.

@@ -6,7 +6,8 @@ use super::records::Fields;
 use crate::cpu::simd::{Lane, MAX_VECTOR_BYTES, Simd, Vector, kernel, with_constant, with_lanes};
 use crate::fft::Axis;
 use crate::nufft::engine::MAX_WIDTH;
-use crate::nufft::rows::{Polynomial, Rows};
+use crate::nufft::rows::Rows;
+use crate::nufft::window::Polynomial;
 
 /// How many samples go through each step together: at least two vectors of any level.
 pub(super) const BLOCK: usize = 32;

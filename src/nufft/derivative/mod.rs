@@ -11,7 +11,7 @@ use column::Column;
 use super::batch_axis;
 use crate::array::{Scratch, shaped};
 use crate::cpu::zeroed_vec;
-use crate::{Complex, DeviceArray, Error, Nufft, Real, Result, Trajectory, Units};
+use crate::{Complex, DeviceArray, Nufft, Real, Result, Trajectory, Units};
 
 type Array<T> = DeviceArray<Complex<T>>;
 
@@ -70,17 +70,10 @@ impl<T: Real> DifferentiableNufft<T> {
     /// Takes a plan, and memory for one more batch of images and of samples.
     ///
     /// # Errors
-    /// [`Error::OutOfMemory`], or [`Error::InvalidArgument`] if the plan's points are only on a GPU,
+    /// [`OutOfMemory`](crate::Error::OutOfMemory), or [`InvalidArgument`](crate::Error::InvalidArgument) if the plan's points are only on a GPU,
     /// where it does not know their units: call [`DifferentiableNufft::set_device_points`] instead.
     pub fn new(nufft: Nufft<T>) -> Result<Self> {
-        let Some(trajectory) = &nufft.trajectory else {
-            let value = "a plan whose points are on a GPU";
-            return Err(Error::invalid(
-                "nufft",
-                value,
-                "one with points from the host",
-            ));
-        };
+        let units = nufft.host_trajectory("nufft")?.units();
         let (device, shape) = (nufft.device(), nufft.shape());
         let ramp = |axis: usize| {
             let mut values = zeroed_vec(shape[axis..].iter().product())?;
@@ -96,7 +89,7 @@ impl<T: Real> DifferentiableNufft<T> {
         let transformed = (0..shape.len()).filter(|&axis| nufft.axes()[axis].correction.is_some());
         Ok(Self {
             ramps: transformed.map(ramp).collect::<Result<_>>()?,
-            radians: radians_per_unit(trajectory.units(), shape),
+            radians: radians_per_unit(units, shape),
             images: Scratch::new(device, &[&[nufft.batch()], shape].concat())?,
             samples: Scratch::new(device, &[nufft.batch(), nufft.samples()])?,
             nufft,
@@ -162,7 +155,7 @@ impl<T: Real> DifferentiableNufft<T> {
     /// ```
     ///
     /// # Errors
-    /// [`Error::ShapeMismatch`], [`Error::DeviceMismatch`], or the device's own failure.
+    /// [`ShapeMismatch`](crate::Error::ShapeMismatch), [`DeviceMismatch`](crate::Error::DeviceMismatch), or the device's own failure.
     pub fn forward_gradient(
         &self,
         images: &DeviceArray<Complex<T>>,

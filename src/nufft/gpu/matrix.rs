@@ -105,9 +105,8 @@ impl Gains {
             }
             Rows::Stored { weights, .. } => weights,
         };
-        let taps = problem.axes.iter().map(|axis| axis.width).sum();
         let mut gains = zeroed_vec(problem.samples)?;
-        (gains.par_iter_mut().zip(weights.par_chunks(taps))).for_each(|(gain, row)| {
+        (gains.par_iter_mut().zip(weights.par_chunks(problem.taps()))).for_each(|(gain, row)| {
             let mut sizes = row.iter().map(Complex64::l1_norm);
             let largest = |width| sizes.by_ref().take(width).fold(0.0, f64::max);
             let widths = problem.axes.iter().map(|axis| axis.width);

@@ -225,7 +225,6 @@ impl Sorter {
         let [format, sample_count, keys, has_ranks] =
             [points.format as usize, samples, self.tiling.keys(), has_ranks.into()].map(count);
         let weights = points.weights.map_or(values, Arg::from);
-        let taps: usize = problem.axes.iter().map(|axis| axis.width).sum();
         // SAFETY: the survey counted these very points, so each gets a place of its own below `samples`.
         unsafe {
             for_each(&self.kernels.scatter, samples, [
@@ -243,7 +242,7 @@ impl Sorter {
             }
             for_each(&self.kernels.gather_rows, samples, [
                 axes, values, format, sample_count, bounds, (&sorted.order).into(), weights,
-                count(points.weights.map_or(0, |_| taps)), (&sorted.places).into(), (&sorted.rows).into(),
+                count(points.weights.map_or(0, |_| problem.taps())), (&sorted.places).into(), (&sorted.rows).into(),
             ])?;
         }
         sorted.samples = samples;

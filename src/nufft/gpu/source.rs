@@ -6,7 +6,8 @@ use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, Tuning};
 use crate::backend::{Capabilities, Source, template};
 use crate::fft::gpu::Layout;
-use crate::nufft::rows::{Polynomial, Rows};
+use crate::nufft::rows::Rows;
+use crate::nufft::window::Polynomial;
 use crate::scalar::Precision;
 
 pub(super) struct Sources<'a> {

@@ -7,7 +7,7 @@ use super::{Family, Method, Normal, halved};
 use crate::error::check_tolerance;
 use crate::fft::convolution::Extent;
 use crate::nufft::lags::{Lags, factors};
-use crate::nufft::plan::{check_batch, estimate};
+use crate::nufft::plan::check_batch;
 use crate::{Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Result, Trajectory};
 
 /// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
@@ -267,11 +267,6 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
 }
 
 impl<T: Real> Nufft<T> {
-    /// Estimated seconds for a forward and an adjoint.
-    pub(crate) fn seconds(&self) -> f64 {
-        estimate(self.device(), &self.problem).seconds
-    }
-
     /// This plan's normal operator by Toeplitz embedding, unless that is slower than the plan itself
     /// or cannot be had.
     pub(crate) fn toeplitz(&self, weights: Option<&DeviceArray<T>>) -> Result<Option<Normal<T>>> {
@@ -291,7 +286,7 @@ impl<T: Real> Nufft<T> {
         weights: Option<&DeviceArray<T>>,
         has_maps: bool,
     ) -> Result<Option<Family<T>>> {
-        let is_convolution = self.windows.iter().all(Option::is_some)
+        let is_convolution = self.design.windows.iter().all(Option::is_some)
             && weights.is_none_or(|weights| weights.shape() == [self.samples()]);
         let Some(trajectory) = self
             .trajectory
@@ -300,7 +295,7 @@ impl<T: Real> Nufft<T> {
         else {
             return Ok(None);
         };
-        let (device, reproducible) = (self.device(), self.problem.reproducible);
+        let (device, reproducible) = (self.device(), self.is_reproducible());
         let builder = (NormalBuilder::new(self.shape(), trajectory))
             .tolerance(self.tolerance)
             .reproducible(reproducible);

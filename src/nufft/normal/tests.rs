@@ -6,7 +6,7 @@ use super::*;
 use crate::backend::testing::{minimal, watched_devices};
 use crate::linalg::random;
 use crate::scalar::widened;
-use crate::{Units, direct};
+use crate::{Nufft, Units, direct};
 
 fn check<T: Real>(shape: &[usize], units: Units, device: &Device) -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(1);
@@ -61,5 +61,17 @@ fn the_parts_of_a_kernel_add_up_to_it() -> Result<()> {
         check::<f32>(&[4, 11, 3], Units::RadiansPerPixel, &device)?;
         check::<f32>(&[7, 1, 2], Units::CyclesPerFov, &device)?;
     }
+    Ok(())
+}
+
+#[test]
+fn refused_points_leave_the_estimate_that_chooses_the_method() -> Result<()> {
+    let zeros = |samples| Trajectory::new(&Array2::<f32>::zeros((samples, 1)), Units::CyclesPerFov);
+    let device = Device::cpu().with_memory_limit(1 << 20);
+    let mut nufft = Nufft::<f32>::builder(&[8], &zeros(3)?).build(&device)?;
+    let before = nufft.seconds();
+    let refused = nufft.set_points(&zeros(100_000)?);
+    assert!(matches!(refused, Err(Error::OutOfMemory { .. })));
+    assert_eq!(nufft.seconds(), before);
     Ok(())
 }

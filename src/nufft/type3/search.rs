@@ -6,6 +6,7 @@ use super::extents::Extents;
 use super::promise::Promise;
 use crate::error::bounded_product;
 use crate::fft::Axis;
+use crate::nufft::design::Design;
 use crate::nufft::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
 use crate::nufft::plan::cost;
 use crate::nufft::planner::{LEAST_OVERSAMPLING, MANY_SAMPLES, Planner, Request};
@@ -34,17 +35,11 @@ pub(super) struct Search<'a> {
     pub room: Room,
 }
 
-/// One engine's sizes, with empty corrections, and the window of each axis.
-pub(super) struct Stage {
-    pub problem: Problem,
-    pub windows: Vec<Option<Window>>,
-}
-
 pub(super) struct Choice {
     /// The outer stage's, along every axis.
     pub window: Window,
-    pub outer: Stage,
-    pub inner: Stage,
+    pub outer: Design,
+    pub inner: Design,
 }
 
 impl Search<'_> {
@@ -176,9 +171,7 @@ impl Search<'_> {
             self.tolerance,
             MANY_SAMPLES,
         );
-        let chosen = (planner.judged_by(&judge))
-            .choose(|axes| cost(self.device, &problem(1, axes.to_vec())))?;
-        let (axes, windows) = chosen.into_iter().unzip();
+        let inner = (planner.judged_by(&judge)).choose(self.device, |axes| problem(1, axes))?;
 
         let untransformed = |&length: &usize| Axis {
             modes: length,
@@ -187,14 +180,11 @@ impl Search<'_> {
             correction: None,
         };
         Ok(Choice {
-            outer: Stage {
+            outer: Design {
                 problem: problem(0, lengths.iter().map(untransformed).collect()),
                 windows: vec![Some(window.clone()); lengths.len()],
             },
-            inner: Stage {
-                problem: problem(1, axes),
-                windows,
-            },
+            inner,
             window,
         })
     }

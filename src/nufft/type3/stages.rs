@@ -9,15 +9,16 @@ use num_complex::{Complex, Complex64};
 use rayon::prelude::*;
 
 use super::extents::Ruler;
-use super::search::{Choice, Search, Stage};
+use super::search::{Choice, Search};
 use super::{Factors, Type3};
 use crate::array::Scratch;
 use crate::cpu::zeroed_vec;
 use crate::nufft::cloud::Cloud;
+use crate::nufft::design::Design;
 use crate::nufft::plan::{Plan, check_batch, check_fits};
 use crate::nufft::rows::{Rows, split};
 use crate::nufft::turns::wave;
-use crate::nufft::window::{Accuracy, plain_terms};
+use crate::nufft::window::plain_terms;
 use crate::scalar::{narrowed, widened};
 use crate::{Device, DeviceArray, Real, Result, Trajectory, Units};
 
@@ -29,25 +30,14 @@ pub(super) fn plan<T: Real>(
     [positions, frequencies]: &[Cloud; 2],
     has_batch_axis: bool,
 ) -> Result<Type3<T>> {
-    let Choice {
-        window,
-        mut outer,
-        mut inner,
-    } = search.choose()?;
+    let mut choice = search.choose()?;
     let (device, batch, extents) = (search.device, search.batch, search.extents);
-    let shape = Vec::from_iter(outer.problem.axes.iter().map(|axis| axis.modes));
+    let shape = choice.outer.problem.shape();
     check_batch(batch, &shape, 0)?;
-    check_fits(device, &inner.problem)?;
+    check_fits(device, &choice.inner.problem)?;
     let lattice = Scratch::new(device, &[&[batch], &shape[..]].concat())?;
-    for (axis, window) in inner
-        .problem
-        .axes
-        .iter_mut()
-        .zip(inner.windows.iter().flatten())
-    {
-        axis.correction = Some(window.correction()?);
-    }
-    let edge = window.extent.edge_frequency();
+    choice.inner.fill_corrections()?;
+    let edge = choice.window.extent.edge_frequency();
     let [to_cells, to_cycles] =
         [0, 1].map(|side| Vec::from_iter(extents.spans.iter().map(|span| span.rulers(edge)[side])));
 
@@ -56,7 +46,7 @@ pub(super) fn plan<T: Real>(
     let [shifts_positions, shifts_frequencies] =
         [c, d].map(|centre| centre.iter().any(|&x| x != 0.0));
     let corrections = factors::<T>(frequencies, &|k| {
-        let along = |ruler: &Ruler| window.correction_at(ruler.measure(k).high);
+        let along = |ruler: &Ruler| choice.window.correction_at(ruler.measure(k).high);
         let correction: f64 = to_cycles.iter().map(along).product();
         match shifts_positions {
             true => wave(k, c) * at_centres * correction,
@@ -65,31 +55,22 @@ pub(super) fn plan<T: Real>(
     })?;
     let phases = || Factors::new(device, batch, &factors(positions, &|p| wave(d, p))?);
 
-    // A stage's sums err alike in all cells, and the corrections at the other cloud magnify that.
-    // The inner stage's terms have been through the outer correction as well.
-    let worst_gain = |stage: &Stage| {
-        Accuracy::of_axes(stage.windows.iter().flatten().map(|window| window.accuracy))
-            .gain
-            .worst
-    };
-    let at_edge = window.correction_at(edge).powi(shape.len() as i32);
-    let outer_share = rms(corrections.iter().map(|&factor| widened(factor).norm_sqr())) / at_edge;
-    let inner_share = inner_share(&inner, positions, &to_cells);
-    let terms = |gain| plain_terms(T::PRECISION, search.tolerance, gain);
-    inner.problem.plain_terms = terms(worst_gain(&outer) * worst_gain(&inner) * inner_share);
-    outer.problem.plain_terms = terms(worst_gain(&outer) * outer_share);
+    let squares = corrections.iter().map(|&factor| widened(factor).norm_sqr());
+    let outer_share = rms(squares) / choice.window.correction_at(edge).powi(shape.len() as i32);
+    let inner_share = inner_share(&choice.inner, positions, &to_cells);
+    limit_plain_terms(&mut choice, search, [outer_share, inner_share]);
 
     let in_lattice = |point: usize, axis: usize| {
         let (whole, fraction) = to_cells[axis].measure(positions.point(point)).times(1.0);
         (whole + (shape[axis] / 2) as f64, fraction)
     };
-    let grid = Vec::from_iter(inner.problem.axes.iter().map(|axis| axis.cells));
+    let grid = Vec::from_iter(choice.inner.problem.axes.iter().map(|axis| axis.cells));
     let in_grid = |point: usize, axis: usize| {
         (to_cycles[axis].measure(frequencies.point(point))).times(grid[axis] as f64)
     };
     Ok(Type3 {
-        outer: outer.plan(device, &in_lattice)?,
-        inner: inner.plan(device, &in_grid)?,
+        outer: plan_stage(&choice.outer, device, &in_lattice)?,
+        inner: plan_stage(&choice.inner, device, &in_grid)?,
         lattice,
         at_positions: shifts_frequencies.then(phases).transpose()?,
         at_frequencies: Factors::new(device, batch, &corrections)?,
@@ -98,8 +79,23 @@ pub(super) fn plan<T: Real>(
     })
 }
 
+/// A stage's sums err alike in all cells, and the corrections at the other cloud magnify that. Each
+/// share is their root mean square there, over their largest value.
+fn limit_plain_terms(
+    choice: &mut Choice,
+    search: &Search<'_>,
+    [outer_share, inner_share]: [f64; 2],
+) {
+    let Choice { outer, inner, .. } = choice;
+    let [outer_gain, inner_gain] = [&outer, &inner].map(|stage| stage.accuracy().gain.worst);
+    let terms = |gain| plain_terms(search.precision, search.tolerance, gain);
+    outer.problem.plain_terms = terms(outer_gain * outer_share);
+    // These terms have been through the outer correction as well.
+    inner.problem.plain_terms = terms(outer_gain * inner_gain * inner_share);
+}
+
 /// The root mean square of the inner correction at the positions, over its largest value.
-fn inner_share(inner: &Stage, positions: &Cloud, to_cells: &[Ruler]) -> f64 {
+fn inner_share(inner: &Design, positions: &Cloud, to_cells: &[Ruler]) -> f64 {
     let tables = inner.problem.axes.iter().flat_map(|axis| &axis.correction);
     let share = |point: usize| {
         let along = |(table, ruler): (&Vec<f64>, &Ruler)| {
@@ -140,47 +136,36 @@ impl<T: Real> Factors<T> {
     }
 }
 
-impl Stage {
-    /// `place` gives a point's cell along an axis, as a whole number and a small remainder.
-    fn plan<T: Real>(
-        &self,
-        device: &Device,
-        place: &(dyn Fn(usize, usize) -> (f64, f64) + Sync),
-    ) -> Result<Plan<T>> {
-        let Self { problem, windows } = self;
-        let (axes, ndim) = (&problem.axes, problem.axes.len());
-        if problem.stored_weights {
-            let locate = |point, axis: usize| split(&axes[axis], place(point, axis));
-            let (starts, weights) = Rows::stored_at(problem, windows, &locate)?;
-            return Plan::new(
-                device,
-                problem,
-                &Rows::Stored { starts, weights },
-                "lattice",
-            );
-        }
-        let per_cell = Vec::from_iter(
-            axes.iter()
-                .map(|axis| axis.modes as f64 / axis.cells as f64),
-        );
-        let mut cells = zeroed_vec(problem.samples * ndim)?;
-        let rows = cells.par_chunks_mut(ndim).enumerate();
-        rows.with_min_len(TASK_POINTS).for_each(|(point, row)| {
-            for (axis, cell) in row.iter_mut().enumerate() {
-                let (whole, fraction) = place(point, axis);
-                *cell = (whole + fraction) * per_cell[axis];
-            }
-        });
-        let cells =
-            Array2::from_shape_vec((problem.samples, ndim), cells).expect("it has this size");
-        let trajectory = Trajectory::of_valid(cells, Units::CyclesPerFov);
-        let coordinates =
-            trajectory.on_image(&Vec::from_iter(axes.iter().map(|axis| axis.modes)))?;
-        Plan::new(
-            device,
-            problem,
-            &Rows::computed(coordinates, windows),
-            "lattice",
-        )
+/// `place` gives a point's cell along an axis, as a whole number and a small remainder.
+fn plan_stage<T: Real>(
+    design: &Design,
+    device: &Device,
+    place: &(dyn Fn(usize, usize) -> (f64, f64) + Sync),
+) -> Result<Plan<T>> {
+    let Design { problem, windows } = design;
+    let (axes, ndim) = (&problem.axes, problem.axes.len());
+    let plan = |rows| Plan::new(device, problem, &rows, "lattice");
+    if problem.stored_weights {
+        let locate = |point, axis: usize| split(&axes[axis], place(point, axis));
+        let (starts, weights) = Rows::stored_at(design, &locate)?;
+        return plan(Rows::Stored { starts, weights });
     }
+    let per_cell = Vec::from_iter(
+        axes.iter()
+            .map(|axis| axis.modes as f64 / axis.cells as f64),
+    );
+    let mut cells = zeroed_vec(problem.samples * ndim)?;
+    let rows = cells.par_chunks_mut(ndim).enumerate();
+    rows.with_min_len(TASK_POINTS).for_each(|(point, row)| {
+        for (axis, cell) in row.iter_mut().enumerate() {
+            let (whole, fraction) = place(point, axis);
+            *cell = (whole + fraction) * per_cell[axis];
+        }
+    });
+    let cells = Array2::from_shape_vec((problem.samples, ndim), cells).expect("it has this size");
+    let trajectory = Trajectory::of_valid(cells, Units::CyclesPerFov);
+    plan(Rows::computed(
+        trajectory.on_image(&problem.shape())?,
+        windows,
+    ))
 }

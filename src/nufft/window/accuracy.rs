@@ -4,8 +4,8 @@ use std::f64::consts::{PI, TAU};
 
 use num_complex::Complex64;
 
-use super::{Correction, Extent};
-use crate::nufft::rows::Polynomial;
+use super::{Correction, Extent, Polynomial};
+use crate::nufft::engine::MIN_PLAIN_TERMS;
 use crate::scalar::Precision;
 
 /// Offsets from 0 to 1 at which the error is measured. Negative ones mirror them.
@@ -126,5 +126,5 @@ impl Accuracy {
 /// window its share of structured error.
 pub(crate) fn plain_terms(precision: Precision, tolerance: f64, gain: f64) -> usize {
     let per_term = precision.unit_roundoff() * gain.max(1.0) / 6.0;
-    ((tolerance / per_term) as usize).clamp(crate::nufft::engine::MIN_PLAIN_TERMS, 1 << 20)
+    ((tolerance / per_term) as usize).clamp(MIN_PLAIN_TERMS, 1 << 20)
 }

@@ -6,15 +6,16 @@
 
 mod accuracy;
 mod least_squares;
+mod polynomial;
 
 use std::f64::consts::{PI, TAU};
 
 pub(super) use accuracy::{Accuracy, RANDOM_SHARE, ROUNDINGS, STRUCTURED_FACTOR, plain_terms};
 use least_squares::LeastSquares;
 use num_complex::Complex64;
+pub(super) use polynomial::Polynomial;
 use rayon::prelude::*;
 
-use super::rows::Polynomial;
 use crate::Result;
 use crate::cpu::zeroed_vec;
 use crate::scalar::Precision;

@@ -1,0 +1,27 @@
+//! A plan as plain data, before anything is allocated for it.
+
+use super::engine::Problem;
+use super::window::{Accuracy, Window};
+use crate::Result;
+
+/// What an engine is asked to do, and the windows that its weights come from.
+pub(super) struct Design {
+    pub problem: Problem,
+    /// One for each axis, unless a sample's coordinate is an index there.
+    pub windows: Vec<Option<Window>>,
+}
+
+impl Design {
+    /// Of all windows together.
+    pub fn accuracy(&self) -> Accuracy {
+        Accuracy::of_axes(self.windows.iter().flatten().map(|window| window.accuracy))
+    }
+
+    /// The planner leaves the corrections empty, as they are as long as the axes.
+    pub fn fill_corrections(&mut self) -> Result<()> {
+        for (axis, window) in self.problem.axes.iter_mut().zip(&self.windows) {
+            axis.correction = window.as_ref().map(Window::correction).transpose()?;
+        }
+        Ok(())
+    }
+}
