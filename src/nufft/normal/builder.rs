@@ -1,23 +1,23 @@
 //! The settings of a normal operator, their checks, and the choice of its method.
 
-use ndarray::{ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
+use ndarray::{ArrayRef, ArrayView1, ArrayViewD, AsArray, Dimension, Ix1};
 
 use super::gridding::Gridding;
-use super::{Family, Method, Normal, halved};
+use super::{Family, Method, Normal, halved, if_feasible};
 use crate::error::check_tolerance;
 use crate::fft::convolution::Extent;
 use crate::nufft::lags::{Lags, factors};
 use crate::nufft::plan::check_batch;
-use crate::{Complex, Device, DeviceArray, Error, Nufft, NufftBuilder, Real, Result, Trajectory};
+use crate::{
+    Complex, Device, DeviceArray, Element, Error, Nufft, NufftBuilder, Real, Result, Trajectory,
+};
+
+type Array<T> = DeviceArray<Complex<T>>;
 
 /// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
 /// the Toeplitz kernel comes are structured input.
 const GRIDDING_SHARE: f64 = 1.0 / 2.0;
 const KERNEL_SHARE: f64 = 1.0 / 4.0;
-
-/// A coarser plan keeps its own normal operator. A Toeplitz kernel would not share the errors of its
-/// adjoint, and solvers magnify the difference.
-pub(super) const MAX_TOLERANCE: f64 = 1e-4;
 
 /// The settings of a [`Normal`], from [`Normal::builder`]. [`NormalBuilder::build`] checks them.
 #[derive(Clone, Debug)]
@@ -105,58 +105,49 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// that are not finite or without Toeplitz embedding.
     pub fn build(&self, device: &Device) -> Result<Normal<T>> {
         let batch = self.checked_batch()?;
-        let extent = self.extent(batch, self.maps.is_some());
-        let transform = self
-            .transform(&self.shape, self.trajectory, GRIDDING_SHARE)
-            .batch(batch);
-        let gridding_seconds = transform
-            .seconds(device)
-            .map_err(|error| error.of_share(self.tolerance, GRIDDING_SHARE))?;
-        let maps = (self.maps.as_ref()).map(|maps| DeviceArray::from_host(device, maps));
-        let weights = || {
-            (self.weights.as_ref())
-                .map(|weights| DeviceArray::from_host(device, weights))
-                .transpose()
-        };
-        let finished = |maps, method: Result<_>| {
-            Ok(Normal {
-                device: device.clone(),
-                shape: self.shape.clone(),
-                batch,
-                has_batch_axis: self.batch.is_some() && self.maps.is_none(),
-                maps,
-                method: method.map_err(|error| error.of_share(self.tolerance, GRIDDING_SHARE))?,
-            })
-        };
-        if self.half_precision {
-            let maps = maps.map(|maps| halved::maps(maps?)).transpose()?;
-            let kernel = self.kernel(device, weights()?.as_ref());
-            return finished(
-                None,
-                kernel.and_then(|kernel| halved::plan(extent, kernel, maps)),
-            );
-        }
-        let maps = maps.transpose()?;
+        let planned = self.plan(batch, device);
+        let (method, maps) =
+            planned.map_err(|error| error.of_share(self.tolerance, GRIDDING_SHARE))?;
+        Ok(Normal {
+            device: device.clone(),
+            shape: self.shape.clone(),
+            batch,
+            has_batch_axis: self.batch.is_some() && self.maps.is_none(),
+            maps,
+            method,
+        })
+    }
 
-        let plan = |toeplitz| {
-            let weights = weights()?;
-            if toeplitz {
-                return (self.plan_toeplitz(device, &extent, weights.as_ref()))
-                    .map(Method::Toeplitz);
+    /// With the maps, unless the method holds them.
+    fn plan(&self, batch: usize, device: &Device) -> Result<(Method<T>, Option<Array<T>>)> {
+        let extent = self.extent(batch, self.maps.is_some());
+        let transform = (self.transform(&self.shape, self.trajectory, GRIDDING_SHARE)).batch(batch);
+        let gridding_seconds = transform.seconds(device)?;
+        let maps = uploaded(device, self.maps.as_deref())?;
+        let weights = || uploaded(device, self.weights.as_deref());
+        if self.half_precision {
+            let maps = maps.map(halved::maps).transpose()?;
+            let kernel = self.kernel(device, weights()?.as_ref())?;
+            return Ok((halved::plan(extent, kernel, maps)?, None));
+        }
+        let plan = |toeplitz| match toeplitz {
+            true => {
+                (self.plan_toeplitz(device, &extent, weights()?.as_ref())).map(Method::Toeplitz)
             }
-            let gridding = Gridding::new(transform.build(device)?, weights, maps.is_some())?;
-            Ok(Method::Gridding(Box::new(gridding)))
-        };
-        let preferred =
-            (self.toeplitz).unwrap_or_else(|| extent.seconds(device) < gridding_seconds);
-        let method = match plan(preferred) {
-            result @ Err(Error::OutOfMemory { .. }) if self.reproducible => result,
-            Err(Error::OutOfMemory { .. } | Error::TooLarge { .. }) if self.toeplitz.is_none() => {
-                plan(!preferred)
+            false => {
+                let weights = weights()?;
+                let gridding = Gridding::new(transform.build(device)?, weights, maps.is_some())?;
+                Ok(Method::Gridding(Box::new(gridding)))
             }
-            result => result,
         };
-        finished(maps, method)
+        let method = match self.toeplitz {
+            Some(toeplitz) => plan(toeplitz)?,
+            None => {
+                let faster = extent.seconds(device) < gridding_seconds;
+                if_feasible(plan(faster), self.reproducible)?.map_or_else(|| plan(!faster), Ok)?
+            }
+        };
+        Ok((method, maps))
     }
 
     /// Checks every setting.
@@ -217,7 +208,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         }
     }
 
-    fn plan_toeplitz(
+    pub(super) fn plan_toeplitz(
         &self,
         device: &Device,
         extent: &Extent,
@@ -229,11 +220,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     }
 
     /// The adjoint of the weights, over all lags.
-    fn kernel(
-        &self,
-        device: &Device,
-        weights: Option<&DeviceArray<T>>,
-    ) -> Result<DeviceArray<Complex<T>>> {
+    fn kernel(&self, device: &Device, weights: Option<&DeviceArray<T>>) -> Result<Array<T>> {
         let lags = self.lags(false, device)?;
         let mut arrays = lags.arrays()?;
         lags.spread(0, weights, &mut arrays)?;
@@ -266,49 +253,9 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     }
 }
 
-impl<T: Real> Nufft<T> {
-    /// This plan's normal operator by Toeplitz embedding, unless that is slower than the plan itself
-    /// or cannot be had.
-    pub(crate) fn toeplitz(&self, weights: Option<&DeviceArray<T>>) -> Result<Option<Normal<T>>> {
-        Ok(self.family(weights, false)?.map(|family| Normal {
-            method: Method::Toeplitz(family),
-            device: self.device().clone(),
-            shape: self.shape().to_vec(),
-            batch: self.batch(),
-            has_batch_axis: self.has_batch_axis,
-            maps: None,
-        }))
-    }
-
-    /// The same as a family of one, which may take a map for each of the batch.
-    pub(crate) fn family(
-        &self,
-        weights: Option<&DeviceArray<T>>,
-        has_maps: bool,
-    ) -> Result<Option<Family<T>>> {
-        let is_convolution = self.design.windows.iter().all(Option::is_some)
-            && weights.is_none_or(|weights| weights.shape() == [self.samples()]);
-        let Some(trajectory) = self
-            .trajectory
-            .as_ref()
-            .filter(|_| is_convolution && self.tolerance <= MAX_TOLERANCE)
-        else {
-            return Ok(None);
-        };
-        let (device, reproducible) = (self.device(), self.is_reproducible());
-        let builder = (NormalBuilder::new(self.shape(), trajectory))
-            .tolerance(self.tolerance)
-            .reproducible(reproducible);
-        let extent = builder.extent(self.batch(), has_maps);
-        // A reproducible plan cannot try and then give up, so under a limit it keeps to what is sure.
-        let is_doubtful = reproducible && extent.spectrum_bytes() > device.room(true)? / 2;
-        if is_doubtful || extent.seconds(device) >= self.seconds() {
-            return Ok(None);
-        }
-        match builder.plan_toeplitz(device, &extent, weights) {
-            Err(Error::OutOfMemory { .. }) if !reproducible => Ok(None),
-            Err(Error::TooLarge { .. } | Error::UnreachableTolerance { .. }) => Ok(None),
-            family => family.map(Some),
-        }
-    }
+fn uploaded<E: Element>(
+    device: &Device,
+    values: Option<&ArrayRef<E, impl Dimension>>,
+) -> Result<Option<DeviceArray<E>>> {
+    (values.map(|values| DeviceArray::from_host(device, values))).transpose()
 }

@@ -2,8 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::NormalBuilder;
-use super::builder::MAX_TOLERANCE;
+use super::{MAX_TOLERANCE, NormalBuilder};
 use crate::array::Buffer;
 use crate::error::bounded_product;
 use crate::fft::convolution::{Convolution, Extent, Kernel};

@@ -4,6 +4,7 @@ mod builder;
 mod family;
 mod gridding;
 mod halved;
+mod of_transform;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,10 @@ use half::f16;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
+
+/// A coarser plan keeps its own normal operator. A Toeplitz kernel would not share the errors of its
+/// adjoint, and solvers magnify the difference.
+const MAX_TOLERANCE: f64 = 1e-4;
 
 /// The planned operator `Aᴴ W A`, where `A` is the forward [`Nufft`](crate::Nufft) and `W` holds a
 /// real weight for each sample. It is not scaled.
@@ -50,6 +55,17 @@ enum Method<T> {
     Toeplitz(Family<T>),
     HalfToeplitz(Family<T>, Option<DeviceArray<Complex<f16>>>),
     Gridding(Box<Gridding<T>>),
+}
+
+/// A method of the normal operator, or `None` if it cannot be had and another should be tried.
+///
+/// A reproducible plan fails for lack of memory instead, as what is free must not change its bits.
+pub(crate) fn if_feasible<M>(method: Result<M>, reproducible: bool) -> Result<Option<M>> {
+    match method {
+        Err(Error::OutOfMemory { .. }) if !reproducible => Ok(None),
+        Err(Error::TooLarge { .. } | Error::UnreachableTolerance { .. }) => Ok(None),
+        method => method.map(Some),
+    }
 }
 
 impl<T: Real> Normal<T> {

@@ -1,0 +1,47 @@
+//! The normal operator of a transform that is planned already, and so can serve as its own.
+
+use super::{Family, MAX_TOLERANCE, Method, Normal, NormalBuilder, if_feasible};
+use crate::{DeviceArray, Nufft, Real, Result};
+
+impl<T: Real> Nufft<T> {
+    /// This plan's normal operator by Toeplitz embedding, unless that is slower than the plan itself
+    /// or cannot be had.
+    pub(crate) fn toeplitz(&self, weights: Option<&DeviceArray<T>>) -> Result<Option<Normal<T>>> {
+        Ok(self.family(weights, false)?.map(|family| Normal {
+            method: Method::Toeplitz(family),
+            device: self.device().clone(),
+            shape: self.shape().to_vec(),
+            batch: self.batch(),
+            has_batch_axis: self.has_batch_axis,
+            maps: None,
+        }))
+    }
+
+    /// The same as a family of one, which may take a map for each of the batch.
+    pub(crate) fn family(
+        &self,
+        weights: Option<&DeviceArray<T>>,
+        has_maps: bool,
+    ) -> Result<Option<Family<T>>> {
+        let is_convolution = self.design.windows.iter().all(Option::is_some)
+            && weights.is_none_or(|weights| weights.shape() == [self.samples()]);
+        let is_suited = is_convolution && self.tolerance <= MAX_TOLERANCE;
+        let (Some(trajectory), true) = (&self.trajectory, is_suited) else {
+            return Ok(None);
+        };
+        let (device, reproducible) = (self.device(), self.is_reproducible());
+        let builder = (NormalBuilder::new(self.shape(), trajectory))
+            .tolerance(self.tolerance)
+            .reproducible(reproducible);
+        let extent = builder.extent(self.batch(), has_maps);
+        // A reproducible plan cannot try and then give up, so under a limit it keeps to what is sure.
+        let is_doubtful = reproducible && extent.spectrum_bytes() > device.room(true)? / 2;
+        if is_doubtful || extent.seconds(device) >= self.seconds() {
+            return Ok(None);
+        }
+        if_feasible(
+            builder.plan_toeplitz(device, &extent, weights),
+            reproducible,
+        )
+    }
+}
