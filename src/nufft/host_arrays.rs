@@ -1,15 +1,40 @@
-//! A plan's transforms of host arrays. The CPU works in place, and a GPU takes the coils that fit.
+//! Transforms of host arrays. The CPU works in place, and a GPU takes the coils that fit.
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::gpu::GpuEngine;
 use super::plan::{AnyEngine, Plan, batch_axis};
 use crate::array::{Buffer, Feed, Lent};
-use crate::{Complex, DeviceArray, Real, Result};
+use crate::{Complex, Device, DeviceArray, Real, Result};
 
 type Array<T> = DeviceArray<Complex<T>>;
 
 type OfCoils = fn(&GpuEngine, usize, usize, &Buffer, &mut Buffer) -> Result<()>;
+
+/// The result, of `shape`, of a map between arrays on `device`. A GPU must hold both of them whole.
+pub(crate) fn map_host_array<T: Real>(
+    device: &Device,
+    input: &ArrayRef<Complex<T>, impl Dimension>,
+    shape: &[usize],
+    map: impl FnOnce(&Array<T>, &mut Array<T>) -> Result<()>,
+) -> Result<ArrayD<Complex<T>>> {
+    let input = Lent::new(device, input)?;
+    DeviceArray::for_caller(shape, |output| match device.gpu() {
+        None => map(&input, output),
+        Some(_) => map_copies(device, &input, output, map),
+    })
+}
+
+fn map_copies<T: Real>(
+    device: &Device,
+    input: &Array<T>,
+    output: &mut Array<T>,
+    map: impl FnOnce(&Array<T>, &mut Array<T>) -> Result<()>,
+) -> Result<()> {
+    let mut result = DeviceArray::zeros(device, output.shape())?;
+    map(&input.copied_to(device)?, &mut result)?;
+    output.set_group(&result, 0)
+}
 
 impl<T: Real> Plan<T> {
     pub fn forward(
@@ -52,15 +77,9 @@ impl<T: Real> Plan<T> {
         let (available, both) = (device.fillable_bytes()?, input.bytes() + output.bytes());
         let longest = input.bytes().max(output.bytes());
         if batch == 1 || (both <= available && longest <= device.most_bytes()) {
-            let mut result = DeviceArray::zeros(device, output.shape())?;
-            run(
-                engine,
-                batch,
-                0,
-                input.copied_to(device)?.buffer(),
-                result.buffer_mut(),
-            )?;
-            return output.set_group(&result, 0);
+            return map_copies(device, input, output, |input, output| {
+                run(engine, batch, 0, input.buffer(), output.buffer_mut())
+            });
         }
         // A second group of inputs arrives while the first is transformed.
         let fitting = |room: u64, bytes: u64| room / (bytes / batch as u64);

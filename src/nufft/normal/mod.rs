@@ -16,6 +16,7 @@ use gridding::Gridding;
 use half::f16;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
+use super::host_arrays::map_host_array;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
 
 /// A coarser plan keeps its own normal operator. A Toeplitz kernel would not share the errors of its
@@ -80,9 +81,7 @@ impl<T: Real> Normal<T> {
     /// [`Error::ShapeMismatch`], or the device's own failure.
     pub fn apply<D: Dimension>(&self, x: &ArrayRef<Complex<T>, D>) -> Result<ArrayD<Complex<T>>> {
         self.check_shape("x", x.shape())?;
-        let mut out = DeviceArray::zeros(&self.device, x.shape())?;
-        self.apply_into(&DeviceArray::from_host(&self.device, x)?, &mut out)?;
-        out.to_host()
+        map_host_array(&self.device, x, x.shape(), |x, out| self.apply_into(x, out))
     }
 
     /// Overwrites `out`, with no copy and no allocation. On a GPU the work is queued.

@@ -16,6 +16,7 @@ use std::fmt;
 pub use builder::Type3Builder;
 use ndarray::{ArrayD, ArrayRef, AsArray, Dimension, Ix2};
 
+use super::host_arrays::map_host_array;
 use super::plan::{Plan, batch_axis};
 use crate::array::Scratch;
 use crate::{Complex, Device, DeviceArray, Real, Result};
@@ -79,13 +80,10 @@ impl<T: Real> Type3<T> {
         values: &ArrayRef<Complex<T>, D>,
     ) -> Result<ArrayD<Complex<T>>> {
         let batch = batch_axis(self.batch(), "values", values.shape(), &[self.positions()])?;
-        let mut samples =
-            DeviceArray::zeros(self.device(), &[batch, &[self.frequencies()]].concat())?;
-        self.forward_into(
-            &DeviceArray::from_host(self.device(), values)?,
-            &mut samples,
-        )?;
-        samples.to_host()
+        let shape = [batch, &[self.frequencies()]].concat();
+        map_host_array(self.device(), values, &shape, |values, samples| {
+            self.forward_into(values, samples)
+        })
     }
 
     /// The values of host samples, which may have any strides.
@@ -102,12 +100,10 @@ impl<T: Real> Type3<T> {
             samples.shape(),
             &[self.frequencies()],
         )?;
-        let mut values = DeviceArray::zeros(self.device(), &[batch, &[self.positions()]].concat())?;
-        self.adjoint_into(
-            &DeviceArray::from_host(self.device(), samples)?,
-            &mut values,
-        )?;
-        values.to_host()
+        let shape = [batch, &[self.positions()]].concat();
+        map_host_array(self.device(), samples, &shape, |samples, values| {
+            self.adjoint_into(samples, values)
+        })
     }
 
     /// Overwrites `samples`, with no allocation. On a GPU the work is queued.
