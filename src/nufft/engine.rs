@@ -1,5 +1,6 @@
 //! What the planner asks of a device, and what it gets back.
 
+use super::rows::Rows;
 use crate::array::Buffer;
 use crate::fft::Axis;
 use crate::scalar::Precision;
@@ -100,4 +101,10 @@ pub(crate) trait Engine: Send + Sync {
 
     /// The conjugate transpose of [`Engine::forward`].
     fn adjoint(&self, frame: usize, samples: &Buffer, images: &mut Buffer) -> Result<()>;
+
+    /// Takes other samples of the same problem, or else stays as it is.
+    fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
+
+    /// Adds a frame with other samples of the same problem, or else stays as it is.
+    fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
 }

@@ -24,8 +24,9 @@ pub(super) struct Plan<T> {
     precision: PhantomData<T>,
 }
 
+/// Only a GPU sorts points where they are, and takes host arrays some coils at a time.
 pub(super) enum AnyEngine {
-    Cpu(Box<dyn cpu::CpuEngine>),
+    Cpu(Box<dyn Engine>),
     Gpu(Box<GpuEngine>),
 }
 
@@ -34,6 +35,13 @@ impl AnyEngine {
         match self {
             Self::Cpu(engine) => &**engine,
             Self::Gpu(engine) => &**engine,
+        }
+    }
+
+    fn get_mut(&mut self) -> &mut dyn Engine {
+        match self {
+            Self::Cpu(engine) => &mut **engine,
+            Self::Gpu(engine) => &mut **engine,
         }
     }
 }
@@ -82,7 +90,7 @@ impl<T: Real> Plan<T> {
         grid_name: &'static str,
     ) -> Result<Self> {
         let engine = match device.gpu() {
-            Some(gpu) => AnyEngine::Gpu(Box::new(GpuEngine::new(gpu, problem, rows)?)),
+            Some(_) => AnyEngine::Gpu(Box::new(GpuEngine::new(device, problem, rows)?)),
             None => AnyEngine::Cpu(cpu::plan(device, problem, rows)?),
         };
         Ok(Self {
@@ -99,22 +107,14 @@ impl<T: Real> Plan<T> {
 
     /// Takes other samples of the same problem, or else stays as it is.
     pub fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
-        match (&mut self.engine, self.device.gpu()) {
-            (AnyEngine::Gpu(engine), Some(gpu)) => engine.set_rows(0, gpu, problem, rows)?,
-            (AnyEngine::Cpu(engine), _) => engine.set_rows(0, problem, rows)?,
-            (AnyEngine::Gpu(_), None) => unreachable!("an engine stays on its device"),
-        }
+        self.engine.get_mut().set_rows(0, problem, rows)?;
         self.samples[0] = problem.samples;
         Ok(())
     }
 
     /// Adds a frame with other samples of the same problem, or else stays as it is.
     pub fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
-        match (&mut self.engine, self.device.gpu()) {
-            (AnyEngine::Gpu(engine), Some(gpu)) => engine.add_frame(gpu, problem, rows)?,
-            (AnyEngine::Cpu(engine), _) => engine.add_frame(problem, rows)?,
-            (AnyEngine::Gpu(_), None) => unreachable!("an engine stays on its device"),
-        }
+        self.engine.get_mut().add_frame(problem, rows)?;
         self.samples.push(problem.samples);
         Ok(())
     }
@@ -127,13 +127,11 @@ impl<T: Real> Plan<T> {
         points: &DeviceArray<P>,
         units: &Units,
     ) -> Result<bool> {
-        let (AnyEngine::Gpu(engine), Some(gpu), false) =
-            (&mut self.engine, self.device.gpu(), problem.stored_weights)
-        else {
+        let (AnyEngine::Gpu(engine), false) = (&mut self.engine, problem.stored_weights) else {
             return Ok(false);
         };
         let points = Points::coordinates(points.buffer().gpu()?, P::PRECISION, units);
-        let is_taken = engine.set_points(0, gpu, problem, &points)?;
+        let is_taken = engine.set_points(0, problem, &points)?;
         if is_taken {
             self.samples[0] = problem.samples;
         }

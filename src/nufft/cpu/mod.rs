@@ -47,20 +47,7 @@ const SERIAL_SECONDS: f64 = 1e-4;
 /// With grids this small, each thread takes whole groups and has a grid of its own.
 const PRIVATE_GRID_BYTES: usize = 1 << 20;
 
-/// An engine whose samples can be replaced.
-pub(super) trait CpuEngine: Engine {
-    /// Takes other samples of the same problem, or else stays as it is.
-    fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
-
-    /// Adds a frame with other samples of the same problem, or else stays as it is.
-    fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
-}
-
-pub(super) fn plan(
-    device: &Device,
-    problem: &Problem,
-    rows: &Rows<'_>,
-) -> Result<Box<dyn CpuEngine>> {
+pub(super) fn plan(device: &Device, problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn Engine>> {
     plan_at(Level::new(), device, problem, rows, &cost::best_grouping)
 }
 
@@ -71,7 +58,7 @@ fn plan_at(
     problem: &Problem,
     rows: &Rows<'_>,
     choose: &dyn Fn(&Problem, usize) -> Grouping,
-) -> Result<Box<dyn CpuEngine>> {
+) -> Result<Box<dyn Engine>> {
     with_simd!(level, simd => match problem.precision {
         Precision::Single => Plan::<f32, _>::boxed(simd, device, problem, rows, choose),
         Precision::Double => Plan::<f64, _>::boxed(simd, device, problem, rows, choose),
@@ -158,7 +145,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         problem: &Problem,
         rows: &Rows<'_>,
         choose: &dyn Fn(&Problem, usize) -> Grouping,
-    ) -> Result<Box<dyn CpuEngine>> {
+    ) -> Result<Box<dyn Engine>> {
         let (grouping, budget) = (choose(problem, Vector::<T, S>::LANES), device.budget());
         let grid_bytes = grouping.grid_reals().saturating_mul(size_of::<T>());
         device.make_room(grid_bytes as u64)?;
@@ -269,7 +256,7 @@ fn threads(grouping: &Grouping, serial: bool, real_bytes: usize) -> (usize, usiz
     }
 }
 
-impl<T: Lane, S: Simd> CpuEngine for Plan<T, S> {
+impl<T: Lane, S: Simd> Engine for Plan<T, S> {
     fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
         let (simd, tiling) = (self.simd, &self.grouping.tiling.clone());
         let serial = cost::seconds(problem, &self.grouping, Vector::<T, S>::LANES) < SERIAL_SECONDS;
@@ -295,21 +282,16 @@ impl<T: Lane, S: Simd> CpuEngine for Plan<T, S> {
         });
         (self.set_rows(frame, problem, rows)).inspect_err(|_| self.frames.truncate(frame))
     }
-}
 
-impl<T: Lane, S: Simd> Engine for Plan<T, S> {
     fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()> {
         let images: &[Complex<T>] = images.host()?;
         let samples = Disjoint::new(samples.host_mut()?);
         let frame = &self.frames[frame];
-        self.for_groups(frame, &|Group {
-                                     coils,
-                                     fft,
-                                     matrix,
-                                     team,
-                                     grid,
-                                 }| {
-            fft.forward(
+        self.for_groups(frame, &|group| {
+            let Group {
+                coils, team, grid, ..
+            } = group;
+            group.fft.forward(
                 team,
                 &images[coils.start * self.pixels..coils.end * self.pixels],
                 grid,
@@ -317,7 +299,7 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
             // SAFETY: each group has its own coils.
             let samples =
                 unsafe { samples.part(coils.start * frame.samples, coils.len() * frame.samples) };
-            matrix.interpolate(team, grid, samples)
+            group.matrix.interpolate(team, grid, samples)
         })
     }
 
@@ -325,20 +307,20 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
         let samples: &[Complex<T>] = samples.host()?;
         let images = Disjoint::new(images.host_mut()?);
         let frame = &self.frames[frame];
-        self.for_groups(frame, &|Group {
-                                     coils,
-                                     fft,
-                                     matrix,
-                                     team,
-                                     grid,
-                                 }| {
+        self.for_groups(frame, &|group| {
+            let Group {
+                coils, team, grid, ..
+            } = group;
             let samples = &samples[coils.start * frame.samples..coils.end * frame.samples];
-            (self.partials)
-                .lend(|partials| matrix.spread(team, samples, partials.as_mut_slice(), grid))?;
+            (self.partials).lend(|partials| {
+                group
+                    .matrix
+                    .spread(team, samples, partials.as_mut_slice(), grid)
+            })?;
             // SAFETY: each group has its own coils.
             let images =
                 unsafe { images.part(coils.start * self.pixels, coils.len() * self.pixels) };
-            fft.adjoint(team, grid, images)
+            group.fft.adjoint(team, grid, images)
         })
     }
 }

@@ -31,7 +31,7 @@ use super::rows::Rows;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu};
 use crate::fft::gpu::{Fft, Layout};
-use crate::{Error, Result};
+use crate::{Device, Error, Result};
 
 pub(super) fn estimate(capabilities: &Capabilities, problem: &Problem) -> Estimate {
     Tuning::choose(capabilities, problem).estimate
@@ -55,7 +55,12 @@ fn wide(value: usize) -> Arg<'static> {
     Arg::value(value as u64)
 }
 
+fn gpu_of(device: &Device) -> &Gpu {
+    device.gpu().expect("this engine is only planned for a GPU")
+}
+
 pub(super) struct GpuEngine {
+    device: Device,
     batch: usize,
     tuning: Tuning,
     layout: Layout,
@@ -68,7 +73,8 @@ pub(super) struct GpuEngine {
 }
 
 impl GpuEngine {
-    pub fn new(gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<Self> {
+    pub fn new(device: &Device, problem: &Problem, rows: &Rows<'_>) -> Result<Self> {
+        let gpu = gpu_of(device);
         let tuning = Tuning::choose(gpu.capabilities(), problem);
         let layout = Layout::new(&problem.axes, tuning.tiling.lanes);
         let ((fft, kernels), sorter) = rayon::join(
@@ -81,6 +87,7 @@ impl GpuEngine {
             || Sorter::new(gpu, problem.precision, tuning.tiling, &layout),
         );
         let mut engine = Self {
+            device: device.clone(),
             batch: problem.batch,
             fft: fft?,
             kernels: kernels?,
@@ -90,32 +97,8 @@ impl GpuEngine {
             tuning,
             layout,
         };
-        engine.add_frame(gpu, problem, rows)?;
+        engine.add_frame(problem, rows)?;
         Ok(engine)
-    }
-
-    /// Adds a frame with other samples of the same problem, or else stays as it is.
-    pub fn add_frame(&mut self, gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
-        let frame = self.matrices.len();
-        (self.matrices).push(Matrix::allocate(gpu, problem, &self.tuning)?);
-        (self.set_rows(frame, gpu, problem, rows)).inspect_err(|_| self.matrices.truncate(frame))
-    }
-
-    /// Takes other samples of the same problem, which the host has checked.
-    pub fn set_rows(
-        &mut self,
-        frame: usize,
-        gpu: &Gpu,
-        problem: &Problem,
-        rows: &Rows<'_>,
-    ) -> Result<()> {
-        let gains = Gains::of(gpu, problem, rows)?;
-        let take = |points: &Points<'_>| self.set_points(frame, gpu, problem, points);
-        if !with_uploaded(gpu, problem.precision, rows, take)? {
-            return Err(Error::driver("sorting samples", "the device refused one"));
-        }
-        self.matrices[frame].gains = gains;
-        Ok(())
     }
 
     /// Takes other samples of the same problem. It stays as it is if memory is short, or if it
@@ -123,10 +106,10 @@ impl GpuEngine {
     pub fn set_points(
         &mut self,
         frame: usize,
-        gpu: &Gpu,
         problem: &Problem,
         points: &Points<'_>,
     ) -> Result<bool> {
+        let gpu = gpu_of(&self.device);
         let Some(survey) = self.sorter.survey(gpu, problem, points)? else {
             return Ok(false);
         };
@@ -212,5 +195,24 @@ impl Engine for GpuEngine {
 
     fn adjoint(&self, frame: usize, samples: &Buffer, images: &mut Buffer) -> Result<()> {
         self.adjoint_of(self.batch, frame, samples, images)
+    }
+
+    fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        let device = self.device.clone();
+        let gpu = gpu_of(&device);
+        let gains = Gains::of(gpu, problem, rows)?;
+        let take = |points: &Points<'_>| self.set_points(frame, problem, points);
+        // The host has checked these points.
+        if !with_uploaded(gpu, problem.precision, rows, take)? {
+            return Err(Error::driver("sorting samples", "the device refused one"));
+        }
+        self.matrices[frame].gains = gains;
+        Ok(())
+    }
+
+    fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        let (frame, gpu) = (self.matrices.len(), gpu_of(&self.device));
+        (self.matrices).push(Matrix::allocate(gpu, problem, &self.tuning)?);
+        (self.set_rows(frame, problem, rows)).inspect_err(|_| self.matrices.truncate(frame))
     }
 }
