@@ -8,15 +8,13 @@ use std::f64::consts::TAU;
 use ndarray::aview1;
 use rayon::prelude::*;
 
+use super::plan::BYTES_PER_SAMPLE;
 use super::{Nufft, Trajectory};
 use crate::cpu::zeroed_vec;
 use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
 type Array<T> = DeviceArray<Complex<T>>;
-
-/// Of a plan, its sorting and the samples.
-const BYTES_PER_SAMPLE: f64 = 64.0;
 
 pub(crate) struct Lags<T> {
     nufft: Nufft<T>,

@@ -12,6 +12,7 @@ use super::rows::Rows;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
 use crate::fft::Axis;
+use crate::scalar::widened;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
 /// A sparse matrix from a periodic grid to samples, in partial ELLPACK (pELL) form.
@@ -255,7 +256,7 @@ impl<T: Real> PellBuilder<'_, T> {
                     let value = format_args!("{weight} for sample {sample}");
                     return Err(Error::invalid("weights", value, "finite"));
                 }
-                *to = Complex64::new(weight.re.into(), weight.im.into());
+                *to = widened(*weight);
             }
         }
         Ok(weights)

@@ -10,6 +10,10 @@ use crate::error::{bounded_product, check_count};
 use crate::fft::Axis;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result, Units};
 
+/// A guess at what a plan and one coil take for each sample, for use before there is a plan. In 3D and
+/// `f32` a GPU holds 20 bytes of sorted rows, 24 of coordinates while it sorts, a value and a weight.
+pub(crate) const BYTES_PER_SAMPLE: f64 = 64.0;
+
 /// What [`Nufft`](super::Nufft) and [`Pell`](super::Pell) have in common.
 pub(super) struct Plan<T> {
     pub device: Device,

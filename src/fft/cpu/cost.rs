@@ -1,8 +1,15 @@
 //! An estimate of the FFT's time, in nanoseconds on one Zen 4 core.
 
+use fearless_simd::Level;
+
 use super::layout::{Layout, as_three, is_folded};
 use super::line::radices;
+use crate::cpu::simd::{Simd, Vector, with_simd};
 use crate::fft::{Axis, next_smooth};
+use crate::scalar::Precision;
+
+/// Work that is estimated to be shorter than this is not worth waking other threads for.
+pub(crate) const SERIAL_SECONDS: f64 = 1e-4;
 
 /// Moving one element of a line into scratch memory and out again, and what memory adds to that.
 const PER_COPY: f64 = 12.0;
@@ -10,6 +17,14 @@ const PER_UNCACHED_COPY: f64 = 10.0;
 
 /// About how much of the last-level cache a grid can count on.
 const CACHED_BYTES: f64 = (8 << 20) as f64;
+
+/// The reals in one of the host's widest vectors.
+pub(crate) fn host_lanes(precision: Precision) -> usize {
+    fn vector_bytes<S: Simd>(_: S) -> usize {
+        size_of::<Vector<f32, S>>()
+    }
+    with_simd!(Level::new(), simd => vector_bytes(simd)) / precision.real_bytes()
+}
 
 /// The share of an array that a pass over it must fetch from memory.
 pub(crate) fn uncached_share(bytes: usize) -> f64 {

@@ -9,6 +9,7 @@ use crate::budget::Budget;
 use crate::cpu::simd::{Lane, Simd, Split, kernel, with_simd};
 use crate::cpu::{HostMemory, zeroed_vec};
 use crate::fft::next_smooth;
+use crate::scalar::narrowed;
 
 /// A part of a line this small stays in the first-level cache through all of its stages.
 const CACHED_BYTES: usize = 24 << 10;
@@ -130,17 +131,16 @@ struct Chirp<T> {
 impl<T: Lane> Chirp<T> {
     fn new<S: Simd>(simd: S, len: usize) -> Result<Self> {
         let padded = next_smooth(2 * len - 1);
-        let rounded = |exact: Complex64| Complex::new(T::rounded(exact.re), T::rounded(exact.im));
         let (mut chirp, mut taps) = (zeroed_vec(len)?, zeroed_vec(padded)?);
         for (n, to) in chirp.iter_mut().enumerate() {
             let exact = root::<f64>((n as u64 * n as u64 % (2 * len as u64)) as usize, 2 * len);
-            *to = rounded(exact);
+            *to = narrowed(exact);
             taps[n] = exact.conj() / padded as f64;
             taps[(padded - n) % padded] = taps[n];
         }
         transform_table(&mut taps)?;
         let mut spectrum = zeroed_vec(padded)?;
-        (spectrum.iter_mut().zip(taps)).for_each(|(to, exact)| *to = rounded(exact));
+        (spectrum.iter_mut().zip(taps)).for_each(|(to, exact)| *to = narrowed(exact));
         Ok(Self {
             padded: Line::new(simd, padded)?,
             chirp,

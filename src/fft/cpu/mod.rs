@@ -19,7 +19,7 @@ use std::ops::Range;
 
 use columns::Columns;
 use copy::CopyPass;
-pub(crate) use cost::{nanoseconds, uncached_share};
+pub(crate) use cost::{SERIAL_SECONDS, host_lanes, nanoseconds, uncached_share};
 use folded::FoldedPass;
 use layout::is_folded;
 pub(crate) use layout::{Layout, as_three};

@@ -29,8 +29,9 @@ pub(crate) use self::layout::Layout;
 use self::schedule::{Direction, Pass, schedule, scratch_size};
 use self::source::Sizes;
 use self::tables::Table;
-use self::transform::{Buffer, End};
+use self::transform::{End, Place};
 use self::tuning::Tuning;
+pub(crate) use self::tuning::{REGISTERS_PER_UNIT, WARP, groups_in_sweep};
 use super::Axis;
 use crate::Result;
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory};
@@ -53,7 +54,7 @@ struct Launch {
     kernel: Arc<Kernel>,
     /// The work-groups for one group of coils.
     tiles: usize,
-    ends: [Buffer; 2],
+    ends: [Place; 2],
     /// A pass's twiddles and the tables of its ends. The copy has none.
     tables: Option<(Memory, [Option<Arc<Memory>>; 2])>,
 }
@@ -82,15 +83,14 @@ impl Fft {
             .map(|direction| schedule(&tuning, axes, layout, direction))
             .concat();
         let (scratch_half, halves) = scratch_size(passes.iter());
-        let tables = |Pass {
-                          transform, length, ..
-                      }: &Pass| {
+        let tables = |pass: &Pass| {
+            let transform = &pass.transform;
             let ends = [&transform.from, &transform.to].map(|end| end.window.table);
             let factors = ends
                 .into_iter()
                 .flatten()
                 .map(|table| table.len(&axes[transform.axis]));
-            let twiddles = 2 * length + 4 * (transform.length.isqrt() + 1);
+            let twiddles = 2 * pass.length + 4 * (transform.length.isqrt() + 1);
             factors.sum::<usize>() + twiddles
         };
         (scratch_half * halves + passes.iter().map(tables).sum::<usize>())
@@ -131,7 +131,7 @@ impl Fft {
             Ok(Launch {
                 kernel: gpu.kernel(&source)?,
                 tiles: pass.tiles(),
-                ends: ends.map(|end| end.buffer),
+                ends: ends.map(|end| end.place),
                 tables: Some((twiddles, ends.map(table))),
             })
         };
@@ -147,8 +147,8 @@ impl Fft {
                 })
             })
         };
-        let copy_in = copy(Direction::Forward, [Buffer::Images, Buffer::Grid]);
-        let copy_out = copy(Direction::Adjoint, [Buffer::Grid, Buffer::Images]);
+        let copy_in = copy(Direction::Forward, [Place::Images, Place::Grid]);
+        let copy_out = copy(Direction::Adjoint, [Place::Grid, Place::Images]);
         let (forward, adjoint): (Result<_>, Result<_>) = rayon::join(
             || copy_in.chain(forward.par_iter().map(pass)).collect(),
             || adjoint.par_iter().map(pass).chain(copy_out).collect(),
@@ -213,10 +213,10 @@ impl Fft {
         }
         let [first, count] = [coils.start, coils.len()].map(|n| Arg::value(n as u64));
         for launch in launches {
-            let [from, to] = launch.ends.map(|buffer| match buffer {
-                Buffer::Images => images.into(),
-                Buffer::Grid => grid.into(),
-                Buffer::Scratch { .. } => scratch.into(),
+            let [from, to] = launch.ends.map(|place| match place {
+                Place::Images => images.into(),
+                Place::Grid => grid.into(),
+                Place::Scratch { .. } => scratch.into(),
             });
             let (kernel, tiles) = (&launch.kernel, groups * launch.tiles);
             // SAFETY: the kernels were built for these sizes and tables, and the buffers hold them.

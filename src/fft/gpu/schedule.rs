@@ -1,7 +1,7 @@
 //! The kernel launches of one direction, as plain data.
 
 use super::Layout;
-use super::transform::{Buffer, Transform, transforms};
+use super::transform::{Place, Transform, transforms};
 use super::tuning::{Shape, Tuning, balanced_factors};
 use crate::fft::Axis;
 
@@ -75,10 +75,10 @@ pub(super) fn passes(tuning: &Tuning, transforms: &[Transform]) -> Vec<Pass> {
     }));
     for next in 1..passes.len() {
         let before = &mut passes[next - 1].transform;
-        if matches!(before.to.buffer, Buffer::Scratch { .. }) {
-            let half = usize::from(before.from.buffer == Buffer::Scratch { half: 0 });
-            before.to.buffer = Buffer::Scratch { half };
-            passes[next].transform.from.buffer = Buffer::Scratch { half };
+        if matches!(before.to.place, Place::Scratch { .. }) {
+            let half = usize::from(before.from.place == Place::Scratch { half: 0 });
+            before.to.place = Place::Scratch { half };
+            passes[next].transform.from.place = Place::Scratch { half };
         }
     }
     passes
@@ -112,8 +112,8 @@ pub(super) fn split(tuning: &Tuning, whole: &Transform, count: usize) -> Option<
 /// The complex elements in one half of a group's scratch, and the number of halves in use.
 pub(super) fn scratch_size<'a>(passes: impl Iterator<Item = &'a Pass>) -> (usize, usize) {
     passes.fold((0, 0), |(size, halves), pass| {
-        match pass.transform.to.buffer {
-            Buffer::Scratch { half } => {
+        match pass.transform.to.place {
+            Place::Scratch { half } => {
                 let written = pass.line_count() * pass.length;
                 (size.max(written), halves.max(half + 1))
             }

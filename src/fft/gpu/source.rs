@@ -6,7 +6,7 @@ use super::butterfly::butterfly;
 use super::schedule::Pass;
 use super::stages::{Pitches, Stage, stages};
 use super::tables::{fine_and_coarse_roots, stage_twiddles};
-use super::transform::{Buffer, End, Window, dense_strides};
+use super::transform::{End, Place, Window, dense_strides};
 use super::tuning::Tuning;
 use crate::backend::{Source, template};
 
@@ -86,7 +86,7 @@ pub(super) fn parts(
         ),
     ];
     for (side, end, Stage { radix, .. }, spacing, block_size) in ends {
-        let is_images = end.buffer == Buffer::Images;
+        let is_images = end.place == Place::Images;
         let scale = if is_images { scale } else { 1.0 };
         let constants = [
             ("IMAGES", u8::from(is_images).to_string()),
@@ -180,10 +180,10 @@ fn times(window: Window) -> &'static str {
 
 /// Where a group starts in the buffer of `end`, as code.
 fn start(end: &End, sizes: &Sizes) -> String {
-    match end.buffer {
-        Buffer::Images => format!("((coil + group * LANES) * {})", sizes.image),
-        Buffer::Grid => format!("(group * {})", sizes.grid_per_group),
-        Buffer::Scratch { half } => {
+    match end.place {
+        Place::Images => format!("((coil + group * LANES) * {})", sizes.image),
+        Place::Grid => format!("(group * {})", sizes.grid_per_group),
+        Place::Scratch { half } => {
             let offset = half * sizes.scratch_half;
             format!("(group * {} + {offset})", sizes.scratch_per_group)
         }

@@ -4,8 +4,9 @@ use super::Layout;
 use super::tables::Table;
 use crate::fft::{Axis, next_smooth};
 
+/// Which buffer a transform reads or writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Buffer {
+pub(super) enum Place {
     Images,
     Grid,
     /// Each group's scratch has up to two halves, which passes write in turn.
@@ -39,7 +40,7 @@ impl Window {
 /// What a transform reads or writes.
 #[derive(Clone, Debug)]
 pub(super) struct End {
-    pub buffer: Buffer,
+    pub place: Place,
     pub window: Window,
     /// The distance between the elements of a line.
     pub step: usize,
@@ -83,7 +84,7 @@ impl Transform {
         shape.insert(self.outer, length);
         let mut strides = dense_strides(&shape);
         End {
-            buffer: Buffer::Scratch { half: 0 },
+            place: Place::Scratch { half: 0 },
             window: Window::plain(length),
             step: strides.remove(self.outer),
             strides,
@@ -157,7 +158,7 @@ pub(super) fn transforms(axes: &[Axis], layout: &Layout) -> Vec<Transform> {
 fn in_place(axes: &[Axis], layout: &Layout, index: usize) -> Transform {
     let (axis, step) = (&axes[index], layout.strides[index]);
     let end = |window| End {
-        buffer: Buffer::Grid,
+        place: Place::Grid,
         window,
         step,
         strides: [&layout.strides[..index], &[1]].concat(),
@@ -186,7 +187,7 @@ fn from_images(axes: &[Axis], layout: &Layout, index: usize) -> Transform {
     let image_strides = dense_strides(&modes);
     let mut transform = in_place(axes, layout, index);
     transform.lines = others(&modes, layout.lanes);
-    transform.from.buffer = Buffer::Images;
+    transform.from.place = Place::Images;
     transform.from.step = image_strides[index];
     transform.from.strides = others(&image_strides, modes.iter().product());
     transform.to.strides = others(&layout.strides, 1);

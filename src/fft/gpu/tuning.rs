@@ -4,7 +4,15 @@ use crate::backend::Capabilities;
 use crate::scalar::Precision;
 
 const KIB: usize = 1024;
-const WARP: usize = 32;
+
+/// Work-groups are a multiple of this.
+pub(crate) const WARP: usize = 32;
+
+/// The 32-bit registers of an NVIDIA compute unit.
+pub(crate) const REGISTERS_PER_UNIT: usize = 1 << 16;
+
+/// Past this size, more groups of coils in a sweep keep a GPU no busier.
+const AMPLE_BYTES: usize = 1 << 29;
 
 /// NVIDIA's OpenCL takes a few bytes of the local memory that it reports.
 const RESERVED_LOCAL_BYTES: usize = 64;
@@ -137,6 +145,12 @@ impl Shape {
             self.lines
         }
     }
+}
+
+/// How many of `groups` to take at a time, so that they fit `room` and the sweeps are even.
+pub(crate) fn groups_in_sweep(groups: usize, group_bytes: usize, room: usize) -> usize {
+    let fitting = (AMPLE_BYTES.min(room) / group_bytes.max(1)).clamp(1, groups);
+    groups.div_ceil(groups.div_ceil(fitting))
 }
 
 /// At most `count` factors of `n`, largest first, with the largest as small as can be and within

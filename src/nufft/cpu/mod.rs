@@ -37,12 +37,9 @@ use super::rows::Rows;
 use crate::array::Buffer;
 use crate::cpu::simd::{Lane, Simd, Vector, with_simd};
 use crate::cpu::{Disjoint, Pool, Team};
-use crate::fft::cpu::Fft;
+use crate::fft::cpu::{Fft, SERIAL_SECONDS, host_lanes};
 use crate::scalar::Precision;
 use crate::{Device, Result};
-
-/// A transform estimated to be shorter than this is not worth waking other threads for.
-const SERIAL_SECONDS: f64 = 1e-4;
 
 /// With grids this small, each thread takes whole groups and has a grid of its own.
 const PRIVATE_GRID_BYTES: usize = 1 << 20;
@@ -67,11 +64,7 @@ fn plan_at(
 
 /// On one thread.
 pub(super) fn estimate(problem: &Problem) -> Estimate {
-    fn vector_bytes<S: Simd>(_: S) -> usize {
-        size_of::<Vector<f32, S>>()
-    }
-    let bytes = with_simd!(Level::new(), simd => vector_bytes(simd));
-    let lanes = bytes / problem.precision.real_bytes();
+    let lanes = host_lanes(problem.precision);
     cost::estimate(problem, &cost::best_grouping(problem, lanes), lanes)
 }
 

@@ -31,9 +31,10 @@ use rayon::prelude::*;
 pub use type3::{type3_adjoint, type3_forward};
 
 use super::trajectory::{Coordinates, Trajectory};
+use crate::array::shaped;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
-use crate::{Error, Real, Result};
+use crate::{Error, Real, Result, scalar};
 
 /// The most terms that are added one after another.
 const PLAIN_TERMS: usize = 16;
@@ -126,15 +127,12 @@ fn zeros(shape: &[usize]) -> Result<ArrayD<Complex64>> {
     let limit = isize::MAX as usize / size_of::<Complex64>();
     let lengths = shape.iter().map(|&length| length.max(1));
     bounded_product("the number of elements", lengths, limit)?;
-    ArrayD::from_shape_vec(shape, zeroed_vec(shape.iter().product())?)
-        .map_err(|error| Error::invalid("shape", format_args!("{shape:?}"), error))
+    shaped(shape, zeroed_vec(shape.iter().product())?)
 }
 
 fn widened<T: Real, D: Dimension>(values: &ArrayRef<Complex<T>, D>) -> Result<Vec<Complex64>> {
     let mut wide = zeroed_vec(values.len())?;
-    for (to, from) in wide.iter_mut().zip(values) {
-        *to = Complex64::new(from.re.into(), from.im.into());
-    }
+    (wide.iter_mut().zip(values)).for_each(|(to, &from)| *to = scalar::widened(from));
     Ok(wide)
 }
 

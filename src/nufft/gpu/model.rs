@@ -1,6 +1,7 @@
 //! A model of the pELL kernels' time, fitted on an H200, for samples spread evenly over the grid.
 
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
+use crate::fft::gpu::REGISTERS_PER_UNIT;
 use crate::nufft::engine::Problem;
 
 const CYCLES_PER_SECOND: f64 = 1.95e9;
@@ -31,7 +32,6 @@ const HALF_BUSY_WARPS: f64 = 4.0;
 /// What a group of several warps loses at its barriers.
 const BARRIER_FACTOR: f64 = 1.1;
 
-const REGISTERS_PER_UNIT: usize = 1 << 16;
 const REGISTERS_PER_THREAD: usize = 255;
 const LOCAL_BYTES_PER_UNIT: usize = 200 << 10;
 const GROUPS_PER_UNIT: usize = 32;

@@ -1,14 +1,12 @@
 //! How the grid is cut into tiles, and a tile among threads. `kernels/pell_tile.h` has the picture.
 
+pub(super) use crate::fft::gpu::WARP;
 use crate::nufft::engine::Problem;
 
 /// Kernels see three axes. A line lies along x, and a plane along z and x.
 pub(super) const Z: usize = 0;
 pub(super) const Y: usize = 1;
 pub(super) const X: usize = 2;
-
-/// Work-groups are a multiple of this.
-pub(super) const WARP: usize = 32;
 
 /// A problem's sizes along z, y and x.
 #[derive(Clone, Copy, Debug)]

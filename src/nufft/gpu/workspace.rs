@@ -4,11 +4,8 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::backend::{Gpu, Memory};
-use crate::fft::gpu::{Fft, Layout};
+use crate::fft::gpu::{Fft, Layout, groups_in_sweep};
 use crate::nufft::engine::Problem;
-
-/// Past this size, more groups in a sweep keep a GPU no busier.
-const AMPLE_BYTES: usize = 1 << 29;
 
 /// What a matrix needs besides the grid.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -88,11 +85,10 @@ impl Workspace {
         // Half of what is free stays for the caller's arrays.
         let room = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes);
         let all_groups = problem.batch.div_ceil(layout.lanes);
-        let fitting = match needs.sorted_samples {
-            0 => (AMPLE_BYTES.min(room as usize) / total).clamp(1, all_groups),
+        let groups = match needs.sorted_samples {
+            0 => groups_in_sweep(all_groups, total, room as usize),
             _ => 1,
         };
-        let groups = all_groups.div_ceil(all_groups.div_ceil(fitting));
         *self = Self::allocate(gpu, per_group, groups, layout.lanes)?;
         self.provided = Some(needs);
         Ok(())

@@ -14,7 +14,7 @@ pub(crate) use spectrum::add_to_spectrum;
 use stored::Stored;
 
 use super::line::radices;
-use super::{as_three, uncached_share};
+use super::{SERIAL_SECONDS, as_three, host_lanes, uncached_share};
 use crate::array::Buffer;
 use crate::cpu::simd::{Lane, Simd, Split, Vector, with_simd};
 use crate::cpu::{Disjoint, Pool};
@@ -24,9 +24,6 @@ use crate::{Device, Result};
 
 /// The size of the grid for each thread, unless one coil needs more.
 const BYTES_PER_THREAD: usize = 1 << 20;
-
-/// A convolution estimated to be shorter than this is not worth waking other threads for.
-const SERIAL_SECONDS: f64 = 1e-4;
 
 /// Nanoseconds for one element of a line: a stage, the copies around an FFT, and what memory adds.
 const PER_STAGE: f64 = 2.1;
@@ -43,11 +40,8 @@ pub(crate) fn plan(device: &Device, extent: &Extent, room: u64) -> Result<Box<dy
 
 /// The estimated seconds on one thread.
 pub(crate) fn seconds(extent: &Extent) -> f64 {
-    fn vector_bytes<S: Simd>(_: S) -> usize {
-        size_of::<Vector<f32, S>>()
-    }
-    let bytes = with_simd!(Level::new(), simd => vector_bytes(simd));
-    let lanes = bytes / extent.precision.real_bytes();
+    let lanes = host_lanes(extent.precision);
+    let bytes = lanes * extent.precision.real_bytes();
     let modes = as_three(&extent.shape, 1, |&modes| modes);
     let [z, y, x] = as_three(&extent.shape, 1, |&modes| Extent::cells(modes));
     let (columns, bundles) = (modes[2].div_ceil(lanes), (z * y).div_ceil(lanes));

@@ -12,15 +12,12 @@ use rayon::prelude::*;
 pub(crate) use self::spectrum::add_to_spectrum;
 use self::steps::Steps;
 use super::schedule::Pass;
-use super::transform::Buffer as Place;
-use super::tuning::Tuning;
+use super::transform::Place;
+use super::tuning::{Tuning, groups_in_sweep};
 use crate::Result;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, RawArg, Source, template};
 use crate::fft::convolution::{Convolution, Extent};
-
-/// Past this size, more groups in a sweep keep a GPU no busier.
-const AMPLE_BYTES: usize = 1 << 29;
 
 pub(crate) fn seconds(capabilities: &Capabilities, extent: &Extent) -> f64 {
     let tuning = Tuning::new(capabilities, extent.precision);
@@ -39,15 +36,14 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, room: u64) -> Result<Box<dyn Conv
     let [grid, scratch, sum] =
         (steps.buffers()).map(|size| size * extent.precision.complex_bytes());
     let all_groups = extent.batch.div_ceil(steps.sizes.lanes);
-    let fitting = (AMPLE_BYTES.min(room) / (grid + scratch + sum).max(1)).clamp(1, all_groups);
-    let groups = all_groups.div_ceil(all_groups.div_ceil(fitting));
+    let groups = groups_in_sweep(all_groups, grid + scratch + sum, room);
 
     let launch = |(index, pass): (usize, &Pass)| {
         let (source, twiddles) = steps.source(index, &tuning);
         Ok(Launch {
             kernel: gpu.kernel(&source)?,
             tiles: pass.tiles(),
-            ends: [pass.transform.from.buffer, pass.transform.to.buffer],
+            ends: [pass.transform.from.place, pass.transform.to.place],
             twiddles: gpu.upload_reals(extent.precision, bytemuck::cast_slice(&twiddles))?,
         })
     };

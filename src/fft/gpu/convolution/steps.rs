@@ -10,8 +10,8 @@ use crate::fft::gpu::cost::pass_seconds;
 use crate::fft::gpu::schedule::{Pass, passes, scratch_size, split};
 use crate::fft::gpu::source::{Sizes, of_line, parts};
 use crate::fft::gpu::stages::{Pitches, stages};
-use crate::fft::gpu::transform::{Buffer, Transform, Window, dense_strides, transforms};
-use crate::fft::gpu::tuning::Tuning;
+use crate::fft::gpu::transform::{Place, Transform, Window, dense_strides, transforms};
+use crate::fft::gpu::tuning::{REGISTERS_PER_UNIT, Tuning};
 use crate::scalar::Precision;
 
 /// The most coils side by side. More would not fit a work-group with lines of a useful length.
@@ -23,8 +23,7 @@ const GROUP_OVERHEAD: f64 = 0.3;
 /// A round trip's time, in passes that go one way.
 const ROUND_TRIP_PASSES: f64 = 1.6;
 
-/// The registers of an NVIDIA compute unit, and the fewest that a round trip's thread is held to.
-const REGISTERS_PER_UNIT: usize = 1 << 16;
+/// The fewest registers that a round trip's thread is held to.
 const LEAST_REGISTERS: usize = 80;
 
 /// The launches for one group of coils: along each axis from the last to the first, and back.
@@ -138,7 +137,7 @@ impl Steps {
         let to = &pass.transform.to;
         let kept = to.window.period.div_ceil(pass.done);
         let bytes = pass.shape.lines * (kept | 1) * tuning.precision.complex_bytes();
-        (self.has_maps && self.sizes.lanes > 1 && to.buffer == Buffer::Images)
+        (self.has_maps && self.sizes.lanes > 1 && to.place == Place::Images)
             .then_some((kept, bytes))
     }
 
@@ -168,7 +167,7 @@ impl Steps {
             .define("PIXELS", self.sizes.image)
             // Along the first axis, the lines are one flat run of the other axes and the lanes.
             .define("COLUMN(line)", of_line(pass, "u64", &[1], [0, 0]));
-        let is_in_place = pass.transform.from.buffer == Buffer::Grid;
+        let is_in_place = pass.transform.from.place == Place::Grid;
         if filters && self.round_trip && is_in_place && tuning.precision == Precision::Single {
             // Left alone, the compiler spends registers on early loads and loses a resident group.
             let registers = (pass.shape.registers(tuning.precision) + 8).max(LEAST_REGISTERS);
