@@ -1,9 +1,11 @@
 //! What only test devices show: that the kernels compile for CUDA, and that nothing leaves a GPU.
 
+use ndarray::Array2;
+
 use crate::array::launch::kernel;
 use crate::backend::template;
 use crate::backend::testing::{compile_only_device, minimal, watched_devices};
-use crate::{Complex, DeviceArray, DifferentiableNufft, Nufft, Result, mri};
+use crate::{Complex, DeviceArray, DifferentiableNufft, Nufft, Result, Trajectory, Units};
 
 #[test]
 fn the_kernels_compile_for_cuda() -> Result<()> {
@@ -22,8 +24,9 @@ fn the_kernels_compile_for_cuda() -> Result<()> {
 
 #[test]
 fn derivatives_neither_allocate_nor_pass_through_the_host() -> Result<()> {
+    let k = Trajectory::new(&Array2::from_elem((10, 2), 0.3), Units::CyclesPerPixel)?;
     for (device, probe) in watched_devices(minimal) {
-        let nufft = Nufft::<f32>::builder(&[6, 5], &mri::radial(2, 5)?).build(&device)?;
+        let nufft = Nufft::<f32>::builder(&[6, 5], &k).build(&device)?;
         let plan = DifferentiableNufft::new(nufft)?;
         let (mut x, mut y) = (
             DeviceArray::zeros(&device, &[6, 5])?,

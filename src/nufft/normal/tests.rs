@@ -4,8 +4,7 @@ use ndarray::{Array1, Array2};
 
 use super::*;
 use crate::backend::testing::{minimal, watched_devices};
-use crate::linalg::random;
-use crate::scalar::widened;
+use crate::scalar::{narrowed, widened};
 use crate::{Nufft, Units, direct};
 
 fn check<T: Real>(shape: &[usize], units: Units, device: &Device) -> Result<()> {
@@ -25,7 +24,8 @@ fn check<T: Real>(shape: &[usize], units: Units, device: &Device) -> Result<()> 
         &weights.mapv(T::rounded),
     )?))?;
 
-    let x = random(device, shape, 1)?;
+    let random = || narrowed(Complex::new(rng.f64() - 0.5, rng.f64() - 0.5));
+    let x = DeviceArray::from_host(device, &ArrayD::from_shape_simple_fn(shape, random))?;
     let mut out = x.zeros_like()?;
     planner.finish()?.convolve(0, &x, None, &mut out)?;
     let exact = direct::adjoint(
