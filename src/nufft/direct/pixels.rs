@@ -49,8 +49,31 @@ impl Lanes {
 /// One digit of the coordinate along an axis.
 struct Digit {
     axis: usize,
+    /// A power of [`BASE`].
     place: usize,
+    /// How many it takes on.
     values: usize,
+}
+
+impl Digit {
+    /// At least one for each axis.
+    fn all_of(shape: &[usize]) -> Vec<Self> {
+        let of_axis = |(axis, &length): (usize, &usize)| {
+            let places = (0..).map(|power| BASE.pow(power));
+            (places.take_while(move |&place| place < length.max(2))).map(move |place| Self {
+                axis,
+                place,
+                values: length.div_ceil(place).min(BASE),
+            })
+        };
+        shape.iter().enumerate().flat_map(of_axis).collect()
+    }
+
+    /// Its value at a row-major index.
+    fn of(&self, pixel: usize, shape: &[usize]) -> usize {
+        let stride: usize = shape[self.axis + 1..].iter().product();
+        pixel / stride % shape[self.axis] / self.place % BASE
+    }
 }
 
 /// The [`adjoint`](super::adjoint) of one coil's samples at some pixels, given by their row-major
@@ -76,28 +99,11 @@ pub fn adjoint_at<T: Real>(
             format_args!("below {size}"),
         ));
     }
-    let mut digits = Vec::new();
-    for (axis, &length) in shape.iter().enumerate() {
-        for place in (0..)
-            .map(|power| BASE.pow(power))
-            .take_while(|&place| place < length.max(2))
-        {
-            let values = length.div_ceil(place).min(BASE);
-            digits.push(Digit {
-                axis,
-                place,
-                values,
-            });
-        }
-    }
-    let mut entries = Vec::new();
-    for pixel in pixels {
-        for (table, digit) in digits.iter().enumerate() {
-            let stride: usize = shape[digit.axis + 1..].iter().product();
-            let coordinate = pixel / stride % shape[digit.axis];
-            entries.push(table * BASE + coordinate / digit.place % BASE);
-        }
-    }
+    let digits = Digit::all_of(shape);
+    // For each pixel and digit, where its power lies among the tables.
+    let entries = Vec::from_iter(pixels.iter().flat_map(|&pixel| {
+        (digits.iter().enumerate()).map(move |(table, digit)| table * BASE + digit.of(pixel, shape))
+    }));
 
     let zeros = || vec![Complex::ZERO; pixels.len()];
     let workspace = || (zeros(), vec![Lanes::default(); digits.len() * BASE]);
