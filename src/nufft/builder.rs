@@ -119,6 +119,17 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
 
     /// Leaves these axes as they are. Along them a sample's coordinate is an index into the image,
     /// whatever the trajectory's units; the grid is as long as the image, and the width is 1.
+    ///
+    /// ```
+    /// use larmor::{Complex, Device, Nufft, Trajectory, Units, ndarray::array};
+    ///
+    /// // The sum of row 1.
+    /// let k = Trajectory::new(&array![[1.0, 0.0]], Units::CyclesPerPixel)?;
+    /// let nufft = Nufft::<f32>::builder(&[2, 2], &k).untransformed(&[0]).build(&Device::cpu())?;
+    /// let samples = nufft.forward(&array![[1.0, 2.0], [3.0, 4.0]].mapv(Complex::from))?;
+    /// assert!((samples[0] - 7.0).norm() < 3e-3);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     pub fn untransformed(mut self, axes: &[usize]) -> Self {
         self.settings.untransformed = axes.to_vec();
         self
@@ -170,10 +181,11 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// ```
     /// use larmor::{Device, Nufft, mri};
     ///
-    /// let k = mri::golden_angle(55, 128)?;
-    /// let builder = Nufft::<f32>::builder(&[64, 64], &k).batch(32);
+    /// let k = mri::golden_angle(5, 16)?;
+    /// let builder = Nufft::<f32>::builder(&[8, 8], &k).batch(4);
     /// let needed = builder.needed_bytes(&Device::cpu())?;
-    /// builder.build(&Device::cpu().with_memory_limit(needed))?;
+    /// assert!(builder.build(&Device::cpu().with_memory_limit(needed)).is_ok());
+    /// assert!(builder.build(&Device::cpu().with_memory_limit(100)).is_err());
     /// # Ok::<(), larmor::Error>(())
     /// ```
     ///

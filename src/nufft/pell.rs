@@ -71,7 +71,7 @@ impl<T: Real> Pell<T> {
     /// The matrix times host grids: interpolation.
     ///
     /// # Errors
-    /// [`Error::ShapeMismatch`], or the device's own failure.
+    /// [`Error::ShapeMismatch`], [`Error::OutOfMemory`], or the device's own failure.
     pub fn spmv<D: Dimension>(&self, grid: &ArrayRef<Complex<T>, D>) -> Result<ArrayD<Complex<T>>> {
         self.plan.forward(grid)
     }

@@ -12,6 +12,9 @@ use crate::error::bounded_product;
 use crate::{Error, Real, Result};
 
 /// What the numbers in a [`Trajectory`] mean. `N` is the image's length along the axis.
+///
+/// One cycle per pixel is 2π radians per pixel, `N` cycles per field of view, and `N / field_of_view`
+/// cycles per metre.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Units {
@@ -76,7 +79,7 @@ impl Trajectory {
     /// # Errors
     /// [`Error::InvalidCoordinate`] for a NaN or an infinity; [`Error::InvalidArgument`] unless there
     /// are one to three columns and, in cycles per metre, a positive field of view for each;
-    /// [`Error::TooLarge`] from 2³¹ samples on.
+    /// [`Error::TooLarge`] from 2³¹ samples on; [`Error::OutOfMemory`].
     pub fn new<'a, T: Real>(points: impl AsArray<'a, T, Ix2>, units: Units) -> Result<Self> {
         let points: ArrayView2<'a, T> = points.into();
         let (samples, ndim) = points.dim();

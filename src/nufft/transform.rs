@@ -60,6 +60,17 @@ impl<T: Real> Nufft<T> {
     /// a plan built for 1000 samples or more counts on their errors averaging out, and for just a
     /// handful keeps only the bound for structured input.
     ///
+    /// ```
+    /// use larmor::{Complex, Device, Nufft, Trajectory, Units, ndarray::array};
+    ///
+    /// let at = |radians| Trajectory::new(&array![[radians]], Units::RadiansPerPixel);
+    /// let mut nufft = Nufft::<f32>::builder(&[3], &at(1.0)?).build(&Device::cpu())?;
+    /// nufft.set_points(&at(2.0)?)?;
+    /// let image = nufft.adjoint(&array![Complex::ONE])?;
+    /// assert!((image[2] - Complex::cis(2.0)).norm() < 3e-4);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::ShapeMismatch`] for another number of axes; otherwise as for
     /// [`NufftBuilder::build`]. The plan is then as it was, except that after an [`Error::Driver`]
@@ -84,7 +95,7 @@ impl<T: Real> Nufft<T> {
     /// use larmor::{Device, DeviceArray, Nufft, Units, mri, ndarray::array};
     ///
     /// let device = Device::cpu();
-    /// let mut nufft = Nufft::<f32>::builder(&[32, 32], &mri::radial(8, 32)?).build(&device)?;
+    /// let mut nufft = Nufft::<f32>::builder(&[8, 8], &mri::radial(4, 8)?).build(&device)?;
     /// let points = DeviceArray::from_host(&device, &array![[0.25f32, 0.0], [-0.5, 0.125]])?;
     /// nufft.set_device_points(&points, &Units::CyclesPerPixel)?;
     /// assert_eq!(nufft.samples(), 2);
@@ -195,7 +206,7 @@ impl<T: Real> Nufft<T> {
     /// some coils at a time.
     ///
     /// # Errors
-    /// [`Error::ShapeMismatch`], or the device's own failure.
+    /// [`Error::ShapeMismatch`], [`Error::OutOfMemory`], or the device's own failure.
     pub fn forward<D: Dimension>(
         &self,
         images: &ArrayRef<Complex<T>, D>,

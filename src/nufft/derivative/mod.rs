@@ -34,13 +34,13 @@ type Array<T> = DeviceArray<Complex<T>>;
 /// use larmor::ndarray::array;
 ///
 /// let (device, k) = (Device::cpu(), Trajectory::new(&array![[1.0]], Units::RadiansPerPixel)?);
-/// let plan = DifferentiableNufft::new(Nufft::<f64>::builder(&[3], &k).build(&device)?)?;
+/// let plan = DifferentiableNufft::new(Nufft::<f32>::builder(&[3], &k).build(&device)?)?;
 /// // The sample of this image is exp(-ik), and the loss is its real part.
 /// let image = DeviceArray::from_host(&device, &array![0.0, 0.0, 1.0].mapv(Complex::from))?;
 /// let of_samples = DeviceArray::from_host(&device, &array![Complex::ONE])?;
 /// let mut gradient = DeviceArray::zeros(&device, &[1, 1])?;
 /// plan.forward_gradient(&image, &of_samples, &mut gradient)?;
-/// assert!((gradient.to_host()?[[0, 0]] + 1f64.sin()).abs() < 1e-8);
+/// assert!((gradient.to_host()?[[0, 0]] + 1f32.sin()).abs() < 3e-4);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Debug)]
@@ -101,7 +101,7 @@ impl<T: Real> DifferentiableNufft<T> {
         &self.nufft
     }
 
-    /// As [`Nufft::set_points`].
+    /// As [`Nufft::set_points`]. Gradients and displacements are then in this trajectory's units.
     ///
     /// # Errors
     /// As for [`Nufft::set_points`].
@@ -110,7 +110,7 @@ impl<T: Real> DifferentiableNufft<T> {
         self.move_points(trajectory.points().shape(), trajectory.units(), set)
     }
 
-    /// As [`Nufft::set_device_points`].
+    /// As [`Nufft::set_device_points`]. Gradients and displacements are then in these units.
     ///
     /// # Errors
     /// As for [`Nufft::set_device_points`].
@@ -195,6 +195,10 @@ impl<T: Real> DifferentiableNufft<T> {
     /// Overwrites `samples` with the derivative of the forward transform of `images` in `t`, where
     /// the points move by `t · displacement`. Untransformed axes do not move.
     ///
+    /// ```text
+    /// samples[c, m] = -i sum over a of displacement[m, a] forward(r · images)[c, m]
+    /// ```
+    ///
     /// # Errors
     /// As for [`DifferentiableNufft::forward_gradient`].
     pub fn forward_derivative(
@@ -215,6 +219,10 @@ impl<T: Real> DifferentiableNufft<T> {
     }
 
     /// The same for the adjoint transform of `samples`. It overwrites `images`.
+    ///
+    /// ```text
+    /// images[c] = i sum over a of r · adjoint(displacement[.., a] · samples[c])
+    /// ```
     ///
     /// # Errors
     /// As for [`DifferentiableNufft::forward_gradient`].

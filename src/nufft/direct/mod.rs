@@ -7,16 +7,6 @@
 //!
 //! It runs on the host's threads and takes time in proportion to pixels × samples. Its error is
 //! about 1e-15 however long an axis is and however many terms meet.
-//!
-//! ```
-//! use larmor::{Complex, Trajectory, Units, direct, ndarray::array};
-//!
-//! let k = Trajectory::new(&array![[0.25]], Units::CyclesPerPixel)?;
-//! let image = array![0.0, 0.0, 1.0].mapv(Complex::from);
-//! let samples = direct::forward(&[3], &k, &image)?;
-//! assert!((samples[[0]] + Complex::i()).norm() < 1e-15);
-//! # Ok::<(), larmor::Error>(())
-//! ```
 
 mod pixels;
 mod type3;
@@ -44,6 +34,16 @@ const SLAB_PIXELS: usize = 2048;
 
 /// The samples of `images`. Shape `[batch, shape...]` gives `[batch, samples]`, and `shape` alone
 /// gives `[samples]`.
+///
+/// ```
+/// use larmor::{Complex, Trajectory, Units, direct, ndarray::array};
+///
+/// let k = Trajectory::new(&array![[0.25]], Units::CyclesPerPixel)?;
+/// let image = array![0.0f32, 0.0, 1.0].mapv(Complex::from);
+/// let samples = direct::forward(&[3], &k, &image)?;
+/// assert!((samples[0] + Complex::i()).norm() < 1e-15);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 ///
 /// # Errors
 /// [`Error::InvalidArgument`] unless `shape` has one positive length per trajectory column;
@@ -85,6 +85,15 @@ pub fn forward<T: Real, D: Dimension>(
 
 /// The conjugate transpose of [`forward`]. Shape `[batch, samples]` gives `[batch, shape...]`, and
 /// `[samples]` gives `shape` alone.
+///
+/// ```
+/// use larmor::{Complex, Trajectory, Units, direct, ndarray::array};
+///
+/// let k = Trajectory::new(&array![[0.25]], Units::CyclesPerPixel)?;
+/// let image = direct::adjoint(&[3], &k, &array![Complex::<f32>::ONE])?;
+/// assert!((image[2] - Complex::i()).norm() < 1e-15);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`forward`].

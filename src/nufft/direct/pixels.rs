@@ -79,6 +79,15 @@ impl Digit {
 /// The [`adjoint`](super::adjoint) of one coil's samples at some pixels, given by their row-major
 /// indices. This checks a large transform in seconds, and errs by about 1e-14.
 ///
+/// ```
+/// use larmor::{Complex, Trajectory, Units, direct, ndarray::array};
+///
+/// let k = Trajectory::new(&array![[0.25]], Units::CyclesPerPixel)?;
+/// let pixels = direct::adjoint_at(&[2_000_000], &k, &array![Complex::<f32>::ONE], &[1_000_001])?;
+/// assert!((pixels[0] - Complex::i()).norm() < 1e-13);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
 /// # Errors
 /// As for [`forward`](super::forward), and [`Error::InvalidArgument`] for a pixel outside the image.
 pub fn adjoint_at<T: Real>(

@@ -17,7 +17,7 @@ use crate::{Real, Result};
 /// ```
 /// use larmor::{Complex, direct, ndarray::array};
 ///
-/// let samples = direct::type3_forward(&array![[2.0]], &array![[0.5]], &array![Complex::<f64>::ONE])?;
+/// let samples = direct::type3_forward(&array![[2.0]], &array![[0.5]], &array![Complex::<f32>::ONE])?;
 /// assert!((samples[[0]] - Complex::cis(-1.0)).norm() < 1e-15);
 /// # Ok::<(), larmor::Error>(())
 /// ```
@@ -35,7 +35,16 @@ pub fn type3_forward<'p, 'k, T: Real, P: Real, K: Real, D: Dimension>(
     sum(&positions, &frequencies, batch, &widened(values)?, 1.0)
 }
 
-/// The conjugate transpose of [`type3_forward`]. Shape `[batch, frequencies]` gives `[batch, positions]`.
+/// The conjugate transpose of [`type3_forward`]: `x[j] = Σₘ y[m] · exp(+i k[m] · p[j])`.
+/// Shape `[batch, frequencies]` gives `[batch, positions]`.
+///
+/// ```
+/// use larmor::{Complex, direct, ndarray::array};
+///
+/// let values = direct::type3_adjoint(&array![[2.0]], &array![[0.5]], &array![Complex::<f32>::ONE])?;
+/// assert!((values[0] - Complex::cis(1.0)).norm() < 1e-15);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`type3_forward`].

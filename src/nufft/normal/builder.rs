@@ -77,6 +77,18 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     }
 
     /// Coil maps of shape `[coils, shape...]`, which the plan copies. It then maps one image to one.
+    ///
+    /// ```
+    /// use larmor::{Complex, Device, Normal, Trajectory, Units, ndarray::array};
+    ///
+    /// // With both frequencies of two pixels, Aᴴ A is 2.
+    /// let k = Trajectory::new(&array![[-0.5], [0.0]], Units::CyclesPerPixel)?;
+    /// let maps = array![[1.0, 0.0], [2.0, 1.0]].mapv(Complex::from);
+    /// let normal = Normal::<f32>::builder(&[2], &k).maps(&maps).build(&Device::cpu())?;
+    /// let image = normal.apply(&array![Complex::ONE, Complex::ONE])?;
+    /// assert!((image[0] - 2.0 * (1.0 + 4.0)).norm() < 1e-2);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     pub fn maps<D: Dimension>(mut self, maps: impl AsArray<'a, Complex<T>, D>) -> Self {
         self.maps = Some(maps.into().into_dyn());
         self

@@ -78,7 +78,7 @@ impl<T: Real> Normal<T> {
     /// The operator applied to a host array, which may have any strides.
     ///
     /// # Errors
-    /// [`Error::ShapeMismatch`], or the device's own failure.
+    /// [`Error::ShapeMismatch`], [`Error::OutOfMemory`], or the device's own failure.
     pub fn apply<D: Dimension>(&self, x: &ArrayRef<Complex<T>, D>) -> Result<ArrayD<Complex<T>>> {
         self.check_shape("x", x.shape())?;
         map_host_array(&self.device, x, x.shape(), |x, out| self.apply_into(x, out))

@@ -74,7 +74,8 @@ impl<T: Real> Type3<T> {
     /// The samples of host values, which may have any strides.
     ///
     /// # Errors
-    /// [`Error::ShapeMismatch`](crate::Error::ShapeMismatch), or the device's own failure.
+    /// [`Error::ShapeMismatch`](crate::Error::ShapeMismatch),
+    /// [`Error::OutOfMemory`](crate::Error::OutOfMemory), or the device's own failure.
     pub fn forward<D: Dimension>(
         &self,
         values: &ArrayRef<Complex<T>, D>,

@@ -21,6 +21,18 @@ use crate::cpu::zeroed_vec;
 use crate::scalar::Precision;
 
 /// How a sample is interpolated from the grid.
+///
+/// These are PyNUFFT's settings for `Nd = (8,)`, `Kd = (16,)` and `Jd = (6,)`:
+///
+/// ```
+/// use larmor::{Device, Interpolator, Nufft, Trajectory, Units, ndarray::array};
+///
+/// let k = Trajectory::new(&array![[1.0]], Units::RadiansPerPixel)?;
+/// let builder = Nufft::<f32>::builder(&[8], &k).grid(&[16]).widths(&[6]);
+/// let nufft = builder.interpolator(Interpolator::MinMax).build(&Device::cpu())?;
+/// assert!(nufft.estimated_error() < 1e-4);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Interpolator {
