@@ -8,8 +8,7 @@ use std::f64::consts::TAU;
 use ndarray::aview1;
 use rayon::prelude::*;
 
-use super::plan::BYTES_PER_SAMPLE;
-use super::{Nufft, Trajectory};
+use super::{BYTES_PER_SAMPLE, Nufft, Trajectory};
 use crate::cpu::zeroed_vec;
 use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Real, Result};

@@ -24,11 +24,12 @@ mod window;
 
 pub use builder::NufftBuilder;
 pub use derivative::DifferentiableNufft;
+pub(crate) use host_arrays::map_host_array;
 pub(crate) use lags::Lags;
-pub(crate) use normal::Family;
+pub(crate) use normal::{Family, if_feasible};
 pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};
-pub(crate) use plan::batch_axis;
+pub(crate) use plan::{BYTES_PER_SAMPLE, batch_axis};
 pub use trajectory::{Trajectory, Units};
 pub use transform::Nufft;
 pub use type3::{Type3, Type3Builder};

@@ -16,7 +16,7 @@ use gridding::Gridding;
 use half::f16;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::host_arrays::map_host_array;
+use super::map_host_array;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
 
 /// A coarser plan keeps its own normal operator. A Toeplitz kernel would not share the errors of its

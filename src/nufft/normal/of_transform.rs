@@ -1,6 +1,7 @@
 //! The normal operator of a transform that is planned already, and so can serve as its own.
 
-use super::{Family, MAX_TOLERANCE, Method, Normal, NormalBuilder, if_feasible};
+use super::{Family, MAX_TOLERANCE, Method, Normal, NormalBuilder};
+use crate::nufft::if_feasible;
 use crate::{DeviceArray, Nufft, Real, Result};
 
 impl<T: Real> Nufft<T> {

@@ -16,7 +16,7 @@ use std::fmt;
 pub use builder::Type3Builder;
 use ndarray::{ArrayD, ArrayRef, AsArray, Dimension, Ix2};
 
-use super::host_arrays::map_host_array;
+use super::map_host_array;
 use super::plan::{Plan, batch_axis};
 use crate::array::Scratch;
 use crate::{Complex, Device, DeviceArray, Real, Result};
