@@ -4,10 +4,10 @@ use faer::{Mat, Scale};
 use ndarray::Array2;
 use num_complex::Complex64;
 
+use super::coil_axis::{mixed, split_coils};
 use super::eigen::Eigen;
-use super::gridding::split_coils;
 use crate::scalar::{narrowed, widened};
-use crate::{Complex, Device, DeviceArray, Element, Error, Ranks, Real, Result};
+use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result};
 
 /// Noise this much weaker than the strongest, in roundings of its variance, counts as none.
 const SINGULAR: f64 = 10.0;
@@ -92,16 +92,6 @@ impl Covariance {
     fn principal_components(&self) -> Result<Eigen> {
         Eigen::of(self.argument, &self.products)
     }
-}
-
-pub(super) fn mixed<E: Element>(
-    matrix: &DeviceArray<E>,
-    x: &DeviceArray<E>,
-) -> Result<DeviceArray<E>> {
-    let ((_, rest), coils) = (split_coils("x", x)?, matrix.shape());
-    x.check_is("x", matrix.device(), &[&coils[1..], rest].concat())?;
-    let mut mixed = DeviceArray::zeros(x.device(), &[&coils[..1], rest].concat())?;
-    mixed.assign_mixed(matrix, x).map(|()| mixed)
 }
 
 impl<T: Real> CoilMatrix<T> {

@@ -1,6 +1,6 @@
 //! Images without iterations.
 
-use super::share::no_coils;
+use super::coil_axis::split_coils;
 use crate::array::Feed;
 use crate::linalg::Operator;
 use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
@@ -97,16 +97,5 @@ impl<T: Real> RootSumOfSquares<T> {
         ranks.sum(&mut all)?;
         all.sqrt()?;
         all.scale(T::rounded(norm)).map(|()| all)
-    }
-}
-
-/// The number of coils, and the shape of one coil's array.
-pub(super) fn split_coils<'a, E>(
-    argument: &'static str,
-    array: &'a DeviceArray<E>,
-) -> Result<(usize, &'a [usize])> {
-    match array.shape() {
-        [coils @ (1..), rest @ ..] => Ok((*coils, rest)),
-        shape => Err(no_coils(argument, shape)),
     }
 }

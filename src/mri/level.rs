@@ -3,7 +3,7 @@
 use num_traits::{Float, Zero};
 
 use crate::scalar::real;
-use crate::{DeviceArray, Element, Result};
+use crate::{DeviceArray, Element, Real, Result};
 
 /// Brighter elements count as this quantile.
 const BRIGHTEST: f64 = 0.999;
@@ -13,14 +13,19 @@ fn magnitudes<E: Element>(x: &DeviceArray<E>) -> Result<DeviceArray<E::Real>> {
     magnitudes.assign_magnitude(x).map(|()| magnitudes)
 }
 
-/// Each row's median magnitude where `counts`, which broadcasts, is not zero; or 0 if it is everywhere.
+/// 1 where `x` is not zero.
+pub(super) fn support<T: Real>(x: &DeviceArray<T>) -> Result<DeviceArray<T>> {
+    let mut ones = x.try_clone()?;
+    ones.divide_or_zero(x).map(|()| ones)
+}
+
+/// Each row's median magnitude where `counts`, which broadcasts, is not zero. It is 0 if nothing counts.
 pub(super) fn median_magnitudes<E: Element>(
     x: &DeviceArray<E>,
     counts: &DeviceArray<E::Real>,
 ) -> Result<Vec<f64>> {
     // 1 where it counts, and elsewhere the root of -1, a NaN, which the median leaves out.
-    let mut marks = counts.try_clone()?;
-    marks.divide_or_zero(counts)?;
+    let mut marks = support(counts)?;
     marks.scale(real::<E>(2.0))?;
     marks.add_scalar(real::<E>(-1.0))?;
     marks.sqrt()?;

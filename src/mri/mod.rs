@@ -13,6 +13,7 @@
 //!
 //! Samples have the shape `[coils, samples]`, and coil maps `[coils, shape...]`.
 
+mod coil_axis;
 mod coil_matrix;
 mod delays;
 mod demand;
@@ -54,3 +55,5 @@ pub use slices::resample_slices;
 pub use stacked::{StackedNufft, StackedNufftBuilder};
 pub use trajectories::{golden_angle, radial, radial_3d, spiral, stack};
 pub use unwarp::Unwarp;
+
+type Array<T> = crate::DeviceArray<crate::Complex<T>>;

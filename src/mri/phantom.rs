@@ -7,8 +7,10 @@ use num_complex::{Complex, Complex64};
 use rayon::prelude::*;
 
 use super::ellipsoid::{Ellipsoid, Vector};
+use crate::array::shaped;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
+use crate::scalar::narrowed;
 use crate::{Error, Real, Result, Trajectory};
 
 const MAX_COILS: usize = 1024;
@@ -116,7 +118,7 @@ impl Phantom {
                     parts.sum::<Complex64>() * pixels
                 }));
                 for (value, amplitudes) in coils.into_iter().zip(&self.amplitudes) {
-                    *value = rounded(spectra.iter().zip(amplitudes).map(|(s, a)| s * a).sum());
+                    *value = narrowed(spectra.iter().zip(amplitudes).map(|(s, a)| s * a).sum());
                 }
             }
         });
@@ -145,10 +147,9 @@ impl Phantom {
                 *position = ((index % length) as f64 - (length / 2) as f64) / length as f64;
                 index /= length;
             }
-            *pixel = rounded(value(index, position));
+            *pixel = narrowed(value(index, position));
         });
-        ArrayD::from_shape_vec(shape, values)
-            .map_err(|error| Error::invalid("shape", format_args!("{shape:?}"), error))
+        shaped(shape, values)
     }
 }
 
@@ -167,8 +168,4 @@ fn plane_waves(axes: usize) -> Vec<(Vector, f64)> {
 
 fn dot(a: Vector, b: Vector) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-fn rounded<T: Real>(value: Complex64) -> Complex<T> {
-    Complex::new(T::rounded(value.re), T::rounded(value.im))
 }

@@ -1,7 +1,7 @@
 //! Preconditioning in k-space.
 
+use super::coil_axis::split_coils;
 use super::density::TOLERANCE;
-use super::gridding::split_coils;
 use crate::linalg::{Fft, Operator, check_sampled_image};
 use crate::{Anchor, Complex, DeviceArray, Nufft, Real, Result, Trajectory};
 

@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
-use super::coil_matrix::mixed;
-use crate::{Device, DeviceArray, Element, Error, Indices, Ranks, Result};
+use super::coil_axis::{mixed, no_coils};
+use crate::{Device, DeviceArray, Element, Indices, Ranks, Result};
 
 /// More columns at a time would save nothing.
 const MOST_BYTES: u64 = 1 << 25;
@@ -141,9 +141,4 @@ impl Share {
 /// The nearest number of coils that a rank may have. Only among several can it have none.
 pub(super) fn own_coils(ranks: &Ranks, given: usize) -> usize {
     given.max(usize::from(ranks.count() == 1))
-}
-
-pub(super) fn no_coils(argument: &'static str, shape: &[usize]) -> Error {
-    let expected = "an array of one or more coils, on its first axis";
-    Error::invalid(argument, format_args!("of shape {shape:?}"), expected)
 }

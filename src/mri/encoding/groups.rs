@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use crate::array::{Feed, Scratch};
+use crate::mri::Array;
 use crate::{Complex, Device, DeviceArray, Ranks, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
 
 pub(super) struct Groups<T> {
     pub device: Device,

@@ -7,10 +7,9 @@ use super::terms::Terms;
 use super::{Encoding, Sampler};
 use crate::array::Scratch;
 use crate::linalg::{BoxedOperator, Operator, Weights};
+use crate::mri::Array;
 use crate::nufft::Family;
-use crate::{Complex, Device, DeviceArray, Error, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
+use crate::{Complex, Device, Error, Real, Result};
 
 pub(super) struct EncodingNormal<'a, T> {
     encoding: &'a Encoding<T>,

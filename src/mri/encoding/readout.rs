@@ -2,10 +2,9 @@
 
 use super::{Model, Sampler};
 use crate::array::{Mixing, Scratch};
+use crate::mri::Array;
 use crate::mri::off_resonance::Segments;
 use crate::{Complex, Device, DeviceArray, Nufft, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
 
 /// The segments' share of the tolerance, and the transform's.
 const SHARE: f64 = 1.0 / 2.0;

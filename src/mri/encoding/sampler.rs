@@ -1,10 +1,9 @@
 //! The faster of the two transforms that a trajectory allows.
 
 use crate::linalg::Operator;
+use crate::mri::Array;
 use crate::mri::StackedNufft;
-use crate::{Complex, Device, DeviceArray, Error, Nufft, Real, Result, Trajectory};
-
-type Array<T> = DeviceArray<Complex<T>>;
+use crate::{Complex, Device, Error, Nufft, Real, Result, Trajectory};
 
 pub(in crate::mri) enum Sampler<T> {
     Whole(Box<Nufft<T>>),

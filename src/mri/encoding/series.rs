@@ -4,10 +4,9 @@ use ndarray::aview1;
 
 use super::{Model, Readout};
 use crate::array::{Scratch, Selection};
+use crate::mri::Array;
 use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
 
 pub(super) struct Series<T> {
     image: Scratch<Complex<T>>,

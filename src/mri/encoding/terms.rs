@@ -12,13 +12,12 @@ use super::{Encoding, Model};
 use crate::array::{Mixing, Scratch};
 use crate::cpu::check_available;
 use crate::linalg::{Operator, Weights};
+use crate::mri::Array;
 use crate::mri::off_resonance::Segments;
 use crate::mri::skeleton::Skeleton;
 use crate::nufft::Family;
 use crate::scalar::narrowed;
 use crate::{Complex, DeviceArray, Normal, NormalBuilder, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
 
 /// The share of the tolerance that the times have, and the frames.
 const SHARE: f64 = 1.0 / 4.0;

@@ -3,11 +3,10 @@
 use super::MapEstimator;
 use super::resample::{images, plan};
 use crate::array::Feed;
+use crate::mri::Array;
 use crate::mri::gridding::{RootSumOfSquares, root_sum_of_squares};
 use crate::mri::share::Share;
-use crate::{Anchor, Complex, Device, DeviceArray, Real, Result};
-
-type Batch<T> = DeviceArray<Complex<T>>;
+use crate::{Anchor, Complex, Device, Real, Result};
 
 /// A coil takes its image, a grid and perhaps twice that in scratch, and leaves room for all else.
 const IMAGES_PER_COIL: u64 = 10;
@@ -16,10 +15,10 @@ impl MapEstimator<'_> {
     /// This rank's maps, at `home`. After those of all coils, `spectra` may have that of the eigenvalues.
     pub(super) fn refine<T: Real>(
         &self,
-        spectra: &Batch<T>,
+        spectra: &Array<T>,
         coils: &Share,
         home: &Device,
-    ) -> Result<Batch<T>> {
+    ) -> Result<Array<T>> {
         let (device, shape) = (spectra.device(), &self.shape[..]);
         let crop = || {
             let eigenvalues = spectra.sliced(coils.total..coils.total + 1)?;
@@ -27,16 +26,16 @@ impl MapEstimator<'_> {
             kept.shrink_magnitudes(T::rounded(self.crop)).map(|()| kept)
         };
         let kept = (spectra.entries() > coils.total).then(crop).transpose()?;
-        let mut maps = Batch::zeros(home, &[&[coils.own.len()], shape].concat())?;
+        let mut maps = Array::zeros(home, &[&[coils.own.len()], shape].concat())?;
 
         let coil_bytes = IMAGES_PER_COIL * (maps.entry_len() * size_of::<Complex<T>>()) as u64;
         let fitting =
             (device.room(self.reproducible)?.min(device.most_bytes()) / coil_bytes) as usize;
         let own = spectra.sliced(coils.own.clone())?;
-        let feed = Feed::<_, &Batch<T>>::new(&own, device, fitting.min(own.entries()).max(1))?;
-        let mut group = Batch::zeros(device, &[&[feed.group()], shape].concat())?;
+        let feed = Feed::<_, &Array<T>>::new(&own, device, fitting.min(own.entries()).max(1))?;
+        let mut group = Array::zeros(device, &[&[feed.group()], shape].concat())?;
         let fft = plan(&group)?;
-        let enlarge = |index: usize, group: &mut Batch<T>| {
+        let enlarge = |index: usize, group: &mut Array<T>| {
             feed.lend(index, |spectra| {
                 group.assign_resized(spectra, Anchor::Centre)
             })?;

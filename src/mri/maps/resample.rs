@@ -5,24 +5,23 @@ use std::f64::consts::PI;
 use ndarray::Array1;
 
 use crate::linalg::{Fft, Operator};
-use crate::{Anchor, Complex, DeviceArray, Real, Result};
+use crate::mri::Array;
+use crate::{Anchor, DeviceArray, Real, Result};
 
-type Batch<T> = DeviceArray<Complex<T>>;
-
-pub(super) fn plan<T: Real>(batch: &Batch<T>) -> Result<Fft<T>> {
+pub(super) fn plan<T: Real>(batch: &Array<T>) -> Result<Fft<T>> {
     Fft::builder(&batch.shape()[1..])
         .batch(batch.shape()[0])
         .build(batch.device())
 }
 
-pub(super) fn spectra<T: Real>(images: &Batch<T>) -> Result<Batch<T>> {
+pub(super) fn spectra<T: Real>(images: &Array<T>) -> Result<Array<T>> {
     let mut spectra = images.zeros_like()?;
     plan(images)?
         .forward_into(images, &mut spectra)
         .map(|()| spectra)
 }
 
-pub(super) fn resized<T: Real>(batch: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+pub(super) fn resized<T: Real>(batch: &Array<T>, shape: &[usize]) -> Result<Array<T>> {
     let mut resized = DeviceArray::zeros(batch.device(), &[&batch.shape()[..1], shape].concat())?;
     resized
         .assign_resized(batch, Anchor::Centre)
@@ -30,7 +29,7 @@ pub(super) fn resized<T: Real>(batch: &Batch<T>, shape: &[usize]) -> Result<Batc
 }
 
 /// The sums of the waves in `spectra`, at the pixels of `shape`.
-pub(super) fn images<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+pub(super) fn images<T: Real>(spectra: &Array<T>, shape: &[usize]) -> Result<Array<T>> {
     let mut images = resized(spectra, shape)?;
     plan(&images)?
         .adjoint_in_place(&mut images)
@@ -38,7 +37,7 @@ pub(super) fn images<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Bat
 }
 
 /// After a Hann window along each axis that grows in `shape`, so that nothing rings there.
-pub(super) fn windowed<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+pub(super) fn windowed<T: Real>(spectra: &Array<T>, shape: &[usize]) -> Result<Array<T>> {
     let window = |(&length, &target): (&usize, &usize)| {
         let step = if length < target {
             PI / (length + 1) as f64
@@ -57,7 +56,7 @@ pub(super) fn windowed<T: Real>(spectra: &Batch<T>, shape: &[usize]) -> Result<B
 }
 
 /// The spectra whose [`images`] of a finer `shape` interpolate smooth ones.
-pub(super) fn refining<T: Real>(coarse: &Batch<T>, shape: &[usize]) -> Result<Batch<T>> {
+pub(super) fn refining<T: Real>(coarse: &Array<T>, shape: &[usize]) -> Result<Array<T>> {
     let mut spectra = spectra(coarse)?;
     spectra.scale(T::rounded(coarse.shape()[0] as f64 / coarse.len() as f64))?;
     windowed(&spectra, shape)

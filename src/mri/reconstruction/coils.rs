@@ -2,12 +2,11 @@
 
 use ndarray::ArrayD;
 
+use crate::mri::Array;
 use crate::mri::CoilMatrix;
 use crate::mri::coil_matrix::Covariance;
 use crate::mri::share::Share;
 use crate::{Complex, Device, DeviceArray, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
 
 #[derive(Debug)]
 pub(super) struct Coils<T> {

@@ -3,11 +3,12 @@
 use std::ops::ControlFlow;
 
 use super::inputs::Inputs;
-use super::pilot::{PILOT_LAMBDA, Pilot, Still, support};
+use super::pilot::{PILOT_LAMBDA, Pilot, Still};
 use super::{Method, Reconstruction};
 use crate::array::Descent;
 use crate::linalg::{Operator, Wavelet, WaveletBuilder};
 use crate::mri::Encoding;
+use crate::mri::level::support;
 use crate::solve::{
     Fista, L1Wavelet, LeastSquares, LocallyLowRank, Progress, Prox, Report, TotalVariation,
 };

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use super::Reconstruction;
 use super::inputs::Inputs;
 use crate::linalg::{Operator, random};
+use crate::mri::Array;
 use crate::mri::Encoding;
-use crate::mri::level::{median_magnitudes, signal_level};
+use crate::mri::level::{median_magnitudes, signal_level, support};
 use crate::mri::share::Share;
 use crate::scalar::widened;
 use crate::solve::{Fit, LeastSquares};
 use crate::{Complex, DeviceArray, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
 
 const PILOT_ITERATIONS: usize = 15;
 pub(super) const PILOT_LAMBDA: f64 = 1e-3;
@@ -24,12 +23,6 @@ const NOISE_IN_SAMPLES: f64 = 0.5;
 
 fn ratio(above: f64, below: f64) -> f64 {
     if below == 0.0 { 0.0 } else { above / below }
-}
-
-/// 1 where `x` is not zero.
-pub(super) fn support<T: Real>(x: &DeviceArray<T>) -> Result<DeviceArray<T>> {
-    let mut ones = x.try_clone()?;
-    ones.divide_or_zero(x).map(|()| ones)
 }
 
 /// What a pilot fits.

@@ -10,9 +10,9 @@ use crate::array::{Scratch, shaped};
 use crate::backend::Gpu;
 use crate::cpu::zeroed_vec;
 use crate::fft::gpu::{Fft, Layout};
+use crate::mri::Array;
+use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Indices, Real, Result};
-
-type Array<T> = DeviceArray<Complex<T>>;
 
 /// Between images and `[batch · partitions, rows, columns]`. Callers check the sizes.
 pub(super) struct GpuFft<T> {
@@ -143,7 +143,7 @@ fn over_slices<T: Real>(
 ) -> Result<ArrayD<Complex<T>>> {
     let mut values = zeroed_vec(partitions.length() * partitions.stride())?;
     for (slice, factor) in values.chunks_mut(partitions.stride()).zip(factors) {
-        slice.fill(Complex::new(T::rounded(factor.re), T::rounded(factor.im)));
+        slice.fill(narrowed(factor));
     }
     shaped(&partitions.shape[partitions.axis..], values)
 }

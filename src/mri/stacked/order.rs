@@ -1,5 +1,7 @@
 //! Moves samples between the caller's order and the planar transform's, which is by partition.
 
+use rayon::prelude::*;
+
 use super::analysis::Analysis;
 use crate::array::Buffer;
 use crate::array::host::TASK;
@@ -7,7 +9,6 @@ use crate::array::launch::{GROUP_SIZE, group_size, source};
 use crate::backend::{Arg, template};
 use crate::cpu::{Disjoint, zeroed_vec};
 use crate::{Device, DeviceArray, Element, Result};
-use rayon::prelude::*;
 
 /// Loads in flight for each thread of a GPU.
 const HELD: usize = 4;
