@@ -116,7 +116,7 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
         let coils = own_coils(&self.ranks, self.maps.coils(model.shape.len()));
         let shape = [&[coils], &model.shape[..]].concat();
         self.maps.check(&shape, device)?;
-        let (segments, samples) = (model.segments(), model.trajectory.len());
+        let (segments, samples) = (model.segments()?, model.trajectory.len());
         let counts = [
             model.images(),
             segments.as_ref().map(|segments| segments.count()),
@@ -124,14 +124,13 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
         let counts = counts.map(|count| count.unwrap_or(1));
         let demand = Demand::new::<T>(&model.shape, samples, counts, model.reproducible, device);
         let maps = self.maps.feed(&shape, &demand, None, device)?;
-        let (group, input) = (
-            maps.group(),
-            [model.images().as_slice(), &model.shape].concat(),
-        );
+        let input_shape = [model.images().as_slice(), &model.shape].concat();
+        let mut groups = Groups::new(maps, input_shape, samples, device)?;
+        groups.ranks = self.ranks.clone();
         Ok(Encoding {
-            groups: Groups::new(maps, input, samples, &self.ranks, device)?,
-            series: Series::new(&model, device, group)?,
-            readout: Readout::new(&model, segments, group, device)?,
+            series: Series::new(&model, &groups)?,
+            readout: Readout::new(&model, segments, &groups)?,
+            groups,
             reproducible: model.reproducible,
             model: Some(model)
                 .filter(|model| model.frames.is_some() || model.off_resonance.is_some()),

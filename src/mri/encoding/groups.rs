@@ -23,28 +23,43 @@ struct Rooms<T> {
 }
 
 impl<T: Real> Groups<T> {
+    /// On one rank.
     pub fn new(
         maps: Feed<Complex<T>>,
         input_shape: Vec<usize>,
         samples: usize,
-        ranks: &Ranks,
         device: &Device,
     ) -> Result<Self> {
-        let coils = maps.whole().entries();
-        let rooms = || {
-            Result::Ok(Rooms {
-                samples: Arc::new(Scratch::new(device, &[maps.group(), samples])?),
-                term: Scratch::new(device, &input_shape)?,
-            })
-        };
-        Ok(Self {
-            rooms: (maps.group() != coils).then(rooms).transpose()?,
+        let mut groups = Self {
             device: device.clone(),
-            ranks: ranks.clone(),
+            ranks: Ranks::single(),
+            output_shape: [maps.whole().entries(), samples],
             maps,
             input_shape,
-            output_shape: [coils, samples],
-        })
+            rooms: None,
+        };
+        if groups.size() != groups.output_shape[0] {
+            groups.rooms = Some(Rooms {
+                samples: groups.samples_room()?,
+                term: Scratch::new(device, &groups.input_shape)?,
+            });
+        }
+        Ok(groups)
+    }
+
+    /// The coils in one.
+    pub fn size(&self) -> usize {
+        self.maps.group()
+    }
+
+    fn samples_shape(&self) -> [usize; 2] {
+        [self.size(), self.output_shape[1]]
+    }
+
+    /// New room for a group's images, with so many `transforms` for each coil.
+    pub fn images_room(&self, transforms: usize) -> Result<Scratch<Complex<T>>> {
+        let image = self.maps.whole().entry_shape();
+        Scratch::new(&self.device, &[&[transforms * self.size()], image].concat())
     }
 
     pub fn is_whole(&self) -> bool {
@@ -55,14 +70,18 @@ impl<T: Real> Groups<T> {
     pub fn samples_room(&self) -> Result<Arc<Scratch<Complex<T>>>> {
         match &self.rooms {
             Some(rooms) => Ok(Arc::clone(&rooms.samples)),
-            None => Scratch::new(&self.device, &self.output_shape).map(Arc::new),
+            None => Scratch::new(&self.device, &self.samples_shape()).map(Arc::new),
         }
     }
 
     /// What a solver may yet allocate once it has its normal operator: a few inputs and groups of samples.
     pub fn spare_bytes(&self) -> u64 {
-        let input: usize = self.input_shape.iter().product();
-        (2 * (input + self.maps.group() * self.output_shape[1]) * size_of::<Complex<T>>()) as u64
+        let shapes = [&self.input_shape[..], &self.samples_shape()];
+        let elements: usize = shapes
+            .map(|shape| shape.iter().product::<usize>())
+            .iter()
+            .sum();
+        (2 * elements * size_of::<Complex<T>>()) as u64
     }
 
     /// Calls `visit` with the number and the maps of each group.
@@ -94,7 +113,7 @@ impl<T: Real> Groups<T> {
     pub fn weights<'a>(&self, weights: Option<&'a DeviceArray<T>>) -> Result<GroupWeights<'a, T>> {
         Ok(match weights {
             Some(weights) if weights.shape().len() == self.output_shape.len() => {
-                GroupWeights::ByCoil(Feed::new(weights, &self.device, self.maps.group())?.into())
+                GroupWeights::ByCoil(Feed::new(weights, &self.device, self.size())?.into())
             }
             weights => GroupWeights::Shared(weights),
         })

@@ -4,6 +4,7 @@ mod builder;
 mod groups;
 mod maps;
 mod normal;
+mod of_plan;
 mod readout;
 mod sampler;
 mod series;
@@ -22,11 +23,10 @@ use readout::Readout;
 pub(super) use sampler::Sampler;
 use series::Series;
 
-use super::demand::Demand;
 use super::{Frames, OffResonance};
 use crate::array::Feed;
 use crate::linalg::{Array, BoxedOperator, Operator, Weights, check_weights};
-use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result, Trajectory};
+use crate::{Complex, Device, DeviceArray, Ranks, Real, Result, Trajectory};
 
 /// [`Sense`](super::Sense), and what else a scan may need. Coil `c` receives
 ///
@@ -113,33 +113,6 @@ impl<T: Real> Encoding<T> {
         EncodingBuilder::new(shape, trajectory)
     }
 
-    /// The maps after a plan whose batch is their number. If they do not all fit, it is planned again
-    /// for fewer.
-    pub(super) fn of_plan(nufft: Nufft<T>, maps: &Maps<'_, T>) -> Result<Self> {
-        let (device, image) = (&nufft.device().clone(), nufft.shape().to_vec());
-        let (coils, samples, reproducible) =
-            (nufft.batch(), nufft.samples(), nufft.is_reproducible());
-        let shape = [&[coils], &image[..]].concat();
-        maps.check(&shape, device)?;
-        let demand = Demand::new::<T>(&image, samples, [1, 1], reproducible, device);
-        let groups = |size| {
-            let maps = maps.feed(&shape, &demand, size, device)?;
-            Groups::new(maps, image.clone(), samples, &Ranks::single(), device)
-        };
-        let mut divided = None;
-        let nufft = match demand.holds(coils, [maps.copies(device), 0])? {
-            true => nufft,
-            false => nufft.with_batch(|| Ok(divided.insert(groups(None)?).maps.group()))?,
-        };
-        Ok(Self {
-            groups: divided.map_or_else(|| groups(Some(coils)), Ok)?,
-            readout: Readout::of_plan(nufft)?,
-            reproducible,
-            model: None,
-            series: None,
-        })
-    }
-
     /// The coil maps, of shape `[coils, shape...]`. They are on the CPU if a GPU is short of memory.
     pub fn maps(&self) -> &DeviceArray<Complex<T>> {
         self.groups.maps.whole()
@@ -147,7 +120,7 @@ impl<T: Real> Encoding<T> {
 
     /// How many coils it transforms at a time: all of them, unless memory is short.
     pub fn coils_at_once(&self) -> usize {
-        self.groups.maps.group()
+        self.groups.size()
     }
 
     /// The number of time segments that the off-resonance and the tolerance call for. Each costs a

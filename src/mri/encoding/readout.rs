@@ -1,10 +1,10 @@
 //! One image to the samples of a group of coils, along one part of the trajectory.
 
-use super::{Model, Sampler};
+use super::{Groups, Model, Sampler};
 use crate::array::{Mixing, Scratch};
 use crate::mri::Array;
 use crate::mri::off_resonance::Segments;
-use crate::{Complex, Device, DeviceArray, Nufft, Real, Result};
+use crate::{Complex, DeviceArray, Nufft, Real, Result};
 
 /// The segments' share of the tolerance, and the transform's.
 const SHARE: f64 = 1.0 / 2.0;
@@ -25,9 +25,9 @@ struct Segmented<T> {
 }
 
 impl<T: Real> Segmented<T> {
-    fn new(model: &Model, segments: &Segments<'_>, coils: usize, device: &Device) -> Result<Self> {
-        let count = segments.count();
-        let images = Scratch::new(device, &[&[count * coils], &model.shape[..]].concat())?;
+    fn new(model: &Model, segments: &Segments<'_>, groups: &Groups<T>) -> Result<Self> {
+        let (count, device) = (segments.count(), &groups.device);
+        let images = groups.images_room(count)?;
         let mut in_space = DeviceArray::zeros(device, &[&[count], &model.shape[..]].concat())?;
         for segment in 0..count {
             let signals = DeviceArray::from_host(device, &segments.in_space(segment)?)?;
@@ -35,7 +35,7 @@ impl<T: Real> Segmented<T> {
         }
         let in_time = (0..model.parts()).map(|part| {
             let samples = model.samples_of(part);
-            let room = Scratch::new(device, &[count * coils, samples.len()])?;
+            let room = Scratch::new(device, &[count * groups.size(), samples.len()])?;
             Ok((
                 DeviceArray::from_host(device, &segments.in_time(&samples)?)?,
                 room,
@@ -72,41 +72,37 @@ impl<T: Real> Segmented<T> {
 }
 
 impl Model {
-    pub(super) fn segments(&self) -> Option<Segments<'_>> {
-        Segments::of_signal(self.off_resonance.as_ref()?, SHARE * self.tolerance)
+    /// `None` without off-resonance.
+    pub(super) fn segments(&self) -> Result<Option<Segments<'_>>> {
+        let of_signal = |model| Segments::of_signal(model, SHARE * self.tolerance);
+        self.off_resonance.as_ref().map_or(Ok(None), of_signal)
     }
 }
 
 impl<T: Real> Readout<T> {
-    /// Without off-resonance, for as many coils as the plan's batch.
-    pub fn of_plan(nufft: Nufft<T>) -> Result<Self> {
+    /// Without off-resonance, for a plan whose batch is one group.
+    pub fn of_plan(nufft: Nufft<T>, groups: &Groups<T>) -> Result<Self> {
         Ok(Self {
-            coil_images: Scratch::new(nufft.device(), &[&[nufft.batch()], nufft.shape()].concat())?,
+            coil_images: groups.images_room(1)?,
             sampler: Sampler::Whole(Box::new(nufft)),
             segmented: None,
         })
     }
 
-    pub fn new(
-        model: &Model,
-        segments: Option<Segments<'_>>,
-        coils: usize,
-        device: &Device,
-    ) -> Result<Self> {
+    pub fn new(model: &Model, segments: Option<Segments<'_>>, groups: &Groups<T>) -> Result<Self> {
         // The arrays come first, and the plan suits the memory that they leave.
-        let coil_images = Scratch::new(device, &[&[coils], &model.shape[..]].concat())?;
-        let segmented =
-            (segments.as_ref()).map(|segments| Segmented::new(model, segments, coils, device));
+        let coil_images = groups.images_room(1)?;
+        let segmented = (segments.as_ref()).map(|segments| Segmented::new(model, segments, groups));
         let segmented = segmented.transpose()?;
         let (count, share) =
             (segments.as_ref()).map_or((1, 1.0), |segments| (segments.count(), SHARE));
         let sampler = Sampler::new(
             &model.shape,
             (model.parts(), |part| model.trajectory_of(part)),
-            count * coils,
+            count * groups.size(),
             (share * model.tolerance).max(f64::MIN_POSITIVE),
             model.reproducible,
-            device,
+            &groups.device,
         );
         Ok(Self {
             sampler: sampler.map_err(|error| error.of_share(model.tolerance, share))?,

@@ -2,11 +2,11 @@
 
 use ndarray::aview1;
 
-use super::{Model, Readout};
+use super::{Groups, Model, Readout};
 use crate::array::{Scratch, Selection};
 use crate::mri::Array;
 use crate::scalar::narrowed;
-use crate::{Complex, Device, DeviceArray, Real, Result};
+use crate::{Complex, DeviceArray, Real, Result};
 
 pub(super) struct Series<T> {
     image: Scratch<Complex<T>>,
@@ -21,11 +21,12 @@ enum Kind<T> {
 }
 
 impl<T: Real> Series<T> {
-    pub fn new(model: &Model, device: &Device, coils: usize) -> Result<Option<Self>> {
+    pub fn new(model: &Model, groups: &Groups<T>) -> Result<Option<Self>> {
         let Some(frames) = &model.frames else {
             return Ok(None);
         };
-        let room = |samples| Scratch::new(device, &[coils, samples]);
+        let device = &groups.device;
+        let room = |samples| Scratch::new(device, &[groups.size(), samples]);
         let kind = match &model.basis {
             None => {
                 let of_frame = |frame| {

@@ -44,6 +44,72 @@ fn spanning_frames(basis: &Array2<Complex64>, tolerance: f64, most: usize) -> Op
     )
 }
 
+/// The frames and the times that have a term.
+struct Choice<'a> {
+    /// Absent without a basis.
+    frames: Option<Skeleton>,
+    /// Absent without off-resonance.
+    segments: Option<Segments<'a>>,
+}
+
+impl<'a> Choice<'a> {
+    /// `None` if a part of the trajectory needs more than `most` terms.
+    fn of(model: &'a Model, most: usize) -> Option<Self> {
+        let tolerance = SHARE * model.tolerance;
+        let mut choice = Self {
+            frames: None,
+            segments: None,
+        };
+        if let Some(basis) = &model.basis {
+            choice.frames = Some(spanning_frames(basis, tolerance, most)?);
+        }
+        let frames = Some(choice.frame_count()).filter(|count| (1..=most).contains(count))?;
+        if let Some(off_resonance) = &model.off_resonance {
+            choice.segments = Some(Segments::of_products(
+                off_resonance,
+                tolerance,
+                most / frames,
+            )?);
+        }
+        Some(choice)
+    }
+
+    fn frame_count(&self) -> usize {
+        self.frames.as_ref().map_or(1, |frames| frames.rows.len())
+    }
+
+    /// Calls `visit` with the weights of each term of one part, whose `samples` have the weights `own`.
+    fn for_each_term<T: Real>(
+        &self,
+        model: &Model,
+        samples: &[usize],
+        own: &DeviceArray<T>,
+        mut visit: impl FnMut(&DeviceArray<T>) -> Result<()>,
+    ) -> Result<()> {
+        let in_time = (self.segments.as_ref())
+            .map(|segments| DeviceArray::<T>::from_host(own.device(), &segments.in_time(samples)?))
+            .transpose()?;
+        let [mut of_frame, mut of_term] = [own.try_clone()?, own.zeros_like()?];
+        for frame in 0..self.frame_count() {
+            if let (Some(spanning), Some(frames)) = (&self.frames, &model.frames) {
+                let shares = frames.spread(|other| T::rounded(spanning.shares[[other, frame]]))?;
+                of_frame.copy_from_host(&aview1(&shares))?;
+                of_frame.multiply(own)?;
+            }
+            let Some(in_time) = &in_time else {
+                visit(&of_frame)?;
+                continue;
+            };
+            for segment in 0..in_time.shape()[0] {
+                of_term.assign_part(in_time, segment * own.len())?;
+                of_term.multiply(&of_frame)?;
+                visit(&of_term)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl<T: Real> Encoding<T> {
     /// `None` if they would take longer than `seconds`.
     pub(super) fn terms(
@@ -58,24 +124,9 @@ impl<T: Real> Encoding<T> {
             .tolerance(model.tolerance)
             .reproducible(model.reproducible);
         let most = builder.most_members(coils, seconds, device)? / model.parts();
-        let tolerance = SHARE * model.tolerance;
-        let spanning = model
-            .basis
-            .as_ref()
-            .map(|basis| spanning_frames(basis, tolerance, most));
-        let count = spanning
-            .as_ref()
-            .map_or(Some(1), |frames| Some(frames.as_ref()?.rows.len()));
-        let Some(count) = count.filter(|count| (1..=most).contains(count)) else {
+        let Some(choice) = Choice::of(model, most) else {
             return Ok(None);
         };
-        let segments = match (model.off_resonance.as_ref())
-            .map(|model| Segments::of_products(model, tolerance, most / count))
-        {
-            Some(None) => return Ok(None),
-            segments => segments.flatten(),
-        };
-        let spanning = spanning.flatten();
 
         let mut planner = builder.family(coils, device)?;
         for part in 0..model.parts() {
@@ -83,42 +134,21 @@ impl<T: Real> Encoding<T> {
                 planner.set_points(&model.trajectory_of(part)?)?;
             }
             let samples = model.samples_of(part);
-            let in_time = (segments.as_ref())
-                .map(|segments| DeviceArray::<T>::from_host(device, &segments.in_time(&samples)?));
-            let (in_time, own) = (
-                in_time.transpose()?,
-                self.weights_of(part, samples.len(), weights)?,
-            );
-            let [mut of_frame, mut of_term] = [own.try_clone()?, own.zeros_like()?];
-            for frame in 0..count {
-                if let (Some(spanning), Some(frames)) = (&spanning, &model.frames) {
-                    let shares =
-                        frames.spread(|other| T::rounded(spanning.shares[[other, frame]]))?;
-                    of_frame.copy_from_host(&aview1(&shares))?;
-                    of_frame.multiply(&own)?;
-                }
-                let Some(in_time) = &in_time else {
-                    planner.add(Some(&of_frame))?;
-                    continue;
-                };
-                for segment in 0..in_time.shape()[0] {
-                    of_term.assign_part(in_time, segment * own.len())?;
-                    of_term.multiply(&of_frame)?;
-                    planner.add(Some(&of_term))?;
-                }
-            }
+            let own = self.weights_of(part, samples.len(), weights)?;
+            choice.for_each_term(model, &samples, &own, |weights| planner.add(Some(weights)))?;
         }
 
-        let signals = segments.iter().flat_map(|segments| {
+        let signals = choice.segments.iter().flat_map(|segments| {
             (0..segments.count())
                 .map(|segment| DeviceArray::from_host(device, &segments.in_space(segment)?))
         });
-        let subspace = (model.basis.as_ref().zip(spanning)).map(|(basis, spanning)| {
+        let signals = signals.collect::<Result<_>>()?;
+        let subspace = (model.basis.as_ref().zip(choice.frames)).map(|(basis, spanning)| {
             let rows = basis.select(Axis(0), &spanning.rows).mapv(narrowed);
-            let room = Scratch::new(device, &[&[count], &model.shape[..]].concat())?;
+            let room = Scratch::new(device, &[&[rows.nrows()], &model.shape[..]].concat())?;
             Ok((DeviceArray::from_host(device, &rows)?, room))
         });
-        let (signals, subspace) = (signals.collect::<Result<_>>()?, subspace.transpose()?);
+        let subspace = subspace.transpose()?;
         let [image, sum, signal, term] = [(); 4].map(|()| Scratch::new(device, &model.shape));
         let images = [image?, sum?, signal?, term?];
         Ok(Some(Terms {

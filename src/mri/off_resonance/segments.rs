@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::{OffResonance, Span};
 use crate::array::shaped;
-use crate::cpu::zeroed_vec;
+use crate::cpu::{check_available, zeroed_vec};
 use crate::mri::skeleton::Skeleton;
 use crate::scalar::narrowed;
 use crate::{Complex, Element, Real, Result};
@@ -42,16 +42,22 @@ fn nodes(span: Span, cycles: f64, time_constants: f64) -> Vec<f64> {
 
 impl<'a> Segments<'a> {
     /// No pixel's signal is ever off by more than `tolerance`.
-    pub fn of_signal(model: &'a OffResonance, tolerance: f64) -> Option<Self> {
+    pub fn of_signal(model: &'a OffResonance, tolerance: f64) -> Result<Option<Self>> {
         Self::new(model, 1.0, tolerance, usize::MAX)
     }
 
     /// The same for one pixel's signal times the conjugate of another's, with at most `most` segments.
+    /// `None` if they are more, or choosing them does not fit in memory.
     pub fn of_products(model: &'a OffResonance, tolerance: f64, most: usize) -> Option<Self> {
-        Self::new(model, 2.0, tolerance, most)
+        Self::new(model, 2.0, tolerance, most).ok()?
     }
 
-    fn new(model: &'a OffResonance, factors: f64, tolerance: f64, most: usize) -> Option<Self> {
+    fn new(
+        model: &'a OffResonance,
+        factors: f64,
+        tolerance: f64,
+        most: usize,
+    ) -> Result<Option<Self>> {
         let (field, times) = (Span::of(&model.field), Span::of(&model.times));
         let decay = model.decay.as_ref().map(Span::of).unwrap_or_default();
         let hertz = Span {
@@ -83,14 +89,17 @@ impl<'a> Segments<'a> {
                 (TAU * hertz[frequency] * (nodes[node] - times.length / 2.0)).sin_cos();
             [cosine, sine][part] * (-rates[rate] * nodes[node]).exp()
         };
-        let signals = Array2::from_shape_fn((nodes.len(), 2 * hertz.len() * rates.len()), signal);
-        Some(Self {
-            skeleton: Skeleton::of(signals, tolerance / 2f64.sqrt(), most)?,
+        let size = (nodes.len(), 2 * hertz.len() * rates.len());
+        check_available((size.0 * size.1) as u64 * size_of::<f64>() as u64)?;
+        let signals = Array2::from_shape_fn(size, signal);
+        let skeleton = Skeleton::of(signals, tolerance / 2f64.sqrt(), most);
+        Ok(skeleton.map(|skeleton| Self {
+            skeleton,
             carrier: field.middle(),
             start: times.start,
             nodes,
             model,
-        })
+        }))
     }
 
     pub fn count(&self) -> usize {
