@@ -1,7 +1,7 @@
 //! Gridding without maps.
 
 use super::inputs::Inputs;
-use super::result::Model;
+use super::result::Outline;
 use super::{Reconstruction, TOLERANCE};
 use crate::array::Feed;
 use crate::mri::encoding::Sampler;
@@ -12,7 +12,7 @@ impl<T: Real> Reconstruction<'_, T> {
     pub(super) fn gridded_without_maps(
         &self,
         inputs: &Inputs<T>,
-    ) -> Result<(DeviceArray<Complex<T>>, Model)> {
+    ) -> Result<(DeviceArray<Complex<T>>, Outline)> {
         let (weights, device) = (&inputs.weights, inputs.weights.device());
         let group = self.demand(device).group(inputs.samples.entries(), 0)?;
         let samples = Feed::<_, &DeviceArray<_>>::new(&inputs.samples, device, group)?;
@@ -31,13 +31,13 @@ impl<T: Real> Reconstruction<'_, T> {
                 sum.add(&sampler.operator().back_project(samples, Some(weights))?)
             })?;
         }
-        let model = Model {
+        let outline = Outline {
             frames: None,
             segments: None,
             is_stacked: sampler.is_stacked(),
             coils_at_once: group,
         };
         drop(sampler);
-        Ok((DeviceArray::from_real(&sum.finish(&self.ranks)?)?, model))
+        Ok((DeviceArray::from_real(&sum.finish(&self.ranks)?)?, outline))
     }
 }

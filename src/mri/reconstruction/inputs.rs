@@ -6,7 +6,7 @@ use ndarray::{ArrayView, ArrayView1, Dimension, aview1};
 use num_traits::Zero;
 
 use super::coils::Coils;
-use super::{Maps, Method, Reconstruction, TOLERANCE};
+use super::{MapSource, Method, Reconstruction, TOLERANCE};
 use crate::array::{Lent, check_host_array};
 use crate::error::check_count;
 use crate::mri::share::Share;
@@ -68,13 +68,9 @@ impl<T: Real> Reconstruction<'_, T> {
         let home = &self.demand(device).home(own, [2, 2])?;
         let samples = samples.moved_to(home)?;
         samples.finite_norm("samples")?;
+        let maps_shape = [&[own], &self.shape[..]].concat();
         let given_maps = match &self.maps {
-            Maps::Given(maps) => Some(checked(
-                device,
-                "maps",
-                maps,
-                &[&[own], &self.shape[..]].concat(),
-            )?),
+            MapSource::Given(maps) => Some(checked(device, "maps", maps, &maps_shape)?),
             _ => None,
         };
         let noise = (self.noise.as_ref())
@@ -82,17 +78,7 @@ impl<T: Real> Reconstruction<'_, T> {
         let mut coils = Coils::new(measured, noise.transpose()?, device)?;
         let given_weights = self.given_weights(device)?;
 
-        let estimate = |readout| {
-            GradientDelays::of_picked(self.trajectory, readout, |picks| {
-                coils.whitened(&coils.measured.picked(&samples, picks, device)?)
-            })
-        };
-        let delays = self.readout.map(estimate).transpose()?;
-        let trajectory = match delays.as_ref().zip(self.readout) {
-            Some((delays, readout)) => delays.apply(self.trajectory, readout)?,
-            None => self.trajectory.clone(),
-        };
-        let trajectory = stacked::unrounded(&self.shape, trajectory, TOLERANCE)?;
+        let (trajectory, delays) = self.corrected_trajectory(&samples, &coils, device)?;
         if let Some(frames) = self.separate_frames() {
             // Each frame's weights take time, so a series that cannot fit is refused before them.
             let series = [&[frames.count()], &self.shape[..]].concat();
@@ -142,13 +128,31 @@ impl<T: Real> Reconstruction<'_, T> {
         })
     }
 
+    /// Where the samples really are, and any delays that moved them there.
+    fn corrected_trajectory(
+        &self,
+        samples: &DeviceArray<Complex<T>>,
+        coils: &Coils<T>,
+        device: &Device,
+    ) -> Result<(Trajectory, Option<GradientDelays>)> {
+        let unrounded = |trajectory| stacked::unrounded(&self.shape, trajectory, TOLERANCE);
+        let Some(readout) = self.readout else {
+            return Ok((unrounded(self.trajectory.clone())?, None));
+        };
+        let delays = GradientDelays::of_picked(self.trajectory, readout, |picks| {
+            coils.whitened(&coils.measured.picked(samples, picks, device)?)
+        })?;
+        let moved = delays.apply(self.trajectory, readout)?;
+        Ok((unrounded(moved)?, Some(delays)))
+    }
+
     /// How maps are estimated, unless they are not.
     fn method_for_maps(&self, method: Method) -> Option<MapMethod> {
         let needs_maps =
             method != Method::Gridding || self.frames.is_some() || self.off_resonance.is_some();
         match self.maps {
-            Maps::IfNeeded if needs_maps => Some(MapMethod::default()),
-            Maps::Estimated(method) => Some(method),
+            MapSource::IfNeeded if needs_maps => Some(MapMethod::default()),
+            MapSource::Estimated(method) => Some(method),
             _ => None,
         }
     }

@@ -42,6 +42,22 @@ pub(super) struct Solved {
     pub report: Report,
 }
 
+fn suggested_lambda<T: Real>(method: Method, pilot: &Pilot<'_, T>) -> f64 {
+    let (noise, gradient) = (pilot.noise.max(LEAST_NOISE), pilot.gradient);
+    match method {
+        Method::Wavelet => WAVELET * noise * gradient,
+        Method::TotalVariation => TOTAL_VARIATION * noise * gradient,
+        Method::TemporalVariation => TEMPORAL_VARIATION * noise * gradient,
+        // The largest singular value of noise, in a block of 64 pixels.
+        Method::LocallyLowRank => {
+            LOW_RANK * noise * gradient * (8.0 + (pilot.image.shape()[0] as f64).sqrt())
+        }
+        Method::Gridding | Method::Sense => {
+            (TIKHONOV * noise * noise).clamp(PILOT_LAMBDA, MOST_TIKHONOV) * pilot.gain
+        }
+    }
+}
+
 impl<T: Real> Reconstruction<'_, T> {
     pub(super) fn iterate(
         &mut self,
@@ -52,30 +68,16 @@ impl<T: Real> Reconstruction<'_, T> {
         still: Option<Still<T>>,
     ) -> Result<(DeviceArray<Complex<T>>, Solved)> {
         let reserved = self.reserve(method, encoding)?;
+        let pilot = self.pilot(encoding, inputs, sensitivity, still)?;
+        drop(reserved);
+        let lambda = self.strength * suggested_lambda(method, &pilot);
         let Pilot {
             mut image,
             fit,
             projection,
-            gradient,
             noise,
-            gain,
             ..
-        } = self.pilot(encoding, inputs, sensitivity, still)?;
-        drop(reserved);
-        let counted = noise.max(LEAST_NOISE);
-        let lambda = self.strength
-            * match method {
-                Method::Wavelet => WAVELET * counted * gradient,
-                Method::TotalVariation => TOTAL_VARIATION * counted * gradient,
-                Method::TemporalVariation => TEMPORAL_VARIATION * counted * gradient,
-                // The largest singular value of noise, in a block of 64 pixels.
-                Method::LocallyLowRank => {
-                    LOW_RANK * counted * gradient * (8.0 + (image.shape()[0] as f64).sqrt())
-                }
-                Method::Gridding | Method::Sense => {
-                    (TIKHONOV * counted * counted).clamp(PILOT_LAMBDA, MOST_TIKHONOV) * gain
-                }
-            };
+        } = pilot;
         let regulariser = self.regulariser(method, lambda, &image)?;
         let mut votes = Ok(0.0);
         let callback = |progress: &Progress<'_, Complex<T>>| {

@@ -14,7 +14,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use ndarray::{ArrayRef, ArrayView1, ArrayView2, ArrayViewD, AsArray, Dimension, Ix1, Ix2};
-use result::Model;
+use result::Outline;
 pub use result::Reconstructed;
 
 use super::demand::Demand;
@@ -83,7 +83,7 @@ pub struct Reconstruction<'a, T> {
     strength: f64,
     iterations: usize,
     weights: Option<ArrayView1<'a, T>>,
-    maps: Maps<'a, T>,
+    maps: MapSource<'a, T>,
     noise: Option<ArrayView2<'a, Complex<T>>>,
     virtual_coils: Option<usize>,
     off_resonance: Option<&'a OffResonance>,
@@ -96,7 +96,7 @@ pub struct Reconstruction<'a, T> {
     callback: Option<Callback<'a, Complex<T>>>,
 }
 
-enum Maps<'a, T> {
+enum MapSource<'a, T> {
     IfNeeded,
     Estimated(MapMethod),
     Given(ArrayViewD<'a, Complex<T>>),
@@ -112,7 +112,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
             strength: 1.0,
             iterations: 100,
             weights: None,
-            maps: Maps::IfNeeded,
+            maps: MapSource::IfNeeded,
             noise: None,
             virtual_coils: None,
             off_resonance: None,
@@ -154,13 +154,13 @@ impl<'a, T: Real> Reconstruction<'a, T> {
 
     /// Coil maps of shape `[coils, shape...]`, for the coils as they were measured.
     pub fn maps<D: Dimension>(mut self, maps: impl AsArray<'a, Complex<T>, D>) -> Self {
-        self.maps = Maps::Given(maps.into().into_dyn());
+        self.maps = MapSource::Given(maps.into().into_dyn());
         self
     }
 
     /// Estimates the maps in this way. The default is ESPIRiT; a single coil's map is 1.
     pub fn map_method(mut self, method: MapMethod) -> Self {
-        self.maps = Maps::Estimated(method);
+        self.maps = MapSource::Estimated(method);
         self
     }
 
@@ -263,8 +263,8 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         let method = self.checked_method()?;
         let inputs = self.inputs(samples, method, device)?;
         let Some(maps) = &inputs.maps else {
-            let (image, model) = self.gridded_without_maps(&inputs)?;
-            return Reconstructed::new(&image, method, model, inputs, None);
+            let (image, outline) = self.gridded_without_maps(&inputs)?;
+            return Reconstructed::new(&image, method, outline, inputs, None);
         };
         let sensitivity = RootSumOfSquares::of(maps, device, &self.ranks)?;
         let still = match method {
@@ -283,7 +283,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
             _ => (self.iterate(method, &encoding, &inputs, &sensitivity, still))
                 .map(|(image, solved)| (image, Some(solved)))?,
         };
-        let model = Model {
+        let outline = Outline {
             frames: self
                 .frames
                 .map(|frames| (frames.count(), self.basis.map(|basis| basis.ncols()))),
@@ -292,7 +292,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
             coils_at_once: encoding.coils_at_once(),
         };
         drop(encoding);
-        Reconstructed::new(&image, method, model, inputs, solved)
+        Reconstructed::new(&image, method, outline, inputs, solved)
     }
 
     fn demand(&self, device: &Device) -> Demand {

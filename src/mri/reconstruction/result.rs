@@ -14,13 +14,16 @@ use crate::mri::{GradientDelays, MapMethod};
 use crate::solve::Report;
 use crate::{Complex, DeviceArray, Real, Result};
 
+/// Of the centre of k-space. With less, the maps are aliased.
+const LEAST_COVERAGE: f64 = 0.9;
+
 /// An image, and what its [`Reconstruction`](super::Reconstruction) chose. It prints as a summary.
 #[derive(Debug)]
 pub struct Reconstructed<T> {
     image: ArrayD<Complex<T>>,
     scale: f64,
     method: Method,
-    model: Model,
+    outline: Outline,
     weights: DeviceArray<T>,
     maps: Option<Arc<DeviceArray<Complex<T>>>>,
     coils: Coils<T>,
@@ -30,7 +33,7 @@ pub struct Reconstructed<T> {
 
 /// What the encoding held besides coils.
 #[derive(Debug)]
-pub(super) struct Model {
+pub(super) struct Outline {
     /// Their number, and that of the basis's components.
     pub frames: Option<(usize, Option<usize>)>,
     pub segments: Option<usize>,
@@ -42,7 +45,7 @@ impl<T: Real> Reconstructed<T> {
     pub(super) fn new(
         image: &DeviceArray<Complex<T>>,
         method: Method,
-        model: Model,
+        outline: Outline,
         Inputs {
             weights,
             maps,
@@ -58,7 +61,7 @@ impl<T: Real> Reconstructed<T> {
             image,
             scale,
             method,
-            model,
+            outline,
             weights,
             maps: maps.filter(|_| !origins.has_given_maps),
             coils,
@@ -134,7 +137,7 @@ impl<T: Real> Reconstructed<T> {
 
 impl<T: Real> fmt::Display for Reconstructed<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "method   {}{}", self.method.name(), self.model)?;
+        writeln!(formatter, "method   {}{}", self.method.name(), self.outline)?;
         if let Some(delays) = &self.origins.delays {
             writeln!(formatter, "delays   {delays}")?;
         }
@@ -189,11 +192,11 @@ impl<T: Real> Reconstructed<T> {
         if mixed.ranks.count() > 1 {
             write!(formatter, ", on {} ranks", mixed.ranks.count())?;
         }
-        if self.model.coils_at_once < mixed.own.len() {
+        if self.outline.coils_at_once < mixed.own.len() {
             write!(
                 formatter,
                 ", {} at a time for lack of memory",
-                self.model.coils_at_once
+                self.outline.coils_at_once
             )?;
         }
         writeln!(formatter)
@@ -201,7 +204,7 @@ impl<T: Real> Reconstructed<T> {
 }
 
 /// Each line starts with its line break.
-impl fmt::Display for Model {
+impl fmt::Display for Outline {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some((frames, components)) = self.frames {
             write!(formatter, "\nframes   {frames}")?;
@@ -223,7 +226,8 @@ impl fmt::Display for Model {
 
 impl Origins {
     fn doubtful_coverage(&self) -> Option<f64> {
-        (self.estimated_maps.map(|(_, coverage)| coverage)).filter(|&coverage| coverage < 0.9)
+        (self.estimated_maps.map(|(_, coverage)| coverage))
+            .filter(|&coverage| coverage < LEAST_COVERAGE)
     }
 
     fn write_weights_and_maps(
