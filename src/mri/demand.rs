@@ -17,6 +17,9 @@ const LANES: usize = 8;
 /// Maps that cannot all stay on a GPU still leave this share of it for the work.
 const LEAST_WORKING_SHARE: f64 = 0.25;
 
+/// Memory that holds the work this many times over cannot run short. Toeplitz terms may take half.
+const AMPLE: f64 = 4.0;
+
 /// The sizes of a scan, in bytes for one coil.
 pub(super) struct Demand {
     image: f64,
@@ -73,7 +76,13 @@ impl Demand {
         Ok(data + self.working_bytes(coils) <= self.device.room(self.reproducible)? as f64)
     }
 
-    /// Where to keep those sets.
+    /// Whether there is a limit, or work on such a `group` comes anywhere near what is free.
+    pub fn can_be_short(&self, group: usize) -> Result<bool> {
+        Ok(self.device.budget().limit().is_some()
+            || AMPLE * self.working_bytes(group) > self.device.available_bytes()? as f64)
+    }
+
+    /// Where to keep so many more `sets`, as [`Self::holds`] counts them.
     pub fn home(&self, coils: usize, sets: [usize; 2]) -> Result<Device> {
         Ok(match self.holds(coils, sets)? {
             true => self.device.clone(),

@@ -1,5 +1,7 @@
 //! Images without iterations.
 
+use std::mem;
+
 use super::coil_axis::split_coils;
 use crate::array::Feed;
 use crate::linalg::Operator;
@@ -53,11 +55,20 @@ pub(super) fn divide_by_sensitivity<T: Real>(
 }
 
 /// Over coils that come in groups, and from several ranks.
-pub(super) struct RootSumOfSquares<T>(DeviceArray<T>);
+pub(super) struct RootSumOfSquares<T> {
+    sum: DeviceArray<T>,
+    is_empty: bool,
+    /// From the second group on: room for its own sum, and for the next of all.
+    room: Option<[DeviceArray<T>; 2]>,
+}
 
 impl<T: Real> RootSumOfSquares<T> {
     pub fn new(device: &Device, shape: &[usize]) -> Result<Self> {
-        DeviceArray::zeros(device, shape).map(Self)
+        Ok(Self {
+            sum: DeviceArray::zeros(device, shape)?,
+            is_empty: true,
+            room: None,
+        })
     }
 
     /// Of `images` on the device or on the host.
@@ -78,15 +89,22 @@ impl<T: Real> RootSumOfSquares<T> {
     }
 
     pub fn add(&mut self, images: &DeviceArray<Complex<T>>) -> Result<()> {
-        let [mut own, mut both] = [self.0.zeros_like()?, self.0.zeros_like()?];
+        if mem::take(&mut self.is_empty) {
+            return self.sum.assign_root_sum_of_squares(images);
+        }
+        let [own, both] = match &mut self.room {
+            Some(room) => room,
+            none => none.insert([self.sum.zeros_like()?, self.sum.zeros_like()?]),
+        };
         own.assign_root_sum_of_squares(images)?;
-        both.assign_hypot(&self.0, &own)?;
-        self.0 = both;
+        both.assign_hypot(&self.sum, own)?;
+        mem::swap(&mut self.sum, both);
         Ok(())
     }
 
     pub fn finish(self, ranks: &Ranks) -> Result<DeviceArray<T>> {
-        let mut own = self.0;
+        drop(self.room);
+        let mut own = self.sum;
         if ranks.count() == 1 {
             return Ok(own);
         }

@@ -114,10 +114,12 @@ impl<T: Real> Reconstruction<'_, T> {
         ))
     }
 
-    /// Holds what `method` needs beyond the pilot, whose normal operator it goes on to use.
+    /// Where memory can be short, holds what `method` needs beyond the pilot. The pilot's normal
+    /// operator, which it goes on to use, then leaves room for that.
     fn reserve(&self, method: Method, encoding: &Encoding<T>) -> Result<impl Sized + use<T>> {
         let mut vectors = Vec::new();
-        if method == Method::Sense {
+        let demand = self.demand(encoding.device());
+        if method == Method::Sense || !demand.can_be_short(encoding.coils_at_once())? {
             return Ok((vectors, None));
         }
         for _ in Descent::<T>::VECTORS..Fista::<T>::VECTORS {

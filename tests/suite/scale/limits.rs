@@ -6,11 +6,6 @@ use larmor::{Interpolator, Normal, Nufft, Units, direct};
 use super::*;
 use crate::support::random_points;
 
-/// A count of its own, without a limit.
-fn counted(device: &Device) -> Device {
-    device.with_memory_limit(u64::MAX)
-}
-
 #[track_caller]
 fn assert_refused<R>(result: Result<R>, limit: u64) -> u64 {
     match result.map(drop) {

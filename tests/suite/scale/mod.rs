@@ -21,6 +21,11 @@ fn is_emulated(device: &Device) -> bool {
     device.info().kind != DeviceKind::Cpu && !device.info().is_gpu
 }
 
+/// A count of its own, under a limit that is never reached.
+fn counted(device: &Device) -> Device {
+    device.with_memory_limit(1 << 60)
+}
+
 #[track_caller]
 fn assert_close<D: Dimension>(
     actual: &ArrayRef<Complex32, D>,

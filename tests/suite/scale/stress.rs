@@ -13,7 +13,7 @@ use super::*;
 fn a_large_number_of_transforms_takes_no_more_memory_than_the_first() -> Result<()> {
     let k = mri::golden_angle(5, 16)?;
     for device in devices() {
-        let device = device.with_memory_limit(u64::MAX);
+        let device = counted(device);
         let nufft = Nufft::<f32>::builder(&[12, 10], &k)
             .batch(3)
             .build(&device)?;
