@@ -20,11 +20,13 @@ const SINGULAR: f64 = 10.0;
 /// use larmor::mri::{self, CoilMatrix, Phantom};
 /// use larmor::{Device, DeviceArray};
 ///
-/// let samples = Phantom::new(&[32, 32], 16)?.samples::<f32>(&mri::radial(8, 32)?)?;
+/// let samples = Phantom::new(&[16, 16], 8)?.samples::<f32>(&mri::radial(4, 16)?)?;
 /// let samples = DeviceArray::from_host(&Device::cpu(), &samples)?;
-/// let compression = CoilMatrix::compression(&samples, 6)?;
+/// let compression = CoilMatrix::compression(&samples, 5)?;
 /// assert!(compression.kept_energy() > 0.99);
-/// assert_eq!(compression.apply(&samples)?.shape(), [6, 256]);
+/// let fewer = compression.apply(&samples)?;
+/// assert_eq!(fewer.shape(), [5, 64]);
+/// assert!(compression.undo(&fewer)?.norm()? > 0.99 * samples.norm()?);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Debug)]
@@ -97,6 +99,16 @@ impl Covariance {
 impl<T: Real> CoilMatrix<T> {
     /// Makes noise like `noise`, of shape `[coils, samples]`, uncorrelated and of variance 1: the
     /// inverse square root of its covariance.
+    ///
+    /// ```
+    /// use larmor::{Complex, Device, DeviceArray, mri::CoilMatrix, ndarray::array};
+    ///
+    /// let noise = array![[2.0f32, 2.0], [5.0, -5.0]].mapv(Complex::from);
+    /// let noise = DeviceArray::from_host(&Device::cpu(), &noise)?;
+    /// let white = CoilMatrix::whitening(&noise)?.apply(&noise)?.to_host()?;
+    /// assert!(white.iter().all(|value| (value.norm() - 1.0).abs() < 1e-5));
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for noise that is not finite or whose covariance is singular, as
@@ -171,7 +183,7 @@ impl<T: Real> CoilMatrix<T> {
         })
     }
 
-    /// Mixes an array whose first axis is the coils.
+    /// `y[a] = Σ matrix[a, c] · x[c]`, for an array whose first axis is the coils.
     ///
     /// # Errors
     /// [Those of every operation](DeviceArray#operations), or [`Error::OutOfMemory`].

@@ -15,6 +15,8 @@ pub(super) const TOLERANCE: f64 = 1e-4;
 /// k-space is covered. A full Cartesian grid of `n` pixels gets `1 / n`, which is also the most that
 /// any sample gets: gaps are left empty, and not filled with streaks and noise.
 ///
+/// An iteration is `w ← min(w / |K w|, 1 / n)`, where `K` convolves with the image's Fejér kernel.
+///
 /// ```
 /// use larmor::{Device, Trajectory, Units, mri::Density, ndarray::array};
 ///

@@ -36,7 +36,7 @@ impl Frames {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] if a frame before the last has no sample, or there is none at all;
-    /// [`Error::TooLarge`] from 2³¹ samples on.
+    /// [`Error::TooLarge`] from 2³¹ samples on; [`Error::OutOfMemory`].
     pub fn new(frame_of_sample: &[usize]) -> Result<Self> {
         let last = frame_of_sample.iter().copied().max().unwrap_or(0);
         // With more frames than samples, one of the first is empty.
@@ -51,7 +51,7 @@ impl Frames {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] unless `per_frame` is from 1 to `samples`; [`Error::TooLarge`] from
-    /// 2³¹ samples on.
+    /// 2³¹ samples on; [`Error::OutOfMemory`].
     pub fn consecutive(samples: usize, per_frame: usize) -> Result<Self> {
         if !(1..=samples).contains(&per_frame) {
             let expected = format_args!("from 1 to the {samples} samples");
@@ -64,9 +64,15 @@ impl Frames {
     /// `count` frames of equally many readouts, each `readout` samples long, in the order of a `signal`
     /// with one value for each, such as the position of the diaphragm.
     ///
+    /// ```
+    /// let frames = larmor::mri::Frames::by_signal(&[0.5, -1.0, 0.7, 0.1], 2, 2)?;
+    /// assert!(frames.samples_of(0).eq([2, 3, 6, 7]));
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a signal that is not finite, an empty readout, or a count that is
-    /// not from 1 to the number of readouts; [`Error::TooLarge`] from 2³¹ samples on.
+    /// not from 1 to the number of readouts; [`Error::TooLarge`] from 2³¹ samples on; [`Error::OutOfMemory`].
     pub fn by_signal(signal: &[f64], readout: usize, count: usize) -> Result<Self> {
         let readouts = signal.len();
         check_count("readout", readout)?;

@@ -9,6 +9,19 @@ use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
 
 /// Each coil's image `Aᴴ W y`. With [density weights](super::Density) it has the object's scale.
 ///
+/// ```
+/// use larmor::mri::{self, Density};
+/// use larmor::{Complex, Device, DeviceArray, Nufft, Trajectory, Units, ndarray::array};
+///
+/// let (cpu, image) = (Device::cpu(), array![3.0f32, 5.0].mapv(Complex::from));
+/// let k = Trajectory::new(&array![[-1.0], [0.0], [0.0]], Units::CyclesPerFov)?;
+/// let nufft = Nufft::builder(&[2], &k).build(&cpu)?;
+/// let samples = DeviceArray::from_host(&cpu, &nufft.forward(&image)?)?;
+/// let gridded = mri::gridding(&nufft, &samples, &Density::new(&[2], &k).weights(&cpu)?)?;
+/// assert!((gridded.to_host()? - image).iter().all(|error| error.norm() < 0.01));
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
 /// # Errors
 /// [Those of every operation](DeviceArray#operations), or [`OutOfMemory`](crate::Error::OutOfMemory).
 pub fn gridding<T: Real>(
@@ -22,8 +35,17 @@ pub fn gridding<T: Real>(
 
 /// `√(Σ |images[c]|²)`, over the first axis.
 ///
+/// ```
+/// use larmor::{Complex, Device, DeviceArray, mri, ndarray::array};
+///
+/// let images = array![[Complex::new(3.0f32, 0.0)], [Complex::new(0.0, 4.0)]];
+/// let combined = mri::root_sum_of_squares(&DeviceArray::from_host(&Device::cpu(), &images)?)?;
+/// assert_eq!(combined.to_host()?, array![5.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
 /// # Errors
-/// [`InvalidArgument`](crate::Error::InvalidArgument) for an array without axes, or [`OutOfMemory`](crate::Error::OutOfMemory).
+/// [`InvalidArgument`](crate::Error::InvalidArgument) for an array without coils, or [`OutOfMemory`](crate::Error::OutOfMemory).
 pub fn root_sum_of_squares<T: Real>(images: &DeviceArray<Complex<T>>) -> Result<DeviceArray<T>> {
     let (_, shape) = split_coils("images", images)?;
     let mut combined = DeviceArray::zeros(images.device(), shape)?;
@@ -33,6 +55,17 @@ pub fn root_sum_of_squares<T: Real>(images: &DeviceArray<Complex<T>>) -> Result<
 }
 
 /// `Σ conj(S[c]) · images[c] / Σ |S[c]|²`, which keeps the phase. It is zero where the maps `S` are.
+///
+/// ```
+/// use larmor::{Complex, Device, DeviceArray, mri, ndarray::array};
+///
+/// let (maps, pixel) = (array![[Complex::new(2.0f32, 0.0)], [Complex::I]], Complex::new(3.0, -1.0));
+/// let on_cpu = |values| DeviceArray::from_host(&Device::cpu(), values);
+/// let images = &maps * pixel;
+/// let combined = mri::combine_with_maps(&on_cpu(&images)?, &on_cpu(&maps)?)?;
+/// assert!((combined.to_host()?[0] - pixel).norm() < 1e-5);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`root_sum_of_squares`], and [those of every operation](DeviceArray#operations).

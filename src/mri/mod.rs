@@ -3,10 +3,10 @@
 //! ```
 //! use larmor::mri::{self, Phantom, Reconstruction};
 //!
-//! let k = mri::golden_angle(21, 64)?;
-//! let samples = Phantom::new(&[32, 32], 4)?.samples::<f32>(&k)?;
-//! let result = Reconstruction::new(&[32, 32], &k).run(&samples, &larmor::Device::cpu())?;
-//! assert_eq!(result.image().shape(), [32, 32]);
+//! let k = mri::golden_angle(13, 16)?;
+//! let samples = Phantom::new(&[8, 8], 2)?.samples::<f32>(&k)?;
+//! let result = Reconstruction::new(&[8, 8], &k).run(&samples, &larmor::Device::cpu())?;
+//! assert_eq!(result.image().shape(), [8, 8]);
 //! println!("{result}");
 //! # Ok::<(), larmor::Error>(())
 //! ```

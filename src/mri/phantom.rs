@@ -25,6 +25,17 @@ const PROFILE: [(f64, f64); 3] = [(-0.5, 0.15), (0.0, 0.5), (0.5, 0.35)];
 /// [`Phantom::samples`] are exact integrals that owe nothing to a pixel grid. They are scaled so that
 /// the forward transform of [`Phantom::maps`] × [`Phantom::image`] approximates them; what remains is
 /// the image's pixelation.
+///
+/// ```
+/// use larmor::mri::{self, Phantom};
+///
+/// let phantom = Phantom::new(&[32, 32], 1)?;
+/// assert_eq!(phantom.maps::<f32>()?.shape(), [1, 32, 32]);
+/// // The middle of a spoke is k = 0, where the transform is the sum of the pixels.
+/// let centre = phantom.samples::<f32>(&mri::radial(1, 2)?)?[[0, 1]];
+/// assert!((centre / phantom.image::<f32>()?.sum() - 1.0).norm() < 0.1);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Phantom {
     shape: Vec<usize>,

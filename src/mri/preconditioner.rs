@@ -12,6 +12,16 @@ use crate::{Anchor, Complex, DeviceArray, Nufft, Real, Result, Trajectory};
 /// the rows `a` of `A`. This takes an FFT of twice the shape for each pair of coils.
 /// [Density weights](super::Density) serve too: they ignore the maps, and cost less for many coils.
 ///
+/// ```
+/// use larmor::{Complex, Device, DeviceArray, Trajectory, Units, mri, ndarray::{Array2, array}};
+///
+/// let k = Trajectory::new(&array![[-1.0], [0.0], [0.0]], Units::CyclesPerFov)?;
+/// let maps = DeviceArray::from_host(&Device::cpu(), &Array2::<Complex<f32>>::ones((1, 2)))?;
+/// let steps = mri::kspace_preconditioner(&k, &maps)?.to_host()?;
+/// assert_eq!((steps * 100.0).round(), array![[50.0, 25.0, 25.0]].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
 /// # Errors
 /// [`InvalidArgument`](crate::Error::InvalidArgument) unless the maps are finite and have a coil
 /// axis and one for each column of the trajectory; those of

@@ -14,6 +14,21 @@ use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
 /// maps `S`. See [`LeastSquares`](crate::solve::LeastSquares) for CG-SENSE.
 ///
 /// It is an [`Encoding`] on a plan of the caller's, and does the same where memory is short.
+///
+/// ```
+/// use larmor::linalg::Operator;
+/// use larmor::mri::{self, Phantom, Sense};
+/// use larmor::{Device, DeviceArray, Nufft};
+///
+/// let (cpu, k, phantom) = (Device::cpu(), mri::radial(3, 8)?, Phantom::new(&[8, 8], 2)?);
+/// let (maps, image) = (phantom.maps::<f32>()?, phantom.image::<f32>()?);
+/// let sense = Sense::new(Nufft::builder(&[8, 8], &k).batch(2).build(&cpu)?, &maps)?;
+/// let mut y = DeviceArray::zeros(&cpu, &[2, k.len()])?;
+/// sense.forward_into(&DeviceArray::from_host(&cpu, &image)?, &mut y)?;
+/// let expected = sense.nufft().forward(&(maps * image))?;
+/// assert!((y.to_host()? - expected).iter().all(|error| error.norm() < 1e-3));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub struct Sense<T>(Encoding<T>);
 
 impl<T: Real> Sense<T> {

@@ -45,7 +45,7 @@ fn weight(position: f64, plane: usize, count: usize) -> f64 {
 /// ```
 /// use larmor::{Device, DeviceArray, mri, ndarray::array};
 ///
-/// let slices = DeviceArray::from_host(&Device::best()?, &array![[2.0f32], [27.0], [14.0]])?;
+/// let slices = DeviceArray::from_host(&Device::cpu(), &array![[2.0f32], [27.0], [14.0]])?;
 /// let planes = mri::resample_slices(&slices, &[0.2, 2.7, 1.4], 4, 0.01)?;
 /// assert_eq!(planes.to_host()?.round(), array![[0.0], [10.0], [20.0], [30.0]].into_dyn());
 /// # Ok::<(), larmor::Error>(())

@@ -13,6 +13,15 @@ use crate::{Error, Result, Trajectory, Units};
 ///
 /// Spoke `s` makes the angle `π s / spokes` with axis 0. Its point `samples / 2` is k = 0.
 ///
+/// ```
+/// use std::f64::consts::PI;
+///
+/// let k = larmor::mri::radial(2, 4)?;
+/// assert_eq!(k.len(), 8);
+/// assert_eq!(k.points().column(0).to_vec()[..4], [-PI, -PI / 2.0, 0.0, PI / 2.0]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::TooLarge`] from 2³¹ points on, or [`Error::OutOfMemory`].
 pub fn radial(spokes: usize, samples: usize) -> Result<Trajectory> {
@@ -20,6 +29,13 @@ pub fn radial(spokes: usize, samples: usize) -> Result<Trajectory> {
 }
 
 /// As [`radial`], but each spoke is 111.25° after the last, so any run of them covers k-space evenly.
+///
+/// ```
+/// let k = larmor::mri::golden_angle(2, 4)?;
+/// let end_of_second = k.points().row(7).to_vec();
+/// assert!((end_of_second[1].atan2(end_of_second[0]).to_degrees() - 111.25).abs() < 0.01);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`radial`].
@@ -31,6 +47,13 @@ pub fn golden_angle(spokes: usize, samples: usize) -> Result<Trajectory> {
 
 /// Spokes through the centre of 3D k-space, ordered by the two-dimensional golden means. Axis 0 is
 /// the polar axis, and each spoke is sampled as in [`radial`].
+///
+/// ```
+/// let k = larmor::mri::radial_3d(5, 8)?;
+/// assert_eq!((k.len(), k.ndim()), (40, 3));
+/// assert_eq!(k.points().row(8 + 4).to_vec(), [0.0; 3]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 ///
 /// # Errors
 /// As for [`radial`].
@@ -46,6 +69,16 @@ pub fn radial_3d(spokes: usize, samples: usize) -> Result<Trajectory> {
 
 /// Evenly rotated Archimedean spiral arms in 2D, each of `samples` points at near-constant speed.
 /// An arm circles the centre `turns` times on its way from k = 0 out to radius π.
+///
+/// With `r = √(s / samples)`, point `s` of arm `a` has the radius `π r` and the angle
+/// `2π (turns · r + a / arms)`.
+///
+/// ```
+/// let k = larmor::mri::spiral(3, 4, 2.0)?;
+/// // A quarter of the samples is half of the way out, and one turn.
+/// assert!((k.points()[[1, 0]] - std::f64::consts::FRAC_PI_2).abs() < 1e-12);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 ///
 /// # Errors
 /// [`Error::InvalidArgument`] unless `turns` is finite; otherwise as for [`radial`].

@@ -33,14 +33,13 @@ use crate::{Complex, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 /// use larmor::mri::{self, GradientDelays, Phantom};
 /// use larmor::{Device, DeviceArray};
 ///
-/// let nominal = mri::golden_angle(21, 64)?;
-/// let real = GradientDelays::new([0.8, -0.3], 0.1)?.apply(&nominal, 64)?;
-/// let samples = Phantom::new(&[32, 32], 4)?.samples::<f32>(&real)?;
+/// let nominal = mri::golden_angle(5, 32)?;
+/// let real = GradientDelays::new([0.8, -0.3], 0.1)?.apply(&nominal, 32)?;
+/// let samples = Phantom::new(&[16, 16], 2)?.samples::<f32>(&real)?;
 ///
 /// let samples = DeviceArray::from_host(&Device::cpu(), &samples)?;
-/// let delays = GradientDelays::estimate(&nominal, 64, &samples)?;
+/// let delays = GradientDelays::estimate(&nominal, 32, &samples)?;
 /// assert!((delays.along()[0] - 0.8).abs() < 0.02);
-/// let corrected = delays.apply(&nominal, 64)?;
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]

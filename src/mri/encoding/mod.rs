@@ -46,12 +46,12 @@ use crate::{Complex, Device, DeviceArray, Ranks, Real, Result, Trajectory};
 /// use larmor::linalg::Operator;
 /// use larmor::mri::{self, Encoding, Frames, Phantom};
 ///
-/// let k = mri::golden_angle(39, 64)?;
-/// let (frames, maps) = (Frames::consecutive(k.len(), 13 * 64)?, Phantom::new(&[32, 32], 4)?.maps()?);
-/// let builder = Encoding::<f32>::builder(&[32, 32], &k).maps(&maps).frames(&frames);
+/// let k = mri::golden_angle(15, 16)?;
+/// let (frames, maps) = (Frames::consecutive(k.len(), 5 * 16)?, Phantom::new(&[8, 8], 4)?.maps()?);
+/// let builder = Encoding::<f32>::builder(&[8, 8], &k).maps(&maps).frames(&frames);
 /// let encoding = builder.build(&larmor::Device::cpu())?;
-/// assert_eq!(encoding.input_shape(), [3, 32, 32]);
-/// assert_eq!(encoding.output_shape(), [4, 39 * 64]);
+/// assert_eq!(encoding.input_shape(), [3, 8, 8]);
+/// assert_eq!(encoding.output_shape(), [4, 15 * 16]);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Encoding<T> {

@@ -25,6 +25,15 @@ impl MapEstimator<'_> {
     /// How much of the centre of k-space the samples cover at the Nyquist rate. Below about 0.9 the
     /// maps are aliased, and should come from a calibration scan.
     ///
+    /// ```
+    /// use larmor::{Device, mri::{self, MapEstimator}};
+    ///
+    /// let coverage = |k| MapEstimator::new(&[12, 12], &k).centre_coverage(&Device::cpu());
+    /// assert!(coverage(mri::radial(20, 24)?)? > 0.9);
+    /// assert!(coverage(mri::radial(2, 24)?)? < 0.5);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As for [`MapEstimator::estimate`].
     pub fn centre_coverage(&self, device: &Device) -> Result<f64> {

@@ -36,11 +36,12 @@ pub enum MapMethod {
 /// use larmor::mri::{self, MapEstimator, Phantom};
 /// use larmor::{Device, DeviceArray};
 ///
-/// let k = mri::golden_angle(55, 96)?;
-/// let samples = Phantom::new(&[48, 48], 4)?.samples::<f32>(&k)?;
+/// let k = mri::golden_angle(21, 24)?;
+/// let samples = Phantom::new(&[12, 12], 2)?.samples::<f32>(&k)?;
 /// let samples = DeviceArray::from_host(&Device::cpu(), &samples)?;
-/// let maps = MapEstimator::new(&[48, 48], &k).estimate(&samples)?;
-/// assert_eq!(maps.shape(), [4, 48, 48]);
+/// let maps = MapEstimator::new(&[12, 12], &k).estimate(&samples)?;
+/// assert_eq!(maps.shape(), [2, 12, 12]);
+/// assert!((mri::root_sum_of_squares(&maps)?.to_host()?[[6, 6]] - 1.0).abs() < 1e-5);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Clone, Debug)]

@@ -25,12 +25,17 @@ const MAX_TIME_CONSTANTS: f64 = 200.0;
 /// differ in this: if correction doubles the blur, negate the map. The image is that at time 0.
 ///
 /// ```
-/// use larmor::mri::OffResonance;
-/// use larmor::ndarray::{Array1, Array2};
+/// use larmor::linalg::Operator;
+/// use larmor::mri::{Encoding, OffResonance};
+/// use larmor::{Complex, Device, DeviceArray, Trajectory, Units, ndarray::array};
 ///
-/// let field = Array2::from_shape_fn((64, 64), |(y, _)| 3.0 * y as f32 - 96.0);
-/// let times = Array1::from_shape_fn(8 * 2000, |sample| 5e-6 * (sample % 2000) as f64);
-/// let off_resonance = OffResonance::new(&field, &times)?;
+/// // One pixel, seen after 5 ms: a quarter of a cycle at 50 Hz, and one time constant at 200 per second.
+/// let model = OffResonance::new(&array![50.0], &[5e-3])?.with_decay(&array![200.0])?;
+/// let (cpu, k) = (Device::cpu(), Trajectory::new(&array![[0.0]], Units::CyclesPerFov)?);
+/// let encoding = Encoding::<f32>::builder(&[1], &k).off_resonance(&model).build(&cpu)?;
+/// let mut y = DeviceArray::zeros(&cpu, &[1, 1])?;
+/// encoding.forward_into(&DeviceArray::from_host(&cpu, &array![Complex::ONE])?, &mut y)?;
+/// assert!((y.to_host()?[[0, 0]] - Complex::new(0.0, -f32::exp(-1.0))).norm() < 1e-3);
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -86,7 +91,7 @@ impl OffResonance {
     ///
     /// # Errors
     /// [`Error::InvalidArgument`] for a value that is not finite, or if pixels drift more than 100
-    /// cycles apart between the first time and the last.
+    /// cycles apart between the first time and the last; [`Error::OutOfMemory`].
     pub fn new<'a, F: Real, S: Real, D: Dimension>(
         field: &ArrayRef<F, D>,
         times: impl AsArray<'a, S, Ix1>,
@@ -123,7 +128,7 @@ impl OffResonance {
     /// # Errors
     /// [`Error::ShapeMismatch`] unless it has the field map's shape; [`Error::InvalidArgument`] for a
     /// rate or a time that is negative, or for more than 200 time constants between the first time
-    /// and the last.
+    /// and the last; [`Error::OutOfMemory`].
     pub fn with_decay<R: Real, D: Dimension>(mut self, decay: &ArrayRef<R, D>) -> Result<Self> {
         let decay = copied("decay", decay, self.field.shape())?.into_dyn();
         let [rates, seconds] = [Span::of(&decay), Span::of(&self.times)];

@@ -72,9 +72,22 @@ impl Method {
 /// size, and a `λ` that suits the scale and the noise of the data.
 ///
 /// The image has the scale of the object that the samples are the [transform](crate::Nufft) of, times the
-/// coils' root sum of squares unless maps are given. The [module](super) has an example.
+/// coils' root sum of squares unless maps are given.
 ///
 /// It stays within the device's [memory](Device::with_memory_limit), by taking the coils in groups.
+///
+/// ```
+/// use larmor::mri::{self, Method, Phantom, Reconstruction};
+/// use larmor::{Device, Nufft};
+///
+/// let (cpu, k, phantom) = (Device::cpu(), mri::golden_angle(13, 16)?, Phantom::new(&[8, 8], 2)?);
+/// let maps = phantom.maps::<f32>()?;
+/// // The maps are the coil images of an object that is 1 everywhere.
+/// let samples = Nufft::builder(&[8, 8], &k).batch(2).build(&cpu)?.forward(&maps)?;
+/// let mut job = Reconstruction::new(&[8, 8], &k).method(Method::Sense).maps(&maps).iterations(5);
+/// assert!((job.run(&samples, &cpu)?.image()[[4, 4]] - 1.0).norm() < 0.05);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[must_use]
 pub struct Reconstruction<'a, T> {
     shape: Vec<usize>,

@@ -18,6 +18,19 @@ use crate::{Complex, DeviceArray, Real, Result};
 const LEAST_COVERAGE: f64 = 0.9;
 
 /// An image, and what its [`Reconstruction`](super::Reconstruction) chose. It prints as a summary.
+///
+/// ```
+/// use larmor::mri::{self, Method, Phantom, Reconstruction};
+///
+/// let k = mri::golden_angle(13, 16)?;
+/// let samples = Phantom::new(&[8, 8], 3)?.samples::<f32>(&k)?;
+/// let mut job = Reconstruction::new(&[8, 8], &k).method(Method::Gridding).virtual_coils(2);
+/// let result = job.run(&samples, &larmor::Device::cpu())?;
+/// assert_eq!(result.weights()?.len(), k.len());
+/// assert!(result.maps()?.is_none() && result.lambda().is_none());
+/// assert!(result.to_string().contains("3, compressed to 2"));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Reconstructed<T> {
     image: ArrayD<Complex<T>>,

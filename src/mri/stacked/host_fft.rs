@@ -12,7 +12,7 @@ use crate::budget::Budget;
 use crate::cpu::simd::{Lane, Simd, Vector, kernel, with_simd};
 use crate::cpu::{Disjoint, Pool, check_available};
 use crate::fft::cpu::{Fft, Layout};
-use crate::scalar::Precision;
+use crate::scalar::{Precision, narrowed};
 use crate::{Complex, Result};
 
 const TILE_BYTES: usize = 256 << 10;
@@ -77,7 +77,7 @@ impl<T: Lane, S: Simd> Tiled<T, S> {
         let (fft, threads) = (Fft::new(simd, &axes, layout)?, rayon::current_num_threads());
         let modulation = (partitions.modulation(partitions.offset))
             .take_while(|_| partitions.offset != 0.0)
-            .map(|factor| Complex::new(T::rounded(factor.re), T::rounded(factor.im)));
+            .map(narrowed);
         Ok(Box::new(Self {
             simd,
             partitions: partitions.clone(),

@@ -42,10 +42,10 @@ use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 /// use larmor::mri::{self, StackedNufft};
 /// use larmor::{Complex, Device, ndarray::Array3};
 ///
-/// let k = mri::stack(&mri::golden_angle(21, 32)?, 6, 0)?;
-/// let nufft = StackedNufft::<f32>::builder(&[6, 16, 16], &k).build(&Device::cpu())?;
-/// let mut image = Array3::zeros((6, 16, 16));
-/// image[[4, 8, 8]] = Complex::ONE;
+/// let k = mri::stack(&mri::golden_angle(5, 16)?, 6, 0)?;
+/// let nufft = StackedNufft::<f32>::builder(&[6, 8, 8], &k).build(&Device::cpu())?;
+/// let mut image = Array3::zeros((6, 8, 8));
+/// image[[4, 4, 4]] = Complex::ONE;
 /// let samples = nufft.forward(&image)?;
 /// assert!((samples[0] - Complex::cis(-k.points()[[0, 0]] as f32)).norm() < 3e-4);
 /// # Ok::<(), larmor::Error>(())
