@@ -1,13 +1,16 @@
 //! Field maps, echo-planar unwarping, and resampling of slices.
 
+#[path = "../../../examples/unwarp/simulation.rs"]
+mod simulation;
+
 use std::f64::consts::TAU;
 
 use larmor::mri::{FieldMap, Unwarp, resample_slices};
 use larmor::ndarray::{Array1, Array2, Array3, ArrayD, Axis, Dimension, stack};
 use larmor::num_complex::{Complex32, Complex64};
 use larmor::{Device, DeviceArray, Error, Result};
+use simulation::{ECHO_SPACING, Scan};
 
-use super::simulation::{ECHO_SPACING, Scan};
 use crate::reconstruction::dense::{self, Matrix};
 use crate::reconstruction::{assert_names, distance};
 use crate::support::{devices, random, widen};

@@ -6,7 +6,5 @@ mod dynamic;
 mod encoding;
 mod off_resonance;
 mod phantom;
-#[path = "../../../examples/unwarp/simulation.rs"]
-mod simulation;
 mod stacked;
 mod trajectories;

@@ -1,3 +1,5 @@
+//! The phantom, against the transform of its pixels.
+
 use std::f64::consts::TAU;
 
 use larmor::mri::{self, Phantom};

@@ -1,3 +1,5 @@
+//! The generators of trajectories.
+
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use larmor::{Error, Trajectory, Units, mri};

@@ -11,6 +11,7 @@ use larmor::{Nufft, io};
 
 use super::scan_files::{self, Scan, folder};
 use super::*;
+use crate::transform::measure::is_emulated;
 
 #[test]
 fn cg_sense_of_the_heart_is_the_exact_minimiser() -> Result<()> {
@@ -59,11 +60,7 @@ fn check_defaults((k, samples): Scan, reference: &Path) -> Result<()> {
     let background = theirs.mapv(|mean| Complex32::from(f32::from(mean.re < level / 2.0)));
     let haze =
         |blocks: &ArrayD<Complex32>| (blocks * &background).sum().re / (blocks * &object).sum().re;
-    // OpenCL on a CPU would take minutes.
-    for device in devices()
-        .iter()
-        .filter(|device| device.info().is_gpu || device.info().name == "cpu")
-    {
+    for device in devices().iter().filter(|device| !is_emulated(device)) {
         let result = Reconstruction::new(reference.shape(), &k).run(&samples, device)?;
         let (ours, report) = (blocks(result.image()), result.report().unwrap());
         let (error, haze) = (

@@ -1,5 +1,7 @@
+//! Plans, operators and reconstructions under a memory limit.
+
 use larmor::linalg::{Operator, adjointness_error};
-use larmor::mri::{Density, Encoding, MapEstimator, Sense};
+use larmor::mri::{Density, MapEstimator, Sense};
 use larmor::solve::LeastSquares;
 use larmor::{Interpolator, Normal, Nufft, Units, direct};
 
@@ -246,14 +248,7 @@ fn a_sweep_of_encodings_in_groups_equals_the_whole() -> Result<()> {
                 .take(if is_emulated(device) { 1 } else { 4 })
         {
             let plain = results(&builder.build(&Device::cpu())?, &Device::cpu())?;
-            // The first limit whose groups do not divide the coils.
-            let limits = (0..).map(|step| (1.5e6 * 1.2f64.powi(step)) as u64);
-            let mut encodings =
-                limits.flat_map(|limit| builder.build(&device.with_memory_limit(limit)));
-            let encoding = encodings
-                .find(|encoding| encoding.coils_at_once() > 1)
-                .unwrap();
-            assert!(encoding.coils_at_once() < 7);
+            let encoding = in_groups(builder, device, 1.5e6);
             for (actual, expected) in results(&encoding, device)?.iter().zip(&plain) {
                 assert_close(actual, expected, 2e-5, (index, device));
             }

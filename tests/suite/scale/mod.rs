@@ -5,25 +5,38 @@ mod ranks;
 mod stress;
 
 use larmor::mri::{
-    self, Frames, MapMethod, Method, OffResonance, Phantom, Reconstructed, Reconstruction,
+    self, Encoding, EncodingBuilder, Frames, MapMethod, Method, OffResonance, Phantom,
+    Reconstructed, Reconstruction,
 };
 use larmor::ndarray::{Array1, Array2, ArrayD, ArrayRef, Axis, Dimension, Ix2, Slice};
 use larmor::num_complex::Complex32;
-use larmor::{Device, DeviceArray, DeviceKind, Error, Ranks, Result, Trajectory};
+use larmor::{Device, DeviceArray, Error, Ranks, Result, Trajectory};
 
 use crate::support::{devices, norm, random, widen};
+use crate::transform::measure::is_emulated;
 
 const SHAPE: [usize; 2] = [40, 33];
 const READOUT: usize = 80;
 
-/// For which every kernel takes most of a second to compile.
-fn is_emulated(device: &Device) -> bool {
-    device.info().kind != DeviceKind::Cpu && !device.info().is_gpu
-}
+/// The pipeline's transforms are good to 1e-5, and its weights to 1e-4. Its solvers magnify that.
+const PIPELINE_TOLERANCE: f64 = 1e-3;
 
 /// A count of its own, under a limit that is never reached.
 fn counted(device: &Device) -> Device {
     device.with_memory_limit(1 << 60)
+}
+
+/// Under the first limit from `least` bytes on that allows groups of several coils, but not of all.
+/// What is enough depends on the device, and on the CPU's number of threads.
+#[track_caller]
+fn in_groups(builder: &EncodingBuilder<'_, f32>, device: &Device, least: f64) -> Encoding<f32> {
+    let limits = (0..40).map(|step| (least * 1.2f64.powi(step)) as u64);
+    let mut encodings = limits.flat_map(|limit| builder.build(&device.with_memory_limit(limit)));
+    let encoding = encodings
+        .find(|encoding| encoding.coils_at_once() > 1)
+        .unwrap();
+    assert!(encoding.coils_at_once() < encoding.maps().shape()[0]);
+    encoding
 }
 
 #[track_caller]
@@ -154,6 +167,3 @@ impl Scan {
         job.run(&self.samples.slice_axis(Axis(0), own), device)
     }
 }
-
-/// The pipeline's transforms are good to 1e-5, and its weights to 1e-4. Its solvers magnify that.
-const PIPELINE_TOLERANCE: f64 = 1e-3;

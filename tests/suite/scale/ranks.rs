@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use larmor::Nufft;
 use larmor::linalg::{Differences, Identity, Operator, Scaled, Stack, adjointness_error};
-use larmor::mri::{Encoding, GradientDelays, MapEstimator, Sense};
+use larmor::mri::{GradientDelays, MapEstimator, Sense};
 use larmor::solve::{Admm, Fista, L1, LeastSquares, Lsmr, PrimalDual, Stop};
 
 use super::*;
