@@ -15,6 +15,9 @@ use crate::{Error, Real, Result};
 const MAX_CYCLES: f64 = 100.0;
 const MAX_TIME_CONSTANTS: f64 = 200.0;
 
+/// A shorter readout counts as this long. Equal times would otherwise admit rates that overflow.
+const LEAST_SECONDS: f64 = 1e-12;
+
 /// A field map, an optional decay, and the time of each sample. In an [`Encoding`](super::Encoding),
 ///
 /// ```text
@@ -102,7 +105,8 @@ impl OffResonance {
         let [hertz, seconds] = [Span::of(&field), Span::of(&times)];
         let phases =
             [hertz.start, hertz.end()].map(|f| [seconds.start, seconds.end()].map(|t| TAU * f * t));
-        if hertz.length * seconds.length <= MAX_CYCLES
+        let duration = seconds.length.max(LEAST_SECONDS);
+        if hertz.length * duration <= MAX_CYCLES
             && phases.as_flattened().iter().all(|phase| phase.is_finite())
         {
             return Ok(Self {
@@ -112,10 +116,9 @@ impl OffResonance {
             });
         }
         let value = format_args!(
-            "from {:e} to {:e} Hz, over {:e} s",
+            "from {:e} to {:e} Hz, over {duration:e} s",
             hertz.start,
-            hertz.end(),
-            seconds.length
+            hertz.end()
         );
         let expected = format_args!(
             "within {MAX_CYCLES} cycles of drift: give the times in seconds, and mask the noise in the map"
@@ -140,11 +143,11 @@ impl OffResonance {
                 "zero or more where the signal decays",
             ));
         }
-        if rates.start < 0.0 || rates.end() * seconds.length > MAX_TIME_CONSTANTS {
+        let duration = seconds.length.max(LEAST_SECONDS);
+        if rates.start < 0.0 || rates.end() * duration > MAX_TIME_CONSTANTS {
             let value = format_args!("from {:e} to {:e} per second", rates.start, rates.end());
             let expected = format_args!(
-                "from 0 to {MAX_TIME_CONSTANTS} over the {:e} s of the readout",
-                seconds.length
+                "from 0 to {MAX_TIME_CONSTANTS} over the {duration:e} s of the readout"
             );
             return Err(Error::invalid("decay", value, expected));
         }

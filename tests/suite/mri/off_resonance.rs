@@ -1,12 +1,13 @@
-//! A long spiral readout, summed pixel by pixel, through the pipeline.
+//! Off-resonance through the pipeline, and its limits.
 
 use std::f64::consts::TAU;
 
 use larmor::mri::{self, Method, OffResonance, Phantom, Reconstruction};
-use larmor::ndarray::{Array1, Array2};
+use larmor::ndarray::{Array1, Array2, arr1};
 use larmor::num_complex::Complex64;
 use larmor::{Device, Result};
 
+use crate::reconstruction::assert_names;
 use crate::support::{complex, devices, random};
 use crate::transform::measure::{distance, is_emulated};
 
@@ -83,5 +84,14 @@ fn gridding_does_not_apply_the_decay_again() -> Result<()> {
     };
     let decaying = model.clone().with_decay(&field)?;
     assert!(distance(gridded(&decaying)?.image(), gridded(&model)?.image()) < 1e-5);
+    Ok(())
+}
+
+#[test]
+fn equal_times_do_not_admit_rates_that_overflow() -> Result<()> {
+    let at_once = |field: [f64; 2]| OffResonance::new(&arr1(&field), &[0.0; 3]);
+    assert_names(at_once([-2e307, 2e307]), "field");
+    let model = at_once([-500.0, 500.0])?.with_decay(&arr1(&[1e4; 2]))?;
+    assert_names(model.with_decay(&arr1(&[f64::MAX; 2])), "decay");
     Ok(())
 }
