@@ -238,7 +238,7 @@ fn encoding(draw: &mut Draw, scan: &Scan) {
     }
 }
 
-fn sense(draw: &mut Draw, scan: &Scan) {
+fn on_a_plan(draw: &mut Draw, scan: &Scan) {
     let device = &draw.device.clone();
     let maps = || DeviceArray::from_host(device, &scan.maps);
     let sense = match draw.rng.u8(..4) {
@@ -490,8 +490,13 @@ fn a_sweep_of_mri_calls_gives_results_or_errors() {
         let Some(scan) = Scan::new(draw) else { return };
         phantom(draw, &scan.k);
         delays(draw, &scan.k);
-        for calls in [encoding, sense, stacked, weights_and_maps, reconstruction] {
-            calls(draw, &scan);
+        stacked(draw, &scan);
+        encoding(draw, &scan);
+        reconstruction(draw, &scan);
+        // These take turns, since the last two run most of their code.
+        match draw.rng.bool() {
+            true => on_a_plan(draw, &scan),
+            false => weights_and_maps(draw, &scan),
         }
     });
 }
