@@ -150,3 +150,16 @@ impl<T: Real> RootSumOfSquares<T> {
         all.scale(T::rounded(norm)).map(|()| all)
     }
 }
+
+#[test]
+fn a_root_sum_of_squares_takes_room_only_from_its_second_group_on() -> Result<()> {
+    let device = Device::cpu().with_memory_limit(u64::MAX);
+    let mut sum = RootSumOfSquares::<f32>::new(&device, &[1])?;
+    for (group, bytes) in [([1.0, 2.0], 4), ([4.0, 2.0], 12), ([0.0, 12.0], 12)] {
+        let images = ndarray::Array2::from_shape_fn((2, 1), |(coil, _)| Complex::from(group[coil]));
+        sum.add(&DeviceArray::from_host(&Device::cpu(), &images)?)?;
+        assert_eq!(device.peak_bytes(), bytes);
+    }
+    assert!((sum.finish(&Ranks::single())?.norm()? - 13.0).abs() < 1e-5);
+    Ok(())
+}
