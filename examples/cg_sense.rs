@@ -13,7 +13,7 @@ fn main() -> anyhow::Result<()> {
     let maps = MapEstimator::new(&shape, &k).estimate(&samples)?;
     let weights = Density::new(&shape, &k).weights(&device)?;
     let nufft = Nufft::builder(&shape, &k).batch(coils).build(&device)?;
-    let sense = Sense::with_device_maps(nufft, maps)?;
+    let sense = Sense::from_device_maps(nufft, maps)?;
 
     // With these weights and maps the normal operator is near 1, which gives lambda its meaning.
     let mut image = DeviceArray::zeros(&device, &shape)?;

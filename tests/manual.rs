@@ -249,7 +249,7 @@ fn off_resonance() -> Result<()> {
         .off_resonance(&model)
         .build(&device)?;
 
-    assert!(result.image().shape() == shape && operator.segments() > Some(1));
+    assert!(result.image().shape() == shape && operator.segment_count() > Some(1));
     Ok(())
 }
 

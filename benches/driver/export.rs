@@ -31,7 +31,7 @@ pub fn transforms(workload: &Workload, directory: &Path) -> Result<()> {
     write(&directory.join("points"), &trajectory.points())?;
     for (direction, input, spots, exact) in [
         ("forward", image, rows, forward),
-        ("adjoint", samples, pixels, adjoint),
+        ("adjoint", samples, pixels, adjoint.to_vec()),
     ] {
         let path = directory.join(direction);
         write(&path.with_extension("input"), &input)?;

@@ -78,7 +78,7 @@ impl Scan {
         let nufft = Nufft::builder(&self.shape, &self.k)
             .batch(COILS)
             .build(device)?;
-        let sense = Sense::with_device_maps(nufft, Arc::clone(&self.maps))?;
+        let sense = Sense::from_device_maps(nufft, Arc::clone(&self.maps))?;
         let weights = DeviceArray::from_host(device, &self.weights)?;
         let mut image = DeviceArray::zeros(device, &self.shape)?;
         (LeastSquares::new(&sense).weights(&weights).lambda(0.02))

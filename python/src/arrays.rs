@@ -247,6 +247,6 @@ impl Lent {
         let mut result = DeviceArray::zeros(device, &self.shape)?;
         writer(&mut result)?;
         // SAFETY: these are as many writable elements on the host.
-        Ok(result.copy_to_host(unsafe { std::slice::from_raw_parts_mut(start, result.len()) })?)
+        Ok(result.copy_to_slice(unsafe { std::slice::from_raw_parts_mut(start, result.len()) })?)
     }
 }

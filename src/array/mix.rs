@@ -67,7 +67,11 @@ impl<E: Element> DeviceArray<E> {
     /// # Errors
     /// [Those of every operation](Self#operations), or [`Error::InvalidArgument`] for an array
     /// without axes.
-    pub fn assign_mixed<F: Factor<E>>(&mut self, matrix: &DeviceArray<F>, x: &Self) -> Result<()> {
+    pub fn assign_matrix_product<F: Factor<E>>(
+        &mut self,
+        matrix: &DeviceArray<F>,
+        x: &Self,
+    ) -> Result<()> {
         let (Some((&rows, positions)), Some(&columns)) =
             (self.shape.split_first(), x.shape.first())
         else {

@@ -183,7 +183,7 @@ impl<E: Storable> DeviceArray<E> {
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`] for another length, or [`Error::Driver`] if queued work failed.
-    pub fn copy_to_host(&self, values: &mut [E]) -> Result<()> {
+    pub fn copy_to_slice(&self, values: &mut [E]) -> Result<()> {
         if values.len() != self.len() {
             return Err(Error::shape("values", &[values.len()], &[self.len()]));
         }

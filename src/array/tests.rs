@@ -61,7 +61,7 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
         y.shrink_jointly(E::Real::one())?;
         y.divide_or_zero(&reals)?;
         y.assign_part(&x, 0)?;
-        batch.assign_mixed(&matrix, &row)?;
+        batch.assign_matrix_product(&matrix, &row)?;
         y.assign_axis_product(&identity, &x, placement)?;
         descent.advance(&mut y, [E::Real::one(); 4])?;
         descent.turn(true)?;

@@ -25,7 +25,7 @@ fn round_trips<E: Element>(
     let (qr, x) = (Qr::new(&dense)?, random::<E>(device, &[block], 3)?);
     let (mut y, mut long) = (x.zeros_like()?, random::<E>(device, &[rows], 4)?);
     let [mut first, mut second] = [x.zeros_like()?, x.zeros_like()?];
-    long.assign_mixed::<E>(&dense, &x)?;
+    long.assign_matrix_product::<E>(&dense, &x)?;
     let before = probe.counts();
     csr.forward_into(&x, &mut y)?;
     ilu.forward_into(&y, &mut first)?;

@@ -20,7 +20,7 @@ impl<T: Real> Operator for Nufft<T> {
     }
 
     fn output_shape(&self) -> Vec<usize> {
-        batched(self.has_batch_axis, self.batch(), &[self.samples()])
+        batched(self.has_batch_axis, self.batch(), &[self.sample_count()])
     }
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
@@ -76,11 +76,11 @@ impl<T: Real> Operator for Type3<T> {
     }
 
     fn input_shape(&self) -> Vec<usize> {
-        batched(self.has_batch_axis, self.batch(), &[self.positions()])
+        batched(self.has_batch_axis, self.batch(), &[self.position_count()])
     }
 
     fn output_shape(&self) -> Vec<usize> {
-        batched(self.has_batch_axis, self.batch(), &[self.frequencies()])
+        batched(self.has_batch_axis, self.batch(), &[self.frequency_count()])
     }
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {

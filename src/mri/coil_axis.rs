@@ -26,5 +26,5 @@ pub(super) fn mixed<E: Element>(
     let ((_, rest), coils) = (split_coils("x", x)?, matrix.shape());
     x.check_is("x", matrix.device(), &[&coils[1..], rest].concat())?;
     let mut mixed = DeviceArray::zeros(x.device(), &[&coils[..1], rest].concat())?;
-    mixed.assign_mixed(matrix, x).map(|()| mixed)
+    mixed.assign_matrix_product(matrix, x).map(|()| mixed)
 }

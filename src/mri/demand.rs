@@ -3,13 +3,11 @@
 //! The figures are generous guesses. Plans suit themselves to what is then left, and the device's budget
 //! has the last word.
 
+use crate::nufft::BYTES_PER_SAMPLE;
 use crate::{Complex, Device, Real, Result};
 
 /// The images that a solver and its penalty usually hold.
 const SOLVER_IMAGES: f64 = 12.0;
-
-/// Of a plan, its sorting and the weights.
-const BYTES_PER_SAMPLE: f64 = 64.0;
 
 /// Transforms and convolutions gain nothing from more coils side by side.
 const LANES: usize = 8;

@@ -75,7 +75,7 @@ impl<'a> Density<'a> {
             return self.weights_of(self.trajectory, &mut None, device);
         };
         frames.check(self.trajectory)?;
-        let (mut all, mut plan) = (DeviceArray::zeros(device, &[frames.samples()])?, None);
+        let (mut all, mut plan) = (DeviceArray::zeros(device, &[frames.sample_count()])?, None);
         for frame in 0..frames.count() {
             let weights = self.weights_of(
                 &frames.trajectory(frame, self.trajectory)?,

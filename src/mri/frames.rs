@@ -110,7 +110,7 @@ impl Frames {
     }
 
     /// The number of samples in all frames.
-    pub fn samples(&self) -> usize {
+    pub fn sample_count(&self) -> usize {
         self.order.len()
     }
 
@@ -127,11 +127,11 @@ impl Frames {
     }
 
     pub(super) fn check(&self, trajectory: &Trajectory) -> Result<()> {
-        match self.samples() == trajectory.len() {
+        match self.sample_count() == trajectory.len() {
             true => Ok(()),
             false => Err(Error::shape(
                 "frames",
-                &[self.samples()],
+                &[self.sample_count()],
                 &[trajectory.len()],
             )),
         }
@@ -147,12 +147,12 @@ impl Frames {
     }
 
     pub(super) fn selection(&self, frame: usize, device: &Device) -> Result<Selection> {
-        Selection::new(device, self.samples(), self.members(frame))
+        Selection::new(device, self.sample_count(), self.members(frame))
     }
 
     /// For each sample, the value of its frame.
     pub(super) fn spread<E: Element>(&self, value: impl Fn(usize) -> E) -> Result<Vec<E>> {
-        let mut values = zeroed_vec(self.samples())?;
+        let mut values = zeroed_vec(self.sample_count())?;
         for frame in 0..self.count() {
             let value = value(frame);
             self.samples_of(frame)

@@ -46,7 +46,7 @@ impl<T: Real> Sense<T> {
     ///
     /// # Errors
     /// As for [`Sense::new`], and [`DeviceMismatch`](crate::Error::DeviceMismatch).
-    pub fn with_device_maps(
+    pub fn from_device_maps(
         nufft: Nufft<T>,
         maps: impl Into<Arc<DeviceArray<Complex<T>>>>,
     ) -> Result<Self> {

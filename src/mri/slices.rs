@@ -88,7 +88,7 @@ pub fn resample_slices<E: Element>(
         &upload(differences(count, &[1.0, -2.0, 1.0]))?,
         smoothness,
     )?;
-    if let Some(rank) = qr.ranks().find(|&rank| rank < count) {
+    if let Some(rank) = qr.matrix_ranks().find(|&rank| rank < count) {
         let value = format_args!("enough for {rank} of the {count} planes");
         return Err(Error::invalid(
             "positions",
@@ -106,5 +106,7 @@ pub fn resample_slices<E: Element>(
         &responses,
     )?;
     let mut planes = DeviceArray::zeros(device, &[&[count], pixels].concat())?;
-    planes.assign_mixed(&mixing, slices).map(|()| planes)
+    planes
+        .assign_matrix_product(&mixing, slices)
+        .map(|()| planes)
 }

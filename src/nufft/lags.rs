@@ -111,7 +111,10 @@ impl<T: Real> Lags<T> {
     /// Room for one part's lags, and for the samples.
     pub fn arrays(&self) -> Result<[Array<T>; 2]> {
         let zeros = |shape: &[usize]| DeviceArray::zeros(self.nufft.device(), shape);
-        Ok([zeros(self.nufft.shape())?, zeros(&[self.nufft.samples()])?])
+        Ok([
+            zeros(self.nufft.shape())?,
+            zeros(&[self.nufft.sample_count()])?,
+        ])
     }
 
     pub fn parts(&self) -> usize {

@@ -129,7 +129,7 @@ impl<T> Pell<T> {
     }
 
     /// The number of rows.
-    pub fn samples(&self) -> usize {
+    pub fn sample_count(&self) -> usize {
         self.plan.samples[0]
     }
 
@@ -145,7 +145,7 @@ impl<T> fmt::Debug for Pell<T> {
             .field("device", self.device())
             .field("shape", &self.shape())
             .field("batch", &self.batch())
-            .field("samples", &self.samples())
+            .field("samples", &self.sample_count())
             .field("widths", &self.widths())
             .finish_non_exhaustive()
     }

@@ -98,7 +98,7 @@ impl<T: Real> Nufft<T> {
     /// let mut nufft = Nufft::<f32>::builder(&[8, 8], &mri::radial(4, 8)?).build(&device)?;
     /// let points = DeviceArray::from_host(&device, &array![[0.25f32, 0.0], [-0.5, 0.125]])?;
     /// nufft.set_device_points(&points, &Units::CyclesPerPixel)?;
-    /// assert_eq!(nufft.samples(), 2);
+    /// assert_eq!(nufft.sample_count(), 2);
     /// # Ok::<(), larmor::Error>(())
     /// ```
     ///
@@ -169,7 +169,7 @@ impl<T: Real> Nufft<T> {
     ) -> Result<R> {
         self.design.problem.samples = samples;
         let result = change(&mut self.plan, &self.design);
-        self.design.problem.samples = self.samples();
+        self.design.problem.samples = self.sample_count();
         result
     }
 
@@ -267,7 +267,7 @@ impl<T> Nufft<T> {
     }
 
     /// The number of samples of one image.
-    pub fn samples(&self) -> usize {
+    pub fn sample_count(&self) -> usize {
         self.plan.samples[0]
     }
 
@@ -293,7 +293,7 @@ impl<T> fmt::Debug for Nufft<T> {
             .field("device", self.device())
             .field("shape", &self.shape())
             .field("batch", &self.batch())
-            .field("samples", &self.samples())
+            .field("samples", &self.sample_count())
             .field("grid", &self.grid())
             .field("widths", &self.widths())
             .finish_non_exhaustive()

@@ -30,7 +30,7 @@ use crate::{DeviceArray, Element, Result};
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[must_use]
-pub struct BiCgStab<'a, E> {
+pub struct BiCgStab<'a, E: Element> {
     operator: Borrowed<'a, E>,
     preconditioner: Option<Borrowed<'a, E>>,
     monitor: Monitor<'a, E>,

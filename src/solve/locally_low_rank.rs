@@ -24,7 +24,7 @@ use crate::{DeviceArray, Element, Error, Indices, Result};
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[must_use]
-pub struct LocallyLowRank<E> {
+pub struct LocallyLowRank<E: Element> {
     lambda: f64,
     block: Option<usize>,
     shifts: usize,
@@ -145,7 +145,7 @@ impl<E: Element> Prox<E> for LocallyLowRank<E> {
     }
 }
 
-impl<E> fmt::Debug for LocallyLowRank<E> {
+impl<E: Element> fmt::Debug for LocallyLowRank<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         (formatter.debug_struct("LocallyLowRank"))
             .field("lambda", &self.lambda)

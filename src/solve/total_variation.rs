@@ -84,7 +84,7 @@ impl<E: Element> TotalVariation<E> {
 
     /// Multiplies the differences along each of the [axes](Self::axes), for pixels of unequal sides or
     /// to weigh time against space. The default is 1.
-    pub fn weights(mut self, weights: &[f64]) -> Self {
+    pub fn axis_weights(mut self, weights: &[f64]) -> Self {
         (self.weights, self.workspace) = (Some(weights.to_vec()), None);
         self
     }

@@ -29,12 +29,9 @@ pub fn read_everything(path: &Path) -> larmor::Result<()> {
     for readouts in images.flatten().chain([scan.noise()]) {
         assert_eq!(
             readouts.samples()?.dim(),
-            (scan.coils(), readouts.sample_count())
+            (scan.coil_count(), readouts.sample_count())
         );
-        assert_eq!(
-            readouts.trajectory()?.nrows(),
-            readouts.cartesian()?.nrows()
-        );
+        assert_eq!(readouts.points()?.nrows(), readouts.cartesian()?.nrows());
     }
     Ok(())
 }

@@ -88,11 +88,11 @@ fn readouts(draw: &mut Draw, readouts: &Readouts<'_>) {
     let samples = [
         draw.call("samples", |_| readouts.samples()),
         draw.call("samples_of", |draw| {
-            readouts.samples_of(draw.count(0)..draw.count(1))
+            readouts.coil_samples(draw.count(0)..draw.count(1))
         }),
     ];
     let points = [
-        draw.call("trajectory", |_| readouts.trajectory()),
+        draw.call("trajectory", |_| readouts.points()),
         draw.call("cartesian", |_| readouts.cartesian()),
     ];
     assert!(samples.iter().flatten().all(|own| own.ncols() == count));
@@ -109,7 +109,7 @@ fn scan(draw: &mut Draw, scan: &Ismrmrd) -> Option<Geometry> {
     ];
     parts.iter().flatten().for_each(|own| readouts(draw, own));
     let counter = any(draw, &[Counter::Slice, Counter::Set, Counter::Contrast]);
-    assert!((1..=scan.image_count()).contains(&scan.values(counter).len()));
+    assert!((1..=scan.image_count()).contains(&scan.counter_values(counter).len()));
     assert!(scan.skipped().all(|(_, count)| count > 0));
     assert!(format!("{scan:?}").contains("Slice") && !scan.trajectory_name().is_empty());
 

@@ -39,11 +39,11 @@ fn records_are_sorted_into_images_noise_and_the_rest() -> Result<()> {
         expected.mapv(|value| Complex32::from(value as f32))
     );
     assert_eq!(
-        readouts.samples_of(1..2)?,
+        readouts.coil_samples(1..2)?,
         readouts.samples()?.slice(s![1.., ..])
     );
-    assert!(readouts.samples_of(1..3).is_err());
-    let points = readouts.trajectory()?;
+    assert!(readouts.coil_samples(1..3).is_err());
+    let points = readouts.points()?;
     assert_eq!(
         points.slice(s![..;8, ..]),
         larmor::ndarray::array![[-4.0, 0.0, 0.0], [0.0, -2.0, 0.0]]

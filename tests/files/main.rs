@@ -2,7 +2,7 @@
 
 mod damage;
 #[allow(dead_code, reason = "files need no device")]
-#[path = "../extremes/draw.rs"]
+#[path = "../suite/extremes/draw.rs"]
 mod draw;
 mod extremes;
 mod ismrmrd;

@@ -118,7 +118,7 @@ fn cases(shape: &[usize], trajectory: &Trajectory) -> Result<[Case; 2]> {
         Case {
             input: samples,
             spots: pixels,
-            exact: adjoint,
+            exact: adjoint.to_vec(),
         },
     ])
 }

@@ -127,7 +127,7 @@ impl Raw {
     fn measurement(&self, readouts: &Readouts<'_>, coils: &Range<usize>) -> Result<Measurement> {
         Ok(Measurement::new(
             self.sampling(readouts)?,
-            readouts.samples_of(coils.clone())?,
+            readouts.coil_samples(coils.clone())?,
         ))
     }
 
@@ -246,7 +246,7 @@ pub fn read(
     for (counter, length) in scan.stack() {
         console.note("stack", format_args!("{length} {counter}s"));
     }
-    let slices = scan.values(Counter::Slice);
+    let slices = scan.counter_values(Counter::Slice);
     if !slices.is_sorted() {
         console.note(
             "slices",
@@ -287,7 +287,7 @@ pub fn read(
         series: Vec::new(),
         frames: None,
         is_pooled: false,
-        coils: raw.scan.coils(),
+        coils: raw.scan.coil_count(),
         noise: raw.noise(console)?,
         geometry: matrix::geometry(&raw.scan, &raw.axes, options),
         dwell_time: (first.dwell_time())

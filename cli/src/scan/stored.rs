@@ -48,7 +48,7 @@ pub fn stored_points(
 ) -> Result<Points> {
     match options.trajectory {
         Some(_) => given_points(options, extent(readouts)),
-        None => Points::new(source.into(), readouts.trajectory()?, extent(readouts)),
+        None => Points::new(source.into(), readouts.points()?, extent(readouts)),
     }
 }
 

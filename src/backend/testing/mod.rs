@@ -4,9 +4,7 @@
 //! makes a missing NVRTC a failure.
 
 mod compile_only;
-mod limits;
 mod self_check;
-mod variants;
 mod watched;
 
 use std::fmt::Display;

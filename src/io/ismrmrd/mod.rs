@@ -65,9 +65,9 @@ impl fmt::Display for Counter {
 /// let scan = Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
 /// assert_eq!(scan.stack(), [(Counter::Slice, 2)]);
 /// let (readouts, [x, y, _]) = (scan.imaging(0), scan.encoded().matrix);
-/// let k = Trajectory::new(readouts.trajectory()?.slice(s![.., ..2]), Units::CyclesPerFov)?;
+/// let k = Trajectory::new(readouts.points()?.slice(s![.., ..2]), Units::CyclesPerFov)?;
 /// let mut gridding = Reconstruction::new(&[x, y], &k).method(Method::Gridding);
-/// let result = gridding.run(&readouts.samples()?, &Device::cpu())?;
+/// let result = gridding.run(&readouts.coil_samples()?, &Device::cpu())?;
 /// assert_eq!(result.image().shape(), [8, 4]);
 /// # Ok::<(), larmor::Error>(())
 /// ```
@@ -201,7 +201,7 @@ impl Ismrmrd {
     }
 
     /// The number of coils.
-    pub fn coils(&self) -> usize {
+    pub fn coil_count(&self) -> usize {
         self.slices[0].coils
     }
 
@@ -213,7 +213,7 @@ impl Ismrmrd {
     }
 
     /// The values that a counter takes, in the order of the stack.
-    pub fn values(&self, counter: Counter) -> &[u16] {
+    pub fn counter_values(&self, counter: Counter) -> &[u16] {
         &self.values[counter as usize]
     }
 
@@ -312,7 +312,7 @@ impl fmt::Debug for Ismrmrd {
         (formatter.debug_struct("Ismrmrd"))
             .field("path", &self.path)
             .field("encoded", &self.encoded())
-            .field("coils", &self.coils())
+            .field("coils", &self.coil_count())
             .field("stack", &self.stack())
             .finish_non_exhaustive()
     }

@@ -21,8 +21,8 @@ const REVERSED: u32 = 22;
 /// let scan = larmor::io::Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
 /// let readouts = scan.imaging(0);
 /// assert_eq!(readouts.lengths(), [8, 8]);
-/// assert_eq!(readouts.samples()?.dim(), (2, 16));
-/// assert_eq!(readouts.trajectory()?.dim(), (16, 3));
+/// assert_eq!(readouts.coil_samples()?.dim(), (2, 16));
+/// assert_eq!(readouts.points()?.dim(), (16, 3));
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Clone)]
@@ -67,17 +67,17 @@ impl Readouts<'_> {
     /// [`Error::File`](crate::Error::File) if the data are damaged;
     /// [`Error::OutOfMemory`](crate::Error::OutOfMemory).
     pub fn samples(&self) -> Result<Array2<Complex32>> {
-        self.samples_of(0..self.scan.coils())
+        self.coil_samples(0..self.scan.coil_count())
     }
 
     /// The same for some coils.
     ///
     /// # Errors
-    /// As for [`Readouts::samples`], and [`Error::InvalidArgument`](crate::Error::InvalidArgument)
+    /// As for [`Readouts::coil_samples`], and [`Error::InvalidArgument`](crate::Error::InvalidArgument)
     /// for a coil that the scan lacks.
-    pub fn samples_of(&self, coils: Range<usize>) -> Result<Array2<Complex32>> {
-        if coils.end > self.scan.coils() {
-            let expected = format_args!("within 0..{}", self.scan.coils());
+    pub fn coil_samples(&self, coils: Range<usize>) -> Result<Array2<Complex32>> {
+        if coils.end > self.scan.coil_count() {
+            let expected = format_args!("within 0..{}", self.scan.coil_count());
             return Err(crate::Error::invalid(
                 "coils",
                 format_args!("{coils:?}"),
@@ -108,8 +108,8 @@ impl Readouts<'_> {
     /// neither their units nor their meaning: some writers add weights.
     ///
     /// # Errors
-    /// As for [`Readouts::samples`].
-    pub fn trajectory(&self) -> Result<Array2<f64>> {
+    /// As for [`Readouts::coil_samples`].
+    pub fn points(&self) -> Result<Array2<f64>> {
         let columns = self.records.first().map_or(0, |record| record.columns);
         let (mut points, mut values) = (self.zeros(self.sample_count(), columns)?, Vec::new());
         for (start, record) in self.placed().filter(|_| columns > 0) {

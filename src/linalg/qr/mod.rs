@@ -27,7 +27,7 @@ const NOT_FINITE: u32 = u32::MAX;
 ///
 /// A column counts as dependent if less than `4 ε √(rows + columns)` of its length lies outside the
 /// span of those chosen before it, so the columns' scales do not matter. Its unknown is set to 0, and
-/// the others still minimise. [`Qr::ranks`] and [`Qr::deficient`] tell where that happened.
+/// the others still minimise. [`Qr::matrix_ranks`] and [`Qr::deficient`] tell where.
 ///
 /// ```
 /// use larmor::{Device, DeviceArray, linalg::Qr, ndarray::array};
@@ -191,7 +191,7 @@ impl<E: Element> Qr<E> {
     }
 
     /// The rank of each matrix, in the batch's row-major order.
-    pub fn ranks(&self) -> impl ExactSizeIterator<Item = usize> {
+    pub fn matrix_ranks(&self) -> impl ExactSizeIterator<Item = usize> {
         (0..self.ranks.len()).map(|index| self.rank(index))
     }
 

@@ -72,7 +72,7 @@ impl<E: Element> Ilu<E> {
     }
 
     /// The number of levels or colours. An application takes two launches for each.
-    pub fn stages(&self) -> usize {
+    pub fn stage_count(&self) -> usize {
         self.forward.stages().len()
     }
 }

@@ -29,7 +29,7 @@ impl<T: Real> Nufft<T> {
     pub fn interpolation_matrix(&self) -> Result<SparseMatrix<Complex<T>>> {
         let (axes, (starts, weights)) = (self.axes(), self.stored_rows()?);
         let taps: usize = self.widths().iter().sum();
-        let size = [self.samples(), self.grid().iter().product()];
+        let size = [self.sample_count(), self.grid().iter().product()];
         let per_row: usize = self.widths().iter().product();
         let entries = size[0].saturating_mul(per_row);
         SparseMatrix::from_rows(size, entries, |sample, terms| {

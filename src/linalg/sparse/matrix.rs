@@ -264,7 +264,7 @@ impl<E> SparseMatrix<E> {
     }
 
     /// The rows and columns of an entry.
-    pub fn block(&self) -> usize {
+    pub fn block_size(&self) -> usize {
         self.block
     }
 

@@ -125,7 +125,7 @@ impl<T: Real> Encoding<T> {
 
     /// The number of time segments that the off-resonance and the tolerance call for. Each costs a
     /// transform of every coil.
-    pub fn segments(&self) -> Option<usize> {
+    pub fn segment_count(&self) -> Option<usize> {
         self.readout.segments()
     }
 
@@ -288,7 +288,7 @@ impl<T: Real> fmt::Debug for Encoding<T> {
             .field("input_shape", &self.input_shape())
             .field("output_shape", &self.output_shape())
             .field("coils_at_once", &self.coils_at_once())
-            .field("segments", &self.segments())
+            .field("segments", &self.segment_count())
             .field("is_stacked", &self.is_stacked())
             .finish_non_exhaustive()
     }

@@ -8,8 +8,8 @@ use super::{Encoding, Sampler};
 use crate::array::Scratch;
 use crate::linalg::{BoxedOperator, Operator, Weights};
 use crate::mri::Array;
-use crate::nufft::Family;
-use crate::{Complex, Device, Error, Real, Result};
+use crate::nufft::{Family, if_feasible};
+use crate::{Complex, Device, Real, Result};
 
 pub(super) struct EncodingNormal<'a, T> {
     encoding: &'a Encoding<T>,
@@ -46,12 +46,8 @@ impl<T: Real> Encoding<T> {
     ) -> Result<EncodingNormal<'a, T>> {
         let leaves_room =
             |method| (self.device().make_room(self.groups.spare_bytes())).map(|()| method);
-        let method =
-            match (self.toeplitz(weights)).and_then(|method| method.map(leaves_room).transpose()) {
-                Err(Error::OutOfMemory { .. }) if !self.reproducible => None,
-                Err(Error::TooLarge { .. } | Error::UnreachableTolerance { .. }) => None,
-                method => method?,
-            };
+        let method = (self.toeplitz(weights)).and_then(|found| found.map(leaves_room).transpose());
+        let method = if_feasible(method, self.reproducible)?.flatten();
         let encoding = self;
         method.map_or_else(
             || self.there_and_back(weights),

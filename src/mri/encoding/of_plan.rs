@@ -21,7 +21,7 @@ impl<T: Real> Encoding<T> {
 /// Groups that fit in memory, and a plan for one of them.
 fn fitted<T: Real>(mut nufft: Nufft<T>, maps: &Maps<'_, T>) -> Result<(Nufft<T>, Groups<T>)> {
     let (device, image) = (&nufft.device().clone(), nufft.shape().to_vec());
-    let (coils, samples) = (nufft.batch(), nufft.samples());
+    let (coils, samples) = (nufft.batch(), nufft.sample_count());
     let shape = [&[coils], &image[..]].concat();
     maps.check(&shape, device)?;
     let demand = Demand::new::<T>(&image, samples, [1, 1], nufft.is_reproducible(), device);

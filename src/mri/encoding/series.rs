@@ -40,7 +40,10 @@ impl<T: Real> Series<T> {
                     let factors = frames.spread(|frame| narrowed(column[frame]))?;
                     DeviceArray::from_host(device, &aview1(&factors))
                 });
-                Kind::Components(factors.collect::<Result<_>>()?, room(frames.samples())?)
+                Kind::Components(
+                    factors.collect::<Result<_>>()?,
+                    room(frames.sample_count())?,
+                )
             }
         };
         let image = Scratch::new(device, &model.shape)?;

@@ -140,7 +140,7 @@ impl MapEstimator<'_> {
         let mut vectors = images(&windowed(calibration, &coarse)?, &coarse)?;
         let (mut product, mut values) = (vectors.zeros_like()?, root_sum_of_squares(&vectors)?);
         for _ in 0..POWER_ITERATIONS {
-            product.assign_mixed(&matrices, &vectors)?;
+            product.assign_matrix_product(&matrices, &vectors)?;
             values.assign_root_sum_of_squares(&product)?;
             product.divide_or_zero(&values)?;
             std::mem::swap(&mut vectors, &mut product);

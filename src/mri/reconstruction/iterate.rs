@@ -158,7 +158,7 @@ impl<T: Real> Reconstruction<'_, T> {
                 let weights = [vec![1.0], vec![WITHIN_FRAME; self.shape.len()]].concat();
                 Box::new(
                     TotalVariation::anisotropic(lambda)
-                        .weights(&weights)
+                        .axis_weights(&weights)
                         .periodic(false)
                         .iterations(5),
                 )

@@ -300,7 +300,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
             frames: self
                 .frames
                 .map(|frames| (frames.count(), self.basis.map(|basis| basis.ncols()))),
-            segments: encoding.segments(),
+            segments: encoding.segment_count(),
             is_stacked: encoding.is_stacked(),
             coils_at_once: encoding.coils_at_once(),
         };

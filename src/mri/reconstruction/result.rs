@@ -107,7 +107,7 @@ impl<T: Real> Reconstructed<T> {
     }
 
     /// How many coils were left after compression.
-    pub fn coils(&self) -> usize {
+    pub fn coil_count(&self) -> usize {
         self.coils.mixed.total
     }
 

@@ -27,7 +27,7 @@ pub(super) use rounding::unrounded;
 pub(super) use weights::density;
 
 use crate::array::Scratch;
-use crate::nufft::batch_axis;
+use crate::nufft::{batch_axis, map_host_array};
 use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 
 /// The 3D [`Nufft`] of a stack of stars or spirals, as an FFT along the stack and one 2D transform
@@ -78,12 +78,10 @@ impl<T: Real> StackedNufft<T> {
         images: &ArrayRef<Complex<T>, D>,
     ) -> Result<ArrayD<Complex<T>>> {
         let batch = batch_axis(self.batch, "images", images.shape(), self.shape())?;
-        let mut samples = DeviceArray::zeros(self.device(), &[batch, &[self.samples()]].concat())?;
-        self.forward_into(
-            &DeviceArray::from_host(self.device(), images)?,
-            &mut samples,
-        )?;
-        samples.to_host()
+        let shape = [batch, &[self.sample_count()]].concat();
+        map_host_array(self.device(), images, &shape, |images, samples| {
+            self.forward_into(images, samples)
+        })
     }
 
     /// The images of host samples, which may have any strides.
@@ -94,13 +92,16 @@ impl<T: Real> StackedNufft<T> {
         &self,
         samples: &ArrayRef<Complex<T>, D>,
     ) -> Result<ArrayD<Complex<T>>> {
-        let batch = batch_axis(self.batch, "samples", samples.shape(), &[self.samples()])?;
-        let mut images = DeviceArray::zeros(self.device(), &[batch, self.shape()].concat())?;
-        self.adjoint_into(
-            &DeviceArray::from_host(self.device(), samples)?,
-            &mut images,
+        let batch = batch_axis(
+            self.batch,
+            "samples",
+            samples.shape(),
+            &[self.sample_count()],
         )?;
-        images.to_host()
+        let shape = [batch, self.shape()].concat();
+        map_host_array(self.device(), samples, &shape, |samples, images| {
+            self.adjoint_into(samples, images)
+        })
     }
 
     /// Overwrites `samples`, with no allocation. On a GPU the work is queued.
@@ -160,7 +161,7 @@ impl<T> StackedNufft<T> {
     }
 
     /// The number of samples of one image, in all partitions.
-    pub fn samples(&self) -> usize {
+    pub fn sample_count(&self) -> usize {
         self.frames[0].samples
     }
 
@@ -170,7 +171,7 @@ impl<T> StackedNufft<T> {
     }
 
     /// The number of partitions that are sampled, or 1 for an empty trajectory.
-    pub fn partitions(&self) -> usize {
+    pub fn partition_count(&self) -> usize {
         self.partitions.sampled.len()
     }
 }
@@ -181,7 +182,7 @@ impl<T> fmt::Debug for StackedNufft<T> {
             .field("shape", &self.shape())
             .field("batch", &self.batch)
             .field("axis", &self.axis())
-            .field("partitions", &self.partitions())
+            .field("partitions", &self.partition_count())
             .field("planar", &self.planar)
             .finish_non_exhaustive()
     }

@@ -21,7 +21,7 @@ impl<T: Real> Operator for StackedNufft<T> {
     }
 
     fn output_shape(&self) -> Vec<usize> {
-        batched(self.has_batch_axis, self.batch, &[self.samples()])
+        batched(self.has_batch_axis, self.batch, &[self.sample_count()])
     }
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
@@ -88,12 +88,12 @@ impl<T: Real> StackedNufft<T> {
 
     /// The weights of one partition, if all partitions and coils share them.
     fn planar_weights(&self, weights: Weights<'_, Self>) -> Result<Option<DeviceArray<T>>> {
-        let count = self.planar.samples();
+        let count = self.planar.sample_count();
         let Some(weights) = weights else {
             let mut ones = DeviceArray::zeros(self.device(), &[count])?;
             return ones.fill(T::one()).map(|()| Some(ones));
         };
-        if weights.len() != self.samples() || count == 0 {
+        if weights.len() != self.sample_count() || count == 0 {
             return Ok(None);
         }
         let mut by_partition = weights.zeros_like()?;

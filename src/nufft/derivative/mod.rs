@@ -91,7 +91,7 @@ impl<T: Real> DifferentiableNufft<T> {
             ramps: transformed.map(ramp).collect::<Result<_>>()?,
             radians: radians_per_unit(units, shape),
             images: Scratch::new(device, &[&[nufft.batch()], shape].concat())?,
-            samples: Scratch::new(device, &[nufft.batch(), nufft.samples()])?,
+            samples: Scratch::new(device, &[nufft.batch(), nufft.sample_count()])?,
             nufft,
         })
     }
@@ -133,7 +133,7 @@ impl<T: Real> DifferentiableNufft<T> {
     ) -> Result<()> {
         let nufft = &mut self.nufft;
         let resized = match *shape {
-            [samples, axes] if samples != nufft.samples() && axes == nufft.shape().len() => {
+            [samples, axes] if samples != nufft.sample_count() && axes == nufft.shape().len() => {
                 Some(Scratch::new(nufft.device(), &[nufft.batch(), samples])?)
             }
             _ => None,
@@ -287,7 +287,7 @@ impl<T: Real> DifferentiableNufft<T> {
 
     fn column(&self, axis: usize, sign: f64) -> Column<T> {
         Column {
-            samples: self.nufft.samples(),
+            samples: self.nufft.sample_count(),
             axes: self.nufft.shape().len(),
             axis,
             scale: T::rounded(sign * self.radians[axis]),
@@ -301,7 +301,7 @@ impl<T: Real> DifferentiableNufft<T> {
         samples: (&'static str, &Array<T>),
         points: (&'static str, &DeviceArray<T>),
     ) -> Result<()> {
-        let (nufft, count) = (&self.nufft, self.nufft.samples());
+        let (nufft, count) = (&self.nufft, self.nufft.sample_count());
         for ((argument, array), per_coil) in [(images, nufft.shape()), (samples, &[count])] {
             nufft.device().check_holds(argument, array.device())?;
             batch_axis(nufft.batch(), argument, array.shape(), per_coil)?;

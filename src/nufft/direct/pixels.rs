@@ -4,7 +4,7 @@
 use std::array::from_fn;
 use std::f64::consts::TAU;
 
-use ndarray::ArrayRef1;
+use ndarray::{Array1, ArrayRef1};
 use num_complex::Complex;
 use rayon::prelude::*;
 
@@ -95,7 +95,7 @@ pub fn adjoint_at<T: Real>(
     trajectory: &Trajectory,
     samples: &ArrayRef1<Complex<T>>,
     pixels: &[usize],
-) -> Result<Vec<Complex<f64>>> {
+) -> Result<Array1<Complex<f64>>> {
     let (coordinates, count) = (trajectory.on_image(shape)?, trajectory.len());
     let size = bounded_product("the number of pixels", shape.iter().copied(), 1 << 48)?;
     if samples.len() != count {
@@ -149,5 +149,5 @@ pub fn adjoint_at<T: Real>(
         })
         .map(|(sums, _)| sums)
         .reduce(zeros, |a, b| a.iter().zip(b).map(|(a, b)| a + b).collect());
-    Ok(sums)
+    Ok(sums.into())
 }

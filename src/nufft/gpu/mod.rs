@@ -13,11 +13,13 @@ mod prefix_sum;
 mod reorder;
 mod sort;
 mod source;
+#[cfg(test)]
+mod tests;
 mod tiling;
 mod tuning;
 mod workspace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use self::kernels::{Kernels, Sweep};
 use self::matrix::{Gains, Matrix, Sorted};
@@ -31,6 +33,7 @@ use super::rows::Rows;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu};
 use crate::fft::gpu::{Fft, Layout};
+use crate::lock::locked;
 use crate::{Device, Error, Result};
 
 pub(super) fn estimate(capabilities: &Capabilities, problem: &Problem) -> Estimate {
@@ -137,7 +140,7 @@ impl GpuEngine {
 
     /// Held while a transform is queued, so that two never interleave.
     fn workspace(&self) -> MutexGuard<'_, Workspace> {
-        (self.workspace.lock()).unwrap_or_else(PoisonError::into_inner)
+        locked(&self.workspace)
     }
 }
 

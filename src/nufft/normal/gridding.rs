@@ -15,7 +15,7 @@ impl<T: Real> Gridding<T> {
     pub fn new(nufft: Nufft<T>, weights: Option<DeviceArray<T>>, has_maps: bool) -> Result<Self> {
         let coils = [&[nufft.batch() * usize::from(has_maps)], nufft.shape()].concat();
         Ok(Self {
-            samples: Scratch::new(nufft.device(), &[nufft.batch(), nufft.samples()])?,
+            samples: Scratch::new(nufft.device(), &[nufft.batch(), nufft.sample_count()])?,
             coils: Scratch::new(nufft.device(), &coils)?,
             nufft,
             weights,

@@ -25,7 +25,7 @@ impl<T: Real> Nufft<T> {
         has_maps: bool,
     ) -> Result<Option<Family<T>>> {
         let is_convolution = self.design.windows.iter().all(Option::is_some)
-            && weights.is_none_or(|weights| weights.shape() == [self.samples()]);
+            && weights.is_none_or(|weights| weights.shape() == [self.sample_count()]);
         let is_suited = is_convolution && self.tolerance <= MAX_TOLERANCE;
         let (Some(trajectory), true) = (&self.trajectory, is_suited) else {
             return Ok(None);

@@ -80,8 +80,13 @@ impl<T: Real> Type3<T> {
         &self,
         values: &ArrayRef<Complex<T>, D>,
     ) -> Result<ArrayD<Complex<T>>> {
-        let batch = batch_axis(self.batch(), "values", values.shape(), &[self.positions()])?;
-        let shape = [batch, &[self.frequencies()]].concat();
+        let batch = batch_axis(
+            self.batch(),
+            "values",
+            values.shape(),
+            &[self.position_count()],
+        )?;
+        let shape = [batch, &[self.frequency_count()]].concat();
         map_host_array(self.device(), values, &shape, |values, samples| {
             self.forward_into(values, samples)
         })
@@ -99,9 +104,9 @@ impl<T: Real> Type3<T> {
             self.batch(),
             "samples",
             samples.shape(),
-            &[self.frequencies()],
+            &[self.frequency_count()],
         )?;
-        let shape = [batch, &[self.positions()]].concat();
+        let shape = [batch, &[self.position_count()]].concat();
         map_host_array(self.device(), samples, &shape, |samples, values| {
             self.adjoint_into(samples, values)
         })
@@ -158,12 +163,17 @@ impl<T: Real> Type3<T> {
     ) -> Result<()> {
         self.device().check_holds("values", values.device())?;
         self.device().check_holds("samples", samples.device())?;
-        batch_axis(self.batch(), "values", values.shape(), &[self.positions()])?;
+        batch_axis(
+            self.batch(),
+            "values",
+            values.shape(),
+            &[self.position_count()],
+        )?;
         batch_axis(
             self.batch(),
             "samples",
             samples.shape(),
-            &[self.frequencies()],
+            &[self.frequency_count()],
         )
         .map(drop)
     }
@@ -181,12 +191,12 @@ impl<T> Type3<T> {
     }
 
     /// The number of positions.
-    pub fn positions(&self) -> usize {
+    pub fn position_count(&self) -> usize {
         self.outer.samples[0]
     }
 
     /// The number of frequencies.
-    pub fn frequencies(&self) -> usize {
+    pub fn frequency_count(&self) -> usize {
         self.inner.samples[0]
     }
 }
@@ -196,8 +206,8 @@ impl<T> fmt::Debug for Type3<T> {
         (formatter.debug_struct("Type3"))
             .field("device", self.device())
             .field("batch", &self.batch())
-            .field("positions", &self.positions())
-            .field("frequencies", &self.frequencies())
+            .field("positions", &self.position_count())
+            .field("frequencies", &self.frequency_count())
             .field("lattice", &self.outer.shape)
             .field("grid", &self.grid)
             .field("widths", &[&self.outer.widths, &self.inner.widths])

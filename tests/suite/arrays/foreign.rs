@@ -53,7 +53,7 @@ fn a_transform_runs_in_the_callers_memory_and_frees_none_of_it() -> Result<()> {
             let mut padded = ArrayD::zeros(owner.shape());
             (padded.iter_mut().skip(skipped).zip(&expected)).for_each(|(to, &from)| *to = from);
             let mut actual = padded.clone();
-            owner.copy_to_host(actual.as_slice_mut().unwrap())?;
+            owner.copy_to_slice(actual.as_slice_mut().unwrap())?;
             assert!(distance(&actual, &padded) < 1e-6, "{device}");
             assert_eq!(actual.last(), Some(&Complex32::ZERO));
         }
@@ -68,7 +68,7 @@ fn memory_that_cannot_be_the_devices_is_refused() -> Result<()> {
         let owner = DeviceArray::<Complex32>::zeros(device, &[4])?;
         assert_names(wrapped(device, null_mut(), &[4]), "memory");
         assert!(wrapped(device, null_mut(), &[4, 0])?.is_empty());
-        assert_names(owner.copy_to_host(&mut on_host[1..]), "values");
+        assert_names(owner.copy_to_slice(&mut on_host[1..]), "values");
         match device.info().kind {
             DeviceKind::OpenCl => assert_names(wrapped(device, owner.as_raw(), &[5]), "memory"),
             _ => assert_names(

@@ -56,7 +56,7 @@ fn mixing<E: Number, F: Number + Factor<E>>(device: &Device) -> Result<()> {
         let positions = if varies { shape } else { &[] };
         let (matrix, host_matrix) = sample::<F>(device, &[&[2, 3], positions].concat(), 2)?;
         let mut y = stale(device, &[&[2], shape].concat())?;
-        y.assign_mixed(&matrix, &x)?;
+        y.assign_matrix_product(&matrix, &x)?;
         let mut expected = Exact::zeros(y.shape());
         for (mut sum, row) in expected.outer_iter_mut().zip(host_matrix.outer_iter()) {
             for (weight, entry) in row.outer_iter().zip(host_x.outer_iter()) {
@@ -64,7 +64,10 @@ fn mixing<E: Number, F: Number + Factor<E>>(device: &Device) -> Result<()> {
             }
         }
         assert_matches(&y, &expected);
-        assert!(y.assign_mixed(&stale::<F>(device, &[3, 2])?, &x).is_err());
+        assert!(
+            y.assign_matrix_product(&stale::<F>(device, &[3, 2])?, &x)
+                .is_err()
+        );
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ fn check_solutions<E: Number>(device: &Device, [given, added, columns]: [usize; 
         Qr::regularised(&k, &s, 0.25)
     }?;
     assert_eq!(
-        (Vec::from_iter(qr.ranks()), qr.deficient().count()),
+        (Vec::from_iter(qr.matrix_ranks()), qr.deficient().count()),
         (vec![columns; 2], 0)
     );
     let (y, mut x) = (
@@ -102,7 +102,10 @@ fn a_sweep_of_scales_finds_the_dependent_columns<E: Number>(device: &Device) -> 
         &(&k * &scales).mapv(E::narrowed),
     )?)?;
     assert_eq!(
-        (Vec::from_iter(qr.ranks()), Vec::from_iter(qr.deficient())),
+        (
+            Vec::from_iter(qr.matrix_ranks()),
+            Vec::from_iter(qr.deficient())
+        ),
         (vec![5, 4, 0, 5], vec![1, 2])
     );
     let (y, mut x) = (sample::<E>(device, &[4, 13], 2)?.0, stale(device, &[4, 5])?);
@@ -116,12 +119,14 @@ fn a_sweep_of_scales_finds_the_dependent_columns<E: Number>(device: &Device) -> 
         assert!(norm(&adjoint(&k).dot(&(k.dot(&x) - y))) < 20.0 * tolerance::<E>());
         assert_eq!(
             x.iter().filter(|x| x.norm() > 0.0).count(),
-            qr.ranks().nth(index).unwrap()
+            qr.matrix_ranks().nth(index).unwrap()
         );
     }
     if size_of::<E>() == 4 {
         assert_eq!(
-            Qr::new(&sample::<E>(device, &[4, 5], 3)?.0)?.ranks().next(),
+            Qr::new(&sample::<E>(device, &[4, 5], 3)?.0)?
+                .matrix_ranks()
+                .next(),
             Some(4)
         );
     }
@@ -151,7 +156,7 @@ fn bad_problems_are_refused() -> Result<()> {
             );
             let mut x = stale::<f32>(device, &[2, 2])?;
             qr.solve_into(&zeros(&[2, 3]), &mut x)?;
-            assert!(qr.ranks().eq([0, 2]) && x.norm()? == 0.0);
+            assert!(qr.matrix_ranks().eq([0, 2]) && x.norm()? == 0.0);
         }
         assert_names(qr.set_matrices(&zeros(&[3, 2])), "matrices");
         assert_names(

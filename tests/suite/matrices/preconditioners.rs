@@ -252,7 +252,10 @@ fn large_systems_converge_sooner_with_a_preconditioner() -> Result<()> {
         };
         let ilu = |schedule| Ilu::new(device, &matrix, schedule)?.with_shape(&SHAPE);
         let (levels, colours) = (ilu(Schedule::Levels)?, ilu(Schedule::Colours)?);
-        assert_eq!([levels.stages(), colours.stages()], [67 + 71 - 1, 2]);
+        assert_eq!(
+            [levels.stage_count(), colours.stage_count()],
+            [67 + 71 - 1, 2]
+        );
         let counts = [
             iterations(&Identity::new(device, &SHAPE))?,
             iterations(&colours)?,

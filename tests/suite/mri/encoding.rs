@@ -210,7 +210,7 @@ fn off_resonance_and_decay_match_their_model() {
         .decaying(50.0)
         .check_everywhere()
     {
-        assert!(encoding.segments().is_some() && !encoding.is_stacked());
+        assert!(encoding.segment_count().is_some() && !encoding.is_stacked());
     }
 }
 
@@ -293,7 +293,7 @@ fn segments_follow_the_tolerance_and_the_spread_of_the_field() {
         let scan = Scan::new().off_resonant(middle, reach);
         scan.plan::<f64>(&Device::cpu(), tolerance)
             .unwrap()
-            .segments()
+            .segment_count()
             .unwrap()
     };
     assert_eq!(segments(500.0, 0.0, 1e-9), 1);

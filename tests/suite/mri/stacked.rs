@@ -143,7 +143,7 @@ fn check<T: Real>(device: &Device, stack: &Stack, tolerance: f64) {
     let k = stack.trajectory();
     let nufft = plan::<T>(device, &stack.shape(), &k, tolerance);
     assert_eq!(
-        (nufft.axis(), nufft.partitions()),
+        (nufft.axis(), nufft.partition_count()),
         (stack.axis, stack.partitions.len())
     );
     assert_matches(&nufft, &k, tolerance, 8);

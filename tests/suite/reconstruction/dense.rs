@@ -100,7 +100,7 @@ impl<T: Real> Operator for Dense<T> {
     ) -> Result<()> {
         let mut flat = self.flat.lock().unwrap();
         flat.assign_part(x, 0)?;
-        y.assign_mixed(&self.forward, &flat)
+        y.assign_matrix_product(&self.forward, &flat)
     }
 
     fn adjoint_into(
@@ -109,7 +109,7 @@ impl<T: Real> Operator for Dense<T> {
         x: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
         let mut flat = self.flat.lock().unwrap();
-        flat.assign_mixed(&self.adjoint, y)?;
+        flat.assign_matrix_product(&self.adjoint, y)?;
         x.set_part(&flat, 0)
     }
 }

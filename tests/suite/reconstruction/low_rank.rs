@@ -112,7 +112,7 @@ fn temporal_variation_leaves_space_and_the_two_ends_alone() -> Result<()> {
     for device in devices() {
         for penalty in [
             TotalVariation::temporal(1.0),
-            TotalVariation::temporal(4.0).weights(&[0.25]),
+            TotalVariation::temporal(4.0).axis_weights(&[0.25]),
         ] {
             let mut x = upload::<f32, _>(device, &step);
             penalty.iterations(60).prox(&mut x, 1.0)?;
@@ -138,7 +138,7 @@ fn settings_out_of_range_are_refused() -> Result<()> {
     for weights in [&[1.0, 1.0][..], &[0.0], &[f64::NAN]] {
         assert_names(
             TotalVariation::temporal(1.0)
-                .weights(weights)
+                .axis_weights(weights)
                 .prox(series, 1.0),
             "weights",
         );

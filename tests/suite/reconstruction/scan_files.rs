@@ -47,9 +47,6 @@ pub fn spiral(folder: &Path) -> Result<Scan> {
 pub fn head(folder: &Path) -> Result<Scan> {
     let scan = io::Input::open(folder.join("signals_spiralout_clean_slc30.h5"))?.ismrmrd()?;
     let readouts = scan.imaging(0);
-    let trajectory = Trajectory::new(
-        readouts.trajectory()?.slice(s![.., ..2]),
-        Units::CyclesPerFov,
-    )?;
+    let trajectory = Trajectory::new(readouts.points()?.slice(s![.., ..2]), Units::CyclesPerFov)?;
     Ok((trajectory, readouts.samples()?))
 }

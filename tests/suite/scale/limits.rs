@@ -179,7 +179,7 @@ fn a_large_sense_problem_is_solved_in_less_memory_than_its_maps() -> Result<()> 
             .batch(coils)
             .tolerance(1e-5)
             .build(device)?;
-        let sense = Sense::with_device_maps(nufft, maps.clone())?;
+        let sense = Sense::from_device_maps(nufft, maps.clone())?;
         let (weights, mut x) = (
             DeviceArray::from_host(device, &weights)?,
             DeviceArray::zeros(device, &shape)?,

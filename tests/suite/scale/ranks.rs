@@ -194,7 +194,7 @@ fn the_parts_take_each_ranks_own_coils() -> Result<()> {
         let nufft = Nufft::builder(&SHAPE, &scan.k)
             .batch(own.len())
             .build(device)?;
-        let sense = Sense::with_device_maps(nufft, maps)?.with_ranks(ranks);
+        let sense = Sense::from_device_maps(nufft, maps)?.with_ranks(ranks);
         let stacked = Stack::new(&sense, Identity::new(device, &SHAPE));
         assert_eq!(stacked.is_ok(), ranks.count() == 1);
         Result::Ok((delays, sense.back_project(&y, None)?.to_host()?))

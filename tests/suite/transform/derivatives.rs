@@ -79,7 +79,8 @@ fn check<T: Real>(plan: &DifferentiableNufft<T>, points: &Points, tolerance: f64
         );
     };
 
-    let displacement = (random_points(nufft.samples(), shape.len(), 9) / 3.0) / &points.radians;
+    let displacement =
+        (random_points(nufft.sample_count(), shape.len(), 9) / 3.0) / &points.radians;
     let on_displacement = DeviceArray::from_host(device, &displacement.mapv(real::<T>))?;
     let (mut images, mut samples) = (on_x.try_clone()?, on_y.try_clone()?);
     plan.forward_derivative(&on_x, &on_displacement, &mut samples)?;
@@ -112,7 +113,7 @@ fn check<T: Real>(plan: &DifferentiableNufft<T>, points: &Points, tolerance: f64
             .column_mut(axis)
             .assign(&change.sum_axis(Axis(0)));
         // The adjoint is a sum of one term for each sample.
-        for sample in 0..nufft.samples() {
+        for sample in 0..nufft.sample_count() {
             let one = s![sample..=sample, ..];
             let alone = Points {
                 values: points.values.slice(one).to_owned(),

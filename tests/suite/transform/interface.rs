@@ -16,7 +16,7 @@ fn a_plan_reports_its_settings() {
         let nufft = plan(device, &SHAPE, &scattered(SAMPLES, 2), 3);
         shared_between_threads(&nufft);
         assert_eq!((nufft.device(), nufft.shape()), (device, &SHAPE[..]));
-        assert_eq!((nufft.batch(), nufft.samples()), (3, SAMPLES));
+        assert_eq!((nufft.batch(), nufft.sample_count()), (3, SAMPLES));
         assert_eq!((nufft.grid().len(), nufft.widths().len()), (2, 2));
         assert!((TOLERANCE / 100.0..=TOLERANCE).contains(&nufft.estimated_error()));
     }

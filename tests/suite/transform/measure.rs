@@ -39,7 +39,7 @@ pub fn inputs<T: Real>(nufft: &Nufft<T>, seed: u64) -> [ArrayD<Complex<T>>; 2] {
     let images = random(&[&[nufft.batch()], nufft.shape()].concat(), 2 * seed);
     [
         images,
-        random(&[nufft.batch(), nufft.samples()], 2 * seed + 1),
+        random(&[nufft.batch(), nufft.sample_count()], 2 * seed + 1),
     ]
 }
 
@@ -93,7 +93,7 @@ pub fn random_errors<T: Real>(nufft: &Nufft<T>, k: &Trajectory) -> [f64; 2] {
     // Most of the error comes from the outermost pixels, so only those count as independent.
     let pixels: usize = nufft.shape().iter().product();
     let outermost = pixels / nufft.shape().iter().max().unwrap().min(&32);
-    let draws = 256usize.div_ceil(nufft.batch() * outermost.min(nufft.samples().div_ceil(2)));
+    let draws = 256usize.div_ceil(nufft.batch() * outermost.min(nufft.sample_count().div_ceil(2)));
     let each = (0..draws as u64).map(|seed| errors(nufft, k, &inputs(nufft, seed)));
     let each = Vec::from_iter(each);
     [0, 1].map(|way| (each.iter().map(|e| e[way].powi(2)).sum::<f64>() / draws as f64).sqrt())

@@ -83,7 +83,7 @@ fn check<T: Real>(
             (pell.device(), pell.shape(), pell.widths()),
             (device, shape, widths)
         );
-        assert_eq!((pell.batch(), pell.samples()), (batch, samples));
+        assert_eq!((pell.batch(), pell.sample_count()), (batch, samples));
 
         // The outputs start as copies of the inputs, so they have to be overwritten.
         let upload = || {

@@ -17,7 +17,7 @@ fn a_plan_takes_more_fewer_and_crowded_points() {
         let before = nufft.adjoint(&samples).unwrap();
         for k in [&crowded, &scattered(7, 2), &first] {
             nufft.set_points(k).unwrap();
-            assert_eq!(nufft.samples(), k.len());
+            assert_eq!(nufft.sample_count(), k.len());
             assert_one_draw_matches(&nufft, k, TOLERANCE);
         }
         assert_eq!(nufft.adjoint(&samples).unwrap(), before);

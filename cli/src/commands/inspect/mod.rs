@@ -114,7 +114,7 @@ fn print_scan(input: &Input, name: &str, console: &Console) -> Result<Array2<f64
     let line = |topic: &str, text: String| console.print(format_args!("  {topic:14} {text}"));
     line("encoded", described(scan.encoded()))?;
     line("reconstructed", described(scan.reconstructed()))?;
-    line("coils", scan.coils().to_string())?;
+    line("coils", scan.coil_count().to_string())?;
     scan.stack()
         .iter()
         .try_for_each(|(counter, length)| line("stack", format!("{length} {counter}s")))?;
@@ -155,8 +155,8 @@ fn print_scan(input: &Input, name: &str, console: &Console) -> Result<Array2<f64
         ..Default::default()
     };
     let coordinates = points.slice(s![.., ..if has_weights { 2 } else { ndim }]);
-    let size = (first.sample_count() * scan.coils())
-        .saturating_mul(scan.values(Counter::Repetition).len());
+    let size = (first.sample_count() * scan.coil_count())
+        .saturating_mul(scan.counter_values(Counter::Repetition).len());
     if let Some(text) = delays::described(coordinates, &extent, (name.into(), size), options) {
         line("delays", text)?;
     }

@@ -5,7 +5,7 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 
@@ -18,6 +18,7 @@ use crate::Result;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, RawArg, Source, template};
 use crate::fft::convolution::{Convolution, Extent};
+use crate::lock::locked;
 
 pub(crate) fn seconds(capabilities: &Capabilities, extent: &Extent) -> f64 {
     let tuning = Tuning::new(capabilities, extent.precision);
@@ -113,7 +114,7 @@ impl Convolution for Plan {
         let (batch, pixels) = (self.extent.batch, self.extent.pixels());
         // Without maps, no kernel reads that argument.
         let (maps, x, out) = (maps.unwrap_or(x).gpu()?, x.gpu()?, out.gpu()?);
-        let workspace = (self.workspace.lock()).unwrap_or_else(PoisonError::into_inner);
+        let workspace = locked(&self.workspace);
         let results = workspace.sums.as_ref().map_or(out, |(sums, _)| sums);
         let memory = |place, images| match place {
             Place::Images => images,

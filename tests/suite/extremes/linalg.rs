@@ -8,7 +8,7 @@ use larmor::num_complex::Complex32;
 use larmor::solve::*;
 use larmor::{Normal, Nufft, Result, Trajectory, Type3, Units};
 
-use crate::draw::{Draw, sweep};
+use super::draw::{Draw, sweep};
 
 type Boxed = BoxedOperator<'static, Complex32>;
 type Matrix = SparseMatrix<Complex32>;
@@ -68,7 +68,7 @@ fn matrix(draw: &mut Draw, usual: [usize; 2]) -> Option<Matrix> {
         }),
     }?;
     assert_eq!(matrix.row_starts().last(), Some(matrix.columns().len()));
-    let values = matrix.columns().len() * matrix.block().pow(2);
+    let values = matrix.columns().len() * matrix.block_size().pow(2);
     assert_eq!(matrix.values().len(), values, "{matrix:?}");
     draw.call("SparseMatrix::adjoint", |_| matrix.adjoint());
     Some(matrix)
@@ -101,7 +101,7 @@ fn sparse_operator(draw: &mut Draw) -> Option<Boxed> {
         1 => draw.call("Ilu", |draw| {
             let schedule = [Schedule::Levels, Schedule::Colours][draw.rng.usize(..2)];
             let ilu = Ilu::new(&draw.device, &square, schedule)?.with_shape(&draw.shape(&SHAPE))?;
-            assert!(ilu.stages() <= square.shape()[0].max(1));
+            assert!(ilu.stage_count() <= square.shape()[0].max(1));
             match draw.rng.bool() {
                 true => ilu.with_batch(draw.count(2)).map(boxed),
                 false => Ok(boxed(ilu)),
@@ -276,7 +276,7 @@ fn total_variation(draw: &mut Draw, lambda: f64) -> TotalVariation<Complex32> {
         .periodic(draw.rng.bool());
     let penalty = perhaps(draw, penalty, |tv, draw| tv.axes(&counts(draw, &[0, 1])));
     perhaps(draw, penalty, |tv, draw| {
-        tv.weights(&[draw.number(2.0), 1.0])
+        tv.axis_weights(&[draw.number(2.0), 1.0])
     })
 }
 
@@ -346,7 +346,7 @@ fn least_squares(draw: &mut Draw) -> Option<()> {
         qr.set_matrices(&draw.device_values(&shape)?)
     });
     assert!(
-        qr.deficient().all(|index| index < qr.ranks().len()),
+        qr.deficient().all(|index| index < qr.matrix_ranks().len()),
         "{qr:?}"
     );
     draw.call("Qr::solve_into", |draw| {

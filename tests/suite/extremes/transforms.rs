@@ -6,7 +6,7 @@ use larmor::{
     direct,
 };
 
-use crate::draw::{Draw, sweep};
+use super::draw::{Draw, sweep};
 
 /// The sizes that are usual in one draw.
 struct Sizes {

@@ -3,14 +3,14 @@
 use ndarray::Array2;
 
 use super::limits::scattered;
-use super::{compile_only_device, minimal};
 use crate::backend::Capabilities;
+use crate::backend::testing::{compile_only_device, minimal};
 use crate::{Device, DeviceArray, Interpolator, Nufft, NufftBuilder, Pell, Real, Result};
 
 fn plan_and_run<T: Real>(builder: NufftBuilder<'_, T>, device: &Device) -> Result<()> {
     let nufft = builder.build(device)?;
     let mut images = DeviceArray::zeros(device, &[&[nufft.batch()], nufft.shape()].concat())?;
-    let mut samples = DeviceArray::zeros(device, &[nufft.batch(), nufft.samples()])?;
+    let mut samples = DeviceArray::zeros(device, &[nufft.batch(), nufft.sample_count()])?;
     nufft.forward_into(&images, &mut samples)?;
     nufft.adjoint_into(&samples, &mut images)
 }

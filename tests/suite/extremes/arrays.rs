@@ -5,7 +5,7 @@ use larmor::ndarray::arr0;
 use larmor::num_complex::{Complex, Complex32};
 use larmor::{Anchor, Device, DeviceArray, Element, Indices, Ranks, Result};
 
-use crate::draw::{Draw, sweep};
+use super::draw::{Draw, sweep};
 
 type Values = DeviceArray<Complex32>;
 type Reals = DeviceArray<f32>;
@@ -106,7 +106,7 @@ fn storage(draw: &mut Draw, shape: &[usize]) {
         try_clone();
         to_host();
         copy_from_host(&draw.values(&[4, 3]).t());
-        copy_to_host(&mut vec![Complex::ZERO; draw.pick(&[12, 0, 1])]);
+        copy_to_slice(&mut vec![Complex::ZERO; draw.pick(&[12, 0, 1])]);
         reshape(&draw.shape(&[4, 3]));
         assign_converted(&values(draw, shape)?.converted::<Complex<f16>>()?);
     }
@@ -165,7 +165,7 @@ fn batches(draw: &mut Draw, shape: &[usize], batch: &[usize]) {
     call_each! { draw, values(draw, batch);
         assign_populated(&values(draw, shape)?);
         assign_distributed(&values(draw, batch)?, &values(draw, shape)?);
-        assign_mixed(&reals(draw, &matrix)?, &values(draw, &mixed)?);
+        assign_matrix_product(&reals(draw, &matrix)?, &values(draw, &mixed)?);
         set_part(&values(draw, shape)?, draw.count(1));
     }
     call_each! { draw, values(draw, shape);

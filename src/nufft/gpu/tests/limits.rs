@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayD};
 
-use super::{minimal, watched_devices};
+use crate::backend::testing::{minimal, watched_devices};
 use crate::{Complex, DeviceArray, Error, Interpolator, Nufft, Result, Trajectory, Units, direct};
 
 const SAMPLES: usize = 300;
@@ -33,8 +33,8 @@ impl Arrays {
             DeviceArray::from_host(nufft.device(), &host).unwrap()
         };
         Self {
-            inputs: [nufft.shape(), &[nufft.samples()]].map(&mut random),
-            outputs: [&[nufft.samples()], nufft.shape()].map(&mut random),
+            inputs: [nufft.shape(), &[nufft.sample_count()]].map(&mut random),
+            outputs: [&[nufft.sample_count()], nufft.shape()].map(&mut random),
         }
     }
 

@@ -12,7 +12,7 @@ use larmor::ndarray::{Array1, Array2, ArrayD, ArrayView, Axis, Dimension};
 use larmor::num_complex::Complex32;
 use larmor::{Device, DeviceArray, Nufft, Ranks, Result, Trajectory, Units};
 
-use crate::draw::{Draw, sweep};
+use super::draw::{Draw, sweep};
 
 const METHODS: [Method; 6] = [
     Method::Gridding,
@@ -121,7 +121,7 @@ fn frames(draw: &mut Draw, samples: usize) -> Option<Frames> {
     let members = (0..frames.count())
         .chain([usize::MAX])
         .map(|frame| frames.samples_of(frame).len());
-    assert_eq!(members.sum::<usize>(), frames.samples());
+    assert_eq!(members.sum::<usize>(), frames.sample_count());
     Some(frames)
 }
 
@@ -245,8 +245,8 @@ fn on_a_plan(draw: &mut Draw, scan: &Scan) {
         0 => draw.call("Sense::new", |_| {
             Sense::new(scan.nufft(device)?, &scan.maps)
         }),
-        1 => draw.call("Sense::with_device_maps", |_| {
-            Sense::with_device_maps(scan.nufft(device)?, maps()?)
+        1 => draw.call("Sense::from_device_maps", |_| {
+            Sense::from_device_maps(scan.nufft(device)?, maps()?)
         }),
         2 => {
             draw.call("gridding", |_| {
@@ -280,7 +280,7 @@ fn stacked(draw: &mut Draw, scan: &Scan) {
         return;
     };
     assert!(format!("{stack:?}").contains("partitions"));
-    assert_eq!(stack.samples() % stack.partitions(), 0);
+    assert_eq!(stack.sample_count() % stack.partition_count(), 0);
     draw.call("StackedNufft::forward", |draw| {
         stack.forward(&draw.values(&stack.input_shape()))
     });
@@ -330,7 +330,7 @@ fn weights_and_maps(draw: &mut Draw, scan: &Scan) {
 
 fn inspect(result: Reconstructed<f32>) -> Result<()> {
     assert!(result.image().iter().all(|pixel| pixel.is_finite()));
-    assert!(result.coils() > 0 && result.scale() >= 0.0);
+    assert!(result.coil_count() > 0 && result.scale() >= 0.0);
     let summary = result.to_string();
     assert_eq!(summary.contains("warning"), result.has_doubtful_maps());
     assert_eq!(
