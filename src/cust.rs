@@ -13,7 +13,7 @@ use crate::{Device, DeviceArray, Error, Result, Storable};
 impl<E: Storable + DeviceCopy> DeviceArray<E> {
     /// An array in a row-major `cust` buffer, with no copy. Keep a clone of the `Arc` to go on using the
     /// buffer, and order the two sides' work with [`Device::on_cust_stream`]. As between two of `cust`'s own
-    /// streams, work that is not ordered may meet half-written values.
+    /// streams, work that is not ordered may meet half-written values. `examples/cust.rs` uses both.
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`] unless `shape` has the buffer's length, [`Error::Unsupported`] unless the

@@ -8,6 +8,16 @@ use crate::backend::{Arg, template};
 use crate::{Element, Error, Result};
 
 /// The element of each axis that stays in place when an array is padded or cropped.
+///
+/// ```
+/// use larmor::{Anchor, Device, DeviceArray, ndarray::array};
+///
+/// let x = DeviceArray::from_host(&Device::cpu(), &array![1f32, 2.0])?;
+/// let mut padded = DeviceArray::zeros(x.device(), &[4])?;
+/// padded.assign_resized(&x, Anchor::Centre)?;
+/// assert_eq!(padded.to_host()?, array![0.0, 1.0, 2.0, 0.0].into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Anchor {

@@ -12,6 +12,13 @@ use crate::budget::Budget;
 use crate::{Error, Result, cpu};
 
 /// How a device is driven.
+///
+/// ```
+/// use larmor::{Device, DeviceKind};
+///
+/// assert_eq!("cpu".parse::<Device>()?.info().kind, DeviceKind::Cpu);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DeviceKind {

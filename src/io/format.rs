@@ -8,6 +8,13 @@ use super::entry::open_regular;
 use super::{invalid, nifti, npy};
 
 /// A file format.
+///
+/// ```
+/// use larmor::io::{Format, Input};
+///
+/// assert_eq!(Input::open("tests/fixtures/files/ismrmrd.h5")?.format(), Format::Ismrmrd);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {

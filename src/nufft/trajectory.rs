@@ -15,6 +15,15 @@ use crate::{Error, Real, Result};
 ///
 /// One cycle per pixel is 2π radians per pixel, `N` cycles per field of view, and `N / field_of_view`
 /// cycles per metre.
+///
+/// ```
+/// use larmor::{Complex, Trajectory, Units, direct, ndarray::array};
+///
+/// let image = array![1.0, 2.0, 3.0, 4.0].mapv(Complex::<f64>::from);
+/// let sample = |k: f64, units| direct::forward(&[4], &Trajectory::new(&array![[k]], units)?, &image);
+/// assert_eq!(sample(0.25, Units::CyclesPerPixel)?, sample(1.0, Units::CyclesPerFov)?);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Units {

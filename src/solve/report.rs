@@ -5,6 +5,17 @@ use std::fmt;
 use crate::DeviceArray;
 
 /// Why a solver returned.
+///
+/// ```
+/// use larmor::{Device, DeviceArray, linalg::Multiply, ndarray::array};
+/// use larmor::solve::{Cg, Stop};
+///
+/// let b = DeviceArray::from_host(&Device::cpu(), &array![1f32, 3.0])?;
+/// let m = Multiply::<f32>::new(DeviceArray::from_host(b.device(), &array![1.0, 3.0])?, &[2])?;
+/// let report = Cg::new(&m).iterations(1).solve(&b, &mut b.zeros_like()?)?;
+/// assert_eq!(report.stop(), Stop::IterationLimit);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Stop {

@@ -24,7 +24,8 @@ use super::{Geometry, invalid};
 /// A stack may have this many images for each that has data.
 const SPARSEST: usize = 16;
 
-/// What tells the images of a scan apart. Averages and segments belong to one image.
+/// What tells the images of a scan apart, as in the example of [`Ismrmrd`]. Averages and segments
+/// belong to one image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Counter {

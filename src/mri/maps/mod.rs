@@ -13,6 +13,18 @@ use crate::linalg::check_sampled_image;
 use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 
 /// How coil maps are estimated.
+///
+/// ```
+/// use larmor::mri::{self, MapEstimator, MapMethod, Phantom};
+/// use larmor::{Device, DeviceArray};
+///
+/// let k = mri::golden_angle(21, 24)?;
+/// let samples = Phantom::new(&[12, 12], 2)?.samples::<f32>(&k)?;
+/// let quick = MapEstimator::new(&[12, 12], &k).method(MapMethod::LowResolution);
+/// let maps = quick.estimate(&DeviceArray::from_host(&Device::cpu(), &samples)?)?;
+/// assert_eq!(maps.shape(), [2, 12, 12]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MapMethod {

@@ -33,6 +33,17 @@ const TOLERANCE: f64 = 1e-5;
 const USUAL_SEGMENTS: usize = 12;
 
 /// What a [`Reconstruction`] computes. `A` is the [`Encoding`](super::Encoding), and `W` holds the weights.
+///
+/// ```
+/// use larmor::Device;
+/// use larmor::mri::{self, Method, Phantom, Reconstruction};
+///
+/// let k = mri::golden_angle(21, 24)?;
+/// let samples = Phantom::new(&[12, 12], 2)?.samples::<f32>(&k)?;
+/// let mut gridding = Reconstruction::new(&[12, 12], &k).method(Method::Gridding);
+/// assert!(gridding.run(&samples, &Device::cpu())?.report().is_none());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Method {

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use larmor::Nufft;
 use larmor::linalg::*;
-use larmor::mri::{self, Sense};
+use larmor::mri::{self, Encoding, Frames, OffResonance, Sense};
+use larmor::ndarray::{Array1, Array2};
 use larmor::num_complex::Complex32;
 use larmor::solve::*;
 
@@ -34,6 +35,16 @@ fn check(device: &Device) -> Result<()> {
     };
     let (y, b, stacked) = (data(&sense), data(&normal), data(&stack));
     let wavelet = L1Wavelet::new(Wavelet::builder(&shape).build(device)?, 1.0).cycle_spinning(2);
+    let field = OffResonance::new(
+        &Array2::from_shape_fn(shape, |(row, _)| 5.0 * row as f64),
+        &Array1::from_shape_fn(k.len(), |sample| 1e-4 * (sample % 36) as f64),
+    )?;
+    let frames = Frames::consecutive(k.len(), k.len() / 4)?;
+    let series = Encoding::<f32>::builder(&shape, &k)
+        .frames(&frames)
+        .off_resonance(&field)
+        .build(device)?;
+    let movie = data(&series);
 
     // The first iteration loads kernels, and rayon's queues allocate now and then.
     let (last, quiet) = (Cell::new(0), Cell::new(0));
@@ -47,12 +58,14 @@ fn check(device: &Device) -> Result<()> {
         ControlFlow::Continue(())
     };
     macro_rules! assert_quiet {
-        ($($solver:expr => $data:expr,)+) => {$(
-            $solver.iterations(12).callback(count).solve(&$data, &mut b.zeros_like()?)?;
+        ($operator:expr; $($solver:expr => $data:expr,)+) => {$(
+            let mut x = DeviceArray::zeros(device, &$operator.input_shape())?;
+            $solver.iterations(12).callback(count).solve(&$data, &mut x)?;
             assert!(quiet.get() >= 10, "{} on {device}: {quiet:?}", stringify!($solver));
         )+};
     }
     assert_quiet! {
+        sense;
         Cg::new(&normal) => b,
         BiCgStab::new(&normal) => b,
         LeastSquares::new(&stack) => stacked,
@@ -61,6 +74,11 @@ fn check(device: &Device) -> Result<()> {
         Fista::new(&sense, TotalVariation::isotropic(1.0)) => y,
         PrimalDual::new(&sense).term(&d, L1::joint(1.0)) => y,
         Admm::new(&sense).term(&d, L1::joint(1.0)).absolute_deviations(true) => y,
+    }
+    assert_quiet! {
+        series;
+        Fista::new(&series, TotalVariation::temporal(1.0)) => movie,
+        Fista::new(&series, LocallyLowRank::new(1.0)) => movie,
     }
     Ok(())
 }

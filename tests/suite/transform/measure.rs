@@ -145,7 +145,7 @@ pub fn assert_adjoint<T: Real>(nufft: &Nufft<T>, tolerance: f64) {
     let gap = (dot(&ax, &y) - dot(&x, &ahy)).norm() / typical;
     // A small grid magnifies rounding errors until they take up the tolerance.
     let bound = (STRUCTURED * tolerance)
-        .min(1e-3)
+        .min(if size_of::<T>() == 4 { 1e-3 } else { 1e-8 })
         .max(100.0 * T::epsilon().into());
     assert!(gap <= bound, "the products differ by {gap:.2e}: {nufft:?}");
 }

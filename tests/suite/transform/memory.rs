@@ -96,7 +96,7 @@ fn a_sweep_of_plans_runs_without_allocating() {
 }
 
 /// Runs `step` with a thousand seeds, after a hundred to warm up.
-fn assert_flat(device: &Device, mut step: impl FnMut(u64)) {
+pub fn assert_flat(device: &Device, mut step: impl FnMut(u64)) {
     (0..100).for_each(&mut step);
     let (resident, live) = (resident_bytes(), LIVE_BYTES.load(Relaxed));
     (100..1100).for_each(step);
