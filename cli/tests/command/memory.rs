@@ -19,8 +19,11 @@ fn with_slices() -> Folder {
 fn a_limit_changes_no_image() {
     let folder = with_slices();
     let plain = folder.result(RECON);
+    // Each thread has scratch memory of its own.
     assert_says(
-        &folder.run(&format!("{RECON} --memory 1.5MB -o limited.npy")),
+        &folder.run(&format!(
+            "{RECON} --memory 1.5MB --threads 2 -o limited.npy"
+        )),
         &["at a time"],
     );
     assert_close(&folder.read("limited.npy"), &plain, 1e-3);

@@ -114,232 +114,252 @@ fn a_sweep_of_plans_runs_in_the_memory_that_they_state() -> Result<()> {
 
 #[test]
 fn a_large_batch_of_host_arrays_passes_through_less_memory_than_it_takes() -> Result<()> {
-    let k = mri::golden_angle(9, 64)?;
-    let (images, samples) = (
-        random::<f32>(&[53, 30, 41], 1),
-        random::<f32>(&[53, k.len()], 2),
-    );
-    let exact = [
-        direct::forward(&[30, 41], &k, &images)?,
-        direct::adjoint(&[30, 41], &k, &samples)?,
-    ];
-    for device in devices() {
-        let builder = Nufft::builder(&[30, 41], &k).batch(53);
-        let limit = builder.needed_bytes(device)? + 150_000;
-        assert!(limit < 8 * (images.len() + samples.len()) as u64);
-        let nufft = builder.build(&device.with_memory_limit(limit))?;
-        for (actual, exact) in [nufft.forward(&images)?, nufft.adjoint(&samples)?]
-            .iter()
-            .zip(&exact)
-        {
-            assert!(
-                norm(&(widen(actual) - exact)) <= 1e-4 * norm(exact),
-                "{device}"
-            );
+    on_two_threads(|| {
+        let k = mri::golden_angle(9, 64)?;
+        let (images, samples) = (
+            random::<f32>(&[53, 30, 41], 1),
+            random::<f32>(&[53, k.len()], 2),
+        );
+        let exact = [
+            direct::forward(&[30, 41], &k, &images)?,
+            direct::adjoint(&[30, 41], &k, &samples)?,
+        ];
+        for device in devices() {
+            let builder = Nufft::builder(&[30, 41], &k).batch(53);
+            let limit = builder.needed_bytes(device)? + 150_000;
+            assert!(limit < 8 * (images.len() + samples.len()) as u64);
+            let nufft = builder.build(&device.with_memory_limit(limit))?;
+            for (actual, exact) in [nufft.forward(&images)?, nufft.adjoint(&samples)?]
+                .iter()
+                .zip(&exact)
+            {
+                assert!(
+                    norm(&(widen(actual) - exact)) <= 1e-4 * norm(exact),
+                    "{device}"
+                );
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 #[test]
 fn a_large_toeplitz_kernel_and_weights_are_made_in_less_memory_than_all_lags_take() -> Result<()> {
-    let (shape, k) = ([48, 45, 50], mri::radial_3d(100, 50)?);
-    let x = random::<f32>(&shape, 4);
-    let results = |device: &Device| {
-        let weights = Density::new(&shape, &k)
-            .iterations(2)
-            .weights::<f32>(device)?
-            .to_host()?;
-        let normal = Normal::builder(&shape, &k).toeplitz(true).build(device)?;
-        Result::Ok([weights.mapv(Complex32::from), normal.apply(&x)?])
-    };
-    let plain = results(&Device::cpu())?;
-    for device in devices().iter().filter(|device| !is_emulated(device)) {
-        // All lags are eight images, their grid is at least eleven, and the spectrum four.
-        let limited = results(&device.with_memory_limit(22 * 8 * x.len() as u64))?;
-        for (actual, expected) in limited.iter().zip(&plain) {
-            assert_close(actual, expected, 1e-4, device);
+    on_two_threads(|| {
+        let (shape, k) = ([48, 45, 50], mri::radial_3d(100, 50)?);
+        let x = random::<f32>(&shape, 4);
+        let results = |device: &Device| {
+            let weights = Density::new(&shape, &k)
+                .iterations(2)
+                .weights::<f32>(device)?
+                .to_host()?;
+            let normal = Normal::builder(&shape, &k).toeplitz(true).build(device)?;
+            Result::Ok([weights.mapv(Complex32::from), normal.apply(&x)?])
+        };
+        let plain = results(&Device::cpu())?;
+        for device in devices().iter().filter(|device| !is_emulated(device)) {
+            // All lags are eight images, their grid is at least eleven, and the spectrum four.
+            let limited = results(&device.with_memory_limit(22 * 8 * x.len() as u64))?;
+            for (actual, expected) in limited.iter().zip(&plain) {
+                assert_close(actual, expected, 1e-4, device);
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 #[test]
 fn a_large_sense_problem_is_solved_in_less_memory_than_its_maps() -> Result<()> {
-    let (shape, k, coils) = ([64, 60], mri::golden_angle(40, 96)?, 61);
-    let phantom = Phantom::new(&shape, coils)?;
-    let on_host = |values: &ArrayD<Complex32>| DeviceArray::from_host(&Device::cpu(), values);
-    let maps = std::sync::Arc::new(on_host(&phantom.maps()?)?);
-    let y = on_host(&phantom.samples(&k)?.into_dyn())?;
-    let weights = Density::new(&shape, &k)
-        .weights::<f32>(&Device::cpu())?
-        .to_host()?;
-    let solve = |device: &Device| {
-        let nufft = Nufft::builder(&shape, &k)
-            .batch(coils)
-            .tolerance(1e-5)
-            .build(device)?;
-        let sense = Sense::from_device_maps(nufft, maps.clone())?;
-        let (weights, mut x) = (
-            DeviceArray::from_host(device, &weights)?,
-            DeviceArray::zeros(device, &shape)?,
-        );
-        let solver = LeastSquares::new(&sense).weights(&weights).lambda(0.05);
-        solver.iterations(10).solve(&y, &mut x)?;
-        Result::Ok((x.to_host()?, sense.nufft().batch()))
-    };
-    let (plain, batch) = solve(&Device::cpu())?;
-    assert_eq!(batch, coils);
-    for device in devices() {
-        let limit = 8 * maps.len() as u64 * 9 / 10;
-        for limit in [limit, 4 * limit]
-            .into_iter()
-            .take(if is_emulated(device) { 1 } else { 2 })
-        {
-            let (image, batch) = solve(&device.with_memory_limit(limit))?;
-            assert!(batch < coils / 4);
-            assert_close(&image, &plain, 1e-4, (device, limit));
+    on_two_threads(|| {
+        let (shape, k, coils) = ([64, 60], mri::golden_angle(40, 96)?, 61);
+        let phantom = Phantom::new(&shape, coils)?;
+        let on_host = |values: &ArrayD<Complex32>| DeviceArray::from_host(&Device::cpu(), values);
+        let maps = std::sync::Arc::new(on_host(&phantom.maps()?)?);
+        let y = on_host(&phantom.samples(&k)?.into_dyn())?;
+        let weights = Density::new(&shape, &k)
+            .weights::<f32>(&Device::cpu())?
+            .to_host()?;
+        let solve = |device: &Device| {
+            let nufft = Nufft::builder(&shape, &k)
+                .batch(coils)
+                .tolerance(1e-5)
+                .build(device)?;
+            let sense = Sense::from_device_maps(nufft, maps.clone())?;
+            let (weights, mut x) = (
+                DeviceArray::from_host(device, &weights)?,
+                DeviceArray::zeros(device, &shape)?,
+            );
+            let solver = LeastSquares::new(&sense).weights(&weights).lambda(0.05);
+            solver.iterations(10).solve(&y, &mut x)?;
+            Result::Ok((x.to_host()?, sense.nufft().batch()))
+        };
+        let (plain, batch) = solve(&Device::cpu())?;
+        assert_eq!(batch, coils);
+        for device in devices() {
+            let limit = 8 * maps.len() as u64 * 9 / 10;
+            for limit in
+                [limit, 4 * limit]
+                    .into_iter()
+                    .take(if is_emulated(device) { 1 } else { 2 })
+            {
+                let (image, batch) = solve(&device.with_memory_limit(limit))?;
+                assert!(batch < coils / 4);
+                assert_close(&image, &plain, 1e-4, (device, limit));
+            }
+            assert_refused(solve(&device.with_memory_limit(limit / 8)), limit / 8);
         }
-        assert_refused(solve(&device.with_memory_limit(limit / 8)), limit / 8);
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 #[test]
 fn a_sweep_of_encodings_in_groups_equals_the_whole() -> Result<()> {
-    let scan = Scan::new(Case::Frames, 7)?;
-    let still = Encoding::builder(&SHAPE, &scan.k)
-        .maps(&scan.maps)
-        .tolerance(1e-5);
-    let builders = [
-        still.clone(),
-        still.clone().off_resonance(&scan.field),
-        still.clone().frames(&scan.frames),
-        still.frames(&scan.frames).basis(&scan.basis),
-    ];
-    let weights = random::<f32>(&[7, scan.k.len()], 5).mapv(|z| z.norm());
-    let results = |encoding: &Encoding<f32>, device: &Device| {
-        let x = DeviceArray::from_host(device, &random(&encoding.input_shape(), 6))?;
-        let (mut y, mut out) = (
-            DeviceArray::from_host(device, &scan.samples)?,
-            x.zeros_like()?,
-        );
-        encoding.adjoint_into(&y, &mut out)?;
-        let mut results = vec![out.to_host()?];
-        for weights in [weights.view(), weights.index_axis(Axis(0), 0)] {
-            let weights = DeviceArray::from_host(device, &weights)?;
-            encoding
-                .normal(Some(&weights))?
-                .forward_into(&x, &mut out)?;
-            results.extend([
-                out.to_host()?,
-                encoding.back_project(&y, Some(&weights))?.to_host()?,
-            ]);
-        }
-        encoding.forward_into(&x, &mut y)?;
-        results.push(y.to_host()?);
-        Result::Ok(results)
-    };
-    for device in devices() {
-        for (index, builder) in
-            builders
-                .iter()
-                .enumerate()
-                .take(if is_emulated(device) { 1 } else { 4 })
-        {
-            let plain = results(&builder.build(&Device::cpu())?, &Device::cpu())?;
-            let encoding = in_groups(builder, device, 1.5e6);
-            for (actual, expected) in results(&encoding, device)?.iter().zip(&plain) {
-                assert_close(actual, expected, 2e-5, (index, device));
+    on_two_threads(|| {
+        let scan = Scan::new(Case::Frames, 7)?;
+        let still = Encoding::builder(&SHAPE, &scan.k)
+            .maps(&scan.maps)
+            .tolerance(1e-5);
+        let builders = [
+            still.clone(),
+            still.clone().off_resonance(&scan.field),
+            still.clone().frames(&scan.frames),
+            still.frames(&scan.frames).basis(&scan.basis),
+        ];
+        let weights = random::<f32>(&[7, scan.k.len()], 5).mapv(|z| z.norm());
+        let results = |encoding: &Encoding<f32>, device: &Device| {
+            let x = DeviceArray::from_host(device, &random(&encoding.input_shape(), 6))?;
+            let (mut y, mut out) = (
+                DeviceArray::from_host(device, &scan.samples)?,
+                x.zeros_like()?,
+            );
+            encoding.adjoint_into(&y, &mut out)?;
+            let mut results = vec![out.to_host()?];
+            for weights in [weights.view(), weights.index_axis(Axis(0), 0)] {
+                let weights = DeviceArray::from_host(device, &weights)?;
+                encoding
+                    .normal(Some(&weights))?
+                    .forward_into(&x, &mut out)?;
+                results.extend([
+                    out.to_host()?,
+                    encoding.back_project(&y, Some(&weights))?.to_host()?,
+                ]);
             }
-            assert!(adjointness_error(&encoding)? < 1e-5);
+            encoding.forward_into(&x, &mut y)?;
+            results.push(y.to_host()?);
+            Result::Ok(results)
+        };
+        for device in devices() {
+            for (index, builder) in
+                builders
+                    .iter()
+                    .enumerate()
+                    .take(if is_emulated(device) { 1 } else { 4 })
+            {
+                let plain = results(&builder.build(&Device::cpu())?, &Device::cpu())?;
+                let encoding = in_groups(builder, device, 1.5e6);
+                for (actual, expected) in results(&encoding, device)?.iter().zip(&plain) {
+                    assert_close(actual, expected, 2e-5, (index, device));
+                }
+                assert!(adjointness_error(&encoding)? < 1e-5);
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 #[test]
 fn large_maps_are_estimated_in_less_memory_than_they_take() -> Result<()> {
-    let (shape, k) = ([400, 375], mri::golden_angle(60, 600)?);
-    let samples = DeviceArray::from_host(
-        &Device::cpu(),
-        &Phantom::new(&shape, 9)?.samples::<f32>(&k)?,
-    )?;
-    let estimator = MapEstimator::new(&shape, &k).crop(0.0);
-    let plain = estimator.estimate(&samples)?.to_host()?;
-    for device in devices() {
-        let maps = estimator.estimate_on(
-            &samples,
-            &device.with_memory_limit(8 * plain.len() as u64 * 9 / 10),
+    on_two_threads(|| {
+        let (shape, k) = ([400, 375], mri::golden_angle(60, 600)?);
+        let samples = DeviceArray::from_host(
+            &Device::cpu(),
+            &Phantom::new(&shape, 9)?.samples::<f32>(&k)?,
         )?;
-        assert_eq!(*maps.device(), Device::cpu());
-        assert_refused(
-            estimator.estimate_on(&samples, &device.with_memory_limit(2_000_000)),
-            2_000_000,
-        );
-        assert_close(&maps.to_host()?, &plain, PIPELINE_TOLERANCE, device);
-    }
-    Ok(())
+        let estimator = MapEstimator::new(&shape, &k).crop(0.0);
+        let plain = estimator.estimate(&samples)?.to_host()?;
+        for device in devices() {
+            let maps = estimator.estimate_on(
+                &samples,
+                &device.with_memory_limit(8 * plain.len() as u64 * 9 / 10),
+            )?;
+            assert_eq!(*maps.device(), Device::cpu());
+            assert_refused(
+                estimator.estimate_on(&samples, &device.with_memory_limit(2_000_000)),
+                2_000_000,
+            );
+            assert_close(&maps.to_host()?, &plain, PIPELINE_TOLERANCE, device);
+        }
+        Ok(())
+    })
 }
 
 #[test]
 fn a_sweep_of_limits_gives_the_same_image_until_it_names_the_need() -> Result<()> {
-    for device in devices() {
-        for &case in cases(device) {
-            let (scan, roomy) = (Scan::new(case, 7)?, counted(&Device::cpu()));
-            let plain = scan.run(&Ranks::single(), &roomy)?;
-            let steps = if is_emulated(device) { 2..3 } else { 0..9 };
-            let (mut has_failed, mut has_divided) = (false, false);
-            for limit in
-                steps.map(|step| (2.0 * roomy.peak_bytes() as f64 * 0.7f64.powi(step)) as u64)
-            {
-                let result = scan.run(&Ranks::single(), &device.with_memory_limit(limit));
-                if result.is_err() || has_failed {
-                    has_failed = assert_refused(result, limit) > 0;
-                    continue;
-                }
-                let result = result?;
-                has_divided |= result.to_string().contains("at a time");
-                assert_close(
-                    result.image(),
-                    plain.image(),
-                    PIPELINE_TOLERANCE,
-                    (case, device, limit),
-                );
-                if let Some(maps) = result.maps()? {
+    on_two_threads(|| {
+        for device in devices() {
+            for &case in cases(device) {
+                let (scan, roomy) = (Scan::new(case, 7)?, counted(&Device::cpu()));
+                let plain = scan.run(&Ranks::single(), &roomy)?;
+                // How far down a device gets depends on its kind.
+                let steps = if is_emulated(device) { 2..3 } else { 0..30 };
+                let (mut refusals, mut has_divided) = (0, false);
+                for limit in
+                    steps.map(|step| (2.0 * roomy.peak_bytes() as f64 * 0.7f64.powi(step)) as u64)
+                {
+                    let result = scan.run(&Ranks::single(), &device.with_memory_limit(limit));
+                    if result.is_err() || refusals > 0 {
+                        assert_refused(result, limit);
+                        refusals += 1;
+                        if refusals == 3 {
+                            break;
+                        }
+                        continue;
+                    }
+                    let result = result?;
+                    has_divided |= result.to_string().contains("at a time");
                     assert_close(
-                        &maps,
-                        &plain.maps()?.unwrap(),
+                        result.image(),
+                        plain.image(),
                         PIPELINE_TOLERANCE,
                         (case, device, limit),
                     );
+                    if let Some(maps) = result.maps()? {
+                        assert_close(
+                            &maps,
+                            &plain.maps()?.unwrap(),
+                            PIPELINE_TOLERANCE,
+                            (case, device, limit),
+                        );
+                    }
                 }
+                assert!(
+                    has_divided && (refusals > 0 || is_emulated(device)),
+                    "{case:?} on {device} after {refusals} refusals"
+                );
             }
-            assert!(
-                has_divided && (has_failed || is_emulated(device)),
-                "{case:?} on {device}"
-            );
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 #[test]
 fn a_large_reproducible_run_depends_on_its_limit_but_not_on_what_is_free() -> Result<()> {
-    let scan = Scan::new(Case::GivenMaps, 7)?;
-    for device in devices().iter().filter(|device| !is_emulated(device)) {
-        let device = device.with_memory_limit(6_000_000);
-        let run = || {
-            let job = Reconstruction::new(&SHAPE, &scan.k)
-                .virtual_coils(5)
-                .iterations(4);
-            job.reproducible(true)
-                .run(&scan.samples, &device)
-                .map(Reconstructed::into_image)
-        };
-        let first = run()?;
-        let _held = DeviceArray::<f32>::zeros(&device, &[750_000])?;
-        assert_eq!(run()?, first);
-    }
-    Ok(())
+    on_two_threads(|| {
+        let scan = Scan::new(Case::GivenMaps, 7)?;
+        for device in devices().iter().filter(|device| !is_emulated(device)) {
+            let device = device.with_memory_limit(6_000_000);
+            let run = || {
+                let job = Reconstruction::new(&SHAPE, &scan.k)
+                    .virtual_coils(5)
+                    .iterations(4);
+                job.reproducible(true)
+                    .run(&scan.samples, &device)
+                    .map(Reconstructed::into_image)
+            };
+            let first = run()?;
+            let _held = DeviceArray::<f32>::zeros(&device, &[750_000])?;
+            assert_eq!(run()?, first);
+        }
+        Ok(())
+    })
 }

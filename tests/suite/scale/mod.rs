@@ -26,6 +26,12 @@ fn counted(device: &Device) -> Device {
     device.with_memory_limit(1 << 60)
 }
 
+/// Each thread has scratch memory of its own, which limits as small as these would feel.
+fn on_two_threads<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2);
+    pool.build().unwrap().install(work)
+}
+
 /// Under the first limit from `least` bytes on that allows groups of several coils, but not of all.
 /// What is enough depends on the device, and on the CPU's number of threads.
 #[track_caller]

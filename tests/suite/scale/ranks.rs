@@ -220,7 +220,8 @@ fn a_sweep_of_reconstructions_across_ranks_equals_the_plain_ones() -> Result<()>
                 .take(if is_emulated(device) { 1 } else { 3 })
             {
                 let images = Ranks::run_threads(count, |ranks| {
-                    let result = scan.run(ranks, &device.with_memory_limit(limit))?;
+                    let limited = device.with_memory_limit(limit);
+                    let result = on_two_threads(|| scan.run(ranks, &limited))?;
                     if let Some(maps) = result.maps()? {
                         let all = plain.maps()?.unwrap();
                         let own = all.slice_axis(Axis(0), ranks.share(7).into());
