@@ -68,7 +68,7 @@ impl fmt::Display for Counter {
 /// let (readouts, [x, y, _]) = (scan.imaging(0), scan.encoded().matrix);
 /// let k = Trajectory::new(readouts.points()?.slice(s![.., ..2]), Units::CyclesPerFov)?;
 /// let mut gridding = Reconstruction::new(&[x, y], &k).method(Method::Gridding);
-/// let result = gridding.run(&readouts.coil_samples()?, &Device::cpu())?;
+/// let result = gridding.run(&readouts.samples()?, &Device::cpu())?;
 /// assert_eq!(result.image().shape(), [8, 4]);
 /// # Ok::<(), larmor::Error>(())
 /// ```

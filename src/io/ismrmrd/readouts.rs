@@ -21,7 +21,7 @@ const REVERSED: u32 = 22;
 /// let scan = larmor::io::Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
 /// let readouts = scan.imaging(0);
 /// assert_eq!(readouts.lengths(), [8, 8]);
-/// assert_eq!(readouts.coil_samples()?.dim(), (2, 16));
+/// assert_eq!(readouts.samples()?.dim(), (2, 16));
 /// assert_eq!(readouts.points()?.dim(), (16, 3));
 /// # Ok::<(), larmor::Error>(())
 /// ```
@@ -73,7 +73,7 @@ impl Readouts<'_> {
     /// The same for some coils.
     ///
     /// # Errors
-    /// As for [`Readouts::coil_samples`], and [`Error::InvalidArgument`](crate::Error::InvalidArgument)
+    /// As for [`Readouts::samples`], and [`Error::InvalidArgument`](crate::Error::InvalidArgument)
     /// for a coil that the scan lacks.
     pub fn coil_samples(&self, coils: Range<usize>) -> Result<Array2<Complex32>> {
         if coils.end > self.scan.coil_count() {
@@ -108,7 +108,7 @@ impl Readouts<'_> {
     /// neither their units nor their meaning: some writers add weights.
     ///
     /// # Errors
-    /// As for [`Readouts::coil_samples`].
+    /// As for [`Readouts::samples`].
     pub fn points(&self) -> Result<Array2<f64>> {
         let columns = self.records.first().map_or(0, |record| record.columns);
         let (mut points, mut values) = (self.zeros(self.sample_count(), columns)?, Vec::new());
