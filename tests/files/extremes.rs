@@ -87,12 +87,12 @@ fn readouts(draw: &mut Draw, readouts: &Readouts<'_>) {
     assert!(readouts.dwell_time().is_none_or(|time| time > 0.0));
     let samples = [
         draw.call("samples", |_| readouts.samples()),
-        draw.call("samples_of", |draw| {
+        draw.call("coil_samples", |draw| {
             readouts.coil_samples(draw.count(0)..draw.count(1))
         }),
     ];
     let points = [
-        draw.call("trajectory", |_| readouts.points()),
+        draw.call("points", |_| readouts.points()),
         draw.call("cartesian", |_| readouts.cartesian()),
     ];
     assert!(samples.iter().flatten().all(|own| own.ncols() == count));
