@@ -31,16 +31,26 @@ fn milliseconds(
     repeats: usize,
     mut job: impl FnMut() -> larmor::Result<()>,
 ) -> Result<f64> {
-    job()?;
-    let mut times = [0.0; TURNS];
-    for time in &mut times {
+    milliseconds_in_turn(device, TURNS, repeats, |_| job()).map(|[time]| time)
+}
+
+/// The same for each of `N` jobs, by number. They alternate, so that all meet the same load on the machine.
+fn milliseconds_in_turn<const N: usize>(
+    device: &Device,
+    turns: usize,
+    repeats: usize,
+    mut job: impl FnMut(usize) -> larmor::Result<()>,
+) -> Result<[f64; N]> {
+    (0..N).try_for_each(&mut job)?;
+    let mut times = [const { Vec::new() }; N];
+    for number in (0..N).cycle().take(N * turns) {
         device.synchronize()?;
         let start = Instant::now();
-        (0..repeats).try_for_each(|_| job())?;
+        (0..repeats).try_for_each(|_| job(number))?;
         device.synchronize()?;
-        *time = 1e3 * start.elapsed().as_secs_f64() / repeats as f64;
+        times[number].push(1e3 * start.elapsed().as_secs_f64() / repeats as f64);
     }
-    Ok(*times.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1)
+    Ok(times.map(|mut times| *times.select_nth_unstable_by(turns / 2, f64::total_cmp).1))
 }
 
 fn main() -> Result<()> {

@@ -7,7 +7,7 @@ use larmor::ndarray::ArrayD;
 use larmor::num_complex::Complex32;
 use larmor::{Device, DeviceArray, Nufft, Trajectory};
 
-use crate::milliseconds;
+use crate::{TURNS, milliseconds_in_turn};
 
 const PARTITIONS: usize = 64;
 const SIDE: usize = 256;
@@ -27,20 +27,28 @@ fn trajectory(axis: usize, by_spoke: bool) -> Result<Trajectory> {
     )?)
 }
 
-/// The times of forward and adjoint, and the image after both.
+/// Each plan's times for forward and for adjoint, and the distance between their images after both.
 fn measure(
-    plan: &impl Operator<Element = Complex32>,
+    plans: [&dyn Operator<Element = Complex32>; 2],
     x: &DeviceArray<Complex32>,
-) -> Result<([f64; 2], DeviceArray<Complex32>)> {
-    let device = plan.device();
-    let repeats = if device.info().is_gpu { 10 } else { 1 };
+) -> Result<([[f64; 2]; 2], f32)> {
+    let device = x.device();
+    let (turns, repeats) = match device.info().is_gpu {
+        true => (TURNS, 10),
+        false => (3 * TURNS, 1),
+    };
+    let samples = DeviceArray::zeros(device, &plans[0].output_shape())?;
     let (mut y, mut back) = (
-        DeviceArray::zeros(device, &plan.output_shape())?,
-        x.zeros_like()?,
+        [samples.zeros_like()?, samples],
+        [x.zeros_like()?, x.zeros_like()?],
     );
-    let forward = milliseconds(device, repeats, || plan.forward_into(x, &mut y))?;
-    let adjoint = milliseconds(device, repeats, || plan.adjoint_into(&y, &mut back))?;
-    Ok(([forward, adjoint], back))
+    let forward = |at: usize| plans[at].forward_into(x, &mut y[at]);
+    let forward = milliseconds_in_turn(device, turns, repeats, forward)?;
+    let adjoint = |at: usize| plans[at].adjoint_into(&y[at], &mut back[at]);
+    let adjoint = milliseconds_in_turn(device, turns, repeats, adjoint)?;
+    let [mut image, expected] = back;
+    image.axpy(-1.0, &expected)?;
+    Ok(([forward, adjoint], image.norm()? / expected.norm()?))
 }
 
 pub fn compare(device: &Device, coils: &[usize]) -> Result<()> {
@@ -56,27 +64,16 @@ pub fn compare(device: &Device, coils: &[usize]) -> Result<()> {
             let noise = || Complex32::new(rng.f32() - 0.5, rng.f32() - 0.5);
             let x = ArrayD::from_shape_simple_fn([&[coils], &shape[..]].concat(), noise);
             let x = DeviceArray::from_host(device, &x)?;
-            let (full, expected) =
-                measure(&Nufft::builder(&shape, &k).batch(coils).build(device)?, &x)?;
-            let (own, mut image) = measure(
-                &StackedNufft::builder(&shape, &k)
-                    .batch(coils)
-                    .build(device)?,
-                &x,
-            )?;
-            image.axpy(-1.0, &expected)?;
-            let [forward, adjoint] = [0, 1].map(|way| {
-                format!(
-                    "{:.2} / {:.2} | {:.2}",
-                    own[way],
-                    full[way],
-                    full[way] / own[way]
-                )
-            });
+            let stack = StackedNufft::builder(&shape, &k)
+                .batch(coils)
+                .build(device)?;
+            let full = Nufft::builder(&shape, &k).batch(coils).build(device)?;
+            let (times, distance) = measure([&stack, &full], &x)?;
+            let [forward, adjoint] =
+                times.map(|[own, full]| format!("{own:.2} / {full:.2} | {:.2}", full / own));
             println!(
-                "| {coils} | {axis} | by {} | {forward} | {adjoint} | {:.0e} |",
+                "| {coils} | {axis} | by {} | {forward} | {adjoint} | {distance:.0e} |",
                 if by_spoke { "spoke" } else { "partition" },
-                image.norm()? / expected.norm()?
             );
         }
     }

@@ -186,6 +186,16 @@ impl<T: Lane, S: Simd> Vector<T, S> {
         (Self(even), Self(odd))
     }
 
+    /// Lanes from the two halves in turn. The compiler makes one permutation of this.
+    #[inline(always)]
+    pub fn halves_interleaved(self) -> Self {
+        let mut result = self;
+        for lane in 0..Self::LANES {
+            result.lanes_mut()[lane] = self.lanes()[lane / 2 + lane % 2 * Self::LANES / 2];
+        }
+        result
+    }
+
     /// Multiplies by `i`, taking neighbouring lanes as real and imaginary parts.
     #[inline(always)]
     pub fn times_i(self) -> Self {

@@ -1,5 +1,6 @@
 //! What the planner asks of a device, and what it gets back.
 
+use super::Interleaving;
 use super::rows::Rows;
 use crate::array::Buffer;
 use crate::fft::Axis;
@@ -107,4 +108,10 @@ pub(crate) trait Engine: Send + Sync {
 
     /// Adds a frame with other samples of the same problem, or else stays as it is.
     fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
+
+    /// Whether a frame's samples lie like this from now on, until it gets other rows. Only the CPU
+    /// can do that, and only once.
+    fn interleave(&mut self, _frame: usize, _interleaving: Interleaving) -> bool {
+        false
+    }
 }

@@ -1,7 +1,7 @@
 //! Further trajectories for one plan, which share its kernels, its FFT and its grid.
 
 use super::rows::Rows;
-use super::{Nufft, Trajectory};
+use super::{Interleaving, Nufft, Trajectory};
 use crate::{Complex, DeviceArray, Real, Result};
 
 impl<T: Real> Nufft<T> {
@@ -12,6 +12,12 @@ impl<T: Real> Nufft<T> {
         self.change_plan(samples, |plan, design| {
             plan.add_frame(&design.problem, &Rows::of(trajectory, design)?)
         })
+    }
+
+    /// Whether the arrays of `frame`, in their usual shape, hold the samples like this from now on.
+    pub(crate) fn interleave(&mut self, frame: usize, interleaving: Interleaving) -> bool {
+        interleaving.fits(self.batch(), self.plan.samples[frame])
+            && self.plan.engine.get_mut().interleave(frame, interleaving)
     }
 
     /// [`Nufft::forward_into`] on the trajectory of `frame`.

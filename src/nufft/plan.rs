@@ -42,7 +42,7 @@ impl AnyEngine {
         }
     }
 
-    fn get_mut(&mut self) -> &mut dyn Engine {
+    pub fn get_mut(&mut self) -> &mut dyn Engine {
         match self {
             Self::Cpu(engine) => &mut **engine,
             Self::Gpu(engine) => &mut **engine,

@@ -23,9 +23,10 @@ impl<T: Real> Sampler<T> {
         let first = trajectory_of(0)?;
         let stacked = || {
             let builder = StackedNufft::builder(shape, &first).batch(batch);
-            let mut stack =
-                (builder.tolerance(tolerance).reproducible(reproducible)).build(device)?;
-            (1..frames).try_for_each(|frame| stack.add_frame(&trajectory_of(frame)?))?;
+            let stack = (builder.tolerance(tolerance).reproducible(reproducible)).build(device)?;
+            let stack = (1..frames).try_fold(stack, |stack, frame| {
+                stack.with_frame(&trajectory_of(frame)?)
+            })?;
             Ok(Self::Stacked(Box::new(stack)))
         };
         match stacked() {

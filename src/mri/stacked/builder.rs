@@ -71,7 +71,7 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
             [batch, stack.partitions.sampled.len()],
             i32::MAX as usize,
         )?;
-        let planar = Nufft::builder(&[rows, columns], &stack.planar)
+        let mut planar = Nufft::builder(&[rows, columns], &stack.planar)
             .tolerance(self.tolerance * PLANAR_SHARE)
             .batch(planes)
             .reproducible(self.reproducible)
@@ -80,7 +80,7 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
         Ok(StackedNufft {
             planes: Scratch::new(device, &[planes, rows, columns])?,
             along: Along::new(device, &stack.partitions, batch)?,
-            frames: vec![Frame::new(device, &stack, planes, &[])?],
+            frames: vec![Frame::new(&mut planar, &stack, &[])?],
             partitions: stack.partitions,
             planar,
             batch,

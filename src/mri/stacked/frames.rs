@@ -7,7 +7,8 @@ use super::analysis::Analysis;
 use super::order::Order;
 use super::reshaped::Reshaped;
 use crate::array::Scratch;
-use crate::{Complex, Device, DeviceArray, Error, Real, Result, Trajectory};
+use crate::nufft::Interleaving;
+use crate::{Complex, DeviceArray, Error, Nufft, Real, Result, Trajectory};
 
 /// How one trajectory's samples reach the planar transform.
 pub(super) struct Frame<T> {
@@ -17,31 +18,40 @@ pub(super) struct Frame<T> {
 }
 
 enum Route<T> {
-    /// The caller's order is by partition already.
-    Direct(Reshaped<Complex<T>>),
+    /// The planar transform works in the caller's order. Unless that is by partition, weights need it too.
+    Direct(Option<Order>, Reshaped<Complex<T>>),
     /// Through a copy, which frames of one size share.
     Reordered(Order, Arc<Scratch<Complex<T>>>),
 }
 
 impl<T: Real> Frame<T> {
-    pub fn new(device: &Device, stack: &Analysis, planes: usize, others: &[Self]) -> Result<Self> {
-        let shape = [planes, stack.planar.len()];
-        let samples = stack.partitions.sampled.len() * stack.planar.len();
+    /// The one after `others`, whose points `planar` has already.
+    pub fn new(planar: &mut Nufft<T>, stack: &Analysis, others: &[Self]) -> Result<Self> {
+        let (device, partitions) = (&planar.device().clone(), stack.partitions.sampled.len());
+        let shape = [planar.batch(), stack.planar.len()];
+        let samples = partitions * stack.planar.len();
+        let runs = (stack.runs.iter()).map(|run| (run.partition as usize, run.len as usize));
+        let order = Order::new(device, stack)?;
+        let is_interleaved = order.is_some()
+            && Interleaving::of(partitions, runs)
+                .is_some_and(|interleaving| planar.interleave(others.len(), interleaving));
         let shared = others.iter().find_map(|other| match &other.route {
             Route::Reordered(_, copy) if other.samples == samples => Some(copy.clone()),
             _ => None,
         });
-        let route = match (Order::new(device, stack)?, shared) {
-            (None, _) => Route::Direct(Reshaped::new(device, &shape)?),
-            (Some(order), Some(copy)) => Route::Reordered(order, copy),
-            (Some(order), None) => Route::Reordered(order, Scratch::new(device, &shape)?.into()),
+        let route = match order {
+            Some(order) if !is_interleaved => {
+                let new = || Scratch::new(device, &shape).map(Arc::new);
+                Route::Reordered(order, shared.map_or_else(new, Ok)?)
+            }
+            order => Route::Direct(order, Reshaped::new(device, &shape)?),
         };
         Ok(Self { samples, route })
     }
 
     pub fn order(&self) -> Option<&Order> {
         match &self.route {
-            Route::Direct(_) => None,
+            Route::Direct(order, _) => order.as_ref(),
             Route::Reordered(order, _) => Some(order),
         }
     }
@@ -50,12 +60,12 @@ impl<T: Real> Frame<T> {
 impl<T: Real> StackedNufft<T> {
     /// Adds a stack of the same partitions, with its own planar points and order. It shares the
     /// kernels and the image-sized memory. Frame 0 is the plan's own trajectory.
-    pub(crate) fn add_frame(&mut self, trajectory: &Trajectory) -> Result<()> {
+    pub(crate) fn with_frame(mut self, trajectory: &Trajectory) -> Result<Self> {
         let stack = Analysis::like(&self.partitions, trajectory, self.tolerance)?;
-        let frame = Frame::new(self.device(), &stack, self.planar.batch(), &self.frames)?;
         self.planar.add_frame(&stack.planar)?;
+        let frame = Frame::new(&mut self.planar, &stack, &self.frames)?;
         self.frames.push(frame);
-        Ok(())
+        Ok(self)
     }
 
     /// [`StackedNufft::forward_into`] with the trajectory of `frame`.
@@ -71,7 +81,7 @@ impl<T: Real> StackedNufft<T> {
             let planar = |to: &mut DeviceArray<_>| self.planar.frame_forward(frame, planes, to);
             match route {
                 // SAFETY: a transform only writes the elements.
-                Route::Direct(reshaped) => unsafe { reshaped.write(samples, planar) },
+                Route::Direct(_, reshaped) => unsafe { reshaped.write(samples, planar) },
                 Route::Reordered(order, copy) => copy.lend(|copy| {
                     planar(copy)?;
                     order.to_callers(copy, samples)
@@ -91,7 +101,7 @@ impl<T: Real> StackedNufft<T> {
         self.planes.lend(|planes| {
             let mut planar = |from: &DeviceArray<_>| self.planar.frame_adjoint(frame, from, planes);
             match route {
-                Route::Direct(reshaped) => reshaped.read(samples, planar),
+                Route::Direct(_, reshaped) => reshaped.read(samples, planar),
                 Route::Reordered(order, copy) => copy.lend(|copy| {
                     order.to_partitions(samples, copy)?;
                     planar(copy)

@@ -119,13 +119,15 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         }
     }
 
-    pub fn interpolate(
+    /// # Safety
+    /// Nothing else may use this group's values in `samples`.
+    pub unsafe fn interpolate(
         &self,
         team: Team<'_>,
         grid: &[T],
-        samples: &mut [Complex<T>],
+        samples: &Disjoint<'_, Complex<T>>,
     ) -> Result<()> {
-        let (simd, pieces, samples) = (self.simd, &self.schedule.pieces, Disjoint::new(samples));
+        let (simd, pieces) = (self.simd, &self.schedule.pieces);
         team.run(pieces.len(), |task, memory| {
             let (
                 Scratch {
@@ -144,7 +146,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
                 |block, indices| {
                     block.interpolate(tile, vectors);
                     // SAFETY: each sample is in one piece.
-                    unsafe { self.values.scatter(simd, vectors, indices, &samples) };
+                    unsafe { self.values.scatter(simd, vectors, indices, samples) };
                 },
             );
         })

@@ -32,6 +32,7 @@ use sort::Sort;
 use values::Values;
 use weights::Window;
 
+use super::Interleaving;
 use super::engine::{Engine, Estimate, Problem};
 use super::rows::Rows;
 use crate::array::Buffer;
@@ -94,6 +95,7 @@ struct Plan<T, S> {
 /// All that depends on where the samples lie.
 struct Frame<T> {
     samples: usize,
+    interleaving: Interleaving,
     serial: bool,
     records: Records<T>,
     schedule: Schedule,
@@ -199,11 +201,8 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             team.try_run(self.grouping.len(), &|index, memory| {
                 let (place, coils) = self.grouping.group(index);
                 let layout = &self.grouping.layouts[place];
-                let values = Values {
-                    samples: frame.samples,
-                    coils: coils.len(),
-                    cell_reals: layout.cell_reals(),
-                };
+                let (samples, reals) = (frame.samples, layout.cell_reals());
+                let values = Values::new(coils.clone(), samples, &frame.interleaving, reals);
                 let matrix = Matrix {
                     simd: self.simd,
                     tiling: &self.grouping.tiling,
@@ -262,6 +261,7 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
         sort.write(simd, &mut frame.records)?;
         schedule.insert_carries(simd, tiling, &frame.records, problem.plain_terms);
         (frame.samples, frame.serial, frame.schedule) = (problem.samples, serial, schedule);
+        frame.interleaving = Interleaving::none();
         Ok(())
     }
 
@@ -269,11 +269,22 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
         let frame = self.frames.len();
         self.frames.push(Frame {
             samples: 0,
+            interleaving: Interleaving::none(),
             serial: true,
             records: Records::new(self.device.budget(), self.window.record_values()),
             schedule: Schedule::default(),
         });
         (self.set_rows(frame, problem, rows)).inspect_err(|_| self.frames.truncate(frame))
+    }
+
+    fn interleave(&mut self, frame: usize, interleaving: Interleaving) -> bool {
+        let frame = &mut self.frames[frame];
+        let is_first = frame.interleaving == Interleaving::none();
+        if is_first {
+            (frame.records).move_indices(frame.samples, |sample| interleaving.offset(sample));
+            frame.interleaving = interleaving;
+        }
+        is_first
     }
 
     fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()> {
@@ -290,9 +301,7 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
                 grid,
             )?;
             // SAFETY: each group has its own coils.
-            let samples =
-                unsafe { samples.part(coils.start * frame.samples, coils.len() * frame.samples) };
-            group.matrix.interpolate(team, grid, samples)
+            unsafe { group.matrix.interpolate(team, grid, &samples) }
         })
     }
 
@@ -304,7 +313,6 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
             let Group {
                 coils, team, grid, ..
             } = group;
-            let samples = &samples[coils.start * frame.samples..coils.end * frame.samples];
             (self.partials).lend(|partials| {
                 group
                     .matrix

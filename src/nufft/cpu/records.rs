@@ -69,6 +69,15 @@ impl<T: Lane> Records<T> {
         Ok((Disjoint::new(&mut self.reals), self.stride))
     }
 
+    /// Gives the first so many samples other places in the caller's arrays.
+    pub fn move_indices(&mut self, samples: usize, place: impl Fn(u32) -> u32) {
+        let blocks = self.reals.chunks_exact_mut(self.stride);
+        let indices = blocks.flat_map(|block| &mut bytemuck::cast_slice_mut(block)[..BLOCK]);
+        indices
+            .take(samples)
+            .for_each(|index| *index = place(*index));
+    }
+
     /// The records of `samples`, as far as they are in the block of the first.
     #[inline(always)]
     pub fn first_of(&self, samples: Range<usize>) -> Fields<'_, T> {
