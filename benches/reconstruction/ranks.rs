@@ -7,9 +7,11 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use larmor::io;
 use larmor::mri::{self, Phantom};
+use larmor::ndarray::ArrayD;
 use larmor::num_complex::Complex32;
 
 const COILS: usize = 32;
+const TURNS: usize = 3;
 
 /// CG-SENSE, and all defaults: weights, compression to 16 coils, ESPIRiT and wavelets.
 const FLAGS: [&str; 2] = [
@@ -60,10 +62,18 @@ pub fn compare(larmor: &Path, side: usize, counts: &[usize]) -> Result<()> {
     );
     println!("| --- | --: | --: | --: | --: | --: | --: |");
     for flags in FLAGS {
-        let (alone, plain) = run(1, 1, flags)?;
         for &count in counts {
-            // Cores that share a cache, a memory bus or their very units cannot do better than this.
-            let ((seconds, image), (separate, _)) = (run(1, count, flags)?, run(count, 1, flags)?);
+            // Cores that share a cache, a memory bus or their very units cannot beat separate jobs.
+            let jobs = [(1, 1), (1, count), (count, 1)];
+            let (mut times, mut images) = ([[0.0; TURNS]; 3], [(); 3].map(|()| Default::default()));
+            for turn in 0..TURNS {
+                for (at, (jobs, ranks)) in jobs.into_iter().enumerate() {
+                    (times[at][turn], images[at]) = run(jobs, ranks, flags)?;
+                }
+            }
+            let [alone, seconds, separate] =
+                times.map(|mut times| *times.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1);
+            let [plain, image, _]: [ArrayD<Complex32>; 3] = images;
             let [off, size] = [&(image - &plain), &plain]
                 .map(|image| image.mapv(|z| f64::from(z.norm_sqr())).sum());
             println!(

@@ -330,6 +330,15 @@ fn any_axes_may_have_one_cell() {
 }
 
 #[test]
+fn neighbouring_samples_are_stored_for_the_coils_that_exist() {
+    // With one cell, the sort keeps the samples in their order.
+    for batch in [3, 7, 8] {
+        check::<f32>(&[(1, 1, 1)], batch, 100);
+        check::<f64>(&[(1, 1, 1)], batch, 100);
+    }
+}
+
+#[test]
 fn there_may_be_no_samples_or_a_crowd() {
     check::<f32>(&[(4, 8, 4), (4, 8, 4)], 2, 0);
     check::<f32>(&[(4, 8, 4), (4, 8, 4)], 2, 30_000);

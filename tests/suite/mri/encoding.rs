@@ -51,6 +51,14 @@ impl Scan {
         )
     }
 
+    /// The stack's readouts in another order. Each partition has two.
+    fn stack_in_order(readouts: [usize; 6]) -> Self {
+        let Self { shape, k, .. } = Self::stack();
+        let rows = readouts.map(|at| at * READOUT..(at + 1) * READOUT);
+        let points = (k.points()).select(Axis(0), &Vec::from_iter(rows.into_iter().flatten()));
+        Self::along(&shape, Trajectory::new(&points, k.units().clone()).unwrap())
+    }
+
     fn off_resonant(self, middle: f64, reach: f64) -> Self {
         Self {
             field: Some([middle, reach]),
@@ -231,6 +239,14 @@ fn a_subspace_matches_its_model() {
 #[test]
 fn a_stack_is_recognised_also_in_frames() {
     for scan in [Scan::stack(), Scan::stack().dynamic()] {
+        assert!(scan.check_everywhere().iter().all(Encoding::is_stacked));
+    }
+}
+
+#[test]
+fn a_sweep_of_interleaved_stacks_matches_in_frames() {
+    for readouts in [[2, 0, 4, 3, 1, 5], [2, 0, 4, 1, 5, 3]] {
+        let scan = Scan::stack_in_order(readouts).dynamic();
         assert!(scan.check_everywhere().iter().all(Encoding::is_stacked));
     }
 }

@@ -168,6 +168,23 @@ fn an_interleaved_stack_with_an_offset_and_a_gap_matches() {
 }
 
 #[test]
+fn partitions_whose_turns_change_between_readouts_match() {
+    let stack = Stack::full(1, 3).in_readouts_of(20);
+    let readouts = [0, 1, 2, 5, 3, 4, 7, 6, 8];
+    let rows = Vec::from_iter(readouts.iter().flat_map(|at| 20 * at..20 * (at + 1)));
+    let k = in_cycles(&stack.points().select(Axis(0), &rows));
+    for device in devices() {
+        let nufft = plan::<f32>(device, &stack.shape(), &k, TOLERANCE);
+        assert_matches(
+            &nufft,
+            &k,
+            TOLERANCE,
+            if is_emulated(device) { 1 } else { 8 },
+        );
+    }
+}
+
+#[test]
 fn a_sweep_of_axes_partitions_and_orders_matches() {
     for axis in 0..3 {
         let full = |length| Stack::full(axis, length);
