@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use larmor::ndarray::{Array2, ArrayD, ArrayRef, Dimension};
 use larmor::num_complex::Complex64;
 use larmor::{Complex, Device, Real};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use sha2::{Digest, Sha256};
 
 pub fn devices() -> &'static [Device] {
@@ -28,6 +29,11 @@ pub fn devices() -> &'static [Device] {
 /// The devices under test that compute in `T`.
 pub fn devices_for<T: Real>() -> impl Iterator<Item = &'static Device> {
     (devices().iter()).filter(|device| size_of::<T>() == 4 || device.info().supports_f64)
+}
+
+pub fn pool_of(threads: usize) -> ThreadPool {
+    let builder = ThreadPoolBuilder::new().num_threads(threads);
+    builder.build().unwrap()
 }
 
 /// Writes past the test harness, which hides what a passing test prints.

@@ -1,10 +1,12 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 use larmor::mri::Density;
 use larmor::ndarray::Array1;
 
 use crate::Settings;
 use crate::console::Console;
-use crate::options::{OutputOptions, TrajectoryOptions};
+use crate::options::TrajectoryOptions;
 use crate::outputs::{Layout, Outputs};
 use crate::scan::read_sampling;
 
@@ -19,14 +21,16 @@ pub struct Weights {
     #[command(flatten)]
     trajectory: TrajectoryOptions,
 
-    #[command(flatten)]
-    output: OutputOptions,
+    /// A .cfl, .npy, .nii, .nii.gz or .png file; repeat it for several
+    #[arg(short, long = "output", value_name = "OUT")]
+    #[arg(required = true, help_heading = "Output")]
+    outputs: Vec<PathBuf>,
 }
 
 impl Weights {
     pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
         let (outputs, device) = (
-            Outputs::new(&self.output, &self.trajectory.trajectory)?,
+            Outputs::at(self.outputs, &self.trajectory.trajectory)?,
             settings.device()?,
         );
         let all = read_sampling(&self.trajectory, console)?;

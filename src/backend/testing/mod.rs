@@ -4,6 +4,7 @@
 //! makes a missing NVRTC a failure.
 
 mod compile_only;
+mod failures;
 mod self_check;
 mod watched;
 
@@ -12,6 +13,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use compile_only::CompileOnly;
+pub(crate) use failures::{Failure, failure_sweeps};
 pub(crate) use watched::Probe;
 use watched::Watched;
 

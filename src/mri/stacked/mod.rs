@@ -13,6 +13,8 @@ mod order;
 mod partitions;
 mod reshaped;
 mod rounding;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 use std::fmt;

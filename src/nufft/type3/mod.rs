@@ -10,6 +10,8 @@ mod extents;
 mod promise;
 mod search;
 mod stages;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 

@@ -2,7 +2,7 @@
 
 use super::layout::{check_axis_vectors, check_differences, check_indexing, check_resizing};
 use super::*;
-use crate::support::devices;
+use crate::support::{devices, pool_of};
 
 #[test]
 fn indices_past_the_integers_of_f32_are_exact() -> Result<()> {
@@ -72,10 +72,7 @@ fn reductions_give_the_same_bits_on_any_threads() -> Result<()> {
             "{first:?} is not {expected} on {device}"
         );
         for threads in [1, 3, 8] {
-            let pool = rayon::ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .build()
-                .unwrap();
+            let pool = pool_of(threads);
             assert_eq!(pool.broadcast(|_| reduce()), vec![first; threads]);
         }
     }

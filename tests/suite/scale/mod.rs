@@ -12,7 +12,7 @@ use larmor::ndarray::{Array1, Array2, ArrayD, ArrayRef, Axis, Dimension, Ix2, Sl
 use larmor::num_complex::Complex32;
 use larmor::{Device, DeviceArray, Error, Ranks, Result, Trajectory};
 
-use crate::support::{devices, norm, random, widen};
+use crate::support::{devices, norm, pool_of, random, widen};
 use crate::transform::measure::is_emulated;
 
 const SHAPE: [usize; 2] = [40, 33];
@@ -28,8 +28,7 @@ fn counted(device: &Device) -> Device {
 
 /// Each thread has scratch memory of its own, which limits as small as these would feel.
 fn on_two_threads<R: Send>(work: impl FnOnce() -> R + Send) -> R {
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(2);
-    pool.build().unwrap().install(work)
+    pool_of(2).install(work)
 }
 
 /// Under the first limit from `least` bytes on that allows groups of several coils, but not of all.

@@ -12,7 +12,7 @@ use larmor::{
 use super::measure::*;
 use super::memory::ALLOCATIONS;
 use crate::child::alone;
-use crate::support::{devices, devices_for, random, random_points, real, widen};
+use crate::support::{devices, devices_for, pool_of, random, random_points, real, widen};
 
 struct Case<T> {
     shape: Vec<usize>,
@@ -253,8 +253,7 @@ fn a_sweep_of_thread_counts_gives_the_same_bits() {
     let case = Case::<f32>::scattered(&[130, 150], 9, true);
     for device in devices().iter().filter(|device| !is_emulated(device)) {
         let [one, three] = [1, 3].map(|threads| {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
-            pool.build().unwrap().install(|| {
+            pool_of(threads).install(|| {
                 let normal = case.builder().toeplitz(true).reproducible(true);
                 normal.build(device).unwrap().apply(&case.input()).unwrap()
             })

@@ -12,7 +12,7 @@ use larmor::{Complex, Device, DeviceKind, Nufft, Real, Trajectory, direct, mri};
 
 use super::measure::*;
 use crate::child::{is_child, run_child};
-use crate::support::{devices, devices_for, random_points, real, widen};
+use crate::support::{devices, devices_for, pool_of, random_points, real, widen};
 
 /// A hash of the bits of both directions.
 fn fingerprint(nufft: &Nufft<f32>, seed: u64) -> u64 {
@@ -89,10 +89,7 @@ fn a_sweep_of_thread_counts_gives_the_same_bits() {
     let line = radians(&random_points(100_000, 1, 1).mapv(|k| k.powi(3) / 10.0));
     let volume = mri::radial_3d(2000, 32).unwrap();
     let fingerprints = [1, 2, 5].map(|threads| {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build()
-            .unwrap();
+        let pool = pool_of(threads);
         let plans = pool.install(|| {
             [
                 centre_heavy(&device),
@@ -224,10 +221,7 @@ fn a_sweep_of_eight_threads_at_once_acts_as_if_serial() {
 #[test]
 fn a_sweep_of_rayon_tasks_may_share_a_plan() {
     use rayon::prelude::*;
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(4)
-        .build()
-        .unwrap();
+    let pool = pool_of(4);
     let nufft = reproducible(
         &Device::cpu(),
         &[96, 96],
