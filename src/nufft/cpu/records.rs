@@ -97,12 +97,16 @@ impl<T: Lane> Records<T> {
     /// The records of `samples` block by block, read ahead.
     #[inline(always)]
     pub fn of(&self, mut samples: Range<usize>) -> impl Iterator<Item = Fields<'_, T>> {
-        std::iter::from_fn(move || {
-            let ahead = (samples.start / BLOCK + 3) * self.stride;
-            prefetch_run(self.reals.as_ptr().wrapping_add(ahead), self.stride);
-            let fields = (!samples.is_empty()).then(|| self.first_of(samples.clone()))?;
-            samples.start += fields.within.len();
-            Some(fields)
-        })
+        // A call's result would be read back from the stack, behind every store of the last block.
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let ahead = (samples.start / BLOCK + 3) * self.stride;
+                prefetch_run(self.reals.as_ptr().wrapping_add(ahead), self.stride);
+                let fields = (!samples.is_empty()).then(|| self.first_of(samples.clone()))?;
+                samples.start += fields.within.len();
+                Some(fields)
+            },
+        )
     }
 }
