@@ -74,7 +74,7 @@ impl Extent {
         cells.product::<f64>().sqrt().recip()
     }
 
-    /// About the least that a plan works in: one coil's grid, in which one axis is not doubled.
+    /// About enough for a plan to work in: one coil's grid, in which one axis is not doubled.
     pub fn workspace_bytes(&self) -> u64 {
         self.spectrum_bytes()
     }

@@ -1,8 +1,10 @@
 //! Convolution on the host, for as many coils at a time as stay in the caches.
 //!
-//! The axes are z, y and x, of which the first two may be absent. Only those two are doubled in
-//! memory. Coils are added in their order, so the result does not depend on the threads.
+//! The axes are z, y and x, of which the first two may be absent. Only y is doubled in memory: z is
+//! doubled in a thread's slab, and x in its lines. Coils are added in their order, so the result does
+//! not depend on the threads.
 
+mod filter;
 mod halves;
 mod passes;
 mod spectrum;
@@ -45,13 +47,18 @@ pub(crate) fn seconds(extent: &Extent) -> f64 {
     let modes = as_three(&extent.shape, 1, |&modes| modes);
     let [z, y, x] = as_three(&extent.shape, 1, |&modes| Extent::cells(modes));
     let (columns, bundles) = (modes[2].div_ceil(lanes), (z * y).div_ceil(lanes));
-    let copy = PER_COPY + PER_UNCACHED_COPY * uncached_share(columns * bundles * lanes * 2 * bytes);
-    let pass = |cells: usize, lines: usize| {
+    let uncached = uncached_share(columns * modes[0] * y * 2 * bytes);
+    let pass = |cells: usize, lines: usize, is_in_grid: bool| {
+        let copy = PER_COPY + PER_UNCACHED_COPY * uncached * f64::from(is_in_grid);
         let stages = radices(cells.div_ceil(2)).map_or(0, |radices| radices.len());
         (2 * lines * cells) as f64 * (copy + PER_STAGE * stages as f64)
     };
-    let across = pass(z, columns * y * usize::from(z > 1));
-    1e-9 * extent.batch as f64 * (pass(y, columns * modes[0]) + across + pass(x, bundles))
+    let along = [
+        pass(z, columns * y * usize::from(z > 1), true),
+        pass(y, columns * modes[0], true),
+        pass(x, bundles, z == 1),
+    ];
+    1e-9 * extent.batch as f64 * along.iter().sum::<f64>()
 }
 
 struct Plan<T, S> {
@@ -59,8 +66,10 @@ struct Plan<T, S> {
     axes: [Halves<T>; 3],
     /// The vectors that cover the pixels along x.
     columns: usize,
-    /// The cells along z and y together, rounded up to whole vectors.
-    rows: usize,
+    /// The elements of the grid from one plane to the next, and from one column to the next.
+    pitches: [usize; 2],
+    /// The cells along y in a slab. With all those along z, they are whole vectors of rows.
+    slab_lines: usize,
     /// The elements of a line of scratch.
     longest: usize,
     image_reals: usize,
@@ -80,10 +89,16 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         .map(|(modes, cells)| Halves::new(simd, modes, cells));
         let (axes, lanes) = ([z?, y?, x?], Vector::<T, S>::LANES);
         let [z, y, x] = &axes;
-        let (columns, rows) = (
-            x.modes.div_ceil(lanes),
-            (z.cells() * y.cells()).next_multiple_of(lanes),
-        );
+        let columns = x.modes.div_ceil(lanes);
+        let slab_lines = lanes >> z.cells().trailing_zeros().min(lanes.ilog2());
+        // Odd pitches use every set of a cache.
+        let (pitches, slab) = match z.count {
+            1 => ([0, y.cells().next_multiple_of(lanes) | 1], 0),
+            _ => (
+                [y.cells() | 1, (z.modes * (y.cells() | 1)) | 1],
+                columns * ((slab_lines * z.cells()) | 1),
+            ),
+        };
         let longest =
             (axes.iter().map(|axis| axis.line.len())).fold(columns * lanes, usize::max) | 1;
 
@@ -93,8 +108,8 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         } else {
             rayon::current_num_threads()
         };
-        let [coil_bytes, scratch_bytes] =
-            [columns * rows, passes::LINES * longest].map(|size| size * size_of::<Split<T, S>>());
+        let [coil_bytes, scratch_bytes] = [columns * pitches[1], passes::LINES * longest + slab]
+            .map(|size| size * size_of::<Split<T, S>>());
         let bytes = (threads * BYTES_PER_THREAD).min(room as usize / 2);
         let group = (bytes / coil_bytes).clamp(1, extent.batch);
         device.make_room((group * coil_bytes + threads * scratch_bytes) as u64)?;
@@ -104,7 +119,8 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             simd,
             axes,
             columns,
-            rows,
+            pitches,
+            slab_lines,
             longest,
             image_reals: 2 * extent.pixels(),
             extent: extent.clone(),
@@ -138,9 +154,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             );
             let (maps, start) = maps.map_or((None, start), |maps| (Some(maps.skip(start)), 0));
             self.enter(team, coils, &x[start..], maps, grid)?;
-            self.cross_planes(team, coils, grid, false)?;
             self.filter(spectrum, team, coils, grid)?;
-            self.cross_planes(team, coils, grid, true)?;
             self.leave(team, coils, grid, maps, &mut out[start..])?;
         }
         Ok(())

@@ -1,11 +1,11 @@
-//! The passes of a convolution over a grid `[coil][column][z][y]`, each element of which is a
+//! The passes along y, between images and a grid `[coil][column][z][y]`, each element of which is a
 //! vector of neighbours along x.
 
 use super::Plan;
 use super::halves::Halves;
 use super::stored::Stored;
 use crate::Result;
-use crate::cpu::simd::{Lane, Simd, Split, Vector, kernel, with_lanes};
+use crate::cpu::simd::{Lane, Simd, Split, Vector, kernel};
 use crate::cpu::{Disjoint, HostMemory, Team};
 use crate::fft::cpu::transpose::MAX_LANES;
 
@@ -15,7 +15,7 @@ const ROWS_AHEAD: usize = 12;
 /// The lines that a task works in.
 pub(super) const LINES: usize = 4;
 
-type Grid<'a, T, S> = Disjoint<'a, Split<T, S>>;
+pub(super) type Grid<'a, T, S> = Disjoint<'a, Split<T, S>>;
 
 #[inline(always)]
 fn store<T: Lane, S: Simd>(value: Split<T, S>, to: &mut [T]) {
@@ -27,38 +27,22 @@ fn store<T: Lane, S: Simd>(value: Split<T, S>, to: &mut [T]) {
     to.copy_from_slice(&whole[..to.len()]);
 }
 
-#[inline(always)]
-fn transpose<T: Lane, S: Simd, const L: usize>(
-    simd: S,
-    from: &[Split<T, S>],
-    to: &mut [Split<T, S>],
-) {
-    let (mut re, mut im) = ([Vector::zero(simd); L], [Vector::zero(simd); L]);
-    for (i, value) in from[..L].iter().enumerate() {
-        (re[i], im[i]) = (value.re, value.im);
-    }
-    let (re, im) = (Vector::zip(re), Vector::zip(im));
-    for (i, value) in to[..L].iter_mut().enumerate() {
-        *value = Split::new(re[i], im[i]);
-    }
-}
-
 /// The cells of one line along y or z, which no other task uses.
-struct Cells<'a, T: Lane, S: Simd> {
-    grid: &'a Grid<'a, T, S>,
-    start: usize,
-    step: usize,
+pub(super) struct Cells<'a, T: Lane, S: Simd> {
+    pub grid: &'a Grid<'a, T, S>,
+    pub start: usize,
+    pub step: usize,
 }
 
 impl<T: Lane, S: Simd> Cells<'_, T, S> {
     #[inline(always)]
-    fn at(&mut self, cell: usize) -> &mut Split<T, S> {
+    pub fn at(&mut self, cell: usize) -> &mut Split<T, S> {
         // SAFETY: the line is this task's alone, and `self` lends one cell at a time.
         unsafe { &mut self.grid.part(self.start + cell * self.step, 1)[0] }
     }
 
     #[inline(always)]
-    fn write_spectrum(
+    pub fn write_spectrum(
         &mut self,
         simd: S,
         axis: &Halves<T>,
@@ -74,7 +58,7 @@ impl<T: Lane, S: Simd> Cells<'_, T, S> {
     }
 
     #[inline(always)]
-    fn read_spectrum(
+    pub fn read_spectrum(
         &mut self,
         simd: S,
         axis: &Halves<T>,
@@ -91,9 +75,20 @@ impl<T: Lane, S: Simd> Cells<'_, T, S> {
 }
 
 impl<T: Lane, S: Simd> Plan<T, S> {
-    fn lines<'a>(&self, scratch: &'a mut HostMemory) -> [&'a mut [Split<T, S>]; LINES] {
-        let mut lines = Split::view(self.simd, scratch.as_mut_slice()).chunks_mut(self.longest);
-        std::array::from_fn(|_| lines.next().unwrap_or_default())
+    /// A thread's lines, and then its slab.
+    pub(super) fn lines<'a>(
+        &self,
+        scratch: &'a mut HostMemory,
+    ) -> [&'a mut [Split<T, S>]; LINES + 1] {
+        let mut rest = Split::view(self.simd, scratch.as_mut_slice());
+        std::array::from_fn(|index| {
+            let len = if index < LINES {
+                self.longest
+            } else {
+                rest.len()
+            };
+            rest.split_off_mut(..len).unwrap_or_default()
+        })
     }
 
     /// For line `index` along y of a coil: its cells, and where its pixels start in the coil's image
@@ -106,7 +101,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
     ) -> (Cells<'a, T, S>, usize, usize) {
         let ([_, y, x], lanes) = (&self.axes, Vector::<T, S>::LANES);
         let (z, column) = (index / self.columns, index % self.columns);
-        let start = (coil * self.columns + column) * self.rows + z * y.cells();
+        let start = (coil * self.columns + column) * self.pitches[1] + z * self.pitches[0];
         let first = z * y.modes * x.modes + column * lanes;
         let cells = Cells {
             grid,
@@ -179,76 +174,6 @@ impl<T: Lane, S: Simd> Plan<T, S> {
                     }
                 }
             })
-        })
-    }
-
-    /// Transforms along z, in place.
-    pub(super) fn cross_planes(
-        &self,
-        team: Team<'_>,
-        coils: usize,
-        grid: &Grid<'_, T, S>,
-        back: bool,
-    ) -> Result<()> {
-        let (simd, z, step) = (self.simd, &self.axes[0], self.axes[1].cells());
-        let tasks = coils * self.columns * step * usize::from(z.count > 1);
-        team.run(tasks, |task, scratch| {
-            kernel!(simd, {
-                let [pixels, line, ..] = self.lines(scratch);
-                let (pixels, start) = (
-                    &mut pixels[..z.modes],
-                    task / step * self.rows + task % step,
-                );
-                let mut cells = Cells { grid, start, step };
-                if back {
-                    cells.read_spectrum(simd, z, pixels, line);
-                    for (plane, &pixel) in pixels.iter().enumerate() {
-                        *cells.at(plane) = pixel;
-                    }
-                } else {
-                    for (plane, pixel) in pixels.iter_mut().enumerate() {
-                        *pixel = *cells.at(plane);
-                    }
-                    cells.write_spectrum(simd, z, pixels, line);
-                }
-            })
-        })
-    }
-
-    /// Transforms along x, multiplies by the spectrum and transforms back, with a row in each lane.
-    pub(super) fn filter(
-        &self,
-        spectrum: Stored<'_, T>,
-        team: Team<'_>,
-        coils: usize,
-        grid: &Grid<'_, T, S>,
-    ) -> Result<()> {
-        let (simd, x, lanes) = (self.simd, &self.axes[2], Vector::<T, S>::LANES);
-        let bundles = self.rows / lanes;
-        team.run(coils * bundles, |task, scratch| {
-            with_lanes!(L of Vector<T, S> => kernel!(simd, {
-                let [pixels, line, product, result] = self.lines(scratch);
-                let (coil, bundle) = (task / bundles, task % bundles);
-                let start = |column| (coil * self.columns + column) * self.rows + bundle * L;
-                for column in 0..self.columns {
-                    // SAFETY: each task has its own rows.
-                    let block = unsafe { grid.part(start(column), L) };
-                    transpose::<T, S, L>(simd, block, &mut pixels[column * L..]);
-                }
-                for half in 0..x.count {
-                    x.forward(simd, half, pixels, line);
-                    let spectrum = spectrum.skip((bundle * x.count + half) * x.line.len() * L);
-                    for (cell, (to, &at)) in product.iter_mut().zip(&x.line.order).enumerate() {
-                        *to = line[at as usize].scaled(spectrum.vector(simd, cell * L)).swapped();
-                    }
-                    x.back(simd, half, product, result);
-                }
-                for column in 0..self.columns {
-                    // SAFETY: as above.
-                    let block = unsafe { grid.part(start(column), L) };
-                    transpose::<T, S, L>(simd, &result[column * L..], block);
-                }
-            }))
         })
     }
 }

@@ -1,5 +1,5 @@
-//! The real spectrum of a convolution's kernel, as `[bundle of rows][x][row]`, with each axis in the
-//! order of [`frequency`].
+//! The real spectrum of a convolution's kernel, as `[bundle of rows][x][row]`, with rows in the order
+//! `[y][z]` and each axis in that of [`frequency`].
 
 use fearless_simd::Level;
 use half::f16;
@@ -65,7 +65,7 @@ fn add<T: Lane, P: Part, S: Simd>(
         spectrum.map_or_else(|| Buffer::zeros(device, reals * size_of::<P>()), Ok)?;
     let sums = spectrum.host_mut::<P>()?;
     for row in 0..z.len() * y.len() {
-        let [(plane, along_z), (line, along_y)] = [z[row / y.len()], y[row % y.len()]];
+        let [(plane, along_z), (line, along_y)] = [z[row % z.len()], y[row / z.len()]];
         let (cells, of_row) = (&grid[layout.row_start(plane, line)..], along_z * along_y);
         let sums = &mut sums[row / lanes * x.len() * lanes + row % lanes..];
         for (sum, &(at, along_x)) in sums.iter_mut().step_by(lanes).zip(&x) {
