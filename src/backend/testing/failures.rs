@@ -42,9 +42,8 @@ impl Failure {
             job(&device)?;
             let events = self.events(&probe) - before;
             assert!(events > 0, "nothing can fail on {device}");
-            let points = (0..events).step_by(events.div_ceil(most_points(&device)));
-            let (tried, mut reported) = (points.len(), 0);
-            for successes in points {
+            let mut reported = 0;
+            for successes in (0..events).step_by(events.div_ceil(most_points(&device))) {
                 self.arm(&probe, successes);
                 match (self, job(&device)) {
                     (Self::Allocation, Ok(result)) => {
@@ -55,9 +54,10 @@ impl Failure {
                     | (Self::Launch, Err(Error::Driver { .. })) => reported += 1,
                     (_, other) => panic!("{:?} after {successes}", other.map(drop)),
                 }
+                assert!(!probe.is_armed(), "{successes} of {events} never failed");
                 assert_eq!(held(), idle, "after {successes}");
             }
-            assert!(3 * reported > tried, "{reported} of {tried} on {device}");
+            assert!(reported > 0, "no failure was reported on {device}");
         }
         Ok(())
     }

@@ -71,6 +71,12 @@ impl Probe {
         let mut record = self.record();
         record.failing_launch = Some(record.counts.launches + successes);
     }
+
+    /// Whether a failure that was asked for is still to come.
+    pub fn is_armed(&self) -> bool {
+        let record = self.record();
+        record.failing_allocation.is_some() || record.failing_launch.is_some()
+    }
 }
 
 pub(super) struct Watched {
@@ -128,15 +134,18 @@ impl Backend for Watched {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>> {
-        let so_far = self.probe.counts().allocations;
-        let fails = (self.probe.record().failing_allocation)
-            .take_if(|failing| *failing == so_far)
-            .is_some();
-        if fails || self.free_bytes()?.is_some_and(|free| free < bytes as u64) {
+        let is_short = self.free_bytes()?.is_some_and(|free| free < bytes as u64);
+        // Plans allocate from several threads, which must not count past the one that is to fail.
+        let mut record = self.probe.record();
+        let so_far = record.counts.allocations;
+        let fails = (record
+            .failing_allocation
+            .take_if(|failing| *failing == so_far))
+        .is_some();
+        if fails || is_short {
             return Ok(None);
         }
         Ok(self.inner.allocate(bytes)?.inspect(|memory| {
-            let mut record = self.probe.record();
             record.live.insert(memory.0, bytes as u64);
             record.counts.allocations += 1;
         }))
@@ -225,7 +234,8 @@ impl Backend for Watched {
         within("the work-group size", group_size, limits.max_group_size)?;
         within("local memory", local_bytes, limits.local_bytes)?;
         let mut record = self.probe.record();
-        let fails = record.failing_launch == Some(record.counts.launches);
+        let so_far = record.counts.launches;
+        let fails = (record.failing_launch.take_if(|failing| *failing == so_far)).is_some();
         record.counts.launches += 1;
         if fails {
             return Err(Error::driver(
