@@ -132,6 +132,14 @@ impl<E: Storable> DeviceArray<E> {
         })
     }
 
+    /// An array without memory. It needs a buffer of its size before its elements are used.
+    pub(crate) fn hollow(device: &Device, shape: &[usize]) -> Result<Self> {
+        element_count::<E>(shape)?;
+        let mut array = Self::zeros(device, &[0])?;
+        array.shape = shape.to_vec();
+        Ok(array)
+    }
+
     /// A copy of `values`, which may have any strides.
     ///
     /// # Errors

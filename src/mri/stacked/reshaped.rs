@@ -1,13 +1,16 @@
 //! Shows a caller's array in another shape, without a copy.
 
 use std::mem::{self, ManuallyDrop};
+use std::sync::Mutex;
 
-use crate::array::{Buffer, Scratch};
+use crate::array::Buffer;
+use crate::lock::lend;
 use crate::{Device, DeviceArray, Element, Result};
 
 /// Arrays of one shape that borrow another's memory for the length of a call.
 pub(super) struct Reshaped<E> {
-    shells: Scratch<E>,
+    shape: Vec<usize>,
+    shells: Mutex<Vec<DeviceArray<E>>>,
 }
 
 /// Gives a shell its own buffer back, also in a panic, so that the borrowed one is never dropped.
@@ -24,9 +27,10 @@ impl<E> Drop for Loan<'_, E> {
 
 impl<E: Element> Reshaped<E> {
     pub fn new(device: &Device, shape: &[usize]) -> Result<Self> {
-        let shells = Scratch::new(device, shape)?;
-        shells.lend(|shell| Buffer::zeros(device, 0).map(|empty| *shell.buffer_mut() = empty))?;
-        Ok(Self { shells })
+        Ok(Self {
+            shape: shape.to_vec(),
+            shells: Mutex::new(vec![DeviceArray::hollow(device, shape)?]),
+        })
     }
 
     /// Calls `reader` with the elements of `array`, which are as many as this shape has.
@@ -59,7 +63,8 @@ impl<E: Element> Reshaped<E> {
         array: &DeviceArray<E>,
         borrower: impl FnOnce(&mut DeviceArray<E>) -> Result<()>,
     ) -> Result<()> {
-        self.shells.lend(|shell| {
+        let make = || DeviceArray::hollow(array.device(), &self.shape);
+        lend(&self.shells, make, |shell| {
             assert_eq!(shell.len(), array.len());
             // SAFETY: a buffer only points to its memory. The loan ends while `array` is borrowed,
             // and leaves this second pointer where it is never dropped.

@@ -1,15 +1,36 @@
-//! A stack on a device that fails at each point in turn.
+//! What a stack in spoke order allocates, and a device that fails at each point in turn.
 
 use ndarray::{Array3, Axis};
 
 use super::StackedNufft;
 use crate::backend::testing::{Failure, failure_sweeps};
-use crate::{Complex, Result, Trajectory, mri};
+use crate::{Complex, Device, Result, Trajectory, mri};
+
+/// Three partitions along the last axis, which take turns from spoke to spoke.
+fn by_spoke(spokes: usize, readout: usize) -> Result<Trajectory> {
+    let k = mri::stack(&mri::golden_angle(spokes, readout)?, 3, 2)?;
+    let source =
+        |at: usize| (at / readout % 3 * spokes + at / readout / 3) * readout + at % readout;
+    let order = Vec::from_iter((0..k.len()).map(source));
+    Trajectory::new(&k.points().select(Axis(0), &order), k.units().clone())
+}
+
+#[test]
+fn the_cpu_never_holds_a_copy_of_the_samples() -> Result<()> {
+    let (k, batch) = (by_spoke(2000, 8)?, 64);
+    let device = Device::cpu().with_memory_limit(1 << 30);
+    let builder = StackedNufft::<f32>::builder(&[4, 4, 3], &k);
+    builder.batch(batch).build(&device)?;
+    let (peak, copy) = (
+        device.peak_bytes(),
+        batch * k.len() * size_of::<Complex<f32>>(),
+    );
+    assert!(0 < peak && peak < copy as u64, "{peak} of {copy} bytes");
+    Ok(())
+}
 
 fn reordered(failure: Failure) -> Result<()> {
-    let k = mri::stack(&mri::golden_angle(4, 8)?, 3, 2)?;
-    let by_spoke = Vec::from_iter((0..96).map(|at| at / 8 % 3 * 32 + at / 24 * 8 + at % 8));
-    let k = Trajectory::new(&k.points().select(Axis(0), &by_spoke), k.units().clone())?;
+    let k = by_spoke(4, 8)?;
     let image = Array3::from_shape_fn((4, 4, 3), |(x, y, z)| Complex::cis((x * y + z) as f32));
     failure.sweep(
         |_| usize::MAX,
