@@ -74,7 +74,8 @@ impl Extent {
         cells.product::<f64>().sqrt().recip()
     }
 
-    /// About enough for a plan to work in: one coil's grid, in which one axis is not doubled.
+    /// About enough for a plan to work in: one coil's grid, in which one axis is not doubled. The
+    /// host's is half that in 3D, and its threads take the rest.
     pub fn workspace_bytes(&self) -> u64 {
         self.spectrum_bytes()
     }

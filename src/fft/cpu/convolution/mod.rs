@@ -9,6 +9,8 @@ mod halves;
 mod passes;
 mod spectrum;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use fearless_simd::Level;
 use halves::Halves;
@@ -34,7 +36,16 @@ const PER_UNCACHED_COPY: f64 = 10.0;
 
 /// `room` is the memory to plan for.
 pub(crate) fn plan(device: &Device, extent: &Extent, room: u64) -> Result<Box<dyn Convolution>> {
-    with_simd!(Level::new(), simd => match extent.precision {
+    plan_at(Level::new(), device, extent, room)
+}
+
+fn plan_at(
+    level: Level,
+    device: &Device,
+    extent: &Extent,
+    room: u64,
+) -> Result<Box<dyn Convolution>> {
+    with_simd!(level, simd => match extent.precision {
         Precision::Single => Plan::<f32, _>::boxed(simd, device, extent, room),
         Precision::Double => Plan::<f64, _>::boxed(simd, device, extent, room),
     })
@@ -76,7 +87,7 @@ struct Plan<T, S> {
     extent: Extent,
     /// The coils in a grid.
     group: usize,
-    serial: bool,
+    most_threads: usize,
     grids: Pool,
     scratch: Pool,
 }
@@ -102,16 +113,24 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         let longest =
             (axes.iter().map(|axis| axis.line.len())).fold(columns * lanes, usize::max) | 1;
 
-        let serial = seconds(extent) < SERIAL_SECONDS;
-        let threads = if serial {
+        let most_threads = if seconds(extent) < SERIAL_SECONDS {
             1
         } else {
-            rayon::current_num_threads()
+            usize::MAX
         };
+        let threads = most_threads.min(rayon::current_num_threads());
         let [coil_bytes, scratch_bytes] = [columns * pitches[1], passes::LINES * longest + slab]
             .map(|size| size * size_of::<Split<T, S>>());
         let bytes = (threads * BYTES_PER_THREAD).min(room as usize / 2);
         let group = (bytes / coil_bytes).clamp(1, extent.batch);
+        // Where y is short, slabs are few and large.
+        let most_threads = match slab {
+            0 => most_threads,
+            _ => (group * y.cells().div_ceil(slab_lines))
+                .min(room as usize / 4 / scratch_bytes)
+                .clamp(1, most_threads),
+        };
+        let threads = threads.min(most_threads);
         device.make_room((group * coil_bytes + threads * scratch_bytes) as u64)?;
         let mut grids = Pool::new(device.budget(), group * coil_bytes, 1)?;
         grids.commit();
@@ -125,7 +144,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             image_reals: 2 * extent.pixels(),
             extent: extent.clone(),
             group,
-            serial,
+            most_threads,
             grids,
             scratch: Pool::new(device.budget(), scratch_bytes, threads)?,
         }))
@@ -177,10 +196,10 @@ impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
         let (reals, out) = (out.len(), Disjoint::new(out));
         // With a run for every thread already, waiting for others would only start more of them.
         let threads = rayon::current_num_threads();
-        let threads = if self.serial || self.grids.lent() >= threads {
+        let threads = if self.grids.lent() >= threads {
             1
         } else {
-            threads
+            threads.min(self.most_threads)
         };
         let all = || {
             self.grids.team(1).try_run(1, &|_, grid| {

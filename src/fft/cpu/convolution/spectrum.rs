@@ -21,7 +21,17 @@ pub(crate) fn add_to_spectrum(
     kernel: Kernel<'_>,
     spectrum: Option<Buffer>,
 ) -> Result<Buffer> {
-    with_simd!(Level::new(), simd => match (extent.precision, extent.half) {
+    add_at(Level::new(), device, extent, kernel, spectrum)
+}
+
+pub(super) fn add_at(
+    level: Level,
+    device: &Device,
+    extent: &Extent,
+    kernel: Kernel<'_>,
+    spectrum: Option<Buffer>,
+) -> Result<Buffer> {
+    with_simd!(level, simd => match (extent.precision, extent.half) {
         (Precision::Single, None) => add::<f32, f32, _>(simd, device, extent, kernel, spectrum),
         (Precision::Single, _) => add::<f32, f16, _>(simd, device, extent, kernel, spectrum),
         (Precision::Double, None) => add::<f64, f64, _>(simd, device, extent, kernel, spectrum),
