@@ -65,14 +65,16 @@ pub fn compare(larmor: &Path, side: usize, counts: &[usize]) -> Result<()> {
         for &count in counts {
             // Cores that share a cache, a memory bus or their very units cannot beat separate jobs.
             let jobs = [(1, 1), (1, count), (count, 1)];
-            let (mut times, mut images) = ([[0.0; TURNS]; 3], [(); 3].map(|()| Default::default()));
-            for turn in 0..TURNS {
+            let (mut times, mut images) = ([[0.0; 3]; TURNS], [(); 3].map(|()| Default::default()));
+            for turn in &mut times {
                 for (at, (jobs, ranks)) in jobs.into_iter().enumerate() {
-                    (times[at][turn], images[at]) = run(jobs, ranks, flags)?;
+                    (turn[at], images[at]) = run(jobs, ranks, flags)?;
                 }
             }
-            let [alone, seconds, separate] =
-                times.map(|mut times| *times.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1);
+            let [alone, seconds, separate] = [0, 1, 2].map(|at| {
+                let mut times = times.map(|turn| turn[at]);
+                *times.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1
+            });
             let [plain, image, _]: [ArrayD<Complex32>; 3] = images;
             let [off, size] = [&(image - &plain), &plain]
                 .map(|image| image.mapv(|z| f64::from(z.norm_sqr())).sum());

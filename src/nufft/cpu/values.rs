@@ -140,13 +140,11 @@ impl Values {
         kernel!(simd, {
             for (vectors, indices) in from.as_chunks::<N>().0.iter().zip(indices.chunks(N)) {
                 if let Some(first) = first_of_neighbours::<N>(indices) {
-                    let rows = Vector::zip(*vectors);
-                    for coil in 0..N {
+                    for (coil, row) in Vector::zip(*vectors).iter().enumerate() {
                         if coil < self.coils {
                             // SAFETY: the caller owns these samples.
                             let values = unsafe { to.part(self.starts[coil] + first, N) };
-                            rows[coil]
-                                .halves_interleaved()
+                            row.halves_interleaved()
                                 .store(bytemuck::cast_slice_mut(values));
                         }
                     }
@@ -154,12 +152,10 @@ impl Values {
                 }
                 for (vector, &index) in vectors.iter().zip(indices) {
                     let cell: &[Complex<T>] = bytemuck::cast_slice(vector.lanes());
-                    for coil in 0..N {
+                    for (coil, &value) in cell[..N].iter().enumerate() {
                         if coil < self.coils {
                             // SAFETY: the caller owns the sample.
-                            unsafe {
-                                to.part(self.starts[coil] + index as usize, 1)[0] = cell[coil]
-                            };
+                            unsafe { to.part(self.starts[coil] + index as usize, 1)[0] = value };
                         }
                     }
                 }
