@@ -19,7 +19,7 @@ fn describe_axes(shape: &[usize], axes: &[usize]) -> Result<[Axis; MAX_AXES]> {
     let mut described = [Axis::default(); MAX_AXES];
     for (place, &axis) in axes.iter().enumerate() {
         if axis >= shape.len() || axes[..place].contains(&axis) {
-            let expected = format_args!("distinct and below {}", shape.len());
+            let expected = format!("distinct and below {}", shape.len());
             return Err(Error::invalid("axes", format_args!("{axes:?}"), expected));
         }
         let stride = shape[axis + 1..].iter().product();

@@ -204,7 +204,7 @@ impl<E: Storable> DeviceArray<E> {
     /// [`Error::InvalidArgument`] if `shape` has another number of elements, or [`Error::TooLarge`].
     pub fn reshape(&mut self, shape: &[usize]) -> Result<()> {
         if element_count::<E>(shape)? != self.len() {
-            let expected = format_args!("a shape with {} elements", self.len());
+            let expected = format!("a shape with {} elements", self.len());
             return Err(Error::invalid("shape", format_args!("{shape:?}"), expected));
         }
         shape.clone_into(&mut self.shape);

@@ -90,7 +90,7 @@ impl<E: Element> DeviceArray<E> {
     #[doc(alias = "pad", alias = "crop", alias = "tensor_copy")]
     pub fn assign_resized(&mut self, x: &Self, anchor: Anchor) -> Result<()> {
         if x.shape.len() != self.shape.len() {
-            let expected = format_args!("an array with {} axes", self.shape.len());
+            let expected = format!("an array with {} axes", self.shape.len());
             return Err(Error::invalid(
                 "x",
                 format_args!("of shape {:?}", x.shape),

@@ -175,7 +175,7 @@ impl Variable {
         positions
             .filter(|positions| positions.len() == axes.len())
             .ok_or_else(|| {
-                let expected = format_args!("an order of the {} axes", self.shape().len());
+                let expected = format!("an order of the {} axes", self.shape().len());
                 Error::invalid("axes", format_args!("{axes:?}"), expected)
             })
     }

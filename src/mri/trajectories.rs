@@ -113,7 +113,7 @@ pub fn spiral(arms: usize, samples: usize, turns: f64) -> Result<Trajectory> {
 /// [`radial`].
 pub fn stack(planar: &Trajectory, partitions: usize, axis: usize) -> Result<Trajectory> {
     if planar.ndim() != 2 {
-        let value = format_args!("a {}D trajectory", planar.ndim());
+        let value = format!("a {}D trajectory", planar.ndim());
         return Err(Error::invalid("planar", value, "2D"));
     }
     if axis > 2 {

@@ -24,7 +24,7 @@ impl Cloud {
     ) -> Result<[Self; 2]> {
         let ndim = positions.ncols();
         if !(1..=3).contains(&ndim) {
-            let shape = format_args!("an array of shape {:?}", positions.shape());
+            let shape = format!("an array of shape {:?}", positions.shape());
             let expected = "of shape [count, axes], with 1 to 3 axes";
             return Err(Error::invalid("positions", shape, expected));
         }

@@ -176,7 +176,7 @@ impl<T: Real> Plan<T> {
         self.device.check_holds("samples", samples.device())?;
         batch_axis(self.batch, self.grid_name, grid.shape(), &self.shape)?;
         let Some(&count) = self.samples.get(frame) else {
-            let expected = format_args!("below {}", self.samples.len());
+            let expected = format!("below {}", self.samples.len());
             return Err(Error::invalid("frame", frame, expected));
         };
         batch_axis(self.batch, "samples", samples.shape(), &[count]).map(drop)

@@ -93,7 +93,7 @@ impl Trajectory {
         let points: ArrayView2<'a, T> = points.into();
         let (samples, ndim) = points.dim();
         if !(1..=3).contains(&ndim) {
-            let shape = format_args!("an array of shape {:?}", points.shape());
+            let shape = format!("an array of shape {:?}", points.shape());
             let expected = "of shape [samples, axes], with 1 to 3 axes";
             return Err(Error::invalid("points", shape, expected));
         }
@@ -204,7 +204,7 @@ impl Trajectory {
     /// The points on an image of this shape.
     pub(crate) fn on_image(&self, shape: &[usize]) -> Result<Coordinates<'_>> {
         if shape.len() != self.ndim() || shape.contains(&0) {
-            let expected = format_args!(
+            let expected = format!(
                 "{} positive lengths, one per trajectory column",
                 self.ndim()
             );

@@ -77,7 +77,7 @@ impl Readouts<'_> {
     /// for a coil that the scan lacks.
     pub fn coil_samples(&self, coils: Range<usize>) -> Result<Array2<Complex32>> {
         if coils.end > self.scan.coil_count() {
-            let expected = format_args!("within 0..{}", self.scan.coil_count());
+            let expected = format!("within 0..{}", self.scan.coil_count());
             return Err(crate::Error::invalid(
                 "coils",
                 format_args!("{coils:?}"),

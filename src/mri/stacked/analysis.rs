@@ -56,8 +56,8 @@ impl Analysis {
                 Err(reason) => reasons.push(format!("along axis {axis}, {reason}")),
             }
         }
-        let value = format_args!("no stack ({})", reasons.join("; "));
-        let expected = format_args!(
+        let value = format!("no stack ({})", reasons.join("; "));
+        let expected = format!(
             "the same planar points in each of some partitions that lie whole cycles per field \
              of view apart, to within {:.1e} cycles at this tolerance",
             slack(tolerance)

@@ -118,7 +118,7 @@ impl<T: Real> StackedNufft<T> {
         samples: &DeviceArray<Complex<T>>,
     ) -> Result<&Route<T>> {
         let Some(frame) = self.frames.get(frame) else {
-            let expected = format_args!("below {}", self.frames.len());
+            let expected = format!("below {}", self.frames.len());
             return Err(Error::invalid("frame", frame, expected));
         };
         self.check("images", images, self.shape())?;
