@@ -42,8 +42,9 @@ impl Failure {
             job(&device)?;
             let events = self.events(&probe) - before;
             assert!(events > 0, "nothing can fail on {device}");
-            let mut reported = 0;
-            for successes in (0..events).step_by(events.div_ceil(most_points(&device))) {
+            let points = (0..events).step_by(events.div_ceil(most_points(&device)));
+            let (tried, mut reported) = (points.len(), 0);
+            for successes in points {
                 self.arm(&probe, successes);
                 match (self, job(&device)) {
                     (Self::Allocation, Ok(result)) => {
@@ -57,7 +58,7 @@ impl Failure {
                 assert!(!probe.is_armed(), "{successes} of {events} never failed");
                 assert_eq!(held(), idle, "after {successes}");
             }
-            assert!(reported > 0, "no failure was reported on {device}");
+            assert!(3 * reported > tried, "{reported} of {tried} on {device}");
         }
         Ok(())
     }

@@ -35,8 +35,12 @@ fn reordered(failure: Failure) -> Result<()> {
     failure.sweep(
         |_| usize::MAX,
         |device| {
-            let stack = StackedNufft::builder(image.shape(), &k).build(device)?;
-            stack.adjoint(&stack.forward(&image)?)
+            // A plain plan works around most failed allocations. A reproducible one reports them.
+            let builder = || StackedNufft::builder(image.shape(), &k);
+            let plain = builder().build(device)?;
+            let reproducible = builder().reproducible(true).build(device)?;
+            Ok(plain.adjoint(&plain.forward(&image)?)?
+                + reproducible.adjoint(&reproducible.forward(&image)?)?)
         },
     )
 }
