@@ -121,8 +121,11 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         let threads = most_threads.min(rayon::current_num_threads());
         let [coil_bytes, scratch_bytes] = [columns * pitches[1], passes::LINES * longest + slab]
             .map(|size| size * size_of::<Split<T, S>>());
-        let bytes = (threads * BYTES_PER_THREAD).min(room as usize / 2);
-        let group = (bytes / coil_bytes).clamp(1, extent.batch);
+        // The element that makes a pitch odd must not cost the threads a coil each in their caches.
+        let cached_bytes = coil_bytes - coil_bytes / pitches[1];
+        let group = (threads * BYTES_PER_THREAD / cached_bytes)
+            .min(room as usize / 2 / coil_bytes)
+            .clamp(1, extent.batch);
         // Where y is short, slabs are few and large.
         let most_threads = match slab {
             0 => most_threads,
