@@ -5,7 +5,7 @@ use ndarray::Array2;
 use num_complex::Complex64;
 
 use super::coil_axis::{mixed, split_coils};
-use super::eigen::Eigen;
+use super::eigen::{Eigen, sum_over};
 use crate::scalar::{narrowed, widened};
 use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result};
 
@@ -77,11 +77,7 @@ impl Covariance {
     /// Takes in the columns that other ranks have added.
     pub fn combine(&mut self, ranks: &Ranks) -> Result<()> {
         self.rescale(ranks.norm(self.norm)?);
-        (0..self.products.ncols()).try_for_each(|column| {
-            ranks.sum_values(bytemuck::cast_slice_mut(
-                self.products.col_as_slice_mut(column),
-            ))
-        })
+        sum_over(ranks, &mut self.products)
     }
 
     fn rescale(&mut self, norm: f64) {

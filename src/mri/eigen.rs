@@ -4,7 +4,7 @@ use faer::{Mat, Side};
 use num_complex::Complex64;
 
 use crate::error::bounded_product;
-use crate::{Error, Result};
+use crate::{Error, Ranks, Result};
 
 /// The time grows with the cube of the size, and reaches a minute here.
 const MAX_SIZE: usize = 4096;
@@ -24,7 +24,7 @@ impl Eigen {
         bounded_product(what, factors, MAX_SIZE)
     }
 
-    /// Of a matrix that was made from `argument`.
+    /// Of a matrix that was made from `argument`. Only its lower triangle is read.
     pub fn of(argument: &'static str, matrix: &Mat<Complex64>) -> Result<Self> {
         let refusal = |_| Error::invalid(argument, "a matrix without eigenvalues", "finite");
         let eigen = matrix.self_adjoint_eigen(Side::Lower).map_err(refusal)?;
@@ -47,4 +47,11 @@ impl Eigen {
             vectors,
         })
     }
+}
+
+/// Replaces `matrix` on every rank by the sum of all ranks' matrices.
+pub(super) fn sum_over(ranks: &Ranks, matrix: &mut Mat<Complex64>) -> Result<()> {
+    (0..matrix.ncols()).try_for_each(|column| {
+        ranks.sum_values(bytemuck::cast_slice_mut(matrix.col_as_slice_mut(column)))
+    })
 }

@@ -185,24 +185,19 @@ impl<'a> MapEstimator<'a> {
         home: &Device,
         pick: impl FnOnce(&[usize]) -> Result<DeviceArray<Complex<T>>>,
     ) -> Result<DeviceArray<Complex<T>>> {
-        let shape = match self.method {
-            MapMethod::Espirit => {
-                self.check_patches(coils.total)?;
-                [vec![coils.total + 1], self.coarse_shape()]
-            }
-            MapMethod::LowResolution => [vec![coils.total], self.capped(self.calibration)],
-        };
+        if self.method == MapMethod::Espirit {
+            self.check_patches(coils.total)?;
+        }
         let (chosen, centre) = self.central_samples()?;
         let central = pick(&chosen)?;
-        let spectra = coils
-            .ranks
-            .made_once(&central.device().clone(), &shape.concat(), || {
-                let calibration = self.calibrate(central, &centre)?;
-                match self.method {
-                    MapMethod::Espirit => self.espirit(&calibration),
-                    MapMethod::LowResolution => resample::windowed(&calibration, &self.shape),
-                }
-            })?;
+        let (device, ranks) = (&central.device().clone(), &coils.ranks);
+        let region = [vec![coils.total], self.capped(self.calibration)].concat();
+        let calibration = ranks.made_once(device, &region, || self.calibrate(central, &centre))?;
+        let spectra = match self.method {
+            MapMethod::Espirit => self.espirit(&calibration, ranks),
+            MapMethod::LowResolution => resample::windowed(&calibration, &self.shape),
+        }?;
+        drop(calibration);
         self.refine(&spectra, coils, home)
     }
 

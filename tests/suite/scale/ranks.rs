@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use larmor::Nufft;
 use larmor::linalg::{Differences, Identity, Operator, Scaled, Stack, adjointness_error};
 use larmor::mri::{GradientDelays, MapEstimator, Sense};
+use larmor::ndarray::concatenate;
 use larmor::solve::{Admm, Fista, L1, LeastSquares, Lsmr, PrimalDual, Stop};
 
 use super::*;
@@ -204,6 +205,22 @@ fn the_parts_take_each_ranks_own_coils() -> Result<()> {
         assert_eq!(shared.0, delays);
         assert_close(&shared.1, &image, 2e-4, "two ranks");
     }
+    Ok(())
+}
+
+#[test]
+fn espirit_serves_more_ranks_than_it_has_pixels_or_patches() -> Result<()> {
+    let (shape, k) = ([2, 3], mri::golden_angle(9, 6)?);
+    let samples = Phantom::new(&shape, 2)?.samples::<f32>(&k)? + matrix(2, k.len(), 1);
+    let maps = |ranks: &Ranks| {
+        let own = samples.slice_axis(Axis(0), ranks.share(2).into());
+        let estimator = MapEstimator::new(&shape, &k).crop(0.0).ranks(ranks);
+        (estimator.estimate(&DeviceArray::from_host(&Device::cpu(), &own)?)?).to_host()
+    };
+    let (plain, shared) = (maps(&Ranks::single())?, Ranks::run_threads(7, maps)?);
+    let shared = Vec::from_iter(shared.iter().map(|maps| maps.view()));
+    assert!(norm(&widen(&plain)) > 1.0);
+    assert_close(&concatenate(Axis(0), &shared).unwrap(), &plain, 1e-5, "7");
     Ok(())
 }
 
