@@ -5,7 +5,7 @@ use super::prox::{check_shifts, threshold};
 use crate::error::check_not_negative;
 use crate::linalg::Wavelet;
 use crate::scalar::real;
-use crate::{DeviceArray, Element, Result};
+use crate::{DeviceArray, Element, Ranks, Result};
 
 /// `λ Σ |Ψx|` for an orthonormal [`Wavelet`] transform `Ψ`.
 ///
@@ -26,6 +26,7 @@ pub struct L1Wavelet<E: Element> {
     wavelet: Wavelet<E>,
     lambda: f64,
     shifts: usize,
+    ranks: Ranks,
     /// The input, and the result for one shift.
     workspace: Option<[DeviceArray<E>; 2]>,
 }
@@ -37,6 +38,7 @@ impl<E: Element> L1Wavelet<E> {
             wavelet,
             lambda,
             shifts: 1,
+            ranks: Ranks::single(),
             workspace: None,
         }
     }
@@ -50,6 +52,12 @@ impl<E: Element> L1Wavelet<E> {
     /// short steps of [`Fista`](super::Fista), and weaker with the other solvers.
     pub fn cycle_spinning(mut self, shifts: usize) -> Self {
         self.shifts = shifts;
+        self
+    }
+
+    /// Deals the shifts out to `ranks`, which then call it together on equal images.
+    pub(crate) fn among(mut self, ranks: &Ranks) -> Self {
+        self.ranks = ranks.clone();
         self
     }
 }
@@ -72,12 +80,17 @@ impl<E: Element> Prox<E> for L1Wavelet<E> {
             return shrink(x, 0);
         };
         input.assign(x)?;
-        shrink(x, 0)?;
-        for shift in 1..self.shifts {
+        let mut own = self.ranks.share(self.shifts);
+        match own.next() {
+            Some(shift) => shrink(x, shift),
+            None => x.fill(E::zero()),
+        }?;
+        for shift in own {
             shifted.assign(input)?;
             shrink(shifted, shift)?;
             x.add(shifted)?;
         }
+        self.ranks.sum(x)?;
         x.scale(real::<E>(1.0 / self.shifts as f64))
     }
 

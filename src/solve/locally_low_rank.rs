@@ -9,7 +9,7 @@ use crate::cpu::zeroed_vec;
 use crate::error::{check_count, check_not_negative};
 use crate::linalg::check_image;
 use crate::scalar::real;
-use crate::{DeviceArray, Element, Error, Indices, Result};
+use crate::{DeviceArray, Element, Error, Indices, Ranks, Result};
 
 /// `λ Σ ‖X‖*` for a series of shape `[frames, shape...]`: the sum of the singular values of every
 /// matrix `X` that holds one block of pixels in each frame.
@@ -28,11 +28,12 @@ pub struct LocallyLowRank<E: Element> {
     lambda: f64,
     block: Option<usize>,
     shifts: usize,
+    ranks: Ranks,
     workspace: Option<Workspace<E>>,
 }
 
 struct Workspace<E> {
-    /// For each shift, where every pixel lies among the blocks.
+    /// For each of this rank's shifts, where every pixel lies among the blocks.
     places: Vec<Indices>,
     blocks: DeviceArray<E>,
     singular_values: SingularValues<E>,
@@ -47,6 +48,7 @@ impl<E: Element> LocallyLowRank<E> {
             lambda,
             block: None,
             shifts: 1,
+            ranks: Ranks::single(),
             workspace: None,
         }
     }
@@ -66,6 +68,12 @@ impl<E: Element> LocallyLowRank<E> {
         self
     }
 
+    /// As [for wavelets](super::L1Wavelet::among).
+    pub(crate) fn among(mut self, ranks: &Ranks) -> Self {
+        (self.ranks, self.workspace) = (ranks.clone(), None);
+        self
+    }
+
     fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
         check_shifts(self.shifts)?;
@@ -82,7 +90,7 @@ impl<E: Element> LocallyLowRank<E> {
             .map(|(length, &side)| length.div_ceil(side));
         let matrices = [*frames, counts.product(), sides.iter().product()];
         let singular_values = SingularValues::new(device, matrices)?;
-        let places = (0..self.shifts).map(|shift| {
+        let places = self.ranks.share(self.shifts).map(|shift| {
             let places = places(shape, &sides, [shift, self.shifts])?;
             Ok(Indices::new(device, &matrices[1..], &places)?.arranged(shape))
         });
@@ -135,7 +143,7 @@ impl<E: Element> Prox<E> for LocallyLowRank<E> {
             shrunk.assign_gathered(places, blocks)?;
             x.axpy(real::<E>(size / self.shifts as f64), shrunk)?;
         }
-        Ok(())
+        self.ranks.sum(x)
     }
 
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {

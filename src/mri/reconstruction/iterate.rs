@@ -12,7 +12,7 @@ use crate::mri::level::support;
 use crate::solve::{
     Fista, L1Wavelet, LeastSquares, LocallyLowRank, Progress, Prox, Report, TotalVariation,
 };
-use crate::{Complex, DeviceArray, Real, Result};
+use crate::{Complex, DeviceArray, Ranks, Real, Result};
 
 /// Less noise than this, relative to the scale, counts as this much: aliasing needs a penalty too.
 const LEAST_NOISE: f64 = 0.004;
@@ -78,7 +78,14 @@ impl<T: Real> Reconstruction<'_, T> {
             noise,
             ..
         } = pilot;
-        let regulariser = self.regulariser(method, lambda, &image)?;
+        // A GPU repeats all shifts of a penalty sooner than it sums them through the host.
+        let has_gpu = self.ranks.total(image.device().gpu().is_some().into())? > 0.0;
+        let sharing = if has_gpu {
+            &Ranks::single()
+        } else {
+            &self.ranks
+        };
+        let regulariser = self.regulariser(method, lambda, &image, sharing)?;
         let mut votes = Ok(0.0);
         let callback = |progress: &Progress<'_, Complex<T>>| {
             let is_cancelled =
@@ -128,17 +135,18 @@ impl<T: Real> Reconstruction<'_, T> {
                 &encoding.input_shape(),
             )?);
         }
-        let mut regulariser = self.regulariser(method, 1.0, &vectors[0])?;
+        let mut regulariser = self.regulariser(method, 1.0, &vectors[0], &Ranks::single())?;
         (regulariser.iter_mut()).try_for_each(|regulariser| regulariser.prepare(&vectors[0]))?;
         Ok((vectors, regulariser))
     }
 
-    /// `None` for Tikhonov's.
+    /// `None` for Tikhonov's. Any shifts are dealt out to `sharing`.
     fn regulariser(
         &self,
         method: Method,
         lambda: f64,
         image: &DeviceArray<Complex<T>>,
+        sharing: &Ranks,
     ) -> Result<Option<Box<dyn Prox<Complex<T>>>>> {
         let series = image.leading_axes(self.shape.len());
         Ok(Some(match method {
@@ -148,7 +156,8 @@ impl<T: Real> Reconstruction<'_, T> {
                 // on few spokes.
                 let haar = Wavelet::builder(&self.shape).order(1);
                 let haar = series.iter().copied().fold(haar, WaveletBuilder::batch);
-                Box::new(L1Wavelet::new(haar.build(image.device())?, lambda).cycle_spinning(4))
+                let penalty = L1Wavelet::new(haar.build(image.device())?, lambda);
+                Box::new(penalty.cycle_spinning(4).among(sharing))
             }
             Method::TotalVariation => {
                 let axes = Vec::from_iter(series.len()..image.shape().len());
@@ -163,7 +172,9 @@ impl<T: Real> Reconstruction<'_, T> {
                         .iterations(5),
                 )
             }
-            Method::LocallyLowRank => Box::new(LocallyLowRank::new(lambda).cycle_spinning(2)),
+            Method::LocallyLowRank => {
+                Box::new(LocallyLowRank::new(lambda).cycle_spinning(2).among(sharing))
+            }
         }))
     }
 }
