@@ -47,8 +47,13 @@ FUNCTION Sample fetch_sample(GLOBAL const u32 *order, GLOBAL const u32 *places, 
 #define FETCH_SAMPLE(sorted) fetch_sample(order, places, rows, sample_count, sorted)
 
 // Values are the caller's, or with IN_SORTED_ORDER the copy that pell_reorder.cl describes.
-FUNCTION u64 coil_step(u32 sample_count) { return IN_SORTED_ORDER ? 1 : sample_count; }
-FUNCTION u64 sample_offset(Sample sample) { return IN_SORTED_ORDER ? (u64)sample.sorted * LANES : sample.index; }
+FUNCTION u64 coil_offset(u32 coil, u32 sample_count) { return IN_SORTED_ORDER ? coil : COIL_START(coil, sample_count); }
+FUNCTION u64 coil_step(u32 coil, u32 further, u32 sample_count) {
+    return IN_SORTED_ORDER ? further : COILS_APART(coil, further, sample_count);
+}
+FUNCTION u64 sample_offset(Sample sample) {
+    return IN_SORTED_ORDER ? (u64)sample.sorted * LANES : past_start(sample.index);
+}
 
 #if STORED_WEIGHTS
 #define DEFINE_TAPS(axis, AXIS)                                                                   \

@@ -7,13 +7,13 @@ KERNEL bound_sums(GLOBAL const cplx *RESTRICT samples, u32 sample_count, u32 fir
                   real gain, GLOBAL const real *RESTRICT gains, u32 has_gains, GLOBAL u32 *exponents) {
     SHARED real sums[GROUP_SIZE];
     u32 coil = GROUP_ID / shares;
-    samples += (u64)(first_coil + coil) * sample_count;
+    samples += COIL_START(first_coil + coil, sample_count);
     real sum = 0;
     u32 first = GROUP_ID % shares * GROUP_SIZE * LOADS_IN_FLIGHT + LOCAL_ID;
     for (; first < sample_count; first += shares * GROUP_SIZE * LOADS_IN_FLIGHT) {
         UNROLL for (int k = 0; k < LOADS_IN_FLIGHT; k++) {
             u32 sample = min(first + k * GROUP_SIZE, sample_count - 1);
-            cplx value = samples[sample];
+            cplx value = samples[past_start(sample)];
             real size = (fabs(value.x) + fabs(value.y)) * (has_gains ? gains[sample] : gain);
             sum += sample == first + k * GROUP_SIZE ? size : 0;
         }

@@ -63,7 +63,7 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
     GLOBAL const cplx *line = grid + min((int)(thread.id / row_lines), item.room_y - 1) * STRIDE_Y
                               + thread.id % row_lines * (64 / REAL_BYTES);
     grid += thread_offset(thread);
-    GLOBAL cplx *helpers_coil = samples + (coil + helper) * coil_step(sample_count);
+    GLOBAL cplx *helpers_coil = samples + coil_offset(coil + helper, sample_count);
     int lanes_to_store = (int)min((u32)LANES, end_coil - coil) - (int)helper;
 
     // `ahead` is loaded early, with the plane that follows those in the slots.
@@ -125,8 +125,10 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
             continue;
         }
         int lanes = stager < count ? lanes_to_store : 0;
-        UNROLL_BY(4) for (int base = 0; base < lanes; base += HELPERS, result += (u64)HELPERS * sample_count)
+        UNROLL_BY(4) for (int base = 0; base < lanes; base += HELPERS) {
             *result = add_shares(&shares[stager][base + helper]);
+            result += coil_step(coil + helper + base, HELPERS, sample_count);
+        }
     }
 }
 #endif
@@ -159,7 +161,7 @@ KERNEL interpolate_cached(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *
             }
             sum = add_weighted(sum, plane, z[k]);
         }
-        samples[coil * coil_step(sample_count) + sample_offset(sample)] = sum;
+        samples[coil_offset(coil, sample_count) + sample_offset(sample)] = sum;
     }
 }
 #endif

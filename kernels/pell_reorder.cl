@@ -5,12 +5,12 @@
 KERNEL unsort(GLOBAL const u32 *RESTRICT ranks, u32 sample_count, GLOBAL const cplx *RESTRICT sorted,
               GLOBAL cplx *RESTRICT samples, u32 first_coil, u32 coil_count) {
     u32 first = GROUP_ID * TILE + LOCAL_ID;
-    samples += (u64)first_coil * sample_count;
+    samples += COIL_START(first_coil, sample_count);
     cplx values[TILE / GROUP_SIZE];
     UNROLL for (int k = 0; k < TILE / GROUP_SIZE; k++)
         values[k] = sorted[ranks[min(first + k * GROUP_SIZE, sample_count - 1)]];
     UNROLL for (int k = 0; k < TILE / GROUP_SIZE; k++)
-        if (first + k * GROUP_SIZE < sample_count) samples[first + k * GROUP_SIZE] = values[k];
+        if (first + k * GROUP_SIZE < sample_count) samples[past_start(first + k * GROUP_SIZE)] = values[k];
 }
 #endif
 
@@ -23,10 +23,10 @@ KERNEL transpose(GLOBAL const u32 *RESTRICT ranks, u32 sample_count, GLOBAL cplx
     SHARED cplx tile[LANES][TILE + 2];
     u32 first = GROUP_ID * TILE, count = min((u32)TILE, sample_count - first);
     ranks += first;
-    samples += (u64)first_coil * sample_count + first;
+    samples += COIL_START(first_coil, sample_count) + past_start(first);
 #define IN_SAMPLES(at) (at % TILE < count && at / TILE < coil_count)
 #define IN_SORTED(at) (at / LANES < count && at % LANES < coil_count)
-#define SAMPLE(at) samples[(u64)(at / TILE) * sample_count + at % TILE]
+#define SAMPLE(at) samples[COILS_APART(first_coil, at / TILE, sample_count) + samples_apart(first, at % TILE)]
 #define SORTED(at) sorted[(u64)ranks[at / LANES] * LANES + at % LANES]
 #if TO_SORTED
     EACH_VALUE(at) if (IN_SAMPLES(at)) tile[at / TILE][at % TILE] = SAMPLE(at);

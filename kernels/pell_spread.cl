@@ -52,7 +52,7 @@ KERNEL spread(MATRIX_PARAMETERS, u32 item_count, u32 plain_terms, GLOBAL const u
     GLOBAL cplx *finished = (FIXED_POINT || item.compensated ? residue : grid) + target;
     real scale = FIXED_POINT ? fixed_point_scale(exponents[group * LANES + thread.lane]) : 0;
     grid += target;
-    samples += (coil + helper) * coil_step(sample_count);
+    samples += coil_offset(coil + helper, sample_count);
 
     // Lanes past the last coil stay zero.
     UNROLL for (u32 base = 0; base < LANES; base += HELPERS)
@@ -67,8 +67,10 @@ KERNEL spread(MATRIX_PARAMETERS, u32 item_count, u32 plain_terms, GLOBAL const u
     for (u32 first = item.first; first < item.end; first += STAGE) {
         BARRIER();
         GLOBAL const cplx *value = samples + sample_offset(sample);
-        UNROLL for (int base = 0; base < LANES; base += HELPERS, value += HELPERS * coil_step(sample_count))
+        UNROLL for (int base = 0; base < LANES; base += HELPERS) {
             START_COPY_IF(base < lanes_to_copy, &values[stager][base + helper], value);
+            value += coil_step(coil + helper + base, HELPERS, sample_count);
+        }
         if (helper == 0) {
             stage_weights(staged[stager], sample, rows, sample_count, true);
             staged_places[stager] = sample.place;

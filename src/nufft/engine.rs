@@ -109,9 +109,13 @@ pub(crate) trait Engine: Send + Sync {
     /// Adds a frame with other samples of the same problem, or else stays as it is.
     fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()>;
 
-    /// Whether a frame's samples lie like this from now on, until it gets other rows. Only the CPU
-    /// can do that, and only once.
-    fn interleave(&mut self, _frame: usize, _interleaving: Interleaving) -> bool {
-        false
-    }
+    /// Whether a frame's samples lie like this from now on, until it gets other rows. It has `rows`
+    /// already, and is asked at most once for them.
+    fn interleave(
+        &mut self,
+        frame: usize,
+        problem: &Problem,
+        rows: &Rows<'_>,
+        interleaving: Interleaving,
+    ) -> Result<bool>;
 }

@@ -14,10 +14,22 @@ impl<T: Real> Nufft<T> {
         })
     }
 
-    /// Whether the arrays of `frame`, in their usual shape, hold the samples like this from now on.
-    pub(crate) fn interleave(&mut self, frame: usize, interleaving: Interleaving) -> bool {
-        interleaving.fits(self.batch(), self.plan.samples[frame])
-            && self.plan.engine.get_mut().interleave(frame, interleaving)
+    /// Whether the arrays of `frame`, in their usual shape, hold the samples of its `trajectory` like
+    /// this from now on.
+    pub(crate) fn interleave(
+        &mut self,
+        frame: usize,
+        trajectory: &Trajectory,
+        interleaving: Interleaving,
+    ) -> Result<bool> {
+        let samples = self.plan.samples[frame];
+        if !interleaving.fits(self.batch(), samples) {
+            return Ok(false);
+        }
+        self.change_plan(samples, |plan, design| {
+            let rows = Rows::of(trajectory, design)?;
+            (plan.engine.get_mut()).interleave(frame, &design.problem, &rows, interleaving)
+        })
     }
 
     /// [`Nufft::forward_into`] on the trajectory of `frame`.

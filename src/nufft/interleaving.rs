@@ -39,6 +39,21 @@ impl Interleaving {
             && u32::try_from(samples * self.turns.len()).is_ok()
     }
 
+    /// The entries of a set.
+    pub fn set(&self) -> usize {
+        self.turns.len()
+    }
+
+    /// The samples of a turn.
+    pub fn run(&self) -> usize {
+        self.run
+    }
+
+    /// Whether the entries take their turns in their own order.
+    pub fn is_in_order(&self) -> bool {
+        self.turns.is_sorted()
+    }
+
     /// Where the first of an entry's `samples` is.
     pub fn start(&self, entry: usize, samples: usize) -> usize {
         let member = entry % self.turns.len();

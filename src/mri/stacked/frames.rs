@@ -32,9 +32,10 @@ impl<T: Real> Frame<T> {
         let samples = partitions * stack.planar.len();
         let runs = (stack.runs.iter()).map(|run| (run.partition as usize, run.len as usize));
         let order = Order::new(device, stack)?;
-        let is_interleaved = order.is_some()
-            && Interleaving::of(partitions, runs)
-                .is_some_and(|interleaving| planar.interleave(others.len(), interleaving));
+        let is_interleaved = match (&order, Interleaving::of(partitions, runs)) {
+            (Some(_), Some(turns)) => planar.interleave(others.len(), &stack.planar, turns)?,
+            _ => false,
+        };
         let shared = others.iter().find_map(|other| match &other.route {
             Route::Reordered(_, copy) if other.samples == samples => Some(copy.clone()),
             _ => None,

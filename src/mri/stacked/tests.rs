@@ -3,7 +3,7 @@
 use ndarray::{Array3, Axis};
 
 use super::StackedNufft;
-use crate::backend::testing::{Failure, failure_sweeps};
+use crate::backend::testing::{Failure, failure_sweeps, watched_devices};
 use crate::{Complex, Device, Result, Trajectory, mri};
 
 /// Three partitions along the last axis, which take turns from spoke to spoke.
@@ -16,16 +16,20 @@ fn by_spoke(spokes: usize, readout: usize) -> Result<Trajectory> {
 }
 
 #[test]
-fn the_cpu_never_holds_a_copy_of_the_samples() -> Result<()> {
+fn no_device_holds_a_copy_of_the_samples() -> Result<()> {
     let (k, batch) = (by_spoke(2000, 8)?, 64);
-    let device = Device::cpu().with_memory_limit(1 << 30);
-    let builder = StackedNufft::<f32>::builder(&[4, 4, 3], &k);
-    builder.batch(batch).build(&device)?;
-    let (peak, copy) = (
-        device.peak_bytes(),
-        batch * k.len() * size_of::<Complex<f32>>(),
-    );
-    assert!(0 < peak && peak < copy as u64, "{peak} of {copy} bytes");
+    let copy = (batch * k.len() * size_of::<Complex<f32>>()) as u64;
+    let gpus = watched_devices(|_| ()).into_iter().map(|watched| watched.0);
+    for device in gpus.chain([Device::cpu()]) {
+        let device = device.with_memory_limit(1 << 30);
+        let builder = StackedNufft::<f32>::builder(&[4, 4, 3], &k);
+        builder.batch(batch).build(&device)?;
+        let peak = device.peak_bytes();
+        assert!(
+            0 < peak && peak < copy,
+            "{peak} of {copy} bytes on {device}"
+        );
+    }
     Ok(())
 }
 

@@ -277,14 +277,20 @@ impl<T: Lane, S: Simd> Engine for Plan<T, S> {
         (self.set_rows(frame, problem, rows)).inspect_err(|_| self.frames.truncate(frame))
     }
 
-    fn interleave(&mut self, frame: usize, interleaving: Interleaving) -> bool {
+    fn interleave(
+        &mut self,
+        frame: usize,
+        _: &Problem,
+        _: &Rows<'_>,
+        interleaving: Interleaving,
+    ) -> Result<bool> {
         let frame = &mut self.frames[frame];
         let is_first = frame.interleaving == Interleaving::none();
         if is_first {
             (frame.records).move_indices(frame.samples, |sample| interleaving.offset(sample));
             frame.interleaving = interleaving;
         }
-        is_first
+        Ok(is_first)
     }
 
     fn forward(&self, frame: usize, images: &Buffer, samples: &mut Buffer) -> Result<()> {

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::kernels::Sweep;
 use super::matrix::Gains;
-use super::source::shared_source;
+use super::source::{shared_source, with_samples};
 use super::{count, wide};
 use crate::Result;
 use crate::backend::{Arg, Gpu, Kernel, Source, template};
 use crate::fft::gpu::Layout;
+use crate::nufft::Interleaving;
 use crate::scalar::Precision;
 
 /// A coil's samples are bounded in at most two to this power shares.
@@ -32,9 +33,15 @@ pub(super) fn with_fixed_point(source: Source) -> Source {
 }
 
 impl FixedPoint {
-    pub fn new(gpu: &Gpu, precision: Precision, layout: &Layout) -> Result<Self> {
+    pub fn new(
+        gpu: &Gpu,
+        precision: Precision,
+        layout: &Layout,
+        interleaving: &Interleaving,
+    ) -> Result<Self> {
         let load = |entry| {
-            let source = with_fixed_point(shared_source(gpu.capabilities(), entry, precision))
+            let source = with_fixed_point(shared_source(gpu.capabilities(), entry, precision));
+            let source = with_samples(source, interleaving)
                 .define("LOADS_IN_FLIGHT", LOADS_IN_FLIGHT)
                 .include(template!("pell_fixed_point.cl"));
             gpu.kernel(&source)

@@ -16,6 +16,7 @@ use super::{count, wide};
 use crate::Result;
 use crate::backend::{Gpu, Kernel, Memory};
 use crate::fft::gpu::Layout;
+use crate::nufft::Interleaving;
 use crate::nufft::engine::Problem;
 use crate::nufft::rows::Rows;
 
@@ -66,12 +67,14 @@ impl Kernels {
         rows: &Rows<'_>,
         tuning: &Tuning,
         layout: &Layout,
+        interleaving: &Interleaving,
     ) -> Result<Self> {
-        let sources = Sources::new(gpu.capabilities(), problem.precision, tuning, layout, rows);
+        let (capabilities, precision) = (gpu.capabilities(), problem.precision);
+        let sources = Sources::new(capabilities, precision, tuning, layout, rows, interleaving);
         let [interpolate, spread] = [sources.interpolate(), sources.spread(problem.reproducible)];
         let (interpolate, spread) = join(|| gpu.kernel(&interpolate), || gpu.kernel(&spread));
         let reorder = |wanted: bool, to| {
-            let load = || Reorder::load(gpu, problem.precision, layout.lanes, to);
+            let load = || Reorder::load(gpu, precision, layout.lanes, interleaving, to);
             wanted.then(load).transpose()
         };
         Ok(Self {
@@ -86,7 +89,7 @@ impl Kernels {
             sort: reorder(tuning.spreads_sorted, Order::Sorted)?,
             spread: spread?,
             sums: match problem.reproducible {
-                true => Sums::Fixed(FixedPoint::new(gpu, problem.precision, layout)?),
+                true => Sums::Fixed(FixedPoint::new(gpu, precision, layout, interleaving)?),
                 false => Sums::Floating {
                     add_residue: gpu.kernel(&sources.add_residue())?,
                 },

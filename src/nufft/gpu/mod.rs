@@ -19,6 +19,7 @@ mod tiling;
 mod tuning;
 mod workspace;
 
+use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard};
 
 use self::kernels::{Kernels, Sweep};
@@ -28,6 +29,7 @@ use self::points::with_uploaded;
 use self::sort::Sorter;
 use self::tuning::Tuning;
 use self::workspace::{Needs, Workspace};
+use super::Interleaving;
 use super::engine::{Engine, Estimate, Problem};
 use super::rows::Rows;
 use crate::array::Buffer;
@@ -69,6 +71,8 @@ pub(super) struct GpuEngine {
     layout: Layout,
     fft: Fft,
     kernels: Kernels,
+    /// For frames whose entries take turns. Such an order is compiled in, so that others pay nothing for it.
+    interleaved: HashMap<usize, Kernels>,
     sorter: Sorter,
     /// One for each frame.
     matrices: Vec<Matrix>,
@@ -84,7 +88,7 @@ impl GpuEngine {
             || {
                 rayon::join(
                     || Fft::plan(gpu, problem.precision, &problem.axes, &layout),
-                    || Kernels::load(gpu, problem, rows, &tuning, &layout),
+                    || Kernels::load(gpu, problem, rows, &tuning, &layout, &Interleaving::none()),
                 )
             },
             || Sorter::new(gpu, problem.precision, tuning.tiling, &layout),
@@ -94,6 +98,7 @@ impl GpuEngine {
             batch: problem.batch,
             fft: fft?,
             kernels: kernels?,
+            interleaved: HashMap::new(),
             sorter: sorter?,
             matrices: Vec::new(),
             workspace: Mutex::new(Workspace::empty(gpu)?),
@@ -126,6 +131,7 @@ impl GpuEngine {
             matrix.sorted = Sorted::allocate(gpu, problem, &self.tuning, problem.samples)?;
         }
         matrix.is_whole = false;
+        self.interleaved.remove(&frame);
         (self.sorter).sort(problem, points, survey, matrix)?;
         matrix.is_whole = true;
         Ok(true)
@@ -136,6 +142,10 @@ impl GpuEngine {
         let matrix = &self.matrices[frame];
         (matrix.is_whole.then_some(matrix))
             .ok_or_else(|| Error::driver("running a transform", lost))
+    }
+
+    fn kernels(&self, frame: usize) -> &Kernels {
+        self.interleaved.get(&frame).unwrap_or(&self.kernels)
     }
 
     /// Held while a transform is queued, so that two never interleave.
@@ -157,7 +167,7 @@ impl GpuEngine {
         let workspace = &*self.workspace();
         for coils in workspace.sweeps(coils) {
             (self.fft).forward(images, coils.clone(), &workspace.grid, &workspace.scratch)?;
-            self.kernels.interpolate(&Sweep {
+            self.kernels(frame).interpolate(&Sweep {
                 matrix,
                 workspace,
                 samples,
@@ -178,7 +188,7 @@ impl GpuEngine {
         let mut workspace = self.workspace();
         for coils in workspace.sweeps(coils) {
             workspace.clear(&coils)?;
-            self.kernels.spread(&Sweep {
+            self.kernels(frame).spread(&Sweep {
                 matrix,
                 workspace: &workspace,
                 samples,
@@ -217,5 +227,22 @@ impl Engine for GpuEngine {
         let (frame, gpu) = (self.matrices.len(), gpu_of(&self.device));
         (self.matrices).push(Matrix::allocate(gpu, problem, &self.tuning)?);
         (self.set_rows(frame, problem, rows)).inspect_err(|_| self.matrices.truncate(frame))
+    }
+
+    fn interleave(
+        &mut self,
+        frame: usize,
+        problem: &Problem,
+        rows: &Rows<'_>,
+        interleaving: Interleaving,
+    ) -> Result<bool> {
+        // Any other order would cost a look into a table for each value.
+        if !interleaving.is_in_order() {
+            return Ok(false);
+        }
+        let (gpu, tuning) = (gpu_of(&self.device), &self.tuning);
+        let kernels = Kernels::load(gpu, problem, rows, tuning, &self.layout, &interleaving)?;
+        self.interleaved.insert(frame, kernels);
+        Ok(true)
     }
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::count;
 use super::kernels::Sweep;
-use super::source::shared_source;
+use super::source::{shared_source, with_samples};
 use crate::Result;
 use crate::backend::{Gpu, Kernel, template};
+use crate::nufft::Interleaving;
 use crate::scalar::Precision;
 
 /// Loads in flight for each thread.
@@ -25,7 +26,13 @@ pub(super) struct Reorder {
 }
 
 impl Reorder {
-    pub fn load(gpu: &Gpu, precision: Precision, lanes: usize, to: Order) -> Result<Self> {
+    pub fn load(
+        gpu: &Gpu,
+        precision: Precision,
+        lanes: usize,
+        interleaving: &Interleaving,
+        to: Order,
+    ) -> Result<Self> {
         let gathers = lanes == 1 && to == Order::Callers;
         let entry = if gathers { "unsort" } else { "transpose" };
         let source = shared_source(gpu.capabilities(), entry, precision);
@@ -33,9 +40,12 @@ impl Reorder {
             true => VALUES_PER_THREAD * source.group_size,
             false => source.group_size.div_ceil(2),
         };
-        let source = (source.define("LANES", lanes).define("TILE", tile))
-            .flag("TO_SORTED", to == Order::Sorted)
-            .include(template!("pell_reorder.cl"));
+        let source = with_samples(
+            source.define("LANES", lanes).define("TILE", tile),
+            interleaving,
+        )
+        .flag("TO_SORTED", to == Order::Sorted)
+        .include(template!("pell_reorder.cl"));
         let kernel = gpu.kernel(&source)?;
         Ok(Self { kernel, tile })
     }

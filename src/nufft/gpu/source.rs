@@ -6,6 +6,7 @@ use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, Tuning};
 use crate::backend::{Capabilities, Source, template};
 use crate::fft::gpu::Layout;
+use crate::nufft::Interleaving;
 use crate::nufft::rows::Rows;
 use crate::nufft::window::Polynomial;
 use crate::scalar::Precision;
@@ -17,6 +18,7 @@ pub(super) struct Sources<'a> {
     layout: &'a Layout,
     /// One for each axis, or none if weights are stored.
     polynomials: &'a [Polynomial],
+    interleaving: &'a Interleaving,
 }
 
 impl Tiling {
@@ -37,6 +39,13 @@ pub(super) fn shared_source(
     Source::new(entry, precision, capabilities.max_group_size.min(8 * WARP))
 }
 
+/// Adds `kernels/pell_samples.h`, for entries that take turns in their own order.
+pub(super) fn with_samples(source: Source, interleaving: &Interleaving) -> Source {
+    (source.define("TURNS", interleaving.set()))
+        .define("RUN", format_args!("{}u", interleaving.run()))
+        .include(template!("pell_samples.h"))
+}
+
 impl<'a> Sources<'a> {
     pub fn new(
         capabilities: &'a Capabilities,
@@ -44,12 +53,14 @@ impl<'a> Sources<'a> {
         tuning: &'a Tuning,
         layout: &'a Layout,
         rows: &'a Rows<'_>,
+        interleaving: &'a Interleaving,
     ) -> Self {
         Self {
             capabilities,
             precision,
             tuning,
             layout,
+            interleaving,
             polynomials: match rows {
                 Rows::Computed { polynomials, .. } => polynomials,
                 Rows::Stored { .. } => &[],
@@ -149,7 +160,7 @@ impl<'a> Sources<'a> {
                 );
             row += axis.map_or(0, |_| if stored { width } else { 1 });
         }
-        source
+        with_samples(source, self.interleaving)
             .include(template!("pell_item.h"))
             .include(template!("pell.h"))
     }

@@ -1,4 +1,5 @@
 //! The engine on devices that only unit tests can make.
 
+mod interleaving;
 mod limits;
 mod variants;

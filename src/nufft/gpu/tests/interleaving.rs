@@ -1,0 +1,109 @@
+//! Batch entries that take turns, through each kernel that touches the caller's samples.
+
+use ndarray::{Array2, ArrayD};
+
+use super::limits::scattered;
+use crate::backend::testing::{compile_only_device, watched_devices};
+use crate::nufft::Interleaving;
+use crate::{Complex, Device, Nufft, Result, Trajectory};
+
+/// Runs end within a work-group's samples.
+const RUN: usize = 50;
+
+struct Case {
+    shape: &'static [usize],
+    samples: usize,
+    batch: usize,
+    set: usize,
+    reproducible: bool,
+    /// In the source of a kernel that the case is meant to reach.
+    sign: &'static str,
+}
+
+/// For a device of one compute unit. Groups of coils lie within the sets, or straddle them.
+#[rustfmt::skip]
+const CASES: [Case; 6] = [
+    Case { shape: &[12, 10], samples: 1000, batch: 32, set: 32, reproducible: false, sign: "ENTRY_interpolate_tile" },
+    Case { shape: &[12, 10], samples: 3000, batch: 15, set: 5, reproducible: false, sign: "PARTS 2" },
+    Case { shape: &[12, 10], samples: 6000, batch: 15, set: 3, reproducible: true, sign: "ENTRY_transpose" },
+    Case { shape: &[12, 10], samples: 6000, batch: 16, set: 8, reproducible: false, sign: "ENTRY_transpose" },
+    Case { shape: &[300], samples: 200, batch: 2, set: 2, reproducible: true, sign: "ENTRY_interpolate_cached" },
+    Case { shape: &[400_000], samples: 525_000, batch: 2, set: 2, reproducible: false, sign: "ENTRY_unsort" },
+];
+
+fn one_unit(capabilities: &mut crate::backend::Capabilities) {
+    capabilities.compute_units = 1;
+}
+
+impl Case {
+    fn plan(&self, device: &Device) -> Result<(Nufft<f32>, Trajectory)> {
+        let k = scattered(self.samples, self.shape.len());
+        let builder = Nufft::builder(self.shape, &k).batch(self.batch);
+        Ok((builder.reproducible(self.reproducible).build(device)?, k))
+    }
+
+    fn interleave(&self, nufft: &mut Nufft<f32>, k: &Trajectory) -> Result<()> {
+        let runs = (0..self.set).map(|entry| (entry, RUN));
+        assert!(nufft.interleave(0, k, Interleaving::of(self.set, runs).unwrap())?);
+        Ok(())
+    }
+
+    fn interleaved(&self, samples: &ArrayD<Complex<f32>>) -> ArrayD<Complex<f32>> {
+        let sets = (self.batch / self.set, self.set, self.samples / RUN, RUN);
+        let by_turn = samples.to_shape(sets).unwrap().permuted_axes([0, 2, 1, 3]);
+        by_turn.to_shape(samples.shape()).unwrap().into_owned()
+    }
+
+    fn is_reached(&self, sources: &[String]) -> bool {
+        let signs = [format!("TURNS {}", self.set), self.sign.into()];
+        let signs = signs.map(|sign| format!("#define {sign}"));
+        (sources.iter()).any(|text| signs.iter().all(|sign| text.contains(sign)))
+    }
+}
+
+fn distance(actual: ArrayD<Complex<f32>>, expected: &ArrayD<Complex<f32>>) -> f32 {
+    let [off, size] = [&(actual - expected), expected].map(|x| x.mapv(|v| v.norm_sqr()).sum());
+    (off / size).sqrt()
+}
+
+#[test]
+fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for (device, probe) in watched_devices(one_unit) {
+        for case in &CASES {
+            let (mut nufft, k) = case.plan(&device)?;
+            let mut draw = || Complex::new(rng.f32() - 0.5, rng.f32() - 0.5);
+            let x = ArrayD::from_shape_simple_fn([&[case.batch], case.shape].concat(), &mut draw);
+            // Entries of very different sizes show a fixed-point scale that came from another's samples.
+            let scale = |entry: usize| if entry % case.set == 0 { 1e4 } else { 1.0 };
+            let y = Array2::from_shape_fn((case.batch, case.samples), |at| draw() * scale(at.0));
+            let y = y.into_dyn();
+            let (samples, images) = (nufft.forward(&x)?, nufft.adjoint(&y)?);
+
+            case.interleave(&mut nufft, &k)?;
+            assert!(case.is_reached(&probe.sources()), "{}", case.sign);
+            assert_eq!(nufft.forward(&x)?, case.interleaved(&samples));
+            let adjoint = nufft.adjoint(&case.interleaved(&y))?;
+            match case.reproducible {
+                true => assert_eq!(adjoint, images),
+                false => assert!(distance(adjoint, &images) < 1e-5),
+            }
+
+            nufft.set_points(&k)?;
+            assert_eq!(nufft.forward(&x)?, samples);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sweep_of_turns_compiles_for_cuda() -> Result<()> {
+    if let Some((device, probe)) = compile_only_device(one_unit) {
+        for case in &CASES {
+            let (mut nufft, k) = case.plan(&device)?;
+            case.interleave(&mut nufft, &k)?;
+            assert!(case.is_reached(&probe.sources()), "{}", case.sign);
+        }
+    }
+    Ok(())
+}
