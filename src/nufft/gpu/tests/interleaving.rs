@@ -20,7 +20,7 @@ struct Case {
     sign: &'static str,
 }
 
-/// For a device of one compute unit. Groups of coils lie within the sets, or straddle them.
+/// For a [small device](small). Groups of coils lie within the sets, or straddle them.
 #[rustfmt::skip]
 const CASES: [Case; 6] = [
     Case { shape: &[12, 10], samples: 1000, batch: 32, set: 32, reproducible: false, sign: "ENTRY_interpolate_tile" },
@@ -28,11 +28,13 @@ const CASES: [Case; 6] = [
     Case { shape: &[12, 10], samples: 6000, batch: 15, set: 3, reproducible: true, sign: "ENTRY_transpose" },
     Case { shape: &[12, 10], samples: 6000, batch: 16, set: 8, reproducible: false, sign: "ENTRY_transpose" },
     Case { shape: &[300], samples: 200, batch: 2, set: 2, reproducible: true, sign: "ENTRY_interpolate_cached" },
-    Case { shape: &[400_000], samples: 525_000, batch: 2, set: 2, reproducible: false, sign: "ENTRY_unsort" },
+    Case { shape: &[1_200_000], samples: 525_000, batch: 2, set: 2, reproducible: false, sign: "ENTRY_unsort" },
 ];
 
-fn one_unit(capabilities: &mut crate::backend::Capabilities) {
+/// Its cache soon overflows, and the last case's grid only fits for one coil.
+fn small(capabilities: &mut crate::backend::Capabilities) {
     capabilities.compute_units = 1;
+    capabilities.max_allocation_bytes = 20 << 20;
 }
 
 impl Case {
@@ -69,7 +71,7 @@ fn distance(actual: ArrayD<Complex<f32>>, expected: &ArrayD<Complex<f32>>) -> f3
 #[test]
 fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(3);
-    for (device, probe) in watched_devices(one_unit) {
+    for (device, probe) in watched_devices(small) {
         for case in &CASES {
             let (mut nufft, k) = case.plan(&device)?;
             let mut draw = || Complex::new(rng.f32() - 0.5, rng.f32() - 0.5);
@@ -98,7 +100,7 @@ fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
 
 #[test]
 fn a_sweep_of_turns_compiles_for_cuda() -> Result<()> {
-    if let Some((device, probe)) = compile_only_device(one_unit) {
+    if let Some((device, probe)) = compile_only_device(small) {
         for case in &CASES {
             let (mut nufft, k) = case.plan(&device)?;
             case.interleave(&mut nufft, &k)?;
