@@ -130,21 +130,14 @@ impl Gpu {
     fn load(&self, source: &Source) -> Result<KernelHandle> {
         let backend = &self.driver.backend;
         let text = source.render(self.capabilities());
-        let entry = (self.kernels.cache.as_ref())
-            .map(|directory| CacheEntry::new(directory, &self.capabilities().compiler, &text));
+        let compile = || backend.compile(&text);
         // SAFETY: a binary is either fresh from `compile` or has passed the cache's digest check.
         let load = |binary: &[u8]| unsafe { backend.load(binary, source.entry, source.workspace) };
-        if let Some(binary) = entry.as_ref().and_then(CacheEntry::read)
-            && let Ok(handle) = load(&binary)
-        {
-            return Ok(handle);
+        match &self.kernels.cache {
+            Some(directory) => CacheEntry::new(directory, &self.capabilities().compiler, &text)
+                .load_or_compile(load, compile),
+            None => load(&compile()?),
         }
-        let binary = backend.compile(&text)?;
-        if let Some(entry) = entry {
-            // An unwritable cache only costs the next process this compilation.
-            let _ = entry.write(&binary);
-        }
-        load(&binary)
     }
 }
 

@@ -77,7 +77,7 @@ fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
             let mut draw = || Complex::new(rng.f32() - 0.5, rng.f32() - 0.5);
             let x = ArrayD::from_shape_simple_fn([&[case.batch], case.shape].concat(), &mut draw);
             // Entries of very different sizes show a fixed-point scale that came from another's samples.
-            let scale = |entry: usize| if entry % case.set == 0 { 1e4 } else { 1.0 };
+            let scale = |entry: usize| if entry % case.set == 1 { 1e4 } else { 1.0 };
             let y = Array2::from_shape_fn((case.batch, case.samples), |at| draw() * scale(at.0));
             let y = y.into_dyn();
             let (samples, images) = (nufft.forward(&x)?, nufft.adjoint(&y)?);
