@@ -13,11 +13,16 @@ use crate::{Device, DeviceArray, Error, Result, Storable};
 impl<E: Storable + DeviceCopy> DeviceArray<E> {
     /// An array in a row-major `cust` buffer, with no copy. Keep a clone of the `Arc` to go on using the
     /// buffer, and order the two sides' work with [`Device::on_cust_stream`]. As between two of `cust`'s own
-    /// streams, work that is not ordered may meet half-written values. `examples/cust.rs` uses both.
+    /// streams, work that is not ordered may meet half-written values.
     ///
     /// # Errors
     /// [`Error::ShapeMismatch`] unless `shape` has the buffer's length, [`Error::Unsupported`] unless the
     /// device is a CUDA device, and [`Error::InvalidArgument`] for a buffer of another context.
+    ///
+    /// # Example
+    /// ```no_run
+    #[doc = include_str!("../examples/cust.rs")]
+    /// ```
     pub fn from_cust(
         device: &Device,
         buffer: impl Into<Arc<DeviceBuffer<E>>>,
@@ -36,7 +41,7 @@ impl<E: Storable + DeviceCopy> DeviceArray<E> {
 }
 
 impl Device {
-    /// [`Device::on_cuda_stream`], for a stream of `cust`.
+    /// [`Device::on_cuda_stream`], for a stream of `cust`. [`DeviceArray::from_cust`] has an example.
     ///
     /// # Errors
     /// As for [`Device::on_cuda_stream`].
