@@ -42,6 +42,12 @@ impl Footprint {
         }
     }
 
+    /// The taps along a side, if they are real and form one square of cells that each fill a vector.
+    pub fn square_side(self, lanes: usize) -> Option<usize> {
+        let is_square = self.planes == 1 && self.rows == self.vectors;
+        (is_square && self.cell_reals == lanes && !self.complex).then_some(self.rows)
+    }
+
     /// The planes and the rows, in a form that tells the compiler their limits.
     #[inline(always)]
     pub fn counts<const ROWS: usize>(self) -> (usize, usize) {

@@ -58,12 +58,56 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
 
     /// Sets each sample's vector to partial sums, which its cells add up to the sample.
     pub fn interpolate(&self, tile: &[T], sums: &mut [Vector<T, S>; BLOCK]) {
-        by_strips!(self.interpolate_strip(tile, sums));
+        match self.footprint.square_side(Self::LANES) {
+            Some(side @ 4..=6) => {
+                with_constant!(N = side, [4 5 6] up to 6 => self.interpolate_squares::<N>(tile, sums))
+            }
+            _ => by_strips!(self.interpolate_strip(tile, sums)),
+        }
     }
 
     /// Adds each sample's vector, times the conjugate weights, to the tile.
     pub fn spread(&self, values: &[Vector<T, S>; BLOCK], tile: &mut [T]) {
         by_strips!(self.spread_strip(values, tile));
+    }
+
+    /// Two samples at a time: the sums of one small square would mostly wait for each other.
+    #[inline(never)]
+    fn interpolate_squares<const N: usize>(&self, tile: &[T], sums: &mut [Vector<T, S>; BLOCK]) {
+        kernel!(self.simd, {
+            let (simd, weights) = (self.simd, self.weights[0].view(self.simd));
+            let (stride, zero) = (self.footprint.row_stride, Vector::zero(simd));
+            let span = (N - 1) * stride + N * Self::LANES;
+            for (pair, cells) in (0..BLOCK / 2).zip(self.cells.chunks(2)) {
+                let first = 2 * pair;
+                // An odd sample out is paired with itself, and the second sum goes unused.
+                let squares = [cells[0], cells[cells.len() - 1]]
+                    .map(|cell| &tile[cell as usize * Self::LANES..][..span]);
+                let mut columns = [[zero; 2]; N];
+                for y in 0..N {
+                    for s in 0..2 {
+                        // SAFETY: the last run ends at `span`.
+                        let run = unsafe {
+                            squares[s].get_unchecked(y * stride..y * stride + N * Self::LANES)
+                        };
+                        for x in 0..N {
+                            let cell = Vector::load(simd, &run[x * Self::LANES..]);
+                            columns[x][s] =
+                                cell.mul_add(weights.tap(1, y, first + s), columns[x][s]);
+                        }
+                    }
+                }
+                let mut totals = [zero; 2];
+                for x in 0..N {
+                    for s in 0..2 {
+                        totals[s] = columns[x][s].mul_add(weights.tap(2, x, first + s), totals[s]);
+                    }
+                }
+                for s in 0..2 {
+                    sums[first + s] = totals[s] * weights.tap(0, 0, first + s);
+                }
+            }
+        })
     }
 
     #[inline(never)]

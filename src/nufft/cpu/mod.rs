@@ -13,6 +13,7 @@ mod locate;
 mod matrix;
 mod records;
 mod schedule;
+mod sharing;
 mod sort;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ use matrix::Matrix;
 use num_complex::Complex;
 use records::Records;
 use schedule::Schedule;
+use sharing::Sharing;
 use sort::Sort;
 use values::Values;
 use weights::Window;
@@ -41,9 +43,6 @@ use crate::cpu::{Disjoint, Pool, Team};
 use crate::fft::cpu::{Fft, SERIAL_SECONDS, host_lanes};
 use crate::scalar::Precision;
 use crate::{Device, Result};
-
-/// With grids this small, each thread takes whole groups and has a grid of its own.
-const PRIVATE_GRID_BYTES: usize = 1 << 20;
 
 pub(super) fn plan(device: &Device, problem: &Problem, rows: &Rows<'_>) -> Result<Box<dyn Engine>> {
     plan_at(Level::new(), device, problem, rows, &cost::best_grouping)
@@ -82,6 +81,7 @@ struct Plan<T, S> {
     device: Device,
     pixels: usize,
     grouping: Grouping,
+    sharing: Sharing,
     /// One for each layout.
     ffts: Vec<Fft<T, S>>,
     window: Window<T>,
@@ -126,7 +126,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
 
     fn needed_bytes(simd: S, problem: &Problem) -> Result<u64> {
         let grouping = cost::best_grouping(problem, Vector::<T, S>::LANES);
-        let (outer, inner) = threads(&grouping, false, size_of::<T>());
+        let (outer, inner) = Sharing::new(problem, &grouping).threads(false);
         let partials = Schedule::most_shared(problem.samples) * grouping.tile_reals();
         let scratch = Self::ffts(simd, problem, &grouping)?.1;
         let of_group = (grouping.grid_reals() + partials) * size_of::<T>() + inner * scratch;
@@ -149,6 +149,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
             simd,
             device: device.clone(),
             pixels: problem.axes.iter().map(|axis| axis.modes).product(),
+            sharing: Sharing::new(problem, &grouping),
             grouping,
             ffts,
             window: Window::new(&problem.axes, rows),
@@ -163,7 +164,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
 
     /// Grows the pools so that running allocates nothing. `records` more bytes must fit as well.
     fn reserve(&mut self, serial: bool, shared_pieces: usize, records: u64) -> Result<()> {
-        let (outer, inner) = threads(&self.grouping, serial, size_of::<T>());
+        let (outer, inner) = self.sharing.threads(serial);
         let partial_bytes = shared_pieces * self.grouping.tile_reals() * size_of::<T>();
         // The system hands out pages when they are first written, so the blocks are checked together.
         // Scratch memory is large only for long lines, and then there are few tasks to use it.
@@ -195,7 +196,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         // With a run for every thread already, waiting for helpers would only start more of them,
         // each with a grid.
         let serial = frame.serial || self.grids.lent() >= rayon::current_num_threads();
-        let (outer, inner) = threads(&self.grouping, serial, size_of::<T>());
+        let (outer, inner) = self.sharing.threads(serial);
         let all = || {
             let team = self.grids.team(outer);
             team.try_run(self.grouping.len(), &|index, memory| {
@@ -227,24 +228,6 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         } else {
             all()
         }
-    }
-}
-
-/// How many threads take groups, and how many work within each group.
-fn threads(grouping: &Grouping, serial: bool, real_bytes: usize) -> (usize, usize) {
-    let threads = if serial {
-        1
-    } else {
-        rayon::current_num_threads()
-    };
-    let small = grouping.grid_reals() * real_bytes <= PRIVATE_GRID_BYTES;
-    let groups = grouping.len();
-    let balanced =
-        (grouping.is_uniform() && groups.is_multiple_of(threads)) || groups >= 4 * threads;
-    if small && balanced {
-        (threads, 1)
-    } else {
-        (1, threads)
     }
 }
 

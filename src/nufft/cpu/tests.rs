@@ -249,6 +249,15 @@ fn every_width_and_group_matches_the_definition() {
 }
 
 #[test]
+fn small_squares_take_the_weight_of_a_third_axis_and_an_odd_sample_out() {
+    for width in 4..=6 {
+        let sizes = [(2, 3, 1), (5, 14, width), (4, 13, width)];
+        check::<f32>(&sizes, 8, 33);
+        check::<f64>(&sizes, 4, 33);
+    }
+}
+
+#[test]
 fn coils_that_fill_no_group_are_padded_or_split() {
     let coils_by_group = |batch: usize| -> Vec<Vec<usize>> {
         let problem = problem::<f32>(&mut Rng::with_seed(1), &[(4, 8, 4)], batch, 0);
