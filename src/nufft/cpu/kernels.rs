@@ -98,9 +98,9 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
                     }
                 }
                 let mut totals = [zero; 2];
-                for x in 0..N {
+                for (x, column) in columns.iter().enumerate() {
                     for s in 0..2 {
-                        totals[s] = columns[x][s].mul_add(weights.tap(2, x, first + s), totals[s]);
+                        totals[s] = column[s].mul_add(weights.tap(2, x, first + s), totals[s]);
                     }
                 }
                 for s in 0..2 {

@@ -126,7 +126,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
 
     fn needed_bytes(simd: S, problem: &Problem) -> Result<u64> {
         let grouping = cost::best_grouping(problem, Vector::<T, S>::LANES);
-        let (outer, inner) = Sharing::new(problem, &grouping).threads(false);
+        let (outer, inner) = Sharing::new(problem, &grouping, 0).threads(false);
         let partials = Schedule::most_shared(problem.samples) * grouping.tile_reals();
         let scratch = Self::ffts(simd, problem, &grouping)?.1;
         let of_group = (grouping.grid_reals() + partials) * size_of::<T>() + inner * scratch;
@@ -145,11 +145,13 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         let grid_bytes = grouping.grid_reals().saturating_mul(size_of::<T>());
         device.make_room(grid_bytes as u64)?;
         let (ffts, scratch_bytes) = Self::ffts(simd, problem, &grouping)?;
+        let least_bytes = cost::estimate(problem, &grouping, Vector::<T, S>::LANES).bytes;
+        let spare_bytes = device.available_bytes()?.saturating_sub(least_bytes as u64);
         let mut plan = Box::new(Self {
             simd,
             device: device.clone(),
             pixels: problem.axes.iter().map(|axis| axis.modes).product(),
-            sharing: Sharing::new(problem, &grouping),
+            sharing: Sharing::new(problem, &grouping, spare_bytes),
             grouping,
             ffts,
             window: Window::new(&problem.axes, rows),
@@ -193,10 +195,10 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         frame: &Frame<T>,
         run: &(dyn Fn(Group<'_, T, S>) -> Result<()> + Sync),
     ) -> Result<()> {
+        let (outer, inner) = self.sharing.threads(frame.serial);
         // With a run for every thread already, waiting for helpers would only start more of them,
         // each with a grid.
-        let serial = frame.serial || self.grids.lent() >= rayon::current_num_threads();
-        let (outer, inner) = self.sharing.threads(serial);
+        let inner = if self.grids.lent() >= inner { 1 } else { inner };
         let all = || {
             let team = self.grids.team(outer);
             team.try_run(self.grouping.len(), &|index, memory| {

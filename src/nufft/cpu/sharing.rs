@@ -1,7 +1,8 @@
 //! Whether threads work on one group of coils together, or each on groups of its own.
 
 use super::grouping::Grouping;
-use crate::nufft::engine::{Problem, Room};
+use super::schedule::Schedule;
+use crate::nufft::engine::Problem;
 
 /// A shared grid moves between the cores' caches in every pass, and each pass ends in a wait. So each
 /// thread has a grid of its own where grids are this small and the groups divide evenly,
@@ -9,70 +10,47 @@ const SMALL_GRID_BYTES: usize = 1 << 20;
 /// and up to this size where each thread gets so many groups,
 const LARGE_GRID_BYTES: usize = 16 << 20;
 const MANY_GROUPS: usize = 4;
-/// if the room holds the grids so many times over.
-const ROOM_MARGIN: u64 = 8;
+/// if the spare memory holds the grids so many times over.
+const MEMORY_MARGIN: usize = 16;
 
+/// No sum's order depends on it, so even a reproducible plan may go by the memory that is free.
 #[derive(Clone, Copy)]
 pub(super) struct Sharing {
     groups: usize,
     is_uniform: bool,
-    grid_bytes: usize,
-    spare_bytes: u64,
+    is_small: bool,
+    /// Fixed when the plan is made, so that a run on another pool allocates no large grid.
+    large_grids: usize,
 }
 
 impl Sharing {
-    pub fn new(problem: &Problem, grouping: &Grouping) -> Self {
+    pub fn new(problem: &Problem, grouping: &Grouping, spare_bytes: u64) -> Self {
+        let (groups, threads) = (grouping.len(), rayon::current_num_threads());
+        let real_bytes = problem.precision.real_bytes();
+        let grid_bytes = grouping.grid_reals().saturating_mul(real_bytes);
+        let partial_bytes = Schedule::MOST_SHARED * grouping.tile_reals() * real_bytes;
+        let is_worth_it = grid_bytes <= LARGE_GRID_BYTES
+            && groups >= MANY_GROUPS * threads
+            && (MEMORY_MARGIN * threads * (grid_bytes + partial_bytes)) as u64 <= spare_bytes;
         Self {
-            groups: grouping.len(),
+            groups,
             is_uniform: grouping.is_uniform(),
-            grid_bytes: (grouping.grid_reals()).saturating_mul(problem.precision.real_bytes()),
-            spare_bytes: match problem.room {
-                Room::Bytes(room) => room / ROOM_MARGIN,
-                Room::Least => 0,
-            },
+            is_small: grid_bytes <= SMALL_GRID_BYTES,
+            large_grids: if is_worth_it { threads } else { 1 },
         }
     }
 
     /// How many threads take groups, and how many work within each group.
     pub fn threads(self, serial: bool) -> (usize, usize) {
-        match serial {
-            true => (1, 1),
-            false => self.among(rayon::current_num_threads()),
+        let threads = match serial {
+            true => 1,
+            false => rayon::current_num_threads(),
+        };
+        let is_balanced = self.groups >= MANY_GROUPS * threads
+            || (self.is_uniform && self.groups.is_multiple_of(threads));
+        match (self.is_small && is_balanced) || threads <= self.large_grids {
+            true => (threads, 1),
+            false => (1, threads),
         }
-    }
-
-    fn among(self, threads: usize) -> (usize, usize) {
-        let many = self.groups >= MANY_GROUPS * threads;
-        let private = if self.grid_bytes <= SMALL_GRID_BYTES {
-            many || (self.is_uniform && self.groups.is_multiple_of(threads))
-        } else {
-            many && self.grid_bytes <= LARGE_GRID_BYTES
-                && (threads * self.grid_bytes) as u64 <= self.spare_bytes
-        };
-        if private { (threads, 1) } else { (1, threads) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Sharing;
-
-    #[test]
-    fn large_grids_are_private_only_with_many_groups_and_memory_to_spare() {
-        let among_four = |groups, grid_mib: usize, spare_mib: u64| {
-            let sharing = Sharing {
-                groups,
-                is_uniform: true,
-                grid_bytes: grid_mib << 20,
-                spare_bytes: spare_mib << 20,
-            };
-            sharing.among(4)
-        };
-        assert_eq!(among_four(4, 1, 0), (4, 1));
-        assert_eq!(among_four(5, 1, 0), (1, 4));
-        assert_eq!(among_four(17, 8, 32), (4, 1));
-        assert_eq!(among_four(17, 8, 31), (1, 4));
-        assert_eq!(among_four(12, 8, 1000), (1, 4));
-        assert_eq!(among_four(17, 17, 1000), (1, 4));
     }
 }

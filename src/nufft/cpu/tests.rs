@@ -8,6 +8,7 @@ use num_complex::{Complex, Complex64};
 
 use super::cost::best_grouping;
 use super::grouping::Grouping;
+use super::sharing::Sharing;
 use super::{plan, plan_at};
 use crate::array::Buffer;
 use crate::cpu::simd::levels;
@@ -275,6 +276,29 @@ fn coils_that_fill_no_group_are_padded_or_split() {
         coils_by_group(23),
         [&[8, 8, 7][..], &[8, 8, 4, 3], &[8, 8, 4, 2, 1]]
     );
+}
+
+#[test]
+fn large_grids_are_private_only_with_many_groups_and_memory_to_spare() {
+    let pool = |threads| {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap()
+    };
+    let (two, four, eight) = (pool(2), pool(4), pool(8));
+    let on_four = |side: usize, groups: usize, spare_bytes: u64| {
+        let problem = problem::<f32>(&mut Rng::with_seed(1), &[(8, side, 4); 2], 4 * groups, 0);
+        four.install(|| Sharing::new(&problem, &best_grouping(&problem, 8), spare_bytes))
+    };
+    let is_private = |sharing: Sharing| {
+        [&two, &four, &eight].map(|pool| pool.install(|| sharing.threads(false)).1 == 1)
+    };
+    assert_eq!(is_private(on_four(64, 4, 0)), [true, true, false]);
+    assert_eq!(is_private(on_four(512, 33, u64::MAX)), [true, true, false]);
+    assert_eq!(is_private(on_four(512, 33, 500 << 20)), [false; 3]);
+    assert_eq!(is_private(on_four(512, 12, u64::MAX)), [false; 3]);
+    assert_eq!(is_private(on_four(1024, 33, u64::MAX)), [false; 3]);
 }
 
 #[test]

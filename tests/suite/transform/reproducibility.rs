@@ -88,6 +88,7 @@ fn a_sweep_of_thread_counts_gives_the_same_bits() {
     let device = Device::cpu();
     let line = radians(&random_points(100_000, 1, 1).mapv(|k| k.powi(3) / 10.0));
     let volume = mri::radial_3d(2000, 32).unwrap();
+    let star = mri::golden_angle(101, 400).unwrap();
     let fingerprints = [1, 2, 5].map(|threads| {
         let pool = pool_of(threads);
         let plans = pool.install(|| {
@@ -96,6 +97,8 @@ fn a_sweep_of_thread_counts_gives_the_same_bits() {
                 reproducible(&device, &[70_000], &line, 1),
                 reproducible(&device, &[30, 24, 33], &volume, 1),
                 reproducible(&device, &[16, 17, 18], &volume, 19),
+                // Two threads have a large grid each, and five share one.
+                reproducible(&device, &[200, 200], &star, 65),
             ]
         });
         let inside = pool.install(|| plans.each_ref().map(|nufft| fingerprint(nufft, 1)));
