@@ -3,6 +3,13 @@
 use std::fmt::Display;
 
 /// A result whose error is [`Error`].
+///
+/// ```
+/// use larmor::{Device, Result};
+///
+/// let device: Result<Device> = "abacus".parse();
+/// assert!(device.is_err());
+/// ```
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call was refused or failed.

@@ -38,6 +38,15 @@ pub struct Fft<T> {
 }
 
 /// The settings of an [`Fft`], from [`Fft::builder`].
+///
+/// ```
+/// use larmor::Device;
+/// use larmor::linalg::{Fft, Operator};
+///
+/// let fft = Fft::<f32>::builder(&[4, 6]).batch(3).build(&Device::cpu())?;
+/// assert_eq!(fft.output_shape(), [3, 4, 6]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FftBuilder<'a, T> {

@@ -11,6 +11,18 @@ pub(crate) type Weights<'a, O> =
     Option<&'a DeviceArray<<<O as Operator>::Element as Element>::Real>>;
 
 /// An operator of any type.
+///
+/// ```
+/// use larmor::linalg::{BoxedOperator, Fft, Operator, Wavelet};
+/// use larmor::{Complex, Device};
+///
+/// let transforms: [BoxedOperator<'_, Complex<f32>>; 2] = [
+///     Box::new(Fft::builder(&[16]).build(&Device::cpu())?),
+///     Box::new(Wavelet::builder(&[16]).build(&Device::cpu())?),
+/// ];
+/// assert!(transforms.iter().all(|transform| transform.input_shape() == [16]));
+/// # Ok::<(), larmor::Error>(())
+/// ```
 pub type BoxedOperator<'a, E> = Box<dyn Operator<Element = E> + 'a>;
 
 /// A linear map `A` between arrays on one device, and its conjugate transpose.

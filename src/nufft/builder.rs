@@ -14,6 +14,17 @@ use crate::fft::next_smooth;
 use crate::{Device, Error, Real, Result};
 
 /// The settings of a [`Nufft`], from [`Nufft::builder`]. [`NufftBuilder::build`] checks them.
+///
+/// ```
+/// use larmor::{Device, Nufft, mri};
+///
+/// let k = mri::golden_angle(5, 32)?;
+/// let builder = Nufft::<f32>::builder(&[16, 16], &k).batch(4).oversampling(2.0);
+/// let nufft = builder.tolerance(1e-3).build(&Device::cpu())?;
+/// assert_eq!(nufft.grid(), [32, 32]);
+/// assert!(nufft.estimated_error() <= 1e-3);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct NufftBuilder<'a, T> {

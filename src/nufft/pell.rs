@@ -41,6 +41,16 @@ pub struct Pell<T> {
 }
 
 /// The settings of a [`Pell`], from [`Pell::builder`]. [`PellBuilder::build`] checks them.
+///
+/// ```
+/// use larmor::{Complex, Device, Pell, ndarray::array};
+///
+/// let (starts, weights) = (array![[0]], array![[0.5, 0.5]].mapv(Complex::from));
+/// let pell = Pell::<f32>::builder(&[2], &starts, &[weights.view()]).batch(2).build(&Device::cpu())?;
+/// let means = pell.spmv(&array![[1.0, 3.0], [4.0, 6.0]].mapv(Complex::from))?;
+/// assert_eq!(means, array![[2.0], [5.0]].mapv(Complex::from).into_dyn());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PellBuilder<'a, T> {

@@ -24,8 +24,15 @@ use super::{Geometry, invalid};
 /// A stack may have this many images for each that has data.
 const SPARSEST: usize = 16;
 
-/// What tells the images of a scan apart, as in the example of [`Ismrmrd`]. Averages and segments
-/// belong to one image.
+/// What tells the images of a scan apart. Averages and segments belong to one image.
+///
+/// ```
+/// use larmor::io::{Counter, Input};
+///
+/// let scan = Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
+/// assert_eq!(scan.stack(), [(Counter::Slice, 2)]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Counter {
@@ -59,12 +66,11 @@ impl fmt::Display for Counter {
 /// image at a time.
 ///
 /// ```
-/// use larmor::io::{Counter, Input};
+/// use larmor::io::Input;
 /// use larmor::mri::{Method, Reconstruction};
 /// use larmor::{Device, Trajectory, Units, ndarray::s};
 ///
 /// let scan = Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
-/// assert_eq!(scan.stack(), [(Counter::Slice, 2)]);
 /// let (readouts, [x, y, _]) = (scan.imaging(0), scan.encoded().matrix);
 /// let k = Trajectory::new(readouts.points()?.slice(s![.., ..2]), Units::CyclesPerFov)?;
 /// let mut gridding = Reconstruction::new(&[x, y], &k).method(Method::Gridding);

@@ -6,6 +6,17 @@ use crate::array::grouped;
 use crate::cpu::zeroed_vec;
 
 /// How an [`Ilu`](super::Ilu) finds rows that can be worked on at once.
+///
+/// ```
+/// use larmor::Device;
+/// use larmor::linalg::{Ilu, Schedule, SparseMatrix};
+///
+/// let (starts, columns) = ([0, 2, 5, 7], [0, 1, 0, 1, 2, 1, 2]);
+/// let chain = SparseMatrix::<f32>::new([3, 3], &starts, &columns, &[2.0, 1.0, 1.0, 2.0, 1.0, 1.0, 2.0])?;
+/// assert_eq!(Ilu::new(&Device::cpu(), &chain, Schedule::Levels)?.stage_count(), 3);
+/// assert_eq!(Ilu::new(&Device::cpu(), &chain, Schedule::Colours)?.stage_count(), 2);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Schedule {

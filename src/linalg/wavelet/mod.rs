@@ -52,6 +52,15 @@ struct Step<T> {
 }
 
 /// The settings of a [`Wavelet`], from [`Wavelet::builder`].
+///
+/// ```
+/// use larmor::Device;
+/// use larmor::linalg::{Operator, Wavelet};
+///
+/// let wavelet = Wavelet::<f32>::builder(&[16, 16]).order(2).levels(1).batch(3).build(&Device::cpu())?;
+/// assert_eq!(wavelet.input_shape(), [3, 16, 16]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct WaveletBuilder<E> {

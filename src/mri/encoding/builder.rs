@@ -19,6 +19,17 @@ use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory
 const MAX_COMPONENTS: usize = 64;
 
 /// The settings of an [`Encoding`], from [`Encoding::builder`]. [`EncodingBuilder::build`] checks them.
+///
+/// ```
+/// use larmor::mri::{self, Encoding, Frames};
+/// use larmor::{Device, linalg::Operator};
+///
+/// let k = mri::golden_angle(6, 16)?;
+/// let frames = Frames::consecutive(k.len(), 2 * 16)?;
+/// let encoding = Encoding::<f32>::builder(&[8, 8], &k).frames(&frames).build(&Device::cpu())?;
+/// assert_eq!(encoding.input_shape(), [3, 8, 8]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct EncodingBuilder<'a, T> {

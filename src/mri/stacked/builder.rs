@@ -14,6 +14,17 @@ use crate::{Device, Nufft, Real, Result, Trajectory};
 const PLANAR_SHARE: f64 = 1.0 - SNAP_SHARE / 3.0;
 
 /// The settings of a [`StackedNufft`], from [`StackedNufft::builder`].
+///
+/// ```
+/// use larmor::mri::{self, StackedNufft};
+/// use larmor::{Device, ndarray::Array4};
+///
+/// let k = mri::stack(&mri::golden_angle(5, 16)?, 6, 2)?;
+/// let nufft = StackedNufft::<f32>::builder(&[8, 8, 6], &k).batch(3).build(&Device::cpu())?;
+/// assert_eq!(nufft.axis(), 2);
+/// assert_eq!(nufft.forward(&Array4::zeros((3, 8, 8, 6)))?.shape(), [3, k.len()]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct StackedNufftBuilder<'a, T> {

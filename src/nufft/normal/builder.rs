@@ -20,6 +20,15 @@ const GRIDDING_SHARE: f64 = 1.0 / 2.0;
 const KERNEL_SHARE: f64 = 1.0 / 4.0;
 
 /// The settings of a [`Normal`], from [`Normal::builder`]. [`NormalBuilder::build`] checks them.
+///
+/// ```
+/// use larmor::{Device, Normal, mri};
+///
+/// let k = mri::golden_angle(5, 16)?;
+/// let normal = Normal::<f32>::builder(&[8, 8], &k).toeplitz(true).build(&Device::cpu())?;
+/// assert!(normal.is_toeplitz());
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct NormalBuilder<'a, T> {

@@ -16,6 +16,16 @@ use crate::{Device, Real, Result};
 
 /// The settings of a [`Type3`], from [`Type3::builder`]. `P` and `K` are the precisions of the
 /// positions and the frequencies.
+///
+/// ```
+/// use larmor::{Complex, Device, Type3, ndarray::array};
+///
+/// let (positions, frequencies) = (array![[0.5], [2.0]], array![[-1.0], [3.0]]);
+/// let type3 = Type3::<f64>::builder(&positions, &frequencies).tolerance(1e-10).build(&Device::cpu())?;
+/// let samples = type3.forward(&array![Complex::ZERO, Complex::ONE])?;
+/// assert!((samples[1] - Complex::cis(-6.0)).norm() < 1e-9);
+/// # Ok::<(), larmor::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Type3Builder<'a, T, P = f64, K = P> {
