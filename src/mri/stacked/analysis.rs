@@ -8,6 +8,7 @@ use ndarray::aview2;
 use super::partitions::{Partition, Partitions};
 use crate::error::check_tolerance;
 use crate::linalg::check_sampled_image;
+use crate::nufft::Interleaving;
 use crate::{Error, Result, Trajectory, Units};
 
 /// The most phase, as a share of the tolerance, that moving a sample onto the stack may change.
@@ -164,10 +165,19 @@ impl Analysis {
         }))
     }
 
+    /// How the partitions take turns, if they do so in one order throughout.
+    pub fn interleaving(&self) -> Option<Interleaving> {
+        let runs = (self.runs.iter()).map(|run| (run.partition as usize, run.len as usize));
+        Interleaving::of(self.partitions.sampled.len(), runs)
+    }
+
     /// Sorts the partitions, which suits the FFT, unless their present order spares moving the samples.
     fn arranged(mut self) -> Self {
+        // Turns out of order make a GPU move either the planes or the samples, so it moves the fewer.
+        let keeps_turns =
+            self.planar.len() >= self.partitions.plane() && self.interleaving().is_some();
         let sampled = &mut self.partitions.sampled;
-        if self.runs.len() > sampled.len() {
+        if self.runs.len() > sampled.len() && !keeps_turns {
             let mut sorted = Vec::from_iter(sampled.iter().copied().enumerate());
             sorted.sort_by(|a, b| a.1.step.total_cmp(&b.1.step));
             let mut places = vec![0; sorted.len()];

@@ -7,7 +7,6 @@ use super::analysis::Analysis;
 use super::order::Order;
 use super::reshaped::Reshaped;
 use crate::array::Scratch;
-use crate::nufft::Interleaving;
 use crate::{Complex, DeviceArray, Error, Nufft, Real, Result, Trajectory};
 
 /// How one trajectory's samples reach the planar transform.
@@ -30,9 +29,8 @@ impl<T: Real> Frame<T> {
         let (device, partitions) = (&planar.device().clone(), stack.partitions.sampled.len());
         let shape = [planar.batch(), stack.planar.len()];
         let samples = partitions * stack.planar.len();
-        let runs = (stack.runs.iter()).map(|run| (run.partition as usize, run.len as usize));
         let order = Order::new(device, stack)?;
-        let is_interleaved = match (&order, Interleaving::of(partitions, runs)) {
+        let is_interleaved = match (&order, stack.interleaving()) {
             (Some(_), Some(turns)) => planar.interleave(others.len(), &stack.planar, turns)?,
             _ => false,
         };

@@ -6,18 +6,23 @@ use super::StackedNufft;
 use crate::backend::testing::{Failure, failure_sweeps, watched_devices};
 use crate::{Complex, Device, Result, Trajectory, mri};
 
-/// Three partitions along the last axis, which take turns from spoke to spoke.
-fn by_spoke(spokes: usize, readout: usize) -> Result<Trajectory> {
+/// Three partitions along the last axis, which take these turns from spoke to spoke.
+fn by_spoke(spokes: usize, readout: usize, turns: [usize; 3]) -> Result<Trajectory> {
     let k = mri::stack(&mri::golden_angle(spokes, readout)?, 3, 2)?;
     let source =
-        |at: usize| (at / readout % 3 * spokes + at / readout / 3) * readout + at % readout;
+        |at: usize| (turns[at / readout % 3] * spokes + at / readout / 3) * readout + at % readout;
     let order = Vec::from_iter((0..k.len()).map(source));
     Trajectory::new(&k.points().select(Axis(0), &order), k.units().clone())
 }
 
 #[test]
 fn no_device_holds_a_copy_of_the_samples() -> Result<()> {
-    let (k, batch) = (by_spoke(2000, 8)?, 64);
+    assert_no_copy([0, 1, 2])?;
+    assert_no_copy([1, 0, 2])
+}
+
+fn assert_no_copy(turns: [usize; 3]) -> Result<()> {
+    let (k, batch) = (by_spoke(2000, 8, turns)?, 64);
     let copy = (batch * k.len() * size_of::<Complex<f32>>()) as u64;
     let gpus = watched_devices(|_| ()).into_iter().map(|watched| watched.0);
     for device in gpus.chain([Device::cpu()]) {
@@ -34,7 +39,7 @@ fn no_device_holds_a_copy_of_the_samples() -> Result<()> {
 }
 
 fn reordered(failure: Failure) -> Result<()> {
-    let k = by_spoke(4, 8)?;
+    let k = by_spoke(4, 8, [0, 1, 2])?;
     let image = Array3::from_shape_fn((4, 4, 3), |(x, y, z)| Complex::cis((x * y + z) as f32));
     failure.sweep(
         |_| usize::MAX,

@@ -195,6 +195,11 @@ fn a_sweep_of_axes_partitions_and_orders_matches() {
             full(4).at(&[0.0, 1.0, 2.0, 3.0]),
             full(4).at(&[1.0, 0.0, -1.0, -2.0]),
             full(4).at(&[0.0, -1.0, 1.0, -2.0]).in_readouts_of(15),
+            // With more pixels than samples, a GPU reorders the samples and not the planes.
+            Stack {
+                plane: [9, 8],
+                ..full(4).at(&[0.0, -1.0, 1.0, -2.0]).in_readouts_of(15)
+            },
             full(4).at(&[-2.0, -1.0, 0.0]),
             full(1),
             full(1).at(&[0.25, 1.25]),
