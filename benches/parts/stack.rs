@@ -3,7 +3,7 @@
 use anyhow::Result;
 use larmor::linalg::Operator;
 use larmor::mri::{self, StackedNufft};
-use larmor::ndarray::ArrayD;
+use larmor::ndarray::{ArrayD, Axis};
 use larmor::num_complex::Complex32;
 use larmor::{Device, DeviceArray, Nufft, Trajectory};
 
@@ -14,13 +14,34 @@ const SIDE: usize = 256;
 const SPOKES: usize = 402;
 const READOUT: usize = 2 * SIDE;
 
-fn trajectory(axis: usize, by_spoke: bool) -> Result<Trajectory> {
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    ByPartition,
+    BySpoke,
+    /// By spoke, with partitions that do not rise: a GPU has to reorder the planes.
+    CentreOut,
+}
+
+/// The stack's axis, and the order of the samples.
+const CASES: [(usize, Order, &str); 5] = [
+    (0, Order::ByPartition, "by partition"),
+    (0, Order::BySpoke, "by spoke"),
+    (0, Order::CentreOut, "by spoke, centre out"),
+    (2, Order::ByPartition, "by partition"),
+    (2, Order::BySpoke, "by spoke"),
+];
+
+fn trajectory(axis: usize, order: Order) -> Result<Trajectory> {
     let k = mri::stack(&mri::golden_angle(SPOKES, READOUT)?, PARTITIONS, axis)?;
-    if !by_spoke {
+    if order == Order::ByPartition {
         return Ok(k);
     }
     let points = (k.points()).into_shape_with_order((PARTITIONS, SPOKES, READOUT, 3))?;
-    let points = points.permuted_axes([1, 0, 2, 3]);
+    let mut turns = Vec::from_iter(0..PARTITIONS);
+    if order == Order::CentreOut {
+        turns.sort_by_key(|partition| partition.abs_diff(PARTITIONS / 2));
+    }
+    let points = points.select(Axis(0), &turns).permuted_axes([1, 0, 2, 3]);
     Ok(Trajectory::new(
         &points.to_shape((k.len(), 3))?,
         k.units().clone(),
@@ -57,8 +78,8 @@ pub fn compare(device: &Device, coils: &[usize]) -> Result<()> {
     );
     println!("| --: | --: | --- | --: | --: | --: | --: | --: |");
     let mut rng = fastrand::Rng::with_seed(1);
-    for (axis, by_spoke) in [(0, false), (0, true), (2, false), (2, true)] {
-        let (mut shape, k) = ([SIDE; 3], trajectory(axis, by_spoke)?);
+    for (axis, order, name) in CASES {
+        let (mut shape, k) = ([SIDE; 3], trajectory(axis, order)?);
         shape[axis] = PARTITIONS;
         for &coils in coils {
             let noise = || Complex32::new(rng.f32() - 0.5, rng.f32() - 0.5);
@@ -71,10 +92,7 @@ pub fn compare(device: &Device, coils: &[usize]) -> Result<()> {
             let (times, distance) = measure([&stack, &full], &x)?;
             let [forward, adjoint] =
                 times.map(|[own, full]| format!("{own:.2} / {full:.2} | {:.2}", full / own));
-            println!(
-                "| {coils} | {axis} | by {} | {forward} | {adjoint} | {distance:.0e} |",
-                if by_spoke { "spoke" } else { "partition" },
-            );
+            println!("| {coils} | {axis} | {name} | {forward} | {adjoint} | {distance:.0e} |");
         }
     }
     Ok(())
