@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::Message;
+
 /// A result whose error is [`Error`].
 ///
 /// ```
@@ -160,6 +162,11 @@ pub enum Error {
         row: usize,
     },
 
+    /// A scan is ambiguous, or cannot be reconstructed as it is described. The message has the hints
+    /// that would settle it.
+    #[error("{0}")]
+    Refused(Message),
+
     /// A file cannot be read or written.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]
@@ -206,6 +213,37 @@ impl Error {
             actual: actual.to_vec(),
             expected: expected.to_vec(),
         }
+    }
+
+    /// The choice that goes by `name`.
+    pub(crate) fn choose<V, const N: usize>(
+        argument: &'static str,
+        name: &str,
+        choices: [(&str, V); N],
+    ) -> Result<V> {
+        let names = choices.each_ref().map(|(name, _)| *name);
+        match choices.into_iter().find(|(known, _)| *known == name) {
+            Some((_, value)) => Ok(value),
+            None => Err(Self::invalid(
+                argument,
+                format_args!("{name:?}"),
+                format_args!("one of {names:?}"),
+            )),
+        }
+    }
+
+    /// Says which file or hint is at fault. Failures of the machine, and of a file that they name
+    /// already, stay as they are.
+    pub(crate) fn about(self, subject: impl Into<Message>) -> Self {
+        let cause = match self {
+            Self::Refused(message) => message,
+            Self::InvalidArgument { .. }
+            | Self::ShapeMismatch { .. }
+            | Self::InvalidCoordinate { .. }
+            | Self::TooLarge { .. } => self.to_string().into(),
+            _ => return self,
+        };
+        Self::Refused(subject.into().then(": ").then(cause))
     }
 
     /// States the limit of a part that had this `share` of `tolerance` as one of the whole.

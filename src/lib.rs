@@ -36,7 +36,9 @@ mod fft;
 pub mod io;
 pub mod linalg;
 mod lock;
+mod message;
 pub mod mri;
+mod note;
 mod nufft;
 mod ranks;
 mod scalar;
@@ -46,7 +48,9 @@ pub use array::{Anchor, DeviceArray, Indices};
 pub use device::{Device, DeviceInfo, DeviceKind};
 pub use error::{Error, Result};
 pub use half;
+pub use message::{Advice, Hint, HintValue, Message};
 pub use ndarray;
+pub use note::{Note, Topic};
 pub use nufft::{
     DifferentiableNufft, Interpolator, Normal, NormalBuilder, Nufft, NufftBuilder, Pell,
     PellBuilder, Trajectory, Type3, Type3Builder, Units, direct,

@@ -1,19 +1,18 @@
 //! Lends a device the entries of an array, a group at a time, wherever the array is kept.
 
-use std::borrow::Borrow;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use super::{Buffer, DeviceArray, Scratch};
+use super::{Buffer, DeviceArray, DeviceView, Scratch};
 use crate::backend::Pinned;
 use crate::budget::Cache;
 use crate::lock::locked;
 use crate::{Device, Element, Result};
 
-/// `A` holds the whole array, on the device or on the host. Zeros fill the last group.
-pub(crate) struct Feed<E, A = Arc<DeviceArray<E>>> {
+/// The whole array is on the device or on the host. Zeros fill the last group.
+pub(crate) struct Feed<'a, E> {
     /// First, because it may pin the whole.
     way: Way<E>,
-    whole: A,
+    whole: DeviceView<'a, E>,
     group: usize,
 }
 
@@ -55,10 +54,11 @@ impl<E: Element> Cache for Kept<E> {
     }
 }
 
-impl<E: Element, A: Borrow<DeviceArray<E>>> Feed<E, A> {
+impl<'a, E: Element> Feed<'a, E> {
     /// For an array that is read once or twice. A `group` has at least one entry.
-    pub fn new(whole: A, device: &Device, group: usize) -> Result<Self> {
-        let array = whole.borrow();
+    pub fn new(whole: impl Into<DeviceView<'a, E>>, device: &Device, group: usize) -> Result<Self> {
+        let whole = whole.into();
+        let array = &*whole;
         let shape = [&[group], array.entry_shape()].concat();
         let groups = array.entries().div_ceil(group);
         let way = match (array.device() == device, groups) {
@@ -87,20 +87,24 @@ impl<E: Element, A: Borrow<DeviceArray<E>>> Feed<E, A> {
     }
 
     /// For an array that is read in every iteration. A GPU keeps the groups that it has room for.
-    pub fn keeping(whole: A, device: &Device, group: usize) -> Result<Self> {
+    pub fn keeping(
+        whole: impl Into<DeviceView<'a, E>>,
+        device: &Device,
+        group: usize,
+    ) -> Result<Self> {
         let mut feed = Self::new(whole, device, group)?;
         if let Way::Streamed(stream) = &mut feed.way {
-            let mut order = Vec::from_iter(0..feed.whole.borrow().entries().div_ceil(group));
+            let mut order = Vec::from_iter(0..feed.whole.entries().div_ceil(group));
             order.sort_by_key(|index| index.reverse_bits());
             let copies = Mutex::default();
             (device.budget()).register(stream.kept.insert(Arc::new(Kept { order, copies })));
-            stream.keep_more(feed.whole.borrow())?;
+            stream.keep_more(&feed.whole)?;
         }
         Ok(feed)
     }
 
     pub fn whole(&self) -> &DeviceArray<E> {
-        self.whole.borrow()
+        &self.whole
     }
 
     /// How many entries a group has.
@@ -208,7 +212,7 @@ fn a_gpu_keeps_what_fits_and_streams_the_rest() -> Result<()> {
     for (unlimited, probe) in crate::backend::testing::watched_devices(|_| ()) {
         // Two slots, and five of the eight groups.
         let device = unlimited.with_memory_limit(15 * ENTRY as u64);
-        let feed = Feed::<_, &DeviceArray<_>>::keeping(&whole, &device, 2)?;
+        let feed = Feed::keeping(&whole, &device, 2)?;
         let streamed_groups = || {
             let (before, mut copy) = (
                 probe.counts(),

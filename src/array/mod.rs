@@ -32,6 +32,7 @@ mod sort;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod view;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -52,6 +53,7 @@ pub use resize::Anchor;
 pub(crate) use scratch::Scratch;
 pub(crate) use selection::Selection;
 pub(crate) use singular::SingularValues;
+pub(crate) use view::DeviceView;
 
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;

@@ -174,6 +174,19 @@ impl Memory {
         self.bytes
     }
 
+    /// The same allocation, which the result does not free.
+    ///
+    /// # Safety
+    /// The result must not outlive `self`, or be written to.
+    pub unsafe fn alias(&self) -> Self {
+        Self {
+            driver: self.driver.clone(),
+            handle: self.handle,
+            bytes: self.bytes,
+            owner: Owner::Caller,
+        }
+    }
+
     /// Runs `transfer` unless it is empty, which drivers refuse.
     fn transfer(
         &self,

@@ -129,6 +129,19 @@ impl HostMemory {
         }
     }
 
+    /// # Safety
+    /// The result must not outlive `bytes`, or be borrowed mutably.
+    pub unsafe fn alias(bytes: &[u8]) -> Self {
+        // An empty slice of bytes may be misaligned for other elements.
+        let start = if bytes.is_empty() {
+            NonNull::<u128>::dangling().cast()
+        } else {
+            NonNull::from(bytes).cast()
+        };
+        // SAFETY: the caller vouches for the lifetime, and that nothing is written.
+        unsafe { Self::foreign(start, bytes.len()) }
+    }
+
     pub fn as_slice<E: Pod>(&self) -> &[E] {
         // SAFETY: the bytes live as long as `self`, which is borrowed.
         let bytes = unsafe { self.bytes.as_ref() };

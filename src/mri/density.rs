@@ -2,9 +2,9 @@
 
 use ndarray::Array1;
 
-use super::{Frames, stacked};
+use super::Frames;
 use crate::linalg::check_sampled_image;
-use crate::nufft::Lags;
+use crate::nufft::{Lags, stacked};
 use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 
 pub(super) const TOLERANCE: f64 = 1e-4;

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use ndarray::{Array2, ArrayView1};
 
 use crate::array::{Selection, check_host_array, grouped, run};
 use crate::cpu::zeroed_vec;
 use crate::error::{bounded_product, check_count};
-use crate::{Device, Element, Error, Result, Trajectory};
+use crate::message::refusal;
+use crate::{Device, Error, Result, Trajectory};
 
 const MAX_SAMPLES: usize = i32::MAX as usize;
 
@@ -146,12 +148,24 @@ impl Frames {
         Trajectory::new(&part, whole.units().clone())
     }
 
+    /// The frames of these samples, in this order.
+    pub(crate) fn select(&self, samples: &[usize]) -> Result<Self> {
+        let frame_of = self.labels()?;
+        Self::of(self.count(), samples.len(), |at| frame_of[samples[at]])
+            .map_err(|_| refusal!("a frame has no samples within the image's k-space"))
+    }
+
+    /// The frame of each sample.
+    pub(crate) fn labels(&self) -> Result<Vec<usize>> {
+        self.spread(|frame| frame)
+    }
+
     pub(super) fn selection(&self, frame: usize, device: &Device) -> Result<Selection> {
         Selection::new(device, self.sample_count(), self.members(frame))
     }
 
     /// For each sample, the value of its frame.
-    pub(super) fn spread<E: Element>(&self, value: impl Fn(usize) -> E) -> Result<Vec<E>> {
+    pub(super) fn spread<E: Copy + Zeroable>(&self, value: impl Fn(usize) -> E) -> Result<Vec<E>> {
         let mut values = zeroed_vec(self.sample_count())?;
         for frame in 0..self.count() {
             let value = value(frame);

@@ -115,7 +115,7 @@ impl<T: Real> RootSumOfSquares<T> {
         } else {
             1
         };
-        let feed = Feed::<_, &DeviceArray<_>>::new(images, device, group)?;
+        let feed = Feed::new(images, device, group)?;
         let mut sum = Self::new(device, images.entry_shape())?;
         (0..feed.groups()).try_for_each(|index| feed.lend(index, |images| sum.add(images)))?;
         sum.finish(ranks)

@@ -24,6 +24,7 @@ mod encoding;
 mod field_map;
 mod frames;
 mod gridding;
+pub(crate) mod kspace;
 mod level;
 mod maps;
 mod off_resonance;
@@ -34,8 +35,8 @@ mod sense;
 mod share;
 mod skeleton;
 mod slices;
-mod stacked;
 mod trajectories;
+pub(crate) mod units;
 mod unwarp;
 
 pub use coil_matrix::CoilMatrix;
@@ -45,6 +46,7 @@ pub use encoding::{Encoding, EncodingBuilder};
 pub use field_map::FieldMap;
 pub use frames::Frames;
 pub use gridding::{combine_with_maps, gridding, root_sum_of_squares};
+pub use kspace::KSpace;
 pub use maps::{MapEstimator, MapMethod};
 pub use off_resonance::OffResonance;
 pub use phantom::Phantom;
@@ -52,8 +54,10 @@ pub use preconditioner::kspace_preconditioner;
 pub use reconstruction::{Method, Reconstructed, Reconstruction};
 pub use sense::Sense;
 pub use slices::resample_slices;
-pub use stacked::{StackedNufft, StackedNufftBuilder};
 pub use trajectories::{golden_angle, radial, radial_3d, spiral, stack};
+pub use units::TrajectoryUnit;
 pub use unwarp::Unwarp;
+
+pub use crate::nufft::{StackedNufft, StackedNufftBuilder};
 
 type Array<T> = crate::DeviceArray<crate::Complex<T>>;

@@ -86,7 +86,7 @@ impl<T: Real> Plan<T> {
         let group =
             fitting(available, both + input.bytes()).min(fitting(device.most_bytes(), longest));
         let group = group.max(1) as usize;
-        let inputs = Feed::<_, &Array<T>>::new(input, device, group)?;
+        let inputs = Feed::new(input, device, group)?;
         let mut results = DeviceArray::zeros(device, &[&[group], output.entry_shape()].concat())?;
         for index in 0..inputs.groups() {
             inputs.lend(index, |inputs| {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{ArcArray2, Array2, ArrayView2, AsArray, Ix2};
+use ndarray::{ArcArray2, Array, Array2, ArrayView, ArrayView2, AsArray, Dimension};
 
 use super::engine::MAX_COUNT;
 use super::turns::{ONE_RADIAN, Turns, nearest_integer, within_reach};
@@ -79,36 +79,54 @@ impl Units {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trajectory {
     points: ArcArray2<f64>,
+    sample_shape: Vec<usize>,
     units: Units,
 }
 
 impl Trajectory {
-    /// Copies `points`, of shape `[samples, axes]` and any strides.
+    /// Copies `points`, of any strides. Their shape is `[samples, axes]`, or has several axes of
+    /// samples, as `[spokes, readout, axes]` has; those are flattened with the last one fastest.
     ///
     /// # Errors
     /// [`Error::InvalidCoordinate`] for a NaN or an infinity; [`Error::InvalidArgument`] unless there
     /// are one to three columns and, in cycles per metre, a positive field of view for each;
     /// [`Error::TooLarge`] from 2³¹ samples on; [`Error::OutOfMemory`].
-    pub fn new<'a, T: Real>(points: impl AsArray<'a, T, Ix2>, units: Units) -> Result<Self> {
-        let points: ArrayView2<'a, T> = points.into();
-        let (samples, ndim) = points.dim();
-        if !(1..=3).contains(&ndim) {
+    pub fn new<'a, T: Real, D: Dimension>(
+        points: impl AsArray<'a, T, D>,
+        units: Units,
+    ) -> Result<Self> {
+        let points: ArrayView<'a, T, D> = points.into();
+        let Some((ndim @ 1..=3, sample_shape @ [_, ..])) = points.shape().split_last() else {
             let shape = format!("an array of shape {:?}", points.shape());
-            let expected = "of shape [samples, axes], with 1 to 3 axes";
+            let expected = "of shape [samples..., axes], with 1 to 3 axes";
             return Err(Error::invalid("points", shape, expected));
-        }
-        bounded_product("the number of samples", [samples], MAX_COUNT)?;
+        };
+        let lengths = sample_shape.iter().copied();
+        let samples = bounded_product("the number of samples", lengths, MAX_COUNT)?;
         check_available((points.len() * size_of::<f64>()) as u64)?;
-        let mut copy = Array2::zeros((samples, ndim));
+        let mut copy = Array::zeros(points.raw_dim());
         copy.zip_mut_with(&points, |to, &from| *to = from.into());
-        let points = copy.into_shared();
-        Self { points, units }.checked()
+        let rows = copy.into_shape_with_order((samples, *ndim));
+        let trajectory = Self {
+            points: rows.expect("the copy is in row-major order").into_shared(),
+            sample_shape: sample_shape.to_vec(),
+            units,
+        };
+        trajectory.checked()
     }
 
     /// Takes over finite points in row-major order, in units that have no field of view.
     pub(super) fn of_valid(points: Array2<f64>, units: Units) -> Self {
-        let points = points.into_shared();
-        Self { points, units }
+        Self {
+            sample_shape: vec![points.nrows()],
+            points: points.into_shared(),
+            units,
+        }
+    }
+
+    /// The lengths of the axes of samples that the points were given with.
+    pub(crate) fn sample_shape(&self) -> &[usize] {
+        &self.sample_shape
     }
 
     /// The points as they were given, in [`Trajectory::units`].
@@ -154,8 +172,7 @@ impl Trajectory {
                 field_of_view: factors.iter().enumerate().map(widened).collect(),
             },
         };
-        let points = self.points.clone();
-        Self { points, units }.checked()
+        self.in_units(units)
     }
 
     /// Twice the frequencies, which are those that every other pixel of `shape` sees.
@@ -167,8 +184,16 @@ impl Trajectory {
         }
         let doubled = |(axis, &length)| 2.0 * self.cycles_per_unit(axis, length);
         let field_of_view = shape.iter().enumerate().map(doubled).collect();
-        let (points, units) = (self.points.clone(), Units::CyclesPerMetre { field_of_view });
-        Self { points, units }.checked()
+        self.in_units(Units::CyclesPerMetre { field_of_view })
+    }
+
+    /// The same numbers with another meaning.
+    fn in_units(&self, units: Units) -> Result<Self> {
+        let relabelled = Self {
+            units,
+            ..self.clone()
+        };
+        relabelled.checked()
     }
 
     fn checked(self) -> Result<Self> {

@@ -9,7 +9,7 @@ use crate::{Complex, Device, DeviceArray, Ranks, Real, Result};
 pub(super) struct Groups<T> {
     pub device: Device,
     pub ranks: Ranks,
-    pub maps: Feed<Complex<T>>,
+    pub maps: Feed<'static, Complex<T>>,
     pub input_shape: Vec<usize>,
     pub output_shape: [usize; 2],
     /// Absent if one group has all coils.
@@ -25,7 +25,7 @@ struct Rooms<T> {
 impl<T: Real> Groups<T> {
     /// On one rank.
     pub fn new(
-        maps: Feed<Complex<T>>,
+        maps: Feed<'static, Complex<T>>,
         input_shape: Vec<usize>,
         samples: usize,
         device: &Device,
@@ -122,7 +122,7 @@ impl<T: Real> Groups<T> {
 
 pub(super) enum GroupWeights<'a, T> {
     Shared(Option<&'a DeviceArray<T>>),
-    ByCoil(Box<Feed<T, &'a DeviceArray<T>>>),
+    ByCoil(Box<Feed<'a, T>>),
 }
 
 impl<T: Real> GroupWeights<'_, T> {

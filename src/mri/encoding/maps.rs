@@ -49,7 +49,7 @@ impl<T: Real> Maps<'_, T> {
         demand: &Demand,
         group: Option<usize>,
         device: &Device,
-    ) -> Result<Feed<Complex<T>>> {
+    ) -> Result<Feed<'static, Complex<T>>> {
         let maps = match self {
             Self::Ones => {
                 let mut ones = DeviceArray::zeros(device, shape)?;

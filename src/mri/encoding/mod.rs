@@ -6,7 +6,6 @@ mod maps;
 mod normal;
 mod of_plan;
 mod readout;
-mod sampler;
 mod series;
 mod terms;
 #[cfg(test)]
@@ -20,12 +19,12 @@ pub(super) use maps::Maps;
 use ndarray::Array2;
 use num_complex::Complex64;
 use readout::Readout;
-pub(super) use sampler::Sampler;
 use series::Series;
 
 use super::{Frames, OffResonance};
 use crate::array::Feed;
 use crate::linalg::{Array, BoxedOperator, Operator, Weights, check_weights};
+pub(super) use crate::nufft::Sampler;
 use crate::{Complex, Device, DeviceArray, Ranks, Real, Result, Trajectory};
 
 /// [`Sense`](super::Sense), and what else a scan may need. Coil `c` receives
@@ -163,7 +162,7 @@ impl<T: Real> Encoding<T> {
         })
     }
 
-    fn feed<'a>(&self, y: &'a Array<Self>) -> Result<Feed<Complex<T>, &'a Array<Self>>> {
+    fn feed<'a>(&self, y: &'a Array<Self>) -> Result<Feed<'a, Complex<T>>> {
         y.check_reaches("y", self.device(), &self.groups.output_shape)?;
         Feed::new(y, self.device(), self.coils_at_once())
     }

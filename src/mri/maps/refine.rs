@@ -32,7 +32,7 @@ impl MapEstimator<'_> {
         let fitting =
             (device.room(self.reproducible)?.min(device.most_bytes()) / coil_bytes) as usize;
         let own = spectra.sliced(coils.own.clone())?;
-        let feed = Feed::<_, &Array<T>>::new(&own, device, fitting.min(own.entries()).max(1))?;
+        let feed = Feed::new(&own, device, fitting.min(own.entries()).max(1))?;
         let mut group = Array::zeros(device, &[&[feed.group()], shape].concat())?;
         let fft = plan(&group)?;
         let enlarge = |index: usize, group: &mut Array<T>| {

@@ -15,7 +15,7 @@ impl<T: Real> Reconstruction<'_, T> {
     ) -> Result<(DeviceArray<Complex<T>>, Outline)> {
         let (weights, device) = (&inputs.weights, inputs.weights.device());
         let group = self.demand(device).group(inputs.samples.entries(), 0)?;
-        let samples = Feed::<_, &DeviceArray<_>>::new(&inputs.samples, device, group)?;
+        let samples = Feed::new(&inputs.samples, device, group)?;
         let mut sum = RootSumOfSquares::new(device, &self.shape)?;
         let frames = (1, |_| Ok(inputs.trajectory.clone()));
         let sampler = Sampler::new(

@@ -10,7 +10,8 @@ use super::{MapSource, Method, Reconstruction, TOLERANCE};
 use crate::array::{Lent, check_host_array};
 use crate::error::check_count;
 use crate::mri::share::Share;
-use crate::mri::{Density, Frames, GradientDelays, MapEstimator, MapMethod, stacked};
+use crate::mri::{Density, Frames, GradientDelays, MapEstimator, MapMethod};
+use crate::nufft::stacked;
 use crate::{Complex, Device, DeviceArray, Element, Error, Real, Result, Trajectory};
 
 /// More coils add little to an image, and ESPIRiT's time grows with their cube.

@@ -11,7 +11,7 @@ use crate::{DeviceArray, Real, Result, Trajectory};
 ///
 /// Along the stack the Fejér kernel is zero at every other partition, so each has the share of one
 /// cell, whether or not its neighbours are sampled.
-pub(in crate::mri) fn density<T: Real>(
+pub(crate) fn density<T: Real>(
     shape: &[usize],
     trajectory: &Trajectory,
     tolerance: f64,

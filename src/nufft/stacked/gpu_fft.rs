@@ -10,7 +10,7 @@ use crate::array::{Scratch, shaped};
 use crate::backend::Gpu;
 use crate::cpu::zeroed_vec;
 use crate::fft::gpu::{Fft, Layout};
-use crate::mri::Array;
+use crate::nufft::Array;
 use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Indices, Real, Result};
 

@@ -37,14 +37,22 @@ impl<T: Real> Operator for StackedNufft<T> {
     fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
         check_weights(self, weights)?;
         match self.toeplitz(weights)? {
-            Some(normal) => Ok(Box::new(normal)),
+            Some(toeplitz) => Ok(Box::new(StackedNormal {
+                stack: self,
+                toeplitz,
+            })),
             None => self.round_trip(weights),
         }
     }
 }
 
-pub(super) struct StackedNormal<'a, T> {
+struct StackedNormal<'a, T> {
     stack: &'a StackedNufft<T>,
+    toeplitz: StackedToeplitz<T>,
+}
+
+/// What a stack needs for its normal operator, besides itself.
+pub(crate) struct StackedToeplitz<T> {
     planar: Normal<T>,
     method: Method<T>,
 }
@@ -57,10 +65,10 @@ enum Method<T> {
 }
 
 impl<T: Real> StackedNufft<T> {
-    pub(super) fn toeplitz(
+    pub(crate) fn toeplitz(
         &self,
         weights: Weights<'_, Self>,
-    ) -> Result<Option<StackedNormal<'_, T>>> {
+    ) -> Result<Option<StackedToeplitz<T>>> {
         let Some(mut weights) = self.planar_weights(weights)? else {
             return Ok(None);
         };
@@ -79,11 +87,7 @@ impl<T: Real> StackedNufft<T> {
             ]),
             false => Method::ByPartition(Scratch::new(device, &shape)?),
         };
-        Ok(Some(StackedNormal {
-            stack: self,
-            planar,
-            method,
-        }))
+        Ok(Some(StackedToeplitz { planar, method }))
     }
 
     /// The weights of one partition, if all partitions and coils share them.
@@ -125,7 +129,22 @@ impl<T: Real> Operator for StackedNormal<'_, T> {
     }
 
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
-        let stack = self.stack;
+        self.toeplitz.apply(self.stack, x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.forward_into(y, x)
+    }
+}
+
+impl<T: Real> StackedToeplitz<T> {
+    /// For the `stack` that it was planned from.
+    pub fn apply(
+        &self,
+        stack: &StackedNufft<T>,
+        x: &DeviceArray<Complex<T>>,
+        y: &mut DeviceArray<Complex<T>>,
+    ) -> Result<()> {
         stack.check("x", x, stack.shape())?;
         stack.check("y", y, stack.shape())?;
         match &self.method {
@@ -141,9 +160,5 @@ impl<T: Real> Operator for StackedNormal<'_, T> {
                 stack.along.adjoint(convolved, y)
             }),
         }
-    }
-
-    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
-        self.forward_into(y, x)
     }
 }

@@ -8,7 +8,7 @@ use crate::{Result, Trajectory};
 
 /// The exact stack that a trajectory is within the rounding of `f32` of. One that is farther from any,
 /// or that passes for a stack at this `tolerance` already, stays as it is.
-pub(in crate::mri) fn unrounded(
+pub(crate) fn unrounded(
     shape: &[usize],
     trajectory: Trajectory,
     tolerance: f64,

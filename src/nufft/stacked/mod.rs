@@ -24,9 +24,10 @@ use frames::Frame;
 use gpu_fft::GpuFft;
 use host_fft::HostFft;
 use ndarray::{ArrayD, ArrayRef, Dimension};
+pub(crate) use normal::StackedToeplitz;
 use partitions::Partitions;
-pub(super) use rounding::unrounded;
-pub(super) use weights::density;
+pub(crate) use rounding::unrounded;
+pub(crate) use weights::density;
 
 use crate::array::Scratch;
 use crate::nufft::{batch_axis, map_host_array};

@@ -1,11 +1,11 @@
 //! The faster of the two transforms that a trajectory allows.
 
 use crate::linalg::Operator;
-use crate::mri::Array;
-use crate::mri::StackedNufft;
+use crate::nufft::Array;
+use crate::nufft::StackedNufft;
 use crate::{Complex, Device, Error, Nufft, Real, Result, Trajectory};
 
-pub(in crate::mri) enum Sampler<T> {
+pub(crate) enum Sampler<T> {
     Whole(Box<Nufft<T>>),
     Stacked(Box<StackedNufft<T>>),
 }

@@ -1,0 +1,183 @@
+//! The samples of one image, where and when they were measured, and the checks on that.
+
+use ndarray::{ArcArray1, ArcArray2, ArrayView1, ArrayView2, Axis};
+
+use super::Frames;
+use super::units::{Span, TrajectoryUnit, UnitEvidence};
+use crate::linalg::check_sampled_image;
+use crate::message::{joined, refusal};
+use crate::{Complex, Error, Note, Real, Result, Topic, Trajectory, Units};
+
+/// A sampling pattern: all that a [`KSpace`] says about its samples, besides their values.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sampling<T> {
+    /// Of the image.
+    pub shape: Vec<usize>,
+    pub trajectory: Trajectory,
+    /// Density weights, unless they are to be computed.
+    pub weights: Option<ArcArray1<T>>,
+    /// In seconds.
+    pub times: Option<ArcArray1<f64>>,
+    pub frames: Option<Frames>,
+}
+
+impl<T: Real> Sampling<T> {
+    pub fn new(shape: &[usize], trajectory: Trajectory) -> Self {
+        Self {
+            shape: shape.to_vec(),
+            trajectory,
+            weights: None,
+            times: None,
+            frames: None,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.trajectory.len()
+    }
+
+    /// Refuses parts that do not suit each other, and weights that cannot be used.
+    pub fn check(&self) -> Result<()> {
+        check_sampled_image(&self.shape, &self.trajectory)?;
+        if let Some(frames) = &self.frames {
+            frames.check(&self.trajectory)?;
+        }
+        if let Some(weights) = &self.weights {
+            if weights.len() != self.len() {
+                return Err(Error::shape("weights", weights.shape(), &[self.len()]));
+            }
+            check_weights(weights.view())?;
+        }
+        Ok(())
+    }
+
+    /// Refuses units that cannot be right for the shape.
+    pub fn check_units(&self) -> Result<()> {
+        if self.trajectory.is_empty() {
+            return Ok(());
+        }
+        let units = self.trajectory.units();
+        let metres = match units {
+            Units::CyclesPerMetre { field_of_view } => Some(field_of_view[0]),
+            _ => None,
+        };
+        let evidence = UnitEvidence::new(self.trajectory.points(), self.trajectory.sample_shape());
+        evidence.check(TrajectoryUnit::of(units), Some(&self.shape), metres)
+    }
+
+    /// The samples that are not too fine for the image, unless that is all of them. The others would
+    /// fold back into it.
+    pub fn within_matrix(&self) -> Result<Option<Vec<usize>>> {
+        let points = self.trajectory.points();
+        let is_per_pixel = TrajectoryUnit::of(self.trajectory.units()).is_per_pixel();
+        // The axes along which some sample lies beyond the edge, each with that edge.
+        let mut edges = Vec::new();
+        for (axis, &length) in self.shape.iter().enumerate() {
+            let edge = (length as f64 + 1.0) / 2.0 / self.trajectory.cycles_per_unit(axis, length);
+            let span = Span::of(points.column(axis));
+            let is_one_period_from_zero = is_per_pixel && span.least >= 0.0;
+            if span.reach() > edge && !is_one_period_from_zero {
+                edges.push((axis, edge));
+            }
+        }
+        if edges.is_empty() {
+            return Ok(None);
+        }
+        let is_within = |&sample: &usize| {
+            let mut edges = edges.iter();
+            edges.all(|&(axis, edge)| points[[sample, axis]].abs() <= edge)
+        };
+        let kept: Vec<_> = (0..self.len()).filter(is_within).collect();
+        if kept.is_empty() {
+            let shape = joined(&self.shape);
+            return Err(refusal!(
+                "no sample lies within the k-space of a {shape} image"
+            ));
+        }
+        Ok(Some(kept))
+    }
+
+    /// The warning that only the `kept` samples are [within the matrix](Self::within_matrix).
+    pub fn left_out(&self, kept: &[usize]) -> Note {
+        let (all, shape) = (self.len(), joined(&self.shape));
+        let outside = all - kept.len();
+        let text = format!(
+            "{outside} of {all} samples lie beyond the k-space of a {shape} image, and are left out"
+        );
+        Note::warning(Topic::Samples, text)
+    }
+
+    /// These samples, in this order.
+    pub fn select(&self, indices: &[usize]) -> Result<Self> {
+        let points = self.trajectory.points().select(Axis(0), indices);
+        let frames = self.frames.as_ref().map(|frames| frames.select(indices));
+        Ok(Self {
+            shape: self.shape.clone(),
+            trajectory: Trajectory::new(&points, self.trajectory.units().clone())?,
+            weights: selected(&self.weights, indices),
+            times: selected(&self.times, indices),
+            frames: frames.transpose()?,
+        })
+    }
+}
+
+fn selected<V: Clone>(values: &Option<ArcArray1<V>>, indices: &[usize]) -> Option<ArcArray1<V>> {
+    Some(values.as_ref()?.select(Axis(0), indices).into_shared())
+}
+
+/// Refuses density weights that are negative, not finite, or all zero.
+pub(crate) fn check_weights<T: Real>(weights: ArrayView1<'_, T>) -> Result<()> {
+    let is_usable = |weight: T| weight.is_finite() && weight >= T::zero();
+    if let Some(sample) = weights.iter().position(|&weight| !is_usable(weight)) {
+        let value = format_args!("{} at {sample}", weights[sample]);
+        return Err(Error::invalid("weights", value, "finite, and zero or more"));
+    }
+    if !weights.is_empty() && weights.iter().all(T::is_zero) {
+        let expected = "positive somewhere";
+        return Err(Error::invalid("weights", "zero everywhere", expected));
+    }
+    Ok(())
+}
+
+/// What one image of a scan, or one series of frames, is made from. `Scan::kspace` gives it.
+#[derive(Clone, Debug)]
+pub struct KSpace<T> {
+    pub(crate) sampling: Sampling<T>,
+    /// `[coils, samples]`.
+    pub(crate) samples: ArcArray2<Complex<T>>,
+}
+
+impl<T: Real> KSpace<T> {
+    /// `[coils, samples]`.
+    pub fn samples(&self) -> ArrayView2<'_, Complex<T>> {
+        self.samples.view()
+    }
+
+    /// Where the samples lie.
+    pub fn trajectory(&self) -> &Trajectory {
+        &self.sampling.trajectory
+    }
+
+    /// The shape of the image that is solved for. A scan may crop it afterwards.
+    pub fn shape(&self) -> &[usize] {
+        &self.sampling.shape
+    }
+
+    /// The density weights that came with the samples.
+    pub fn weights(&self) -> Option<ArrayView1<'_, T>> {
+        self.sampling.weights.as_ref().map(|weights| weights.view())
+    }
+
+    /// The frame of each sample, in a series.
+    pub fn frames(&self) -> Option<&Frames> {
+        self.sampling.frames.as_ref()
+    }
+
+    /// These samples, in this order.
+    pub(crate) fn select(&self, indices: &[usize]) -> Result<Self> {
+        Ok(Self {
+            sampling: self.sampling.select(indices)?,
+            samples: self.samples.select(Axis(1), indices).into(),
+        })
+    }
+}
