@@ -27,8 +27,8 @@ pub(crate) struct Gpu {
     pub(super) driver: Arc<Driver>,
     pub(super) budget: Budget,
     kernels: Arc<Loaded>,
-    /// Idle blocks: as many as have been in use at once.
-    pub(super) scratch: Arc<Mutex<Vec<Memory>>>,
+    /// Allocated when it is first used.
+    pub(super) scratch: Arc<Mutex<Option<Memory>>>,
 }
 
 #[derive(Default)]

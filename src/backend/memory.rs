@@ -10,7 +10,7 @@ use super::{Gpu, MemoryHandle};
 use crate::budget::Claim;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
-use crate::lock::lend;
+use crate::lock::locked;
 use crate::scalar::Precision;
 use crate::{Error, Result};
 
@@ -76,9 +76,14 @@ impl Gpu {
     }
 
     /// Calls `borrower` with a block that holds anything, and stays allocated as long as the device.
+    ///
+    /// Other threads wait for the block, as their work would in the queue. So `borrower` must do no
+    /// more than queue work and read results.
     pub fn with_scratch<R>(&self, borrower: impl FnOnce(&Memory) -> Result<R>) -> Result<R> {
-        let make = || self.allocate(Self::SCRATCH_BYTES);
-        lend(&self.scratch, make, |block| borrower(block))
+        match &mut *locked(&self.scratch) {
+            Some(block) => borrower(block),
+            empty => borrower(empty.insert(self.allocate(Self::SCRATCH_BYTES)?)),
+        }
     }
 
     /// # Safety

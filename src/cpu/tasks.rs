@@ -1,7 +1,6 @@
 //! Parallel loops whose tasks borrow scratch memory and write to parts of one array.
 
 use std::marker::PhantomData;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytemuck::Pod;
@@ -10,18 +9,18 @@ use rayon::prelude::*;
 use super::HostMemory;
 use crate::Result;
 use crate::budget::Budget;
-use crate::lock::{lend, locked};
+use crate::lock::{Lender, LenderGuard};
 
 /// How many times a thread comes back for more tasks, if all take equally long.
 const CLAIMS_PER_THREAD: usize = 32;
 
 type Task<'a> = dyn Fn(usize, &mut HostMemory) -> Result<()> + Sync + 'a;
 
-/// Blocks of memory of one size, each [lent](lend) to one thread at a time.
+/// Blocks of memory of one size, each [lent](Lender) to one thread at a time.
 pub(crate) struct Pool {
     budget: Budget,
     bytes: usize,
-    idle: Mutex<Vec<HostMemory>>,
+    blocks: Lender<HostMemory>,
     lent: AtomicUsize,
 }
 
@@ -30,7 +29,7 @@ impl Pool {
         let mut pool = Self {
             budget: budget.clone(),
             bytes,
-            idle: Mutex::default(),
+            blocks: Lender::new(Vec::new(), budget.limit().is_some()),
             lent: AtomicUsize::new(0),
         };
         pool.reserve(blocks)?;
@@ -39,7 +38,7 @@ impl Pool {
 
     /// Makes sure that `blocks` can be lent at once without allocating.
     pub fn reserve(&mut self, blocks: usize) -> Result<()> {
-        let mut idle = locked(&self.idle);
+        let mut idle = self.blocks.idle();
         while idle.len() < blocks {
             idle.push(HostMemory::zeros(&self.budget, self.bytes)?);
         }
@@ -48,7 +47,7 @@ impl Pool {
 
     /// [Commits](HostMemory::commit) the blocks, where all of each will be written.
     pub fn commit(&mut self) {
-        locked(&self.idle).iter_mut().for_each(HostMemory::commit);
+        self.blocks.idle().iter_mut().for_each(HostMemory::commit);
     }
 
     pub fn block_bytes(&self) -> usize {
@@ -57,7 +56,7 @@ impl Pool {
 
     /// How many blocks are ready to be lent.
     pub fn blocks(&self) -> usize {
-        locked(&self.idle).len()
+        self.blocks.idle().len()
     }
 
     /// The size of the blocks that [`Pool::reserve`] would add.
@@ -68,6 +67,12 @@ impl Pool {
     /// How many blocks are in use.
     pub fn lent(&self) -> usize {
         self.lent.load(Ordering::Relaxed)
+    }
+
+    /// See [`Lender::lock`]. Blocks are lent on rayon's threads, which cannot wait, so a plan takes
+    /// this lock on its caller's thread, for the whole call.
+    pub fn lock(&self) -> Option<LenderGuard<'_>> {
+        self.blocks.lock()
     }
 
     /// Runs loops on up to `threads` threads of the current rayon pool.
@@ -81,7 +86,7 @@ impl Pool {
     /// Calls `borrower` with a block that holds anything.
     pub fn lend(&self, borrower: impl FnOnce(&mut HostMemory) -> Result<()>) -> Result<()> {
         let make = || HostMemory::zeros(&self.budget, self.bytes);
-        lend(&self.idle, make, |block| {
+        self.blocks.lend(make, |block| {
             self.lent.fetch_add(1, Ordering::Relaxed);
             let result = borrower(block);
             self.lent.fetch_sub(1, Ordering::Relaxed);

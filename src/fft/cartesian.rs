@@ -177,6 +177,7 @@ impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
     }
 
     fn forward(&self, images: &Buffer, grids: &mut Buffer, _: &mut Buffer) -> Result<()> {
+        let _guard = self.lines.lock();
         let team = self.lines.team(rayon::current_num_threads());
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
         (images.host()?.chunks(self.pixels).zip(grids))
@@ -184,6 +185,7 @@ impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
     }
 
     fn adjoint(&self, grids: &mut Buffer, images: &mut Buffer, _: &mut Buffer) -> Result<()> {
+        let _guard = self.lines.lock();
         let team = self.lines.team(rayon::current_num_threads());
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
         (images.host_mut()?.chunks_mut(self.pixels).zip(grids))

@@ -195,6 +195,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         frame: &Frame<T>,
         run: &(dyn Fn(Group<'_, T, S>) -> Result<()> + Sync),
     ) -> Result<()> {
+        let _guard = self.grids.lock();
         let (outer, inner) = self.sharing.threads(frame.serial);
         // With a run for every thread already, waiting for helpers would only start more of them,
         // each with a grid.

@@ -102,6 +102,7 @@ impl<T: Lane, S: Simd> Tiled<T, S> {
             pixels / plane / self.partitions.length(),
         );
         let threads = (pixels / TASK).clamp(1, rayon::current_num_threads());
+        let _guard = self.tiles.lock();
         (self.tiles.team(threads)).try_run(batch * per_entry, &|index, memory| {
             let first = index % per_entry * self.width;
             task(Tile {

@@ -1,16 +1,15 @@
 //! Shows a caller's array in another shape, without a copy.
 
 use std::mem::{self, ManuallyDrop};
-use std::sync::Mutex;
 
 use crate::array::Buffer;
-use crate::lock::lend;
+use crate::lock::Lender;
 use crate::{Device, DeviceArray, Element, Result};
 
 /// Arrays of one shape that borrow another's memory for the length of a call.
 pub(super) struct Reshaped<E> {
     shape: Vec<usize>,
-    shells: Mutex<Vec<DeviceArray<E>>>,
+    shells: Lender<DeviceArray<E>>,
 }
 
 /// Gives a shell its own buffer back, also in a panic, so that the borrowed one is never dropped.
@@ -29,7 +28,7 @@ impl<E: Element> Reshaped<E> {
     pub fn new(device: &Device, shape: &[usize]) -> Result<Self> {
         Ok(Self {
             shape: shape.to_vec(),
-            shells: Mutex::new(vec![DeviceArray::hollow(device, shape)?]),
+            shells: Lender::new(vec![DeviceArray::hollow(device, shape)?], false),
         })
     }
 
@@ -64,7 +63,7 @@ impl<E: Element> Reshaped<E> {
         borrower: impl FnOnce(&mut DeviceArray<E>) -> Result<()>,
     ) -> Result<()> {
         let make = || DeviceArray::hollow(array.device(), &self.shape);
-        lend(&self.shells, make, |shell| {
+        self.shells.lend(make, |shell| {
             assert_eq!(shell.len(), array.len());
             // SAFETY: a buffer only points to its memory. The loan ends while `array` is borrowed,
             // and leaves this second pointer where it is never dropped.

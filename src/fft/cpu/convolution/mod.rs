@@ -197,6 +197,7 @@ impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
         let (x, maps) = (x.host()?, maps.transpose()?);
         let out = out.host_mut()?;
         let (reals, out) = (out.len(), Disjoint::new(out));
+        let _guard = self.grids.lock();
         // With a run for every thread already, waiting for others would only start more of them.
         let threads = rayon::current_num_threads();
         let threads = if self.grids.lent() >= threads {
