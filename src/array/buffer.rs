@@ -27,7 +27,38 @@ impl Buffer {
 
     pub fn upload<E: Pod>(device: &Device, values: &[E]) -> Result<Self> {
         let mut buffer = Self::zeros(device, size_of_val(values))?;
-        buffer.write(values).map(|()| buffer)
+        buffer.write(values)?;
+        Ok(buffer)
+    }
+
+    /// The same memory, which the result does not free.
+    ///
+    /// # Safety
+    /// The result must not outlive the memory or be written to, nor may `self` meanwhile.
+    pub unsafe fn alias(&self) -> Self {
+        // SAFETY: the caller makes the same promises.
+        unsafe {
+            match self {
+                Self::Host(memory) => Self::Host(HostMemory::alias(memory.as_slice())),
+                Self::Gpu(memory) => Self::Gpu(memory.alias()),
+            }
+        }
+    }
+
+    /// As [`Self::alias`] for some bytes, if the device can address them where they are.
+    ///
+    /// # Safety
+    /// As for [`Self::alias`].
+    pub unsafe fn alias_part(&self, offset: usize, bytes: usize) -> Result<Option<Self>> {
+        match self {
+            Self::Host(memory) => {
+                let part = &memory.as_slice()[offset..][..bytes];
+                // SAFETY: the caller makes the same promises.
+                Ok(Some(Self::Host(unsafe { HostMemory::alias(part) })))
+            }
+            // SAFETY: likewise.
+            Self::Gpu(memory) => Ok(unsafe { memory.alias_part(offset, bytes) }?.map(Self::Gpu)),
+        }
     }
 
     /// `from` must be as long as the buffer.

@@ -30,7 +30,7 @@ impl<E> DeviceArray<E> {
         shape: &[usize],
     ) -> Result<()> {
         device.check_holds(argument, &self.device)?;
-        if self.shape == shape {
+        if self.shape() == shape {
             return Ok(());
         }
         Err(Error::shape(argument, &self.shape, shape))

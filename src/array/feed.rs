@@ -10,20 +10,54 @@ use crate::{Device, Element, Result};
 
 /// The whole array is on the device or on the host. Zeros fill the last group.
 pub(crate) struct Feed<'a, E> {
-    /// First, because it may pin the whole.
+    /// First, because it may pin or alias the whole.
     way: Way<E>,
     whole: DeviceView<'a, E>,
     group: usize,
 }
 
 enum Way<E> {
-    /// The whole is the only group.
-    Direct,
-    /// A copy of the whole on the GPU is the only group.
-    Uploaded(DeviceArray<E>),
-    /// The whole is on the device, and each group is copied out of it.
+    /// Every group is ready on the device: as an alias of the whole, or as a copy where it needs
+    /// padding or is the only one.
+    Ready(Vec<DeviceArray<E>>),
+    /// The whole is on a device that cannot address its groups, so each is copied out of it.
     Copied(Scratch<E>),
-    Streamed(Stream<E>),
+    Streamed(Box<Stream<E>>),
+}
+
+impl<E: Element> Way<E> {
+    /// # Safety
+    /// The result must not outlive the memory of `whole`, which must not be written meanwhile.
+    unsafe fn new(whole: &DeviceArray<E>, device: &Device, group: usize) -> Result<Self> {
+        let shape = [&[group], whole.entry_shape()].concat();
+        let (count, mut groups) = (whole.entries().div_ceil(group), Vec::new());
+        if whole.device() == device {
+            for index in 0..whole.entries() / group {
+                // SAFETY: the caller vouches for the whole, and a feed lends its groups only to read.
+                match unsafe { whole.alias_entries(index * group..(index + 1) * group) }? {
+                    Some(alias) => groups.push(alias.moved_to(device)?),
+                    None => return Ok(Self::Copied(Scratch::new(device, &shape)?)),
+                }
+            }
+        } else if count > 1 {
+            let slot = || DeviceArray::zeros(device, &shape);
+            let slots = Mutex::new([slot()?, slot()?]);
+            device.synchronize()?;
+            return Ok(Self::Streamed(Box::new(Stream {
+                device: device.clone(),
+                slots,
+                shape,
+                kept: None,
+                pinned: OnceLock::new(),
+            })));
+        }
+        if groups.len() < count {
+            let mut last = DeviceArray::zeros(device, &shape)?;
+            last.assign_group(whole, count - 1)?;
+            groups.push(last);
+        }
+        Ok(Self::Ready(groups))
+    }
 }
 
 /// Takes groups from the host to a GPU.
@@ -58,31 +92,8 @@ impl<'a, E: Element> Feed<'a, E> {
     /// For an array that is read once or twice. A `group` has at least one entry.
     pub fn new(whole: impl Into<DeviceView<'a, E>>, device: &Device, group: usize) -> Result<Self> {
         let whole = whole.into();
-        let array = &*whole;
-        let shape = [&[group], array.entry_shape()].concat();
-        let groups = array.entries().div_ceil(group);
-        let way = match (array.device() == device, groups) {
-            (_, 0) => Way::Direct,
-            (true, _) if array.entries() == group => Way::Direct,
-            (true, _) => Way::Copied(Scratch::new(device, &shape)?),
-            (false, 1) => {
-                let mut copy = DeviceArray::zeros(device, &shape)?;
-                copy.assign_group(array, 0)?;
-                Way::Uploaded(copy)
-            }
-            (false, _) => {
-                let slot = || DeviceArray::zeros(device, &shape);
-                let slots = Mutex::new([slot()?, slot()?]);
-                device.synchronize()?;
-                Way::Streamed(Stream {
-                    device: device.clone(),
-                    slots,
-                    shape,
-                    kept: None,
-                    pinned: OnceLock::new(),
-                })
-            }
-        };
+        // SAFETY: the view only lets the whole be read, and the feed drops it after the way.
+        let way = unsafe { Way::new(&whole, device, group) }?;
         Ok(Self { way, whole, group })
     }
 
@@ -123,9 +134,8 @@ impl<'a, E: Element> Feed<'a, E> {
         reader: impl FnOnce(&DeviceArray<E>) -> Result<()>,
     ) -> Result<()> {
         match &self.way {
-            Way::Direct => reader(self.whole()),
-            Way::Uploaded(copy) => reader(copy),
-            Way::Copied(room) => room.lend(|group| {
+            Way::Ready(groups) => reader(&groups[index]),
+            Way::Copied(scratch) => scratch.lend(|group| {
                 group.assign_group(self.whole(), index)?;
                 reader(group)
             }),
@@ -148,10 +158,11 @@ impl<E: Element> Stream<E> {
             let place = kept.order.iter().position(|&group| group == index)?;
             locked(&kept.copies).get(place).cloned()
         };
-        match find() {
-            None => self.keep_more(whole).map(|()| find()),
-            copy => Ok(copy),
+        if let Some(copy) = find() {
+            return Ok(Some(copy));
         }
+        self.keep_more(whole)?;
+        Ok(find())
     }
 
     fn keep_more(&self, whole: &DeviceArray<E>) -> Result<()> {

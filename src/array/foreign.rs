@@ -77,12 +77,7 @@ impl<E: Storable> DeviceArray<E> {
                 Buffer::Gpu(unsafe { gpu.foreign(MemoryHandle(memory as u64), bytes, owner) }?)
             }
         };
-        Ok(Self {
-            device: device.clone(),
-            shape: shape.to_vec(),
-            buffer,
-            element: PhantomData,
-        })
+        Ok(Self::on_buffer(device, shape, buffer))
     }
 
     /// The array's memory, as [`DeviceArray::from_raw`] takes it. It is valid until the array is dropped

@@ -38,6 +38,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use ndarray::{ArrayD, ArrayRef, ArrayViewMut, Dimension};
+use smallvec::SmallVec;
 
 pub(crate) use axis_matrix::{AxisMatrix, Placement};
 pub(crate) use buffer::Buffer;
@@ -55,7 +56,7 @@ pub(crate) use selection::Selection;
 pub(crate) use singular::SingularValues;
 pub(crate) use view::DeviceView;
 
-use crate::cpu::zeroed_vec;
+use crate::cpu::{HostMemory, zeroed_vec};
 use crate::error::bounded_product;
 use crate::scalar::Precision;
 use crate::{Device, Error, Factor, Result, Storable};
@@ -97,10 +98,13 @@ use crate::{Device, Error, Factor, Result, Storable};
 /// ```
 pub struct DeviceArray<E> {
     device: Device,
-    shape: Vec<usize>,
+    shape: Shape,
     buffer: Buffer,
     element: PhantomData<E>,
 }
+
+/// Inline for all usual shapes, so that a view or a reshape allocates nothing.
+type Shape = SmallVec<[usize; 6]>;
 
 /// The elements in `shape`. Empty axes do not excuse the others, as in `ndarray`.
 fn element_count<E>(shape: &[usize]) -> Result<usize> {
@@ -126,20 +130,15 @@ impl<E: Storable> DeviceArray<E> {
         if let Some(gpu) = device.gpu() {
             gpu.require(Precision::needed_for::<E>())?;
         }
-        Ok(Self {
-            buffer: Buffer::zeros(device, element_count::<E>(shape)? * size_of::<E>())?,
-            device: device.clone(),
-            shape: shape.to_vec(),
-            element: PhantomData,
-        })
+        let buffer = Buffer::zeros(device, element_count::<E>(shape)? * size_of::<E>())?;
+        Ok(Self::on_buffer(device, shape, buffer))
     }
 
-    /// An array without memory. It needs a buffer of its size before its elements are used.
-    pub(crate) fn hollow(device: &Device, shape: &[usize]) -> Result<Self> {
-        element_count::<E>(shape)?;
-        let mut array = Self::zeros(device, &[0])?;
-        array.shape = shape.to_vec();
-        Ok(array)
+    /// Zeros on the CPU, for a result that [`Self::into_host`] gives to the caller. Like the caller's
+    /// other host arrays, they count against no limit.
+    pub(crate) fn host_zeros(shape: &[usize]) -> Result<Self> {
+        let memory = HostMemory::from_vec(zeroed_vec::<E>(element_count::<E>(shape)?)?);
+        Ok(Self::on_buffer(&Device::cpu(), shape, Buffer::Host(memory)))
     }
 
     /// A copy of `values`, which may have any strides.
@@ -167,7 +166,7 @@ impl<E: Storable> DeviceArray<E> {
     /// cannot be packed on the host, or [`Error::Driver`].
     pub fn copy_from_host<D: Dimension>(&mut self, values: &ArrayRef<E, D>) -> Result<()> {
         let mismatch = || Error::shape("values", values.shape(), &self.shape);
-        if values.shape() != self.shape {
+        if values.shape() != self.shape() {
             return Err(mismatch());
         }
         if let Some(contiguous) = values.as_slice() {
@@ -187,6 +186,16 @@ impl<E: Storable> DeviceArray<E> {
         let mut values = zeroed_vec(self.len())?;
         self.buffer.read(&mut values)?;
         shaped(&self.shape, values)
+    }
+
+    /// As [`Self::to_host`], but without a copy for an array from [`Self::host_zeros`].
+    pub(crate) fn into_host(mut self) -> Result<ArrayD<E>> {
+        if let Buffer::Host(memory) = &mut self.buffer
+            && let Some(values) = memory.take_vec()
+        {
+            return shaped(&self.shape, values);
+        }
+        self.to_host()
     }
 
     /// Copies the elements into `values`, in row-major order. It waits for queued work.
@@ -209,7 +218,8 @@ impl<E: Storable> DeviceArray<E> {
             let expected = format!("a shape with {} elements", self.len());
             return Err(Error::invalid("shape", format_args!("{shape:?}"), expected));
         }
-        shape.clone_into(&mut self.shape);
+        self.shape.clear();
+        self.shape.extend_from_slice(shape);
         Ok(())
     }
 
@@ -224,6 +234,16 @@ impl<E: Storable> DeviceArray<E> {
 }
 
 impl<E> DeviceArray<E> {
+    /// `buffer` must be on `device`, and hold the elements of `shape`.
+    fn on_buffer(device: &Device, shape: &[usize], buffer: Buffer) -> Self {
+        Self {
+            device: device.clone(),
+            shape: Shape::from_slice(shape),
+            buffer,
+            element: PhantomData,
+        }
+    }
+
     /// Where the array lives.
     pub fn device(&self) -> &Device {
         &self.device

@@ -227,6 +227,15 @@ impl Backend for Cuda {
         });
     }
 
+    unsafe fn sub_buffer(
+        &self,
+        memory: MemoryHandle,
+        offset: usize,
+        _bytes: usize,
+    ) -> Result<Option<MemoryHandle>> {
+        Ok(Some(MemoryHandle(memory.0 + offset as u64)))
+    }
+
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
         // SAFETY: the caller checked the length.
         unsafe { self.upload_on(self.stream, from, to.0 + offset as u64) }

@@ -163,6 +163,8 @@ pub(crate) enum Owner {
     },
     /// After the [`Memory`] is gone, and the work on it done.
     Caller,
+    /// The allocation that this is a [sub-buffer](super::Backend::sub_buffer) of.
+    Parent,
     /// The last to hold this value.
     #[cfg_attr(not(feature = "cust"), expect(dead_code))]
     Shared {
@@ -192,6 +194,30 @@ impl Memory {
         }
     }
 
+    /// As [`Self::alias`] for some bytes, if the driver can address them where they are.
+    ///
+    /// # Safety
+    /// As for [`Self::alias`].
+    pub unsafe fn alias_part(&self, offset: usize, bytes: usize) -> Result<Option<Self>> {
+        bounded_product(
+            "the end of a view",
+            [offset.saturating_add(bytes)],
+            self.bytes,
+        )?;
+        let alias = |handle, owner| Self {
+            driver: self.driver.clone(),
+            handle,
+            bytes,
+            owner,
+        };
+        if offset == 0 || bytes == 0 {
+            return Ok(Some(alias(self.handle, Owner::Caller)));
+        }
+        // SAFETY: the bytes lie in this allocation, which the caller keeps alive.
+        let handle = unsafe { self.driver.backend.sub_buffer(self.handle, offset, bytes) }?;
+        Ok(handle.map(|handle| alias(handle, Owner::Parent)))
+    }
+
     /// Runs `transfer` unless it is empty, which drivers refuse.
     fn transfer(
         &self,
@@ -199,8 +225,8 @@ impl Memory {
         bytes: usize,
         transfer: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let room = self.bytes.saturating_sub(offset);
-        match bounded_product("the size of a transfer", [bytes], room)? {
+        let rest = self.bytes.saturating_sub(offset);
+        match bounded_product("the size of a transfer", [bytes], rest)? {
             0 => Ok(()),
             _ => transfer(),
         }
@@ -262,6 +288,8 @@ impl Drop for Memory {
             // SAFETY: this is the handle's only owner.
             Owner::Driver { .. } => unsafe { self.driver.backend.release(self.handle) },
             Owner::Caller => {}
+            // SAFETY: likewise.
+            Owner::Parent => unsafe { self.driver.backend.release_sub_buffer(self.handle) },
             // A failure here is sticky, so the next call reports it.
             Owner::Shared { .. } => _ = self.driver.backend.finish(),
         }

@@ -79,6 +79,17 @@ pub(crate) trait Backend: Send + Sync {
     /// Frees `memory` once queued work is done with it.
     unsafe fn release(&self, memory: MemoryHandle);
 
+    /// A handle for one or more bytes of `memory`, or `None` if the driver cannot start one there.
+    unsafe fn sub_buffer(
+        &self,
+        memory: MemoryHandle,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Option<MemoryHandle>>;
+
+    /// Releases such a handle, and not its memory. It does not wait for queued work.
+    unsafe fn release_sub_buffer(&self, _sub_buffer: MemoryHandle) {}
+
     /// Writes from the byte `offset` on, and returns when `from` may be reused.
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()>;
 

@@ -28,6 +28,8 @@ const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
 /// A device that some platform reports.
 pub(crate) struct Found {
     device: Device,
+    /// In bytes. A sub-buffer starts at a multiple of it.
+    alignment: usize,
     pub model: String,
     pub is_gpu: bool,
     pub capabilities: Capabilities,
@@ -70,6 +72,7 @@ fn describe(device: Device) -> Result<Found, ClError> {
         nvidia_arch,
     };
     Ok(Found {
+        alignment: device.mem_base_addr_align()? as usize / 8,
         device,
         model,
         // Simulators claim every type at once.
@@ -85,6 +88,7 @@ pub(crate) struct OpenCl {
     queue: Mutex<CommandQueue>,
     /// For uploads beside the work, from the first on.
     side_queue: Mutex<Option<CommandQueue>>,
+    alignment: usize,
     capabilities: Capabilities,
 }
 
@@ -100,6 +104,7 @@ impl OpenCl {
             context,
             queue: Mutex::new(queue),
             side_queue: Mutex::default(),
+            alignment: found.alignment,
             capabilities: found.capabilities.clone(),
         }
     }
@@ -236,6 +241,33 @@ impl Backend for OpenCl {
         let _ = self.finish();
         // SAFETY: the caller owns `memory`.
         let _ = unsafe { memory::release_mem_object(memory.0 as cl_mem) };
+    }
+
+    unsafe fn sub_buffer(
+        &self,
+        memory: MemoryHandle,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Option<MemoryHandle>> {
+        const OPERATION: &str = "making an OpenCL sub-buffer";
+        let buffer = memory.0 as cl_mem;
+        let parent = memory::get_mem_object_info(buffer, memory::CL_MEM_ASSOCIATED_MEMOBJECT);
+        // Sub-buffers do not nest.
+        let is_nested = isize::from(parent.map_err(failed(OPERATION))?) != 0;
+        if is_nested || !offset.is_multiple_of(self.alignment) {
+            return Ok(None);
+        }
+        // The layout of `cl_buffer_region`.
+        let region = [offset, bytes];
+        let kind = memory::CL_BUFFER_CREATE_TYPE_REGION;
+        // SAFETY: the caller checked the range. Without flags it has those of its buffer.
+        let part = unsafe { memory::create_sub_buffer(buffer, 0, kind, region.as_ptr().cast()) };
+        Ok(Some(MemoryHandle(part.map_err(failed(OPERATION))? as u64)))
+    }
+
+    unsafe fn release_sub_buffer(&self, sub_buffer: MemoryHandle) {
+        // SAFETY: the caller owns the handle, and queued work holds its own reference.
+        let _ = unsafe { memory::release_mem_object(sub_buffer.0 as cl_mem) };
     }
 
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {

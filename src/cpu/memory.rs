@@ -1,5 +1,6 @@
 //! Host allocations that fail with an error, not an abort or the out-of-memory killer.
 
+use std::any::Any;
 use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
@@ -88,10 +89,19 @@ pub(crate) const CACHE_LINE: usize = 64;
 /// Bytes on the host. Our own start on a cache line, and so suit any element and any SIMD load.
 pub(crate) struct HostMemory {
     bytes: NonNull<[u8]>,
-    /// Aligned by hand, because the allocator would write to every page of an aligned block. Empty
-    /// if the bytes are a caller's.
-    _padded: Vec<u8>,
-    _claim: Option<Claim>,
+    owner: Owner,
+}
+
+/// What keeps the bytes of a [`HostMemory`] alive.
+enum Owner {
+    /// Aligned by hand, because the allocator would write to every page of an aligned block.
+    Padded {
+        _bytes: Vec<u8>,
+        _claim: Claim,
+    },
+    /// A `Vec` of elements.
+    Vector(Box<dyn Any + Send + Sync>),
+    Caller,
 }
 
 // SAFETY: the bytes are reached only through this value, as those of a `Vec` are.
@@ -106,9 +116,38 @@ impl HostMemory {
         let start = padded.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         Ok(Self {
             bytes: NonNull::from(&mut padded[start..start + bytes]),
-            _padded: padded,
-            _claim: Some(budget.claim(bytes as u64)?),
+            owner: Owner::Padded {
+                _bytes: padded,
+                _claim: budget.claim(bytes as u64)?,
+            },
         })
+    }
+
+    /// The memory of `values`, which counts in no budget.
+    pub fn from_vec<E: Pod + Send + Sync>(mut values: Vec<E>) -> Self {
+        if values.is_empty() {
+            return Self::empty();
+        }
+        Self {
+            bytes: NonNull::from(bytemuck::cast_slice_mut(&mut values)),
+            owner: Owner::Vector(Box::new(values)),
+        }
+    }
+
+    /// The vector that [`Self::from_vec`] was given, if any. It leaves this memory empty.
+    pub fn take_vec<E: Pod>(&mut self) -> Option<Vec<E>> {
+        let Owner::Vector(values) = &mut self.owner else {
+            return None;
+        };
+        let values = std::mem::take(values.downcast_mut::<Vec<E>>()?);
+        *self = Self::empty();
+        Some(values)
+    }
+
+    /// Aligned for any element, which an empty slice of bytes need not be.
+    fn empty() -> Self {
+        // SAFETY: there are no bytes.
+        unsafe { Self::foreign(NonNull::<u128>::dangling().cast(), 0) }
     }
 
     /// Takes a large block's pages now. Until they are written, the system would report them as
@@ -124,22 +163,18 @@ impl HostMemory {
     pub unsafe fn foreign(start: NonNull<u8>, bytes: usize) -> Self {
         Self {
             bytes: NonNull::slice_from_raw_parts(start, bytes),
-            _padded: Vec::new(),
-            _claim: None,
+            owner: Owner::Caller,
         }
     }
 
     /// # Safety
     /// The result must not outlive `bytes`, or be borrowed mutably.
     pub unsafe fn alias(bytes: &[u8]) -> Self {
-        // An empty slice of bytes may be misaligned for other elements.
-        let start = if bytes.is_empty() {
-            NonNull::<u128>::dangling().cast()
-        } else {
-            NonNull::from(bytes).cast()
-        };
+        if bytes.is_empty() {
+            return Self::empty();
+        }
         // SAFETY: the caller vouches for the lifetime, and that nothing is written.
-        unsafe { Self::foreign(start, bytes.len()) }
+        unsafe { Self::foreign(NonNull::from(bytes).cast(), bytes.len()) }
     }
 
     pub fn as_slice<E: Pod>(&self) -> &[E] {

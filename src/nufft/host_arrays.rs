@@ -4,7 +4,7 @@ use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::gpu::GpuEngine;
 use super::plan::{AnyEngine, Plan, batch_axis};
-use crate::array::{Buffer, Feed, Lent};
+use crate::array::{Buffer, DeviceView, Feed};
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
 type Array<T> = DeviceArray<Complex<T>>;
@@ -18,11 +18,13 @@ pub(crate) fn map_host_array<T: Real>(
     shape: &[usize],
     map: impl FnOnce(&Array<T>, &mut Array<T>) -> Result<()>,
 ) -> Result<ArrayD<Complex<T>>> {
-    let input = Lent::new(device, input)?;
-    DeviceArray::for_caller(shape, |output| match device.gpu() {
-        None => map(&input, output),
-        Some(_) => map_copies(device, &input, output, map),
-    })
+    let input = DeviceView::of_host(device, input.view())?;
+    let mut output = DeviceArray::host_zeros(shape)?;
+    match device.gpu() {
+        None => map(&input, &mut output)?,
+        Some(_) => map_copies(device, &input, &mut output, map)?,
+    }
+    output.into_host()
 }
 
 fn map_copies<T: Real>(
@@ -42,16 +44,15 @@ impl<T: Real> Plan<T> {
         grid: &ArrayRef<Complex<T>, impl Dimension>,
     ) -> Result<ArrayD<Complex<T>>> {
         let batch = batch_axis(self.batch, self.grid_name, grid.shape(), &self.shape)?;
-        let grid = Lent::new(&self.device, grid)?;
-        DeviceArray::for_caller(
-            &[batch, &self.samples[..1]].concat(),
-            |samples| match &self.engine {
-                AnyEngine::Cpu(_) => self.forward_into(0, &grid, samples),
-                AnyEngine::Gpu(engine) => {
-                    self.stream(engine, GpuEngine::forward_of, &grid, samples)
-                }
-            },
-        )
+        let grid = DeviceView::of_host(&self.device, grid.view())?;
+        let mut samples = DeviceArray::host_zeros(&[batch, &self.samples[..1]].concat())?;
+        match &self.engine {
+            AnyEngine::Cpu(_) => self.forward_into(0, &grid, &mut samples)?,
+            AnyEngine::Gpu(engine) => {
+                self.stream(engine, GpuEngine::forward_of, &grid, &mut samples)?
+            }
+        }
+        samples.into_host()
     }
 
     pub fn adjoint(
@@ -59,11 +60,15 @@ impl<T: Real> Plan<T> {
         samples: &ArrayRef<Complex<T>, impl Dimension>,
     ) -> Result<ArrayD<Complex<T>>> {
         let batch = batch_axis(self.batch, "samples", samples.shape(), &self.samples[..1])?;
-        let samples = Lent::new(&self.device, samples)?;
-        DeviceArray::for_caller(&[batch, &self.shape].concat(), |grid| match &self.engine {
-            AnyEngine::Cpu(_) => self.adjoint_into(0, &samples, grid),
-            AnyEngine::Gpu(engine) => self.stream(engine, GpuEngine::adjoint_of, &samples, grid),
-        })
+        let samples = DeviceView::of_host(&self.device, samples.view())?;
+        let mut grid = DeviceArray::host_zeros(&[batch, &self.shape].concat())?;
+        match &self.engine {
+            AnyEngine::Cpu(_) => self.adjoint_into(0, &samples, &mut grid)?,
+            AnyEngine::Gpu(engine) => {
+                self.stream(engine, GpuEngine::adjoint_of, &samples, &mut grid)?
+            }
+        }
+        grid.into_host()
     }
 
     fn stream(
@@ -90,7 +95,9 @@ impl<T: Real> Plan<T> {
         let mut results = DeviceArray::zeros(device, &[&[group], output.entry_shape()].concat())?;
         for index in 0..inputs.groups() {
             inputs.lend(index, |inputs| {
-                (index.checked_sub(1)).map_or(Ok(()), |last| output.set_group(&results, last))?;
+                if index > 0 {
+                    output.set_group(&results, index - 1)?;
+                }
                 let coils = group.min(batch - index * group);
                 run(engine, coils, 0, inputs.buffer(), results.buffer_mut())
             })?;

@@ -63,6 +63,15 @@ impl Backend for CompileOnly {
 
     unsafe fn release(&self, _: MemoryHandle) {}
 
+    unsafe fn sub_buffer(
+        &self,
+        _: MemoryHandle,
+        _: usize,
+        _: usize,
+    ) -> Result<Option<MemoryHandle>> {
+        Ok(None)
+    }
+
     unsafe fn upload(&self, _: &[u8], _: MemoryHandle, _: usize) -> Result<()> {
         Ok(())
     }

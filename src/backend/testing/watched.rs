@@ -158,6 +158,21 @@ impl Backend for Watched {
         unsafe { self.inner.release(memory) }
     }
 
+    unsafe fn sub_buffer(
+        &self,
+        memory: MemoryHandle,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<Option<MemoryHandle>> {
+        // SAFETY: as in `release`.
+        unsafe { self.inner.sub_buffer(memory, offset, bytes) }
+    }
+
+    unsafe fn release_sub_buffer(&self, sub_buffer: MemoryHandle) {
+        // SAFETY: as in `release`.
+        unsafe { self.inner.release_sub_buffer(sub_buffer) }
+    }
+
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
         self.probe.record().counts.transfers += 1;
         // SAFETY: as in `release`.

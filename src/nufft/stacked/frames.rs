@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::StackedNufft;
 use super::analysis::Analysis;
 use super::order::Order;
-use super::reshaped::Reshaped;
 use crate::array::Scratch;
 use crate::{Complex, DeviceArray, Error, Nufft, Real, Result, Trajectory};
 
@@ -17,8 +16,9 @@ pub(super) struct Frame<T> {
 }
 
 enum Route<T> {
-    /// The planar transform works in the caller's order. Unless that is by partition, weights need it too.
-    Direct(Option<Order>, Reshaped<Complex<T>>),
+    /// The planar transform works in the caller's array, which it sees in this shape. Weights still
+    /// need the order, unless the caller's is by partition.
+    Direct(Option<Order>, [usize; 2]),
     /// Through a copy, which frames of one size share.
     Reordered(Order, Arc<Scratch<Complex<T>>>),
 }
@@ -43,7 +43,7 @@ impl<T: Real> Frame<T> {
                 let new = || Scratch::new(device, &shape).map(Arc::new);
                 Route::Reordered(order, shared.map_or_else(new, Ok)?)
             }
-            order => Route::Direct(order, Reshaped::new(device, &shape)?),
+            order => Route::Direct(order, shape),
         };
         Ok(Self { samples, route })
     }
@@ -79,8 +79,7 @@ impl<T: Real> StackedNufft<T> {
             self.along.forward(images, planes)?;
             let planar = |to: &mut DeviceArray<_>| self.planar.frame_forward(frame, planes, to);
             match route {
-                // SAFETY: a transform only writes the elements.
-                Route::Direct(_, reshaped) => unsafe { reshaped.write(samples, planar) },
+                Route::Direct(_, shape) => samples.with_shape(shape, planar),
                 Route::Reordered(order, copy) => copy.lend(|copy| {
                     planar(copy)?;
                     order.to_callers(copy, samples)
@@ -100,7 +99,7 @@ impl<T: Real> StackedNufft<T> {
         self.planes.lend(|planes| {
             let mut planar = |from: &DeviceArray<_>| self.planar.frame_adjoint(frame, from, planes);
             match route {
-                Route::Direct(_, reshaped) => reshaped.read(samples, planar),
+                Route::Direct(_, shape) => planar(&*samples.view().reshaped(shape)?),
                 Route::Reordered(order, copy) => copy.lend(|copy| {
                     order.to_partitions(samples, copy)?;
                     planar(copy)

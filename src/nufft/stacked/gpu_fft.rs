@@ -130,9 +130,7 @@ impl<T: Real> GpuFft<T> {
         planes: &mut Array<T>,
         borrower: impl FnOnce(&mut Array<T>) -> Result<()>,
     ) -> Result<()> {
-        let shape = [0, 1, 2].map(|axis| planes.shape()[axis]);
-        planes.reshape(&[self.batch, planes.len() / self.batch])?;
-        borrower(planes).and(planes.reshape(&shape))
+        planes.with_shape(&[self.batch, planes.len() / self.batch], borrower)
     }
 }
 

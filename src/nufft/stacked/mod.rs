@@ -11,7 +11,6 @@ mod host_fft;
 mod normal;
 mod order;
 mod partitions;
-mod reshaped;
 mod rounding;
 #[cfg(test)]
 mod tests;

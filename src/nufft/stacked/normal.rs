@@ -3,7 +3,6 @@
 use ndarray::Axis;
 
 use super::StackedNufft;
-use super::reshaped::Reshaped;
 use crate::array::Scratch;
 use crate::linalg::{Array, BoxedOperator, Operator, Weights, batched, check_weights};
 use crate::{Complex, Device, DeviceArray, Normal, Real, Result};
@@ -58,8 +57,9 @@ pub(crate) struct StackedToeplitz<T> {
 }
 
 enum Method<T> {
-    /// The FFT along a complete stack cancels, and slices that come first are planes as they are.
-    BySlice([Reshaped<Complex<T>>; 2]),
+    /// The FFT along a complete stack cancels, and slices that come first are planes as they are,
+    /// in this shape.
+    BySlice([usize; 3]),
     /// Between the FFT and its adjoint, with room for the convolved planes.
     ByPartition(Scratch<Complex<T>>),
 }
@@ -79,13 +79,12 @@ impl<T: Real> StackedNufft<T> {
         let Some(planar) = self.planar.toeplitz(Some(&weights))? else {
             return Ok(None);
         };
-        let (device, shape) = (self.device(), self.planar.input_shape());
-        let method = match is_by_slice {
-            true => Method::BySlice([
-                Reshaped::new(device, &shape)?,
-                Reshaped::new(device, &shape)?,
-            ]),
-            false => Method::ByPartition(Scratch::new(device, &shape)?),
+        let [rows, columns] = self.partitions.planar_shape();
+        let shape = [self.planar.batch(), rows, columns];
+        let method = if is_by_slice {
+            Method::BySlice(shape)
+        } else {
+            Method::ByPartition(Scratch::new(self.device(), &shape)?)
         };
         Ok(Some(StackedToeplitz { planar, method }))
     }
@@ -148,10 +147,10 @@ impl<T: Real> StackedToeplitz<T> {
         stack.check("x", x, stack.shape())?;
         stack.check("y", y, stack.shape())?;
         match &self.method {
-            Method::BySlice([input, output]) => input.read(x, |x| {
-                // SAFETY: a convolution only writes the elements.
-                unsafe { output.write(y, |y| self.planar.apply_into(x, y)) }
-            }),
+            Method::BySlice(shape) => {
+                let x = x.view().reshaped(shape)?;
+                y.with_shape(shape, |y| self.planar.apply_into(&x, y))
+            }
             Method::ByPartition(convolved) => convolved.lend(|convolved| {
                 stack.planes.lend(|planes| {
                     stack.along.forward(x, planes)?;
