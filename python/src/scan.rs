@@ -20,6 +20,10 @@ pub struct Scan {
 }
 
 impl Scan {
+    pub fn has_memory_limit(&self) -> bool {
+        self.memory.is_some()
+    }
+
     pub fn device(&self) -> Result<Device> {
         let device: Device = self.device.parse()?;
         Ok((self.memory).map_or_else(|| device.clone(), |bytes| device.with_memory_limit(bytes)))

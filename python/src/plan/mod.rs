@@ -2,7 +2,7 @@
 
 mod planned;
 
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use larmor::num_complex::Complex64;
 use larmor::{Device, Units};
@@ -27,6 +27,9 @@ pub struct Plan {
     units: Units,
     /// Locked only outside the pool, whose threads may take up another call while they wait.
     planned: RwLock<Box<dyn Untyped>>,
+    /// Under a memory limit, calls run one at a time, because the pool's threads cannot wait for the
+    /// plan's scratch memory.
+    one_at_a_time: Option<Mutex<()>>,
 }
 
 impl Plan {
@@ -35,10 +38,12 @@ impl Plan {
             device: scan.device()?,
             units: scan.units()?,
             planned: planned.into(),
+            one_at_a_time: scan.has_memory_limit().then(Mutex::default),
         })
     }
 
     fn with<R>(&self, work: impl FnOnce(&dyn Untyped) -> R) -> R {
+        let _guard = self.one_at_a_time.as_ref().map(Mutex::lock);
         work(&**self.planned.read().unwrap_or_else(PoisonError::into_inner))
     }
 
