@@ -48,7 +48,7 @@ impl CacheEntry {
             return Ok(kernel);
         }
         // If two processes compile one source, PoCL may give one of them a binary that aborts every load.
-        let _turn = self.wait_for_turn();
+        let _lock = self.lock();
         if let Some(kernel) = cached() {
             return Ok(kernel);
         }
@@ -63,14 +63,14 @@ impl CacheEntry {
         fs::create_dir_all(directory).map(|()| directory)
     }
 
-    fn wait_for_turn(&self) -> io::Result<Turn> {
+    fn lock(&self) -> io::Result<FileLock> {
         self.directory()?;
         let path = self.path.with_extension("lock");
-        let turn = Turn {
+        let lock = FileLock {
             file: File::create(&path)?,
             path,
         };
-        turn.file.lock().map(|()| turn)
+        lock.file.lock().map(|()| lock)
     }
 
     /// The binary, if it is there and intact. Drivers may crash on a damaged one.
@@ -91,12 +91,12 @@ impl CacheEntry {
 }
 
 /// A locked file, which the system unlocks if its process dies.
-struct Turn {
+struct FileLock {
     file: File,
     path: PathBuf,
 }
 
-impl Drop for Turn {
+impl Drop for FileLock {
     fn drop(&mut self) {
         // Whoever comes later finds the binary, and needs no lock.
         let _ = fs::remove_file(&self.path);

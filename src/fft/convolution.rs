@@ -128,10 +128,10 @@ impl Extent {
     }
 
     pub fn plan(&self, device: &Device) -> Result<Box<dyn Convolution>> {
-        let room = device.room(self.reproducible)?;
+        let allowance = device.room(self.reproducible)?;
         match device.gpu() {
-            Some(gpu) => gpu::convolution::plan(gpu, self, room),
-            None => cpu::convolution::plan(device, self, room),
+            Some(gpu) => gpu::convolution::plan(gpu, self, allowance),
+            None => cpu::convolution::plan(device, self, allowance),
         }
     }
 }

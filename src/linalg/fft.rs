@@ -6,8 +6,9 @@ use std::marker::PhantomData;
 use ndarray::{ArrayViewD, AsArray, Dimension};
 
 use super::shapes::{Shapes, answered_by_shapes};
-use super::{Array, Operator, check_image};
+use super::{Array, Operator};
 use crate::fft::cartesian::Cartesian;
+use crate::nufft::check_image;
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
 /// The DFT of images of any size, with an optional sampling mask.

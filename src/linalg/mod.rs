@@ -16,7 +16,6 @@
 mod combinators;
 mod differences;
 mod fft;
-mod image_shape;
 mod multiply;
 mod operator;
 mod probe;
@@ -32,7 +31,6 @@ mod wavelet;
 pub use combinators::{Adjoint, Composition, Scaled, Sum};
 pub use differences::Differences;
 pub use fft::{Fft, FftBuilder};
-pub(crate) use image_shape::{check_image, check_sampled_image};
 pub use multiply::{Identity, Multiply};
 pub(crate) use operator::{Array, Weights, check_maps_between, check_same_ranks, check_weights};
 pub use operator::{BoxedOperator, Operator};
@@ -41,5 +39,6 @@ pub(crate) use probe::{mean_eigenvalue, power_iteration_in, random};
 pub use qr::Qr;
 pub use sparse::{Csr, Ilu, Schedule, SparseMatrix, TwoLevel};
 pub use stack::Stack;
-pub(crate) use transforms::batched;
 pub use wavelet::{Wavelet, WaveletBuilder};
+
+pub(crate) use crate::nufft::check_sampled_image;

@@ -1,9 +1,11 @@
 //! The non-uniform transforms as operators.
 
 use super::{Array, BoxedOperator, Operator, Weights, check_weights};
+use crate::nufft::stacked::StackedToeplitz;
+use crate::nufft::{Sampler, StackedNufft};
 use crate::{Complex, Device, Normal, Nufft, Real, Result, Type3};
 
-pub(crate) fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
+fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
     [has_batch_axis.then_some(batch).as_slice(), shape].concat()
 }
 
@@ -89,5 +91,82 @@ impl<T: Real> Operator for Type3<T> {
 
     fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
         self.adjoint_into(y, x)
+    }
+}
+
+/// The shapes have a batch axis if the plan was given a [batch](crate::mri::StackedNufftBuilder::batch).
+impl<T: Real> Operator for StackedNufft<T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        batched(self.has_batch_axis, self.batch(), self.shape())
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        batched(self.has_batch_axis, self.batch(), &[self.sample_count()])
+    }
+
+    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
+        self.forward_into(x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.adjoint_into(y, x)
+    }
+
+    /// By 2D Toeplitz embedding, where the weights are the same in all partitions and
+    /// [the planar transform](crate::Nufft#method.normal) would take it.
+    fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
+        check_weights(self, weights)?;
+        match self.toeplitz(weights)? {
+            Some(toeplitz) => Ok(Box::new(StackedNormal {
+                stack: self,
+                toeplitz,
+            })),
+            None => self.round_trip(weights),
+        }
+    }
+}
+
+struct StackedNormal<'a, T> {
+    stack: &'a StackedNufft<T>,
+    toeplitz: StackedToeplitz<T>,
+}
+
+impl<T: Real> Operator for StackedNormal<'_, T> {
+    type Element = Complex<T>;
+
+    fn device(&self) -> &Device {
+        self.stack.device()
+    }
+
+    fn input_shape(&self) -> Vec<usize> {
+        self.stack.input_shape()
+    }
+
+    fn output_shape(&self) -> Vec<usize> {
+        self.stack.input_shape()
+    }
+
+    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
+        self.toeplitz.apply(self.stack, x, y)
+    }
+
+    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
+        self.forward_into(y, x)
+    }
+}
+
+impl<T: Real> Sampler<T> {
+    /// The transform of the first frame.
+    pub(crate) fn operator(&self) -> &dyn Operator<Element = Complex<T>> {
+        match self {
+            Self::Whole(nufft) => &**nufft,
+            Self::Stacked(stack) => &**stack,
+        }
     }
 }

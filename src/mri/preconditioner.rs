@@ -2,7 +2,8 @@
 
 use super::coil_axis::split_coils;
 use super::density::TOLERANCE;
-use crate::linalg::{Fft, Operator, check_sampled_image};
+use crate::linalg::{Fft, Operator};
+use crate::nufft::check_sampled_image;
 use crate::{Anchor, Complex, DeviceArray, Nufft, Real, Result, Trajectory};
 
 /// Steps for [`PrimalDual::preconditioner`](crate::solve::PrimalDual::preconditioner) with

@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 
 use super::design::Design;
-use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
-use super::plan::{self, Plan};
+use super::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
+use super::plan::{self, CheckedEngine};
 use super::planner::{Planner, Request};
 use super::rows::Rows;
+use super::settings::TransformSettings;
 use super::window::plain_terms;
 use super::{Interpolator, Nufft, Trajectory};
 use crate::error::{bounded_product, check_tolerance};
@@ -29,16 +30,14 @@ use crate::{Device, Error, Real, Result};
 #[must_use]
 pub struct NufftBuilder<'a, T> {
     trajectory: &'a Trajectory,
-    settings: Settings,
+    settings: NufftSettings,
     precision: PhantomData<T>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
+pub(super) struct NufftSettings {
     shape: Vec<usize>,
-    tolerance: f64,
-    batch: Option<usize>,
-    reproducible: bool,
+    common: TransformSettings,
     grid: Option<Grid>,
     widths: Option<Vec<usize>>,
     interpolator: Interpolator,
@@ -53,11 +52,9 @@ enum Grid {
 
 impl<'a, T: Real> NufftBuilder<'a, T> {
     pub(super) fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
-        let settings = Settings {
+        let settings = NufftSettings {
             shape: shape.to_vec(),
-            tolerance: T::PRECISION.default_tolerance(),
-            batch: None,
-            reproducible: false,
+            common: TransformSettings::new::<T>(),
             grid: None,
             widths: None,
             interpolator: Interpolator::default(),
@@ -66,7 +63,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         Self::with(settings, trajectory)
     }
 
-    pub(super) fn with(settings: Settings, trajectory: &'a Trajectory) -> Self {
+    pub(super) fn with(settings: NufftSettings, trajectory: &'a Trajectory) -> Self {
         Self {
             trajectory,
             settings,
@@ -81,14 +78,14 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// result's norm and √outputs times the input's. On random input it is at most the tolerance; on
     /// one pixel, or on coincident or on-grid samples, at most three times that.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.settings.tolerance = tolerance;
+        self.settings.common.tolerance = tolerance;
         self
     }
 
     /// The number of images, usually coils, in one transform. The default is 1, and as an
     /// [`Operator`](crate::linalg::Operator) such a plan has no batch axis.
     pub fn batch(mut self, batch: usize) -> Self {
-        self.settings.batch = Some(batch);
+        self.settings.common.batch = Some(batch);
         self
     }
 
@@ -96,7 +93,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// the device, its driver and this crate's version stay the same. Otherwise a GPU's adjoint adds
     /// in no fixed order, which is faster.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
-        self.settings.reproducible = reproducible;
+        self.settings.common.reproducible = reproducible;
         self
     }
 
@@ -158,7 +155,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         if let Some(nufft) = self.build_fastest(device)? {
             return Ok(nufft);
         }
-        let smallest = self.design(device, Room::Least)?;
+        let smallest = self.design(device, Allowance::Least)?;
         let problem = smallest.problem.clone();
         self.assemble(device, smallest).or_else(|error| {
             if let Error::OutOfMemory { .. } = error {
@@ -172,7 +169,10 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// `None` if memory is too short. A reproducible plan must not depend on what happens to be free,
     /// so it goes by the limit alone.
     fn build_fastest(&self, device: &Device) -> Result<Option<Nufft<T>>> {
-        let (design, reproducible) = (self.fastest_design(device)?, self.settings.reproducible);
+        let (design, reproducible) = (
+            self.fastest_design(device)?,
+            self.settings.common.reproducible,
+        );
         if reproducible
             && let Some(limit) = device.budget().limit()
             && plan::needed_bytes(device, &design.problem)? > limit
@@ -203,7 +203,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// # Errors
     /// Those of [`Self::build`] that concern the settings.
     pub fn needed_bytes(&self, device: &Device) -> Result<u64> {
-        plan::needed_bytes(device, &self.design(device, Room::Least)?.problem)
+        plan::needed_bytes(device, &self.design(device, Allowance::Least)?.problem)
     }
 
     /// Estimated seconds for a forward and an adjoint.
@@ -212,31 +212,34 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     }
 
     fn fastest_design(&self, device: &Device) -> Result<Design> {
-        self.design(device, Room::on(device, self.settings.reproducible)?)
+        self.design(
+            device,
+            Allowance::on(device, self.settings.common.reproducible)?,
+        )
     }
 
     /// Checks every setting.
-    fn design(&self, device: &Device, room: Room) -> Result<Design> {
+    fn design(&self, device: &Device, allowance: Allowance) -> Result<Design> {
         let (settings, samples) = (&self.settings, self.trajectory.len());
         self.trajectory.on_image(&settings.shape)?;
-        plan::check_batch(settings.batch.unwrap_or(1), &settings.shape, samples)?;
-        check_tolerance(settings.tolerance)?;
+        plan::check_batch(settings.common.batch_size(), &settings.shape, samples)?;
+        check_tolerance(settings.common.tolerance)?;
         let problem = |axes| Problem {
             precision: T::PRECISION,
             axes,
-            batch: settings.batch.unwrap_or(1),
+            batch: settings.common.batch_size(),
             samples,
             stored_weights: settings.interpolator == Interpolator::MinMax,
-            reproducible: settings.reproducible,
+            reproducible: settings.common.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
-            room,
+            allowance,
         };
         let (requests, interpolator) = (settings.requests()?, settings.interpolator);
         let planner = Planner::new(
             &requests,
             T::PRECISION,
             interpolator,
-            settings.tolerance,
+            settings.common.tolerance,
             samples,
         );
         planner.choose(device, problem)
@@ -249,16 +252,16 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         let estimated_error = accuracy.expected_error(T::PRECISION);
         let tolerance = match settings.grid.is_some() && settings.widths.is_some() {
             true => estimated_error,
-            false => settings.tolerance,
+            false => settings.common.tolerance,
         };
         design.problem.plain_terms = plain_terms(T::PRECISION, tolerance, accuracy.gain.rms);
         let rows = Rows::of(self.trajectory, &design)?;
         Ok(Nufft {
-            plan: Plan::new(device, &design.problem, &rows, "images")?,
+            plan: CheckedEngine::new(device, &design.problem, &rows, "images")?,
             grid: design.problem.axes.iter().map(|axis| axis.cells).collect(),
             estimated_error,
             tolerance,
-            has_batch_axis: settings.batch.is_some(),
+            has_batch_axis: settings.common.batch.is_some(),
             trajectory: Some(self.trajectory.clone()),
             settings: settings.clone(),
             design,
@@ -266,7 +269,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     }
 }
 
-impl Settings {
+impl NufftSettings {
     fn requests(&self) -> Result<Vec<Request>> {
         let ndim = self.shape.len();
         if let Some(axis) = self.untransformed.iter().find(|&&axis| axis >= ndim) {

@@ -31,31 +31,31 @@ pub(crate) struct Problem {
     /// How many terms may be added one after another, without compensation, before their rounding
     /// could break the tolerance. At least [`MIN_PLAIN_TERMS`].
     pub plain_terms: usize,
-    pub room: Room,
+    pub allowance: Allowance,
 }
 
 /// How much memory a plan should take.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Room {
+pub(crate) enum Allowance {
     /// More only where that saves much time.
     Bytes(u64),
     Least,
 }
 
-impl Room {
+impl Allowance {
     /// Half of the device's stays for the caller's arrays.
     pub fn on(device: &Device, reproducible: bool) -> Result<Self> {
         Ok(Self::Bytes(device.room(reproducible)? / 2))
     }
 
     pub fn holds(self, estimate: Estimate) -> bool {
-        matches!(self, Self::Bytes(room) if estimate.bytes <= room as f64)
+        matches!(self, Self::Bytes(allowance) if estimate.bytes <= allowance as f64)
     }
 
     /// What a choice minimises.
     pub fn cost(self, Estimate { seconds, bytes }: Estimate) -> f64 {
         match self {
-            Self::Bytes(room) => seconds * (bytes / room.max(1) as f64).max(1.0).powi(2),
+            Self::Bytes(allowance) => seconds * (bytes / allowance.max(1) as f64).max(1.0).powi(2),
             Self::Least => bytes,
         }
     }

@@ -3,7 +3,7 @@
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::gpu::GpuEngine;
-use super::plan::{AnyEngine, Plan, batch_axis};
+use super::plan::{AnyEngine, CheckedEngine, batch_axis};
 use crate::array::{Buffer, DeviceView, Feed};
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
@@ -38,7 +38,7 @@ fn map_copies<T: Real>(
     output.set_group(&result, 0)
 }
 
-impl<T: Real> Plan<T> {
+impl<T: Real> CheckedEngine<T> {
     pub fn forward(
         &self,
         grid: &ArrayRef<Complex<T>, impl Dimension>,
@@ -87,7 +87,7 @@ impl<T: Real> Plan<T> {
             });
         }
         // A second group of inputs arrives while the first is transformed.
-        let fitting = |room: u64, bytes: u64| room / (bytes / batch as u64);
+        let fitting = |allowance: u64, bytes: u64| allowance / (bytes / batch as u64);
         let group =
             fitting(available, both + input.bytes()).min(fitting(device.most_bytes(), longest));
         let group = group.max(1) as usize;

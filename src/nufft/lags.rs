@@ -108,7 +108,7 @@ impl<T: Real> Lags<T> {
         &self.shape
     }
 
-    /// Room for one part's lags, and for the samples.
+    /// Scratch for one part's lags, and for the samples.
     pub fn arrays(&self) -> Result<[Array<T>; 2]> {
         let zeros = |shape: &[usize]| DeviceArray::zeros(self.nufft.device(), shape);
         Ok([
@@ -139,7 +139,7 @@ impl<T: Real> Lags<T> {
         (0..length).map(move |index| first + spacing * (index - length / 2))
     }
 
-    /// A part of the adjoint of the weights, which are 1 by default. `samples` is only room.
+    /// A part of the adjoint of the weights, which are 1 by default. `samples` is only scratch.
     pub fn spread(
         &self,
         part: usize,

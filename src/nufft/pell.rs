@@ -5,8 +5,8 @@ use std::fmt;
 use ndarray::{ArrayD, ArrayRef, ArrayView2, AsArray, Dimension, Ix2};
 use num_complex::Complex64;
 
-use super::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
-use super::plan::{self, Plan};
+use super::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
+use super::plan::{self, CheckedEngine};
 use super::planner::check_cells;
 use super::rows::Rows;
 use crate::cpu::zeroed_vec;
@@ -37,7 +37,7 @@ use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Pell<T> {
-    plan: Plan<T>,
+    plan: CheckedEngine<T>,
 }
 
 /// The settings of a [`Pell`], from [`Pell::builder`]. [`PellBuilder::build`] checks them.
@@ -200,7 +200,7 @@ impl<T: Real> PellBuilder<'_, T> {
             stored_weights: true,
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
-            room: Room::on(device, self.reproducible)?,
+            allowance: Allowance::on(device, self.reproducible)?,
         };
         check_cells(&problem.axes)?;
         plan::check_fits(device, &problem)?;
@@ -208,7 +208,7 @@ impl<T: Real> PellBuilder<'_, T> {
             starts: self.checked_starts()?,
             weights: self.checked_weights()?,
         };
-        Plan::new(device, &problem, &rows, "grid").map(|plan| Pell { plan })
+        CheckedEngine::new(device, &problem, &rows, "grid").map(|plan| Pell { plan })
     }
 
     fn check_shapes(&self) -> Result<()> {

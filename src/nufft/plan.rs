@@ -15,7 +15,7 @@ use crate::{Complex, Device, DeviceArray, Error, Real, Result, Units};
 pub(crate) const BYTES_PER_SAMPLE: f64 = 64.0;
 
 /// What [`Nufft`](super::Nufft) and [`Pell`](super::Pell) have in common.
-pub(super) struct Plan<T> {
+pub(super) struct CheckedEngine<T> {
     pub device: Device,
     pub shape: Vec<usize>,
     pub widths: Vec<usize>,
@@ -59,7 +59,7 @@ pub(super) fn estimate(device: &Device, problem: &Problem) -> Estimate {
 
 /// What planners minimise: the time, unless memory is short.
 pub(super) fn cost(device: &Device, problem: &Problem) -> f64 {
-    problem.room.cost(estimate(device, problem))
+    problem.allowance.cost(estimate(device, problem))
 }
 
 /// The most that a plan must allocate, wherever its samples lie.
@@ -86,7 +86,7 @@ pub(super) fn check_fits(device: &Device, problem: &Problem) -> Result<()> {
     device.make_room(cells as u64 * problem.precision.complex_bytes() as u64)
 }
 
-impl<T: Real> Plan<T> {
+impl<T: Real> CheckedEngine<T> {
     pub fn new(
         device: &Device,
         problem: &Problem,

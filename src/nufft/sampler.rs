@@ -1,9 +1,7 @@
 //! The faster of the two transforms that a trajectory allows.
 
-use crate::linalg::Operator;
-use crate::nufft::Array;
-use crate::nufft::StackedNufft;
-use crate::{Complex, Device, Error, Nufft, Real, Result, Trajectory};
+use super::{Array, StackedNufft};
+use crate::{Device, Error, Nufft, Real, Result, Trajectory};
 
 pub(crate) enum Sampler<T> {
     Whole(Box<Nufft<T>>),
@@ -21,26 +19,27 @@ impl<T: Real> Sampler<T> {
         device: &Device,
     ) -> Result<Self> {
         let first = trajectory_of(0)?;
-        let stacked = || {
-            let builder = StackedNufft::builder(shape, &first).batch(batch);
-            let stack = (builder.tolerance(tolerance).reproducible(reproducible)).build(device)?;
-            let stack = (1..frames).try_fold(stack, |stack, frame| {
-                stack.with_frame(&trajectory_of(frame)?)
-            })?;
-            Ok(Self::Stacked(Box::new(stack)))
-        };
-        match stacked() {
-            // It is no stack, or its frames have different partitions.
-            Err(
-                Error::InvalidArgument { .. }
-                | Error::InvalidCoordinate { .. }
-                | Error::UnreachableTolerance { .. },
-            ) => {}
-            result => return result,
+        let others = || (1..frames).map(&trajectory_of);
+        let stack = StackedNufft::builder(shape, &first)
+            .batch(batch)
+            .tolerance(tolerance)
+            .reproducible(reproducible)
+            .build_if_stack(others(), device);
+        match stack {
+            Ok(Some(stack)) => return Ok(Self::Stacked(Box::new(stack))),
+            // A stack spends part of the tolerance on snapping samples to its partitions, so the 3D
+            // transform may reach a tolerance that the stack cannot.
+            Ok(None) | Err(Error::UnreachableTolerance { .. }) => {}
+            Err(error) => return Err(error),
         }
-        let builder = Nufft::builder(shape, &first).batch(batch);
-        let mut nufft = (builder.tolerance(tolerance).reproducible(reproducible)).build(device)?;
-        (1..frames).try_for_each(|frame| nufft.add_frame(&trajectory_of(frame)?))?;
+        let mut nufft = Nufft::builder(shape, &first)
+            .batch(batch)
+            .tolerance(tolerance)
+            .reproducible(reproducible)
+            .build(device)?;
+        for trajectory in others() {
+            nufft.add_frame(&trajectory?)?;
+        }
         Ok(Self::Whole(Box::new(nufft)))
     }
 
@@ -60,14 +59,6 @@ impl<T: Real> Sampler<T> {
 
     pub fn is_stacked(&self) -> bool {
         matches!(self, Self::Stacked(_))
-    }
-
-    /// The transform of the first frame.
-    pub fn operator(&self) -> &dyn Operator<Element = Complex<T>> {
-        match self {
-            Self::Whole(nufft) => &**nufft,
-            Self::Stacked(stack) => &**stack,
-        }
     }
 
     /// Estimated seconds for a forward and an adjoint of one frame.

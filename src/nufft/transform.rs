@@ -4,10 +4,10 @@ use std::fmt;
 
 use ndarray::{Array1, ArrayD, ArrayRef, Dimension};
 
-use super::builder::Settings;
+use super::builder::NufftSettings;
 use super::design::Design;
 use super::engine::MAX_COUNT;
-use super::plan::{Plan, check_batch, estimate};
+use super::plan::{CheckedEngine, check_batch, estimate};
 use super::rows::Rows;
 use super::{NufftBuilder, Trajectory, Units};
 use crate::error::bounded_product;
@@ -36,7 +36,7 @@ use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 /// # Ok::<(), larmor::Error>(())
 /// ```
 pub struct Nufft<T> {
-    pub(super) plan: Plan<T>,
+    pub(super) plan: CheckedEngine<T>,
     pub(super) grid: Vec<usize>,
     pub(super) estimated_error: f64,
     /// What is promised: the setting, unless a grid and widths replace it.
@@ -44,7 +44,7 @@ pub struct Nufft<T> {
     pub(crate) has_batch_axis: bool,
     /// For planning the normal operator. Absent while the points are only on a GPU.
     pub(super) trajectory: Option<Trajectory>,
-    pub(super) settings: Settings,
+    pub(super) settings: NufftSettings,
     /// Its samples are those of frame 0.
     pub(super) design: Design,
 }
@@ -165,7 +165,7 @@ impl<T: Real> Nufft<T> {
     pub(super) fn change_plan<R>(
         &mut self,
         samples: usize,
-        change: impl FnOnce(&mut Plan<T>, &Design) -> Result<R>,
+        change: impl FnOnce(&mut CheckedEngine<T>, &Design) -> Result<R>,
     ) -> Result<R> {
         self.design.problem.samples = samples;
         let result = change(&mut self.plan, &self.design);

@@ -4,7 +4,7 @@ use std::sync::MutexGuard;
 
 use bytemuck::cast_slice_mut;
 
-use super::{Line, Ranks};
+use super::{Communicator, Ranks};
 use crate::array::Buffer;
 use crate::scalar::Precision;
 use crate::scalar::sealed::Real as _;
@@ -15,9 +15,12 @@ const PIECE_BYTES: usize = 1 << 24;
 
 impl Ranks {
     /// `None` for a rank that is alone.
-    fn line(&self) -> Option<MutexGuard<'_, Line>> {
-        let several = self.0.as_ref().filter(|connection| connection.count > 1);
-        several.map(|connection| connection.line())
+    fn communicator(&self) -> Option<MutexGuard<'_, Communicator>> {
+        let several = self
+            .0
+            .as_ref()
+            .filter(|connection| connection.place.count > 1);
+        several.map(|connection| connection.communicator())
     }
 
     /// Replaces `x` on every rank by the sum of all ranks' `x`. A GPU's goes through the host.
@@ -25,8 +28,8 @@ impl Ranks {
     /// # Errors
     /// [That of another rank](Self#errors), or the device's own failure.
     pub fn sum<E: Element>(&self, x: &mut DeviceArray<E>) -> Result<()> {
-        self.exchange(x, |line, piece| {
-            line.sum::<E::Real>(cast_slice_mut(piece), E::Real::PRECISION)
+        self.exchange(x, |communicator, piece| {
+            communicator.sum::<E::Real>(cast_slice_mut(piece), E::Real::PRECISION)
         })
     }
 
@@ -42,39 +45,47 @@ impl Ranks {
                 format_args!("below {}", self.count()),
             ));
         }
-        self.exchange(x, |line, piece| line.broadcast(cast_slice_mut(piece), root))
+        self.exchange(x, |communicator, piece| {
+            communicator.broadcast(cast_slice_mut(piece), root)
+        })
     }
 
     fn exchange<E: Element>(
         &self,
         x: &mut DeviceArray<E>,
-        mut exchange: impl FnMut(&mut Line, &mut [E]) -> Result<()>,
+        mut exchange: impl FnMut(&mut Communicator, &mut [E]) -> Result<()>,
     ) -> Result<()> {
-        let Some(mut line) = self.line() else {
+        let Some(mut communicator) = self.communicator() else {
             return Ok(());
         };
         let (length, step) = (x.len(), PIECE_BYTES / size_of::<E>());
-        let (mut staged, device) = (std::mem::take(&mut line.staged), x.device().clone());
+        let (mut staging, device) = (
+            std::mem::take(&mut communicator.staging),
+            x.device().clone(),
+        );
         for start in (0..length.max(1)).step_by(step) {
             let run = start..length.min(start + step);
             match (x.buffer_mut(), device.gpu()) {
                 (Buffer::Gpu(memory), Some(gpu)) => {
                     let (offset, bytes) = (start * size_of::<E>(), run.len() * size_of::<E>());
-                    let piece = staged.piece(gpu, bytes)?;
+                    let piece = staging.piece(gpu, bytes)?;
                     memory.read_at(offset, piece)?;
-                    exchange(&mut line, cast_slice_mut(piece))?;
+                    exchange(&mut communicator, cast_slice_mut(piece))?;
                     memory.write_at(offset, piece)?;
                 }
-                (buffer, _) => exchange(&mut line, &mut buffer.host_mut()?[run])?,
+                (buffer, _) => exchange(&mut communicator, &mut buffer.host_mut()?[run])?,
             }
         }
-        line.staged = staged;
+        communicator.staging = staging;
         Ok(())
     }
 
     /// Replaces each of a few numbers by its sum over the ranks.
     pub(crate) fn sum_values(&self, values: &mut [f64]) -> Result<()> {
-        (self.line()).map_or(Ok(()), |mut line| line.sum(values, Precision::Double))
+        if let Some(mut communicator) = self.communicator() {
+            communicator.sum(values, Precision::Double)?;
+        }
+        Ok(())
     }
 
     /// The sum of every rank's number.

@@ -1,7 +1,7 @@
 //! Processes or threads that share the coils of a scan.
 
 mod collectives;
-mod line;
+mod communicator;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod placement;
@@ -12,32 +12,32 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use line::{Line, Step};
+use communicator::{Communicator, Step};
 
 use crate::lock::locked;
 use crate::{Error, Result};
 
-/// What ranks compare in a roll call.
-type Words = [i64; 5];
+/// What ranks all-reduce before each collective operation, to learn of a failure or that they are out of step.
+type Header = [i64; 5];
 
 /// How ranks reach each other. All make the same calls in the same order, with equal lengths.
-trait Link: Send {
+trait Transport: Send {
     fn rank(&self) -> usize;
 
     fn count(&self) -> usize;
 
     /// Replaces each word by its maximum over the ranks.
-    fn maximise(&mut self, words: &mut Words);
+    fn all_reduce_max(&mut self, words: &mut Header);
 
     /// Gives every rank the same sums.
-    fn sum_f32(&mut self, own: &[f32], sums: &mut [f32]);
+    fn all_reduce_sum_f32(&mut self, own: &[f32], sums: &mut [f32]);
 
-    fn sum_f64(&mut self, own: &[f64], sums: &mut [f64]);
+    fn all_reduce_sum_f64(&mut self, own: &[f64], sums: &mut [f64]);
 
     fn broadcast(&mut self, bytes: &mut [u8], root: usize);
 
-    /// Links the ranks that name the same team, in their order.
-    fn split(&mut self, team: usize) -> Box<dyn Link>;
+    /// Connects the ranks that name the same team, in their order.
+    fn split(&mut self, team: usize) -> Box<dyn Transport>;
 }
 
 /// One of several processes or threads that work on a scan together, each on its own device.
@@ -71,17 +71,23 @@ trait Link: Send {
 #[derive(Clone, Default)]
 pub struct Ranks(Option<Arc<Connection>>);
 
-struct Connection {
+/// A rank's number among some ranks, and how many they are.
+#[derive(Clone, Copy)]
+struct Place {
     rank: usize,
     count: usize,
-    /// Among those on the same machine: this one's place, and their number.
-    neighbours: (usize, usize),
-    line: Mutex<Line>,
+}
+
+struct Connection {
+    place: Place,
+    /// Among the ranks on the same machine.
+    local: Place,
+    communicator: Mutex<Communicator>,
 }
 
 impl Connection {
-    fn line(&self) -> MutexGuard<'_, Line> {
-        locked(&self.line)
+    fn communicator(&self) -> MutexGuard<'_, Communicator> {
+        locked(&self.communicator)
     }
 }
 
@@ -93,22 +99,26 @@ impl Ranks {
 
     /// This one's number, from 0.
     pub fn rank(&self) -> usize {
-        self.0.as_ref().map_or(0, |connection| connection.rank)
+        self.0
+            .as_ref()
+            .map_or(0, |connection| connection.place.rank)
     }
 
     /// How many there are.
     pub fn count(&self) -> usize {
-        self.0.as_ref().map_or(1, |connection| connection.count)
+        self.0
+            .as_ref()
+            .map_or(1, |connection| connection.place.count)
     }
 
     /// This one's number among the ranks on its machine.
     fn local_rank(&self) -> usize {
-        (self.0.as_ref()).map_or(0, |connection| connection.neighbours.0)
+        (self.0.as_ref()).map_or(0, |connection| connection.local.rank)
     }
 
     /// How many ranks its machine has.
     pub fn local_count(&self) -> usize {
-        (self.0.as_ref()).map_or(1, |connection| connection.neighbours.1)
+        (self.0.as_ref()).map_or(1, |connection| connection.local.count)
     }
 
     /// This rank's even share of so many things: from `⌈rank · things / count⌉` up to the next rank's.
@@ -141,25 +151,23 @@ impl Ranks {
         let Some(connection) = &self.0 else {
             return work(self);
         };
-        let (line, own) = connection.line().split(team)?;
-        let team = Self::on(line, connection.neighbours);
+        let (communicator, own) = connection.communicator().split(team)?;
+        let team = Self::on(communicator, connection.local);
         let result = catch_unwind(AssertUnwindSafe(|| team.run(work)));
-        let blame = team.0.and_then(|team| team.line().blame.clone());
-        connection.line().rejoin(own, blame);
+        let failure = team.0.and_then(|team| team.communicator().failure.clone());
+        connection.communicator().rejoin(own, failure);
         result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
-    fn on(line: Line, neighbours: (usize, usize)) -> Self {
-        let (rank, count) = line.place();
+    fn on(communicator: Communicator, local: Place) -> Self {
         Self(Some(Arc::new(Connection {
-            rank,
-            count,
-            neighbours,
-            line: Mutex::new(line),
+            place: communicator.place(),
+            local,
+            communicator: Mutex::new(communicator),
         })))
     }
 
-    /// However `work` ends, the other ranks hear of it, and the link is then closed.
+    /// However `work` ends, the other ranks hear of it, and the transport is then closed.
     fn run<R, E: fmt::Display + From<Error>>(
         &self,
         work: impl FnOnce(&Self) -> Result<R, E>,
@@ -170,9 +178,13 @@ impl Ranks {
             Ok(Err(error)) => Step::Failure(format!("{error:#}")),
             Err(_) => Step::Failure("it panicked".into()),
         };
-        let ended = (self.0.as_ref()).map_or(Ok(()), |connection| connection.line().close(step));
+        let closed = match &self.0 {
+            Some(connection) => connection.communicator().close(step),
+            None => Ok(()),
+        };
         let result = outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
-        Ok(ended.map(|()| result)?)
+        closed?;
+        Ok(result)
     }
 }
 

@@ -7,9 +7,9 @@ use mpi::Threading;
 use mpi::collective::SystemOperation;
 use mpi::environment::{initialize_with_threading, is_finalized, threading_support};
 use mpi::topology::{Color, SimpleCommunicator};
-use mpi::traits::{Communicator, CommunicatorCollectives, Root};
+use mpi::traits::{Communicator as _, CommunicatorCollectives, Root};
 
-use super::{Line, Link, Ranks, Words};
+use super::{Communicator, Header, Place, Ranks, Transport};
 use crate::{Error, Result};
 
 /// Held while a call of [`Ranks::run_mpi`] lasts.
@@ -56,11 +56,14 @@ impl Ranks {
             return Err(unavailable("it runs with less than MPI_THREAD_SERIALIZED").into());
         }
         let world = SimpleCommunicator::world().duplicate();
-        let neighbours = {
+        let local = {
             let machine = world.split_shared(world.rank());
-            (machine.rank() as usize, machine.size() as usize)
+            Place {
+                rank: machine.rank() as usize,
+                count: machine.size() as usize,
+            }
         };
-        Self::on(Line::new(Box::new(Mpi(world))), neighbours).run(work)
+        Self::on(Communicator::new(Box::new(Mpi(world))), local).run(work)
     }
 }
 
@@ -68,10 +71,10 @@ impl Ranks {
 struct Mpi(SimpleCommunicator);
 
 // SAFETY: MPI allows calls from any thread, one at a time. `RUNNING` allows one job, its split
-// lines have no link, and the lock of the one that is left orders the calls.
+// communicators have no transport, and the lock of the one that is left orders the calls.
 unsafe impl Send for Mpi {}
 
-impl Link for Mpi {
+impl Transport for Mpi {
     fn rank(&self) -> usize {
         self.0.rank() as usize
     }
@@ -80,16 +83,16 @@ impl Link for Mpi {
         self.0.size() as usize
     }
 
-    fn maximise(&mut self, words: &mut Words) {
+    fn all_reduce_max(&mut self, words: &mut Header) {
         let own = *words;
         (self.0).all_reduce_into(&own[..], &mut words[..], SystemOperation::max());
     }
 
-    fn sum_f32(&mut self, own: &[f32], sums: &mut [f32]) {
+    fn all_reduce_sum_f32(&mut self, own: &[f32], sums: &mut [f32]) {
         self.0.all_reduce_into(own, sums, SystemOperation::sum());
     }
 
-    fn sum_f64(&mut self, own: &[f64], sums: &mut [f64]) {
+    fn all_reduce_sum_f64(&mut self, own: &[f64], sums: &mut [f64]) {
         self.0.all_reduce_into(own, sums, SystemOperation::sum());
     }
 
@@ -100,7 +103,7 @@ impl Link for Mpi {
         }
     }
 
-    fn split(&mut self, team: usize) -> Box<dyn Link> {
+    fn split(&mut self, team: usize) -> Box<dyn Transport> {
         // A colour has 31 bits, so a team goes by its first rank.
         let mut teams = vec![0; self.count()];
         self.0.all_gather_into(&(team as u64), &mut teams[..]);

@@ -51,9 +51,9 @@ fn place<'a>(
             .filter(|info| Some(info.kind) == kind),
     );
     match rank.checked_rem(gpus.len()) {
-        Some(turn) => (
-            &gpus[turn].name,
-            (gpus.len() > 1).then(|| (count - turn).div_ceil(gpus.len())),
+        Some(index) => (
+            &gpus[index].name,
+            (gpus.len() > 1).then(|| (count - index).div_ceil(gpus.len())),
         ),
         None => (name, None),
     }

@@ -9,7 +9,7 @@ use std::thread;
 
 use bytemuck::Pod;
 
-use super::{Line, Link, Ranks, Words};
+use super::{Communicator, Header, Place, Ranks, Transport};
 use crate::error::{bounded_product, check_count};
 use crate::lock::{locked, unpoisoned};
 use crate::{Error, Result};
@@ -31,7 +31,7 @@ impl Ranks {
     ) -> Result<Vec<R>, E> {
         check_count("count", count)?;
         bounded_product("the number of threads", [count], MAX_THREADS)?;
-        let (meeting, work) = (Meeting::of(count), &work);
+        let (shared, work) = (Shared::of(count), &work);
         let mut outcomes = thread::scope(|scope| {
             // None begins before all exist, or it would wait for one that is missing.
             let spawn = |rank| {
@@ -46,8 +46,11 @@ impl Ranks {
             };
             let threads = Result::<Vec<_>>::from_iter((0..count).map(spawn))?;
             let begin = |(rank, (start, thread)): (usize, (mpsc::Sender<Self>, _))| {
-                let meeting = meeting.clone();
-                let ranks = Self::on(Line::new(Box::new(Seat { meeting, rank })), (rank, count));
+                let shared = shared.clone();
+                let ranks = Self::on(
+                    Communicator::new(Box::new(ThreadTransport { shared, rank })),
+                    Place { rank, count },
+                );
                 let _ = start.send(ranks.clone());
                 (ranks, thread)
             };
@@ -57,113 +60,117 @@ impl Ranks {
             Result::<_>::Ok(Vec::from_iter(running.into_iter().map(join)))
         })?;
         // A panic comes first, and then the error that the others only repeat.
-        outcomes.sort_by_key(|(ranks, outcome)| (outcome.is_ok(), !ranks.is_to_blame()));
+        outcomes.sort_by_key(|(ranks, outcome)| (outcome.is_ok(), !ranks.has_failed_first()));
         let results = outcomes.into_iter().map(|(_, outcome)| outcome);
         (results.filter_map(|outcome| outcome.unwrap_or_else(|panic| resume_unwind(panic))))
             .collect()
     }
 
-    fn is_to_blame(&self) -> bool {
-        let blamed = (self.0.as_ref()).and_then(|connection| connection.line().blame.clone());
-        blamed.is_some_and(|(rank, _)| rank == self.rank())
+    fn has_failed_first(&self) -> bool {
+        let failure =
+            (self.0.as_ref()).and_then(|connection| connection.communicator().failure.clone());
+        failure.is_some_and(|(rank, _)| rank == self.rank())
     }
 }
 
-struct Meeting {
+/// The memory through which threads exchange data.
+struct Shared {
     barrier: Barrier,
-    /// What each rank has brought, as words for their alignment.
-    offers: Vec<RwLock<Vec<u64>>>,
-    teams: Mutex<HashMap<usize, Arc<Meeting>>>,
+    /// What each rank sends, as words for their alignment.
+    send_buffers: Vec<RwLock<Vec<u64>>>,
+    teams: Mutex<HashMap<usize, Arc<Shared>>>,
 }
 
-impl Meeting {
+impl Shared {
     fn of(count: usize) -> Arc<Self> {
         Arc::new(Self {
             barrier: Barrier::new(count),
-            offers: (0..count).map(|_| RwLock::default()).collect(),
+            send_buffers: (0..count).map(|_| RwLock::default()).collect(),
             teams: Mutex::default(),
         })
     }
 }
 
-struct Seat {
-    meeting: Arc<Meeting>,
+struct ThreadTransport {
+    shared: Arc<Shared>,
     rank: usize,
 }
 
-impl Seat {
-    fn offer<V: Pod>(&self, own: &[V]) {
-        let offer = &self.meeting.offers[self.rank];
-        let mut words = unpoisoned(offer.write());
+impl ThreadTransport {
+    fn send<V: Pod>(&self, own: &[V]) {
+        let buffer = &self.shared.send_buffers[self.rank];
+        let mut words = unpoisoned(buffer.write());
         words.resize(size_of_val(own).div_ceil(size_of::<u64>()), 0);
         bytemuck::cast_slice_mut(&mut words)[..own.len()].copy_from_slice(own);
     }
 
-    /// Waits for all offers, and calls `take` with each, in the order of the ranks.
-    fn meet<V: Pod>(&self, mut take: impl FnMut(usize, &[V])) {
-        self.meeting.barrier.wait();
-        for (rank, offer) in self.meeting.offers.iter().enumerate() {
-            let words = unpoisoned(offer.read());
+    /// Waits until all ranks have filled their send buffers, and calls `take` with each, in the order of the ranks.
+    fn all_gather<V: Pod>(&self, mut take: impl FnMut(usize, &[V])) {
+        self.shared.barrier.wait();
+        for (rank, buffer) in self.shared.send_buffers.iter().enumerate() {
+            let words = unpoisoned(buffer.read());
             take(rank, bytemuck::cast_slice(&words));
         }
-        self.meeting.barrier.wait();
+        self.shared.barrier.wait();
     }
 
     fn sum<V: Pod + Add<Output = V>>(&self, own: &[V], sums: &mut [V]) {
-        self.offer(own);
+        self.send(own);
         sums.fill(V::zeroed());
-        self.meet(|_, terms| {
+        self.all_gather(|_, terms| {
             (sums.iter_mut().zip(terms)).for_each(|(sum, &term)| *sum = *sum + term)
         });
     }
 }
 
-impl Link for Seat {
+impl Transport for ThreadTransport {
     fn rank(&self) -> usize {
         self.rank
     }
 
     fn count(&self) -> usize {
-        self.meeting.offers.len()
+        self.shared.send_buffers.len()
     }
 
-    fn maximise(&mut self, words: &mut Words) {
-        self.offer(words);
-        self.meet(|_, other| {
+    fn all_reduce_max(&mut self, words: &mut Header) {
+        self.send(words);
+        self.all_gather(|_, other| {
             (words.iter_mut().zip(other)).for_each(|(word, &other)| *word = i64::max(*word, other))
         });
     }
 
-    fn sum_f32(&mut self, own: &[f32], sums: &mut [f32]) {
+    fn all_reduce_sum_f32(&mut self, own: &[f32], sums: &mut [f32]) {
         self.sum(own, sums);
     }
 
-    fn sum_f64(&mut self, own: &[f64], sums: &mut [f64]) {
+    fn all_reduce_sum_f64(&mut self, own: &[f64], sums: &mut [f64]) {
         self.sum(own, sums);
     }
 
     fn broadcast(&mut self, bytes: &mut [u8], root: usize) {
         if self.rank == root {
-            self.offer(bytes);
+            self.send(bytes);
         }
-        self.meet(|rank, offer| {
+        self.all_gather(|rank, buffer| {
             if rank == root {
-                bytes.copy_from_slice(&offer[..bytes.len()]);
+                bytes.copy_from_slice(&buffer[..bytes.len()]);
             }
         });
     }
 
-    fn split(&mut self, team: usize) -> Box<dyn Link> {
+    fn split(&mut self, team: usize) -> Box<dyn Transport> {
         let mut members = Vec::new();
-        self.offer(&[team as u64]);
-        self.meet(|rank, named: &[u64]| members.extend((named[0] == team as u64).then_some(rank)));
-        let teams = || locked(&self.meeting.teams);
+        self.send(&[team as u64]);
+        self.all_gather(|rank, named: &[u64]| {
+            members.extend((named[0] == team as u64).then_some(rank))
+        });
+        let teams = || locked(&self.shared.teams);
         if members[0] == self.rank {
-            teams().insert(self.rank, Meeting::of(members.len()));
+            teams().insert(self.rank, Shared::of(members.len()));
         }
-        self.meeting.barrier.wait();
-        let meeting = teams()[&members[0]].clone();
+        self.shared.barrier.wait();
+        let shared = teams()[&members[0]].clone();
         let rank = members.partition_point(|&member| member < self.rank);
-        Box::new(Self { meeting, rank })
+        Box::new(Self { shared, rank })
     }
 }

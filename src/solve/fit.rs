@@ -96,14 +96,18 @@ impl<'a, E: Element> Fit<'a, E> {
     }
 
     /// How far off the eigenvalues of the preconditioned normal operator may be, as seen along `b`. It
-    /// works in the arrays of `room`.
+    /// works in the arrays of `scratch`.
     pub fn normal_error(
         &mut self,
         preconditioner: Option<Borrowed<'_, E>>,
         b: &DeviceArray<E>,
-        room: &mut Descent<E>,
+        scratch: &mut Descent<E>,
     ) -> Result<f64> {
-        let [probe, product, image] = [&mut room.direction, &mut room.product, &mut room.residual];
+        let [probe, product, image] = [
+            &mut scratch.direction,
+            &mut scratch.product,
+            &mut scratch.residual,
+        ];
         precondition(preconditioner, b, probe)?;
         if probe.normalise()? == 0.0 {
             return Ok(0.0);

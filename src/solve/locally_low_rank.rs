@@ -7,7 +7,7 @@ use super::prox::{check_shifts, threshold};
 use crate::array::SingularValues;
 use crate::cpu::zeroed_vec;
 use crate::error::{check_count, check_not_negative};
-use crate::linalg::check_image;
+use crate::nufft::check_image;
 use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Indices, Ranks, Result};
 

@@ -37,7 +37,7 @@ impl<T: Lane> Columns<T> {
     ) -> Result<Self> {
         let line = Line::new(simd, along.cells)?;
         let strides = [layout.plane_stride, layout.row_stride];
-        let fitting = PANEL_BYTES / (line.room() * size_of::<Split<T, S>>());
+        let fitting = PANEL_BYTES / (line.scratch_len() * size_of::<Split<T, S>>());
         Ok(Self {
             line,
             along,
@@ -50,13 +50,13 @@ impl<T: Lane> Columns<T> {
     }
 
     /// The scratch elements of one task.
-    pub fn room(&self) -> usize {
+    pub fn scratch_len(&self) -> usize {
         self.panel * self.pitch()
     }
 
     /// Odd, so that the columns of a panel fall in different sets of the cache.
     fn pitch(&self) -> usize {
-        self.line.room() | 1
+        self.line.scratch_len() | 1
     }
 
     pub fn run<S: Simd, const ADJOINT: bool>(

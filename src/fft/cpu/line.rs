@@ -73,7 +73,7 @@ impl<T: Lane> Line<T> {
     }
 
     /// How many elements [`Line::run`] works in.
-    pub fn room(&self) -> usize {
+    pub fn scratch_len(&self) -> usize {
         match &self.method {
             Method::Stages(_) => self.len(),
             Method::Chirp(chirp) => 2 * chirp.padded.len(),
@@ -105,8 +105,10 @@ fn depth_first<T: Lane, S: Simd>(simd: S, stages: &[Stage<T>], line: &mut [Split
 pub(crate) fn transform_table(values: &mut [Complex64]) -> Result<()> {
     fn in_first_lane<S: Simd>(simd: S, values: &mut [Complex64]) -> Result<()> {
         let plan = Line::<f64>::new(simd, values.len())?;
-        let mut memory =
-            HostMemory::zeros(Budget::of_host(), plan.room() * size_of::<Split<f64, S>>())?;
+        let mut memory = HostMemory::zeros(
+            Budget::of_host(),
+            plan.scratch_len() * size_of::<Split<f64, S>>(),
+        )?;
         let line = Split::<f64, S>::view(simd, memory.as_mut_slice());
         (line.iter_mut().zip(&*values)).for_each(|(to, &from)| *to = Split::splat(simd, from));
         plan.run(simd, line);

@@ -166,16 +166,16 @@ impl<T: Lane, S: Simd> Fft<T, S> {
     /// The scratch memory that each thread of a team needs.
     pub fn scratch_bytes(&self) -> usize {
         let last = match &self.last {
-            LastAxis::Transformed(pass) => pass.line.room(),
-            LastAxis::Folded(pass) => pass.line.room(),
+            LastAxis::Transformed(pass) => pass.line.scratch_len(),
+            LastAxis::Folded(pass) => pass.line.scratch_len(),
             LastAxis::Untransformed(_) => 0,
         };
-        let room = self
+        let scratch_len = self
             .columns
             .iter()
-            .map(Columns::room)
+            .map(Columns::scratch_len)
             .fold(last, usize::max);
-        room * size_of::<Split<T, S>>()
+        scratch_len * size_of::<Split<T, S>>()
     }
 
     /// Overwrites every cell. Coils without an image become zero.

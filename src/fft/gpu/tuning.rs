@@ -147,9 +147,9 @@ impl Shape {
     }
 }
 
-/// How many of `groups` to take at a time, so that they fit `room` and the sweeps are even.
-pub(crate) fn groups_in_sweep(groups: usize, group_bytes: usize, room: usize) -> usize {
-    let fitting = (AMPLE_BYTES.min(room) / group_bytes.max(1)).clamp(1, groups);
+/// How many of `groups` to take at a time, so that they fit `allowance` and the sweeps are even.
+pub(crate) fn groups_in_sweep(groups: usize, group_bytes: usize, allowance: usize) -> usize {
+    let fitting = (AMPLE_BYTES.min(allowance) / group_bytes.max(1)).clamp(1, groups);
     groups.div_ceil(groups.div_ceil(fitting))
 }
 

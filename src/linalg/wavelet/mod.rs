@@ -7,10 +7,11 @@ use std::marker::PhantomData;
 
 use filter::{Level, daubechies};
 
+use super::Operator;
 use super::shapes::{Shapes, answered_by_shapes};
-use super::{Operator, check_image};
 use crate::array::{AxisMatrix, Placement, Scratch};
 use crate::fft::cpu::as_three;
+use crate::nufft::check_image;
 use crate::{Device, DeviceArray, Element, Error, Real, Result};
 
 const MAX_ORDER: usize = 10;

@@ -22,11 +22,11 @@ const PER_COPIED_VECTOR: [f64; 2] = [6.0, 14.0];
 
 /// The best way to group the batch, with vectors of `lanes` reals. Groups narrow while memory is short.
 pub(super) fn best_grouping(problem: &Problem, lanes: usize) -> Grouping {
-    let cost = |grouping: &Grouping| problem.room.cost(estimate(problem, grouping, lanes));
+    let cost = |grouping: &Grouping| problem.allowance.cost(estimate(problem, grouping, lanes));
     let mut candidates = Grouping::candidates(problem, lanes, lanes / 2);
     while let Some(last) = candidates.last()
         && let widest @ 2.. = last.layouts[0].coils
-        && !problem.room.holds(estimate(problem, last, lanes))
+        && !problem.allowance.holds(estimate(problem, last, lanes))
     {
         candidates.extend(Grouping::candidates(problem, lanes, widest / 2));
     }

@@ -48,7 +48,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         self.tiling.local_cells() * self.layout.cell_reals()
     }
 
-    /// The scratch memory, and room for a second tile.
+    /// The scratch memory, and a second tile.
     fn scratch<'a>(&self, memory: &'a mut HostMemory) -> (Scratch<'a, T, S>, &'a mut [T]) {
         let mut rest: &mut [T] = memory.as_mut_slice();
         let mut take = |reals| {

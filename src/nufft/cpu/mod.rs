@@ -57,8 +57,8 @@ fn plan_at(
     choose: &dyn Fn(&Problem, usize) -> Grouping,
 ) -> Result<Box<dyn Engine>> {
     with_simd!(level, simd => match problem.precision {
-        Precision::Single => Plan::<f32, _>::boxed(simd, device, problem, rows, choose),
-        Precision::Double => Plan::<f64, _>::boxed(simd, device, problem, rows, choose),
+        Precision::Single => CpuEngine::<f32, _>::boxed(simd, device, problem, rows, choose),
+        Precision::Double => CpuEngine::<f64, _>::boxed(simd, device, problem, rows, choose),
     })
 }
 
@@ -71,12 +71,12 @@ pub(super) fn estimate(problem: &Problem) -> Estimate {
 /// The most that a plan allocates, wherever its samples lie.
 pub(super) fn needed_bytes(problem: &Problem) -> Result<u64> {
     with_simd!(Level::new(), simd => match problem.precision {
-        Precision::Single => Plan::<f32, _>::needed_bytes(simd, problem),
-        Precision::Double => Plan::<f64, _>::needed_bytes(simd, problem),
+        Precision::Single => CpuEngine::<f32, _>::needed_bytes(simd, problem),
+        Precision::Double => CpuEngine::<f64, _>::needed_bytes(simd, problem),
     })
 }
 
-struct Plan<T, S> {
+struct CpuEngine<T, S> {
     simd: S,
     device: Device,
     pixels: usize,
@@ -110,7 +110,7 @@ struct Group<'a, T, S> {
     grid: &'a mut [T],
 }
 
-impl<T: Lane, S: Simd> Plan<T, S> {
+impl<T: Lane, S: Simd> CpuEngine<T, S> {
     /// One for each layout, and the scratch memory of a thread.
     fn ffts(simd: S, problem: &Problem, grouping: &Grouping) -> Result<(Vec<Fft<T, S>>, usize)> {
         let axes = grouping::ordered(&problem.axes);
@@ -234,7 +234,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
     }
 }
 
-impl<T: Lane, S: Simd> Engine for Plan<T, S> {
+impl<T: Lane, S: Simd> Engine for CpuEngine<T, S> {
     fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
         let (simd, tiling) = (self.simd, &self.grouping.tiling.clone());
         let serial = cost::seconds(problem, &self.grouping, Vector::<T, S>::LANES) < SERIAL_SECONDS;

@@ -71,7 +71,7 @@ pub(super) struct GpuEngine {
     layout: Layout,
     fft: Fft,
     kernels: Kernels,
-    /// For frames whose entries take turns. Such an order is compiled in, so that others pay nothing for it.
+    /// For frames whose entries are interleaved. Such an order is compiled in, so that others pay nothing for it.
     interleaved: HashMap<usize, Kernels>,
     sorter: Sorter,
     /// One for each frame.

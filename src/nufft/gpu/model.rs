@@ -43,7 +43,7 @@ pub(super) enum Job {
 }
 
 /// Times are in seconds for one group of coils.
-pub(super) struct Model {
+pub(super) struct CostModel {
     tiling: Tiling,
     samples: f64,
     /// How often work-groups move on to a new plane, and how many planes they read or write.
@@ -91,7 +91,7 @@ impl Job {
     }
 }
 
-impl Model {
+impl CostModel {
     pub fn new(
         tiling: Tiling,
         problem: &Problem,

@@ -39,7 +39,7 @@ pub(super) fn shared_source(
     Source::new(entry, precision, capabilities.max_group_size.min(8 * WARP))
 }
 
-/// Adds `kernels/pell_samples.h`, for entries that take turns in their own order.
+/// Adds `kernels/pell_samples.h`, for entries that are interleaved in their own order.
 pub(super) fn with_samples(source: Source, interleaving: &Interleaving) -> Source {
     (source.define("TURNS", interleaving.set()))
         .define("RUN", format_args!("{}u", interleaving.run()))

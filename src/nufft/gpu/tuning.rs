@@ -1,6 +1,6 @@
 //! Searches for the tiling and the work-groups that the model likes best.
 
-use super::model::{Job, Model, SECTOR_BYTES};
+use super::model::{CostModel, Job, SECTOR_BYTES};
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use crate::backend::Capabilities;
 use crate::fft::gpu::{self as fft, Layout};
@@ -66,7 +66,7 @@ impl Overflow {
     fn of(capabilities: &Capabilities, problem: &Problem, shape: &Shape) -> Self {
         // Groups of coils run one after another, so only the widest has to fit.
         let bytes = problem.samples * shape.complex_bytes * problem.batch.min(WARP);
-        let copy_fits = (problem.samples * MAX_COPIED_BYTES) as u64 <= room(capabilities);
+        let copy_fits = (problem.samples * MAX_COPIED_BYTES) as u64 <= max_grid_bytes(capabilities);
         match bytes / (CACHED_BYTES_PER_UNIT * capabilities.compute_units) {
             _ if shape.has(Y) => Self::Harmless,
             0 => Self::Harmless,
@@ -77,7 +77,7 @@ impl Overflow {
 }
 
 /// The most that one group's grid or sorted copy may take.
-fn room(capabilities: &Capabilities) -> u64 {
+fn max_grid_bytes(capabilities: &Capabilities) -> u64 {
     (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4)
 }
 
@@ -89,13 +89,13 @@ impl Tuning {
     pub fn choose(capabilities: &Capabilities, problem: &Problem) -> Self {
         let shape = Shape::of(problem);
         let copies = Overflow::of(capabilities, problem, &shape) == Overflow::Severe;
-        let cost = |tuning: &Self| problem.room.cost(tuning.estimate);
+        let cost = |tuning: &Self| problem.allowance.cost(tuning.estimate);
         let mut best: Option<Self> = None;
         for lanes in lane_counts(problem.batch, &shape) {
             let layout = Layout::new(&problem.axes, lanes);
             let grid_bytes = layout.group_stride * shape.complex_bytes;
             let too_wide = copies && lanes * shape.complex_bytes > MAX_COPIED_BYTES;
-            if too_wide || lanes > 1 && grid_bytes as u64 > room(capabilities) {
+            if too_wide || lanes > 1 && grid_bytes as u64 > max_grid_bytes(capabilities) {
                 continue;
             }
             let fft = 2.0 * fft::cost(capabilities, problem.precision, &problem.axes, &layout);
@@ -129,7 +129,7 @@ impl Tuning {
             capabilities.compute_units,
         );
         let item_samples = item_samples(capabilities, problem, tiling.lanes);
-        let model = Model::new(tiling, problem, item_samples, units);
+        let model = CostModel::new(tiling, problem, item_samples, units);
         let fastest = |job| {
             let timed =
                 teams(capabilities, &tiling, job).map(|team| (model.tiled(&team, job), team));

@@ -83,10 +83,10 @@ impl Workspace {
         let total: usize = per_group.iter().sum();
         gpu.make_room(total as u64)?;
         // Half of what is free stays for the caller's arrays.
-        let room = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes);
+        let allowance = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes);
         let all_groups = problem.batch.div_ceil(layout.lanes);
         let groups = match needs.sorted_samples {
-            0 => groups_in_sweep(all_groups, total, room as usize),
+            0 => groups_in_sweep(all_groups, total, allowance as usize),
             _ => 1,
         };
         *self = Self::allocate(gpu, per_group, groups, layout.lanes)?;

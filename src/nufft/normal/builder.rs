@@ -8,6 +8,7 @@ use crate::error::check_tolerance;
 use crate::fft::convolution::Extent;
 use crate::nufft::lags::{Lags, factors};
 use crate::nufft::plan::check_batch;
+use crate::nufft::settings::TransformSettings;
 use crate::{
     Complex, Device, DeviceArray, Element, Error, Nufft, NufftBuilder, Real, Result, Trajectory,
 };
@@ -34,9 +35,7 @@ const KERNEL_SHARE: f64 = 1.0 / 4.0;
 pub struct NormalBuilder<'a, T> {
     shape: Vec<usize>,
     trajectory: &'a Trajectory,
-    pub(super) tolerance: f64,
-    batch: Option<usize>,
-    pub(super) reproducible: bool,
+    pub(super) settings: TransformSettings,
     weights: Option<ArrayView1<'a, T>>,
     maps: Option<ArrayViewD<'a, Complex<T>>>,
     toeplitz: Option<bool>,
@@ -48,9 +47,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         Self {
             shape: shape.to_vec(),
             trajectory,
-            tolerance: T::PRECISION.default_tolerance(),
-            batch: None,
-            reproducible: false,
+            settings: TransformSettings::new::<T>(),
             weights: None,
             maps: None,
             toeplitz: None,
@@ -61,13 +58,13 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// The relative L2 distance from the [direct sums](crate::direct) on random input: by default
     /// 1e-4 in `f32` and 1e-9 in `f64`, and always within reach down to 2e-6 and 2e-12.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.tolerance = tolerance;
+        self.settings.tolerance = tolerance;
         self
     }
 
     /// The number of images in one application. The default is 1, or the number of maps.
     pub fn batch(mut self, batch: usize) -> Self {
-        self.batch = Some(batch);
+        self.settings.batch = Some(batch);
         self
     }
 
@@ -75,7 +72,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// [a transform](NufftBuilder::reproducible). Such a plan fails if memory is short, where another
     /// would change its method or take fewer coils at a time.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
-        self.reproducible = reproducible;
+        self.settings.reproducible = reproducible;
         self
     }
 
@@ -128,12 +125,12 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         let batch = self.checked_batch()?;
         let planned = self.plan(batch, device);
         let (method, maps) =
-            planned.map_err(|error| error.of_share(self.tolerance, GRIDDING_SHARE))?;
+            planned.map_err(|error| error.of_share(self.settings.tolerance, GRIDDING_SHARE))?;
         Ok(Normal {
             device: device.clone(),
             shape: self.shape.clone(),
             batch,
-            has_batch_axis: self.batch.is_some() && self.maps.is_none(),
+            has_batch_axis: self.settings.batch.is_some() && self.maps.is_none(),
             maps,
             method,
         })
@@ -165,7 +162,8 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             Some(toeplitz) => plan(toeplitz)?,
             None => {
                 let faster = extent.seconds(device) < gridding_seconds;
-                if_feasible(plan(faster), self.reproducible)?.map_or_else(|| plan(!faster), Ok)?
+                if_feasible(plan(faster), self.settings.reproducible)?
+                    .map_or_else(|| plan(!faster), Ok)?
             }
         };
         Ok((method, maps))
@@ -174,7 +172,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// Checks every setting.
     fn checked_batch(&self) -> Result<usize> {
         self.trajectory.on_image(&self.shape)?;
-        check_tolerance(self.tolerance)?;
+        check_tolerance(self.settings.tolerance)?;
         if self.half_precision && self.toeplitz == Some(false) {
             return Err(Error::invalid("toeplitz", false, "true for half precision"));
         }
@@ -188,9 +186,9 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
                 return Err(Error::invalid("weights", value, "finite"));
             }
         }
-        let mut batch = self.batch.unwrap_or(1);
+        let mut batch = self.settings.batch_size();
         if let Some(maps) = &self.maps {
-            if self.batch.is_none() && maps.ndim() > self.shape.len() {
+            if self.settings.batch.is_none() && maps.ndim() > self.shape.len() {
                 batch = maps.shape()[0].max(1);
             }
             let expected = [&[batch], &self.shape[..]].concat();
@@ -209,8 +207,8 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         share: f64,
     ) -> NufftBuilder<'k, T> {
         (Nufft::builder(shape, trajectory))
-            .tolerance((self.tolerance * share).max(f64::MIN_POSITIVE))
-            .reproducible(self.reproducible)
+            .tolerance((self.settings.tolerance * share).max(f64::MIN_POSITIVE))
+            .reproducible(self.settings.reproducible)
     }
 
     pub(super) fn extent(&self, batch: usize, has_maps: bool) -> Extent {
@@ -224,7 +222,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             shape: doubled.map(|axis| *axis.0).collect(),
             batch,
             has_maps,
-            reproducible: self.reproducible,
+            reproducible: self.settings.reproducible,
             half: None,
         }
     }
@@ -253,7 +251,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         Lags::<T>::need_parts(
             &self.shape,
             self.trajectory.len(),
-            self.reproducible,
+            self.settings.reproducible,
             device,
         )
     }

@@ -75,11 +75,11 @@ impl<T: Real> NormalBuilder<'_, T> {
         seconds: f64,
         device: &Device,
     ) -> Result<usize> {
-        if self.tolerance > MAX_TOLERANCE {
+        if self.settings.tolerance > MAX_TOLERANCE {
             return Ok(0);
         }
         let extent = self.extent(coils, true);
-        let fitting = device.room(self.reproducible)? / 2 / extent.spectrum_bytes();
+        let fitting = device.room(self.settings.reproducible)? / 2 / extent.spectrum_bytes();
         Ok((seconds / extent.seconds(device)).min(fitting as f64) as usize)
     }
 

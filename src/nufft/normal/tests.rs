@@ -36,7 +36,7 @@ fn check<T: Real>(shape: &[usize], units: Units, device: &Device) -> Result<()> 
     let [off, size] = [out.to_host()?.mapv(widened) - &exact, exact]
         .map(|x| x.mapv(|z| z.norm_sqr()).sum().sqrt());
     assert!(
-        off <= builder.tolerance * size,
+        off <= builder.settings.tolerance * size,
         "{:.1e} for {shape:?} on {device}",
         off / size
     );

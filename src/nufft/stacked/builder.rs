@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
-use super::analysis::{Analysis, SNAP_SHARE};
+use super::decomposition::{Decomposition, SNAP_SHARE};
 use super::frames::Frame;
-use super::{Along, StackedNufft};
+use super::{StackFft, StackedNufft};
 use crate::array::Scratch;
-use crate::error::{bounded_product, check_count};
+use crate::error::{bounded_product, check_count, check_tolerance};
+use crate::nufft::settings::TransformSettings;
 use crate::{Device, Nufft, Real, Result, Trajectory};
 
 /// The planar transform's share of the tolerance. With what snapping adds, structured input still
@@ -30,9 +31,7 @@ const PLANAR_SHARE: f64 = 1.0 - SNAP_SHARE / 3.0;
 pub struct StackedNufftBuilder<'a, T> {
     shape: Vec<usize>,
     trajectory: &'a Trajectory,
-    tolerance: f64,
-    batch: Option<usize>,
-    reproducible: bool,
+    settings: TransformSettings,
     precision: PhantomData<T>,
 }
 
@@ -41,9 +40,7 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
         Self {
             shape: shape.to_vec(),
             trajectory,
-            tolerance: T::PRECISION.default_tolerance(),
-            batch: None,
-            reproducible: false,
+            settings: TransformSettings::new::<T>(),
             precision: PhantomData,
         }
     }
@@ -51,19 +48,19 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
     /// As for [a transform](crate::NufftBuilder::tolerance), against the direct sum over the 3D
     /// points as they were given. It also limits how far those may be from a perfect stack.
     pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.tolerance = tolerance;
+        self.settings.tolerance = tolerance;
         self
     }
 
     /// As for [a transform](crate::NufftBuilder::batch).
     pub fn batch(mut self, batch: usize) -> Self {
-        self.batch = Some(batch);
+        self.settings.batch = Some(batch);
         self
     }
 
     /// As for [a transform](crate::NufftBuilder::reproducible).
     pub fn reproducible(mut self, reproducible: bool) -> Self {
-        self.reproducible = reproducible;
+        self.settings.reproducible = reproducible;
         self
     }
 
@@ -73,30 +70,72 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for a trajectory that is no stack, with the reason for each axis;
     /// otherwise as for [`NufftBuilder::build`](crate::NufftBuilder::build).
     pub fn build(&self, device: &Device) -> Result<StackedNufft<T>> {
-        let batch = self.batch.unwrap_or(1);
-        check_count("batch", batch)?;
-        let stack = Analysis::of(&self.shape, self.trajectory, self.tolerance)?;
-        let [rows, columns] = stack.partitions.planar_shape();
-        let planes = bounded_product(
+        self.check()?;
+        let stack = Decomposition::require(&self.shape, self.trajectory, self.settings.tolerance)?;
+        self.plan(stack, &[], device)
+    }
+
+    /// A plan for the trajectory and for further `frames`, which share its kernels and its image-sized
+    /// memory. `None` unless all are stacks of the same partitions.
+    pub(in crate::nufft) fn build_if_stack(
+        &self,
+        frames: impl Iterator<Item = Result<Trajectory>>,
+        device: &Device,
+    ) -> Result<Option<StackedNufft<T>>> {
+        self.check()?;
+        let tolerance = self.settings.tolerance;
+        let Some(first) = Decomposition::find(&self.shape, self.trajectory, tolerance)? else {
+            return Ok(None);
+        };
+        let mut others = Vec::new();
+        for trajectory in frames {
+            let Some(stack) = first.find_alike(&trajectory?, tolerance)? else {
+                return Ok(None);
+            };
+            others.push(stack);
+        }
+        self.plan(first, &others, device).map(Some)
+    }
+
+    fn check(&self) -> Result<()> {
+        check_count("batch", self.settings.batch_size())?;
+        check_tolerance(self.settings.tolerance)
+    }
+
+    fn plan(
+        &self,
+        first: Decomposition,
+        others: &[Decomposition],
+        device: &Device,
+    ) -> Result<StackedNufft<T>> {
+        let (batch, tolerance) = (self.settings.batch_size(), self.settings.tolerance);
+        let [rows, columns] = first.partitions.planar_shape();
+        let plane_count = bounded_product(
             "the batch times the partitions",
-            [batch, stack.partitions.sampled.len()],
+            [batch, first.partitions.sampled.len()],
             i32::MAX as usize,
         )?;
-        let mut planar = Nufft::builder(&[rows, columns], &stack.planar)
-            .tolerance(self.tolerance * PLANAR_SHARE)
-            .batch(planes)
-            .reproducible(self.reproducible)
+        let mut planar = Nufft::builder(&[rows, columns], &first.planar)
+            .tolerance(tolerance * PLANAR_SHARE)
+            .batch(plane_count)
+            .reproducible(self.settings.reproducible)
             .build(device)
-            .map_err(|error| error.of_share(self.tolerance, PLANAR_SHARE))?;
+            .map_err(|error| error.of_share(tolerance, PLANAR_SHARE))?;
+        let planes = Scratch::new(device, &[plane_count, rows, columns])?;
+        let stack_fft = StackFft::new(device, &first.partitions, batch)?;
+        let mut frames = vec![Frame::new(&mut planar, &first, &[])?];
+        for stack in others {
+            planar.add_frame(&stack.planar)?;
+            frames.push(Frame::new(&mut planar, stack, &frames)?);
+        }
         Ok(StackedNufft {
-            planes: Scratch::new(device, &[planes, rows, columns])?,
-            along: Along::new(device, &stack.partitions, batch)?,
-            frames: vec![Frame::new(&mut planar, &stack, &[])?],
-            partitions: stack.partitions,
-            planar,
+            partitions: first.partitions,
             batch,
-            has_batch_axis: self.batch.is_some(),
-            tolerance: self.tolerance,
+            has_batch_axis: self.settings.batch.is_some(),
+            stack_fft,
+            planes,
+            planar,
+            frames,
         })
     }
 }

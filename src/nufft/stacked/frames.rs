@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::StackedNufft;
-use super::analysis::Analysis;
+use super::decomposition::Decomposition;
 use super::order::Order;
 use crate::array::Scratch;
-use crate::{Complex, DeviceArray, Error, Nufft, Real, Result, Trajectory};
+use crate::{Complex, DeviceArray, Error, Nufft, Real, Result};
 
 /// How one trajectory's samples reach the planar transform.
 pub(super) struct Frame<T> {
@@ -24,14 +24,14 @@ enum Route<T> {
 }
 
 impl<T: Real> Frame<T> {
-    /// The one after `others`, whose points `planar` has already.
-    pub fn new(planar: &mut Nufft<T>, stack: &Analysis, others: &[Self]) -> Result<Self> {
+    /// The frame that follows `others`. `planar` must have its points already.
+    pub fn new(planar: &mut Nufft<T>, stack: &Decomposition, others: &[Self]) -> Result<Self> {
         let (device, partitions) = (&planar.device().clone(), stack.partitions.sampled.len());
         let shape = [planar.batch(), stack.planar.len()];
         let samples = partitions * stack.planar.len();
         let order = Order::new(device, stack)?;
         let is_interleaved = match (&order, stack.interleaving()) {
-            (Some(_), Some(turns)) => planar.interleave(others.len(), &stack.planar, turns)?,
+            (Some(_), Some(pattern)) => planar.interleave(others.len(), &stack.planar, pattern)?,
             _ => false,
         };
         let shared = others.iter().find_map(|other| match &other.route {
@@ -40,8 +40,11 @@ impl<T: Real> Frame<T> {
         });
         let route = match order {
             Some(order) if !is_interleaved => {
-                let new = || Scratch::new(device, &shape).map(Arc::new);
-                Route::Reordered(order, shared.map_or_else(new, Ok)?)
+                let copy = match shared {
+                    Some(copy) => copy,
+                    None => Arc::new(Scratch::new(device, &shape)?),
+                };
+                Route::Reordered(order, copy)
             }
             order => Route::Direct(order, shape),
         };
@@ -57,16 +60,6 @@ impl<T: Real> Frame<T> {
 }
 
 impl<T: Real> StackedNufft<T> {
-    /// Adds a stack of the same partitions, with its own planar points and order. It shares the
-    /// kernels and the image-sized memory. Frame 0 is the plan's own trajectory.
-    pub(crate) fn with_frame(mut self, trajectory: &Trajectory) -> Result<Self> {
-        let stack = Analysis::like(&self.partitions, trajectory, self.tolerance)?;
-        self.planar.add_frame(&stack.planar)?;
-        let frame = Frame::new(&mut self.planar, &stack, &self.frames)?;
-        self.frames.push(frame);
-        Ok(self)
-    }
-
     /// [`StackedNufft::forward_into`] with the trajectory of `frame`.
     pub(crate) fn frame_forward(
         &self,
@@ -76,7 +69,7 @@ impl<T: Real> StackedNufft<T> {
     ) -> Result<()> {
         let route = self.checked_route(frame, images, samples)?;
         self.planes.lend(|planes| {
-            self.along.forward(images, planes)?;
+            self.stack_fft.forward(images, planes)?;
             let planar = |to: &mut DeviceArray<_>| self.planar.frame_forward(frame, planes, to);
             match route {
                 Route::Direct(_, shape) => samples.with_shape(shape, planar),
@@ -105,7 +98,7 @@ impl<T: Real> StackedNufft<T> {
                     planar(copy)
                 }),
             }?;
-            self.along.adjoint(planes, images)
+            self.stack_fft.adjoint(planes, images)
         })
     }
 

@@ -19,7 +19,7 @@ pub(super) struct GpuFft<T> {
     fft: Fft,
     batch: usize,
     scratch: Scratch<Complex<T>>,
-    /// Factors that broadcast over the images, and room for the product.
+    /// Factors that broadcast over the images, and scratch for the product.
     modulation: Option<(Array<T>, Scratch<Complex<T>>)>,
     /// The sampled pixels of the grids, and those grids.
     picks: Option<(Indices, Scratch<Complex<T>>)>,
@@ -106,7 +106,7 @@ impl<T: Real> GpuFft<T> {
         })
     }
 
-    /// Uses the planes up.
+    /// It may overwrite the planes.
     pub fn adjoint(&self, planes: &mut Array<T>, images: &mut Array<T>) -> Result<()> {
         let transform = |grids: &mut Array<T>| {
             self.scratch.lend(|scratch| {

@@ -1,10 +1,10 @@
 //! Stacks of stars or spirals: an FFT along the stack, and one planar transform for all partitions.
 //!
-//! [`analysis`] takes a trajectory apart. [`host_fft`] and [`gpu_fft`] turn images into one plane for
-//! each of the [`partitions`], and [`order`] gives the planes' samples the caller's order.
+//! [`decomposition`] recognises a stack in a trajectory. [`host_fft`] and [`gpu_fft`] turn images into
+//! one plane for each of the [`partitions`], and [`order`] puts the planes' samples in the caller's order.
 
-mod analysis;
 mod builder;
+mod decomposition;
 mod frames;
 mod gpu_fft;
 mod host_fft;
@@ -55,9 +55,8 @@ use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 pub struct StackedNufft<T> {
     partitions: Partitions,
     batch: usize,
-    has_batch_axis: bool,
-    tolerance: f64,
-    along: Along<T>,
+    pub(crate) has_batch_axis: bool,
+    stack_fft: StackFft<T>,
     /// `[batch · partitions, rows, columns]`, between the two transforms.
     planes: Scratch<Complex<T>>,
     planar: Nufft<T>,
@@ -191,12 +190,12 @@ impl<T> fmt::Debug for StackedNufft<T> {
 }
 
 /// The FFT along the stack, from images to the planes of the sampled partitions.
-enum Along<T> {
+enum StackFft<T> {
     Host(Box<dyn HostFft>),
     Gpu(Box<GpuFft<T>>),
 }
 
-impl<T: Real> Along<T> {
+impl<T: Real> StackFft<T> {
     fn new(device: &Device, partitions: &Partitions, batch: usize) -> Result<Self> {
         Ok(match device.gpu() {
             Some(gpu) => Self::Gpu(Box::new(GpuFft::new(device, gpu, partitions, batch)?)),
@@ -215,7 +214,7 @@ impl<T: Real> Along<T> {
         }
     }
 
-    /// Uses the planes up.
+    /// It may overwrite the planes.
     fn adjoint(
         &self,
         planes: &mut DeviceArray<Complex<T>>,

@@ -1,54 +1,10 @@
-//! A stack as an operator, and its normal operator by planar Toeplitz embedding.
+//! The normal operator of a stack, by planar Toeplitz embedding.
 
 use ndarray::Axis;
 
 use super::StackedNufft;
 use crate::array::Scratch;
-use crate::linalg::{Array, BoxedOperator, Operator, Weights, batched, check_weights};
-use crate::{Complex, Device, DeviceArray, Normal, Real, Result};
-
-/// The shapes have a batch axis if the plan was given a [batch](super::StackedNufftBuilder::batch).
-impl<T: Real> Operator for StackedNufft<T> {
-    type Element = Complex<T>;
-
-    fn device(&self) -> &Device {
-        self.device()
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        batched(self.has_batch_axis, self.batch, self.shape())
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        batched(self.has_batch_axis, self.batch, &[self.sample_count()])
-    }
-
-    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
-        self.forward_into(x, y)
-    }
-
-    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
-        self.adjoint_into(y, x)
-    }
-
-    /// By 2D Toeplitz embedding, where the weights are the same in all partitions and
-    /// [the planar transform](crate::Nufft#method.normal) would take it.
-    fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
-        check_weights(self, weights)?;
-        match self.toeplitz(weights)? {
-            Some(toeplitz) => Ok(Box::new(StackedNormal {
-                stack: self,
-                toeplitz,
-            })),
-            None => self.round_trip(weights),
-        }
-    }
-}
-
-struct StackedNormal<'a, T> {
-    stack: &'a StackedNufft<T>,
-    toeplitz: StackedToeplitz<T>,
-}
+use crate::{Complex, DeviceArray, Normal, Real, Result};
 
 /// What a stack needs for its normal operator, besides itself.
 pub(crate) struct StackedToeplitz<T> {
@@ -60,14 +16,14 @@ enum Method<T> {
     /// The FFT along a complete stack cancels, and slices that come first are planes as they are,
     /// in this shape.
     BySlice([usize; 3]),
-    /// Between the FFT and its adjoint, with room for the convolved planes.
+    /// Between the FFT and its adjoint, with scratch for the convolved planes.
     ByPartition(Scratch<Complex<T>>),
 }
 
 impl<T: Real> StackedNufft<T> {
     pub(crate) fn toeplitz(
         &self,
-        weights: Weights<'_, Self>,
+        weights: Option<&DeviceArray<T>>,
     ) -> Result<Option<StackedToeplitz<T>>> {
         let Some(mut weights) = self.planar_weights(weights)? else {
             return Ok(None);
@@ -90,7 +46,7 @@ impl<T: Real> StackedNufft<T> {
     }
 
     /// The weights of one partition, if all partitions and coils share them.
-    fn planar_weights(&self, weights: Weights<'_, Self>) -> Result<Option<DeviceArray<T>>> {
+    fn planar_weights(&self, weights: Option<&DeviceArray<T>>) -> Result<Option<DeviceArray<T>>> {
         let count = self.planar.sample_count();
         let Some(weights) = weights else {
             let mut ones = DeviceArray::zeros(self.device(), &[count])?;
@@ -112,30 +68,6 @@ impl<T: Real> StackedNufft<T> {
     }
 }
 
-impl<T: Real> Operator for StackedNormal<'_, T> {
-    type Element = Complex<T>;
-
-    fn device(&self) -> &Device {
-        self.stack.device()
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        self.stack.input_shape()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        self.stack.input_shape()
-    }
-
-    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
-        self.toeplitz.apply(self.stack, x, y)
-    }
-
-    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
-        self.forward_into(y, x)
-    }
-}
-
 impl<T: Real> StackedToeplitz<T> {
     /// For the `stack` that it was planned from.
     pub fn apply(
@@ -153,10 +85,10 @@ impl<T: Real> StackedToeplitz<T> {
             }
             Method::ByPartition(convolved) => convolved.lend(|convolved| {
                 stack.planes.lend(|planes| {
-                    stack.along.forward(x, planes)?;
+                    stack.stack_fft.forward(x, planes)?;
                     self.planar.apply_into(planes, convolved)
                 })?;
-                stack.along.adjoint(convolved, y)
+                stack.stack_fft.adjoint(convolved, y)
             }),
         }
     }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::analysis::Analysis;
+use super::decomposition::Decomposition;
 use crate::array::Buffer;
 use crate::array::host::TASK;
 use crate::array::launch::{GROUP_SIZE, group_size, source};
@@ -30,7 +30,7 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
 
 impl Order {
     /// `None` if the two orders are the same.
-    pub fn new(device: &Device, stack: &Analysis) -> Result<Option<Self>> {
+    pub fn new(device: &Device, stack: &Decomposition) -> Result<Option<Self>> {
         if (stack.runs.iter().zip(0..)).all(|(run, place)| run.partition == place) {
             return Ok(None);
         }

@@ -1,8 +1,8 @@
-//! Undoes what saving a stack in `f32` did to it.
+//! Restores the exact coordinates of a stack that was saved in `f32`.
 
 use ndarray::Array2;
 
-use super::analysis::{Analysis, slack};
+use super::decomposition::{Decomposition, max_deviation};
 use crate::cpu::check_available;
 use crate::{Result, Trajectory};
 
@@ -13,32 +13,29 @@ pub(crate) fn unrounded(
     trajectory: Trajectory,
     tolerance: f64,
 ) -> Result<Trajectory> {
+    let longest = shape.iter().copied().max().unwrap_or(0);
     // In cycles per field of view: at least four roundings at the edge of k-space.
-    let rounding = f64::from(f32::EPSILON) * shape.iter().fold(0, |a, &b| b.max(a)) as f64;
-    let within = |tolerance| Analysis::of(shape, &trajectory, tolerance).ok();
-    let stack = match within(tolerance) {
-        Some(_) => None,
-        None => within(rounding / slack(1.0)),
-    };
-    let Some(Analysis {
-        partitions,
-        planar,
-        runs,
-    }) = stack
-    else {
+    let rounding = f64::from(f32::EPSILON) * longest as f64;
+    if Decomposition::find(shape, &trajectory, tolerance)?.is_some() {
+        return Ok(trajectory);
+    }
+    let loose_tolerance = rounding / max_deviation(1.0);
+    let Some(stack) = Decomposition::find(shape, &trajectory, loose_tolerance)? else {
         return Ok(trajectory);
     };
+    let partitions = &stack.partitions;
     let cycles = trajectory.cycles_per_unit(partitions.axis, partitions.length());
     check_available(2 * (trajectory.points().len() * size_of::<f64>()) as u64)?;
     let mut points = Array2::zeros((trajectory.len(), 3));
-    let (planar, mut seen) = (planar.points(), vec![0; partitions.sampled.len()]);
-    let owners = (runs.iter()).flat_map(|run| (0..run.len).map(|_| run.partition as usize));
-    for (mut point, owner) in points.outer_iter_mut().zip(owners) {
-        point[partitions.axis] = (partitions.sampled[owner].step + partitions.offset) / cycles;
+    let (planar, mut seen) = (stack.planar.points(), vec![0; partitions.sampled.len()]);
+    let partition_of_samples =
+        (stack.runs.iter()).flat_map(|run| (0..run.len).map(|_| run.partition as usize));
+    for (mut point, partition) in points.outer_iter_mut().zip(partition_of_samples) {
+        point[partitions.axis] = (partitions.sampled[partition].step + partitions.offset) / cycles;
         for (column, axis) in partitions.planar_axes().into_iter().enumerate() {
-            point[axis] = planar[[seen[owner], column]];
+            point[axis] = planar[[seen[partition], column]];
         }
-        seen[owner] += 1;
+        seen[partition] += 1;
     }
     Trajectory::new(&points, trajectory.units().clone())
 }

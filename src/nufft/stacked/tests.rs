@@ -6,11 +6,12 @@ use super::StackedNufft;
 use crate::backend::testing::{Failure, failure_sweeps, watched_devices};
 use crate::{Complex, Device, Result, Trajectory, mri};
 
-/// Three partitions along the last axis, which take these turns from spoke to spoke.
-fn by_spoke(spokes: usize, readout: usize, turns: [usize; 3]) -> Result<Trajectory> {
+/// Three partitions along the last axis, which come in this order for each spoke.
+fn by_spoke(spokes: usize, readout: usize, partitions: [usize; 3]) -> Result<Trajectory> {
     let k = mri::stack(&mri::golden_angle(spokes, readout)?, 3, 2)?;
-    let source =
-        |at: usize| (turns[at / readout % 3] * spokes + at / readout / 3) * readout + at % readout;
+    let source = |at: usize| {
+        (partitions[at / readout % 3] * spokes + at / readout / 3) * readout + at % readout
+    };
     let order = Vec::from_iter((0..k.len()).map(source));
     Trajectory::new(&k.points().select(Axis(0), &order), k.units().clone())
 }
@@ -21,8 +22,8 @@ fn no_device_holds_a_copy_of_the_samples() -> Result<()> {
     assert_no_copy([1, 0, 2])
 }
 
-fn assert_no_copy(turns: [usize; 3]) -> Result<()> {
-    let (k, batch) = (by_spoke(2000, 8, turns)?, 64);
+fn assert_no_copy(partitions: [usize; 3]) -> Result<()> {
+    let (k, batch) = (by_spoke(2000, 8, partitions)?, 64);
     let copy = (batch * k.len() * size_of::<Complex<f32>>()) as u64;
     let gpus = watched_devices(|_| ()).into_iter().map(|watched| watched.0);
     for device in gpus.chain([Device::cpu()]) {

@@ -10,8 +10,9 @@ use super::search::Search;
 use super::stages;
 use crate::error::check_tolerance;
 use crate::nufft::cloud::Cloud;
-use crate::nufft::engine::Room;
+use crate::nufft::engine::Allowance;
 use crate::nufft::plan::check_batch;
+use crate::nufft::settings::TransformSettings;
 use crate::{Device, Real, Result};
 
 /// The settings of a [`Type3`], from [`Type3::builder`]. `P` and `K` are the precisions of the
@@ -31,9 +32,7 @@ use crate::{Device, Real, Result};
 pub struct Type3Builder<'a, T, P = f64, K = P> {
     positions: ArrayView2<'a, P>,
     frequencies: ArrayView2<'a, K>,
-    tolerance: f64,
-    batch: Option<usize>,
-    reproducible: bool,
+    settings: TransformSettings,
     precision: PhantomData<T>,
 }
 
@@ -42,9 +41,7 @@ impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
         Self {
             positions,
             frequencies,
-            tolerance: T::PRECISION.default_tolerance(),
-            batch: None,
-            reproducible: false,
+            settings: TransformSettings::new::<T>(),
             precision: PhantomData,
         }
     }
@@ -52,21 +49,21 @@ impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
     /// As for [`NufftBuilder::tolerance`](crate::NufftBuilder::tolerance), against
     /// [`direct::type3_forward`](crate::direct::type3_forward).
     pub fn tolerance(mut self, tolerance: f64) -> Self {
-        self.tolerance = tolerance;
+        self.settings.tolerance = tolerance;
         self
     }
 
     /// The number of sets of values in one transform. The default is 1, and as an
     /// [`Operator`](crate::linalg::Operator) such a plan has no batch axis.
     pub fn batch(mut self, batch: usize) -> Self {
-        self.batch = Some(batch);
+        self.settings.batch = Some(batch);
         self
     }
 
     /// As for [`NufftBuilder::reproducible`](crate::NufftBuilder::reproducible). Otherwise a GPU adds
     /// in no fixed order in both directions.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
-        self.reproducible = reproducible;
+        self.settings.reproducible = reproducible;
         self
     }
 
@@ -81,20 +78,23 @@ impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
     ///   [`Error::OutOfMemory`](crate::Error::OutOfMemory).
     /// - [`Error::Unsupported`](crate::Error::Unsupported) for `f64` on a device without it.
     pub fn build(&self, device: &Device) -> Result<Type3<T>> {
-        check_tolerance(self.tolerance)?;
+        check_tolerance(self.settings.tolerance)?;
         let clouds = Cloud::pair(self.positions, self.frequencies)?;
-        let (batch, counts) = (self.batch.unwrap_or(1), clouds.each_ref().map(Cloud::len));
+        let (batch, counts) = (
+            self.settings.batch_size(),
+            clouds.each_ref().map(Cloud::len),
+        );
         check_batch(batch, &[], counts[0].max(counts[1]))?;
         let search = Search {
             device,
             extents: &Extents::of(&clouds),
             precision: T::PRECISION,
-            tolerance: self.tolerance,
+            tolerance: self.settings.tolerance,
             batch,
             counts,
-            reproducible: self.reproducible,
-            room: Room::on(device, self.reproducible)?,
+            reproducible: self.settings.reproducible,
+            allowance: Allowance::on(device, self.settings.reproducible)?,
         };
-        stages::plan(&search, &clouds, self.batch.is_some())
+        stages::plan(&search, &clouds, self.settings.batch.is_some())
     }
 }

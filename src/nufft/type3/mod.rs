@@ -19,7 +19,7 @@ pub use builder::Type3Builder;
 use ndarray::{ArrayD, ArrayRef, AsArray, Dimension, Ix2};
 
 use super::map_host_array;
-use super::plan::{Plan, batch_axis};
+use super::plan::{CheckedEngine, batch_axis};
 use crate::array::Scratch;
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
@@ -46,9 +46,9 @@ use crate::{Complex, Device, DeviceArray, Real, Result};
 /// ```
 pub struct Type3<T> {
     /// From the lattice to the positions, by interpolation alone.
-    outer: Plan<T>,
+    outer: CheckedEngine<T>,
     /// From the lattice to the frequencies.
-    inner: Plan<T>,
+    inner: CheckedEngine<T>,
     lattice: Scratch<Complex<T>>,
     /// Absent if the frequencies are centred already.
     at_positions: Option<Factors<T>>,
@@ -57,7 +57,7 @@ pub struct Type3<T> {
     pub(crate) has_batch_axis: bool,
 }
 
-/// A diagonal matrix, with room for its product with an input.
+/// A diagonal matrix, with scratch for its product with an input.
 struct Factors<T> {
     factors: DeviceArray<Complex<T>>,
     product: Scratch<Complex<T>>,

@@ -7,7 +7,7 @@ use super::promise::Promise;
 use crate::error::bounded_product;
 use crate::fft::Axis;
 use crate::nufft::design::Design;
-use crate::nufft::engine::{MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Room};
+use crate::nufft::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
 use crate::nufft::plan::cost;
 use crate::nufft::planner::{LEAST_OVERSAMPLING, MANY_SAMPLES, Planner, Request};
 use crate::nufft::window::{Extent, Interpolator, Window};
@@ -32,7 +32,7 @@ pub(super) struct Search<'a> {
     /// Of the positions and of the frequencies.
     pub counts: [usize; 2],
     pub reproducible: bool,
-    pub room: Room,
+    pub allowance: Allowance,
 }
 
 pub(super) struct Choice {
@@ -150,7 +150,7 @@ impl Search<'_> {
             stored_weights: is_exact,
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
-            room: self.room,
+            allowance: self.allowance,
         };
         let request = |&modes: &usize| Request {
             modes,

@@ -15,7 +15,7 @@ use crate::array::Scratch;
 use crate::cpu::zeroed_vec;
 use crate::nufft::cloud::Cloud;
 use crate::nufft::design::Design;
-use crate::nufft::plan::{Plan, check_batch, check_fits};
+use crate::nufft::plan::{CheckedEngine, check_batch, check_fits};
 use crate::nufft::rows::{Rows, split};
 use crate::nufft::turns::wave;
 use crate::nufft::window::plain_terms;
@@ -141,10 +141,10 @@ fn plan_stage<T: Real>(
     design: &Design,
     device: &Device,
     place: &(dyn Fn(usize, usize) -> (f64, f64) + Sync),
-) -> Result<Plan<T>> {
+) -> Result<CheckedEngine<T>> {
     let Design { problem, windows } = design;
     let (axes, ndim) = (&problem.axes, problem.axes.len());
-    let plan = |rows| Plan::new(device, problem, &rows, "lattice");
+    let plan = |rows| CheckedEngine::new(device, problem, &rows, "lattice");
     if problem.stored_weights {
         let locate = |point, axis: usize| split(&axes[axis], place(point, axis));
         let (starts, weights) = Rows::stored_at(design, &locate)?;

@@ -1,6 +1,6 @@
 //! The pass that transforms along z and x, multiplies by the spectrum and transforms back.
 
-use super::Plan;
+use super::CpuConvolution;
 use super::passes::{Cells, Grid, LINES};
 use super::stored::Stored;
 use crate::Result;
@@ -25,7 +25,7 @@ fn transpose<T: Lane, S: Simd, const L: usize>(
     }
 }
 
-impl<T: Lane, S: Simd> Plan<T, S> {
+impl<T: Lane, S: Simd> CpuConvolution<T, S> {
     pub(super) fn filter(
         &self,
         spectrum: Stored<'_, T>,

@@ -34,20 +34,24 @@ const PER_STAGE: f64 = 2.1;
 const PER_COPY: f64 = 6.0;
 const PER_UNCACHED_COPY: f64 = 10.0;
 
-/// `room` is the memory to plan for.
-pub(crate) fn plan(device: &Device, extent: &Extent, room: u64) -> Result<Box<dyn Convolution>> {
-    plan_at(Level::new(), device, extent, room)
+/// `allowance` is the memory to plan for.
+pub(crate) fn plan(
+    device: &Device,
+    extent: &Extent,
+    allowance: u64,
+) -> Result<Box<dyn Convolution>> {
+    plan_at(Level::new(), device, extent, allowance)
 }
 
 fn plan_at(
     level: Level,
     device: &Device,
     extent: &Extent,
-    room: u64,
+    allowance: u64,
 ) -> Result<Box<dyn Convolution>> {
     with_simd!(level, simd => match extent.precision {
-        Precision::Single => Plan::<f32, _>::boxed(simd, device, extent, room),
-        Precision::Double => Plan::<f64, _>::boxed(simd, device, extent, room),
+        Precision::Single => CpuConvolution::<f32, _>::boxed(simd, device, extent, allowance),
+        Precision::Double => CpuConvolution::<f64, _>::boxed(simd, device, extent, allowance),
     })
 }
 
@@ -72,7 +76,7 @@ pub(crate) fn seconds(extent: &Extent) -> f64 {
     1e-9 * extent.batch as f64 * along.iter().sum::<f64>()
 }
 
-struct Plan<T, S> {
+struct CpuConvolution<T, S> {
     simd: S,
     axes: [Halves<T>; 3],
     /// The vectors that cover the pixels along x.
@@ -92,8 +96,13 @@ struct Plan<T, S> {
     scratch: Pool,
 }
 
-impl<T: Lane, S: Simd> Plan<T, S> {
-    fn boxed(simd: S, device: &Device, extent: &Extent, room: u64) -> Result<Box<dyn Convolution>> {
+impl<T: Lane, S: Simd> CpuConvolution<T, S> {
+    fn boxed(
+        simd: S,
+        device: &Device,
+        extent: &Extent,
+        allowance: u64,
+    ) -> Result<Box<dyn Convolution>> {
         let [z, y, x] = as_three(&extent.shape, (1, 1), |&modes| {
             (modes, Extent::cells(modes))
         })
@@ -124,13 +133,13 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         // The element that makes a pitch odd must not cost the threads a coil each in their caches.
         let cached_bytes = coil_bytes - coil_bytes / pitches[1];
         let group = (threads * BYTES_PER_THREAD / cached_bytes)
-            .min(room as usize / 2 / coil_bytes)
+            .min(allowance as usize / 2 / coil_bytes)
             .clamp(1, extent.batch);
         // Where y is short, slabs are few and large.
         let most_threads = match slab {
             0 => most_threads,
             _ => (group * y.cells().div_ceil(slab_lines))
-                .min(room as usize / 4 / scratch_bytes)
+                .min(allowance as usize / 4 / scratch_bytes)
                 .clamp(1, most_threads),
         };
         let threads = threads.min(most_threads);
@@ -183,7 +192,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
     }
 }
 
-impl<T: Lane, S: Simd> Convolution for Plan<T, S> {
+impl<T: Lane, S: Simd> Convolution for CpuConvolution<T, S> {
     fn apply(
         &self,
         spectrum: &Buffer,

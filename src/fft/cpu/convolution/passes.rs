@@ -1,7 +1,7 @@
 //! The passes along y, between images and a grid `[coil][column][z][y]`, each element of which is a
 //! vector of neighbours along x.
 
-use super::Plan;
+use super::CpuConvolution;
 use super::halves::Halves;
 use super::stored::Stored;
 use crate::Result;
@@ -74,7 +74,7 @@ impl<T: Lane, S: Simd> Cells<'_, T, S> {
     }
 }
 
-impl<T: Lane, S: Simd> Plan<T, S> {
+impl<T: Lane, S: Simd> CpuConvolution<T, S> {
     /// A thread's lines, and then its slab.
     pub(super) fn lines<'a>(
         &self,
@@ -141,7 +141,7 @@ impl<T: Lane, S: Simd> Plan<T, S> {
         })
     }
 
-    /// The adjoint of [`Plan::enter`]. With `maps`, it adds coil after coil to the one image.
+    /// The adjoint of [`CpuConvolution::enter`]. With `maps`, it adds coil after coil to the one image.
     pub(super) fn leave(
         &self,
         team: Team<'_>,

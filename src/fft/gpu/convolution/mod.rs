@@ -26,18 +26,18 @@ pub(crate) fn seconds(capabilities: &Capabilities, extent: &Extent) -> f64 {
     steps.seconds(&tuning, extent.batch.div_ceil(steps.sizes.lanes))
 }
 
-/// `room` is the memory to plan for.
-pub(crate) fn plan(gpu: &Gpu, extent: &Extent, room: u64) -> Result<Box<dyn Convolution>> {
+/// `allowance` is the memory to plan for.
+pub(crate) fn plan(gpu: &Gpu, extent: &Extent, allowance: u64) -> Result<Box<dyn Convolution>> {
     let tuning = Tuning::new(gpu.capabilities(), extent.precision);
     // Half stays for the caller's arrays.
     let half_of = |bytes: u64| (bytes / 2).min(gpu.capabilities().max_allocation_bytes) as usize;
     // The lanes set the order in which coils are added, and the number of groups does not.
-    let steps = Steps::choose(&tuning, extent, half_of(room));
-    let room = half_of(gpu.available_bytes()?);
+    let steps = Steps::choose(&tuning, extent, half_of(allowance));
+    let allowance = half_of(gpu.available_bytes()?);
     let [grid, scratch, sum] =
         (steps.buffers()).map(|size| size * extent.precision.complex_bytes());
     let all_groups = extent.batch.div_ceil(steps.sizes.lanes);
-    let groups = groups_in_sweep(all_groups, grid + scratch + sum, room);
+    let groups = groups_in_sweep(all_groups, grid + scratch + sum, allowance);
 
     let launch = |(index, pass): (usize, &Pass)| {
         let (source, twiddles) = steps.source(index, &tuning);
@@ -61,7 +61,7 @@ pub(crate) fn plan(gpu: &Gpu, extent: &Extent, room: u64) -> Result<Box<dyn Conv
     let scales = extent
         .half
         .map_or([1.0; 2], |half| [half.maps, half.spectrum]);
-    Ok(Box::new(Plan {
+    Ok(Box::new(GpuConvolution {
         scales: scales.map(|scale| RawArg::real(extent.precision, scale)),
         extent: extent.clone(),
         lanes: steps.sizes.lanes,
@@ -76,7 +76,7 @@ fn elementwise(gpu: &Gpu, tuning: &Tuning, entry: &'static str, half: bool) -> R
     gpu.kernel(&source.include(template!("fft_convolve_ends.cl")))
 }
 
-struct Plan {
+struct GpuConvolution {
     extent: Extent,
     lanes: usize,
     /// How many groups of coils the workspace holds.
@@ -103,7 +103,7 @@ struct Workspace {
     sums: Option<(Memory, Arc<Kernel>)>,
 }
 
-impl Convolution for Plan {
+impl Convolution for GpuConvolution {
     fn apply(
         &self,
         spectrum: &Buffer,

@@ -49,16 +49,16 @@ pub(super) fn dense_layout(cells: &[usize], lanes: usize) -> Layout {
 }
 
 impl Steps {
-    /// With the lanes that waste the least, of those whose group needs at most `room` bytes, or
+    /// With the lanes that waste the least, of those whose group needs at most `allowance` bytes, or
     /// else with one.
-    pub fn choose(tuning: &Tuning, extent: &Extent, room: usize) -> Self {
+    pub fn choose(tuning: &Tuning, extent: &Extent, allowance: usize) -> Self {
         let work =
             |lanes: usize| extent.batch.div_ceil(lanes) as f64 * (lanes as f64 + GROUP_OVERHEAD);
         let mut lanes = Vec::from_iter(1..=MAX_LANES);
         lanes.sort_by(|&a, &b| work(a).total_cmp(&work(b)));
         let fits = |steps: &Self| {
             let elements: usize = steps.buffers().iter().sum();
-            steps.can_add_lanes(tuning) && elements * extent.precision.complex_bytes() <= room
+            steps.can_add_lanes(tuning) && elements * extent.precision.complex_bytes() <= allowance
         };
         let with = |lanes| Self::new(tuning, extent, lanes);
         let best = lanes.into_iter().map(with).find(fits);

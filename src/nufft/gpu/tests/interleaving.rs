@@ -1,4 +1,4 @@
-//! Batch entries that take turns, through each kernel that touches the caller's samples.
+//! Interleaved batch entries, through each kernel that touches the caller's samples.
 
 use ndarray::{Array2, ArrayD};
 

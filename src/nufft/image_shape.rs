@@ -1,4 +1,4 @@
-//! The shapes that the Cartesian transforms take.
+//! The shapes that an image may have.
 
 use crate::error::{bounded_product, check_count};
 use crate::{Error, Result, Trajectory};
