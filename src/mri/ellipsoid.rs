@@ -10,19 +10,36 @@ use num_complex::Complex64;
 
 pub(super) type Vector = [f64; 3];
 
-/// Shepp and Logan's head with raised contrast, where the field of view spans -1 to 1: density,
-/// semi-axes, centre, and degrees of rotation within a slice.
-const HEAD: [(f64, Vector, Vector, f64); 10] = [
-    (1.0, [0.81, 0.92, 0.69], [0.0, 0.0, 0.0], 0.0),
-    (-0.8, [0.78, 0.874, 0.6624], [0.0, 0.0184, 0.0], 0.0),
-    (-0.2, [0.22, 0.31, 0.11], [0.0, 0.0, 0.22], -18.0),
-    (-0.2, [0.28, 0.41, 0.16], [0.0, 0.0, -0.22], 18.0),
-    (0.1, [0.41, 0.25, 0.21], [-0.15, -0.35, 0.0], 0.0),
-    (0.1, [0.05, 0.046, 0.046], [0.25, -0.1, 0.0], 0.0),
-    (0.1, [0.05, 0.046, 0.046], [0.25, 0.1, 0.0], 0.0),
-    (0.1, [0.05, 0.023, 0.046], [0.0, 0.605, -0.08], 0.0),
-    (0.1, [0.02, 0.023, 0.023], [0.0, 0.606, 0.0], 0.0),
-    (0.1, [0.02, 0.046, 0.023], [0.0, 0.605, 0.06], 0.0),
+/// An ellipsoid as tables list it, where the field of view spans -1 to 1.
+struct Part {
+    density: f64,
+    semi_axes: Vector,
+    centre: Vector,
+    /// The rotation within a slice.
+    degrees: f64,
+}
+
+const fn part(density: f64, semi_axes: Vector, centre: Vector, degrees: f64) -> Part {
+    Part {
+        density,
+        semi_axes,
+        centre,
+        degrees,
+    }
+}
+
+/// Shepp and Logan's head, with raised contrast.
+const HEAD: [Part; 10] = [
+    part(1.0, [0.81, 0.92, 0.69], [0.0, 0.0, 0.0], 0.0),
+    part(-0.8, [0.78, 0.874, 0.6624], [0.0, 0.0184, 0.0], 0.0),
+    part(-0.2, [0.22, 0.31, 0.11], [0.0, 0.0, 0.22], -18.0),
+    part(-0.2, [0.28, 0.41, 0.16], [0.0, 0.0, -0.22], 18.0),
+    part(0.1, [0.41, 0.25, 0.21], [-0.15, -0.35, 0.0], 0.0),
+    part(0.1, [0.05, 0.046, 0.046], [0.25, -0.1, 0.0], 0.0),
+    part(0.1, [0.05, 0.046, 0.046], [0.25, 0.1, 0.0], 0.0),
+    part(0.1, [0.05, 0.023, 0.046], [0.0, 0.605, -0.08], 0.0),
+    part(0.1, [0.02, 0.023, 0.023], [0.0, 0.606, 0.0], 0.0),
+    part(0.1, [0.02, 0.046, 0.023], [0.0, 0.605, 0.06], 0.0),
 ];
 
 #[derive(Clone, Debug)]
@@ -37,18 +54,19 @@ pub(super) struct Ellipsoid {
 impl Ellipsoid {
     /// The parts of the head in two or three dimensions. Their densities add.
     pub fn head(ndim: usize) -> [Self; HEAD.len()] {
-        HEAD.map(|(density, semi_axes, centre, degrees)| Self {
+        HEAD.map(|part| Self {
             ndim,
-            density,
-            semi_axes: semi_axes.map(|length| length / 2.0),
-            centre: centre.map(|offset| offset / 2.0),
-            sin_cos: degrees.to_radians().sin_cos(),
+            density: part.density,
+            semi_axes: part.semi_axes.map(|length| length / 2.0),
+            centre: part.centre.map(|offset| offset / 2.0),
+            sin_cos: part.degrees.to_radians().sin_cos(),
         })
     }
 
     pub fn density_at(&self, position: Vector) -> f64 {
-        let offset = self.on_own_axes([0, 1, 2].map(|axis| position[axis] - self.centre[axis]));
-        let radius_squared = self.sum(|axis| (offset[axis] / self.semi_axes[axis]).powi(2));
+        let offset = self.in_own_frame([0, 1, 2].map(|axis| position[axis] - self.centre[axis]));
+        let radius_squared =
+            self.sum_over_axes(|axis| (offset[axis] / self.semi_axes[axis]).powi(2));
         if radius_squared <= 1.0 {
             self.density
         } else {
@@ -56,25 +74,28 @@ impl Ellipsoid {
         }
     }
 
-    /// The integral of the density times `exp(-2πi k · position)`.
+    /// The integral of the density times `exp(-2πi k · position)`. By the scaling and shift theorems
+    /// it is `density · abc · U(2π |(a k₀, b k₁, c k₂)|) · exp(-2πi k · centre)`, for the semi-axes
+    /// `a, b, c` and the unit ball's transform `U`.
     pub fn spectrum_at(&self, k: Vector) -> Complex64 {
-        let turned = self.on_own_axes(k);
-        let radius_squared = self.sum(|axis| (turned[axis] * self.semi_axes[axis]).powi(2));
+        let rotated = self.in_own_frame(k);
+        let radius_squared =
+            self.sum_over_axes(|axis| (rotated[axis] * self.semi_axes[axis]).powi(2));
         if !radius_squared.is_finite() {
             return Complex64::ZERO;
         }
         let unit_spectrum = if self.ndim == 2 { disc } else { ball };
         let stretch: f64 = self.semi_axes[3 - self.ndim..].iter().product();
         let amplitude = self.density * stretch * unit_spectrum(TAU * radius_squared.sqrt());
-        amplitude * Complex64::cis(-TAU * self.sum(|axis| k[axis] * self.centre[axis]))
+        amplitude * Complex64::cis(-TAU * self.sum_over_axes(|axis| k[axis] * self.centre[axis]))
     }
 
-    fn on_own_axes(&self, [slice, row, column]: Vector) -> Vector {
+    fn in_own_frame(&self, [slice, row, column]: Vector) -> Vector {
         let (sin, cos) = self.sin_cos;
         [slice, cos * row + sin * column, cos * column - sin * row]
     }
 
-    fn sum(&self, term: impl Fn(usize) -> f64) -> f64 {
+    fn sum_over_axes(&self, term: impl Fn(usize) -> f64) -> f64 {
         (3 - self.ndim..3).map(term).sum()
     }
 }

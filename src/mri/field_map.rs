@@ -71,22 +71,21 @@ impl FieldMap {
         device: &Device,
     ) -> Result<ArrayD<T>> {
         let (matrix, b) = self.system(first, second)?;
-        let (multigrid, b) = (
-            TwoLevel::on_grid(device, &matrix, &self.shape)?,
-            DeviceArray::from_host(device, &b)?,
-        );
+        let multigrid = TwoLevel::on_grid(device, &matrix, &self.shape)?;
+        let b = DeviceArray::from_host(device, &b)?;
         let mut field = b.zeros_like()?;
         let mut solver = Cg::new(multigrid.matrix())
             .preconditioner(&multigrid)
             .iterations(ITERATIONS);
-        match solver.solve(&b, &mut field)? {
-            report if report.stop() == Stop::Converged => field.to_host(),
-            report => Err(Error::Diverged {
+        let report = solver.solve(&b, &mut field)?;
+        if report.stop() != Stop::Converged {
+            return Err(Error::Diverged {
                 solver: "the field map",
                 iteration: report.iterations(),
                 reason: format!("it {report}; use f64 or less smoothness"),
-            }),
+            });
         }
+        field.to_host()
     }
 
     /// `W + β DᵀD` and `W f₀`, to solve in another way.
@@ -103,8 +102,12 @@ impl FieldMap {
         check_positive("echo_spacing", self.echo_spacing)?;
         check_positive("smoothness", self.smoothness)?;
         let products = self.products(first, second)?;
-        let roots = Vec::from_par_iter(products.par_iter().map(|product| product.norm().sqrt()));
-        let level = signal_level(&DeviceArray::from_host(&Device::cpu(), &aview1(&roots))?)?;
+        let magnitudes =
+            Vec::from_par_iter(products.par_iter().map(|product| product.norm().sqrt()));
+        let level = signal_level(&DeviceArray::from_host(
+            &Device::cpu(),
+            &aview1(&magnitudes),
+        )?)?;
         if level == 0.0 {
             return Err(Error::invalid(
                 "second",
@@ -113,25 +116,31 @@ impl FieldMap {
             ));
         }
         let hertz = |product: &Complex<f64>| product.arg() / (TAU * self.echo_spacing);
-        let weight = |pixel: usize| (roots[pixel] / level).powi(2);
+        let weight = |pixel: usize| (magnitudes[pixel] / level).powi(2);
         let b = products
             .par_iter()
             .enumerate()
             .map(|(pixel, product)| T::rounded(weight(pixel) * hertz(product)));
         let b = shaped(&self.shape, b.collect())?;
 
-        let (pixels, link) = (products.len(), T::rounded(-self.smoothness));
+        // A row of β DᵀD has -β for each neighbour, and β times their number on the diagonal.
+        let pixels = products.len();
+        let off_diagonal = T::rounded(-self.smoothness);
         let entries = pixels * (1 + 2 * self.shape.len());
         let matrix = SparseMatrix::from_rows([pixels; 2], entries, |pixel, terms| {
             let mut stride = 1;
             for &length in self.shape.iter().rev() {
                 let position = pixel / stride % length;
-                terms.extend((position > 0).then(|| (pixel - stride, link)));
-                terms.extend((position + 1 < length).then(|| (pixel + stride, link)));
+                if position > 0 {
+                    terms.push((pixel - stride, off_diagonal));
+                }
+                if position + 1 < length {
+                    terms.push((pixel + stride, off_diagonal));
+                }
                 stride *= length;
             }
-            let links = -link.exact() * terms.len() as f64;
-            terms.push((pixel, T::rounded(weight(pixel) + links)));
+            let diagonal = -off_diagonal.exact() * terms.len() as f64;
+            terms.push((pixel, T::rounded(weight(pixel) + diagonal)));
         })?;
         Ok((matrix, b))
     }

@@ -123,6 +123,7 @@ impl Phantom {
         (tasks.enumerate().par_bridge()).for_each(|(task, mut samples)| {
             for (sample, coils) in (task * SAMPLES_PER_TASK..).zip(samples.columns_mut()) {
                 let k = self.cycles_per_fov(trajectory, sample);
+                // A plane wave in the sensitivity shifts the head's spectrum by its frequency.
                 let spectra = Vec::from_iter(self.frequencies.iter().map(|frequency| {
                     let k = [0, 1, 2].map(|axis| k[axis] - frequency[axis]);
                     let parts = self.parts.iter().map(|part| part.spectrum_at(k));
@@ -164,17 +165,21 @@ impl Phantom {
     }
 }
 
-/// The product of [`PROFILE`] along the last `axes` axes, multiplied out.
+/// The product of [`PROFILE`] along the last `axes` axes, multiplied out into plane waves: the
+/// frequency and the amplitude of each.
 fn plane_waves(axes: usize) -> Vec<(Vector, f64)> {
-    (3 - axes..3).fold(vec![([0.0; 3], 1.0)], |waves, axis| {
-        let times_profile = |(mut frequency, amplitude): (Vector, f64)| {
-            PROFILE.map(|(cycles, factor)| {
+    let mut waves = vec![([0.0; 3], 1.0)];
+    for axis in 3 - axes..3 {
+        let mut products = Vec::new();
+        for (mut frequency, amplitude) in waves {
+            for (cycles, factor) in PROFILE {
                 frequency[axis] = cycles;
-                (frequency, amplitude * factor)
-            })
-        };
-        waves.into_iter().flat_map(times_profile).collect()
-    })
+                products.push((frequency, amplitude * factor));
+            }
+        }
+        waves = products;
+    }
+    waves
 }
 
 fn dot(a: Vector, b: Vector) -> f64 {

@@ -31,8 +31,9 @@ pub fn kspace_preconditioner<T: Real>(
     trajectory: &Trajectory,
     maps: &DeviceArray<Complex<T>>,
 ) -> Result<DeviceArray<T>> {
-    let (device, (coils, shape)) = (maps.device(), split_coils("maps", maps)?);
-    let size = maps.finite_norm("maps")?;
+    let device = maps.device();
+    let (coils, shape) = split_coils("maps", maps)?;
+    let total_norm = maps.finite_norm("maps")?;
     check_sampled_image(shape, trajectory)?;
     let doubled = Vec::from_iter(shape.iter().map(|length| 2 * length));
     let widened = trajectory.widened(&vec![2; shape.len()])?;
@@ -41,38 +42,45 @@ pub fn kspace_preconditioner<T: Real>(
     let fft = Fft::builder(nufft.shape()).build(device)?;
     let complex = |shape: &[usize]| DeviceArray::<Complex<T>>::zeros(device, shape);
     let real = |shape: &[usize]| DeviceArray::<T>::zeros(device, shape);
-    let [mut own, mut product] = [complex(shape)?, complex(shape)?];
-    let [mut spread, mut lags] = [complex(nufft.shape())?, complex(nufft.shape())?];
-    let [mut spectrum, mut power] = [complex(nufft.shape())?, complex(nufft.shape())?];
+    let mut map = complex(shape)?;
+    let mut product = complex(shape)?;
+    let mut point_spread = complex(nufft.shape())?;
+    let mut lags = complex(nufft.shape())?;
+    let mut spectrum = complex(nufft.shape())?;
+    let mut power = complex(nufft.shape())?;
     let mut samples = complex(&[trajectory.len()])?;
-    let [mut overlaps, mut row] = [real(samples.shape())?, real(samples.shape())?];
+    let mut overlaps = real(samples.shape())?;
+    let mut row = real(samples.shape())?;
     let mut steps = real(&[coils, trajectory.len()])?;
 
+    // For coil c, Σⱼ |aᵢᴴ aⱼ|² is the forward transform, over all lags between two pixels, of the
+    // point spread function times the sum over the coils d of the autocorrelation of S[d] conj(S[c]).
+    // Each autocorrelation is the inverse FFT of a power spectrum.
     samples.fill(Complex::from(T::one()))?;
-    nufft.adjoint_into(&samples, &mut spread)?;
+    nufft.adjoint_into(&samples, &mut point_spread)?;
     for coil in 0..coils {
-        own.assign_part(maps, coil * own.len())?;
-        let norm: f64 = own.norm()?.into();
+        map.assign_part(maps, coil * map.len())?;
+        let norm: f64 = map.norm()?.into();
         if norm == 0.0 {
             continue;
         }
         // Fourth powers of the maps as they are could leave the range of f32.
-        own.scale(T::rounded(1.0 / norm))?;
+        map.scale(T::rounded(1.0 / norm))?;
         power.fill(Complex::from(T::zero()))?;
         for other in 0..coils {
-            product.assign_part(maps, other * own.len())?;
-            product.scale(T::rounded(1.0 / size))?;
-            product.multiply_conj(&own)?;
+            product.assign_part(maps, other * map.len())?;
+            product.scale(T::rounded(1.0 / total_norm))?;
+            product.multiply_conj(&map)?;
             lags.assign_resized(&product, Anchor::Centre)?;
             fft.forward_into(&lags, &mut spectrum)?;
             lags.assign_product_conj(&spectrum, &spectrum)?;
             power.add(&lags)?;
         }
         fft.adjoint_into(&power, &mut spectrum)?;
-        lags.assign_product_conj(&spectrum, &spread)?;
+        lags.assign_product_conj(&spectrum, &point_spread)?;
         nufft.forward_into(&lags, &mut samples)?;
         overlaps.assign_magnitude(&samples)?;
-        row.fill(T::rounded(lags.len() as f64 / (size * size)))?;
+        row.fill(T::rounded(lags.len() as f64 / (total_norm * total_norm)))?;
         row.divide_or_zero(&overlaps)?;
         steps.set_part(&row, coil * row.len())?;
     }

@@ -8,7 +8,7 @@ use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Indices, Real, Result};
 
 const MAX_SLICES: usize = 4096;
-const MAX_COUNT: usize = 1024;
+const MAX_PLANES: usize = 1024;
 
 /// A cubic through the nearest planes gives the value between them.
 const TAPS: usize = 4;
@@ -22,8 +22,8 @@ pub(super) fn differences<T: Real>(length: usize, stencil: &[f64]) -> Array2<T> 
     })
 }
 
-/// The share of `plane` in the value at `position`, by Lagrange's formula.
-fn weight(position: f64, plane: usize, count: usize) -> f64 {
+/// The weight of `plane` in the Lagrange interpolation at `position`, among `count` planes.
+fn lagrange_weight(position: f64, plane: usize, count: usize) -> f64 {
     let taps = TAPS.min(count);
     let first = ((position - 1.0) as usize).min(count - taps);
     if !(first..first + taps).contains(&plane) {
@@ -66,8 +66,8 @@ pub fn resample_slices<E: Element>(
     check_count("count", count)?;
     check_count("positions", positions.len())?;
     check_not_negative("smoothness", smoothness)?;
-    bounded_product("the number of planes", [count], MAX_COUNT)?;
-    let given = bounded_product("the number of slices", [positions.len()], MAX_SLICES)?;
+    bounded_product("the number of planes", [count], MAX_PLANES)?;
+    let slice_count = bounded_product("the number of slices", [positions.len()], MAX_SLICES)?;
     if let Some(slice) = positions
         .iter()
         .position(|position| !(-1.0..=count as f64).contains(position))
@@ -80,8 +80,8 @@ pub fn resample_slices<E: Element>(
         ));
     }
     let upload = |matrix: Array2<E::Real>| DeviceArray::from_host(device, &matrix);
-    let model = Array2::from_shape_fn((given, count), |(slice, plane)| {
-        real::<E>(weight(positions[slice], plane, count))
+    let model = Array2::from_shape_fn((slice_count, count), |(slice, plane)| {
+        real::<E>(lagrange_weight(positions[slice], plane, count))
     });
     let qr = Qr::regularised(
         &upload(model)?,
@@ -96,17 +96,19 @@ pub fn resample_slices<E: Element>(
             "more widely spread, or the smoothness larger",
         ));
     }
-    // All pixels share the system, so its solutions for single slices make one matrix that serves all.
-    let mut responses = DeviceArray::zeros(device, &[given, count])?;
-    qr.solve_into(&upload(Array2::eye(given))?, &mut responses)?;
-    let transposed = Vec::from_iter((0..count * given).map(|at| at % given * count + at / given));
-    let mut mixing = DeviceArray::zeros(device, &[count, given])?;
+    // All pixels share the system, so solve it once for each unit vector. The transpose of those
+    // solutions is the matrix that takes any pixel from the slices to the planes.
+    let mut responses = DeviceArray::zeros(device, &[slice_count, count])?;
+    qr.solve_into(&upload(Array2::eye(slice_count))?, &mut responses)?;
+    let transposed = Vec::from_iter(
+        (0..count * slice_count).map(|at| at % slice_count * count + at / slice_count),
+    );
+    let mut mixing = DeviceArray::zeros(device, &[count, slice_count])?;
     mixing.assign_gathered(
-        &Indices::new(device, &[given, count], &transposed)?.arranged(&[count, given]),
+        &Indices::new(device, &[slice_count, count], &transposed)?.arranged(&[count, slice_count]),
         &responses,
     )?;
     let mut planes = DeviceArray::zeros(device, &[&[count], pixels].concat())?;
-    planes
-        .assign_matrix_product(&mixing, slices)
-        .map(|()| planes)
+    planes.assign_matrix_product(&mixing, slices)?;
+    Ok(planes)
 }

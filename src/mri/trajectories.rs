@@ -60,9 +60,9 @@ pub fn golden_angle(spokes: usize, samples: usize) -> Result<Trajectory> {
 pub fn radial_3d(spokes: usize, samples: usize) -> Result<Trajectory> {
     const GOLDEN_MEANS: [f64; 2] = [0.465_571_231_876_768, 0.682_327_803_828_019];
     through_centre(spokes, samples, |spoke| {
-        let [height, turn] = GOLDEN_MEANS.map(|mean| (spoke * mean).fract());
+        let [height, azimuth] = GOLDEN_MEANS.map(|mean| (spoke * mean).fract());
         let ring = (1.0 - height * height).sqrt();
-        let [cos, sin] = unit(TAU * turn);
+        let [cos, sin] = unit(TAU * azimuth);
         [height, ring * cos, ring * sin]
     })
 }
@@ -124,23 +124,23 @@ pub fn stack(planar: &Trajectory, partitions: usize, axis: usize) -> Result<Traj
         Units::CyclesPerPixel => (1.0 / partitions as f64, Units::CyclesPerPixel),
         _ => (1.0, Units::CyclesPerFov),
     };
-    let (points, scales) = (
-        planar.points(),
-        [0, 1].map(|a| planar.units().field_of_view(a)),
-    );
+    let points = planar.points();
+    let scales = [0, 1].map(|column| planar.units().field_of_view(column));
     readouts_in(units, partitions, planar.len(), |partition| {
         let along = (partition - (partitions / 2) as f64) * step;
         move |sample| {
-            let [a, b] = [0, 1].map(|a| points[[sample as usize, a]] * scales[a]);
+            let [a, b] = [0, 1].map(|column| points[[sample as usize, column]] * scales[column]);
             [[along, a, b], [a, along, b], [a, b, along]][axis]
         }
     })
 }
 
+/// The unit vector at this angle from axis 0.
 fn unit(angle: f64) -> [f64; 2] {
     [angle.cos(), angle.sin()]
 }
 
+/// Spokes from -π up to π, each along the unit vector `direction(spoke)`.
 fn through_centre<const NDIM: usize>(
     spokes: usize,
     samples: usize,
@@ -153,7 +153,7 @@ fn through_centre<const NDIM: usize>(
     })
 }
 
-/// Point `s` of readout `r` is `readout(r)(s)`.
+/// As [`readouts_in`], in radians per pixel.
 fn readouts<const NDIM: usize, Point: Fn(f64) -> [f64; NDIM]>(
     count: usize,
     samples: usize,
@@ -162,6 +162,7 @@ fn readouts<const NDIM: usize, Point: Fn(f64) -> [f64; NDIM]>(
     readouts_in(Units::RadiansPerPixel, count, samples, readout)
 }
 
+/// `count` readouts of so many `samples`. Point `s` of readout `r` is `readout(r)(s)`.
 fn readouts_in<const NDIM: usize, Point: Fn(f64) -> [f64; NDIM]>(
     units: Units,
     count: usize,

@@ -11,8 +11,8 @@ use crate::{Device, DeviceArray, Error, Real, Result};
 
 const MAX_LENGTH: usize = 1024;
 
-/// The most that the matrices and the factors of the lines in flight take.
-const BYTES_IN_FLIGHT: usize = 256 << 20;
+/// The most memory for the matrices and the factors of one batch of lines.
+const BATCH_BYTES: usize = 256 << 20;
 
 /// Recovers an image from two echo-planar ones with opposite phase encoding, and a field map.
 ///
@@ -78,18 +78,19 @@ impl Unwarp {
         let (axis, lines) = (Axis(series_axes + self.axis), field.len() / length);
         let series = up.len() / field.len();
 
+        // The right-hand side of each line: `up`, and then `down`.
         let mut pairs = shaped(&[series, lines, 2 * length], zeroed_vec(2 * up.len())?)?;
         for (half, image) in [(0..length, up), (length..2 * length, down)] {
             let mut halves = pairs.slice_mut(s![.., .., half]);
-            (halves.rows_mut().into_iter().zip(image.lanes(axis)))
-                .for_each(|(mut to, line)| to.assign(&line));
+            for (mut to, line) in halves.rows_mut().into_iter().zip(image.lanes(axis)) {
+                to.assign(&line);
+            }
         }
         let fields = Vec::from_iter(field.lanes(Axis(self.axis)));
         let penalty = DeviceArray::from_host(device, &differences(length, &[-1.0, 1.0]))?;
         let mut solved = shaped(&[series, lines, length], zeroed_vec(up.len())?)?;
-        let at_once =
-            (BYTES_IN_FLIGHT / ((5 * length + 3 * series) * length * size_of::<T>())).max(1);
-        for (first, fields) in (0..).step_by(at_once).zip(fields.chunks(at_once)) {
+        let batch = (BATCH_BYTES / ((5 * length + 3 * series) * length * size_of::<T>())).max(1);
+        for (first, fields) in (0..).step_by(batch).zip(fields.chunks(batch)) {
             let shifts = Array2::from_shape_fn((fields.len(), length), |(line, at)| {
                 fields[line][at].exact() * self.readout_time
             });
@@ -98,20 +99,22 @@ impl Unwarp {
                 let expected = "such that it and the images together determine every line";
                 return Err(Error::invalid("smoothness", self.smoothness, expected));
             }
-            let these = s![.., first..first + fields.len(), ..];
+            let batch_lines = s![.., first..first + fields.len(), ..];
             let mut x = DeviceArray::zeros(device, &[series, fields.len(), length])?;
             qr.solve_into(
-                &DeviceArray::from_host(device, &pairs.slice(these))?,
+                &DeviceArray::from_host(device, &pairs.slice(batch_lines))?,
                 &mut x,
             )?;
-            solved.slice_mut(these).assign(&x.to_host()?);
+            solved.slice_mut(batch_lines).assign(&x.to_host()?);
         }
         let mut image = shaped(&shape, zeroed_vec(up.len())?)?;
-        (image.lanes_mut(axis).into_iter().zip(solved.rows()))
-            .for_each(|(mut to, line)| to.assign(&line));
+        for (mut to, line) in image.lanes_mut(axis).into_iter().zip(solved.rows()) {
+            to.assign(&line);
+        }
         Ok(image)
     }
 
+    /// Checks the settings and the field, and returns the length of the phase-encoding axis.
     fn checked_length<T: Real>(&self, field: ArrayViewD<'_, T>) -> Result<usize> {
         check_positive("readout_time", self.readout_time)?;
         check_positive("smoothness", self.smoothness)?;
@@ -135,7 +138,7 @@ impl Unwarp {
             MAX_LENGTH,
         )?;
         check_host_array("field", &field, field.shape())?;
-        let strongest = field.fold(0.0, |most: f64, hertz| most.max(hertz.exact().abs()));
+        let strongest = field.fold(0.0, |largest: f64, hertz| largest.max(hertz.exact().abs()));
         if strongest * self.readout_time > length as f64 {
             let value = format_args!(
                 "{}, which moves {strongest:.0} Hz by more than the {length} pixels of the axis",
@@ -151,7 +154,7 @@ impl Unwarp {
     }
 }
 
-/// For each line, `K₊` above `K₋`.
+/// For each line, `K₊` above `K₋`. Column `j` is a periodic sinc that is centred on `j ± shift[j]`.
 fn distortions<T: Real>(device: &Device, shifts: &Array2<f64>) -> Result<DeviceArray<T>> {
     let (lines, length) = shifts.dim();
     let signed = |line: usize, side: usize, at: usize| [1.0, -1.0][side] * shifts[[line, at]];
@@ -170,7 +173,6 @@ fn distortions<T: Real>(device: &Device, shifts: &Array2<f64>) -> Result<DeviceA
         DeviceArray::from_host(device, &values)
     };
     let mut matrices = DeviceArray::sincs(&upload(&signed)?, &upload(&bandwidth)?)?;
-    matrices
-        .reshape(&[lines, 2 * length, length])
-        .map(|()| matrices)
+    matrices.reshape(&[lines, 2 * length, length])?;
+    Ok(matrices)
 }

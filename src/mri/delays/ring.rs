@@ -1,7 +1,9 @@
 //! Fits the delays to all crossings at once, and judges whether the data determine them.
 //!
-//! The paper finds each pair's crossing alone, and then fits the delays to those. One pair cannot
-//! find its crossing with a single coil, and the joint fit also weighs each by what it knows.
+//! RING (Rosenzweig, Holme and Uecker, 2019) finds the crossing of each pair of spokes alone, and then
+//! fits the delays to those. Here Gauss-Newton minimises the mean over all pairs of the squared
+//! [residuals](Agreement::residuals) at the crossings that the delays predict. That works with a single
+//! coil, where one pair cannot find its crossing, and weighs each pair by how well it fixes the delays.
 
 use faer::{Mat, Side};
 
@@ -11,19 +13,19 @@ use super::{Delays, search};
 use crate::{Error, Result};
 
 /// The largest standard error that is reported as a result, in samples.
-const MOST_UNCERTAINTY: f64 = 0.1;
+const MAX_UNCERTAINTY: f64 = 0.1;
 
 /// Delays this many samples from the best must fit clearly worse.
 const RIVAL_DISTANCE: f64 = 0.5;
 
-/// Of the mean squared residual. Above it, the spokes do not show the same object.
-const MOST_COST: f64 = 0.1;
+/// The largest mean squared residual that is accepted. Above it, the spokes do not show the same object.
+const MAX_COST: f64 = 0.1;
 
 /// Interpolation is no more exact than this, so a lower cost is luck or symmetry.
-const LEAST_COST: f64 = 1e-9;
+const MIN_COST: f64 = 1e-9;
 
-/// The pairs that the search and the first fits use.
-const FEW_PAIRS: usize = 32;
+/// The number of pairs that the grid search and the first fits use.
+const COARSE_PAIRS: usize = 32;
 
 #[derive(Clone, Copy)]
 struct Problem<'a> {
@@ -38,6 +40,7 @@ struct Fit {
     flattest: Delays,
 }
 
+/// `from + distance · direction`.
 fn moved(from: Delays, direction: Delays, distance: f64) -> Delays {
     [0, 1, 2].map(|axis| from[axis] + distance * direction[axis])
 }
@@ -52,7 +55,7 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 impl Problem<'_> {
-    /// Scaled so that their squares sum to the mean over the pairs.
+    /// The residuals of all pairs, scaled so that their squares sum to the mean over the pairs.
     fn residuals(self, delays: Delays) -> Vec<f64> {
         let (mut all, scale) = (Vec::new(), (self.pairs.len() as f64).sqrt().recip());
         for pair in self.pairs {
@@ -69,27 +72,29 @@ impl Problem<'_> {
         dot(&residuals, &residuals)
     }
 
-    /// The fit as it is at `delays`, and Gauss-Newton's step from there.
+    /// The fit at `delays`, and the Gauss-Newton step `-(JᵀJ)⁻¹ Jᵀr` from there. `J` comes from
+    /// forward differences, and the step is at most half a sample along each eigenvector of `JᵀJ`.
     fn linearised(self, delays: Delays) -> Option<(Fit, Delays)> {
-        const NUDGE: f64 = 1e-4;
+        const DELTA: f64 = 1e-4;
         let residuals = self.residuals(delays);
-        let slopes = [0, 1, 2].map(|axis| {
-            let mut nudged = delays;
-            nudged[axis] += NUDGE;
-            let changes = self.residuals(nudged).into_iter().zip(&residuals);
-            Vec::from_iter(changes.map(|(after, before)| (after - before) / NUDGE))
+        let jacobian = [0, 1, 2].map(|axis| {
+            let mut shifted = delays;
+            shifted[axis] += DELTA;
+            let changes = self.residuals(shifted).into_iter().zip(&residuals);
+            Vec::from_iter(changes.map(|(after, before)| (after - before) / DELTA))
         });
-        let gradient = slopes.each_ref().map(|slope| dot(slope, &residuals));
-        let normal = Mat::from_fn(3, 3, |row, column| dot(&slopes[row], &slopes[column]));
+        let gradient = jacobian.each_ref().map(|column| dot(column, &residuals));
+        let normal = Mat::from_fn(3, 3, |row, column| dot(&jacobian[row], &jacobian[column]));
         let eigen = normal.self_adjoint_eigen(Side::Lower).ok()?;
         let axes = [0, 1, 2].map(|axis| {
             let direction = [0, 1, 2].map(|row| eigen.U()[(row, axis)]);
             (direction, eigen.S()[axis].max(f64::EPSILON))
         });
-        let step = axes.iter().fold([0.0; 3], |step, &(axis, curvature)| {
+        let mut step = [0.0; 3];
+        for (axis, curvature) in axes {
             let length = -dot(&axis, &gradient) / curvature;
-            moved(step, axis, length.clamp(-0.5, 0.5))
-        });
+            step = moved(step, axis, length.clamp(-0.5, 0.5));
+        }
         let fit = Fit {
             delays,
             cost: dot(&residuals, &residuals),
@@ -98,15 +103,15 @@ impl Problem<'_> {
         Some((fit, step))
     }
 
-    /// The local minimum below `start`.
+    /// The local minimum below `start`, by Gauss-Newton steps that are halved until the cost falls.
     fn descend(self, start: Delays) -> Option<Fit> {
-        const MOST_STEPS: usize = 30;
-        const SETTLED: f64 = 1e-4;
+        const MAX_STEPS: usize = 30;
+        const MIN_STEP: f64 = 1e-4;
         let (mut fit, mut step) = self.linearised(start)?;
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let lower = (0..6)
                 .map(|halvings| moved(fit.delays, step, 0.5f64.powi(halvings)))
-                .take_while(|&delays| distance(delays, fit.delays) > SETTLED)
+                .take_while(|&delays| distance(delays, fit.delays) > MIN_STEP)
                 .find(|&delays| self.cost(delays) < fit.cost);
             let Some(delays) = lower else { break };
             (fit, step) = self.linearised(delays)?;
@@ -119,59 +124,66 @@ impl Problem<'_> {
         // Pairs share spokes, and with them their noise.
         let independent = self.pairs.len().min(spokes - 1);
         let equations = independent * self.agreement.equations(coils);
-        let freedom = equations.checked_sub(3)? as f64;
-        let few = Self {
-            pairs: &self.pairs[..self.pairs.len().min(FEW_PAIRS)],
+        let degrees_of_freedom = equations.checked_sub(3)? as f64;
+        let coarse = Self {
+            pairs: &self.pairs[..self.pairs.len().min(COARSE_PAIRS)],
             ..self
         };
-        let starts = search::starts(few.pairs, self.agreement).into_iter();
+        let starts = search::starts(coarse.pairs, self.agreement).into_iter();
         let mut minima = Vec::from_iter(
-            (starts.filter_map(|start| few.descend(start)))
+            (starts.filter_map(|start| coarse.descend(start)))
                 .map(|fit| (fit.delays, self.cost(fit.delays))),
         );
         minima.sort_by(|a, b| a.1.total_cmp(&b.1));
         let best = self.descend(minima.first()?.0)?;
 
-        let cost = best.cost.max(LEAST_COST);
-        let beside = |distance: f64| {
+        let cost = best.cost.max(MIN_COST);
+        let cost_at_distance = |distance: f64| {
             let [a, b] = [-distance, distance].map(|by| moved(best.delays, best.flattest, by));
             self.cost(a).min(self.cost(b))
         };
         minima.retain(|&(delays, _)| distance(delays, best.delays) > RIVAL_DISTANCE);
-        let rival = (minima.iter()).fold(beside(RIVAL_DISTANCE), |least, own| least.min(own.1));
-        // By chance, the logarithms of two costs differ by 2 / √freedom. This is five times that.
-        if rival <= cost * (10.0 / freedom.sqrt()).exp() {
+        let rival = (minima.iter()).fold(cost_at_distance(RIVAL_DISTANCE), |least, own| {
+            least.min(own.1)
+        });
+        // By chance, the logarithms of two costs differ by 2 / √(degrees of freedom).
+        // A rival must be five times that much worse.
+        if rival <= cost * (10.0 / degrees_of_freedom.sqrt()).exp() {
             return Some((best, f64::INFINITY));
         }
-        // The curvature would not do: noise has its own, and a real object in one coil has none.
-        let three_errors = cost * (1.0 + 9.0 / freedom);
+        // Bisect for the distance at which the cost has risen by 9 variances: three standard errors.
+        // The cost's curvature would not do, as noise adds to it, and for a real-valued object in one
+        // coil it vanishes.
+        let threshold = cost * (1.0 + 9.0 / degrees_of_freedom);
         let (mut within, mut beyond) = (1e-4, RIVAL_DISTANCE);
         for _ in 0..7 {
             let middle = f64::sqrt(within * beyond);
-            match beside(middle) < three_errors {
-                true => within = middle,
-                false => beyond = middle,
+            if cost_at_distance(middle) < threshold {
+                within = middle
+            } else {
+                beyond = middle
             }
         }
         Some((best, beyond / 3.0))
     }
 }
 
+/// The delays by whichever kind of agreement determines them best, or the reason why none does.
 pub(super) fn fit(echoes: &[Echo]) -> Result<Delays> {
     let pairs = &Pair::all(echoes)?;
     let solve = |agreement| Problem { pairs, agreement }.solve(echoes.len(), echoes[0].coils());
     let fits = [Agreement::Values, Agreement::Ratios].into_iter();
     let best = (fits.filter_map(solve))
-        .filter(|(fit, _)| fit.cost <= MOST_COST)
+        .filter(|(fit, _)| fit.cost <= MAX_COST)
         .min_by(|a, b| a.1.total_cmp(&b.1));
     let fault = match best {
-        Some((fit, ..=MOST_UNCERTAINTY)) => return Ok(fit.delays),
+        Some((fit, ..=MAX_UNCERTAINTY)) => return Ok(fit.delays),
         Some((_, f64::INFINITY)) => "data that very different delays fit about equally".into(),
         Some((_, error)) => format!("data that leave the delays uncertain by {error:.2} samples"),
         None => "data whose spokes disagree wherever they might cross".into(),
     };
     let expected = format_args!(
-        "enough to determine the delays within {MOST_UNCERTAINTY} samples; \
+        "enough to determine the delays within {MAX_UNCERTAINTY} samples; \
          more coils, more spokes or less noise would help"
     );
     Err(Error::invalid("samples", fault, expected))

@@ -1,9 +1,14 @@
 //! Time segmentation (Sutton, Noll and Fessler, 2003): a pixel's signal at any time, interpolated from
 //! its signal at a few.
 //!
-//! The times are chosen among Chebyshev nodes, for every frequency and rate within the maps' ranges.
-//! Frequencies are measured from the middle of theirs, so they come with either sign, and the
-//! interpolator is real. That also lets it serve the normal operator (Fessler and others, 2005).
+//! ```text
+//! exp(-z t) ≈ Σ b[s](t) · exp(-z τ[s])        z = decay rate + 2πi · frequency
+//! ```
+//!
+//! An [interpolative decomposition](Skeleton) picks the times `τ` among Chebyshev nodes, so that this
+//! holds for every frequency and rate within the maps' ranges. Frequencies are measured from the middle
+//! of their range, so they come with either sign and the interpolators `b` are real. That also lets
+//! them serve the normal operator (Fessler and others, 2005).
 
 use std::f64::consts::{PI, TAU};
 
@@ -22,15 +27,16 @@ pub(in crate::mri) struct Segments<'a> {
     model: &'a OffResonance,
     /// The frequency, in Hz, that the pixels' factors leave out.
     carrier: f64,
-    /// The first time, and the candidates for segments, counted from it.
+    /// The time of the first sample.
     start: f64,
+    /// The candidates for the segments' times, counted from `start`.
     nodes: Vec<f64>,
     skeleton: Skeleton,
 }
 
 /// Enough Chebyshev nodes to interpolate, as exactly as `f64` can, an exponential that turns by so
 /// many cycles and decays by so many time constants.
-fn nodes(span: Span, cycles: f64, time_constants: f64) -> Vec<f64> {
+fn chebyshev_nodes(span: Span, cycles: f64, time_constants: f64) -> Vec<f64> {
     if !span.length.is_normal() {
         return vec![span.start];
     }
@@ -41,7 +47,7 @@ fn nodes(span: Span, cycles: f64, time_constants: f64) -> Vec<f64> {
 }
 
 impl<'a> Segments<'a> {
-    /// No pixel's signal is ever off by more than `tolerance`.
+    /// Segments with which no pixel's signal is ever off by more than `tolerance`.
     pub fn of_signal(model: &'a OffResonance, tolerance: f64) -> Result<Option<Self>> {
         Self::new(model, 1.0, tolerance, usize::MAX)
     }
@@ -52,6 +58,7 @@ impl<'a> Segments<'a> {
         Self::new(model, 2.0, tolerance, most).ok()?
     }
 
+    /// `factors` is 1 for a signal and 2 for a product of two, which doubles the ranges of the exponent.
     fn new(
         model: &'a OffResonance,
         factors: f64,
@@ -69,9 +76,9 @@ impl<'a> Segments<'a> {
             length: factors * decay.length,
         };
         let (cycles, time_constants) = (hertz.length * times.length, rates.end() * times.length);
-        let hertz = nodes(hertz, cycles / 2.0, 0.0);
-        let rates = nodes(rates, 0.0, time_constants);
-        let nodes = nodes(
+        let hertz = chebyshev_nodes(hertz, cycles / 2.0, 0.0);
+        let rates = chebyshev_nodes(rates, 0.0, time_constants);
+        let nodes = chebyshev_nodes(
             Span {
                 start: 0.0,
                 ..times
@@ -79,15 +86,14 @@ impl<'a> Segments<'a> {
             cycles,
             time_constants,
         );
+        // A row for each candidate time, and a cosine and a sine column for each frequency and rate.
         let signal = |(node, column): (usize, usize)| {
-            let (part, frequency, rate) = (
-                column % 2,
-                column / 2 % hertz.len(),
-                column / 2 / hertz.len(),
-            );
+            let frequency = column / 2 % hertz.len();
+            let rate = column / 2 / hertz.len();
             let (sine, cosine) =
                 (TAU * hertz[frequency] * (nodes[node] - times.length / 2.0)).sin_cos();
-            [cosine, sine][part] * (-rates[rate] * nodes[node]).exp()
+            let wave = if column % 2 == 0 { cosine } else { sine };
+            wave * (-rates[rate] * nodes[node]).exp()
         };
         let size = (nodes.len(), 2 * hertz.len() * rates.len());
         check_available((size.0 * size.1) as u64 * size_of::<f64>() as u64)?;
@@ -106,28 +112,29 @@ impl<'a> Segments<'a> {
         self.skeleton.rows.len()
     }
 
-    /// Each pixel's signal at the time of a segment, without the carrier.
+    /// `exp(-z τ[segment])`: each pixel's signal at the time of a segment, without the carrier.
     pub fn in_space<T: Real>(&self, segment: usize) -> Result<ArrayD<Complex<T>>> {
         let OffResonance { field, decay, .. } = self.model;
         let time = self.start + self.nodes[self.skeleton.rows[segment]];
-        let [hertz, rates] =
-            [Some(field), decay.as_ref()].map(|map| map.and_then(|map| map.as_slice()));
+        let frequencies = field.as_slice();
+        let rates = decay.as_ref().and_then(|decay| decay.as_slice());
         let mut signals = zeroed_vec(field.len())?;
         (signals.par_iter_mut().enumerate()).for_each(|(pixel, signal)| {
-            let [hertz, rate] = [hertz, rates].map(|map| map.map_or(0.0, |map| map[pixel]));
+            let hertz = frequencies.map_or(0.0, |map| map[pixel]);
+            let rate = rates.map_or(0.0, |map| map[pixel]);
             *signal =
                 narrowed(Complex64::new(-rate * time, -TAU * (hertz - self.carrier) * time).exp());
         });
         shaped(field.shape(), signals)
     }
 
-    /// `[segment, sample]`: the share of each segment in each of `samples`. Complex shares put the
-    /// carrier back, which cancels in a product.
+    /// The interpolators `b` at the times of `samples`, as `[segment, sample]`. Complex ones put the
+    /// carrier back. Real ones are for products, in which it cancels.
     pub fn in_time<E: Element>(&self, samples: &[usize]) -> Result<ArrayD<E>> {
-        let mut shares = zeroed_vec(samples.len() * self.count())?;
-        (shares.par_chunks_mut(self.count()).zip(samples)).for_each_init(
+        let mut values = zeroed_vec(samples.len() * self.count())?;
+        (values.par_chunks_mut(self.count()).zip(samples)).for_each_init(
             Vec::new,
-            |sums, (shares, &sample)| {
+            |sums, (values, &sample)| {
                 let time = self.model.times[sample];
                 let carrier = Complex64::cis(if E::IS_COMPLEX {
                     -TAU * self.carrier * time
@@ -135,34 +142,34 @@ impl<'a> Segments<'a> {
                     0.0
                 });
                 self.interpolate(time - self.start, sums);
-                (shares.iter_mut().zip(&*sums))
-                    .for_each(|(share, &sum)| *share = narrowed(carrier * sum));
+                for (value, &sum) in values.iter_mut().zip(&*sums) {
+                    *value = narrowed(carrier * sum);
+                }
             },
         );
-        Ok(shaped(&[samples.len(), self.count()], shares)?.reversed_axes())
+        Ok(shaped(&[samples.len(), self.count()], values)?.reversed_axes())
     }
 
-    /// The barycentric formula, between the nodes' shares.
+    /// Sets `sums` to each interpolator at `time`, from its values at the nodes. This is the barycentric
+    /// formula, whose weights `±1 / (time - node)` are halved at the ends, and here scaled to stay finite.
     fn interpolate(&self, time: f64, sums: &mut Vec<f64>) {
         let nearest =
             (self.nodes.iter().map(|node| (time - node).abs())).fold(f64::INFINITY, f64::min);
         let mut total = 0.0;
         sums.clear();
         sums.resize(self.count(), 0.0);
-        for (index, (node, shares)) in self
-            .nodes
-            .iter()
-            .zip(self.skeleton.shares.rows())
-            .enumerate()
-        {
+        for (index, node) in self.nodes.iter().enumerate() {
             let is_end = index == 0 || index + 1 == self.nodes.len();
             let closeness = if time == *node {
                 1.0
             } else {
                 nearest / (time - node)
             };
-            let weight = closeness * [1.0, -1.0][index % 2] * if is_end { 0.5 } else { 1.0 };
-            (sums.iter_mut().zip(shares)).for_each(|(sum, share)| *sum += weight * share);
+            let sign = if index % 2 == 0 { 1.0 } else { -1.0 };
+            let weight = closeness * sign * if is_end { 0.5 } else { 1.0 };
+            for (sum, value) in sums.iter_mut().zip(self.skeleton.shares.row(index)) {
+                *sum += weight * value;
+            }
             total += weight;
         }
         sums.iter_mut().for_each(|sum| *sum /= total);

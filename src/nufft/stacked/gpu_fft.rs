@@ -1,7 +1,8 @@
 //! The FFT along the stack on a GPU.
 //!
-//! It is one pass of the pruned FFT, whose grid has the stack first wherever the images have it. An
-//! offset takes a pass before it, and partitions that are not all cells in a row take one after it.
+//! It is one pass of the pruned FFT, whose grid has the stack's axis first, wherever the images have
+//! it. An offset adds a modulation before it. Unless the partitions are all cells in order, a gather
+//! follows.
 
 use ndarray::ArrayD;
 
@@ -21,19 +22,23 @@ pub(super) struct GpuFft<T> {
     scratch: Scratch<Complex<T>>,
     /// Factors that broadcast over the images, and scratch for the product.
     modulation: Option<(Array<T>, Scratch<Complex<T>>)>,
-    /// The sampled pixels of the grids, and those grids.
-    picks: Option<(Indices, Scratch<Complex<T>>)>,
+    /// Where the sampled planes lie in the grids, and scratch for those grids.
+    gather: Option<(Indices, Scratch<Complex<T>>)>,
 }
 
 impl<T: Real> GpuFft<T> {
     pub fn new(device: &Device, gpu: &Gpu, partitions: &Partitions, batch: usize) -> Result<Self> {
-        let (length, stride, plane) =
-            (partitions.length(), partitions.stride(), partitions.plane());
+        let length = partitions.length();
+        let stride = partitions.stride();
+        let plane = partitions.plane();
         let (sampled, offset) = (&partitions.sampled, partitions.offset);
         let first = sampled[0].cell;
-        let is_in_a_row = sampled.len() == length
-            && (sampled.iter().zip(first..)).all(|(at, cell)| at.cell == cell % length);
-        // A modulation rotates the cells, and by half their number it is real: the FFT applies it.
+        let is_consecutive = sampled.len() == length
+            && (sampled.iter().zip(first..))
+                .all(|(partition, cell)| partition.cell == cell % length);
+        // Modulating the slices rotates the FFT's cells, which can bring the first partition to cell 0.
+        // That is free if an offset needs a modulation anyway, or for a rotation by half the length,
+        // whose factors are ±1 and so fit the FFT's own real correction.
         let rotation = if offset != 0.0 || 2 * first == length {
             first
         } else {
@@ -51,13 +56,13 @@ impl<T: Real> GpuFft<T> {
             let along = partitions.transformed(std::iter::repeat(1.0));
             (along, Some((factors, product)))
         };
-        let picks = if is_in_a_row && rotation == first {
+        let gather = if is_consecutive && rotation == first {
             None
         } else {
             let grids = Scratch::new(device, &[batch, length * plane])?;
             let mut pixels = zeroed_vec(sampled.len() * plane)?;
-            for (pixels, at) in pixels.chunks_mut(plane).zip(sampled) {
-                let start = (at.cell + length - rotation) % length * plane;
+            for (pixels, partition) in pixels.chunks_mut(plane).zip(sampled) {
+                let start = (partition.cell + length - rotation) % length * plane;
                 (pixels.iter_mut().zip(start..)).for_each(|(to, pixel)| *to = pixel);
             }
             Some((Indices::new(device, &[length * plane], &pixels)?, grids))
@@ -75,34 +80,34 @@ impl<T: Real> GpuFft<T> {
             fft,
             batch,
             modulation,
-            picks,
+            gather,
         })
     }
 
     pub fn forward(&self, images: &Array<T>, planes: &mut Array<T>) -> Result<()> {
         let Some((factors, product)) = &self.modulation else {
-            return self.transform_and_pick(images, planes);
+            return self.transform_and_gather(images, planes);
         };
         product.lend(|product| {
             product.reshape(images.shape())?;
             product.assign_product(factors, images)?;
-            self.transform_and_pick(product, planes)
+            self.transform_and_gather(product, planes)
         })
     }
 
-    fn transform_and_pick(&self, images: &Array<T>, planes: &mut Array<T>) -> Result<()> {
+    fn transform_and_gather(&self, images: &Array<T>, planes: &mut Array<T>) -> Result<()> {
         let transform = |grids: &mut Array<T>| {
             self.scratch.lend(|scratch| {
                 let (images, grids) = (images.buffer().gpu()?, grids.buffer().gpu()?);
                 (self.fft).forward(images, 0..self.batch, grids, scratch.buffer().gpu()?)
             })
         };
-        let Some((picks, grids)) = &self.picks else {
+        let Some((gather, grids)) = &self.gather else {
             return transform(planes);
         };
         grids.lend(|grids| {
             transform(grids)?;
-            self.by_entry(planes, |planes| planes.assign_gathered(picks, grids))
+            self.by_image(planes, |planes| planes.assign_gathered(gather, grids))
         })
     }
 
@@ -114,18 +119,21 @@ impl<T: Real> GpuFft<T> {
                 (self.fft).adjoint(grids, images, 0..self.batch, scratch.buffer().gpu()?)
             })
         };
-        match &self.picks {
+        match &self.gather {
             None => transform(planes),
-            Some((picks, grids)) => grids.lend(|grids| {
-                self.by_entry(planes, |planes| grids.assign_scattered(picks, planes))?;
+            Some((gather, grids)) => grids.lend(|grids| {
+                self.by_image(planes, |planes| grids.assign_scattered(gather, planes))?;
                 transform(grids)
             }),
         }?;
-        (self.modulation.as_ref()).map_or(Ok(()), |(factors, _)| images.multiply_conj(factors))
+        if let Some((factors, _)) = &self.modulation {
+            images.multiply_conj(factors)?;
+        }
+        Ok(())
     }
 
     /// Calls `borrower` while the planes have one row for each image.
-    fn by_entry(
+    fn by_image(
         &self,
         planes: &mut Array<T>,
         borrower: impl FnOnce(&mut Array<T>) -> Result<()>,

@@ -36,12 +36,12 @@ pub(super) fn plan(
     partitions: &Partitions,
 ) -> Result<Box<dyn HostFft>> {
     with_simd!(Level::new(), simd => match precision {
-        Precision::Single => Tiled::<f32, _>::boxed(simd, budget, partitions),
-        Precision::Double => Tiled::<f64, _>::boxed(simd, budget, partitions),
+        Precision::Single => TiledFft::<f32, _>::boxed(simd, budget, partitions),
+        Precision::Double => TiledFft::<f64, _>::boxed(simd, budget, partitions),
     })
 }
 
-struct Tiled<T, S> {
+struct TiledFft<T, S> {
     simd: S,
     partitions: Partitions,
     is_complete: bool,
@@ -55,15 +55,17 @@ struct Tiled<T, S> {
     lines: Pool,
 }
 
-/// The pixels of one task.
+/// The pixels of one task: `width` of every slice of one image.
 struct Tile<'a, T> {
+    /// The image's place in the batch.
     entry: usize,
+    /// The first pixel within a slice.
     first: usize,
     width: usize,
     cells: &'a mut [Complex<T>],
 }
 
-impl<T: Lane, S: Simd> Tiled<T, S> {
+impl<T: Lane, S: Simd> TiledFft<T, S> {
     fn boxed(simd: S, budget: &Budget, partitions: &Partitions) -> Result<Box<dyn HostFft>> {
         let (length, lanes) = (partitions.length(), Vector::<T, S>::LANES);
         let fitting = (TILE_BYTES / size_of::<Complex<T>>() / length).clamp(1, MAX_TILE_WIDTH);
@@ -97,10 +99,8 @@ impl<T: Lane, S: Simd> Tiled<T, S> {
         task: impl Fn(Tile<'_, T>) -> Result<()> + Sync,
     ) -> Result<()> {
         let plane = self.partitions.plane();
-        let (per_entry, batch) = (
-            plane.div_ceil(self.width),
-            pixels / plane / self.partitions.length(),
-        );
+        let per_entry = plane.div_ceil(self.width);
+        let batch = pixels / plane / self.partitions.length();
         let threads = (pixels / TASK).clamp(1, rayon::current_num_threads());
         let _guard = self.tiles.lock();
         (self.tiles.team(threads)).try_run(batch * per_entry, &|index, memory| {
@@ -125,28 +125,36 @@ impl<T: Lane, S: Simd> Tiled<T, S> {
     #[inline(always)]
     fn row_of(&self, slice: usize, reversed: bool) -> usize {
         let length = self.partitions.length();
-        let row = match reversed {
-            true => length + length / 2 - slice,
-            false => length + slice - length / 2,
+        let row = if reversed {
+            length + length / 2 - slice
+        } else {
+            length + slice - length / 2
         };
         row.checked_sub(length).unwrap_or(row)
     }
 
-    /// Calls `part` with a column of the tile, a number of columns, and where their slice 0 is in
-    /// the images. Neighbouring columns lie one pixel apart or, if the stack is last, one line.
+    /// Calls `part` for each run of a tile's columns, with its first column, its number of columns, and
+    /// where their slice 0 is in the images. Neighbouring columns lie one pixel apart there or, if the
+    /// stack is the last axis, one line.
     #[inline(always)]
-    fn for_parts(&self, [entry, first, width]: [usize; 3], mut part: impl FnMut([usize; 3])) {
+    fn for_parts(
+        &self,
+        entry: usize,
+        first: usize,
+        width: usize,
+        mut part: impl FnMut(usize, usize, usize),
+    ) {
         let (length, stride) = (self.partitions.length(), self.partitions.stride());
         let (start, mut column) = (entry * self.partitions.plane() + first, 0);
         while column < width {
             let (line, within) = ((start + column) / stride, (start + column) % stride);
-            let most = if stride == 1 {
+            let longest = if stride == 1 {
                 TRANSPOSED
             } else {
                 stride - within
             };
-            let count = most.min(width - column);
-            part([column, count, line * length * stride + within]);
+            let count = longest.min(width - column);
+            part(column, count, line * length * stride + within);
             column += count;
         }
     }
@@ -171,29 +179,26 @@ impl<T: Lane, S: Simd> Tiled<T, S> {
     }
 }
 
-impl<T: Lane, S: Simd> HostFft for Tiled<T, S> {
+impl<T: Lane, S: Simd> HostFft for TiledFft<T, S> {
     fn forward(&self, images: &Buffer, planes: &mut Buffer) -> Result<()> {
         let images: &[Complex<T>] = images.host()?;
         let planes = Disjoint::new(planes.host_mut()?);
         let (length, stride) = (self.partitions.length(), self.partitions.stride());
         self.for_tiles(images.len(), |mut tile| {
-            self.for_parts(
-                [tile.entry, tile.first, tile.width],
-                |[column, count, at]| {
-                    for slice in 0..length {
-                        let row = self.row_of(slice, true) * self.pitch;
-                        let (to, from) = (
-                            &mut tile.cells[row + column..][..count],
-                            &images[at + slice * stride..],
-                        );
-                        match stride {
-                            1 => (to.iter_mut().enumerate())
-                                .for_each(|(i, to)| *to = from[i * length]),
-                            _ => to.copy_from_slice(&from[..count]),
+            self.for_parts(tile.entry, tile.first, tile.width, |column, count, at| {
+                for slice in 0..length {
+                    let row = self.row_of(slice, true) * self.pitch;
+                    let to = &mut tile.cells[row + column..][..count];
+                    let from = &images[at + slice * stride..];
+                    if stride == 1 {
+                        for (i, to) in to.iter_mut().enumerate() {
+                            *to = from[i * length];
                         }
+                    } else {
+                        to.copy_from_slice(&from[..count]);
                     }
-                },
-            );
+                }
+            });
             self.modulate(&mut tile, false);
             self.transform(&mut tile)?;
             for (row, start) in self.rows(tile.entry, tile.first) {
@@ -215,31 +220,28 @@ impl<T: Lane, S: Simd> HostFft for Tiled<T, S> {
             }
             for (row, start) in self.rows(tile.entry, tile.first) {
                 let (to, from) = (&mut tile.cells[row..][..tile.width], &planes[start..]);
-                match self.is_complete {
-                    true => to.copy_from_slice(&from[..tile.width]),
-                    false => (to.iter_mut().zip(from)).for_each(|(to, &from)| *to += from),
+                if self.is_complete {
+                    to.copy_from_slice(&from[..tile.width])
+                } else {
+                    (to.iter_mut().zip(from)).for_each(|(to, &from)| *to += from)
                 }
             }
             self.transform(&mut tile)?;
             self.modulate(&mut tile, true);
-            self.for_parts(
-                [tile.entry, tile.first, tile.width],
-                |[column, count, at]| {
-                    for slice in 0..length {
-                        let row = self.row_of(slice, false) * self.pitch;
-                        let from = &tile.cells[row + column..][..count];
-                        if stride == 1 {
-                            // SAFETY: each task has its own pixels, and these lines are whole.
-                            let to = unsafe { &mut images.part(at, count * length)[slice..] };
-                            (from.iter().enumerate()).for_each(|(i, &from)| to[i * length] = from);
-                        } else {
-                            // SAFETY: each task has its own pixels.
-                            unsafe { images.part(at + slice * stride, count) }
-                                .copy_from_slice(from);
-                        }
+            self.for_parts(tile.entry, tile.first, tile.width, |column, count, at| {
+                for slice in 0..length {
+                    let row = self.row_of(slice, false) * self.pitch;
+                    let from = &tile.cells[row + column..][..count];
+                    if stride == 1 {
+                        // SAFETY: each task has its own pixels, and these lines are whole.
+                        let to = unsafe { &mut images.part(at, count * length)[slice..] };
+                        (from.iter().enumerate()).for_each(|(i, &from)| to[i * length] = from);
+                    } else {
+                        // SAFETY: each task has its own pixels.
+                        unsafe { images.part(at + slice * stride, count) }.copy_from_slice(from);
                     }
-                },
-            );
+                }
+            });
             Ok(())
         })
     }

@@ -21,6 +21,8 @@ enum Method<T> {
 }
 
 impl<T: Real> StackedNufft<T> {
+    /// `Aᴴ W A = Fᴴ T F`, for the FFT `F` along the stack and the planar Toeplitz operator `T`. `None`
+    /// if the partitions have different weights, or the planar transform is faster without `T`.
     pub(crate) fn toeplitz(
         &self,
         weights: Option<&DeviceArray<T>>,
@@ -50,7 +52,8 @@ impl<T: Real> StackedNufft<T> {
         let count = self.planar.sample_count();
         let Some(weights) = weights else {
             let mut ones = DeviceArray::zeros(self.device(), &[count])?;
-            return ones.fill(T::one()).map(|()| Some(ones));
+            ones.fill(T::one())?;
+            return Ok(Some(ones));
         };
         if weights.len() != self.sample_count() || count == 0 {
             return Ok(None);
@@ -63,8 +66,10 @@ impl<T: Real> StackedNufft<T> {
         by_partition.reshape(&[self.partitions.sampled.len(), count])?;
         let rows = by_partition.to_host()?;
         let first = rows.index_axis(Axis(0), 0);
-        let is_shared = rows.outer_iter().all(|row| row == first);
-        (is_shared.then(|| DeviceArray::from_host(self.device(), &first))).transpose()
+        if rows.outer_iter().any(|row| row != first) {
+            return Ok(None);
+        }
+        DeviceArray::from_host(self.device(), &first).map(Some)
     }
 }
 

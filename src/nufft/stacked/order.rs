@@ -11,11 +11,12 @@ use crate::cpu::{Disjoint, zeroed_vec};
 use crate::{Device, DeviceArray, Element, Result};
 
 /// Loads in flight for each thread of a GPU.
-const HELD: usize = 4;
+const LOADS_PER_THREAD: usize = 4;
 
 /// A permutation of the samples of each batch entry, in runs of one length.
 pub(super) struct Order {
     samples: usize,
+    /// The samples in a run.
     run: usize,
     /// Where each of the caller's runs begins in the order by partition.
     starts: Buffer,
@@ -36,15 +37,14 @@ impl Order {
         }
         let (planar, partitions) = (stack.planar.len(), stack.partitions.sampled.len());
         let lengths = stack.runs.iter().map(|run| run.len as usize);
-        let (samples, run) = (
-            partitions * planar,
-            lengths.fold(0, greatest_common_divisor),
-        );
+        let samples = partitions * planar;
+        let run = lengths.fold(0, greatest_common_divisor);
+        // Where the next run of each partition goes.
         let mut next = Vec::from_iter((0..samples as u32).step_by(planar));
-        let each = (stack.runs.iter())
-            .flat_map(|of| std::iter::repeat_n(of.partition as usize, of.len as usize / run));
+        let partition_of_runs = (stack.runs.iter())
+            .flat_map(|long| std::iter::repeat_n(long.partition as usize, long.len as usize / run));
         let mut starts = zeroed_vec::<u32>(samples / run)?;
-        for (start, partition) in starts.iter_mut().zip(each) {
+        for (start, partition) in starts.iter_mut().zip(partition_of_runs) {
             *start = next[partition];
             next[partition] += run as u32;
         }
@@ -92,9 +92,11 @@ impl Order {
                 entry,
                 group_size(gpu, GROUP_SIZE),
             )
-            .define("HELD", HELD)
+            .define("HELD", LOADS_PER_THREAD)
         })?;
-        let tiles = self.samples.div_ceil(HELD * kernel.group_size());
+        let tiles = self
+            .samples
+            .div_ceil(LOADS_PER_THREAD * kernel.group_size());
         let [samples, run] = [self.samples, self.run].map(|count| Arg::value(count as u32));
         let args = [
             to.pointer()?,
@@ -112,10 +114,8 @@ impl Order {
         let runs_in_task = TASK.div_ceil(self.run);
         let per_entry = starts.len().div_ceil(runs_in_task);
         let task = |task: usize| {
-            let (entry, first) = (
-                task / per_entry * self.samples,
-                task % per_entry * runs_in_task,
-            );
+            let entry = task / per_entry * self.samples;
+            let first = task % per_entry * runs_in_task;
             let (run, to) = (self.run, &to);
             for (index, &start) in (first..).zip(&starts[first..]).take(runs_in_task) {
                 let (callers, place) = (entry + index * run, entry + start as usize);
@@ -132,9 +132,10 @@ impl Order {
             }
         };
         let tasks = 0..from.len() / self.samples * per_entry;
-        match from.len() < 2 * TASK {
-            true => tasks.for_each(task),
-            false => tasks.into_par_iter().for_each(task),
+        if from.len() < 2 * TASK {
+            tasks.for_each(task)
+        } else {
+            tasks.into_par_iter().for_each(task)
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ pub(super) struct Partition {
 pub(super) struct Partitions {
     pub shape: [usize; 3],
     pub axis: usize,
-    /// What all partitions are off the Cartesian grid, in cycles per field of view.
+    /// How far all partitions lie off the Cartesian grid, in cycles per field of view.
     pub offset: f64,
     /// At least one, in the order of the planar transform's batch.
     pub sampled: Vec<Partition>,
@@ -54,8 +54,10 @@ impl Partitions {
     /// For each partition, how many have its cell. Partitions a whole period apart share one.
     pub fn multiplicities(&self) -> Vec<usize> {
         let mut counts = HashMap::<usize, usize>::new();
-        (self.sampled.iter()).for_each(|at| *counts.entry(at.cell).or_default() += 1);
-        Vec::from_iter(self.sampled.iter().map(|at| counts[&at.cell]))
+        for partition in &self.sampled {
+            *counts.entry(partition.cell).or_default() += 1;
+        }
+        Vec::from_iter(self.sampled.iter().map(|partition| counts[&partition.cell]))
     }
 
     /// Whether each cell is sampled once, so that the FFT along the stack is unitary but for its scale.
@@ -81,6 +83,7 @@ impl Partitions {
     }
 }
 
+/// An axis that the FFT only copies.
 pub(super) fn untransformed(length: usize) -> Axis {
     Axis {
         modes: length,
