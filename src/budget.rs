@@ -132,13 +132,14 @@ impl Budget {
 
     /// The figures are totals, so a limit below them cannot do.
     fn shrink_or_refuse(&self, bytes: u64) -> Result<()> {
-        match self.shrink_a_cache() {
-            true => Ok(()),
-            false => Err(Error::OutOfMemory {
+        if self.shrink_a_cache() {
+            Ok(())
+        } else {
+            Err(Error::OutOfMemory {
                 device: self.0.device.clone(),
                 needed: self.held().saturating_add(bytes),
                 available: self.0.limit,
-            }),
+            })
         }
     }
 

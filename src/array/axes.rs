@@ -72,9 +72,10 @@ impl<E: Element> DeviceArray<E> {
             std::array::from_fn(|axis| vectors[used.saturating_sub(axis + 1)]);
         let Some(gpu) = self.device.gpu() else {
             let vectors = &[v0.host()?, v1.host()?, v2.host()?, v3.host()?][..used];
-            match divide {
-                true => apply_on_host(self.host_mut()?, vectors, over::<E, F>),
-                false => apply_on_host(self.host_mut()?, vectors, times::<E, F>),
+            if divide {
+                apply_on_host(self.host_mut()?, vectors, over::<E, F>)
+            } else {
+                apply_on_host(self.host_mut()?, vectors, times::<E, F>)
             }
             return Ok(());
         };

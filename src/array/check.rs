@@ -132,11 +132,12 @@ pub(crate) fn check_host_array<E: Element, D: Dimension>(
     }
     let values = values.view().into_dyn();
     let fault = values.indexed_iter().find(|(_, value)| !is_finite(value));
-    fault.map_or(Ok(()), |(index, value)| {
-        Err(Error::invalid(
-            argument,
-            format_args!("{value:?} at {:?}", index.slice()),
-            "finite",
-        ))
-    })
+    let Some((index, value)) = fault else {
+        return Ok(());
+    };
+    Err(Error::invalid(
+        argument,
+        format_args!("{value:?} at {:?}", index.slice()),
+        "finite",
+    ))
 }

@@ -68,6 +68,7 @@ impl<E: Storable> DeviceArray<E> {
     /// As for [`DeviceArray::zeros`].
     pub fn converted<Y: Storable<Single = E::Single>>(&self) -> Result<DeviceArray<Y>> {
         let mut copy = DeviceArray::zeros(&self.device, &self.shape)?;
-        copy.assign_converted(self).map(|()| copy)
+        copy.assign_converted(self)?;
+        Ok(copy)
     }
 }

@@ -125,9 +125,10 @@ impl<E: Element> Descent<E> {
     pub fn turn(&mut self, is_preconditioned: bool) -> Result<()> {
         let [last, next] = self.places();
         self.iteration += 1;
-        let (z, which) = match is_preconditioned {
-            true => (&self.product, ALIGNMENT),
-            false => (&self.residual, SQUARED_RESIDUAL),
+        let (z, which) = if is_preconditioned {
+            (&self.product, ALIGNMENT)
+        } else {
+            (&self.residual, SQUARED_RESIDUAL)
         };
         let Some(gpu) = z.device.gpu() else {
             let dot = |x| self.residual.dot(x).map(|dot| dot.into_complex().re);

@@ -20,7 +20,8 @@ impl<E: Element> DeviceArray<E> {
     /// As for [`DeviceArray::zeros`].
     pub fn try_clone(&self) -> Result<Self> {
         let mut copy = self.zeros_like()?;
-        copy.assign(self).map(|()| copy)
+        copy.assign(self)?;
+        Ok(copy)
     }
 
     /// A copy of `values` as elements that may be complex: `values + 0i`.
@@ -93,7 +94,8 @@ impl<E: Element> DeviceArray<E> {
     /// Scales to norm 1, and returns the norm before.
     pub(crate) fn normalise(&mut self) -> Result<f64> {
         let norm = self.norm()?.into();
-        self.unscale(norm).map(|()| norm)
+        self.unscale(norm)?;
+        Ok(norm)
     }
 
     /// `self = self + value`, in every element.

@@ -55,9 +55,10 @@ fn principal_root<T: Real>(z: Complex<T>) -> Complex<T> {
     }
     let larger = mean.sqrt() / scale.sqrt();
     let smaller = z.im.abs() / (two * larger);
-    match z.re < T::zero() {
-        true => Complex::new(smaller, larger.copysign(z.im)),
-        false => Complex::new(larger, smaller.copysign(z.im)),
+    if z.re < T::zero() {
+        Complex::new(smaller, larger.copysign(z.im))
+    } else {
+        Complex::new(larger, smaller.copysign(z.im))
     }
 }
 
@@ -141,9 +142,10 @@ impl<E: Element> DeviceArray<E> {
     pub fn sqrt(&mut self) -> Result<()> {
         let Some(gpu) = self.device.gpu() else {
             update(self.host_mut()?, |y| {
-                E::from_complex(match E::IS_COMPLEX {
-                    true => principal_root(y.into_complex()),
-                    false => Complex::from(y.into_complex().re.sqrt()),
+                E::from_complex(if E::IS_COMPLEX {
+                    principal_root(y.into_complex())
+                } else {
+                    Complex::from(y.into_complex().re.sqrt())
                 })
             });
             return Ok(());

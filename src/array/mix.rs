@@ -83,9 +83,10 @@ impl<E: Element> DeviceArray<E> {
             ));
         };
         self.check_shaped("x", x, &[columns], positions)?;
-        let varying = match matrix.shape.len() > 2 {
-            true => positions,
-            false => &[],
+        let varying = if matrix.shape.len() > 2 {
+            positions
+        } else {
+            &[]
         };
         self.check_shaped("matrix", matrix, &[rows, columns], varying)?;
         let period = varying.iter().product();

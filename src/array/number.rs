@@ -8,9 +8,10 @@ use crate::{Element, Factor, Real};
 
 #[inline(always)]
 pub(crate) fn times<E: Element, F: Factor<E>>(value: E, factor: F) -> E {
-    match F::IS_COMPLEX {
-        true => E::from_complex(value.into_complex() * factor.into_complex()),
-        false => scaled(value, factor.into_complex().re),
+    if F::IS_COMPLEX {
+        E::from_complex(value.into_complex() * factor.into_complex())
+    } else {
+        scaled(value, factor.into_complex().re)
     }
 }
 

@@ -55,9 +55,12 @@ impl<E: Element> DeviceArray<E> {
     pub fn divide_or_zero(&mut self, a: &DeviceArray<E::Real>) -> Result<()> {
         self.check_broadcasts("a", a)?;
         let Some(gpu) = self.device.gpu() else {
-            let quotient = |y: E, a: E::Real| match a.is_zero() {
-                true => E::zero(),
-                false => E::from_complex(y.into_complex().unscale(a)),
+            let quotient = |y: E, a: E::Real| {
+                if a.is_zero() {
+                    E::zero()
+                } else {
+                    E::from_complex(y.into_complex().unscale(a))
+                }
             };
             update_with(self.host_mut()?, a.host()?, quotient);
             return Ok(());

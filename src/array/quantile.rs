@@ -56,7 +56,8 @@ impl<T: Real> DeviceArray<T> {
     pub fn quantile(&self, share: f64) -> Result<T> {
         let mut value = [T::zero()];
         let quantile = self.quantiles(Lines::whole(self.len()), &[], share)?;
-        quantile.buffer.read(&mut value).map(|()| value[0])
+        quantile.buffer.read(&mut value)?;
+        Ok(value[0])
     }
 
     /// The [quantile](Self::quantile) of each line along `axis`, in an array without that axis.
@@ -95,7 +96,8 @@ impl<T: Real> DeviceArray<T> {
         let mut out = Self::zeros(&self.device, shape)?;
         let Some(gpu) = self.device.gpu() else {
             let _copy = self.device.claim_on_host(lines.length * size_of::<T>())?;
-            return select_on_host(out.host_mut()?, self.host()?, lines, share).map(|()| out);
+            select_on_host(out.host_mut()?, self.host()?, lines, share)?;
+            return Ok(out);
         };
         let mut sorted = self.try_clone()?;
         sorted.sort_lines(lines)?;

@@ -73,9 +73,12 @@ impl<E: Element> DeviceArray<E> {
     pub fn shrink_components(&mut self, threshold: E::Real) -> Result<()> {
         check_threshold(threshold)?;
         let Some(gpu) = self.device.gpu() else {
-            let shrunk = move |x: E::Real| match x.abs() <= threshold {
-                true => E::Real::zero(),
-                false => x - threshold.copysign(x),
+            let shrunk = move |x: E::Real| {
+                if x.abs() <= threshold {
+                    E::Real::zero()
+                } else {
+                    x - threshold.copysign(x)
+                }
             };
             update(self.host_mut()?, move |y| {
                 let Complex { re, im } = y.into_complex();

@@ -108,9 +108,10 @@ pub(super) fn kernel<T: Real>(gpu: &Gpu, entry: &'static str, lines: Lines) -> R
         .flag("STRIDED", lines.stride > 1)
         .include(template!("array_sort.cl"))
     };
-    match lines.stride > 1 {
-        true => gpu.named_kernel::<(Lines, T)>(entry, source),
-        false => gpu.named_kernel::<T>(entry, source),
+    if lines.stride > 1 {
+        gpu.named_kernel::<(Lines, T)>(entry, source)
+    } else {
+        gpu.named_kernel::<T>(entry, source)
     }
 }
 

@@ -35,19 +35,21 @@ impl<E: Element> DeviceArray<E> {
 
     /// This array if it is on `device`, and else a copy there.
     pub(crate) fn moved_to(self, device: &Device) -> Result<Self> {
-        match self.device == *device {
+        if self.device == *device {
             // What is made from it then counts against the limit of `device`.
-            true => Ok(Self {
+            Ok(Self {
                 device: device.clone(),
                 ..self
-            }),
-            false => self.copied_to(device),
+            })
+        } else {
+            self.copied_to(device)
         }
     }
 
     pub(crate) fn copied_to(&self, device: &Device) -> Result<Self> {
         let mut copy = Self::zeros(device, &self.shape)?;
-        copy.copy_across(0, self, 0..self.len()).map(|()| copy)
+        copy.copy_across(0, self, 0..self.len())?;
+        Ok(copy)
     }
 
     /// A copy of some entries.
@@ -57,8 +59,8 @@ impl<E: Element> DeviceArray<E> {
             &[&[entries.len()], self.entry_shape()].concat(),
         )?;
         let length = self.entry_len();
-        part.copy_across(0, self, entries.start * length..entries.end * length)
-            .map(|()| part)
+        part.copy_across(0, self, entries.start * length..entries.end * length)?;
+        Ok(part)
     }
 
     /// Where the group with this number lies among the elements, if each has the size of `group`.

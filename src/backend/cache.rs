@@ -60,7 +60,8 @@ impl CacheEntry {
 
     fn directory(&self) -> io::Result<&Path> {
         let directory = self.path.parent().ok_or(io::ErrorKind::NotFound)?;
-        fs::create_dir_all(directory).map(|()| directory)
+        fs::create_dir_all(directory)?;
+        Ok(directory)
     }
 
     fn lock(&self) -> io::Result<FileLock> {
@@ -70,7 +71,8 @@ impl CacheEntry {
             file: File::create(&path)?,
             path,
         };
-        lock.file.lock().map(|()| lock)
+        lock.file.lock()?;
+        Ok(lock)
     }
 
     /// The binary, if it is there and intact. Drivers may crash on a damaged one.

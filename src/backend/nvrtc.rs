@@ -50,7 +50,8 @@ pub(crate) fn compile(source: &str, arch: u32) -> Result<Vec<u8>> {
             status.result().map_err(failed)?;
             let mut binary = vec![0u8; size];
             let status = sys::nvrtcGetCUBIN(program, binary.as_mut_ptr().cast());
-            status.result().map(|()| binary).map_err(failed)
+            status.result().map_err(failed)?;
+            Ok(binary)
         };
         let binary = binary();
         result::destroy_program(program).map_err(failed)?;

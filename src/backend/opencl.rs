@@ -52,11 +52,10 @@ pub(crate) fn discover() -> Result<Vec<Found>, String> {
 
 fn describe(device: Device) -> Result<Found, ClError> {
     let (model, extensions, kind) = (device.name()?, device.extensions()?, device.dev_type()?);
-    let nvidia_arch = match extensions.contains("cl_nv_device_attribute_query") {
-        true => {
-            10 * device.compute_capability_major_nv()? + device.compute_capability_minor_nv()?
-        }
-        false => 0,
+    let nvidia_arch = if extensions.contains("cl_nv_device_attribute_query") {
+        10 * device.compute_capability_major_nv()? + device.compute_capability_minor_nv()?
+    } else {
+        0
     };
     let first_axis_limit = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
     let capabilities = Capabilities {
@@ -201,8 +200,9 @@ impl Backend for OpenCl {
             let (context, flags) = (self.context.get(), memory::CL_MEM_READ_WRITE);
             memory::create_buffer(context, flags, bytes.max(4), null_mut()).and_then(|buffer| {
                 // Drivers claim memory at first use, so a shortage would otherwise surface later.
-                let touched = self.fill_zeros(buffer, 4).map(|()| buffer);
-                touched.inspect_err(|_| _ = memory::release_mem_object(buffer))
+                self.fill_zeros(buffer, 4)
+                    .inspect_err(|_| _ = memory::release_mem_object(buffer))?;
+                Ok(buffer)
             })
         };
         match buffer {

@@ -95,7 +95,10 @@ impl Device {
     pub(crate) fn make_room(&self, needed: u64) -> Result<()> {
         match self.gpu() {
             Some(gpu) => gpu.make_room(needed),
-            None => (self.budget().make_room(needed)).and_then(|()| cpu::check_available(needed)),
+            None => {
+                self.budget().make_room(needed)?;
+                cpu::check_available(needed)
+            }
         }
     }
 

@@ -130,7 +130,8 @@ impl Device {
         unsafe { cuda.order(stream, cuda.stream()) }?;
         let result = work();
         // SAFETY: likewise.
-        unsafe { cuda.order(cuda.stream(), stream) }.map(|()| result)
+        unsafe { cuda.order(cuda.stream(), stream) }?;
+        Ok(result)
     }
 
     pub(crate) fn as_cuda(&self) -> Result<&cuda::Cuda> {

@@ -176,14 +176,18 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Sum<A, B> {
 
     fn forward_into(&self, x: &Array<A>, y: &mut Array<A>) -> Result<()> {
         self.first.forward_into(x, y)?;
-        self.output
-            .lend(|term| self.second.forward_into(x, term).and_then(|()| y.add(term)))
+        self.output.lend(|term| {
+            self.second.forward_into(x, term)?;
+            y.add(term)
+        })
     }
 
     fn adjoint_into(&self, y: &Array<A>, x: &mut Array<A>) -> Result<()> {
         self.first.adjoint_into(y, x)?;
-        self.input
-            .lend(|term| self.second.adjoint_into(y, term).and_then(|()| x.add(term)))
+        self.input.lend(|term| {
+            self.second.adjoint_into(y, term)?;
+            x.add(term)
+        })
     }
 }
 
@@ -265,7 +269,8 @@ impl<A: Operator> Operator for Scaled<A> {
 
     fn back_project(&self, y: &Array<A>, weights: Weights<'_, A>) -> Result<Array<A>> {
         let mut x = self.operator.back_project(y, weights)?;
-        x.scale(self.conjugate()).map(|()| x)
+        x.scale(self.conjugate())?;
+        Ok(x)
     }
 }
 

@@ -119,7 +119,10 @@ impl<T: Real> Operator for Fft<T> {
     fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
         self.shapes.check(x, y)?;
         self.plan.forward(x, y)?;
-        self.mask.as_ref().map_or(Ok(()), |mask| y.multiply(mask))
+        if let Some(mask) = &self.mask {
+            y.multiply(mask)?;
+        }
+        Ok(())
     }
 
     fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {

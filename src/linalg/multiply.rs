@@ -108,9 +108,10 @@ impl<E: Element, F: Factor<E>> Operator for Multiply<E, F> {
 
     fn adjoint_into(&self, y: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<()> {
         self.shapes.check(x, y)?;
-        match y.shape().len() > x.shape().len() {
-            true => x.assign_merged(&self.factors, y),
-            false => x.assign_product_conj(&self.factors, y),
+        if y.shape().len() > x.shape().len() {
+            x.assign_merged(&self.factors, y)
+        } else {
+            x.assign_product_conj(&self.factors, y)
         }
     }
 }

@@ -246,9 +246,10 @@ pub(crate) fn check_weights<O: Operator + ?Sized>(
     operator: &O,
     weights: Weights<'_, O>,
 ) -> Result<()> {
-    weights.map_or(Ok(()), |weights| {
-        weights.check_broadcasts_to("weights", operator.device(), &operator.output_shape())
-    })
+    if let Some(weights) = weights {
+        weights.check_broadcasts_to("weights", operator.device(), &operator.output_shape())?;
+    }
+    Ok(())
 }
 
 /// Refuses `second` unless its output is shared among as many ranks as that of `first`.
@@ -303,7 +304,9 @@ impl<O: Operator + ?Sized> Operator for ThereAndBack<'_, O> {
     fn forward_into(&self, x: &Array<O>, y: &mut Array<O>) -> Result<()> {
         self.between.lend(|between| {
             self.operator.forward_into(x, between)?;
-            (self.weights).map_or(Ok(()), |weights| between.multiply(weights))?;
+            if let Some(weights) = self.weights {
+                between.multiply(weights)?;
+            }
             self.operator.adjoint_into(between, y)
         })
     }

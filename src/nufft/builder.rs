@@ -250,9 +250,10 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         plan::check_fits(device, &design.problem)?;
         design.fill_corrections()?;
         let estimated_error = accuracy.expected_error(T::PRECISION);
-        let tolerance = match settings.grid.is_some() && settings.widths.is_some() {
-            true => estimated_error,
-            false => settings.common.tolerance,
+        let tolerance = if settings.grid.is_some() && settings.widths.is_some() {
+            estimated_error
+        } else {
+            settings.common.tolerance
         };
         design.problem.plain_terms = plain_terms(T::PRECISION, tolerance, accuracy.gain.rms);
         let rows = Rows::of(self.trajectory, &design)?;
@@ -314,16 +315,22 @@ impl NufftSettings {
                     let expected = "above 1; 1.25 to 2 is usual, and 2 reaches every tolerance";
                     return Err(Error::invalid("oversampling", factor, expected));
                 }
-                let length = |(axis, &modes): (usize, &usize)| match self.transforms(axis) {
-                    true => bounded((factor * modes as f64).ceil() as usize).map(next_smooth),
-                    false => Ok(modes),
+                let length = |(axis, &modes): (usize, &usize)| {
+                    if self.transforms(axis) {
+                        bounded((factor * modes as f64).ceil() as usize).map(next_smooth)
+                    } else {
+                        Ok(modes)
+                    }
                 };
                 self.shape.iter().enumerate().map(length).collect()
             }
             Some(Grid::Lengths(lengths)) => {
-                let valid = |axis: usize| match self.transforms(axis) {
-                    true => lengths[axis] >= self.shape[axis],
-                    false => lengths[axis] == self.shape[axis],
+                let valid = |axis: usize| {
+                    if self.transforms(axis) {
+                        lengths[axis] >= self.shape[axis]
+                    } else {
+                        lengths[axis] == self.shape[axis]
+                    }
                 };
                 if lengths.len() != self.shape.len() || !(0..lengths.len()).all(valid) {
                     let expected = format_args!(

@@ -83,9 +83,10 @@ impl Problem {
 
     /// The reals in a row of the matrix.
     pub fn row_reals(&self) -> usize {
-        match self.stored_weights {
-            true => 2 * self.taps(),
-            false => self.axes.len(),
+        if self.stored_weights {
+            2 * self.taps()
+        } else {
+            self.axes.len()
         }
     }
 }

@@ -57,15 +57,14 @@ impl<T: Real> Lags<T> {
         build: impl FnOnce(&[usize], &Trajectory) -> Result<Nufft<T>>,
     ) -> Result<Self> {
         let factors = factors(shape);
-        let nufft = match in_parts {
-            true => build(shape, &trajectory.doubled(shape)?),
-            false => {
-                let lengths = shape
-                    .iter()
-                    .zip(&factors)
-                    .map(|(length, factor)| length * factor);
-                build(&Vec::from_iter(lengths), &trajectory.widened(&factors)?)
-            }
+        let nufft = if in_parts {
+            build(shape, &trajectory.doubled(shape)?)
+        } else {
+            let lengths = shape
+                .iter()
+                .zip(&factors)
+                .map(|(length, factor)| length * factor);
+            build(&Vec::from_iter(lengths), &trajectory.widened(&factors)?)
         }?;
         let mut lags = Self {
             nufft,
@@ -147,7 +146,9 @@ impl<T: Real> Lags<T> {
         [lags, samples]: &mut [Array<T>; 2],
     ) -> Result<()> {
         samples.fill(Complex::from(T::one()))?;
-        weights.map_or(Ok(()), |weights| samples.multiply(weights))?;
+        if let Some(weights) = weights {
+            samples.multiply(weights)?;
+        }
         (self.odd_steps(part)).try_for_each(|(_, step)| samples.multiply(step))?;
         self.nufft.adjoint_into(samples, lags)
     }

@@ -82,7 +82,9 @@ pub(super) fn check_batch(batch: usize, shape: &[usize], samples: usize) -> Resu
 /// Refuses at once what could not work even one coil at a time.
 pub(super) fn check_fits(device: &Device, problem: &Problem) -> Result<()> {
     let cells: usize = problem.axes.iter().map(Axis::padded).product();
-    (device.gpu()).map_or(Ok(()), |gpu| gpu.require(problem.precision))?;
+    if let Some(gpu) = device.gpu() {
+        gpu.require(problem.precision)?;
+    }
     device.make_room(cells as u64 * problem.precision.complex_bytes() as u64)
 }
 

@@ -100,7 +100,10 @@ impl<'a> Planner<'a> {
         let lengths: Vec<Vec<usize>> = requests.iter().map(Request::lengths).collect();
         let cost = |sizes: &[Size]| {
             let axes = axes_of(requests, sizes);
-            check_cells(&axes).map_or(f64::INFINITY, |()| plan::cost(device, &problem(axes)))
+            if check_cells(&axes).is_err() {
+                return f64::INFINITY;
+            }
+            plan::cost(device, &problem(axes))
         };
         let candidates = self.candidates(&lengths);
         let tuned = candidates

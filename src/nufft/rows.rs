@@ -40,10 +40,11 @@ impl<'a> Rows<'a> {
             let is_index = |k: f64| k.fract() == 0.0 && (0.0..length as f64).contains(&k);
             trajectory.check_axis(axis, &expected, is_index)?;
         }
-        match problem.stored_weights {
-            true => Self::stored(&coordinates, design)
-                .map(|(starts, weights)| Self::Stored { starts, weights }),
-            false => Ok(Self::computed(coordinates, windows)),
+        if problem.stored_weights {
+            Self::stored(&coordinates, design)
+                .map(|(starts, weights)| Self::Stored { starts, weights })
+        } else {
+            Ok(Self::computed(coordinates, windows))
         }
     }
 
@@ -129,9 +130,10 @@ pub(super) fn split(along: &Axis, (whole, fraction): (f64, f64)) -> (u32, f64) {
     let (start, cells) = ((whole + nearest) as i64, along.cells as i64);
     // One addition wraps all but the smallest grids, and spares a division.
     let start = if start < 0 { start + cells } else { start };
-    let start = match (0..cells).contains(&start) {
-        true => start,
-        false => start.rem_euclid(cells),
+    let start = if (0..cells).contains(&start) {
+        start
+    } else {
+        start.rem_euclid(cells)
     };
     (start as u32, 2.0 * (centre - nearest))
 }

@@ -157,7 +157,8 @@ impl<T: Real> Nufft<T> {
             return Err(Error::shape(argument, shape, &expected));
         }
         bounded_product("the number of samples", [samples], MAX_COUNT)?;
-        check_batch(self.batch(), self.shape(), samples).map(|()| samples)
+        check_batch(self.batch(), self.shape(), samples)?;
+        Ok(samples)
     }
 
     /// Gives `change` the design for so many samples. Afterwards it is that of frame 0 again, whether

@@ -54,9 +54,10 @@ impl Turns {
 /// The same angle, small enough for [`ONE_RADIAN`]. The sine and cosine are exact for any argument.
 #[inline]
 pub(super) fn within_reach(radians: f64) -> f64 {
-    match radians.abs() > 1e12 {
-        true => radians.sin().atan2(radians.cos()),
-        false => radians,
+    if radians.abs() > 1e12 {
+        radians.sin().atan2(radians.cos())
+    } else {
+        radians
     }
 }
 
@@ -81,8 +82,9 @@ pub(super) fn wave(k: &[f64], p: &[f64]) -> Complex64 {
 pub(crate) fn nearest_integer(value: f64) -> f64 {
     const ALL_INTEGERS: f64 = (1u64 << 52) as f64;
     let shift = ALL_INTEGERS.copysign(value);
-    match value.abs() < ALL_INTEGERS {
-        true => (value + shift) - shift,
-        false => value,
+    if value.abs() < ALL_INTEGERS {
+        (value + shift) - shift
+    } else {
+        value
     }
 }

@@ -91,14 +91,16 @@ impl Ranks {
     /// The sum of every rank's number.
     pub(crate) fn total(&self, own: f64) -> Result<f64> {
         let mut values = [own];
-        self.sum_values(&mut values).map(|()| values[0])
+        self.sum_values(&mut values)?;
+        Ok(values[0])
     }
 
     /// Every rank's number, in their order.
     pub(crate) fn each(&self, own: f64) -> Result<Vec<f64>> {
         let mut values = vec![0.0; self.count()];
         values[self.rank()] = own;
-        self.sum_values(&mut values).map(|()| values)
+        self.sum_values(&mut values)?;
+        Ok(values)
     }
 
     /// The norm of all ranks' parts of an array, from that of this one's.
@@ -120,7 +122,8 @@ impl Ranks {
             0 => make(),
             _ => DeviceArray::zeros(device, shape),
         }?;
-        self.broadcast(&mut array, 0).map(|()| array)
+        self.broadcast(&mut array, 0)?;
+        Ok(array)
     }
 }
 

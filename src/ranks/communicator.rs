@@ -73,7 +73,8 @@ impl Communicator {
         }
     }
 
-    /// The team's communicator, and this one's transport. Ranks that waited on both at once would wait for ever.
+    /// The team's communicator, and this one's transport. Ranks that waited on both at once would
+    /// wait for ever.
     pub fn split(&mut self, team: usize) -> Result<(Self, Option<Box<dyn Transport>>)> {
         let communicator = Self {
             world_rank: self.world_rank,

@@ -17,7 +17,8 @@ use communicator::{Communicator, Step};
 use crate::lock::locked;
 use crate::{Error, Result};
 
-/// What ranks all-reduce before each collective operation, to learn of a failure or that they are out of step.
+/// What ranks all-reduce before each collective operation, to learn of a failure or that they are
+/// out of step.
 type Header = [i64; 5];
 
 /// How ranks reach each other. All make the same calls in the same order, with equal lengths.

@@ -104,7 +104,8 @@ impl ThreadTransport {
         bytemuck::cast_slice_mut(&mut words)[..own.len()].copy_from_slice(own);
     }
 
-    /// Waits until all ranks have filled their send buffers, and calls `take` with each, in the order of the ranks.
+    /// Waits until all ranks have filled their send buffers, and calls `take` with each, in the
+    /// order of the ranks.
     fn all_gather<V: Pod>(&self, mut take: impl FnMut(usize, &[V])) {
         self.shared.barrier.wait();
         for (rank, buffer) in self.shared.send_buffers.iter().enumerate() {

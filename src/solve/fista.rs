@@ -115,8 +115,9 @@ impl<'a, E: Element> Fista<'a, E> {
         b: &DeviceArray<E>,
         x: &mut DeviceArray<E>,
     ) -> Result<Report> {
-        self.step
-            .map_or(Ok(()), |step| check_positive("step", step))?;
+        if let Some(step) = self.step {
+            check_positive("step", step)?;
+        }
         self.monitor.begin()?;
         self.regulariser.prepare(x)?;
         let size = reference(2.0 * b.norm()?.into());

@@ -148,7 +148,10 @@ pub(super) struct RootWeights<E: Element>(Option<DeviceArray<E::Real>>);
 
 impl<E: Element> RootWeights<E> {
     pub fn apply(&self, y: &mut DeviceArray<E>) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), |roots| y.multiply(roots))
+        if let Some(roots) = &self.0 {
+            y.multiply(roots)?;
+        }
+        Ok(())
     }
 
     pub fn into_inner(self) -> Option<DeviceArray<E::Real>> {
@@ -158,6 +161,7 @@ impl<E: Element> RootWeights<E> {
     /// `√W y`.
     pub fn times(&self, y: &DeviceArray<E>) -> Result<DeviceArray<E>> {
         let mut weighted = y.try_clone()?;
-        self.apply(&mut weighted).map(|()| weighted)
+        self.apply(&mut weighted)?;
+        Ok(weighted)
     }
 }

@@ -134,7 +134,8 @@ impl<'a, E: Element> Bidiagonalisation<'a, E> {
         };
         // From these values, an ordinary step makes the left vector the residual.
         basis.step.scale(real::<E>(-1.0))?;
-        basis.advance().map(|()| basis)
+        basis.advance()?;
+        Ok(basis)
     }
 
     fn advance(&mut self) -> Result<()> {

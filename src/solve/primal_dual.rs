@@ -96,7 +96,9 @@ impl<'a, E: Element> PrimalDual<'a, E> {
         self.monitor.begin()?;
         let size = self.fit.size(&roots, y)?;
         let mut data = DataDual::new(self, self.fit.operator, roots.into_inner(), y)?;
-        (self.regulariser.as_mut()).map_or(Ok(()), |penalty| penalty.prepare(x))?;
+        if let Some(penalty) = &mut self.regulariser {
+            penalty.prepare(x)?;
+        }
         let mut duals = Vec::new();
         for term in &mut self.terms {
             let zeros = term.prepare(x)?;
@@ -122,7 +124,9 @@ impl<'a, E: Element> PrimalDual<'a, E> {
                 term.operator.adjoint_into(dual, &mut pull)?;
                 next.axpy(real::<E>(-step * sigma), &pull)?;
             }
-            (self.regulariser.as_mut()).map_or(Ok(()), |penalty| penalty.prox(&mut next, step))?;
+            if let Some(penalty) = &mut self.regulariser {
+                penalty.prox(&mut next, step)?;
+            }
             ahead.assign(x)?;
             ahead.axpby(real::<E>(2.0), &next, real::<E>(-1.0))?;
             change += replace(x, &next)? / step;

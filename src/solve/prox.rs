@@ -67,7 +67,8 @@ delegate!(Box<P>);
 /// `lambda · step`, of which both are checked.
 pub(super) fn threshold(lambda: f64, step: f64) -> Result<f64> {
     check_not_negative("lambda", lambda)?;
-    check_not_negative("step", step).map(|()| lambda * step)
+    check_not_negative("step", step)?;
+    Ok(lambda * step)
 }
 
 pub(super) fn check_shifts(shifts: usize) -> Result<()> {
@@ -148,9 +149,10 @@ impl L1 {
 impl<E: Element> Prox<E> for L1 {
     fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
         let threshold = real::<E>(threshold(self.lambda, step)?);
-        match self.is_joint {
-            true => x.shrink_jointly(threshold),
-            false => x.shrink_magnitudes(threshold),
+        if self.is_joint {
+            x.shrink_jointly(threshold)
+        } else {
+            x.shrink_magnitudes(threshold)
         }
     }
 

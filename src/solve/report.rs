@@ -82,9 +82,10 @@ impl fmt::Display for Report {
             Stop::AccuracyLimit => "reached the operator's accuracy",
         };
         write!(formatter, "{verb} after iteration {}", self.iterations())?;
-        (self.residuals.last()).map_or(Ok(()), |last| {
-            write!(formatter, ", at a residual of {last:.1e}")
-        })
+        if let Some(last) = self.residuals.last() {
+            write!(formatter, ", at a residual of {last:.1e}")?;
+        }
+        Ok(())
     }
 }
 

@@ -12,10 +12,11 @@ pub(super) fn check_start<E: Element>(
     x: &DeviceArray<E>,
 ) -> Result<()> {
     x.check_is("x", operator.device(), &operator.input_shape())?;
-    preconditioner.map_or(Ok(()), |preconditioner| {
+    if let Some(preconditioner) = preconditioner {
         let square = [Some(x.shape()); 2];
-        check_maps_between("preconditioner", preconditioner, x.device(), square)
-    })
+        check_maps_between("preconditioner", preconditioner, x.device(), square)?;
+    }
+    Ok(())
 }
 
 /// `M x = b`, with a preconditioner that approximates the inverse of `M`.
@@ -49,7 +50,8 @@ impl<E: Element> System<'_, E> {
         }
         if is_cold {
             residual.assign(b)?;
-            return residual.unscale(size).map(|()| [size, size]);
+            residual.unscale(size)?;
+            return Ok([size, size]);
         }
         self.operator.forward_into(x, residual)?;
         residual.axpy(lambda, x)?;

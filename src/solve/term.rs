@@ -24,7 +24,8 @@ impl<'a, E: Element> Term<'a, E> {
         check_maps_between("term", &self.operator, x.device(), [Some(x.shape()), None])?;
         check_same_ranks("term", &Ranks::single(), self.operator.ranks())?;
         let zeros = DeviceArray::zeros(x.device(), &self.operator.output_shape())?;
-        self.penalty.prepare(&zeros).map(|()| zeros)
+        self.penalty.prepare(&zeros)?;
+        Ok(zeros)
     }
 }
 
@@ -42,5 +43,6 @@ pub(super) fn plus_multiple<'a, E: Element>(
 pub(super) fn replace<E: Element>(old: &mut DeviceArray<E>, new: &DeviceArray<E>) -> Result<f64> {
     old.axpy(real::<E>(-1.0), new)?;
     let distance: f64 = old.norm()?.into();
-    old.assign(new).map(|()| distance * distance)
+    old.assign(new)?;
+    Ok(distance * distance)
 }

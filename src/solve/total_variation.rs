@@ -167,16 +167,20 @@ impl<E: Element> Prox<E> for TotalVariation<E> {
         for _ in 0..self.iterations {
             removed.axpy(minus_one, x)?;
             gradient.assign_differences(removed, axes)?;
-            (weights.as_ref()).map_or(Ok(()), |weights| gradient.multiply(weights))?;
+            if let Some(weights) = weights.as_ref() {
+                gradient.multiply(weights)?;
+            }
             dual.axpy(-dual_step, gradient)?;
-            match self.is_isotropic {
-                true => dual.clip_jointly(bound)?,
-                false => dual.clip_magnitudes(bound)?,
+            if self.is_isotropic {
+                dual.clip_jointly(bound)?
+            } else {
+                dual.clip_magnitudes(bound)?
             }
             let weighted = match weights {
-                Some(weights) => gradient
-                    .assign_product(weights, dual)
-                    .map(|()| &*gradient)?,
+                Some(weights) => {
+                    gradient.assign_product(weights, dual)?;
+                    &*gradient
+                }
                 None => &*dual,
             };
             removed.assign_differences_adjoint(weighted, axes)?;

@@ -59,9 +59,10 @@ impl<E: Element> SingularValues<E> {
             [rows.max(columns)],
             MAX_LENGTH,
         )?;
-        let [vector_stride, element_stride] = match rows <= columns {
-            true => [matrices * columns, 1],
-            false => [1, matrices * columns],
+        let [vector_stride, element_stride] = if rows <= columns {
+            [matrices * columns, 1]
+        } else {
+            [1, matrices * columns]
         };
         let bytes = match device.gpu() {
             Some(_) => matrices * size_of::<E>(),

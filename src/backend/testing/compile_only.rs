@@ -94,9 +94,10 @@ impl Backend for CompileOnly {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        match self.capabilities.fp64 {
-            true => nvrtc::compile(source, self.capabilities.nvidia_arch),
-            false => ptx_without_doubles(source),
+        if self.capabilities.fp64 {
+            nvrtc::compile(source, self.capabilities.nvidia_arch)
+        } else {
+            ptx_without_doubles(source)
         }
     }
 

@@ -40,9 +40,12 @@ pub(crate) fn nanoseconds(axes: &[Axis], layout: &Layout, lanes: usize, uncached
     }
     let copy = PER_COPY + PER_UNCACHED_COPY * uncached;
     let lines = [1.0, z, z * y];
-    let pass = |axis: usize| match transformed[axis] {
-        true => lines[axis] * (copy + per_element(layout.shape[axis])),
-        false => 0.0,
+    let pass = |axis: usize| {
+        if transformed[axis] {
+            lines[axis] * (copy + per_element(layout.shape[axis]))
+        } else {
+            0.0
+        }
     };
     // The pass along the last axis also moves the images.
     let total = (0..3).map(pass).sum::<f64>() + lines[2] * copy / 2.0;

@@ -53,15 +53,16 @@ fn factor_source<E: Element>(gpu: &Gpu, size: Size) -> Source {
     let workspace = size.columns * pitch * size_of::<E>();
     let beside =
         threads * size_of::<E>() + size.columns * (size_of::<u32>() + size_of::<E::Real>());
-    match workspace + beside + RESERVED_BYTES <= gpu.capabilities().local_bytes {
-        true => source
+    if workspace + beside + RESERVED_BYTES <= gpu.capabilities().local_bytes {
+        source
             .define("LANES", lanes)
             .define("PITCH", pitch)
-            .workspace(workspace),
+            .workspace(workspace)
+    } else {
         // A warp then reads whole lines of the cache.
-        false => source
+        source
             .define("LANES", WARP.min(threads))
-            .define("PITCH", size.rows),
+            .define("PITCH", size.rows)
     }
 }
 

@@ -165,7 +165,8 @@ impl<E: Element> Qr<E> {
                 .map(|gpu| gpu::Kernels::new::<E>(gpu, size))
                 .transpose()?,
         };
-        qr.set_matrices(matrices).map(|()| qr)
+        qr.set_matrices(matrices)?;
+        Ok(qr)
     }
 
     /// Factors other matrices of the same shape, with the same penalty, and allocates nothing.

@@ -42,9 +42,10 @@ impl<E: Element, F: Factor<E>> Csr<E, F> {
     /// As for [`DeviceArray::zeros`].
     pub fn new(device: &Device, matrix: &SparseMatrix<F>) -> Result<Self> {
         let forward = Arc::new(Product::new(device, matrix)?);
-        let adjoint = match matrix.is_hermitian() {
-            true => Arc::clone(&forward),
-            false => Arc::new(Product::new(device, &matrix.adjoint()?)?),
+        let adjoint = if matrix.is_hermitian() {
+            Arc::clone(&forward)
+        } else {
+            Arc::new(Product::new(device, &matrix.adjoint()?)?)
         };
         Ok(Self {
             shapes: Shapes::of_matrix(device, matrix.shape()),
@@ -59,8 +60,8 @@ impl<E: Element, F: Factor<E>> Csr<E, F> {
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for another number of elements.
     pub fn with_shapes(mut self, input: &[usize], output: &[usize]) -> Result<Self> {
         self.shapes
-            .reshape([("input", input), ("output", output)])
-            .map(|()| self)
+            .reshape([("input", input), ("output", output)])?;
+        Ok(self)
     }
 
     /// Multiplies this many vectors at once, along a leading axis. A GPU reads the matrix once for all.
@@ -69,7 +70,8 @@ impl<E: Element, F: Factor<E>> Csr<E, F> {
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for 0, or
     /// [`TooLarge`](crate::Error::TooLarge) from 2³¹ on.
     pub fn with_batch(mut self, batch: usize) -> Result<Self> {
-        self.shapes.set_batch(batch).map(|()| self)
+        self.shapes.set_batch(batch)?;
+        Ok(self)
     }
 
     /// `y = y + alpha A x`.
@@ -109,9 +111,12 @@ impl<E: Element, F: Factor<E>> Csr<E, F> {
         addend: Addend<'_, E>,
         to: &mut DeviceArray<E>,
     ) -> Result<()> {
-        let product = match is_adjoint {
-            false => self.shapes.check(from, to).map(|()| &self.forward)?,
-            true => self.shapes.check(to, from).map(|()| &self.adjoint)?,
+        let product = if is_adjoint {
+            self.shapes.check(to, from)?;
+            &self.adjoint
+        } else {
+            self.shapes.check(from, to)?;
+            &self.forward
         };
         if let Addend::Other(b) = addend {
             b.check_is("b", to.device(), to.shape())?;

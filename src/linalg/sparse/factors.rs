@@ -111,8 +111,11 @@ impl<E: Element> Factors<E> {
                 factor_on_host(pattern, stage_starts, &places, factors.values.host_mut()?)
             }
         };
-        let row = failure.map(|place| rows[place] as usize);
-        row.map_or(Ok(factors), |row| Err(Error::ZeroPivot { row }))
+        if let Some(place) = failure {
+            let row = rows[place] as usize;
+            return Err(Error::ZeroPivot { row });
+        }
+        Ok(factors)
     }
 
     pub fn stages(&self) -> impl DoubleEndedIterator<Item = Range<usize>> + ExactSizeIterator {

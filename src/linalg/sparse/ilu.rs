@@ -60,7 +60,8 @@ impl<E: Element> Ilu<E> {
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for another number of elements.
     pub fn with_shape(mut self, shape: &[usize]) -> Result<Self> {
-        self.shapes.reshape([("shape", shape); 2]).map(|()| self)
+        self.shapes.reshape([("shape", shape); 2])?;
+        Ok(self)
     }
 
     /// As [`Csr::with_batch`](super::Csr::with_batch).
@@ -68,7 +69,8 @@ impl<E: Element> Ilu<E> {
     /// # Errors
     /// Those of [`Csr::with_batch`](super::Csr::with_batch).
     pub fn with_batch(mut self, batch: usize) -> Result<Self> {
-        self.shapes.set_batch(batch).map(|()| self)
+        self.shapes.set_batch(batch)?;
+        Ok(self)
     }
 
     /// The number of levels or colours. An application takes two launches for each.

@@ -61,11 +61,12 @@ fn check_row_starts(row_starts: &[usize], rows: usize, entries: usize) -> Result
         _ if row == rows => row_starts[row] != entries,
         _ => row_starts[row] > row_starts[row + 1],
     };
-    (0..=rows).find(is_misplaced).map_or(Ok(()), |row| {
-        let value = format_args!("{} at {row}", row_starts[row]);
-        let expected = format_args!("sorted, from 0 to {entries}");
-        Err(Error::invalid("row_starts", value, expected))
-    })
+    let Some(row) = (0..=rows).find(is_misplaced) else {
+        return Ok(());
+    };
+    let value = format_args!("{} at {row}", row_starts[row]);
+    let expected = format_args!("sorted, from 0 to {entries}");
+    Err(Error::invalid("row_starts", value, expected))
 }
 
 /// For row starts that have been checked.

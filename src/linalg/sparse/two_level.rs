@@ -135,9 +135,12 @@ impl<'a, E: Element> TwoLevel<'a, E> {
     }
 
     fn cycle(&self, is_adjoint: bool, b: &DeviceArray<E>, x: &mut DeviceArray<E>) -> Result<()> {
-        let apply = |part: &BoxedOperator<'a, E>, from: &_, to: &mut _| match is_adjoint {
-            false => part.forward_into(from, to),
-            true => part.adjoint_into(from, to),
+        let apply = |part: &BoxedOperator<'a, E>, from: &_, to: &mut _| {
+            if is_adjoint {
+                part.adjoint_into(from, to)
+            } else {
+                part.forward_into(from, to)
+            }
         };
         let residual_of = |x: &_, residual: &mut _| {
             (self.matrix).apply(
@@ -159,8 +162,10 @@ impl<'a, E: Element> TwoLevel<'a, E> {
                 })
             })?;
             residual_of(x, residual)?;
-            self.fine_scratch[1]
-                .lend(|step| apply(&self.smoother, residual, step).and_then(|()| x.add(step)))
+            self.fine_scratch[1].lend(|step| {
+                apply(&self.smoother, residual, step)?;
+                x.add(step)
+            })
         })
     }
 }

@@ -173,9 +173,10 @@ impl<T: Real> Step<T> {
 
     fn shift(&self, shifts: [usize; 3]) -> usize {
         let Placement { corner, axis, .. } = self.placement;
-        match self.is_first {
-            true => shifts[axis] % corner[axis],
-            false => 0,
+        if self.is_first {
+            shifts[axis] % corner[axis]
+        } else {
+            0
         }
     }
 }

@@ -42,15 +42,17 @@ impl Sharing {
 
     /// How many threads take groups, and how many work within each group.
     pub fn threads(self, serial: bool) -> (usize, usize) {
-        let threads = match serial {
-            true => 1,
-            false => rayon::current_num_threads(),
+        let threads = if serial {
+            1
+        } else {
+            rayon::current_num_threads()
         };
         let is_balanced = self.groups >= MANY_GROUPS * threads
             || (self.is_uniform && self.groups.is_multiple_of(threads));
-        match (self.is_small && is_balanced) || threads <= self.large_grids {
-            true => (threads, 1),
-            false => (1, threads),
+        if (self.is_small && is_balanced) || threads <= self.large_grids {
+            (threads, 1)
+        } else {
+            (1, threads)
         }
     }
 }

@@ -130,11 +130,13 @@ fn is_close(actual: &[Complex64], exact: &[Complex64], tolerance: f64) -> bool {
 fn for_rows(rng: &mut Rng, problem: &Problem, mut visit: impl FnMut(&Rows<'_>)) {
     let (axes, samples) = (&problem.axes, problem.samples);
     let shape: Vec<usize> = axes.iter().map(|axis| axis.modes).collect();
-    let points =
-        Array2::from_shape_fn((samples, axes.len()), |(_, a)| match axes[a].is_indexed() {
-            false => rng.f64(),
-            true => rng.usize(..axes[a].cells) as f64,
-        });
+    let points = Array2::from_shape_fn((samples, axes.len()), |(_, a)| {
+        if axes[a].is_indexed() {
+            rng.usize(..axes[a].cells) as f64
+        } else {
+            rng.f64()
+        }
+    });
     let trajectory = Trajectory::new(&points, Units::CyclesPerPixel).unwrap();
     let computed = Rows::Computed {
         coordinates: trajectory.on_image(&shape).unwrap(),

@@ -126,9 +126,10 @@ pub fn adjoint<T: Real, D: Dimension>(
 /// What precedes `item` in `actual`: one length, or none.
 fn batch_axis<'a>(name: &'static str, actual: &'a [usize], item: &[usize]) -> Result<&'a [usize]> {
     let batch = &actual[..usize::from(actual.len() > item.len())];
-    match actual[batch.len()..] == *item {
-        true => Ok(batch),
-        false => Err(Error::shape(name, actual, &[batch, item].concat())),
+    if actual[batch.len()..] == *item {
+        Ok(batch)
+    } else {
+        Err(Error::shape(name, actual, &[batch, item].concat()))
     }
 }
 

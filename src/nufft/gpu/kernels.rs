@@ -53,9 +53,10 @@ pub(super) struct Sweep<'a> {
 impl Sweep<'_> {
     /// The array that a pELL kernel works on, and the sweep's coils in it.
     fn values(&self, in_sorted_order: bool) -> (&Memory, Range<usize>) {
-        match in_sorted_order {
-            true => (&self.workspace.sorted_samples, 0..self.coils.len()),
-            false => (self.samples, self.coils.clone()),
+        if in_sorted_order {
+            (&self.workspace.sorted_samples, 0..self.coils.len())
+        } else {
+            (self.samples, self.coils.clone())
         }
     }
 }
@@ -88,11 +89,12 @@ impl Kernels {
             unsort: reorder(tuning.interpolates_sorted, Order::Callers)?,
             sort: reorder(tuning.spreads_sorted, Order::Sorted)?,
             spread: spread?,
-            sums: match problem.reproducible {
-                true => Sums::Fixed(FixedPoint::new(gpu, precision, layout, interleaving)?),
-                false => Sums::Floating {
+            sums: if problem.reproducible {
+                Sums::Fixed(FixedPoint::new(gpu, precision, layout, interleaving)?)
+            } else {
+                Sums::Floating {
                     add_residue: gpu.kernel(&sources.add_residue())?,
-                },
+                }
             },
         })
     }

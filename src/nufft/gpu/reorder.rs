@@ -36,9 +36,10 @@ impl Reorder {
         let gathers = lanes == 1 && to == Order::Callers;
         let entry = if gathers { "unsort" } else { "transpose" };
         let source = shared_source(gpu.capabilities(), entry, precision);
-        let tile = match gathers {
-            true => VALUES_PER_THREAD * source.group_size,
-            false => source.group_size.div_ceil(2),
+        let tile = if gathers {
+            VALUES_PER_THREAD * source.group_size
+        } else {
+            source.group_size.div_ceil(2)
         };
         let source = with_samples(
             source.define("LANES", lanes).define("TILE", tile),

@@ -191,9 +191,10 @@ impl Tuning {
 fn bytes(problem: &Problem, lanes: usize, grid_bytes: usize, reorders: bool) -> f64 {
     let (real, ndim) = (problem.precision.real_bytes(), problem.axes.len());
     let (index, row) = (size_of::<u32>(), problem.row_reals() * real);
-    let given = match problem.stored_weights {
-        true => ndim * index + row + real,
-        false => ndim * size_of::<f64>(),
+    let given = if problem.stored_weights {
+        ndim * index + row + real
+    } else {
+        ndim * size_of::<f64>()
     };
     let reordered = usize::from(reorders) * (index + lanes * 2 * real);
     let per_sample = 2 * index + row + given + reordered;
@@ -236,12 +237,13 @@ fn box_sizes(shape: &Shape) -> Vec<[usize; 3]> {
         steps.dedup();
         steps
     };
-    let (along_y, along_x) = match shape.has(Y) {
-        true => (
+    let (along_y, along_x) = if shape.has(Y) {
+        (
             steps(Y, &[4, 8, 12, 16, 24]),
             steps(X, &[4, 6, 8, 10, 12, 16, 24]),
-        ),
-        false => (vec![1], steps(X, &[6, 8, 9, 10, 12, 16, 24, 32, 64])),
+        )
+    } else {
+        (vec![1], steps(X, &[6, 8, 9, 10, 12, 16, 24, 32, 64]))
     };
     let size = |&y| along_x.iter().map(move |&x| [planes, y, x]);
     along_y.iter().flat_map(size).collect()

@@ -148,11 +148,10 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             let kernel = self.kernel(device, weights()?.as_ref())?;
             return Ok((halved::plan(extent, kernel, maps)?, None));
         }
-        let plan = |toeplitz| match toeplitz {
-            true => {
+        let plan = |toeplitz| {
+            if toeplitz {
                 (self.plan_toeplitz(device, &extent, weights()?.as_ref())).map(Method::Toeplitz)
-            }
-            false => {
+            } else {
                 let weights = weights()?;
                 let gridding = Gridding::new(transform.build(device)?, weights, maps.is_some())?;
                 Ok(Method::Gridding(Box::new(gridding)))

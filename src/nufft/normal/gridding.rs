@@ -48,6 +48,9 @@ impl<T: Real> Gridding<T> {
         samples: &mut DeviceArray<Complex<T>>,
     ) -> Result<()> {
         self.nufft.forward_into(images, samples)?;
-        (self.weights.as_ref()).map_or(Ok(()), |weights| samples.multiply(weights))
+        if let Some(weights) = &self.weights {
+            samples.multiply(weights)?;
+        }
+        Ok(())
     }
 }

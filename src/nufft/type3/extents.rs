@@ -88,12 +88,11 @@ impl Span {
 
     /// What turns positions into cells from the middle, and frequencies into cycles per cell.
     pub fn rulers(&self, edge: f64) -> [Ruler; 2] {
-        let per_unit = match self.radians() > 0.0 {
-            true => {
-                let spacing = TAU * edge / self.frequencies.radius;
-                [Turns::quotient(1.0, spacing), ONE_RADIAN.scaled(spacing)]
-            }
-            false => [ONE_RADIAN.scaled(0.0); 2],
+        let per_unit = if self.radians() > 0.0 {
+            let spacing = TAU * edge / self.frequencies.radius;
+            [Turns::quotient(1.0, spacing), ONE_RADIAN.scaled(spacing)]
+        } else {
+            [ONE_RADIAN.scaled(0.0); 2]
         };
         let origins = [self.positions.centre, self.frequencies.centre];
         [0, 1].map(|side| Ruler {

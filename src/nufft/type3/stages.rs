@@ -48,9 +48,10 @@ pub(super) fn plan<T: Real>(
     let corrections = factors::<T>(frequencies, &|k| {
         let along = |ruler: &Ruler| choice.window.correction_at(ruler.measure(k).high);
         let correction: f64 = to_cycles.iter().map(along).product();
-        match shifts_positions {
-            true => wave(k, c) * at_centres * correction,
-            false => correction.into(),
+        if shifts_positions {
+            wave(k, c) * at_centres * correction
+        } else {
+            correction.into()
         }
     })?;
     let phases = || Factors::new(device, batch, &factors(positions, &|p| wave(d, p))?);

@@ -48,5 +48,6 @@ pub(crate) fn add_to_spectrum(
         // SAFETY: the spectrum has these lengths, the grid half of each, and the phases their sum.
         unsafe { add.launch(count.div_ceil(add.group_size()), args)? };
     }
-    gpu.finish().map(|()| spectrum)
+    gpu.finish()?;
+    Ok(spectrum)
 }

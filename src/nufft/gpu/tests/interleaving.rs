@@ -86,9 +86,10 @@ fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
             assert!(case.is_reached(&probe.sources()), "{}", case.sign);
             assert_eq!(nufft.forward(&x)?, case.interleaved(&samples));
             let adjoint = nufft.adjoint(&case.interleaved(&y))?;
-            match case.reproducible {
-                true => assert_eq!(adjoint, images),
-                false => assert!(distance(adjoint, &images) < 1e-5),
+            if case.reproducible {
+                assert_eq!(adjoint, images)
+            } else {
+                assert!(distance(adjoint, &images) < 1e-5)
             }
 
             nufft.set_points(&k)?;
