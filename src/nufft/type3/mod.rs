@@ -193,12 +193,12 @@ impl<T> Type3<T> {
     }
 
     /// The number of positions.
-    pub fn position_count(&self) -> usize {
+    pub(crate) fn position_count(&self) -> usize {
         self.outer.samples[0]
     }
 
     /// The number of frequencies.
-    pub fn frequency_count(&self) -> usize {
+    pub(crate) fn frequency_count(&self) -> usize {
         self.inner.samples[0]
     }
 }
