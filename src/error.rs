@@ -167,6 +167,10 @@ pub enum Error {
     #[error("{0}")]
     Refused(Message),
 
+    /// The caller's observer asked for the work to end.
+    #[error("it was cancelled")]
+    Cancelled,
+
     /// A file cannot be read or written.
     #[error("{}: {cause}", path.display())]
     #[non_exhaustive]

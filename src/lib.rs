@@ -20,8 +20,9 @@
 //! of your own, combine the operators of [`linalg`] and [`mri`] with the solvers of [`solve`].
 //! For large scans, see [`Device::with_memory_limit`] and [`Ranks`].
 //!
-//! The feature `io` adds a module of that name for the field's file formats, `cust` takes that
-//! crate's buffers and streams, and `mpi` connects ranks on several machines.
+//! The feature `io` adds the modules `io`, for the field's file formats, and `scan`, which
+//! reconstructs all the images of a file. `cust` takes that crate's
+//! buffers and streams, and `mpi` connects ranks on several machines.
 
 mod array;
 mod backend;
@@ -42,6 +43,8 @@ mod note;
 mod nufft;
 mod ranks;
 mod scalar;
+#[cfg(feature = "io")]
+pub mod scan;
 pub mod solve;
 
 pub use array::{Anchor, DeviceArray, Indices};

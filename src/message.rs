@@ -18,8 +18,10 @@ pub enum Hint {
     EchoTime,
     Field,
     FieldOfView,
+    FieldUnits,
     FrameAxis,
     KspaceAxes,
+    MapMethod,
     Maps,
     Method,
     PartitionAxis,
@@ -48,8 +50,10 @@ impl Hint {
             Self::EchoTime => "echo_time",
             Self::Field => "field",
             Self::FieldOfView => "field_of_view",
+            Self::FieldUnits => "field_units",
             Self::FrameAxis => "frame_axis",
             Self::KspaceAxes => "kspace_axes",
+            Self::MapMethod => "map_method",
             Self::Maps => "maps",
             Self::Method => "method",
             Self::PartitionAxis => "partition_axis",
@@ -66,6 +70,11 @@ impl Hint {
 
     pub(crate) fn with_word(self, word: impl ToString) -> Advice {
         self.with(HintValue::Word(word.to_string()))
+    }
+
+    #[cfg(feature = "io")]
+    pub(crate) fn with_count(self, count: usize) -> Advice {
+        self.with(HintValue::Number(count as f64))
     }
 
     pub(crate) fn with(self, value: HintValue) -> Advice {

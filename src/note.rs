@@ -48,6 +48,8 @@ pub enum Topic {
     Solver,
     /// The result.
     Image,
+    /// Where the work is done.
+    Device,
     /// How the work is shared.
     Ranks,
     /// What a written file holds.

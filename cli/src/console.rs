@@ -2,16 +2,19 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use larmor::Ranks;
+use larmor::Note;
+use larmor::scan::Event;
+
+use crate::flags;
 
 pub struct Console {
     is_quiet: bool,
-    warns: bool,
     /// It draws only on a terminal.
     bar: ProgressBar,
 }
@@ -33,19 +36,7 @@ impl Console {
         } else {
             ProgressBar::no_length()
         };
-        Self {
-            is_quiet,
-            warns: true,
-            bar,
-        }
-    }
-
-    /// For work whose remarks would only confuse, or repeat those of another rank.
-    pub fn silent() -> Self {
-        Self {
-            warns: false,
-            ..Self::new(true)
-        }
+        Self { is_quiet, bar }
     }
 
     pub fn print(&self, text: impl Display) -> Result<()> {
@@ -64,16 +55,29 @@ impl Console {
     }
 
     pub fn warn(&self, text: impl Display) {
-        if self.warns {
-            self.remark(format_args!("warning: {text}"));
+        self.remark(format_args!("warning: {text}"));
+    }
+
+    pub fn notes(&self, notes: &[Note]) {
+        for note in notes {
+            let text = flags::with_flags(&note.message);
+            if note.is_warning {
+                self.warn(text);
+            } else {
+                self.note(&note.topic.to_string(), text);
+            }
         }
     }
 
-    /// About a team's own image, so its first rank says it even if it is otherwise silent.
-    pub fn warn_for(&self, team: &Ranks, text: impl Display) {
-        if team.rank() == 0 {
-            self.remark(format_args!("warning: {text}"));
+    /// The observer of a reconstruction.
+    pub fn observe(&self, event: Event<'_>) -> ControlFlow<()> {
+        match event {
+            Event::Note(note) => self.notes(std::slice::from_ref(note)),
+            Event::Progress(0.0) => self.busy("preparing"),
+            Event::Progress(fraction) => self.progress("reconstructing", fraction),
+            _ => {}
         }
+        ControlFlow::Continue(())
     }
 
     /// Work of unknown length.
@@ -81,11 +85,11 @@ impl Console {
         self.show("{spinner} {msg}, {elapsed}", work);
     }
 
-    /// `share` runs from 0 to 1.
-    pub fn progress(&self, work: impl Display, share: f64) {
+    /// `fraction` runs from 0 to 1.
+    pub fn progress(&self, work: impl Display, fraction: f64) {
         const STEPS: u64 = 1000;
         self.bar.set_length(STEPS);
-        self.bar.set_position((share * STEPS as f64) as u64);
+        self.bar.set_position((fraction * STEPS as f64) as u64);
         self.show("{spinner} {msg} [{bar:30}] {percent}%, {elapsed}", work);
     }
 
@@ -101,7 +105,7 @@ impl Console {
         {
             return ExitCode::SUCCESS;
         }
-        self.remark(format_args!("error: {error:#}"));
+        self.remark(format_args!("error: {}", flags::describe(error)));
         ExitCode::FAILURE
     }
 
@@ -123,14 +127,19 @@ impl Console {
 
 /// Such as `256x256`.
 pub fn joined<T: ToString>(lengths: impl IntoIterator<Item = T>) -> String {
-    Vec::from_iter(lengths.into_iter().map(|length| length.to_string())).join("x")
+    let words: Vec<_> = lengths
+        .into_iter()
+        .map(|length| length.to_string())
+        .collect();
+    words.join("x")
 }
 
 /// With four significant digits.
 pub fn rounded(value: f64) -> String {
     let short: f64 = format!("{value:.3e}").parse().unwrap_or(value);
-    match short == 0.0 || (1e-4..1e7).contains(&short.abs()) {
-        true => short.to_string(),
-        false => format!("{short:e}"),
+    if short == 0.0 || (1e-4..1e7).contains(&short.abs()) {
+        short.to_string()
+    } else {
+        format!("{short:e}")
     }
 }

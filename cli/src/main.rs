@@ -1,27 +1,20 @@
 //! The `larmor` command.
 
-mod axes;
 mod commands;
 mod console;
-mod deal;
-mod delays;
+mod flags;
 mod job;
 mod options;
 mod outputs;
-mod pipeline;
-mod points;
-mod readouts;
-mod sampling;
-mod scan;
-mod settings;
-mod units;
+mod parse;
+mod running;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use commands::Command;
 use console::Console;
-use settings::Settings;
+use running::Running;
 
 /// MRI reconstruction and the non-uniform FFT, on CUDA, OpenCL and the CPU.
 #[derive(Parser)]
@@ -42,17 +35,21 @@ struct Arguments {
     command: Command,
 
     #[command(flatten)]
-    settings: Settings,
+    running: Running,
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, settings } = Arguments::parse();
-    let console = Console::new(settings.quiet);
+    let Arguments { command, running } = Arguments::parse();
+    let console = Console::new(running.quiet);
     match command {
         Command::Recon(recon) if !recon.no_mpi && job::is_launched() => {
-            job::run(&recon, &settings, &console)
+            job::run(&recon, &running, &console)
         }
-        command => console
-            .finish(&(settings.start_threads()).and_then(|()| command.run(&settings, &console))),
+        command => {
+            let result = running
+                .start_threads()
+                .and_then(|()| command.run(&running, &console));
+            console.finish(&result)
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Puts each result in the axes that its format's users expect, and writes all of them or none.
+//! Checks the output files before the work, and writes all of them or none.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -6,71 +6,13 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail, ensure};
 use larmor::io::{Draft, Format, Geometry, Input, Output};
-use larmor::ndarray::{ArrayViewD, Axis};
-use larmor::{Complex, Element, Real};
+use larmor::ndarray::ArrayViewD;
+use larmor::scan::ScanArray;
+use larmor::{Complex, Real};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::axes::{BatchAxis, Extent};
 use crate::console::Console;
 use crate::options::OutputOptions;
-
-const SPACE_AXES: usize = 3;
-
-/// What an array's axes are.
-#[derive(Clone, Copy)]
-pub enum Layout<'a> {
-    /// Nothing is known, so each keeps its index.
-    Plain,
-    /// These, and then those of an image.
-    Images(&'a [BatchAxis]),
-    /// These, and then a trajectory's samples. The array holds them flat.
-    Samples(&'a [BatchAxis], &'a Extent),
-}
-
-impl Layout<'_> {
-    fn arrange<'v, E>(
-        self,
-        mut array: ArrayViewD<'v, E>,
-        format: Format,
-    ) -> Result<ArrayViewD<'v, E>> {
-        if let Self::Samples(batch, extent) = self {
-            array = extent.unflatten(array, &BatchAxis::lengths(batch), format)?;
-        }
-        let (batch, first) = match (self, format) {
-            (Self::Plain, _) | (_, Format::Npy) => return Ok(array),
-            // BART's first axis holds a trajectory's coordinates.
-            (Self::Samples(batch, _), Format::Cfl) => (batch, 1),
-            (Self::Samples(batch, _) | Self::Images(batch), _) => (batch, 0),
-        };
-        let own = array.ndim() - batch.len();
-        let mut places = vec![None; first];
-        places.extend((batch.len()..array.ndim()).map(Some));
-        places.resize(places.len().max(SPACE_AXES), None);
-        let mut fastest_first = Vec::from_iter(batch.iter().enumerate().rev());
-        if format == Format::Cfl {
-            fastest_first.sort_by_key(|(_, axis)| axis.bart);
-        }
-        for (axis, &BatchAxis { bart, .. }) in fastest_first {
-            match format {
-                Format::Cfl => places.resize(places.len().max(bart), None),
-                _ if bart == BatchAxis::SLICES && own < SPACE_AXES => {
-                    places[SPACE_AXES - 1] = Some(axis);
-                    continue;
-                }
-                _ => {}
-            }
-            places.push(Some(axis));
-        }
-        let or_new = |place: Option<usize>| {
-            place.unwrap_or_else(|| {
-                array.insert_axis_inplace(Axis(array.ndim()));
-                array.ndim() - 1
-            })
-        };
-        let order = Vec::from_iter(places.into_iter().map(or_new));
-        Ok(array.permuted_axes(order))
-    }
-}
 
 /// Holds Ctrl-C back while `work` has temporary files. It is told whether one is waiting.
 fn uninterrupted<R>(work: impl FnOnce(&dyn Fn() -> bool) -> Result<R>) -> Result<R> {
@@ -178,51 +120,47 @@ impl Outputs {
         self.files.iter().any(|file| file.format() == format)
     }
 
-    pub fn draft<E: Element>(
-        file: &Output,
-        array: ArrayViewD<'_, E>,
-        layout: Layout<'_>,
-    ) -> Result<Draft> {
-        Ok(file.draft(&layout.arrange(array, file.format())?)?)
-    }
-
     pub fn draft_complex<T: Real>(
         &self,
         file: &Output,
         array: ArrayViewD<'_, Complex<T>>,
-        layout: Layout<'_>,
     ) -> Result<Draft> {
-        match file.format() == Format::Nifti && !self.keeps_phase {
-            true => Self::draft(file, array.mapv(Complex::norm).view(), layout),
-            false => Self::draft(file, array, layout),
+        if file.format() == Format::Nifti && !self.keeps_phase {
+            Ok(file.draft(&array.mapv(Complex::norm))?)
+        } else {
+            Ok(file.draft(&array)?)
         }
     }
 
-    pub fn write_real<T: Real>(
+    /// `array` gives what a file of each format holds.
+    pub fn write_real<'a, T: Real>(
         &self,
-        array: ArrayViewD<'_, T>,
-        layout: Layout<'_>,
+        array: impl Fn(Format) -> ArrayViewD<'a, T>,
         console: &Console,
     ) -> Result<()> {
-        Self::write_all(
-            &[(self, &|file| Self::draft(file, array.view(), layout))],
-            console,
-        )
+        let content = |file: &Output| Ok(file.draft(&array(file.format()))?);
+        Self::write_all(&[(self, &content)], console)
     }
 
-    pub fn write_complex<T: Real>(
+    pub fn write_complex<'a, T: Real>(
         &self,
-        array: ArrayViewD<'_, Complex<T>>,
-        layout: Layout<'_>,
+        array: impl Fn(Format) -> ArrayViewD<'a, Complex<T>>,
         console: &Console,
     ) -> Result<()> {
         if self.has(Format::Nifti) && !self.keeps_phase {
             console.note("NIfTI", "holds magnitudes; --complex-nifti keeps the phase");
         }
-        Self::write_all(
-            &[(self, &|file| self.draft_complex(file, array.view(), layout))],
-            console,
-        )
+        let content = |file: &Output| self.draft_complex(file, array(file.format()));
+        Self::write_all(&[(self, &content)], console)
+    }
+
+    pub fn write_result<T: Real>(
+        self,
+        result: &ScanArray<Complex<T>>,
+        console: &Console,
+    ) -> Result<()> {
+        self.with_geometry(result.geometry())
+            .write_complex(|format| result.in_format(format), console)
     }
 
     pub fn write_all(groups: &[(&Self, Content<'_>)], console: &Console) -> Result<()> {

@@ -4,9 +4,9 @@ use super::nifti::SpaceFields;
 use crate::Result;
 use crate::error::check_positive;
 
-pub(super) type Vector = [f64; 3];
+pub(crate) type Vector = [f64; 3];
 
-/// The size of a voxel and, from [ISMRMRD](super::Ismrmrd::geometry) or [NIfTI](super::Input::geometry),
+/// The size of a voxel and, from [a scan](crate::scan::Scan::geometry) or [NIfTI](super::Input::geometry),
 /// its place in the patient.
 ///
 /// ```
@@ -30,7 +30,7 @@ pub struct Geometry {
 
 /// In the patient's left, posterior and superior, as ISMRMRD and DICOM have it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Placement {
+pub(crate) struct Placement {
     /// Of each image axis. They are orthonormal, unless a NIfTI file sheared them.
     pub directions: [Vector; 3],
     /// The centre of the first voxel, in metres.
@@ -49,6 +49,14 @@ impl Geometry {
             placement: None,
             original: None,
         })
+    }
+
+    pub(crate) fn placed(voxel_size: Vector, placement: Placement) -> Self {
+        Self {
+            voxel_size,
+            placement: Some(placement),
+            original: None,
+        }
     }
 
     /// The distance between voxels along each axis, in metres.
@@ -75,11 +83,11 @@ impl Geometry {
     }
 }
 
-pub(super) fn dot(a: Vector, b: Vector) -> f64 {
+pub(crate) fn dot(a: Vector, b: Vector) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 /// `a + factor b`.
-pub(super) fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
+pub(crate) fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
     [0, 1, 2].map(|axis| a[axis] + factor * b[axis])
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::entry::Entries;
 use super::{
-    Format, Geometry, Ismrmrd, Variable, about, cfl, hdf5, invalid, ismrmrd, matlab, nifti, npy,
+    Format, Geometry, RawData, Variable, about, cfl, hdf5, invalid, ismrmrd, matlab, nifti, npy,
     npz,
 };
 use crate::Result;
@@ -65,6 +65,18 @@ impl Input {
             variables,
             others,
         })
+    }
+
+    /// As if `variable` were all that a file holds.
+    pub(crate) fn of_variable(variable: Variable) -> Self {
+        Self {
+            paths: vec![variable.to_string().into()],
+            name: None,
+            format: variable.format(),
+            geometry: None,
+            variables: vec![variable],
+            others: Vec::new(),
+        }
     }
 
     /// The file, or a cfl's data and then its header.
@@ -127,13 +139,17 @@ impl Input {
         Err(about(&self.paths[0])(invalid(reason)))
     }
 
-    /// The ISMRMRD scan in the group called `NAME`, or the only one.
+    /// Whether it stands for an ISMRMRD scan, and not for one of the arrays beside that.
+    pub fn is_raw(&self) -> bool {
+        self.format == Format::Ismrmrd && (self.name.is_none() || self.variable().is_err())
+    }
+
+    /// The header and the records of the ISMRMRD scan in the group called `NAME`, or of the only one.
     ///
     /// # Errors
-    /// [`Error::File`](crate::Error::File) if there is no such scan, if its header or records are
-    /// damaged, or if it has no imaging data.
-    pub fn ismrmrd(&self) -> Result<Ismrmrd> {
-        Ismrmrd::open(&self.paths[0], self.name()).map_err(about(&self.paths[0]))
+    /// [`Error::File`](crate::Error::File) if there is no such scan, or if it is damaged.
+    pub fn ismrmrd(&self) -> Result<RawData> {
+        ismrmrd::open(&self.paths[0], self.name()).map_err(about(&self.paths[0]))
     }
 
     fn names(&self) -> String {

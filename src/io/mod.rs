@@ -1,6 +1,6 @@
 //! The field's file formats. This module needs the feature `io`.
 //!
-//! It reads BART's cfl, NumPy's .npy and .npz, MATLAB's v5 and v7.3, plain HDF5, NIfTI and [ISMRMRD](Ismrmrd),
+//! It reads BART's cfl, NumPy's .npy and .npz, MATLAB's v5 and v7.3, plain HDF5, NIfTI and [ISMRMRD](RawData),
 //! and [writes](Output) cfl, .npy, NIfTI and PNG. Axis `a` is always the index as the file's own
 //! ecosystem writes it, whatever the order of the bytes.
 //!
@@ -19,18 +19,21 @@ mod blocks;
 mod cfl;
 mod entry;
 mod format;
-mod geometry;
+pub(crate) mod geometry;
 mod hdf5;
 mod input;
 mod ismrmrd;
 mod lzf;
 mod matlab;
+mod memory;
 mod nifti;
 mod npy;
 mod npz;
 mod number;
 mod output;
 mod picture;
+mod raw;
+mod record;
 mod store;
 mod variable;
 
@@ -40,9 +43,11 @@ use std::path::Path;
 pub use format::Format;
 pub use geometry::Geometry;
 pub use input::Input;
-pub use ismrmrd::{Counter, Ismrmrd, Readouts, Space};
 use ndarray::{ArrayD, ArrayRef, Dimension};
 pub use output::{Draft, Output};
+pub use raw::RawData;
+pub(crate) use raw::RecordStore;
+pub use record::{Counters, EncodingHeader, Purpose, Record, Space};
 pub use variable::Variable;
 
 use crate::{Element, Error, Result};

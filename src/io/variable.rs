@@ -3,11 +3,11 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use ndarray::{Array2, ArrayD};
+use ndarray::{ArcArrayD, Array2, ArrayD};
 
 use super::entry::{Stored, in_storage_order};
 use super::store::{check, store, store_rows};
-use super::{Format, about, invalid};
+use super::{Format, about, invalid, memory};
 use crate::cpu::zeroed_vec;
 use crate::scalar::Precision;
 use crate::{Element, Error, Result};
@@ -43,6 +43,25 @@ impl Variable {
             name,
             stored,
         }
+    }
+
+    /// An array in memory, with NumPy's conventions. Messages call it `label`.
+    pub(crate) fn in_memory<E: Element>(label: &str, array: ArcArrayD<E>) -> Self {
+        let stored = memory::stored(array);
+        Self::new(label.as_ref(), Format::Npy, String::new(), stored)
+    }
+
+    /// The same array, which messages call `label`.
+    pub(crate) fn labelled(&self, label: &str) -> Self {
+        Self {
+            path: label.into(),
+            ..self.clone()
+        }
+    }
+
+    /// The number of elements.
+    pub(crate) fn size(&self) -> usize {
+        self.shape().iter().product()
     }
 
     /// Its name, which is empty in a cfl, .npy or NIfTI file.

@@ -105,7 +105,11 @@ impl FromStr for TrajectoryUnit {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        Error::choose("units", name, Self::ALL.map(|unit| (unit.name(), unit)))
+        match name {
+            "radians-per-pixel" => Ok(Self::Radians),
+            "cycles-per-meter" => Ok(Self::CyclesPerMetre),
+            _ => Error::choose("units", name, Self::ALL.map(|unit| (unit.name(), unit))),
+        }
     }
 }
 

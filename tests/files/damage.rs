@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use larmor::io::{Geometry, Input};
+use larmor::io::Input;
 use larmor::num_complex::Complex32;
+use larmor::scan::{Hints, Scan};
 
 /// A claim that the limits allow could still take seconds to fill with zeros.
 const MOST_ELEMENTS: usize = 1 << 20;
@@ -22,16 +23,20 @@ pub fn read_everything(path: &Path) -> larmor::Result<()> {
     if input.format() != larmor::io::Format::Ismrmrd {
         return Ok(());
     }
-    let scan = input.ismrmrd()?;
-    scan.geometry(scan.reconstructed().matrix, Geometry::new([1.0; 3])?);
-    let images = (0..scan.image_count())
-        .flat_map(|image| [Some(scan.imaging(image)), scan.calibration(image)]);
-    for readouts in images.flatten().chain([scan.noise()]) {
-        assert_eq!(
-            readouts.samples()?.dim(),
-            (scan.coil_count(), readouts.sample_count())
-        );
-        assert_eq!(readouts.points()?.nrows(), readouts.cartesian()?.nrows());
+    let raw = input.ismrmrd()?;
+    for (index, record) in raw.records().iter().enumerate() {
+        let samples = raw.samples(&[index], 0..record.coils)?;
+        assert_eq!(samples.dim(), (record.coils, record.kept.len()));
+        let points = raw.trajectory(&[index])?;
+        assert_eq!(points.dim(), (record.kept.len(), record.columns));
+    }
+    larmor::scan::inspect(&[input])?;
+    let scan = Scan::open(path, &Hints::default())?;
+    for image in 0..scan.image_count() {
+        if let Some(kspace) = scan.kspace(image)? {
+            let expected = (scan.coil_count(), kspace.trajectory().len());
+            assert_eq!(kspace.samples().dim(), expected);
+        }
     }
     Ok(())
 }

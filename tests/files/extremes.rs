@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use larmor::io::{self, Counter, Geometry, Input, Ismrmrd, Output, Readouts, Variable};
+use larmor::io::{self, Geometry, Input, Output, RawData, Variable};
 use larmor::ndarray::{ArrayD, arr0};
 use larmor::num_complex::Complex32;
+use larmor::scan::{Hints, Scan};
 
 use crate::damage::read_everything;
 use crate::draw::{Draw, sweep};
@@ -81,44 +82,31 @@ fn reading(draw: &mut Draw, variable: &Variable) {
     }
 }
 
-fn readouts(draw: &mut Draw, readouts: &Readouts<'_>) {
-    let count = readouts.sample_count();
-    assert_eq!(readouts.is_empty(), readouts.lengths().is_empty());
-    assert!(readouts.dwell_time().is_none_or(|time| time > 0.0));
-    let samples = [
-        draw.call("samples", |_| readouts.samples()),
-        draw.call("coil_samples", |draw| {
-            readouts.coil_samples(draw.count(0)..draw.count(1))
-        }),
-    ];
-    let points = [
-        draw.call("points", |_| readouts.points()),
-        draw.call("cartesian", |_| readouts.cartesian()),
-    ];
-    assert!(samples.iter().flatten().all(|own| own.ncols() == count));
-    assert!(points.iter().flatten().all(|own| own.nrows() == count));
+fn records(draw: &mut Draw, raw: &RawData) {
+    draw.call("encoding", |draw| raw.encoding(draw.count(0)));
+    let records = draw.shape(&[2, 3]);
+    let samples = draw.call("samples", |draw| {
+        raw.samples(&records, draw.count(0)..draw.count(1))
+    });
+    let points = draw.call("trajectory", |_| raw.trajectory(&records));
+    if let Some((samples, points)) = samples.zip(points) {
+        assert_eq!(samples.ncols(), points.nrows());
+    }
 }
 
 /// Gives the place of its images.
-fn scan(draw: &mut Draw, scan: &Ismrmrd) -> Option<Geometry> {
-    let image = draw.count(1);
-    let parts = [
-        Some(scan.imaging(image)),
-        scan.calibration(image),
-        Some(scan.noise()),
-    ];
-    parts.iter().flatten().for_each(|own| readouts(draw, own));
-    let counter = any(draw, &[Counter::Slice, Counter::Set, Counter::Contrast]);
-    assert!((1..=scan.image_count()).contains(&scan.counter_values(counter).len()));
-    assert!(scan.skipped().all(|(_, count)| count > 0));
-    assert!(format!("{scan:?}").contains("Slice") && !scan.trajectory_name().is_empty());
-
-    let shape = scan.reconstructed().matrix.map(|length| draw.count(length));
-    let voxels = voxels(draw)?;
-    let placed = scan.geometry(shape, voxels);
-    assert_eq!(placed.is_oriented(), shape[2] <= 1);
-    assert!(placed.coincides_with(&voxels) || placed.voxel_size() != voxels.voxel_size());
-    Some(placed)
+fn scan(draw: &mut Draw) -> Option<Geometry> {
+    let hints = Hints {
+        shape: Some(draw.shape(&[4, 4])),
+        field_of_view: Some(vec![draw.number(0.2)]),
+        readout_length: Some(draw.count(8)),
+        ..Hints::default()
+    };
+    let scan = draw.call("Scan::open", |_| Scan::open(fixture("ismrmrd.h5"), &hints))?;
+    if let Some(Some(kspace)) = draw.call("kspace", |draw| scan.kspace(draw.count(1))) {
+        assert_eq!(kspace.samples().nrows(), scan.coil_count());
+    }
+    scan.geometry()
 }
 
 /// Its header, above all. No fixture is in NIfTI.
@@ -138,7 +126,8 @@ fn a_sweep_of_extreme_arguments_gives_results_or_errors() {
     let folder = tempfile::tempdir().unwrap();
     sweep(300, |draw| {
         let raw = Input::open(fixture("ismrmrd.h5")).unwrap();
-        let placed = scan(draw, &raw.ismrmrd().unwrap());
+        records(draw, &raw.ismrmrd().unwrap());
+        let placed = scan(draw);
         let written = writing(draw, folder.path(), placed);
         let foreign = any(draw, &["packed.npz", "v7.mat", "v73.mat", "ismrmrd.h5"]);
         for path in [written.clone(), fixture(foreign)] {

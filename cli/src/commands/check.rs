@@ -1,15 +1,15 @@
-use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use larmor::ndarray::{ArrayD, Axis};
 use larmor::num_complex::Complex64;
+use larmor::scan::BareTrajectory;
 use larmor::{Complex, Device, DeviceArray, Nufft, Real, Trajectory, direct, mri};
 
-use crate::Settings;
+use crate::Running;
 use crate::console::{Console, joined};
-use crate::options::{self, TrajectoryOptions};
-use crate::scan::read_sampling;
+use crate::options::TrajectoryOptions;
+use crate::parse;
 
 /// The outputs that are compared with a direct sum.
 const SPOTS: usize = 512;
@@ -37,11 +37,11 @@ Examples:
 )]
 pub struct Check {
     /// The number of images in one transform
-    #[arg(long, value_name = "N", default_value = "8", value_parser = options::count::<4096>)]
-    coils: NonZeroUsize,
+    #[arg(long, value_name = "N", default_value = "8", value_parser = parse::count::<4096>)]
+    coils: usize,
 
     /// The relative error allowed [default: 1e-4, and 1e-9 with --double]
-    #[arg(long, value_name = "X", value_parser = options::tolerance)]
+    #[arg(long, value_name = "X", value_parser = parse::tolerance)]
     tol: Option<f64>,
 
     /// Compute in double precision
@@ -145,39 +145,49 @@ fn milliseconds(device: &Device, mut work: impl FnMut() -> larmor::Result<()>) -
 }
 
 impl Check {
-    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
-        let (shape, trajectory) = match &self.trajectory.trajectory {
-            Some(_) => read_sampling(&self.trajectory, console)
-                .map(|sampling| (sampling.shape, sampling.trajectory))?,
-            None => {
-                let shape = self
-                    .trajectory
-                    .shape
-                    .as_ref()
-                    .map_or(vec![256; 2], |shape| shape.spread(2));
-                let trajectory = match shape[..] {
-                    [length, _, _] => mri::radial_3d(length.saturating_mul(length), length),
-                    _ => mri::golden_angle(shape[0], 2 * shape[0]),
-                };
-                (shape, trajectory?)
-            }
+    pub fn run(self, running: &Running, console: &Console) -> Result<()> {
+        let (shape, trajectory) = if self.trajectory.trajectory.is_some() {
+            console.busy("reading");
+            let bare = BareTrajectory::open(&self.trajectory.hints())?;
+            console.notes(bare.notes());
+            (bare.shape().to_vec(), bare.trajectory().clone())
+        } else {
+            self.radial()?
         };
-        match self.double {
-            true => self.table::<f64>(
+        if self.double {
+            self.table::<f64>(
                 &shape,
                 &trajectory,
                 self.tol.unwrap_or(1e-9),
-                settings,
+                running,
                 console,
-            ),
-            false => self.table::<f32>(
+            )
+        } else {
+            self.table::<f32>(
                 &shape,
                 &trajectory,
                 self.tol.unwrap_or(1e-4),
-                settings,
+                running,
                 console,
-            ),
+            )
         }
+    }
+
+    /// The shape that was asked for, and spokes that sample it.
+    fn radial(&self) -> Result<(Vec<usize>, Trajectory)> {
+        let mut shape = self
+            .trajectory
+            .shape
+            .clone()
+            .map_or(vec![256], |shape| shape.0);
+        let length = shape[0];
+        shape.resize(shape.len().max(2), length);
+        let trajectory = if shape.len() == 3 {
+            mri::radial_3d(length.saturating_mul(length), length)?
+        } else {
+            mri::golden_angle(length, 2 * length)?
+        };
+        Ok((shape, trajectory))
     }
 
     fn table<T: Real>(
@@ -185,21 +195,21 @@ impl Check {
         shape: &[usize],
         trajectory: &Trajectory,
         tolerance: f64,
-        settings: &Settings,
+        running: &Running,
         console: &Console,
     ) -> Result<()> {
-        let names = match &settings.device {
-            Some(_) => vec![settings.device()?.to_string()],
+        let names = match &running.device {
+            Some(_) => vec![running.device()?.to_string()],
             None => Device::list()
                 .into_iter()
                 .filter(|info| info.supports_f64 || !self.double)
                 .map(|info| info.name)
                 .collect(),
         };
-        let (coils, count) = (self.coils.get(), trajectory.len());
+        let (coils, count) = (self.coils, trajectory.len());
         let builder = Nufft::<T>::builder(shape, trajectory)
             .tolerance(tolerance)
-            .reproducible(settings.reproducible);
+            .reproducible(running.reproducible);
         // This refuses what is too large before the inputs are drawn.
         builder.build(&Device::cpu())?;
         let builder = builder.batch(coils);
@@ -212,30 +222,23 @@ impl Check {
         console.print("device     plan ms  forward ms    error  adjoint ms    error")?;
 
         let row = |name: &str| -> Result<(String, bool)> {
-            let (device, start): (Device, _) = (settings.limited(name.parse()?), Instant::now());
+            let (device, start): (Device, _) = (running.limited(name.parse()?), Instant::now());
             let (nufft, plan) = (builder.build(&device)?, 1e3 * start.elapsed().as_secs_f64());
             let (images, samples) = (
                 forward.upload(coils, &device)?,
                 adjoint.upload(coils, &device)?,
             );
             let mut output = DeviceArray::zeros(&device, samples.shape())?;
-            let there = (
-                milliseconds(&device, || nufft.forward_into(&images, &mut output))?,
-                forward.error(&output)?,
-            );
+            let forward_time = milliseconds(&device, || nufft.forward_into(&images, &mut output))?;
+            let forward_error = forward.error(&output)?;
             output = images;
-            let back = (
-                milliseconds(&device, || nufft.adjoint_into(&samples, &mut output))?,
-                adjoint.error(&output)?,
-            );
+            let adjoint_time = milliseconds(&device, || nufft.adjoint_into(&samples, &mut output))?;
+            let adjoint_error = adjoint.error(&output)?;
             let text = format!(
-                "{plan:8.1}  {:10.3}  {:7.1e}  {:10.3}  {:7.1e}",
-                there.0, there.1, back.0, back.1
+                "{plan:8.1}  {forward_time:10.3}  {forward_error:7.1e}  {adjoint_time:10.3}  {adjoint_error:7.1e}"
             );
-            Ok((
-                text,
-                there.1 <= MARGIN * tolerance && back.1 <= MARGIN * tolerance,
-            ))
+            let most = MARGIN * tolerance;
+            Ok((text, forward_error <= most && adjoint_error <= most))
         };
         let mut failed = Vec::new();
         for name in names {

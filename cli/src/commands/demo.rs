@@ -6,15 +6,15 @@ use larmor::DeviceArray;
 use larmor::mri::{self, Method, Phantom, Reconstruction, root_sum_of_squares};
 use larmor::ndarray::{Axis, concatenate};
 
-use super::recon::ITERATIONS;
-use crate::Settings;
+use crate::Running;
 use crate::console::Console;
-use crate::outputs::{Layout, Outputs};
+use crate::outputs::Outputs;
 
 const SHAPE: [usize; 2] = [256, 256];
 const COILS: usize = 8;
 /// A seventh of what the Nyquist rate asks for.
 const SPOKES: usize = 55;
+const ITERATIONS: usize = 100;
 
 /// Simulate an undersampled multi-coil scan, reconstruct it, and write a side-by-side picture
 #[derive(clap::Args)]
@@ -26,9 +26,9 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+    pub fn run(self, running: &Running, console: &Console) -> Result<()> {
         let outputs = Outputs::at([self.output], [])?;
-        let device = settings.device()?;
+        let device = running.device()?;
         console.note(
             "scan",
             format_args!("a phantom, with {COILS} coils and {SPOKES} golden-angle spokes"),
@@ -41,7 +41,7 @@ impl Demo {
         );
         let samples = phantom.samples::<f32>(&k)?;
 
-        let reconstruction = || Reconstruction::new(&SHAPE, &k).reproducible(settings.reproducible);
+        let reconstruction = || Reconstruction::new(&SHAPE, &k).reproducible(running.reproducible);
         let gridded = reconstruction()
             .method(Method::Gridding)
             .run(&samples, &device)?;
@@ -67,6 +67,6 @@ impl Demo {
             "picture",
             "from the left: the object as the coils see it, gridding, and compressed sensing",
         );
-        outputs.write_complex(panels.view(), Layout::Plain, console)
+        outputs.write_complex(|_| panels.view(), console)
     }
 }

@@ -1,14 +1,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use larmor::mri::Density;
-use larmor::ndarray::Array1;
+use larmor::scan::BareTrajectory;
 
-use crate::Settings;
+use crate::Running;
 use crate::console::Console;
 use crate::options::TrajectoryOptions;
-use crate::outputs::{Layout, Outputs};
-use crate::scan::read_sampling;
+use crate::outputs::Outputs;
 
 /// Compute a trajectory's density weights
 #[derive(clap::Args)]
@@ -28,25 +26,14 @@ pub struct Weights {
 }
 
 impl Weights {
-    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
-        let (outputs, device) = (
-            Outputs::at(self.outputs, &self.trajectory.trajectory)?,
-            settings.device()?,
-        );
-        let all = read_sampling(&self.trajectory, console)?;
-        all.warn_of_samples_outside(console)?;
-        let (within, kept) = all.within_matrix()?;
+    pub fn run(self, running: &Running, console: &Console) -> Result<()> {
+        let outputs = Outputs::at(self.outputs, &self.trajectory.trajectory)?;
+        let device = running.device()?;
+        console.busy("reading");
+        let trajectory = BareTrajectory::open(&self.trajectory.hints())?;
         console.busy("weighing");
-        let density =
-            Density::new(&within.shape, &within.trajectory).reproducible(settings.reproducible);
-        let mut weights = Array1::<f32>::zeros(all.trajectory.len());
-        for (index, weight) in density.weights(&device)?.to_host()?.into_iter().enumerate() {
-            weights[kept.as_ref().map_or(index, |kept| kept[index])] = weight;
-        }
-        outputs.write_real(
-            weights.into_dyn().view(),
-            Layout::Samples(&[], &all.extent),
-            console,
-        )
+        let weights = trajectory.density_weights(running.reproducible, &device)?;
+        console.notes(weights.notes());
+        outputs.write_real(|format| weights.in_format(format), console)
     }
 }

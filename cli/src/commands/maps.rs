@@ -1,25 +1,21 @@
-use std::num::NonZeroUsize;
-
-use anyhow::{Context, Result};
-use clap::ValueEnum;
-use larmor::Ranks;
+use anyhow::Result;
+use clap::builder::TypedValueParser;
 use larmor::mri::MapMethod;
+use larmor::scan::{Hints, Scan, Settings};
 
-use crate::Settings;
-use crate::axes::BatchAxis;
+use crate::Running;
 use crate::console::Console;
-use crate::deal::Deal;
-use crate::options::{self, OutputOptions, ReadoutOptions, ScanOptions};
-use crate::outputs::{Layout, Outputs};
-use crate::pipeline::Pipeline;
-use crate::scan::{Need, Scan};
+use crate::options::{OutputOptions, ReadoutOptions, ScanOptions};
+use crate::outputs::Outputs;
+use crate::parse::{self, choice, one_of};
 
-#[derive(Clone, Copy, ValueEnum)]
-enum MethodName {
-    /// Eigenvectors of the calibration data; zero outside the object
-    Espirit,
-    /// Blurred coil images over their root sum of squares; quicker and less exact
-    LowResolution,
+fn methods() -> impl TypedValueParser<Value = MapMethod> {
+    let espirit = "Eigenvectors of the calibration data; zero outside the object";
+    let blurred = "Blurred coil images over their root sum of squares; quicker and less exact";
+    one_of([
+        (choice("espirit", espirit), MapMethod::Espirit),
+        (choice("low-resolution", blurred), MapMethod::LowResolution),
+    ])
 }
 
 /// Estimate coil maps from samples
@@ -30,12 +26,12 @@ Example:
   larmor recon ksp -t traj --maps sens -o image.png")]
 pub struct Maps {
     /// How to estimate them
-    #[arg(long, default_value = "espirit")]
-    method: MethodName,
+    #[arg(long, default_value = "espirit", value_parser = methods())]
+    method: MapMethod,
 
     /// Estimate them from this many combinations of the coils [default: 16]
-    #[arg(long, value_name = "N", value_parser = options::count::<4096>)]
-    virtual_coils: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = parse::count::<4096>)]
+    virtual_coils: Option<usize>,
 
     #[command(flatten)]
     scan: ScanOptions,
@@ -48,49 +44,27 @@ pub struct Maps {
 }
 
 impl Maps {
-    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
-        let (outputs, device) = (
-            Outputs::new(&self.output, self.scan.inputs())?,
-            settings.device()?,
-        );
-        let scan = Scan::read(&self.scan, None, console)?.with_frames_for(Need::None, console)?;
-        let mut pipeline = Pipeline::new(
-            &scan,
-            device,
-            self.virtual_coils,
-            &self.readouts,
-            settings,
-            console,
-        )?;
-        let method = match self.method {
-            MethodName::Espirit => MapMethod::Espirit,
-            MethodName::LowResolution => MapMethod::LowResolution,
+    pub fn run(self, running: &Running, console: &Console) -> Result<()> {
+        let outputs = Outputs::new(&self.output, self.scan.inputs())?;
+        let device = running.device()?;
+        let hints = Hints {
+            readout_length: self.readouts.readout_length,
+            ..self.scan.hints()
         };
-        let shape = [&[scan.coils], &scan.sampling.shape[..]].concat();
-        let ranks = Ranks::single();
-        let deal = Deal::new(&scan, None, settings.memory, &ranks)?;
-        pipeline.set_aside(&deal, &shape)?;
-        let maps = deal.stack(&shape, console, |image, team| {
-            let coils = 0..scan.coils;
-            let mut calibration = scan.images.calibration(image, &coils)?;
-            let imaging = match calibration.is_none() || self.readouts.delays.is_some() {
-                true => scan.images.imaging(image, &coils)?,
-                false => None,
-            };
-            let imaging =
-                imaging.map(|imaging| pipeline.corrected(imaging, calibration.as_mut(), team));
-            let measurement = calibration.or(imaging.transpose()?);
-            measurement
-                .map(|own| Ok(pipeline.maps(own, method, team)?.into_owned()))
-                .transpose()
-        })?;
-        let maps = maps.context("the only rank has the maps")?;
-        let batch = [&scan.stack[..], &[BatchAxis::coils(scan.coils)]].concat();
-        let geometry = scan
-            .geometry
-            .filter(|_| scan.cropped == scan.sampling.shape);
-        outputs
-            .with_geometry(geometry)
-            .write_complex(maps.view(), Layout::Images(&batch), console)
+        let settings = Settings {
+            map_method: Some(self.method),
+            virtual_coils: self.virtual_coils,
+            delays: self.readouts.delays,
+            reproducible: running.reproducible,
+            ..Settings::default()
+        };
+        console.busy("reading");
+        let scan = Scan::open(&self.scan.data, &hints)?;
+        console.notes(scan.notes());
+        let job = scan.job(&settings).observer(|event| console.observe(event));
+        let maps = job
+            .coil_maps(&device)
+            .map_err(|error| running.explain(error))?;
+        outputs.write_result(&maps, console)
     }
 }

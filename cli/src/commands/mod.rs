@@ -15,7 +15,7 @@ use anyhow::Result;
 use larmor::Ranks;
 pub use recon::Recon;
 
-use crate::Settings;
+use crate::Running;
 use crate::console::Console;
 
 #[derive(clap::Subcommand)]
@@ -34,17 +34,17 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+    pub fn run(self, running: &Running, console: &Console) -> Result<()> {
         match self {
-            Self::Demo(command) => command.run(settings, console),
-            Self::Recon(command) => command.run(settings, &Ranks::single(), console),
-            Self::Nufft(command) => command.run(settings, console),
-            Self::Density(command) => command.run(settings, console),
-            Self::Maps(command) => command.run(settings, console),
-            Self::Unwarp(command) => command.run(settings, console),
+            Self::Demo(command) => command.run(running, console),
+            Self::Recon(command) => command.run(running, &Ranks::single(), console),
+            Self::Nufft(command) => command.run(running, console),
+            Self::Density(command) => command.run(running, console),
+            Self::Maps(command) => command.run(running, console),
+            Self::Unwarp(command) => command.run(running, console),
             Self::Convert(command) => command.run(console),
             Self::Inspect(command) => command.run(console),
-            Self::Check(command) => command.run(settings, console),
+            Self::Check(command) => command.run(running, console),
             Self::Devices => devices::run(console),
         }
     }

@@ -6,11 +6,13 @@ use larmor::io::{Format, Geometry, Input, Variable};
 use larmor::mri::Unwarp;
 use larmor::ndarray::{ArrayD, Axis};
 use larmor::num_complex::Complex32;
+use larmor::scan::FieldUnit;
 
-use crate::Settings;
+use crate::Running;
 use crate::console::Console;
-use crate::options::{FieldUnits, positive};
-use crate::outputs::{Layout, Outputs};
+use crate::options::field_units;
+use crate::outputs::Outputs;
+use crate::parse::positive;
 
 /// Undo echo-planar distortion, from two images with opposite phase encoding and a field map
 #[derive(clap::Args)]
@@ -32,8 +34,8 @@ pub struct Pair {
     field: PathBuf,
 
     /// The field map's units
-    #[arg(long, value_name = "U", default_value = "hz")]
-    field_units: FieldUnits,
+    #[arg(long, value_name = "U", default_value = "hz", value_parser = field_units())]
+    field_units: FieldUnit,
 
     /// The field map's axis, from 0, along which the phase is encoded
     #[arg(long)]
@@ -104,7 +106,7 @@ fn naming_the_file(error: Error, [up, down]: [&Variable; 2], field: &Variable) -
 }
 
 impl Pair {
-    pub fn run(self, settings: &Settings, console: &Console) -> Result<()> {
+    pub fn run(self, running: &Running, console: &Console) -> Result<()> {
         let outputs = Outputs::at(self.outputs.clone(), [&self.up, &self.down, &self.field])?;
         let (up, down, field) = (
             Input::open(&self.up)?,
@@ -112,7 +114,7 @@ impl Pair {
             Input::open(&self.field)?,
         );
         let (device, geometry) = (
-            settings.device()?,
+            running.device()?,
             up.geometry().or(down.geometry()).or(field.geometry()),
         );
         for other in [&down, &field] {
@@ -164,6 +166,6 @@ impl Pair {
         back.sort_by_key(|&axis| order[axis]);
         let mut image = image.permuted_axes(back);
         (image.ndim()..first.len()).for_each(|axis| image.insert_axis_inplace(Axis(axis)));
-        (outputs.with_geometry(geometry)).write_real(image.view(), Layout::Plain, console)
+        (outputs.with_geometry(geometry)).write_real(|_| image.view(), console)
     }
 }

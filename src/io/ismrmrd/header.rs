@@ -4,39 +4,7 @@ use std::io;
 
 use roxmltree::{Document, Node};
 
-use crate::io::invalid;
-
-/// A matrix and the region that it covers, along the readout, the phase encoding and the slice.
-///
-/// ```
-/// let scan = larmor::io::Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
-/// // The readout is oversampled twice.
-/// let (encoded, image) = (scan.encoded(), scan.reconstructed());
-/// assert_eq!((encoded.matrix, encoded.field_of_view[0]), ([8, 4, 1], Some(0.4)));
-/// assert_eq!((image.matrix, image.field_of_view[0]), ([4, 4, 1], Some(0.2)));
-/// # Ok::<(), larmor::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Space {
-    /// Each is at least 1.
-    pub matrix: [usize; 3],
-    /// In metres, where the header gives a positive length.
-    pub field_of_view: [Option<f64>; 3],
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Encoding {
-    pub encoded: Space,
-    pub reconstructed: Space,
-    pub trajectory: String,
-    /// The counters of the two phase encodings at the centre of k-space.
-    pub centres: [Option<u16>; 2],
-    /// Whether calibration lines have the image's contrast, and so are image data too.
-    pub calibrates_in_place: bool,
-    /// How many repetitions together fill k-space.
-    pub interleaves: usize,
-}
+use crate::io::{EncodingHeader, Space, invalid};
 
 fn children<'a>(node: Node<'a, 'a>, name: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
     node.children()
@@ -90,37 +58,29 @@ fn space(encoding: Node<'_, '_>, name: &str) -> io::Result<Option<Space>> {
     Ok(is_given.then_some(space))
 }
 
-fn encoding(node: Node<'_, '_>) -> io::Result<Encoding> {
+fn encoding(node: Node<'_, '_>) -> io::Result<EncodingHeader> {
     let encoded =
         space(node, "encodedSpace")?.ok_or_else(|| invalid("its header has no encoded matrix"))?;
-    let (mut centres, mut acceleration) = ([None; 2], 1);
-    for (axis, centre) in centres.iter_mut().enumerate() {
-        let step = format!("kspace_encoding_step_{}", axis + 1);
-        *centre = count(node, &format!("encodingLimits/{step}/center"))?;
-        let factor = count(node, &format!("parallelImaging/accelerationFactor/{step}"))?;
-        acceleration *= usize::from(factor.unwrap_or(1).max(1));
-    }
     let mode = text(node, "parallelImaging/calibrationMode");
-    Ok(Encoding {
+    Ok(EncodingHeader {
         encoded,
         reconstructed: space(node, "reconSpace")?.unwrap_or(encoded),
         trajectory: text(node, "trajectory")
             .unwrap_or("cartesian")
             .to_lowercase(),
-        centres,
-        calibrates_in_place: matches!(mode, Some("embedded" | "interleaved")),
-        interleaves: if mode == Some("interleaved") {
-            acceleration
-        } else {
-            1
-        },
+        centres: [
+            count(node, "encodingLimits/kspace_encoding_step_1/center")?,
+            count(node, "encodingLimits/kspace_encoding_step_2/center")?,
+        ],
+        has_embedded_calibration: matches!(mode, Some("embedded" | "interleaved")),
     })
 }
 
-/// The encoding with this index.
-pub(super) fn parse(xml: &str, index: usize) -> io::Result<Encoding> {
+/// Each encoding, or what is wrong with it.
+pub(super) fn parse(xml: &str) -> io::Result<Vec<Result<EncodingHeader, String>>> {
     let document = Document::parse(xml.trim_end_matches('\0').trim())
         .map_err(|cause| invalid(format_args!("its header is not XML: {cause}")))?;
-    let node = children(document.root_element(), "encoding").nth(index);
-    encoding(node.ok_or_else(|| invalid(format_args!("its header has no encoding {index}")))?)
+    let nodes = children(document.root_element(), "encoding");
+    let encodings = nodes.map(|node| encoding(node).map_err(|fault| fault.to_string()));
+    Ok(encodings.collect())
 }

@@ -45,8 +45,8 @@ pub fn spiral(folder: &Path) -> Result<Scan> {
 }
 
 pub fn head(folder: &Path) -> Result<Scan> {
-    let scan = io::Input::open(folder.join("signals_spiralout_clean_slc30.h5"))?.ismrmrd()?;
-    let readouts = scan.imaging(0);
-    let trajectory = Trajectory::new(readouts.points()?.slice(s![.., ..2]), Units::CyclesPerFov)?;
-    Ok((trajectory, readouts.samples()?))
+    let path = folder.join("signals_spiralout_clean_slc30.h5");
+    let scan = larmor::scan::Scan::open(path, &Default::default())?;
+    let kspace = scan.kspace(0)?.expect("its one image was measured");
+    Ok((kspace.trajectory().clone(), kspace.samples().to_owned()))
 }

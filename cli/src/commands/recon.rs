@@ -1,0 +1,219 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::TypedValueParser;
+use larmor::Ranks;
+use larmor::io::Format;
+use larmor::mri::Method;
+use larmor::scan::{FieldUnit, Hints, Scan, Settings};
+
+use crate::Running;
+use crate::console::Console;
+use crate::job::check_same_job;
+use crate::options::{OutputOptions, ReadoutOptions, ScanOptions, field_units, source};
+use crate::outputs::Outputs;
+use crate::parse::{self, MOST_LENGTH, choice, one_of};
+
+fn methods() -> impl TypedValueParser<Value = Method> {
+    let gridding = "The weighted adjoint, with no iterations";
+    let sense = "Least squares with coil maps and a small Tikhonov penalty";
+    let wavelet = "Compressed sensing with an L1-wavelet penalty";
+    let variation = "Compressed sensing with total variation";
+    let temporal = "Total variation from frame to frame";
+    let low_rank =
+        "Low rank over the frames, or a basis's components, in small blocks of the image";
+    one_of([
+        (choice("gridding", gridding), Method::Gridding),
+        (choice("sense", sense), Method::Sense),
+        (choice("wavelet", wavelet), Method::Wavelet),
+        (choice("tv", variation), Method::TotalVariation),
+        (choice("temporal-tv", temporal), Method::TemporalVariation),
+        (choice("locally-low-rank", low_rank), Method::LocallyLowRank),
+    ])
+}
+
+/// Reconstruct an image from samples
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  larmor recon scan.h5 -o image.nii.gz -o image.png
+  larmor recon ksp -t traj --method sense -o image.cfl
+  larmor recon scan.mat:data -t scan.mat:k --units cycles-per-pixel --shape 256x256 -o image.npy
+  larmor recon data.npy -t k.npy --units cycles-per-metre --fov 0.24 --strength 2 -o image.png
+  larmor recon spiral.h5 --field hz.nii.gz --dwell-time 4e-6 -o image.nii.gz
+  larmor recon ksp -t traj --delays estimate --spokes-per-frame 13 -o movie.nii.gz
+  larmor recon ksp -t traj --basis basis -o components.cfl
+  mpirun -n 4 larmor recon ksp -t traj --memory 8GB -o volume.nii.gz")]
+pub struct Recon {
+    /// How to reconstruct [default: wavelet; with frames, temporal-tv; with a basis, locally-low-rank]
+    #[arg(long, value_parser = methods())]
+    method: Option<Method>,
+
+    /// Multiplies the penalty that the data's noise suggests; 2 is visibly smoother
+    #[arg(long, value_name = "X", default_value_t = Settings::default().strength, value_parser = parse::not_negative)]
+    strength: f64,
+
+    /// The most iterations
+    #[arg(long, value_name = "N", default_value_t = Settings::default().iterations, value_parser = parse::count::<1_000_000>)]
+    iterations: usize,
+
+    /// Coil maps, as `larmor maps` or `bart ecalib -m1` writes them [default: ESPIRiT]
+    #[arg(long, value_name = "FILE")]
+    maps: Option<PathBuf>,
+
+    /// Compress to this many coils [default: 16 where maps are estimated]
+    #[arg(long, value_name = "N", value_parser = parse::count::<4096>)]
+    virtual_coils: Option<usize>,
+
+    #[command(flatten)]
+    scan: ScanOptions,
+
+    #[command(flatten)]
+    readouts: ReadoutOptions,
+
+    #[command(flatten)]
+    field: FieldOptions,
+
+    #[command(flatten)]
+    frames: FrameOptions,
+
+    /// Work alone under mpirun or srun, as where each process has its own files
+    #[arg(long, help_heading = "Running")]
+    pub no_mpi: bool,
+
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Off-resonance")]
+struct FieldOptions {
+    /// A field map on the image's grid. A positive field makes the phase fall with time.
+    #[arg(long, value_name = "FILE")]
+    field: Option<PathBuf>,
+
+    /// The field map's units
+    #[arg(long, value_name = "U", default_value = "hz", requires = "field", value_parser = field_units())]
+    field_units: FieldUnit,
+
+    /// A map of the decay rate R2*, in 1/s
+    #[arg(long, value_name = "FILE", requires = "field")]
+    decay: Option<PathBuf>,
+
+    /// The time in seconds of each sample, or of each position in a readout
+    #[arg(long, value_name = "FILE", requires = "field", conflicts_with_all = ["dwell_time", "echo_time"])]
+    times: Option<PathBuf>,
+
+    /// The time from one sample of a readout to the next [default: that of ISMRMRD's records]
+    #[arg(long, value_name = "SECONDS", requires = "field", value_parser = parse::positive)]
+    dwell_time: Option<f64>,
+
+    /// The time at which a readout is nearest the centre of k-space [default: 0]
+    #[arg(long, value_name = "SECONDS", requires = "field", value_parser = parse::not_negative)]
+    echo_time: Option<f64>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Frames")]
+struct FrameOptions {
+    /// Make a frame of every N spokes or arms, in each partition. The last also takes the remainder.
+    #[arg(long, value_name = "N", value_parser = parse::count::<MOST_LENGTH>, conflicts_with_all = ["bin_by", "frame_axis"])]
+    spokes_per_frame: Option<usize>,
+
+    /// Make frames by a signal, such as breathing, with a value for each spoke or arm
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "bins",
+        conflicts_with = "frame_axis"
+    )]
+    bin_by: Option<PathBuf>,
+
+    /// How many: they have equally many spokes, and the first has the lowest signal
+    #[arg(long, value_name = "N", requires = "bin_by", value_parser = parse::count::<MOST_LENGTH>)]
+    bins: Option<usize>,
+
+    /// Solve for the components of this temporal basis: [frames, components], or dimensions 5 and 6 of a cfl
+    #[arg(long, value_name = "FILE")]
+    basis: Option<PathBuf>,
+}
+
+impl Recon {
+    fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        let FieldOptions {
+            field,
+            decay,
+            times,
+            ..
+        } = &self.field;
+        let FrameOptions { bin_by, basis, .. } = &self.frames;
+        let files = [field, decay, times, &self.maps, basis, bin_by];
+        self.scan.inputs().chain(files.into_iter().flatten())
+    }
+
+    fn hints(&self) -> Hints {
+        Hints {
+            shape_from_maps: source(&self.maps),
+            readout_length: self.readouts.readout_length,
+            ..self.scan.hints()
+        }
+    }
+
+    fn settings(&self, running: &Running) -> Settings {
+        Settings {
+            method: self.method,
+            strength: self.strength,
+            iterations: self.iterations,
+            virtual_coils: self.virtual_coils,
+            map_method: None,
+            maps: source(&self.maps),
+            delays: self.readouts.delays.clone(),
+            field: source(&self.field.field),
+            field_units: self.field.field_units,
+            decay: source(&self.field.decay),
+            times: source(&self.field.times),
+            dwell_time: self.field.dwell_time,
+            echo_time: self.field.echo_time,
+            spokes_per_frame: self.frames.spokes_per_frame,
+            bin_by: source(&self.frames.bin_by),
+            bins: self.frames.bins,
+            basis: source(&self.frames.basis),
+            reproducible: running.reproducible,
+        }
+    }
+
+    pub fn run(&self, running: &Running, ranks: &Ranks, console: &Console) -> Result<()> {
+        // Only the first rank writes, and says what all ranks know.
+        let outputs = match ranks.rank() {
+            0 => Some(Outputs::new(&self.output, self.inputs())?),
+            _ => None,
+        };
+        check_same_job(ranks, (&self.scan.data, &self.output.outputs))?;
+        let device = running.device_of(ranks)?;
+        console.busy("reading");
+        let scan = Scan::open(&self.scan.data, &self.hints())?;
+        if let Some(outputs) = &outputs {
+            console.notes(scan.notes());
+            if outputs.has(Format::Nifti) {
+                describe_geometry(&scan, console);
+            }
+        }
+        let settings = self.settings(running);
+        let job = scan.job(&settings).observer(|event| console.observe(event));
+        let images = job.reconstruct_on_ranks(ranks, &device);
+        match outputs.zip(images.map_err(|error| running.explain(error))?) {
+            Some((outputs, images)) => outputs.write_result(&images, console),
+            None => Ok(()),
+        }
+    }
+}
+
+fn describe_geometry(scan: &Scan, console: &Console) {
+    match scan.geometry() {
+        None => console.warn("the NIfTI file has no voxel size; pass --fov"),
+        Some(geometry) if !geometry.is_oriented() => {
+            console.note("NIfTI", "has a voxel size, but no orientation is known");
+        }
+        Some(_) => {}
+    }
+}

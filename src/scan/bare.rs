@@ -1,0 +1,100 @@
+//! A trajectory without samples.
+
+use ndarray::Array1;
+
+use super::layout::{Extent, Layout};
+use super::points::{Points, open_trajectory};
+use super::sampling::settle;
+use super::{Hints, ScanArray, records};
+use crate::mri::Density;
+use crate::mri::kspace::Sampling;
+use crate::{Device, Note, Result, Trajectory};
+
+/// A trajectory from a file, with its units and its image's shape settled as for a [`Scan`](super::Scan).
+///
+/// ```
+/// use larmor::scan::{BareTrajectory, Hints};
+///
+/// let trajectory = Some("tests/fixtures/files/ismrmrd.h5".into());
+/// let bare = BareTrajectory::open(&Hints { trajectory, ..Hints::default() })?;
+/// assert_eq!((bare.shape(), bare.trajectory().len()), (&[8, 4][..], 16));
+/// assert_eq!(bare.density_weights(false, &larmor::Device::cpu())?.array().shape(), [2, 8]);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct BareTrajectory {
+    sampling: Sampling<f32>,
+    extent: Extent,
+    notes: Vec<Note>,
+}
+
+impl BareTrajectory {
+    /// Reads the hint `trajectory`: an array, or the first image's of an ISMRMRD scan.
+    ///
+    /// # Errors
+    /// As for [`Scan::open`](super::Scan::open).
+    pub fn open(hints: &Hints) -> Result<Self> {
+        let mut hints = hints.checked()?;
+        let input = open_trajectory(&hints)?;
+        if input.is_raw() {
+            hints.trajectory = None;
+            let scan = records::open(input.ismrmrd()?, &hints)?;
+            return Ok(Self {
+                sampling: scan.sampling,
+                extent: scan.extent,
+                notes: scan.notes,
+            });
+        }
+        let points = Points::read(input.variable()?, hints.coordinate_axis, &|_| true)?;
+        let mut notes = Vec::new();
+        Ok(Self {
+            extent: points.extent.clone(),
+            sampling: settle(points, input.format(), &hints, &mut notes)?,
+            notes,
+        })
+    }
+
+    /// In cycles per field of view.
+    pub fn trajectory(&self) -> &Trajectory {
+        &self.sampling.trajectory
+    }
+
+    /// Of the image that it samples.
+    pub fn shape(&self) -> &[usize] {
+        &self.sampling.shape
+    }
+
+    /// What was found in the file or chosen for it.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
+    /// Its [density weights](Density), as the hint `weights` takes them. Samples that are too fine for
+    /// the image get zero.
+    ///
+    /// # Errors
+    /// [`Error::Refused`](crate::Error::Refused) if that is all of them; those of [`Density::weights`].
+    pub fn density_weights(&self, reproducible: bool, device: &Device) -> Result<ScanArray<f32>> {
+        let compute = |sampling: &Sampling<f32>| {
+            let density = Density::new(&sampling.shape, &sampling.trajectory);
+            density
+                .reproducible(reproducible)
+                .weights::<f32>(device)?
+                .to_host()
+        };
+        let mut notes = self.notes.clone();
+        let weights = match self.sampling.within_matrix()? {
+            None => compute(&self.sampling)?,
+            Some(kept) => {
+                notes.push(self.sampling.left_out(&kept));
+                let mut all = Array1::zeros(self.sampling.len());
+                for (&sample, weight) in kept.iter().zip(compute(&self.sampling.select(&kept)?)?) {
+                    all[sample] = weight;
+                }
+                all.into_dyn()
+            }
+        };
+        let layout = Layout::Samples(self.extent.clone());
+        Ok(ScanArray::new(weights, Vec::new(), layout).with_notes(notes))
+    }
+}

@@ -1,0 +1,155 @@
+//! A scan's samples and trajectories as whole arrays, and arrays that are no scan.
+
+use std::ops::Range;
+
+use ndarray::{Array3, Axis, s};
+use num_complex::Complex32;
+
+use super::layout::Layout;
+use super::{AxisKind, Hints, Scan, ScanArray, Source, StackAxis};
+use crate::cpu::zeroed_vec;
+use crate::io::{Geometry, Variable};
+use crate::message::refusal;
+use crate::mri::KSpace;
+use crate::{Hint, Note, Result, Topic};
+
+fn zeros<E: bytemuck::Zeroable>(shape: [usize; 3]) -> Result<Array3<E>> {
+    let values = zeroed_vec(shape.into_iter().fold(1, usize::saturating_mul))?;
+    Ok(Array3::from_shape_vec(shape, values).expect("there is a value for each element"))
+}
+
+impl Scan {
+    /// The stored samples of an image, which must be as many as the first image has.
+    fn stored_like_first(&self, image: usize, coils: &Range<usize>) -> Result<KSpace<f32>> {
+        match self.reader.stored(image, coils)? {
+            Some(kspace) if kspace.sampling.len() == self.sampling.len() => Ok(kspace),
+            _ => Err(self.blame(refusal!(
+                "its images have different numbers of samples, and make no array"
+            ))),
+        }
+    }
+
+    /// The samples of all images as they are stored, not whitened: `[stack..., coils, readouts, readout]`.
+    /// Its notes say what the file has besides.
+    ///
+    /// # Errors
+    /// [`Error::Refused`](crate::Error::Refused) if the images have different numbers of samples; those
+    /// of [`Scan::kspace`].
+    pub fn samples(&self) -> Result<ScanArray<Complex32>> {
+        let coils = 0..self.coils;
+        let images: Vec<_> = (0..self.image_count()).collect();
+        self.read_ahead(&images, &coils)?;
+        let values = if images.len() == 1 {
+            self.stored_like_first(0, &coils)?.samples.into_dyn()
+        } else {
+            let mut all = zeros([images.len(), self.coils, self.sampling.len()])?;
+            for (image, mut rows) in all.outer_iter_mut().enumerate() {
+                rows.assign(&self.stored_like_first(image, &coils)?.samples);
+            }
+            all.into_dyn().into()
+        };
+
+        let mut notes = self.notes.clone();
+        if self.noise.is_some() {
+            let text = "is left out, and the samples are not whitened";
+            notes.push(Note::new(Topic::Noise, text));
+        }
+        if !self.calibration_scans(0, &(0..0))?.is_empty() {
+            let text =
+                "need calibration records, which are left out; estimate them from the raw file";
+            notes.push(Note::new(Topic::Maps, text));
+        }
+        if self.sampling.weights.is_some() {
+            notes.push(Note::new(Topic::Weights, "are left out"));
+        }
+        let mut axes = self.stack.clone();
+        axes.push(StackAxis::new(AxisKind::Coil, self.coils));
+        let layout = Layout::Samples(self.extent.as_records());
+        Ok(ScanArray::new(values, axes, layout).with_notes(notes))
+    }
+
+    /// Where those [samples](Self::samples) lie, in cycles per field of view:
+    /// `[readouts, readout, coordinates]`, after the stack's axes if its images differ in that.
+    ///
+    /// # Errors
+    /// As for [`Scan::samples`].
+    pub fn trajectories(&self) -> Result<ScanArray<f64>> {
+        let first = &self.sampling.trajectory;
+        let of_image = |image| Ok(self.stored_like_first(image, &(0..0))?.sampling.trajectory);
+        let mut axes = Vec::new();
+        for image in 0..self.image_count() {
+            let own: Result<_> = of_image(image);
+            if own?.points() != first.points() {
+                axes = self.stack.clone();
+                break;
+            }
+        }
+        let mut shape = StackAxis::lengths(&axes);
+        let mut points = zeros([shape.iter().product(), first.len(), 3])?;
+        for (image, mut rows) in points.axis_iter_mut(Axis(0)).enumerate() {
+            rows.slice_mut(s![.., ..first.ndim()])
+                .assign(&of_image(image)?.points());
+        }
+        let readout = self.extent.readout();
+        shape.extend([first.len() / readout, readout, 3]);
+        let points = points
+            .into_shape_with_order(shape)
+            .expect("the readouts fill it");
+        Ok(ScanArray::new(
+            points,
+            axes,
+            Layout::Points { ndim: first.ndim() },
+        ))
+    }
+}
+
+/// An array that is to keep its indices, since nothing says that it is a scan.
+///
+/// ```
+/// use larmor::scan::{Hints, PlainArray};
+///
+/// let plain = PlainArray::open("tests/fixtures/files/v7.mat:cube", &Hints::default())?;
+/// assert_eq!(plain.unwrap().variable.shape(), [2, 3, 4]);
+/// assert!(PlainArray::open("tests/fixtures/files/ismrmrd.h5", &Hints::default())?.is_none());
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlainArray {
+    /// Its numbers.
+    pub variable: Variable,
+    /// The voxels of its first three axes, from the hint `field_of_view` or else from its file.
+    pub geometry: Option<Geometry>,
+}
+
+impl PlainArray {
+    /// `None` if it is a [`Scan`]: a raw file, or samples whose trajectory or k-space axes are given.
+    ///
+    /// # Errors
+    /// [`Error::Refused`](crate::Error::Refused) for a hint that only a scan has a use for; those of
+    /// [`Scan::open`].
+    pub fn open(data: impl Into<Source>, hints: &Hints) -> Result<Option<Self>> {
+        let hints = hints.checked()?;
+        let input = data.into().open("array")?;
+        if input.is_raw() || hints.trajectory.is_some() || hints.kspace_axes.is_some() {
+            return Ok(None);
+        }
+        let variable = input.variable()?.clone();
+        let shape = hints.shape.as_ref().map(|_| Hint::Shape);
+        let named_axis = hints.named_axes().first().map(|&(hint, _)| hint);
+        if let Some(hint) = shape.or(hints.about_a_trajectory()).or(named_axis) {
+            return Err(refusal!(
+                "{variable}: ",
+                hint,
+                " is for a scan; pass ",
+                Hint::Trajectory
+            ));
+        }
+        let mut space: Vec<_> = variable.shape().iter().copied().take(3).collect();
+        while space.last() == Some(&1) {
+            space.pop();
+        }
+        let geometry = hints.geometry_for(&space)?.or(input.geometry());
+        Ok(Some(Self { variable, geometry }))
+    }
+}

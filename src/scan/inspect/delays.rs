@@ -1,0 +1,52 @@
+//! The gradient delays of a scan that looks radial.
+
+use ndarray::{ArrayView2, Axis};
+use num_complex::Complex32;
+
+use crate::message::message;
+use crate::mri::GradientDelays;
+use crate::scan::delays::blames_samples;
+use crate::scan::layout::Extent;
+use crate::scan::model::FrameUse;
+use crate::scan::readouts::Readouts;
+use crate::scan::{Hints, Scan};
+use crate::{Device, DeviceArray, Hint, Message, Ranks, Result, Trajectory, Units};
+
+/// Reading more samples than this would take seconds.
+const MOST_SAMPLES: usize = 1 << 26;
+
+/// An estimate looks at the trajectory first, so it can refuse one before any data are read.
+pub(super) fn is_radial(points: ArrayView2<'_, f64>, extent: &Extent) -> bool {
+    let estimate_without_signal = || -> Result<GradientDelays> {
+        let mut trajectory = extent.trajectory(points)?;
+        let readouts = Readouts::find(&trajectory, None, "")?;
+        if let Some(order) = readouts.order(points.nrows()) {
+            trajectory = Trajectory::new(&points.select(Axis(0), &order), Units::CyclesPerFov)?;
+        }
+        let zeros = DeviceArray::<Complex32>::zeros(&Device::cpu(), &[points.nrows()])?;
+        GradientDelays::estimate(&trajectory, readouts.length, &zeros)
+    };
+    !points.is_empty() && estimate_without_signal().is_err_and(|error| blames_samples(&error))
+}
+
+/// Of the radial scan called `data`, which has `size` samples. `None` if the hints do not open it.
+pub(super) fn describe(data: &str, size: usize, hints: &Hints) -> Option<Message> {
+    let advice = Hint::Delays.with_word("estimate");
+    if size > MOST_SAMPLES {
+        return Some(message!(
+            "not estimated here, as the scan is large; ",
+            advice,
+            " does it"
+        ));
+    }
+    let scan = Scan::open(data, hints).ok()?;
+    let scan = scan
+        .with_frames_for(FrameUse::Binning, &mut Vec::new())
+        .ok()?;
+    Some(
+        match scan.typical_delays(scan.readouts().ok()?, &Ranks::single()) {
+            Ok(delays) => message!("{delays}; ", advice, " corrects them"),
+            Err(_) => "not determined by these samples".into(),
+        },
+    )
+}

@@ -1,0 +1,130 @@
+//! What a raw file's header and records say.
+
+use ndarray::s;
+
+use super::{Finding, delays};
+use crate::io::{Input, Space};
+use crate::message::{joined, rounded};
+use crate::mri::TrajectoryUnit;
+use crate::mri::units::Span;
+use crate::scan::matrix::Matrix;
+use crate::scan::points::has_likely_weights;
+use crate::scan::records::{
+    Reaches, Sorted, column_spans, has_doubtful_column, own_points, positions,
+};
+use crate::scan::{AxisKind, Hints, ThirdColumn};
+use crate::{Hint, Result};
+
+pub(super) fn describe_space(space: Space) -> String {
+    let millimetres = space
+        .field_of_view
+        .map(|metres| metres.map_or("?".into(), |metres| rounded(1e3 * metres)));
+    format!(
+        "{}, over {} mm",
+        joined(space.matrix),
+        millimetres.join(" x ")
+    )
+}
+
+fn describe_records(sorted: &Sorted, records: &[usize]) -> String {
+    let samples = sorted.raw.sample_count(records);
+    format!("{} records of {samples} samples in all", records.len())
+}
+
+fn add_header(finding: &mut Finding, sorted: &Sorted) {
+    finding.add_fact("encoded", describe_space(sorted.header.encoded));
+    finding.add_fact("reconstructed", describe_space(sorted.header.reconstructed));
+    finding.add_fact("coils", sorted.typical.coils.to_string());
+    for axis in sorted.stack() {
+        finding.add_fact("stack", axis.to_string());
+    }
+    finding.add_fact(
+        "noise",
+        format!("{} samples", sorted.raw.sample_count(&sorted.noise)),
+    );
+    for (reason, count) in &sorted.skipped {
+        finding.add_fact("skipped", format!("{count} of the records: {reason}"));
+    }
+    let kind = &sorted.header.trajectory;
+    let first = describe_records(sorted, sorted.first_image());
+    finding.add_fact("trajectory", format!("{kind}, with {first} for an image"));
+    let scans = sorted.calibration_scans(0);
+    let calibration: Vec<_> = scans.iter().flat_map(|scan| scan.records.clone()).collect();
+    if !calibration.is_empty() {
+        finding.add_fact("calibration", describe_records(sorted, &calibration));
+    }
+}
+
+/// Adds the hints that opening it would ask for, and gives the likeliest unit.
+fn add_hints(finding: &mut Finding, sorted: &Sorted) -> Result<TrajectoryUnit> {
+    let spans = column_spans(sorted, &Hints::default())?;
+    if spans.is_empty() {
+        if sorted.header.trajectory != "cartesian" {
+            finding.add_hint(Hint::Trajectory);
+        }
+        return Ok(TrajectoryUnit::CyclesPerFov);
+    }
+    if has_doubtful_column(&spans, sorted.header.encoded.matrix[2] > 1) {
+        let meaning = if has_likely_weights(&spans) {
+            "weight"
+        } else {
+            "kz"
+        };
+        finding.add_hint(Hint::ThirdColumn.with_word(meaning));
+    }
+    let reaches = Reaches::new(
+        &spans,
+        &Matrix::new(&sorted.header, 2, &Hints::default())?.axes,
+    );
+    if let Some(unit) = reaches.only_fitting() {
+        return Ok(unit);
+    }
+    finding.add_hint(Hint::Units.with_word(reaches.likeliest()));
+    Ok(reaches.likeliest())
+}
+
+pub(super) fn describe(input: &Input) -> Result<Finding> {
+    let sorted = &Sorted::new(input.ismrmrd()?)?;
+    let name = match input.name() {
+        Some(group) => format!("{}:{group}", sorted.name()),
+        None => sorted.name(),
+    };
+    let mut finding = Finding::new(format!("{name} is an ISMRMRD scan"), Some(name.clone()));
+    add_header(&mut finding, sorted);
+
+    let first = sorted.first_image();
+    let mut points = own_points(sorted, first)?.values;
+    if sorted.header.trajectory == "cartesian" && points.iter().all(|&k| k == 0.0) {
+        points = positions(&sorted.raw, first, sorted.centres)?;
+    }
+    let spans = Span::of_columns(points.view());
+    finding.add_spans(&spans);
+    let unit = add_hints(&mut finding, sorted)?;
+    finding.add_fact("likely units", unit.to_string());
+
+    let is_3d = sorted.header.encoded.matrix[2] > 1;
+    let ndim = points.ncols().min(if is_3d { 3 } else { 2 });
+    let (third_column, coordinates) = if has_likely_weights(&spans) {
+        (ThirdColumn::Weight, 2)
+    } else {
+        (ThirdColumn::Kz, ndim)
+    };
+    if delays::is_radial(points.slice(s![.., ..coordinates]), &sorted.extent(first)) {
+        let hints = Hints {
+            units: Some(unit),
+            third_column: Some(third_column),
+            ..Hints::default()
+        };
+        let repetitions = sorted
+            .stack()
+            .into_iter()
+            .find(|axis| axis.kind == AxisKind::Repetition);
+        let size = (points.nrows() * sorted.typical.coils)
+            .saturating_mul(repetitions.map_or(1, |axis| axis.length));
+        if let Some(text) = delays::describe(&name, size, &hints) {
+            finding.add_fact("delays", text);
+        }
+    }
+    finding.points = (!points.is_empty()).then(|| points.slice_move(s![.., ..ndim]));
+    Ok(finding)
+}

@@ -1,0 +1,119 @@
+//! From a header's two spaces to the image that is solved for, and the part of it that is kept.
+
+use super::Hints;
+use super::hints::THICKNESS;
+use crate::io::{EncodingHeader, Geometry};
+use crate::message::joined;
+use crate::{Note, Result, Topic};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct MatrixAxis {
+    pub encoded: usize,
+    pub encoded_metres: Option<f64>,
+    /// It covers all that was encoded, so that nothing folds in, with the voxels of the result.
+    pub solved: usize,
+    pub kept: usize,
+    /// The solved field of view over the encoded one.
+    pub widening: f64,
+}
+
+impl MatrixAxis {
+    /// `length` and `metres` replace the header's reconstructed space.
+    fn new(
+        header: &EncodingHeader,
+        axis: usize,
+        length: Option<usize>,
+        metres: Option<f64>,
+    ) -> Self {
+        let encoded = header.encoded.matrix[axis];
+        let reconstructed = header.reconstructed.matrix[axis];
+        let all_metres = header.encoded.field_of_view[axis];
+        let image_metres = header.reconstructed.field_of_view[axis];
+        let mut oversampling = match all_metres.zip(image_metres) {
+            Some((all, image)) => all / image,
+            None => (encoded as f64 / reconstructed as f64).max(1.0),
+        };
+        let kept_metres = metres.or(image_metres);
+        let encoded_metres = all_metres.or(kept_metres.map(|metres| metres * oversampling));
+        if let Some((all, kept)) = encoded_metres.zip(kept_metres) {
+            oversampling = all / kept;
+        }
+        let kept = length.unwrap_or(reconstructed);
+        let covering = (kept as f64 * oversampling).round() as usize;
+        Self {
+            encoded,
+            encoded_metres,
+            solved: covering.max(kept),
+            kept,
+            widening: if covering >= kept {
+                1.0
+            } else {
+                1.0 / oversampling
+            },
+        }
+    }
+
+    /// The field of view of the image that is solved for.
+    pub fn solved_metres(&self) -> Option<f64> {
+        Some(self.encoded_metres? * self.widening)
+    }
+
+    fn voxel(&self) -> Option<f64> {
+        Some(self.solved_metres()? / self.solved as f64)
+    }
+}
+
+pub(super) struct Matrix {
+    pub axes: Vec<MatrixAxis>,
+    /// Of a slice, in metres.
+    thickness: Option<f64>,
+}
+
+impl Matrix {
+    pub fn new(header: &EncodingHeader, ndim: usize, hints: &Hints) -> Result<Self> {
+        let shape = hints.shape_for(ndim).unwrap_or_default();
+        let metres = hints.field_of_view_for(ndim)?.unwrap_or_default();
+        let axis = |axis: usize| {
+            MatrixAxis::new(
+                header,
+                axis,
+                shape.get(axis).copied(),
+                metres.get(axis).copied(),
+            )
+        };
+        let thickness = metres.get(2).copied();
+        Ok(Self {
+            axes: (0..ndim).map(axis).collect(),
+            thickness: thickness
+                .or(header.reconstructed.field_of_view[2])
+                .or(header.encoded.field_of_view[2]),
+        })
+    }
+
+    pub fn solved(&self) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.solved).collect()
+    }
+
+    pub fn kept(&self) -> Vec<usize> {
+        self.axes.iter().map(|axis| axis.kept).collect()
+    }
+
+    /// `None` if the header gives no field of view.
+    pub fn voxels(&self) -> Option<Geometry> {
+        let depth = self.axes.get(2).map_or(self.thickness, MatrixAxis::voxel);
+        let size = [
+            self.axes[0].voxel()?,
+            self.axes[1].voxel()?,
+            depth.unwrap_or(THICKNESS),
+        ];
+        Geometry::new(size).ok()
+    }
+
+    pub fn note(&self) -> Note {
+        let mut text = joined(self.kept());
+        if self.kept() != self.solved() {
+            text += &format!(", cropped from {}", joined(self.solved()));
+        }
+        Note::new(Topic::Shape, text)
+    }
+}

@@ -1,0 +1,215 @@
+//! The reconstruction of all the images of a scan.
+
+mod distribute;
+mod report;
+mod solve;
+
+use std::fmt;
+use std::ops::ControlFlow;
+
+use distribute::Distribution;
+use ndarray::{ArrayD, AxisDescription, Slice};
+use num_complex::Complex32;
+pub use report::Event;
+use report::{Observer, Reporter};
+use solve::Solver;
+
+use super::layout::Layout;
+use super::model::Model;
+use super::{AxisKind, Images, Scan, Settings, StackAxis};
+use crate::{Device, DeviceKind, Error, Note, Ranks, Result, Topic};
+
+/// A reconstruction that can be watched, cancelled, or run on several ranks. [`Scan::job`] makes it.
+///
+/// ```
+/// use std::ops::ControlFlow;
+///
+/// use larmor::scan::{Hints, Scan, Settings};
+/// use larmor::{Device, Error};
+///
+/// let scan = Scan::open("tests/fixtures/files/ismrmrd.h5", &Hints::default())?;
+/// let settings = Settings::default();
+/// let job = scan.job(&settings).observer(|_| ControlFlow::Break(()));
+/// assert!(matches!(job.reconstruct(&Device::cpu()), Err(Error::Cancelled)));
+/// # Ok::<(), larmor::Error>(())
+/// ```
+#[must_use]
+pub struct Job<'a> {
+    scan: &'a Scan,
+    settings: &'a Settings,
+    observer: Option<Observer<'a>>,
+}
+
+#[derive(Clone, Copy)]
+enum Product {
+    Images,
+    CoilMaps,
+}
+
+impl Scan {
+    /// All its images: `[stack..., frames or components, shape...]`. Those that were not measured are zero.
+    ///
+    /// On the CPU, the device's [memory limit](Device::with_memory_limit) also covers what is held of
+    /// the input and the output.
+    ///
+    /// # Errors
+    /// [`Error::Refused`] if the settings do not suit each other or the scan, or its samples cannot be
+    /// used; [`Error::InvalidArgument`] for a setting out of range; [`Error::File`]; those of the device.
+    pub fn reconstruct(&self, settings: &Settings, device: &Device) -> Result<Images> {
+        self.job(settings).reconstruct(device)
+    }
+
+    /// The coil maps of all its images, as the setting `maps` takes them: `[stack..., coils, shape...]`,
+    /// not cropped. Only the settings `map_method`, `virtual_coils`, `delays` and `reproducible` count.
+    ///
+    /// # Errors
+    /// As for [`Scan::reconstruct`].
+    pub fn coil_maps(&self, settings: &Settings, device: &Device) -> Result<Images> {
+        self.job(settings).coil_maps(device)
+    }
+
+    /// For either of those with an observer, or on several ranks.
+    pub fn job<'a>(&'a self, settings: &'a Settings) -> Job<'a> {
+        Job {
+            scan: self,
+            settings,
+            observer: None,
+        }
+    }
+}
+
+impl<'a> Job<'a> {
+    /// It is told of progress, and of each note that the [scan](Scan::notes) does not have yet. `Break`
+    /// ends the work with [`Error::Cancelled`].
+    pub fn observer(mut self, observer: impl FnMut(Event<'_>) -> ControlFlow<()> + 'a) -> Self {
+        self.observer = Some(Box::new(observer));
+        self
+    }
+
+    /// As [`Scan::reconstruct`].
+    ///
+    /// # Errors
+    /// The same, and [`Error::Cancelled`].
+    pub fn reconstruct(self, device: &Device) -> Result<Images> {
+        let images = self.reconstruct_on_ranks(&Ranks::single(), device)?;
+        Ok(images.expect("the only rank has the result"))
+    }
+
+    /// The same on `ranks`, which all call it with the same scan and settings. Only rank 0 gets the images
+    /// and the notes, except that another's observer gets the warnings about that rank's own images.
+    ///
+    /// # Errors
+    /// As for [`Job::reconstruct`], or [that of another rank](Ranks#errors).
+    pub fn reconstruct_on_ranks(self, ranks: &Ranks, device: &Device) -> Result<Option<Images>> {
+        let settings = self.settings;
+        self.run(Product::Images, settings, ranks, device)
+    }
+
+    /// As [`Scan::coil_maps`].
+    ///
+    /// # Errors
+    /// The same, and [`Error::Cancelled`].
+    pub fn coil_maps(self, device: &Device) -> Result<Images> {
+        let settings = Settings {
+            map_method: self.settings.map_method,
+            virtual_coils: self.settings.virtual_coils,
+            delays: self.settings.delays.clone(),
+            reproducible: self.settings.reproducible,
+            ..Settings::default()
+        };
+        let maps = self.run(Product::CoilMaps, &settings, &Ranks::single(), device)?;
+        Ok(maps.expect("the only rank has the result"))
+    }
+
+    fn run(
+        self,
+        product: Product,
+        settings: &Settings,
+        ranks: &Ranks,
+        device: &Device,
+    ) -> Result<Option<Images>> {
+        let mut notes = Vec::new();
+        let model = Model::new(self.scan, settings, &mut notes)?;
+        notes.push(Note::new(Topic::Device, format!("{device:?}")));
+        let scan = &model.scan;
+        let mut reporter = Reporter::new(self.observer, scan.notes.clone(), ranks);
+        for note in notes {
+            reporter.note(note)?;
+        }
+        let (own_axis, image_shape) = match product {
+            Product::Images => (model.series_axis(), &scan.cropped),
+            Product::CoilMaps => (
+                Some(StackAxis::new(AxisKind::Coil, scan.coils)),
+                &scan.sampling.shape,
+            ),
+        };
+        let shape = [&StackAxis::lengths(own_axis.as_slice())[..], image_shape].concat();
+
+        let limit = device.budget().limit();
+        let distribution = Distribution::new(&model, limit, ranks)?;
+        let mut reserved = 0;
+        let mut device = device.clone();
+        if let Some(limit) = limit.filter(|_| device.info().kind == DeviceKind::Cpu) {
+            reserved = distribution.host_bytes(&shape, settings.delays.is_some())?;
+            if reserved >= limit {
+                return Err(Error::OutOfMemory {
+                    device: device.to_string(),
+                    needed: reserved,
+                    available: limit,
+                });
+            }
+            device = device.with_memory_limit(limit - reserved);
+        }
+        let mut solver = Solver::new(&model, settings, device);
+        let values = distribution.gather(&shape, &mut reporter, |image, team, reporter| {
+            let result = match product {
+                Product::Images => solver.image(image, team, reporter),
+                Product::CoilMaps => solver.coil_maps(image, team, reporter),
+            };
+            let result = result.map_err(|error| with_reserved_bytes(error, reserved))?;
+            Ok(result.map(|result| central_part(result, &shape)))
+        })?;
+
+        let axes = [&scan.stack[..], own_axis.as_slice()].concat();
+        let geometry = scan.geometry.filter(|_| *image_shape == scan.cropped);
+        Ok(values.map(|values| {
+            Images::new(values, axes, Layout::Image)
+                .with_geometry(geometry)
+                .with_notes(reporter.into_notes())
+        }))
+    }
+}
+
+/// States a lack of memory against the caller's whole limit.
+fn with_reserved_bytes(mut error: Error, reserved: u64) -> Error {
+    if let Error::OutOfMemory {
+        needed, available, ..
+    } = &mut error
+    {
+        *needed = needed.saturating_add(reserved);
+        *available = available.saturating_add(reserved);
+    }
+    error
+}
+
+fn central_part(image: ArrayD<Complex32>, shape: &[usize]) -> ArrayD<Complex32> {
+    if image.shape() == shape {
+        return image;
+    }
+    let centre = |axis: AxisDescription| {
+        let kept = shape[axis.axis.index()];
+        let first = axis.len / 2 - kept / 2;
+        Slice::from(first..first + kept)
+    };
+    image.slice_each_axis(centre).to_owned()
+}
+
+impl fmt::Debug for Job<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Job")
+            .field("scan", self.scan)
+            .field("settings", self.settings)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,211 @@
+//! Reads the records of an image, and places them in its k-space.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use ndarray::{ArcArray1, Array2, Axis, s};
+
+use super::calibration::CalibrationScan;
+use super::nyquist::Reaches;
+use super::stored::{
+    column_spans, given_points, has_doubtful_column, has_third_column, own_points,
+};
+use super::{Sorted, cartesian};
+use crate::lock::locked;
+use crate::message::refusal;
+use crate::mri::kspace::Sampling;
+use crate::mri::{KSpace, TrajectoryUnit};
+use crate::scan::layout::Extent;
+use crate::scan::matrix::Matrix;
+use crate::scan::points::{Points, third_column_doubt};
+use crate::scan::reader::ImageReader;
+use crate::scan::sampling::{column_weights, read_weights};
+use crate::scan::{Hints, ThirdColumn};
+use crate::{Hint, Note, Result, Topic};
+
+/// What was last read from a file for samples of some extent, which the next image is likely to have too.
+struct LastRead<T>(Mutex<Option<(Extent, T)>>);
+
+impl<T: Clone> LastRead<T> {
+    fn get(&self, extent: &Extent, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut last = locked(&self.0);
+        if let Some((own, value)) = &*last
+            && own == extent
+        {
+            return Ok(value.clone());
+        }
+        let value = read()?;
+        *last = Some((extent.clone(), value.clone()));
+        Ok(value)
+    }
+}
+
+pub(super) struct RecordReader {
+    pub sorted: Sorted,
+    pub matrix: Matrix,
+    hints: Hints,
+    /// How many of the image's axes a stored trajectory gives. The counters give the others.
+    stored_axes: usize,
+    /// Of the stored trajectory.
+    unit: TrajectoryUnit,
+    given_points: LastRead<Points>,
+    given_weights: LastRead<ArcArray1<f32>>,
+}
+
+impl RecordReader {
+    /// Settles what the header leaves open: the trajectory's unit, and its third column.
+    pub fn new(sorted: Sorted, hints: &Hints, notes: &mut Vec<Note>) -> Result<Self> {
+        let name = sorted.name();
+        let spans = column_spans(&sorted, hints)?;
+        let is_3d = sorted.header.encoded.matrix[2] > 1
+            || hints.shape.as_ref().is_some_and(|shape| shape.len() == 3);
+        let ndim = if is_3d { 3 } else { 2 };
+        let matrix = Matrix::new(&sorted.header, ndim, hints)?;
+        let kind = &sorted.header.trajectory;
+        if spans.len() == 1 || spans.is_empty() && kind != "cartesian" {
+            return Err(refusal!(
+                "{name}: its header calls the trajectory {kind:?}, but the records hold no 2D or 3D one; pass ",
+                Hint::Trajectory
+            ));
+        }
+        let stored_axes = match hints.third_column {
+            Some(ThirdColumn::Weight) if !has_third_column(&spans) => {
+                return Err(refusal!("{name}: there are no weights in a third column"));
+            }
+            None if has_doubtful_column(&spans, is_3d) => {
+                return Err(third_column_doubt(&name, spans[2]));
+            }
+            None | Some(ThirdColumn::Kz) if has_third_column(&spans) => ndim,
+            _ => spans.len().min(2),
+        };
+        if spans.len() > 3 {
+            let text = "the trajectory's columns after the third";
+            notes.push(Note::new(Topic::Skipped, text));
+        }
+        let unit = if stored_axes == 0 {
+            TrajectoryUnit::CyclesPerFov
+        } else {
+            Reaches::new(&spans, &matrix.axes[..stored_axes]).settle(&name, hints.units, notes)?
+        };
+        Ok(Self {
+            sorted,
+            matrix,
+            hints: hints.clone(),
+            stored_axes,
+            unit,
+            given_points: LastRead(Mutex::default()),
+            given_weights: LastRead(Mutex::default()),
+        })
+    }
+
+    /// The sampling of `records` in an encoding of this `matrix`, whose stored `points`, if any, give
+    /// the first axes.
+    fn sampling(
+        &self,
+        records: &[usize],
+        points: Option<&Points>,
+        centres: [u16; 2],
+        matrix: &Matrix,
+    ) -> Result<Sampling<f32>> {
+        let ndim = matrix.axes.len();
+        let extent = self.sorted.extent(records);
+        let mut cycles = if points.is_some() && self.stored_axes == ndim {
+            Array2::zeros((extent.count(), ndim))
+        } else {
+            cartesian::positions(&self.sorted.raw, records, centres)?.slice_move(s![.., ..ndim])
+        };
+        for (axis, mut column) in cycles.axis_iter_mut(Axis(1)).enumerate() {
+            let own = &matrix.axes[axis];
+            let image = &self.matrix.axes[axis];
+            if let Some(points) = points.filter(|_| axis < self.stored_axes) {
+                let metres = own.encoded_metres.or(image.encoded_metres);
+                let factor = self.unit.cycles(own.encoded, metres).unwrap_or(1.0);
+                column.zip_mut_with(&points.values.column(axis), |to, k| *to = k * factor);
+            }
+            // From cycles per encoded field of view of the records to those of the image that is solved for.
+            let ratio = match image.encoded_metres.zip(own.encoded_metres) {
+                Some((image, own)) => image / own,
+                None => 1.0,
+            };
+            column *= ratio * image.widening;
+        }
+        let trajectory = extent.trajectory(cycles.view());
+        let trajectory = trajectory.map_err(|error| error.about(self.sorted.name()))?;
+        let mut sampling = Sampling::new(&self.matrix.solved(), trajectory);
+        if let Some(points) = points {
+            sampling.weights = column_weights(points, &self.hints)?;
+        }
+        Ok(sampling)
+    }
+
+    /// With the weights of a third column, but not those of a file.
+    pub fn image_sampling(&self, records: &[usize]) -> Result<Sampling<f32>> {
+        let points = if self.stored_axes == 0 {
+            None
+        } else if self.hints.trajectory.is_some() {
+            let extent = self.sorted.extent(records);
+            Some(
+                self.given_points
+                    .get(&extent, || given_points(&self.hints, &extent))?,
+            )
+        } else {
+            Some(own_points(&self.sorted, records)?)
+        };
+        self.sampling(records, points.as_ref(), self.sorted.centres, &self.matrix)
+    }
+
+    /// `None` if its place in k-space is not known.
+    fn calibration_sampling(&self, scan: &CalibrationScan) -> Result<Option<Sampling<f32>>> {
+        let is_on_grid = if scan.has_imaging_encoding {
+            self.stored_axes == 0
+        } else {
+            scan.header.trajectory == "cartesian"
+        };
+        let points = if is_on_grid {
+            None
+        } else if self.hints.trajectory.is_none() && self.stored_axes > 0 {
+            Some(own_points(&self.sorted, &scan.records)?)
+        } else {
+            // Another file's trajectory fits only the imaging records.
+            return Ok(None);
+        };
+        let matrix = if scan.has_imaging_encoding {
+            &self.matrix
+        } else {
+            &Matrix::new(&scan.header, self.matrix.axes.len(), &Hints::default())?
+        };
+        let sampling = self.sampling(&scan.records, points.as_ref(), scan.centres, matrix)?;
+        Ok(Some(sampling))
+    }
+}
+
+impl ImageReader for RecordReader {
+    fn stored(&self, image: usize, coils: &Range<usize>) -> Result<Option<KSpace<f32>>> {
+        let Some(records) = self.sorted.image(image) else {
+            return Ok(None);
+        };
+        let mut sampling = self.image_sampling(records)?;
+        if let Some(source) = &self.hints.weights {
+            let extent = self.sorted.extent(records);
+            let read = || read_weights(source, &extent, 0, &mut Vec::new());
+            sampling.weights = Some(self.given_weights.get(&extent, read)?);
+        }
+        let samples = self.sorted.raw.samples(records, coils.clone())?.into();
+        Ok(Some(KSpace { sampling, samples }))
+    }
+
+    fn calibration_scans(&self, image: usize, coils: &Range<usize>) -> Result<Vec<KSpace<f32>>> {
+        let mut scans = Vec::new();
+        for scan in self.sorted.calibration_scans(image) {
+            if let Some(sampling) = self.calibration_sampling(scan)? {
+                let samples = self
+                    .sorted
+                    .raw
+                    .samples(&scan.records, coils.clone())?
+                    .into();
+                scans.push(KSpace { sampling, samples });
+            }
+        }
+        Ok(scans)
+    }
+}

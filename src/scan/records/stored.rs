@@ -1,0 +1,79 @@
+//! The trajectory of a raw scan as it is stored, in its records or in another file.
+
+use ndarray::Axis;
+
+use super::Sorted;
+use crate::Result;
+use crate::message::refusal;
+use crate::mri::units::Span;
+use crate::scan::Hints;
+use crate::scan::layout::Extent;
+use crate::scan::points::{Points, has_likely_weights, trajectory_variable};
+
+/// The hint's trajectory, in the order of records of this extent.
+pub(super) fn given_points(hints: &Hints, extent: &Extent) -> Result<Points> {
+    let variable = &trajectory_variable(hints)?;
+    let fits = |own: &Extent| own.count() == extent.count();
+    let points = Points::read(variable, hints.coordinate_axis, &fits)?;
+    let own = &points.extent;
+    let lengths = &own.lengths;
+    let readout = extent.readout();
+    let is_in_order = lengths.len() == 1 || own.readout() == readout;
+    let is_transposed = lengths.len() == 2 && lengths.contains(&readout);
+    if !fits(own) || !(is_in_order || is_transposed) {
+        let count = extent.count() / readout;
+        return Err(refusal!(
+            "{variable}: it has {lengths:?} samples, but an image has {count} readouts of {readout}, with \
+             its averages and without discarded samples"
+        ));
+    }
+    let mut values = points.values;
+    if !is_in_order {
+        let transposed = |sample: usize| sample % readout * own.readout() + sample / readout;
+        let order: Vec<_> = (0..own.count()).map(transposed).collect();
+        values = values.select(Axis(0), &order);
+    }
+    Points::new(points.name, values, extent.clone())
+}
+
+/// The trajectory in the records themselves, which may have no columns.
+pub(in crate::scan) fn own_points(sorted: &Sorted, records: &[usize]) -> Result<Points> {
+    Points::new(
+        sorted.name(),
+        sorted.raw.trajectory(records)?,
+        sorted.extent(records),
+    )
+}
+
+/// Of each column over all images. There are none if the trajectory is absent or all zeros.
+pub(in crate::scan) fn column_spans(sorted: &Sorted, hints: &Hints) -> Result<Vec<Span>> {
+    let mut spans = Vec::<Span>::new();
+    let mut last_extent = None;
+    for records in sorted.images() {
+        let extent = sorted.extent(records);
+        let points = match hints.trajectory {
+            Some(_) if last_extent.as_ref() == Some(&extent) => continue,
+            Some(_) => given_points(hints, &extent)?,
+            None => own_points(sorted, records)?,
+        };
+        last_extent = Some(extent);
+        let mut own = points.spans;
+        for (span, earlier) in own.iter_mut().zip(spans) {
+            *span = span.union(earlier);
+        }
+        spans = own;
+    }
+    if spans.iter().all(|span| span.is_zero()) {
+        spans.clear();
+    }
+    Ok(spans)
+}
+
+/// Whether a third column could be other than kz.
+pub(in crate::scan) fn has_doubtful_column(spans: &[Span], is_3d: bool) -> bool {
+    has_third_column(spans) && (!is_3d || has_likely_weights(spans))
+}
+
+pub(super) fn has_third_column(spans: &[Span]) -> bool {
+    spans.get(2).is_some_and(|span| !span.is_zero())
+}
