@@ -1,15 +1,11 @@
 //! Arrays in memory that the caller or another library allocated.
 
 use std::ffi::c_void;
-use std::marker::PhantomData;
-use std::ops::Deref;
 use std::ptr::NonNull;
 
-use ndarray::{ArrayD, ArrayRef, Dimension};
-
-use super::{Buffer, DeviceArray, element_count, shaped};
+use super::{Buffer, DeviceArray, element_count};
 use crate::backend::{MemoryHandle, Owner};
-use crate::cpu::{HostMemory, zeroed_vec};
+use crate::cpu::HostMemory;
 use crate::scalar::Precision;
 use crate::{Device, DeviceKind, Error, Result, Storable};
 
@@ -87,49 +83,5 @@ impl<E: Storable> DeviceArray<E> {
             Buffer::Host(memory) => memory.start().cast(),
             Buffer::Gpu(memory) => memory.handle().0 as *mut c_void,
         }
-    }
-}
-
-/// The caller's values as an array on a device's host. They are copied only if they have gaps.
-pub(crate) struct Lent<'a, E>(DeviceArray<E>, PhantomData<&'a [E]>);
-
-impl<'a, E: Storable> Lent<'a, E> {
-    pub fn new<D: Dimension>(device: &Device, values: &'a ArrayRef<E, D>) -> Result<Self> {
-        let array = match values.as_slice() {
-            // SAFETY: the values stay borrowed, and the array is only ever shared.
-            Some(slice) => unsafe {
-                let memory = slice.as_ptr().cast_mut().cast();
-                DeviceArray::from_raw(&device.host(), memory, values.shape())
-            },
-            None => DeviceArray::from_host(&device.host(), values),
-        };
-        Ok(Self(array?, PhantomData))
-    }
-
-    /// # Safety
-    /// The result must not outlive the values, and its elements must not be written.
-    pub unsafe fn into_array(self) -> DeviceArray<E> {
-        self.0
-    }
-}
-
-impl<E> Deref for Lent<'_, E> {
-    type Target = DeviceArray<E>;
-
-    fn deref(&self) -> &DeviceArray<E> {
-        &self.0
-    }
-}
-
-impl<E: Storable> DeviceArray<E> {
-    /// A host array for the caller, which `fill` sees as zeros on the CPU and must not replace.
-    pub(crate) fn for_caller(
-        shape: &[usize],
-        fill: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<ArrayD<E>> {
-        let mut values = zeroed_vec::<E>(element_count::<E>(shape)?)?;
-        // SAFETY: the array is gone before the values are used again.
-        fill(&mut unsafe { Self::from_raw(&Device::cpu(), values.as_mut_ptr().cast(), shape) }?)?;
-        shaped(shape, values)
     }
 }

@@ -46,7 +46,6 @@ pub(crate) use check::check_host_array;
 pub(crate) use descent::Descent;
 pub(crate) use differences::check_difference_axes;
 pub(crate) use feed::Feed;
-pub(crate) use foreign::Lent;
 pub(crate) use groups::{grouped, run};
 pub use indices::Indices;
 pub(crate) use mix::Mixing;

@@ -53,7 +53,7 @@ impl<E: Element> DeviceArray<E> {
     }
 
     /// A copy of some entries.
-    pub(crate) fn sliced(&self, entries: Range<usize>) -> Result<Self> {
+    pub(super) fn sliced(&self, entries: Range<usize>) -> Result<Self> {
         let mut part = Self::zeros(
             &self.device,
             &[&[entries.len()], self.entry_shape()].concat(),

@@ -40,5 +40,3 @@ pub use qr::Qr;
 pub use sparse::{Csr, Ilu, Schedule, SparseMatrix, TwoLevel};
 pub use stack::Stack;
 pub use wavelet::{Wavelet, WaveletBuilder};
-
-pub(crate) use crate::nufft::check_sampled_image;

@@ -23,8 +23,10 @@ pub(super) fn mixed<E: Element>(
     matrix: &DeviceArray<E>,
     x: &DeviceArray<E>,
 ) -> Result<DeviceArray<E>> {
-    let ((_, rest), coils) = (split_coils("x", x)?, matrix.shape());
-    x.check_is("x", matrix.device(), &[&coils[1..], rest].concat())?;
-    let mut mixed = DeviceArray::zeros(x.device(), &[&coils[..1], rest].concat())?;
-    mixed.assign_matrix_product(matrix, x).map(|()| mixed)
+    let (_, entry) = split_coils("x", x)?;
+    let (rows, columns) = (matrix.shape()[0], matrix.shape()[1]);
+    x.check_is("x", matrix.device(), &[&[columns], entry].concat())?;
+    let mut mixed = DeviceArray::zeros(x.device(), &[&[rows], entry].concat())?;
+    mixed.assign_matrix_product(matrix, x)?;
+    Ok(mixed)
 }

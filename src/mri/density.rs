@@ -3,7 +3,7 @@
 use ndarray::Array1;
 
 use super::Frames;
-use crate::linalg::check_sampled_image;
+use crate::nufft::check_sampled_image;
 use crate::nufft::{Lags, stacked};
 use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
 
@@ -122,38 +122,36 @@ impl<'a> Density<'a> {
     }
 
     fn iterate<T: Real>(&self, lags: &Lags<T>) -> Result<DeviceArray<T>> {
+        // The image of the lags, and the samples.
         let mut arrays = lags.arrays()?;
-        let mut sum = arrays[1].zeros_like()?;
-        let device = &sum.device().clone();
-        // The field of view's autocorrelation. In k-space it is the Fejér kernel, which is never
-        // negative and is zero at every other point of the Cartesian grid.
-        let triangle = |part: usize, (axis, &length): (usize, &usize)| {
-            let overlap = |lag: isize| T::rounded(1.0 - lag.abs() as f64 / length as f64);
-            DeviceArray::from_host(
-                device,
-                &Array1::from_iter(lags.along(part, axis).map(overlap)),
-            )
-        };
-        let of_part = |part| {
-            (self.shape.iter().enumerate())
-                .map(|axis| triangle(part, axis))
-                .collect()
-        };
-        let triangles = Result::<Vec<Vec<_>>>::from_iter((0..lags.parts()).map(of_part))?;
+        let mut convolved = arrays[1].zeros_like()?;
+        let device = &convolved.device().clone();
+        // The autocorrelation of the field of view is a triangle along each axis. In k-space it is the
+        // Fejér kernel, which is never negative and is zero at every other point of the Cartesian grid.
+        let mut triangles = Vec::new();
+        for part in 0..lags.parts() {
+            let mut of_part = Vec::new();
+            for (axis, &length) in self.shape.iter().enumerate() {
+                let overlap = |lag: isize| T::rounded(1.0 - lag.abs() as f64 / length as f64);
+                let triangle: Array1<T> = lags.along(part, axis).map(overlap).collect();
+                of_part.push(DeviceArray::from_host(device, &triangle)?);
+            }
+            triangles.push(of_part);
+        }
         let most = T::rounded(1.0 / self.shape.iter().product::<usize>() as f64);
 
-        let mut weights = DeviceArray::zeros(device, sum.shape())?;
+        let mut weights = DeviceArray::zeros(device, convolved.shape())?;
         let mut coverage = weights.zeros_like()?;
         weights.fill(most)?;
         for _ in 0..self.iterations {
-            sum.fill(Complex::from(T::zero()))?;
+            convolved.fill(Complex::from(T::zero()))?;
             for (part, triangles) in triangles.iter().enumerate() {
                 lags.spread(part, Some(&weights), &mut arrays)?;
-                arrays[0].multiply_axes(&Vec::from_iter(triangles))?;
+                arrays[0].multiply_axes(&triangles.iter().collect::<Vec<_>>())?;
                 lags.sample(part, &mut arrays)?;
-                sum.add(&arrays[1])?;
+                convolved.add(&arrays[1])?;
             }
-            coverage.assign_magnitude(&sum)?;
+            coverage.assign_magnitude(&convolved)?;
             weights.divide_or_zero(&coverage)?;
             weights.clip_magnitudes(most)?;
         }

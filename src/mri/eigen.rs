@@ -4,7 +4,7 @@ use faer::{Mat, Side};
 use num_complex::Complex64;
 
 use crate::error::bounded_product;
-use crate::{Error, Ranks, Result};
+use crate::{Error, Result};
 
 /// The time grows with the cube of the size, and reaches a minute here.
 const MAX_SIZE: usize = 4096;
@@ -31,15 +31,11 @@ impl Eigen {
         let mut vectors = eigen.U().reverse_cols().to_owned();
         for vector in vectors.col_iter_mut() {
             let by_size = |a: &Complex64, b: &Complex64| a.norm_sqr().total_cmp(&b.norm_sqr());
-            let largest = vector
-                .as_ref()
-                .iter()
-                .copied()
-                .max_by(by_size)
-                .unwrap_or(Complex64::ONE);
-            vector
-                .iter_mut()
-                .for_each(|element| *element *= largest.conj() / largest.norm());
+            let largest = vector.as_ref().iter().copied().max_by(by_size);
+            let largest = largest.unwrap_or(Complex64::ONE);
+            for element in vector.iter_mut() {
+                *element *= largest.conj() / largest.norm();
+            }
         }
         let values = eigen.S().column_vector().iter().rev().map(|value| value.re);
         Ok(Self {
@@ -47,11 +43,4 @@ impl Eigen {
             vectors,
         })
     }
-}
-
-/// Replaces `matrix` on every rank by the sum of all ranks' matrices.
-pub(super) fn sum_over(ranks: &Ranks, matrix: &mut Mat<Complex64>) -> Result<()> {
-    (0..matrix.ncols()).try_for_each(|column| {
-        ranks.sum_values(bytemuck::cast_slice_mut(matrix.col_as_slice_mut(column)))
-    })
 }

@@ -13,7 +13,7 @@ use crate::{Device, Error, Result, Trajectory};
 
 const MAX_SAMPLES: usize = i32::MAX as usize;
 
-/// The samples of one trajectory, dealt out to frames. Each frame has at least one.
+/// The samples of one trajectory, divided into frames. Each frame has at least one.
 ///
 /// Samples stay in the order in which they were measured, so binning a scan anew moves no data.
 ///
@@ -122,21 +122,19 @@ impl Frames {
     }
 
     fn members(&self, frame: usize) -> &[u32] {
-        match frame < self.count() {
-            true => &self.order[run(&self.starts, frame)],
-            false => &[],
+        if frame < self.count() {
+            &self.order[run(&self.starts, frame)]
+        } else {
+            &[]
         }
     }
 
     pub(super) fn check(&self, trajectory: &Trajectory) -> Result<()> {
-        match self.sample_count() == trajectory.len() {
-            true => Ok(()),
-            false => Err(Error::shape(
-                "frames",
-                &[self.sample_count()],
-                &[trajectory.len()],
-            )),
+        let (actual, expected) = (self.sample_count(), trajectory.len());
+        if actual != expected {
+            return Err(Error::shape("frames", &[actual], &[expected]));
         }
+        Ok(())
     }
 
     /// The part of a [checked](Self::check) trajectory that is in `frame`.
@@ -169,8 +167,9 @@ impl Frames {
         let mut values = zeroed_vec(self.sample_count())?;
         for frame in 0..self.count() {
             let value = value(frame);
-            self.samples_of(frame)
-                .for_each(|sample| values[sample] = value);
+            for sample in self.samples_of(frame) {
+                values[sample] = value;
+            }
         }
         Ok(values)
     }

@@ -3,9 +3,10 @@
 use std::mem;
 
 use super::coil_axis::split_coils;
+use super::partition::CoilPartition;
 use crate::array::Feed;
 use crate::linalg::Operator;
-use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
+use crate::{Complex, Device, DeviceArray, Nufft, Real, Result};
 
 /// Each coil's image `Aᴴ W y`. With [density weights](super::Density) it has the object's scale.
 ///
@@ -49,9 +50,8 @@ pub fn gridding<T: Real>(
 pub fn root_sum_of_squares<T: Real>(images: &DeviceArray<Complex<T>>) -> Result<DeviceArray<T>> {
     let (_, shape) = split_coils("images", images)?;
     let mut combined = DeviceArray::zeros(images.device(), shape)?;
-    combined
-        .assign_root_sum_of_squares(images)
-        .map(|()| combined)
+    combined.assign_root_sum_of_squares(images)?;
+    Ok(combined)
 }
 
 /// `Σ conj(S[c]) · images[c] / Σ |S[c]|²`, which keeps the phase. It is zero where the maps `S` are.
@@ -84,15 +84,16 @@ pub(super) fn divide_by_sensitivity<T: Real>(
     sensitivity: &DeviceArray<T>,
 ) -> Result<DeviceArray<Complex<T>>> {
     merged.divide_or_zero(sensitivity)?;
-    merged.divide_or_zero(sensitivity).map(|()| merged)
+    merged.divide_or_zero(sensitivity)?;
+    Ok(merged)
 }
 
-/// Over coils that come in groups, and from several ranks.
+/// The root sum of squares of coils that come in groups.
 pub(super) struct RootSumOfSquares<T> {
     sum: DeviceArray<T>,
     is_empty: bool,
-    /// From the second group on: room for its own sum, and for the next of all.
-    room: Option<[DeviceArray<T>; 2]>,
+    /// From the second group on: its own root sum of squares, and the next `sum`.
+    scratch: Option<(DeviceArray<T>, DeviceArray<T>)>,
 }
 
 impl<T: Real> RootSumOfSquares<T> {
@@ -100,15 +101,15 @@ impl<T: Real> RootSumOfSquares<T> {
         Ok(Self {
             sum: DeviceArray::zeros(device, shape)?,
             is_empty: true,
-            room: None,
+            scratch: None,
         })
     }
 
     /// Of `images` on the device or on the host.
     pub fn of(
         images: &DeviceArray<Complex<T>>,
+        coils: &CoilPartition,
         device: &Device,
-        ranks: &Ranks,
     ) -> Result<DeviceArray<T>> {
         let group = if images.device() == device {
             images.entries().max(1)
@@ -117,42 +118,34 @@ impl<T: Real> RootSumOfSquares<T> {
         };
         let feed = Feed::new(images, device, group)?;
         let mut sum = Self::new(device, images.entry_shape())?;
-        (0..feed.groups()).try_for_each(|index| feed.lend(index, |images| sum.add(images)))?;
-        sum.finish(ranks)
+        for index in 0..feed.groups() {
+            feed.lend(index, |images| sum.add(images))?;
+        }
+        sum.finish(coils)
     }
 
     pub fn add(&mut self, images: &DeviceArray<Complex<T>>) -> Result<()> {
         if mem::take(&mut self.is_empty) {
             return self.sum.assign_root_sum_of_squares(images);
         }
-        let [own, both] = match &mut self.room {
-            Some(room) => room,
-            none => none.insert([self.sum.zeros_like()?, self.sum.zeros_like()?]),
+        let (of_group, next) = match &mut self.scratch {
+            Some(scratch) => scratch,
+            none => none.insert((self.sum.zeros_like()?, self.sum.zeros_like()?)),
         };
-        own.assign_root_sum_of_squares(images)?;
-        both.assign_hypot(&self.sum, own)?;
-        mem::swap(&mut self.sum, both);
+        of_group.assign_root_sum_of_squares(images)?;
+        next.assign_hypot(&self.sum, of_group)?;
+        mem::swap(&mut self.sum, next);
         Ok(())
     }
 
-    pub fn finish(self, ranks: &Ranks) -> Result<DeviceArray<T>> {
-        drop(self.room);
-        let mut own = self.sum;
-        if ranks.count() == 1 {
-            return Ok(own);
-        }
-        // At their own scale, the squares could overflow.
-        let (norm, mut all) = (ranks.norm(own.norm()?)?, own.zeros_like()?);
-        own.unscale(norm)?;
-        all.assign_product(&own, &own)?;
-        ranks.sum(&mut all)?;
-        all.sqrt()?;
-        all.scale(T::rounded(norm)).map(|()| all)
+    pub fn finish(self, coils: &CoilPartition) -> Result<DeviceArray<T>> {
+        drop(self.scratch);
+        coils.root_sum_of_squares(self.sum)
     }
 }
 
 #[test]
-fn a_root_sum_of_squares_takes_room_only_from_its_second_group_on() -> Result<()> {
+fn a_root_sum_of_squares_takes_scratch_only_from_its_second_group_on() -> Result<()> {
     let device = Device::cpu().with_memory_limit(u64::MAX);
     let mut sum = RootSumOfSquares::<f32>::new(&device, &[1])?;
     for (group, bytes) in [([1.0, 2.0], 4), ([4.0, 2.0], 12), ([0.0, 12.0], 12)] {
@@ -160,6 +153,7 @@ fn a_root_sum_of_squares_takes_room_only_from_its_second_group_on() -> Result<()
         sum.add(&DeviceArray::from_host(&Device::cpu(), &images)?)?;
         assert_eq!(device.peak_bytes(), bytes);
     }
-    assert!((sum.finish(&Ranks::single())?.norm()? - 13.0).abs() < 1e-5);
+    let coils = CoilPartition::even(&crate::Ranks::single(), 6);
+    assert!((sum.finish(&coils)?.norm()? - 13.0).abs() < 1e-5);
     Ok(())
 }

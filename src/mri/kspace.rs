@@ -4,8 +4,8 @@ use ndarray::{ArcArray1, ArcArray2, ArrayView1, ArrayView2, Axis};
 
 use super::Frames;
 use super::units::{Span, TrajectoryUnit, UnitEvidence};
-use crate::linalg::check_sampled_image;
 use crate::message::{joined, refusal};
+use crate::nufft::check_sampled_image;
 use crate::{Complex, Error, Note, Real, Result, Topic, Trajectory, Units};
 
 /// A sampling pattern: all that a [`KSpace`] says about its samples, besides their values.

@@ -10,13 +10,15 @@ const BRIGHTEST: f64 = 0.999;
 
 fn magnitudes<E: Element>(x: &DeviceArray<E>) -> Result<DeviceArray<E::Real>> {
     let mut magnitudes = DeviceArray::zeros(x.device(), x.shape())?;
-    magnitudes.assign_magnitude(x).map(|()| magnitudes)
+    magnitudes.assign_magnitude(x)?;
+    Ok(magnitudes)
 }
 
 /// 1 where `x` is not zero.
 pub(super) fn support<T: Real>(x: &DeviceArray<T>) -> Result<DeviceArray<T>> {
     let mut ones = x.try_clone()?;
-    ones.divide_or_zero(x).map(|()| ones)
+    ones.divide_or_zero(x)?;
+    Ok(ones)
 }
 
 /// Each row's median magnitude where `counts`, which broadcasts, is not zero. It is 0 if nothing counts.
@@ -37,7 +39,7 @@ pub(super) fn median_magnitudes<E: Element>(
         .collect())
 }
 
-/// The mean magnitude, with each element counted by its own, so that the background does not count.
+/// `Σ |x|² / Σ |x|`: the mean magnitude, weighted by itself so that the background does not count.
 /// Spikes are clipped first.
 pub(super) fn signal_level<E: Element>(x: &DeviceArray<E>) -> Result<f64> {
     let mut clipped = magnitudes(x)?;

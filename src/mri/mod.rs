@@ -13,10 +13,11 @@
 //!
 //! Samples have the shape `[coils, samples]`, and coil maps `[coils, shape...]`.
 
+pub(crate) mod calibration;
 mod coil_axis;
 mod coil_matrix;
+mod covariance;
 mod delays;
-mod demand;
 mod density;
 mod eigen;
 mod ellipsoid;
@@ -26,13 +27,13 @@ mod frames;
 mod gridding;
 pub(crate) mod kspace;
 mod level;
-mod maps;
+pub(crate) mod maps;
 mod off_resonance;
+pub(crate) mod partition;
 mod phantom;
 mod preconditioner;
-mod reconstruction;
+pub(crate) mod reconstruction;
 mod sense;
-mod share;
 mod skeleton;
 mod slices;
 mod trajectories;
@@ -51,7 +52,7 @@ pub use maps::{MapEstimator, MapMethod};
 pub use off_resonance::OffResonance;
 pub use phantom::Phantom;
 pub use preconditioner::kspace_preconditioner;
-pub use reconstruction::{Method, Reconstructed, Reconstruction};
+pub use reconstruction::{Method, PreparedReconstruction, Reconstructed, Reconstruction};
 pub use sense::Sense;
 pub use slices::resample_slices;
 pub use trajectories::{golden_angle, radial, radial_3d, spiral, stack};

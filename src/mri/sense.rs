@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use ndarray::{ArrayRef, Dimension};
 
-use super::Encoding;
-use super::encoding::{Maps, Sampler};
-use crate::linalg::{Array, BoxedOperator, Operator, Weights};
-use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
+use super::encoding::{Encoder, MapSource, delegate_operator};
+use crate::nufft::Sampler;
+use crate::{Complex, DeviceArray, Nufft, Ranks, Real, Result};
 
 /// One image to the samples of all coils: `y[c] = F (S[c] · x)`, for the transform `F` and the coil
 /// maps `S`. See [`LeastSquares`](crate::solve::LeastSquares) for CG-SENSE.
 ///
-/// It is an [`Encoding`] on a plan of the caller's, and does the same where memory is short.
+/// It is an [`Encoding`](super::Encoding) on a plan of the caller's, and does the same where memory is short.
 ///
 /// ```
 /// use larmor::linalg::Operator;
@@ -29,7 +28,9 @@ use crate::{Complex, Device, DeviceArray, Nufft, Ranks, Real, Result};
 /// assert!((y.to_host()? - expected).iter().all(|error| error.norm() < 1e-3));
 /// # Ok::<(), larmor::Error>(())
 /// ```
-pub struct Sense<T>(Encoding<T>);
+pub struct Sense<T>(Encoder<'static, T>);
+
+delegate_operator!(Sense);
 
 impl<T: Real> Sense<T> {
     /// Takes a plan whose batch is the number of coils, and maps of shape `[coils, shape...]`.
@@ -39,10 +40,10 @@ impl<T: Real> Sense<T> {
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for maps that are not finite, or
     /// [`OutOfMemory`](crate::Error::OutOfMemory).
     pub fn new<D: Dimension>(nufft: Nufft<T>, maps: &ArrayRef<Complex<T>, D>) -> Result<Self> {
-        Encoding::of_plan(nufft, &Maps::Borrowed(maps.view().into_dyn())).map(Self)
+        Encoder::of_nufft(nufft, &MapSource::Borrowed(maps.view().into_dyn())).map(Self)
     }
 
-    /// The same with no copy, for maps on the plan's device or on [the CPU](Device::cpu).
+    /// The same with no copy, for maps on the plan's device or on [the CPU](crate::Device::cpu).
     ///
     /// # Errors
     /// As for [`Sense::new`], and [`DeviceMismatch`](crate::Error::DeviceMismatch).
@@ -50,7 +51,7 @@ impl<T: Real> Sense<T> {
         nufft: Nufft<T>,
         maps: impl Into<Arc<DeviceArray<Complex<T>>>>,
     ) -> Result<Self> {
-        Encoding::of_plan(nufft, &Maps::Shared(maps.into())).map(Self)
+        Encoder::of_nufft(nufft, &MapSource::Shared(maps.into())).map(Self)
     }
 
     /// As for [an encoding](super::EncodingBuilder::ranks), except that each rank has a coil.
@@ -68,60 +69,16 @@ impl<T: Real> Sense<T> {
         }
     }
 
-    /// As for [`Encoding::maps`].
+    /// As for [`Encoding::maps`](super::Encoding::maps).
     pub fn maps(&self) -> &DeviceArray<Complex<T>> {
         self.0.maps()
     }
 }
 
-impl<T: Real> Operator for Sense<T> {
-    type Element = Complex<T>;
-
-    fn device(&self) -> &Device {
-        self.0.device()
-    }
-
-    fn input_shape(&self) -> Vec<usize> {
-        self.0.input_shape()
-    }
-
-    fn output_shape(&self) -> Vec<usize> {
-        self.0.output_shape()
-    }
-
-    fn ranks(&self) -> &Ranks {
-        self.0.ranks()
-    }
-
-    fn forward_into(&self, x: &Array<Self>, y: &mut Array<Self>) -> Result<()> {
-        self.0.forward_into(x, y)
-    }
-
-    fn adjoint_into(&self, y: &Array<Self>, x: &mut Array<Self>) -> Result<()> {
-        self.0.adjoint_into(y, x)
-    }
-
-    /// As [the transform's](Nufft#method.normal), with the maps fused in.
-    fn normal<'a>(&'a self, weights: Weights<'a, Self>) -> Result<BoxedOperator<'a, Complex<T>>> {
-        self.0.normal(weights)
-    }
-
-    fn round_trip<'a>(
-        &'a self,
-        weights: Weights<'a, Self>,
-    ) -> Result<BoxedOperator<'a, Complex<T>>> {
-        self.0.round_trip(weights)
-    }
-
-    /// `y` may be on [the CPU](Device::cpu), and then streams to a GPU.
-    fn back_project(&self, y: &Array<Self>, weights: Weights<'_, Self>) -> Result<Array<Self>> {
-        self.0.back_project(y, weights)
-    }
-}
-
 impl<T: Real> fmt::Debug for Sense<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Sense"))
+        formatter
+            .debug_struct("Sense")
             .field("nufft", self.nufft())
             .field("maps", self.maps())
             .finish_non_exhaustive()

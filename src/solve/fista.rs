@@ -56,6 +56,8 @@ pub struct Fista<'a, E: Element> {
     fit: Fit<'a, E>,
     regulariser: Box<dyn Prox<E> + 'a>,
     step: Option<f64>,
+    /// An estimate of `‖AᴴWA‖`, unless it has to be found.
+    curvature: Option<f64>,
     monitor: Monitor<'a, E>,
 }
 
@@ -91,6 +93,7 @@ impl<'a, E: Element> Fista<'a, E> {
             fit,
             regulariser: Box::new(regulariser),
             step: None,
+            curvature: None,
             monitor: Monitor::new("FISTA"),
         }
     }
@@ -98,6 +101,12 @@ impl<'a, E: Element> Fista<'a, E> {
     /// Fixes the step. Up to `1 / (2 ‖AᴴWA‖)` is safe; by default it is found.
     pub fn step(mut self, step: f64) -> Self {
         self.step = Some(step);
+        self
+    }
+
+    /// Takes the first step from this estimate of `‖AᴴWA‖`. Unlike a fixed step, it is shortened if need be.
+    pub(crate) fn curvature(mut self, curvature: f64) -> Self {
+        self.curvature = Some(curvature);
         self
     }
 
@@ -122,15 +131,16 @@ impl<'a, E: Element> Fista<'a, E> {
         self.regulariser.prepare(x)?;
         let size = reference(2.0 * b.norm()?.into());
         // The vectors come first, and the normal operator suits the memory that they leave.
-        let mut direction = match self.step {
+        let mut direction = match self.step.or(self.curvature) {
             Some(_) => x.zeros_like()?,
             None => random(x.device(), x.shape(), 0)?,
         };
         let (mut product, mut ahead, mut next) = (x.zeros_like()?, Point::at(x)?, Point::at(x)?);
         let normal = self.fit.normal()?;
-        let mut step = match self.step {
-            Some(step) => step,
-            None => {
+        let mut step = match (self.step, self.curvature) {
+            (Some(step), _) => step,
+            (None, Some(curvature)) => 0.5 / reference(curvature),
+            (None, None) => {
                 let vectors = [&mut direction, &mut product];
                 0.5 / reference(power_iteration_in(vectors, normal, POWER_ITERATIONS)?)
             }

@@ -29,6 +29,20 @@ impl<'a, E: Element> Fit<'a, E> {
         }
     }
 
+    /// With a `normal` operator that is planned already.
+    pub fn with_normal(
+        operator: Borrowed<'a, E>,
+        weights: &'a DeviceArray<E::Real>,
+        normal: BoxedOperator<'a, E>,
+    ) -> Self {
+        Self {
+            operator,
+            weights: Some(weights),
+            normal: Some(normal),
+            mismatch: None,
+        }
+    }
+
     pub fn set_weights(&mut self, weights: &'a DeviceArray<E::Real>) {
         (self.weights, self.normal, self.mismatch) = (Some(weights), None, None);
     }

@@ -11,7 +11,9 @@ use std::fmt;
 use echoes::Echo;
 use spokes::Spokes;
 
-use super::share::Share;
+use super::CoilMatrix;
+use super::covariance::Mixture;
+use super::partition::CoilPartition;
 use crate::{Complex, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 
 /// How far the gradients' timing moves the spokes of a radial scan, in samples.
@@ -95,33 +97,34 @@ impl GradientDelays {
         samples: &DeviceArray<Complex<T>>,
         ranks: &Ranks,
     ) -> Result<Self> {
-        let (coils, device) = (
-            Share::of_samples(ranks, samples, trajectory.len())?,
-            samples.device(),
-        );
-        let finite = samples.finite_norm("samples");
-        // All ranks must agree, since a caller may go on to other samples.
-        let has_fault = ranks.total(f64::from(finite.is_err()))? > 0.0;
-        Self::of_picked(trajectory, readout, |picks| {
-            if finite.map(|_| has_fault)? {
-                return Err(Error::invalid(
-                    "samples",
-                    "not finite on another rank",
-                    "finite",
-                ));
-            }
-            coils.picked(samples, picks, device)
-        })
+        let coils = CoilPartition::of_samples(ranks, samples, trajectory.len())?;
+        Self::estimate_whitened(trajectory, readout, samples, &coils, None)
     }
 
-    /// `pick` gives all coils' samples at some places.
-    pub(super) fn of_picked<T: Real>(
+    /// The same after any `whitening` of the coils.
+    pub(super) fn estimate_whitened<T: Real>(
         trajectory: &Trajectory,
         readout: usize,
-        pick: impl FnOnce(&[usize]) -> Result<DeviceArray<Complex<T>>>,
+        samples: &DeviceArray<Complex<T>>,
+        coils: &CoilPartition,
+        whitening: Option<&Mixture>,
     ) -> Result<Self> {
         let spokes = Spokes::of(trajectory, readout)?.central()?;
-        let [first, second, cross] = ring::fit(&Echo::read(spokes, readout, pick)?)?;
+        // All ranks must refuse together, since a caller may go on to other samples.
+        let norm = samples.finite_norm("samples");
+        if coils.any(norm.is_err())? {
+            norm?;
+            let value = "not finite on another rank";
+            return Err(Error::invalid("samples", value, "finite"));
+        }
+        let echoes = Echo::read(spokes, readout, |picks| {
+            let picked = coils.gather_at(samples, picks, samples.device())?;
+            match whitening {
+                Some(whitening) => CoilMatrix::upload(whitening, picked.device())?.apply(&picked),
+                None => Ok(picked),
+            }
+        })?;
+        let [first, second, cross] = ring::fit(&echoes)?;
         Self::new([first, second], cross)
     }
 

@@ -1,22 +1,13 @@
-//! The settings of an encoding, and their checks.
+//! The settings of an encoding.
 
 use std::sync::Arc;
 
 use ndarray::{ArrayView2, AsArray, Dimension, Ix2};
-use num_traits::Zero;
 
-use super::{Encoding, Groups, Maps, Model, Readout, Series};
-use crate::array::check_host_array;
-use crate::error::{bounded_product, check_tolerance};
-use crate::linalg::check_sampled_image;
-use crate::mri::demand::Demand;
-use crate::mri::share::own_coils;
+use super::{Encoder, Encoding, MapSource, SignalModel};
+use crate::mri::partition::own_coils;
 use crate::mri::{Frames, OffResonance};
-use crate::scalar::widened;
-use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
-
-/// Each costs a transform of all samples, and memory for a factor of each.
-const MAX_COMPONENTS: usize = 64;
+use crate::{Complex, Device, DeviceArray, Ranks, Real, Result, Trajectory};
 
 /// The settings of an [`Encoding`], from [`Encoding::builder`]. [`EncodingBuilder::build`] checks them.
 ///
@@ -33,26 +24,18 @@ const MAX_COMPONENTS: usize = 64;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct EncodingBuilder<'a, T> {
-    model: Model,
-    maps: Maps<'a, T>,
+    model: SignalModel,
+    maps: MapSource<'a, T>,
     basis: Option<ArrayView2<'a, Complex<T>>>,
     ranks: Ranks,
 }
 
 impl<'a, T: Real> EncodingBuilder<'a, T> {
-    pub(in crate::mri) fn new(shape: &[usize], trajectory: &Trajectory) -> Self {
-        let model = Model {
-            shape: shape.to_vec(),
-            trajectory: trajectory.clone(),
-            tolerance: T::PRECISION.default_tolerance(),
-            reproducible: false,
-            off_resonance: None,
-            frames: None,
-            basis: None,
-        };
+    pub(super) fn new(shape: &[usize], trajectory: &Trajectory) -> Self {
+        let model = SignalModel::new(shape, trajectory, T::PRECISION.default_tolerance());
         Self {
             model,
-            maps: Maps::Ones,
+            maps: MapSource::Ones,
             ranks: Ranks::single(),
             basis: None,
         }
@@ -61,13 +44,13 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
     /// Coil maps of shape `[coils, shape...]`, which the plan copies. The default is one coil that is
     /// 1 everywhere.
     pub fn maps<D: Dimension>(mut self, maps: impl AsArray<'a, Complex<T>, D>) -> Self {
-        self.maps = Maps::Borrowed(maps.into().into_dyn());
+        self.maps = MapSource::Borrowed(maps.into().into_dyn());
         self
     }
 
     /// The same with no copy, for maps on the plan's device or on [the CPU](Device::cpu).
     pub fn device_maps(mut self, maps: impl Into<Arc<DeviceArray<Complex<T>>>>) -> Self {
-        self.maps = Maps::Shared(maps.into());
+        self.maps = MapSource::Shared(maps.into());
         self
     }
 
@@ -113,72 +96,18 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
     /// Plans the transforms, for as many coils at a time as fit.
     ///
     /// # Errors
-    /// - [`Error::ShapeMismatch`] for maps or a field map that do not suit the shape, times or frames
+    /// - [`ShapeMismatch`](crate::Error::ShapeMismatch) for maps or a field map that do not suit the shape, times or frames
     ///   that do not suit the trajectory, or a basis without a row for each frame.
-    /// - [`Error::InvalidArgument`] for maps or a basis that are not finite, or a basis that is zero
+    /// - [`InvalidArgument`](crate::Error::InvalidArgument) for maps or a basis that are not finite, or a basis that is zero
     ///   everywhere or has no frames.
     /// - Those of [`NufftBuilder::build`](crate::NufftBuilder::build).
     pub fn build(&self, device: &Device) -> Result<Encoding<T>> {
-        self.check()?;
-        let model = Model {
-            basis: self.basis.map(|basis| basis.mapv(widened)),
-            ..self.model.clone()
-        };
+        let model = self.model.clone().with_basis(self.basis)?;
+        model.check()?;
         let coils = own_coils(&self.ranks, self.maps.coils(model.shape.len()));
         let shape = [&[coils], &model.shape[..]].concat();
         self.maps.check(&shape, device)?;
-        let (segments, samples) = (model.segments()?, model.trajectory.len());
-        let counts = [
-            model.images(),
-            segments.as_ref().map(|segments| segments.count()),
-        ];
-        let counts = counts.map(|count| count.unwrap_or(1));
-        let demand = Demand::new::<T>(&model.shape, samples, counts, model.reproducible, device);
-        let maps = self.maps.feed(&shape, &demand, None, device)?;
-        let input_shape = [model.images().as_slice(), &model.shape].concat();
-        let mut groups = Groups::new(maps, input_shape, samples, device)?;
-        groups.ranks = self.ranks.clone();
-        Ok(Encoding {
-            series: Series::new(&model, &groups)?,
-            readout: Readout::new(&model, segments, &groups)?,
-            groups,
-            reproducible: model.reproducible,
-            model: Some(model)
-                .filter(|model| model.frames.is_some() || model.off_resonance.is_some()),
-        })
-    }
-
-    /// Checks all but the maps.
-    pub(in crate::mri) fn check(&self) -> Result<()> {
-        let Model {
-            shape,
-            trajectory,
-            off_resonance,
-            frames,
-            ..
-        } = &self.model;
-        check_sampled_image(shape, trajectory)?;
-        check_tolerance(self.model.tolerance)?;
-        (off_resonance.iter()).try_for_each(|model| model.check(shape, trajectory.len()))?;
-        frames
-            .iter()
-            .try_for_each(|frames| frames.check(trajectory))?;
-        let Some(basis) = self.basis else {
-            return Ok(());
-        };
-        let Some(frames) = frames else {
-            let expected = "given together with the frames that its rows stand for";
-            return Err(Error::invalid("basis", "given alone", expected));
-        };
-        bounded_product("the number of components", [basis.ncols()], MAX_COMPONENTS)?;
-        check_host_array("basis", &basis, &[frames.count(), basis.ncols().max(1)])?;
-        match basis.iter().all(Zero::is_zero) {
-            true => Err(Error::invalid(
-                "basis",
-                "zero everywhere",
-                "nonzero somewhere",
-            )),
-            false => Ok(()),
-        }
+        let maps = |need: &_| self.maps.place(&shape, need, device);
+        Encoder::plan(model, maps, &self.ranks, device).map(Encoding)
     }
 }

@@ -1,21 +1,33 @@
-//! The coil maps of an encoding, and where they are kept.
+//! The coil maps that a caller gives an encoding, and where they are kept.
 
 use std::sync::Arc;
 
 use ndarray::ArrayViewD;
 
-use crate::array::Feed;
-use crate::mri::demand::Demand;
+use crate::array::DeviceView;
+use crate::mri::Array;
+use crate::mri::partition::MemoryNeed;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
 #[derive(Clone, Debug)]
-pub(in crate::mri) enum Maps<'a, T> {
+pub(in crate::mri) enum MapSource<'a, T> {
     Ones,
     Borrowed(ArrayViewD<'a, Complex<T>>),
-    Shared(Arc<DeviceArray<Complex<T>>>),
+    Shared(Arc<Array<T>>),
 }
 
-impl<T: Real> Maps<'_, T> {
+/// Maps `[coils, shape...]` that have one `value` everywhere.
+pub(in crate::mri) fn uniform_maps<T: Real>(
+    device: &Device,
+    shape: &[usize],
+    value: Complex<T>,
+) -> Result<Array<T>> {
+    let mut maps = DeviceArray::zeros(device, shape)?;
+    maps.fill(value)?;
+    Ok(maps)
+}
+
+impl<T: Real> MapSource<'_, T> {
     /// Their number, if they have an axis before the image's `ndim`.
     pub fn coils(&self, ndim: usize) -> usize {
         let shape = match self {
@@ -37,38 +49,25 @@ impl<T: Real> Maps<'_, T> {
         }
     }
 
-    /// How many sets of them `device` has yet to take.
-    pub fn copies(&self, device: &Device) -> usize {
-        usize::from(!matches!(self, Self::Shared(maps) if maps.device() == device))
+    pub fn is_on(&self, device: &Device) -> bool {
+        matches!(self, Self::Shared(maps) if maps.device() == device)
     }
 
-    /// For checked maps of this `shape`, in groups of the given size or else of the largest that fits.
-    pub fn feed(
+    /// Checked maps of this `shape`, on the device or, if it is short of memory, on the host.
+    pub fn place(
         &self,
         shape: &[usize],
-        demand: &Demand,
-        group: Option<usize>,
+        need: &MemoryNeed,
         device: &Device,
-    ) -> Result<Feed<'static, Complex<T>>> {
-        let maps = match self {
-            Self::Ones => {
-                let mut ones = DeviceArray::zeros(device, shape)?;
-                ones.fill(Complex::from(T::one()))?;
-                Arc::new(ones)
+    ) -> Result<DeviceView<'static, Complex<T>>> {
+        let maps: DeviceView<'_, _> = match self {
+            Self::Ones => uniform_maps(device, shape, Complex::from(T::one()))?.into(),
+            Self::Borrowed(maps) => {
+                DeviceArray::from_host(&need.home_of_maps(shape[0])?, maps)?.into()
             }
-            Self::Borrowed(maps) => Arc::new(DeviceArray::from_host(
-                &demand.home(shape[0], [1, 0])?,
-                maps,
-            )?),
-            Self::Shared(maps) => Arc::clone(maps),
+            Self::Shared(maps) => Arc::clone(maps).into(),
         };
         maps.finite_norm("maps")?;
-        let waiting = if maps.device() == device {
-            0
-        } else {
-            maps.bytes()
-        };
-        let group = group.map_or_else(|| demand.group(shape[0], waiting), Ok)?;
-        Feed::keeping(maps, device, group)
+        Ok(maps)
     }
 }

@@ -2,75 +2,122 @@
 
 use std::sync::Arc;
 
-use super::groups::GroupWeights;
+use super::Encoder;
 use super::terms::Terms;
-use super::{Encoding, Sampler};
 use crate::array::Scratch;
 use crate::linalg::{BoxedOperator, Operator, Weights};
 use crate::mri::Array;
-use crate::nufft::{Family, if_feasible};
+use crate::mri::partition::GroupWeights;
+use crate::nufft::stacked::StackedToeplitz;
+use crate::nufft::{Family, Sampler, if_feasible};
 use crate::{Complex, Device, Real, Result};
 
-pub(super) struct EncodingNormal<'a, T> {
-    encoding: &'a Encoding<T>,
-    method: Method<'a, T>,
+/// The convolutions that stand for the transforms, the weights and their adjoint. They serve any maps.
+pub(in crate::mri) struct Toeplitz<T>(Convolutions<T>);
+
+enum Convolutions<T> {
+    Single(Family<T>),
+    Sum(Box<Terms<T>>),
+    /// A stack's own, and scratch for each coil's result.
+    Stacked(Box<StackedToeplitz<T>>, Scratch<Complex<T>>),
 }
 
-/// For one group of coils.
-enum Method<'a, T> {
-    /// With room for the samples.
-    ThereAndBack(GroupWeights<'a, T>, Arc<Scratch<Complex<T>>>),
-    Toeplitz(Family<T>),
-    Terms(Box<Terms<T>>),
-    /// The transform's own normal operator, and room for its result.
-    ByCoil(BoxedOperator<'a, Complex<T>>, Scratch<Complex<T>>),
+struct EncodingNormal<'a, T> {
+    encoder: &'a Encoder<'a, T>,
+    method: NormalMethod<'a, T>,
 }
 
-impl<T: Real> Encoding<T> {
-    pub(super) fn there_and_back<'a>(
-        &'a self,
-        weights: Weights<'a, Self>,
-    ) -> Result<EncodingNormal<'a, T>> {
-        Ok(EncodingNormal {
-            encoding: self,
-            method: Method::ThereAndBack(
-                self.groups.weights(weights)?,
-                self.groups.samples_room()?,
-            ),
-        })
+enum NormalMethod<'a, T> {
+    /// The forward transform, the weights and the adjoint, with scratch for the samples.
+    RoundTrip(GroupWeights<'a, T>, Arc<Scratch<Complex<T>>>),
+    Toeplitz(Arc<Toeplitz<T>>),
+}
+
+impl<T: Real> Encoder<'_, T> {
+    /// `None` where it would be slower than the transforms, or would not leave `reserved_bytes` for
+    /// a solver that has yet to allocate.
+    pub(in crate::mri) fn plan_toeplitz(
+        &self,
+        weights: Weights<'_, Self>,
+        reserved_bytes: u64,
+    ) -> Result<Option<Arc<Toeplitz<T>>>> {
+        let device = self.device();
+        let reservation = device.budget().claim(reserved_bytes)?;
+        let planned = self.convolutions(weights);
+        drop(reservation);
+        let planned = planned.and_then(|convolutions| {
+            if convolutions.is_some() {
+                device.make_room(reserved_bytes + self.groups.spare_bytes())?;
+            }
+            Ok(convolutions)
+        });
+        let convolutions = if_feasible(planned, self.transforms.reproducible)?.flatten();
+        Ok(convolutions.map(|convolutions| Arc::new(Toeplitz(convolutions))))
     }
 
-    pub(super) fn fastest_normal<'a>(
-        &'a self,
-        weights: Weights<'a, Self>,
-    ) -> Result<EncodingNormal<'a, T>> {
-        let leaves_room =
-            |method| (self.device().make_room(self.groups.spare_bytes())).map(|()| method);
-        let method = (self.toeplitz(weights)).and_then(|found| found.map(leaves_room).transpose());
-        let method = if_feasible(method, self.reproducible)?.flatten();
-        let encoding = self;
-        method.map_or_else(
-            || self.there_and_back(weights),
-            |method| Ok(EncodingNormal { encoding, method }),
-        )
-    }
-
-    fn toeplitz<'a>(&'a self, weights: Weights<'a, Self>) -> Result<Option<Method<'a, T>>> {
+    fn convolutions(&self, weights: Weights<'_, Self>) -> Result<Option<Convolutions<T>>> {
         let [coils, samples] = self.groups.output_shape;
         if coils == 0 || weights.is_some_and(|weights| weights.shape() != [samples]) {
             return Ok(None);
         }
-        Ok(match (&self.model, self.sampler()) {
+        Ok(match (&self.transforms.model, self.sampler()) {
             (Some(model), sampler) => {
                 let seconds = model.images().unwrap_or(1) as f64 * sampler.seconds();
-                (self.terms(model, weights, seconds)?).map(|terms| Method::Terms(Box::new(terms)))
+                let terms = self.terms(model, weights, seconds)?;
+                terms.map(|terms| Convolutions::Sum(Box::new(terms)))
             }
-            (None, Sampler::Whole(nufft)) => nufft.family(weights, true)?.map(Method::Toeplitz),
+            (None, Sampler::Whole(nufft)) => nufft.family(weights, true)?.map(Convolutions::Single),
             (None, Sampler::Stacked(stack)) => {
-                let room = Scratch::new(self.device(), &stack.input_shape())?;
-                Some(Method::ByCoil(stack.normal(weights)?, room))
+                let results = self.groups.images_scratch(1)?;
+                let toeplitz = stack.toeplitz(weights)?;
+                toeplitz.map(|toeplitz| Convolutions::Stacked(Box::new(toeplitz), results))
             }
         })
+    }
+
+    /// By a `toeplitz` that was planned for these transforms and `weights`, or else by the transforms.
+    pub(in crate::mri) fn normal_with<'a>(
+        &'a self,
+        toeplitz: Option<Arc<Toeplitz<T>>>,
+        weights: Weights<'a, Self>,
+    ) -> Result<BoxedOperator<'a, Complex<T>>> {
+        let method = match toeplitz {
+            Some(toeplitz) => NormalMethod::Toeplitz(toeplitz),
+            None => NormalMethod::RoundTrip(
+                self.groups.weights(weights)?,
+                self.groups.samples_scratch()?,
+            ),
+        };
+        Ok(Box::new(EncodingNormal {
+            encoder: self,
+            method,
+        }))
+    }
+
+    /// One group's term of the normal operator.
+    fn convolve(
+        &self,
+        toeplitz: &Toeplitz<T>,
+        maps: &Array<T>,
+        x: &Array<T>,
+        y: &mut Array<T>,
+    ) -> Result<()> {
+        match (&toeplitz.0, self.sampler()) {
+            (Convolutions::Single(family), _) => family.apply(0, maps, x, y),
+            (Convolutions::Sum(terms), _) => terms.apply(maps, x, y),
+            (Convolutions::Stacked(toeplitz, results), Sampler::Stacked(stack)) => {
+                self.transforms.readout.coil_images.lend(|images| {
+                    images.assign_distributed(maps, x)?;
+                    results.lend(|results| {
+                        toeplitz.apply(stack, images, results)?;
+                        y.assign_merged(maps, results)
+                    })
+                })
+            }
+            (Convolutions::Stacked(..), Sampler::Whole(_)) => {
+                unreachable!("it was planned for a stack")
+            }
+        }
     }
 }
 
@@ -78,37 +125,30 @@ impl<T: Real> Operator for EncodingNormal<'_, T> {
     type Element = Complex<T>;
 
     fn device(&self) -> &Device {
-        self.encoding.device()
+        self.encoder.device()
     }
 
     fn input_shape(&self) -> Vec<usize> {
-        self.encoding.input_shape()
+        self.encoder.input_shape()
     }
 
     fn output_shape(&self) -> Vec<usize> {
-        self.encoding.input_shape()
+        self.encoder.input_shape()
     }
 
     fn forward_into(&self, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let encoding = self.encoding;
-        encoding.check_images("x", x)?;
-        encoding.check_images("y", y)?;
-        encoding.groups.sum(y, |index, maps, y| match &self.method {
-            Method::ThereAndBack(weights, room) => room.lend(|samples| {
-                encoding.forward_group(maps, x, samples)?;
-                weights.lend(index, |weights| {
-                    weights.map_or(Ok(()), |weights| samples.multiply(weights))
+        let encoder = self.encoder;
+        encoder.check_images("x", x)?;
+        encoder.check_images("y", y)?;
+        encoder.groups.sum(y, |index, maps, y| match &self.method {
+            NormalMethod::Toeplitz(toeplitz) => encoder.convolve(toeplitz, maps, x, y),
+            NormalMethod::RoundTrip(weights, scratch) => scratch.lend(|samples| {
+                encoder.forward_group(maps, x, samples)?;
+                weights.lend(index, |weights| match weights {
+                    Some(weights) => samples.multiply(weights),
+                    None => Ok(()),
                 })?;
-                encoding.adjoint_group(maps, samples, y)
-            }),
-            Method::Toeplitz(family) => family.apply(0, maps, x, y),
-            Method::Terms(terms) => terms.apply(maps, x, y),
-            Method::ByCoil(normal, room) => encoding.readout.coil_images.lend(|images| {
-                images.assign_distributed(maps, x)?;
-                room.lend(|results| {
-                    normal.forward_into(images, results)?;
-                    y.assign_merged(maps, results)
-                })
+                encoder.adjoint_group(maps, samples, y)
             }),
         })
     }

@@ -1,13 +1,15 @@
 //! One image to the samples of a group of coils, along one part of the trajectory.
 
-use super::{Groups, Model, Sampler};
+use super::SignalModel;
 use crate::array::{Mixing, Scratch};
 use crate::mri::Array;
 use crate::mri::off_resonance::Segments;
+use crate::mri::partition::CoilGroups;
+use crate::nufft::Sampler;
 use crate::{Complex, DeviceArray, Nufft, Real, Result};
 
-/// The segments' share of the tolerance, and the transform's.
-const SHARE: f64 = 1.0 / 2.0;
+/// With off-resonance, the time segments and the transform each have this share of the tolerance.
+const TOLERANCE_SHARE: f64 = 1.0 / 2.0;
 
 pub(super) struct Readout<T> {
     pub sampler: Sampler<T>,
@@ -15,87 +17,103 @@ pub(super) struct Readout<T> {
     segmented: Option<Segmented<T>>,
 }
 
-/// The transform's batch is `[segment, coil]`.
+/// Time segmentation: `exp(-z[n] t[m]) ≈ Σ in_time[s, m] · in_space[s, n]`. The transform's batch is
+/// `[segment, coil]`.
 struct Segmented<T> {
     count: usize,
     in_space: Array<T>,
     images: Scratch<Complex<T>>,
-    /// For each part, the segments' shares in its samples, and room for their own.
-    in_time: Vec<(Array<T>, Scratch<Complex<T>>)>,
+    parts: Vec<SegmentedPart<T>>,
+}
+
+/// For one part of the trajectory.
+struct SegmentedPart<T> {
+    in_time: Array<T>,
+    samples: Scratch<Complex<T>>,
 }
 
 impl<T: Real> Segmented<T> {
-    fn new(model: &Model, segments: &Segments<'_>, groups: &Groups<T>) -> Result<Self> {
+    fn new(model: &SignalModel, segments: &Segments<'_>, groups: &CoilGroups<T>) -> Result<Self> {
         let (count, device) = (segments.count(), &groups.device);
-        let images = groups.images_room(count)?;
+        let images = groups.images_scratch(count)?;
         let mut in_space = DeviceArray::zeros(device, &[&[count], &model.shape[..]].concat())?;
         for segment in 0..count {
             let signals = DeviceArray::from_host(device, &segments.in_space(segment)?)?;
             in_space.set_part(&signals, segment * signals.len())?;
         }
-        let in_time = (0..model.parts()).map(|part| {
+        let mut parts = Vec::new();
+        for part in 0..model.parts() {
             let samples = model.samples_of(part);
-            let room = Scratch::new(device, &[count * groups.size(), samples.len()])?;
-            Ok((
-                DeviceArray::from_host(device, &segments.in_time(&samples)?)?,
-                room,
-            ))
-        });
+            parts.push(SegmentedPart {
+                samples: Scratch::new(device, &[count * groups.size(), samples.len()])?,
+                in_time: DeviceArray::from_host(device, &segments.in_time(&samples)?)?,
+            });
+        }
         Ok(Self {
             count,
             in_space,
             images,
-            in_time: in_time.collect::<Result<_>>()?,
+            parts,
         })
     }
 
-    /// From coil images to those of all segments, and from all segments' samples to the coils'.
-    fn mixings(&self, part: usize) -> [Mixing<'_, Complex<T>>; 2] {
-        [
-            (&self.in_space, [self.count, 1]),
-            (&self.in_time[part].0, [1, self.count]),
-        ]
-        .map(|(factors, size)| Mixing::new(factors, size, factors.len() / self.count))
+    /// From coil images to those of all segments.
+    fn spreading(&self) -> Mixing<'_, Complex<T>> {
+        let pixels = self.in_space.len() / self.count;
+        Mixing::new(&self.in_space, [self.count, 1], pixels)
     }
 
+    /// From all segments' samples to the coils'.
+    fn summing(&self, part: usize) -> Mixing<'_, Complex<T>> {
+        let in_time = &self.parts[part].in_time;
+        Mixing::new(in_time, [1, self.count], in_time.len() / self.count)
+    }
+
+    /// Calls `borrower` with scratch for all segments' images and samples.
     fn lend(
         &self,
         part: usize,
         borrower: impl FnOnce(&mut Array<T>, &mut Array<T>) -> Result<()>,
     ) -> Result<()> {
-        (self.images).lend(|images| {
-            self.in_time[part]
-                .1
-                .lend(|samples| borrower(images, samples))
-        })
+        let samples = &self.parts[part].samples;
+        self.images
+            .lend(|images| samples.lend(|samples| borrower(images, samples)))
     }
 }
 
-impl Model {
+impl SignalModel {
     /// `None` without off-resonance.
     pub(super) fn segments(&self) -> Result<Option<Segments<'_>>> {
-        let of_signal = |model| Segments::of_signal(model, SHARE * self.tolerance);
-        self.off_resonance.as_ref().map_or(Ok(None), of_signal)
+        match &self.off_resonance {
+            Some(model) => Segments::of_signal(model, TOLERANCE_SHARE * self.tolerance),
+            None => Ok(None),
+        }
     }
 }
 
 impl<T: Real> Readout<T> {
     /// Without off-resonance, for a plan whose batch is one group.
-    pub fn of_plan(nufft: Nufft<T>, groups: &Groups<T>) -> Result<Self> {
+    pub fn of_nufft(nufft: Nufft<T>, groups: &CoilGroups<T>) -> Result<Self> {
         Ok(Self {
-            coil_images: groups.images_room(1)?,
+            coil_images: groups.images_scratch(1)?,
             sampler: Sampler::Whole(Box::new(nufft)),
             segmented: None,
         })
     }
 
-    pub fn new(model: &Model, segments: Option<Segments<'_>>, groups: &Groups<T>) -> Result<Self> {
-        // The arrays come first, and the plan suits the memory that they leave.
-        let coil_images = groups.images_room(1)?;
-        let segmented = (segments.as_ref()).map(|segments| Segmented::new(model, segments, groups));
+    pub fn new(
+        model: &SignalModel,
+        segments: Option<Segments<'_>>,
+        groups: &CoilGroups<T>,
+    ) -> Result<Self> {
+        // Allocate the arrays first, so that the transform is planned for the memory that they leave.
+        let coil_images = groups.images_scratch(1)?;
+        let segmented = segments.map(|segments| Segmented::new(model, &segments, groups));
         let segmented = segmented.transpose()?;
-        let (count, share) =
-            (segments.as_ref()).map_or((1, 1.0), |segments| (segments.count(), SHARE));
+        let (count, share) = match &segmented {
+            Some(segmented) => (segmented.count, TOLERANCE_SHARE),
+            None => (1, 1.0),
+        };
         let sampler = Sampler::new(
             &model.shape,
             (model.parts(), |part| model.trajectory_of(part)),
@@ -127,11 +145,10 @@ impl<T: Real> Readout<T> {
             let Some(segmented) = &self.segmented else {
                 return self.sampler.forward(part, coil_images, y);
             };
-            let [in_space, in_time] = segmented.mixings(part);
             segmented.lend(part, |images, samples| {
-                images.mix(in_space, coil_images)?;
+                images.mix(segmented.spreading(), coil_images)?;
                 self.sampler.forward(part, images, samples)?;
-                y.mix(in_time, samples)
+                y.mix(segmented.summing(part), samples)
             })
         })
     }
@@ -145,14 +162,13 @@ impl<T: Real> Readout<T> {
     ) -> Result<()> {
         self.coil_images.lend(|coil_images| {
             match &self.segmented {
-                None => self.sampler.adjoint(part, y, coil_images),
+                None => self.sampler.adjoint(part, y, coil_images)?,
                 Some(segmented) => segmented.lend(part, |images, samples| {
-                    let [in_space, in_time] = segmented.mixings(part).map(Mixing::adjoint);
-                    samples.mix(in_time, y)?;
+                    samples.mix(segmented.summing(part).adjoint(), y)?;
                     self.sampler.adjoint(part, samples, images)?;
-                    coil_images.mix(in_space, images)
-                }),
-            }?;
+                    coil_images.mix(segmented.spreading().adjoint(), images)
+                })?,
+            }
             image.assign_merged(maps, coil_images)
         })
     }

@@ -2,48 +2,60 @@
 
 use ndarray::aview1;
 
-use super::{Groups, Model, Readout};
+use super::SignalModel;
+use super::readout::Readout;
 use crate::array::{Scratch, Selection};
 use crate::mri::Array;
+use crate::mri::partition::CoilGroups;
 use crate::scalar::narrowed;
 use crate::{Complex, DeviceArray, Real, Result};
 
 pub(super) struct Series<T> {
     image: Scratch<Complex<T>>,
-    kind: Kind<T>,
+    kind: SeriesKind<T>,
 }
 
-enum Kind<T> {
-    /// Where each frame's samples lie, and room for them.
-    Frames(Vec<(Selection, Scratch<Complex<T>>)>),
-    /// Each component's factor in every sample, and room for all samples.
-    Components(Vec<Array<T>>, Scratch<Complex<T>>),
+enum SeriesKind<T> {
+    Frames(Vec<Frame<T>>),
+    Components {
+        /// Each component's factor in every sample.
+        factors: Vec<Array<T>>,
+        samples: Scratch<Complex<T>>,
+    },
+}
+
+struct Frame<T> {
+    /// Where its samples lie among all.
+    selection: Selection,
+    samples: Scratch<Complex<T>>,
 }
 
 impl<T: Real> Series<T> {
-    pub fn new(model: &Model, groups: &Groups<T>) -> Result<Option<Self>> {
+    /// `None` without frames.
+    pub fn new(model: &SignalModel, groups: &CoilGroups<T>) -> Result<Option<Self>> {
         let Some(frames) = &model.frames else {
             return Ok(None);
         };
         let device = &groups.device;
-        let room = |samples| Scratch::new(device, &[groups.size(), samples]);
+        let scratch = |samples| Scratch::new(device, &[groups.size(), samples]);
         let kind = match &model.basis {
             None => {
-                let of_frame = |frame| {
+                let frame = |frame| {
                     let selection = frames.selection(frame, device)?;
-                    room(selection.len()).map(|room| (selection, room))
+                    let samples = scratch(selection.len())?;
+                    Ok(Frame { selection, samples })
                 };
-                Kind::Frames((0..frames.count()).map(of_frame).collect::<Result<_>>()?)
+                SeriesKind::Frames((0..frames.count()).map(frame).collect::<Result<_>>()?)
             }
             Some(basis) => {
                 let factors = basis.columns().into_iter().map(|column| {
-                    let factors = frames.spread(|frame| narrowed(column[frame]))?;
+                    let factors = frames.spread(|frame| narrowed::<Complex<T>>(column[frame]))?;
                     DeviceArray::from_host(device, &aview1(&factors))
                 });
-                Kind::Components(
-                    factors.collect::<Result<_>>()?,
-                    room(frames.sample_count())?,
-                )
+                SeriesKind::Components {
+                    factors: factors.collect::<Result<_>>()?,
+                    samples: scratch(frames.sample_count())?,
+                }
             }
         };
         let image = Scratch::new(device, &model.shape)?;
@@ -53,8 +65,8 @@ impl<T: Real> Series<T> {
     /// Where a frame's samples lie, unless there is a basis.
     pub fn selection(&self, frame: usize) -> Option<&Selection> {
         match &self.kind {
-            Kind::Frames(frames) => Some(&frames[frame].0),
-            Kind::Components(..) => None,
+            SeriesKind::Frames(frames) => Some(&frames[frame].selection),
+            SeriesKind::Components { .. } => None,
         }
     }
 
@@ -65,25 +77,25 @@ impl<T: Real> Series<T> {
         x: &Array<T>,
         y: &mut Array<T>,
     ) -> Result<()> {
-        self.image.lend(|image| match &self.kind {
-            Kind::Frames(frames) => {
-                (frames.iter().enumerate()).try_for_each(|(frame, (selection, room))| {
-                    image.assign_part(x, frame * image.len())?;
-                    room.lend(|samples| {
-                        readout.forward(maps, frame, image, samples)?;
-                        y.set_selected(selection, samples)
-                    })
-                })
+        if let SeriesKind::Components { .. } = self.kind {
+            y.fill(Complex::from(T::zero()))?;
+        }
+        self.image.lend(|image| {
+            for index in 0..x.entries() {
+                image.assign_part(x, index * image.len())?;
+                match &self.kind {
+                    SeriesKind::Frames(frames) => frames[index].samples.lend(|samples| {
+                        readout.forward(maps, index, image, samples)?;
+                        y.set_selected(&frames[index].selection, samples)
+                    })?,
+                    SeriesKind::Components { factors, samples } => samples.lend(|samples| {
+                        readout.forward(maps, 0, image, samples)?;
+                        samples.multiply(&factors[index])?;
+                        y.add(samples)
+                    })?,
+                }
             }
-            Kind::Components(factors, room) => room.lend(|samples| {
-                y.fill(Complex::from(T::zero()))?;
-                (factors.iter().enumerate()).try_for_each(|(component, factors)| {
-                    image.assign_part(x, component * image.len())?;
-                    readout.forward(maps, 0, image, samples)?;
-                    samples.multiply(factors)?;
-                    y.add(samples)
-                })
-            }),
+            Ok(())
         })
     }
 
@@ -95,19 +107,20 @@ impl<T: Real> Series<T> {
         x: &mut Array<T>,
     ) -> Result<()> {
         self.image.lend(|image| {
-            (0..x.shape()[0]).try_for_each(|index| {
+            for index in 0..x.entries() {
                 match &self.kind {
-                    Kind::Frames(frames) => frames[index].1.lend(|samples| {
-                        samples.assign_selected(&frames[index].0, y)?;
+                    SeriesKind::Frames(frames) => frames[index].samples.lend(|samples| {
+                        samples.assign_selected(&frames[index].selection, y)?;
                         readout.adjoint(maps, index, samples, image)
-                    }),
-                    Kind::Components(factors, room) => room.lend(|samples| {
+                    })?,
+                    SeriesKind::Components { factors, samples } => samples.lend(|samples| {
                         samples.assign_product_conj(&factors[index], y)?;
                         readout.adjoint(maps, 0, samples, image)
-                    }),
-                }?;
-                x.set_part(image, index * image.len())
-            })
+                    })?,
+                }
+                x.set_part(image, index * image.len())?;
+            }
+            Ok(())
         })
     }
 }

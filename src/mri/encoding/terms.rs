@@ -8,7 +8,7 @@
 use ndarray::{Array2, Axis, aview1};
 use num_complex::Complex64;
 
-use super::{Encoding, Model};
+use super::{Encoder, SignalModel};
 use crate::array::{Mixing, Scratch};
 use crate::cpu::check_available;
 use crate::linalg::{Operator, Weights};
@@ -45,16 +45,16 @@ fn spanning_frames(basis: &Array2<Complex64>, tolerance: f64, most: usize) -> Op
 }
 
 /// The frames and the times that have a term.
-struct Choice<'a> {
+struct ChosenTerms<'a> {
     /// Absent without a basis.
     frames: Option<Skeleton>,
     /// Absent without off-resonance.
     segments: Option<Segments<'a>>,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> ChosenTerms<'a> {
     /// `None` if a part of the trajectory needs more than `most` terms.
-    fn of(model: &'a Model, most: usize) -> Option<Self> {
+    fn of(model: &'a SignalModel, most: usize) -> Option<Self> {
         let tolerance = SHARE * model.tolerance;
         let mut choice = Self {
             frames: None,
@@ -63,7 +63,10 @@ impl<'a> Choice<'a> {
         if let Some(basis) = &model.basis {
             choice.frames = Some(spanning_frames(basis, tolerance, most)?);
         }
-        let frames = Some(choice.frame_count()).filter(|count| (1..=most).contains(count))?;
+        let frames = choice.frame_count();
+        if !(1..=most).contains(&frames) {
+            return None;
+        }
         if let Some(off_resonance) = &model.off_resonance {
             choice.segments = Some(Segments::of_products(
                 off_resonance,
@@ -81,15 +84,20 @@ impl<'a> Choice<'a> {
     /// Calls `visit` with the weights of each term of one part, whose `samples` have the weights `own`.
     fn for_each_term<T: Real>(
         &self,
-        model: &Model,
+        model: &SignalModel,
         samples: &[usize],
         own: &DeviceArray<T>,
         mut visit: impl FnMut(&DeviceArray<T>) -> Result<()>,
     ) -> Result<()> {
-        let in_time = (self.segments.as_ref())
-            .map(|segments| DeviceArray::<T>::from_host(own.device(), &segments.in_time(samples)?))
-            .transpose()?;
-        let [mut of_frame, mut of_term] = [own.try_clone()?, own.zeros_like()?];
+        let in_time = match &self.segments {
+            Some(segments) => {
+                let shares = segments.in_time(samples)?;
+                Some(DeviceArray::<T>::from_host(own.device(), &shares)?)
+            }
+            None => None,
+        };
+        let mut of_frame = own.try_clone()?;
+        let mut of_term = own.zeros_like()?;
         for frame in 0..self.frame_count() {
             if let (Some(spanning), Some(frames)) = (&self.frames, &model.frames) {
                 let shares = frames.spread(|other| T::rounded(spanning.shares[[other, frame]]))?;
@@ -110,11 +118,11 @@ impl<'a> Choice<'a> {
     }
 }
 
-impl<T: Real> Encoding<T> {
+impl<T: Real> Encoder<'_, T> {
     /// `None` if they would take longer than `seconds`.
     pub(super) fn terms(
         &self,
-        model: &Model,
+        model: &SignalModel,
         weights: Weights<'_, Self>,
         seconds: f64,
     ) -> Result<Option<Terms<T>>> {
@@ -124,7 +132,7 @@ impl<T: Real> Encoding<T> {
             .tolerance(model.tolerance)
             .reproducible(model.reproducible);
         let most = builder.most_members(coils, seconds, device)? / model.parts();
-        let Some(choice) = Choice::of(model, most) else {
+        let Some(choice) = ChosenTerms::of(model, most) else {
             return Ok(None);
         };
 
@@ -145,17 +153,19 @@ impl<T: Real> Encoding<T> {
         let signals = signals.collect::<Result<_>>()?;
         let subspace = (model.basis.as_ref().zip(choice.frames)).map(|(basis, spanning)| {
             let rows = basis.select(Axis(0), &spanning.rows).mapv(narrowed);
-            let room = Scratch::new(device, &[&[rows.nrows()], &model.shape[..]].concat())?;
-            Ok((DeviceArray::from_host(device, &rows)?, room))
+            let scratch = Scratch::new(device, &[&[rows.nrows()], &model.shape[..]].concat())?;
+            Ok((DeviceArray::from_host(device, &rows)?, scratch))
         });
         let subspace = subspace.transpose()?;
-        let [image, sum, signal, term] = [(); 4].map(|()| Scratch::new(device, &model.shape));
-        let images = [image?, sum?, signal?, term?];
+        let scratch = || Scratch::new(device, &model.shape);
         Ok(Some(Terms {
+            frame: scratch()?,
+            sum: scratch()?,
+            signal: scratch()?,
+            term: scratch()?,
             family: planner.finish()?,
             signals,
             subspace,
-            images,
         }))
     }
 
@@ -167,57 +177,60 @@ impl<T: Real> Encoding<T> {
         weights: Weights<'_, Self>,
     ) -> Result<DeviceArray<T>> {
         let mut own = DeviceArray::zeros(self.device(), &[samples])?;
-        match (
-            weights,
-            self.series
-                .as_ref()
-                .and_then(|series| series.selection(part)),
-        ) {
-            (None, _) => own.fill(T::one()),
-            (Some(weights), None) => own.assign(weights),
-            (Some(weights), Some(selection)) => own.assign_selected(selection, weights),
-        }?;
+        let series = self.transforms.series.as_ref();
+        match (weights, series.and_then(|series| series.selection(part))) {
+            (None, _) => own.fill(T::one())?,
+            (Some(weights), None) => own.assign(weights)?,
+            (Some(weights), Some(selection)) => own.assign_selected(selection, weights)?,
+        }
         Ok(own)
     }
 }
 
-/// The family's members are `[frame, segment]`.
+/// One convolution for each frame and segment, in that order.
 pub(super) struct Terms<T> {
     family: Family<T>,
     /// Of each pixel at each segment's time. Empty without off-resonance.
     signals: Vec<Array<T>>,
-    /// The basis at the spanning frames, and room for those.
+    /// The basis at the spanning frames, and scratch for those.
     subspace: Option<(Array<T>, Scratch<Complex<T>>)>,
-    images: [Scratch<Complex<T>>; 4],
+    /// One frame, and the sum of its terms.
+    frame: Scratch<Complex<T>>,
+    sum: Scratch<Complex<T>>,
+    /// That frame at one segment's time, and its convolution.
+    signal: Scratch<Complex<T>>,
+    term: Scratch<Complex<T>>,
 }
 
 impl<T: Real> Terms<T> {
     pub fn apply(&self, maps: &Array<T>, x: &Array<T>, y: &mut Array<T>) -> Result<()> {
-        let Some((basis, room)) = &self.subspace else {
+        let Some((basis, scratch)) = &self.subspace else {
             y.assign(x)?;
             return self.filter_frames(maps, y);
         };
         let mixing = Mixing::new(basis, [basis.shape()[0], basis.shape()[1]], 1);
-        room.lend(|frames| {
+        scratch.lend(|frames| {
             frames.mix(mixing, x)?;
             self.filter_frames(maps, frames)?;
             y.mix(mixing.adjoint(), frames)
         })
     }
 
+    /// Replaces each frame by the sum of its terms.
     fn filter_frames(&self, maps: &Array<T>, frames: &mut Array<T>) -> Result<()> {
-        let [image, sum, ..] = &self.images;
-        image.lend(|image| {
-            sum.lend(|sum| {
-                (0..frames.len() / image.len()).try_for_each(|frame| {
+        self.frame.lend(|image| {
+            self.sum.lend(|sum| {
+                for frame in 0..frames.len() / image.len() {
                     image.assign_part(frames, frame * image.len())?;
                     self.filter(maps, frame, image, sum)?;
-                    frames.set_part(sum, frame * image.len())
-                })
+                    frames.set_part(sum, frame * image.len())?;
+                }
+                Ok(())
             })
         })
     }
 
+    /// `sum = Σ conj(e[s]) · convolution[frame, s](e[s] · image)`, over the segments' signals `e`.
     fn filter(
         &self,
         maps: &Array<T>,
@@ -228,18 +241,17 @@ impl<T: Real> Terms<T> {
         if self.signals.is_empty() {
             return self.family.apply(frame, maps, image, sum);
         }
-        let [.., signal, term] = &self.images;
         sum.fill(Complex::from(T::zero()))?;
-        signal.lend(|signal| {
-            term.lend(|term| {
-                (self.signals.iter().zip(frame * self.signals.len()..)).try_for_each(
-                    |(factors, member)| {
-                        signal.assign_product(factors, image)?;
-                        self.family.apply(member, maps, signal, term)?;
-                        term.multiply_conj(factors)?;
-                        sum.add(term)
-                    },
-                )
+        self.signal.lend(|signal| {
+            self.term.lend(|term| {
+                for (segment, factors) in self.signals.iter().enumerate() {
+                    let convolution = frame * self.signals.len() + segment;
+                    signal.assign_product(factors, image)?;
+                    self.family.apply(convolution, maps, signal, term)?;
+                    term.multiply_conj(factors)?;
+                    sum.add(term)?;
+                }
+                Ok(())
             })
         })
     }

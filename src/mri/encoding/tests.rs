@@ -5,7 +5,8 @@ use ndarray::{Array1, Array2};
 use super::*;
 use crate::backend::testing::{minimal, watched_devices};
 use crate::linalg::random;
-use crate::mri;
+use crate::mri::{self, Frames, OffResonance};
+use crate::{Device, Result};
 
 const SHAPE: [usize; 2] = [6, 5];
 
@@ -19,10 +20,11 @@ fn check(device: &Device, transfers_and_allocations: impl Fn() -> [usize; 2]) ->
     let basis = basis.into_dimensionality().unwrap();
     let weights = DeviceArray::from_host(device, &times.mapv(|time| time as f32))?;
 
-    let still = Encoding::<f32>::builder(&SHAPE, &k).device_maps(random(device, &[2, 6, 5], 2)?);
-    let dynamic = still.clone().frames(&frames);
+    let static_scan =
+        Encoding::<f32>::builder(&SHAPE, &k).device_maps(random(device, &[2, 6, 5], 2)?);
+    let dynamic = static_scan.clone().frames(&frames);
     for builder in [
-        still.off_resonance(&off_resonance),
+        static_scan.off_resonance(&off_resonance),
         dynamic.clone(),
         dynamic.clone().off_resonance(&off_resonance),
         dynamic.clone().basis(&basis),
@@ -30,8 +32,9 @@ fn check(device: &Device, transfers_and_allocations: impl Fn() -> [usize; 2]) ->
     ] {
         let encoding = builder.build(device)?;
         let terms = encoding
+            .0
             .terms(
-                encoding.model.as_ref().unwrap(),
+                encoding.0.transforms.model.as_ref().unwrap(),
                 Some(&weights),
                 f64::INFINITY,
             )?

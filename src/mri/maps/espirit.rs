@@ -1,5 +1,5 @@
-//! ESPIRiT. As in PISCO (Lobos, Chan and Haldar, 2024), patches are round and the eigenvectors are
-//! found on a coarse grid, since maps are smooth.
+//! ESPIRiT (Uecker and others, 2014). As in PISCO (Lobos, Chan and Haldar, 2024), patches are round
+//! and the eigenvectors are found on a coarse grid, since maps are smooth.
 
 use std::ops::Range;
 
@@ -9,17 +9,20 @@ use faer::{Accum, Mat, MatRef, Par};
 use ndarray::{ArrayD, Dimension, IxDyn, indices};
 use num_complex::Complex64;
 
-use super::MapEstimator;
-use super::resample::{images, plan, refining, windowed};
+use super::MapSettings;
+use super::refine::MapSpectra;
+use super::region::Region;
+use super::resample::{images, interpolating_spectra, plan, windowed};
 use crate::cpu::zeroed_vec;
-use crate::mri::eigen::{Eigen, sum_over};
-use crate::mri::{Array, CoilMatrix, root_sum_of_squares};
-use crate::scalar::{narrowed, widened};
-use crate::{Anchor, Complex, DeviceArray, Ranks, Real, Result};
+use crate::mri::coil_axis::mixed;
+use crate::mri::eigen::Eigen;
+use crate::mri::partition::CoilPartition;
+use crate::mri::{Array, root_sum_of_squares};
+use crate::scalar::narrowed;
+use crate::{Anchor, Complex, Device, DeviceArray, Real, Result};
 
 /// They start from the blurred images, which are close already.
 const POWER_ITERATIONS: usize = 30;
-
 /// The longest axis of the coarse grid, by the number of axes.
 const COARSE: [usize; 3] = [256, 64, 40];
 
@@ -32,61 +35,57 @@ struct Patch {
 impl Patch {
     fn new(region: &[usize], radius: f64) -> Self {
         // The lags between two points must fit the region too.
-        let reaches = Vec::from_iter(
-            region
-                .iter()
-                .map(|length| ((length - 1) / 4).min(radius as usize)),
-        );
-        let lengths = Vec::from_iter(reaches.iter().map(|reach| 2 * reach + 1));
+        let reach = |length: &usize| ((length - 1) / 4).min(radius as usize);
+        let reaches: Vec<_> = region.iter().map(reach).collect();
+        let lengths: Vec<_> = reaches.iter().map(|reach| 2 * reach + 1).collect();
         let is_inside = |point: &IxDyn| {
-            let squares = point
-                .slice()
-                .iter()
-                .zip(&reaches)
-                .map(|(at, reach)| at.abs_diff(*reach).pow(2));
+            let axes = point.slice().iter().zip(&reaches);
+            let squares = axes.map(|(at, reach)| at.abs_diff(*reach).pow(2));
             squares.sum::<usize>() as f64 <= radius * radius
         };
-        let points = indices(&lengths[..])
-            .into_iter()
-            .filter(is_inside)
-            .collect();
+        let box_points = indices(&lengths[..]).into_iter();
+        let points = box_points.filter(is_inside).collect();
         Self { lengths, points }
     }
 
-    /// The lower triangle of `Σ p pᴴ` over the patches `p` of `[coils, region...]`, which are dealt out to
-    /// `ranks`. Rows are `[coil][point]`.
-    fn products(&self, calibration: &ArrayD<Complex64>, ranks: &Ranks) -> Result<Mat<Complex64>> {
-        let window = [&calibration.shape()[..1], &self.lengths].concat();
-        let windows = calibration.windows(window);
-        let own = ranks.share(windows.clone().into_iter().count());
-        let rows = calibration.shape()[0] * self.points.len();
-        let mut values = zeroed_vec(rows.saturating_mul(own.len()))?;
-        for (window, patch) in (windows.into_iter().skip(own.start)).zip(values.chunks_mut(rows)) {
-            for (coil, patch) in window.outer_iter().zip(patch.chunks_mut(self.points.len())) {
-                patch
-                    .iter_mut()
-                    .zip(&self.points)
-                    .for_each(|(value, point)| *value = coil[point]);
+    /// The lower triangle of the calibration matrix's Gram matrix: `Σ p pᴴ` over the patches `p` of all
+    /// `regions`. Rows are `[coil][point]`. Each term is positive, so contrasts cannot cancel.
+    fn gram(&self, regions: &[Region], coils: &CoilPartition) -> Result<Mat<Complex64>> {
+        let rows = coils.total() * self.points.len();
+        let mut gram = Mat::zeros(rows, rows);
+        for (region, scale) in regions.iter().zip(Region::relative_scales(regions)) {
+            let window = [&[coils.total()], &self.lengths[..]].concat();
+            let windows = region.values.windows(window);
+            let own = coils.part_of(windows.clone().into_iter().count());
+            let mut values = zeroed_vec(rows.saturating_mul(own.len()))?;
+            let own_windows = windows.into_iter().skip(own.start);
+            for (window, patch) in own_windows.zip(values.chunks_mut(rows)) {
+                for (coil, patch) in window.outer_iter().zip(patch.chunks_mut(self.points.len())) {
+                    for (value, point) in patch.iter_mut().zip(&self.points) {
+                        *value = coil[point];
+                    }
+                }
             }
+            let patches = MatRef::from_column_major_slice(&values, rows, own.len());
+            let weight = Complex64::from(scale * scale);
+            #[rustfmt::skip]
+            triangular::matmul(
+                &mut gram, TriangularLower, Accum::Add,
+                patches, Rectangular, patches.adjoint(), Rectangular, weight, Par::Seq,
+            );
         }
-        let patches = MatRef::from_column_major_slice(&values, rows, own.len());
-        let mut products = Mat::zeros(rows, rows);
-        #[rustfmt::skip]
-        triangular::matmul(
-            &mut products, TriangularLower, Accum::Add,
-            patches, Rectangular, patches.adjoint(), Rectangular, Complex64::ONE, Par::Seq,
-        );
-        sum_over(ranks, &mut products).map(|()| products)
+        coils.sum_matrix(&mut gram)?;
+        Ok(gram)
     }
 
     /// `[coils², lags...]`.
     fn spectra_shape(&self, coils: usize) -> Vec<usize> {
         let lags = self.lengths.iter().map(|length| 2 * length - 1);
-        Vec::from_iter([coils * coils].into_iter().chain(lags))
+        [coils * coils].into_iter().chain(lags).collect()
     }
 
-    /// The spectra of the matrices that a projection, averaged over all
-    /// positions of the patch, is at each pixel.
+    /// A `projection` of patches, averaged over all positions of the patch, is a convolution in
+    /// k-space, and so a matrix across the coils at each pixel. These are its kernels.
     fn spectra<T: Real>(&self, projection: &Mat<Complex64>) -> ArrayD<Complex<T>> {
         let count = self.points.len();
         let coils = projection.nrows() / count;
@@ -108,95 +107,102 @@ impl Patch {
     }
 }
 
-/// The projection onto the patches that occur, from the sum of their products.
-fn projection(products: &Mat<Complex64>, threshold: f64) -> Result<Mat<Complex64>> {
-    let Eigen { values, vectors } = Eigen::of("samples", products)?;
+/// The projection onto the patches whose singular value is above `threshold` times the largest.
+fn signal_projection(gram: &Mat<Complex64>, threshold: f64) -> Result<Mat<Complex64>> {
+    let Eigen { values, vectors } = Eigen::of("samples", gram)?;
     let floor = threshold * threshold * values[0];
     let signal = vectors.subcols(0, values.partition_point(|&value| value > floor));
     Ok(signal * signal.adjoint())
 }
 
-impl MapEstimator<'_> {
+impl MapSettings {
     pub(super) fn check_patches(&self, coils: usize) -> Result<()> {
-        let sizes = [coils, self.patch().points.len()];
-        Eigen::check_size("the size of a patch over all coils", sizes).map(drop)
-    }
-
-    fn patch(&self) -> Patch {
-        Patch::new(&self.capped(self.calibration), self.kernel_radius)
+        let points = Patch::new(&self.region(), self.kernel_radius).points.len();
+        Eigen::check_size("the size of a patch over all coils", [coils, points])?;
+        Ok(())
     }
 
     fn coarse_shape(&self) -> Vec<usize> {
         self.capped(COARSE[self.shape.len() - 1].max(self.calibration))
     }
 
-    /// The spectra of the maps and, after them, that of the eigenvalues. All `ranks` have the same
-    /// `calibration`, and each finds the eigenvectors of some pixels.
+    /// The dominant eigenvector at each pixel, turned so that the row `reference` times it is real and
+    /// positive. There is at least one region.
     pub(super) fn espirit<T: Real>(
         &self,
-        calibration: &Array<T>,
-        ranks: &Ranks,
-    ) -> Result<Array<T>> {
-        let (coils, device) = (calibration.entries(), calibration.device());
-        let coarse = self.coarse_shape();
-        let pixels = coarse.iter().product();
-        let own = ranks.share(pixels);
-        let matrices = self.matrices(calibration, ranks, &own)?;
+        regions: &[Region],
+        reference: &Array<T>,
+        coils: &CoilPartition,
+    ) -> Result<MapSpectra<T>> {
+        let (device, coarse) = (reference.device(), self.coarse_shape());
+        let pixels = coils.part_of(coarse.iter().product());
+        let matrices = self.pixel_matrices(regions, &pixels, coils, device)?;
 
-        let mut vectors = DeviceArray::zeros(device, &[coils, own.len()])?;
-        let blurred = images(&windowed(calibration, &coarse)?, &coarse)?;
-        vectors.assign_columns(0, &blurred, own.start)?;
+        let strongest = regions.iter().max_by(|a, b| a.scale.total_cmp(&b.scale));
+        let start = strongest.expect("there is a region").upload(1.0, device)?;
+        let mut vectors = DeviceArray::zeros(device, &[coils.total(), pixels.len()])?;
+        let blurred = images(&windowed(&start, &coarse)?, &coarse)?;
+        vectors.assign_columns(0, &blurred, pixels.start)?;
         drop(blurred);
-        let (mut product, mut values) = (vectors.zeros_like()?, root_sum_of_squares(&vectors)?);
+        let mut product = vectors.zeros_like()?;
+        let mut values = root_sum_of_squares(&vectors)?;
         for _ in 0..POWER_ITERATIONS {
             product.assign_matrix_product(&matrices, &vectors)?;
             values.assign_root_sum_of_squares(&product)?;
             product.divide_or_zero(&values)?;
             std::mem::swap(&mut vectors, &mut product);
         }
-        let mut phase = CoilMatrix::compression(calibration, 1)?.apply(&vectors)?;
+        drop(matrices);
+
+        let mut phase = mixed(reference, &vectors)?;
         phase.divide_or_zero(&root_sum_of_squares(&phase)?)?;
-        phase.reshape(&[own.len()])?;
+        phase.reshape(&[pixels.len()])?;
         vectors.multiply_conj(&phase)?;
 
-        drop(matrices);
-        let mut both = DeviceArray::zeros(device, &[&[coils + 1], &coarse[..]].concat())?;
-        both.set_columns(&vectors, own.start)?;
-        both.set_part(
-            &DeviceArray::from_real(&values)?,
-            coils * pixels + own.start,
-        )?;
-        ranks.sum(&mut both)?;
-        refining(&both, &self.shape)
+        let spectra_of = |own_pixels: &Array<T>| {
+            let shape = [&[own_pixels.entries()], &coarse[..]].concat();
+            let mut whole = DeviceArray::zeros(device, &shape)?;
+            whole.set_columns(own_pixels, pixels.start)?;
+            coils.sum(&mut whole)?;
+            interpolating_spectra(&whole, &self.shape)
+        };
+        values.reshape(&[1, pixels.len()])?;
+        Ok(MapSpectra {
+            maps: spectra_of(&vectors)?,
+            eigenvalues: Some(spectra_of(&DeviceArray::from_real(&values)?)?),
+        })
     }
 
     /// `[coils, coils, pixels]`, for some pixels of the coarse grid.
-    fn matrices<T: Real>(
+    fn pixel_matrices<T: Real>(
         &self,
-        calibration: &Array<T>,
-        ranks: &Ranks,
+        regions: &[Region],
         pixels: &Range<usize>,
+        coils: &CoilPartition,
+        device: &Device,
     ) -> Result<Array<T>> {
-        let (patch, coils, device) = (self.patch(), calibration.entries(), calibration.device());
-        let products = patch.products(&calibration.to_host()?.mapv(widened), ranks)?;
-        let spectra: Array<T> =
-            ranks.made_once(device, &patch.spectra_shape(coils), move || {
-                DeviceArray::from_host(
-                    device,
-                    &patch.spectra(&projection(&products, self.threshold)?),
-                )
-            })?;
-        let mut matrices = DeviceArray::zeros(device, &[coils * coils, pixels.len()])?;
+        let count = coils.total();
+        // The patch suits the largest region. One that is smaller than the patch adds nothing.
+        let largest = regions.iter().max_by_key(|region| region.values.len());
+        let lengths = largest.expect("there is a region").lengths();
+        let patch = Patch::new(lengths, self.kernel_radius);
+        let gram = patch.gram(regions, coils)?;
+        let spectra: Array<T> = coils.once(device, &patch.spectra_shape(count), move || {
+            let projection = signal_projection(&gram, self.threshold)?;
+            DeviceArray::from_host(device, &patch.spectra(&projection))
+        })?;
+
+        let mut matrices = DeviceArray::zeros(device, &[count * count, pixels.len()])?;
         // A row at a time, or the FFT's grids would be as large again.
-        let mut row = DeviceArray::zeros(device, &[vec![coils], self.coarse_shape()].concat())?;
+        let mut row = DeviceArray::zeros(device, &[vec![count], self.coarse_shape()].concat())?;
         let fft = plan(&row)?;
-        for first in (0..coils * coils).step_by(coils) {
-            row.assign_resized(&spectra.sliced(first..first + coils)?, Anchor::Centre)?;
+        for first in (0..count * count).step_by(count) {
+            let kernels = spectra.slice(first..first + count)?;
+            row.assign_resized(&kernels, Anchor::Centre)?;
             fft.adjoint_in_place(&mut row)?;
             matrices.assign_columns(first, &row, pixels.start)?;
         }
-        matrices
-            .reshape(&[coils, coils, pixels.len()])
-            .map(|()| matrices)
+        matrices.reshape(&[count, count, pixels.len()])?;
+        Ok(matrices)
     }
 }

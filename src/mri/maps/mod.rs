@@ -1,48 +1,33 @@
 //! Coil maps from the centre of k-space.
 
-mod calibration;
+mod centre;
 mod espirit;
+mod low_resolution;
+mod misfit;
 mod refine;
+mod region;
 mod resample;
+mod settings;
 
+pub(crate) use centre::Centre;
 use ndarray::{ArrayView1, AsArray, Ix1};
+pub(super) use refine::MapSpectra;
+pub(crate) use region::LEAST_COVERAGE;
+pub(super) use region::{Region, RegionFitter};
+pub use settings::MapMethod;
+pub(super) use settings::MapSettings;
 
-use super::share::Share;
-use crate::error::check_count;
-use crate::linalg::check_sampled_image;
+use super::covariance::Covariance;
+use super::partition::CoilPartition;
+use crate::nufft::check_sampled_image;
 use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
 
-/// How coil maps are estimated.
-///
-/// ```
-/// use larmor::mri::{self, MapEstimator, MapMethod, Phantom};
-/// use larmor::{Device, DeviceArray};
-///
-/// let k = mri::golden_angle(21, 24)?;
-/// let samples = Phantom::new(&[12, 12], 2)?.samples::<f32>(&k)?;
-/// let quick = MapEstimator::new(&[12, 12], &k).method(MapMethod::LowResolution);
-/// let maps = quick.estimate(&DeviceArray::from_host(&Device::cpu(), &samples)?)?;
-/// assert_eq!(maps.shape(), [2, 12, 12]);
-/// # Ok::<(), larmor::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum MapMethod {
-    /// ESPIRiT (Uecker and others, 2014): at each pixel, the dominant eigenvector of the projection
-    /// onto the patches that occur in the data. The maps are zero where there is no object, and their
-    /// phase is relative to the strongest combination of coils.
-    #[default]
-    Espirit,
-    /// Each coil's blurred image over their root sum of squares. This is quicker, but less exact at
-    /// edges, and takes the object's smooth phase into the maps.
-    LowResolution,
-}
-
-/// Estimates coil maps straight from non-Cartesian samples. Their root sum of squares is 1 or 0.
+/// Estimates coil maps straight from the samples. Their root sum of squares is 1 or 0.
 ///
 /// The samples near the centre are first fitted with a Cartesian calibration region, so they must
-/// [cover](Self::centre_coverage) it, as radial and variable-density scans do. Everything runs
-/// on their device, except that the host finds the subspace of that region's patches for ESPIRiT.
+/// [cover](Self::centre_coverage) it, as radial and variable-density scans do. Of Cartesian samples
+/// it takes the fully sampled block there. The host finds the subspace of the region's patches for
+/// ESPIRiT, and the rest runs on the samples' device.
 ///
 /// ```
 /// use larmor::mri::{self, MapEstimator, Phantom};
@@ -59,14 +44,8 @@ pub enum MapMethod {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct MapEstimator<'a> {
-    shape: Vec<usize>,
+    settings: MapSettings,
     trajectory: &'a Trajectory,
-    method: MapMethod,
-    calibration: usize,
-    kernel_radius: f64,
-    threshold: f64,
-    crop: f64,
-    reproducible: bool,
     mask: Option<ArrayView1<'a, bool>>,
     ranks: Ranks,
 }
@@ -74,20 +53,9 @@ pub struct MapEstimator<'a> {
 impl<'a> MapEstimator<'a> {
     /// For images of this shape.
     pub fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
-        let (calibration, kernel_radius) = if shape.len() < 3 {
-            (24, 3.2)
-        } else {
-            (20, 2.3)
-        };
         Self {
-            shape: shape.to_vec(),
+            settings: MapSettings::new(shape),
             trajectory,
-            method: MapMethod::default(),
-            calibration,
-            kernel_radius,
-            threshold: 0.02,
-            crop: 0.8,
-            reproducible: false,
             mask: None,
             ranks: Ranks::single(),
         }
@@ -95,33 +63,33 @@ impl<'a> MapEstimator<'a> {
 
     /// The default is ESPIRiT.
     pub fn method(mut self, method: MapMethod) -> Self {
-        self.method = method;
+        self.settings.method = method;
         self
     }
 
     /// The length of the calibration region along each axis, where the image is that long. The
     /// default is 24, and 20 in 3D.
     pub fn calibration(mut self, length: usize) -> Self {
-        self.calibration = length;
+        self.settings.calibration = length;
         self
     }
 
     /// ESPIRiT's patches are balls of this radius in k-space. The default is 3.2, and 2.3 in 3D.
     pub fn kernel_radius(mut self, radius: f64) -> Self {
-        self.kernel_radius = radius;
+        self.settings.kernel_radius = radius;
         self
     }
 
     /// ESPIRiT takes singular values below this share of the largest for noise. The default is 0.02.
     pub fn threshold(mut self, threshold: f64) -> Self {
-        self.threshold = threshold;
+        self.settings.threshold = threshold;
         self
     }
 
     /// ESPIRiT's maps are zero where the eigenvalue, which is 1 in the object, is below this. The
     /// default is 0.8, and 0 keeps every pixel.
     pub fn crop(mut self, crop: f64) -> Self {
-        self.crop = crop;
+        self.settings.crop = crop;
         self
     }
 
@@ -133,7 +101,7 @@ impl<'a> MapEstimator<'a> {
 
     /// As for [a transform](crate::NufftBuilder::reproducible).
     pub fn reproducible(mut self, reproducible: bool) -> Self {
-        self.reproducible = reproducible;
+        self.settings.reproducible = reproducible;
         self
     }
 
@@ -169,61 +137,47 @@ impl<'a> MapEstimator<'a> {
         samples: &DeviceArray<Complex<T>>,
         device: &Device,
     ) -> Result<DeviceArray<Complex<T>>> {
-        self.check()?;
+        let mut fitter = self.fitter(device)?;
         samples.check_reaches("samples", device, samples.shape())?;
-        let coils = Share::of_samples(&self.ranks, samples, self.trajectory.len())?;
+        let coils = CoilPartition::of_samples(&self.ranks, samples, self.trajectory.len())?;
         samples.finite_norm("samples")?;
-        self.of_picked(&coils, samples.device(), |picks| {
-            coils.picked(samples, picks, device)
-        })
+        let settings = &self.settings;
+        settings.check_coils(coils.total())?;
+        let region = fitter.region(samples, None, &coils)?;
+        let central = coils.gather_at(samples, fitter.centre().representatives(), device)?;
+        drop(fitter);
+        let reference = Covariance::of("samples", &central)?.strongest_combination()?;
+        let spectra = settings.estimate(&[region], reference.as_ref(), &coils, device)?;
+        settings.enlarge(&spectra, &settings.shape, &coils, device, samples.device())
     }
 
-    /// The maps at `home`, for checked settings. `pick` gives all coils' samples at some places.
-    pub(super) fn of_picked<T: Real>(
-        &self,
-        coils: &Share,
-        home: &Device,
-        pick: impl FnOnce(&[usize]) -> Result<DeviceArray<Complex<T>>>,
-    ) -> Result<DeviceArray<Complex<T>>> {
-        if self.method == MapMethod::Espirit {
-            self.check_patches(coils.total)?;
-        }
-        let (chosen, centre) = self.central_samples()?;
-        let central = pick(&chosen)?;
-        let (device, ranks) = (&central.device().clone(), &coils.ranks);
-        let region = [vec![coils.total], self.capped(self.calibration)].concat();
-        let calibration = ranks.made_once(device, &region, || self.calibrate(central, &centre))?;
-        let spectra = match self.method {
-            MapMethod::Espirit => self.espirit(&calibration, ranks),
-            MapMethod::LowResolution => resample::windowed(&calibration, &self.shape),
-        }?;
-        drop(calibration);
-        self.refine(&spectra, coils, home)
+    /// How much of the centre of k-space the samples cover at the Nyquist rate. Below about 0.9 the
+    /// maps are aliased, and should come from a calibration scan.
+    ///
+    /// ```
+    /// use larmor::{Device, mri::{self, MapEstimator}};
+    ///
+    /// let coverage = |k| MapEstimator::new(&[12, 12], &k).centre_coverage(&Device::cpu());
+    /// assert!(coverage(mri::radial(20, 24)?)? > 0.9);
+    /// assert!(coverage(mri::radial(2, 24)?)? < 0.5);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`MapEstimator::estimate`].
+    pub fn centre_coverage(&self, device: &Device) -> Result<f64> {
+        self.fitter::<f32>(device)?.coverage()
     }
 
-    fn check(&self) -> Result<()> {
-        check_sampled_image(&self.shape, self.trajectory)?;
+    /// Checks the settings.
+    fn fitter<T: Real>(&self, device: &Device) -> Result<RegionFitter<T>> {
+        check_sampled_image(&self.settings.shape, self.trajectory)?;
         if let Some(mask) = self.mask.filter(|mask| mask.len() != self.trajectory.len()) {
             return Err(Error::shape("mask", mask.shape(), &[self.trajectory.len()]));
         }
-        check_count("calibration", self.calibration)?;
-        if !(1.0..=16.0).contains(&self.kernel_radius) {
-            return Err(Error::invalid(
-                "kernel_radius",
-                self.kernel_radius,
-                "from 1 to 16",
-            ));
-        }
-        for (argument, share) in [("threshold", self.threshold), ("crop", self.crop)] {
-            if !(0.0..1.0).contains(&share) {
-                return Err(Error::invalid(argument, share, "0 or more, and below 1"));
-            }
-        }
-        Ok(())
-    }
-
-    /// The image's shape, with no axis longer than `most`.
-    fn capped(&self, most: usize) -> Vec<usize> {
-        self.shape.iter().map(|&length| length.min(most)).collect()
+        self.settings.check()?;
+        let is_usable = |sample| self.mask.is_none_or(|mask| mask[sample]);
+        let centre = Centre::new(&self.settings, self.trajectory, is_usable);
+        Ok(RegionFitter::new(centre, &self.settings, device))
     }
 }

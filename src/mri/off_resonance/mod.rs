@@ -4,7 +4,7 @@ mod segments;
 
 use std::f64::consts::TAU;
 
-use ndarray::{ArcArray, ArcArray1, ArrayRef, AsArray, Dimension, Ix1, IxDyn};
+use ndarray::{ArcArray, ArcArray1, ArrayRef, AsArray, Axis, Dimension, Ix1, IxDyn};
 pub(super) use segments::Segments;
 
 use crate::array::check_host_array;
@@ -48,7 +48,7 @@ pub struct OffResonance {
     times: ArcArray1<f64>,
 }
 
-/// From the least value to the largest.
+/// The range from the least of some values to the largest.
 #[derive(Clone, Copy, Debug, Default)]
 struct Span {
     start: f64,
@@ -57,10 +57,13 @@ struct Span {
 
 impl Span {
     fn of<'a>(values: impl IntoIterator<Item = &'a f64>) -> Self {
-        let ends = values.into_iter().map(|&value| (value, value));
-        let (start, end) = ends
-            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
-            .unwrap_or_default();
+        let (mut start, mut end) = (f64::INFINITY, f64::NEG_INFINITY);
+        for &value in values {
+            (start, end) = (start.min(value), end.max(value));
+        }
+        if start > end {
+            return Self::default();
+        }
         Self {
             start,
             length: end - start,
@@ -166,9 +169,17 @@ impl OffResonance {
         if self.field.shape() != shape {
             return Err(Error::shape("field", self.field.shape(), shape));
         }
-        match self.times.len() == samples {
-            true => Ok(()),
-            false => Err(Error::shape("times", self.times.shape(), &[samples])),
+        if self.times.len() != samples {
+            return Err(Error::shape("times", self.times.shape(), &[samples]));
+        }
+        Ok(())
+    }
+
+    /// For some of the samples, in this order.
+    pub(super) fn select(&self, samples: &[usize]) -> Self {
+        Self {
+            times: self.times.select(Axis(0), samples).into_shared(),
+            ..self.clone()
         }
     }
 }

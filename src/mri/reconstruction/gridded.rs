@@ -1,43 +1,81 @@
-//! Gridding without maps.
+//! Gridding without maps: the coils' root sum of squares, with the phase of the reference.
 
-use super::inputs::Inputs;
-use super::result::Outline;
-use super::{Reconstruction, TOLERANCE};
+use faer::RowRef;
+use ndarray::Array2;
+use num_complex::Complex64;
+
 use crate::array::Feed;
-use crate::mri::encoding::Sampler;
-use crate::mri::gridding::RootSumOfSquares;
-use crate::{Complex, DeviceArray, Real, Result};
+use crate::mri::Array;
+use crate::mri::coil_axis::mixed;
+use crate::mri::encoding::SignalModel;
+use crate::mri::gridding::{RootSumOfSquares, root_sum_of_squares};
+use crate::mri::partition::{CoilPartition, MemoryNeed};
+use crate::nufft::Sampler;
+use crate::scalar::narrowed;
+use crate::{Complex, Device, DeviceArray, Real, Result};
 
-impl<T: Real> Reconstruction<'_, T> {
-    pub(super) fn gridded_without_maps(
-        &self,
-        inputs: &Inputs<T>,
-    ) -> Result<(DeviceArray<Complex<T>>, Outline)> {
-        let (weights, device) = (&inputs.weights, inputs.weights.device());
-        let group = self.demand(device).group(inputs.samples.entries(), 0)?;
-        let samples = Feed::new(&inputs.samples, device, group)?;
-        let mut sum = RootSumOfSquares::new(device, &self.shape)?;
-        let frames = (1, |_| Ok(inputs.trajectory.clone()));
+/// Added to an image of norm 1, it changes no phase, but gives one to the pixels that are zero.
+const NEGLIGIBLE: f64 = 1e-18;
+
+/// The transform of one group of coils.
+pub(super) struct Gridder<T> {
+    pub sampler: Sampler<T>,
+    pub group_size: usize,
+}
+
+impl<T: Real> Gridder<T> {
+    pub fn new(model: &SignalModel, coils: usize, device: &Device) -> Result<Self> {
+        let samples = model.trajectory.len();
+        let need = MemoryNeed::new::<T>(&model.shape, samples, model.reproducible, device);
+        let group_size = need.group_size(coils, 0)?;
         let sampler = Sampler::new(
-            &self.shape,
-            frames,
-            group,
-            TOLERANCE,
-            self.reproducible,
+            &model.shape,
+            (1, |part| model.trajectory_of(part)),
+            group_size,
+            model.tolerance,
+            model.reproducible,
             device,
         )?;
-        for index in 0..samples.groups() {
-            samples.lend(index, |samples| {
-                sum.add(&sampler.operator().back_project(samples, Some(weights))?)
+        Ok(Self {
+            sampler,
+            group_size,
+        })
+    }
+
+    /// For the coil images `c = AᴴWy`: `‖c‖ · exp(i arg(reference · c))`. Maps that were estimated with
+    /// this `reference` give the same phase.
+    pub fn grid(
+        &self,
+        samples: &Array<T>,
+        weights: &DeviceArray<T>,
+        reference: RowRef<'_, Complex64>,
+        coils: &CoilPartition,
+    ) -> Result<Array<T>> {
+        let (transform, device) = (self.sampler.operator(), weights.device());
+        let shape = &transform.input_shape()[1..];
+        let groups = Feed::new(samples, device, self.group_size)?;
+        let mut magnitude = RootSumOfSquares::new(device, shape)?;
+        let mut combined = Array::zeros(device, &[&[1], shape].concat())?;
+        for index in 0..groups.groups() {
+            let row = Array2::from_shape_fn((1, self.group_size), |(_, member)| {
+                match coils.own().nth(index * self.group_size + member) {
+                    Some(coil) => narrowed(reference[coil]),
+                    None => Complex::from(T::zero()),
+                }
+            });
+            groups.lend(index, |samples| {
+                let images = transform.back_project(samples, Some(weights))?;
+                magnitude.add(&images)?;
+                combined.add(&mixed(&DeviceArray::from_host(device, &row)?, &images)?)
             })?;
         }
-        let outline = Outline {
-            frames: None,
-            segments: None,
-            is_stacked: sampler.is_stacked(),
-            coils_at_once: group,
-        };
-        drop(sampler);
-        Ok((DeviceArray::from_real(&sum.finish(&self.ranks)?)?, outline))
+        let magnitude = magnitude.finish(coils)?;
+        coils.sum(&mut combined)?;
+        combined.normalise()?;
+        combined.add_scalar(Complex::from(T::rounded(NEGLIGIBLE)))?;
+        combined.divide_or_zero(&root_sum_of_squares(&combined)?)?;
+        combined.multiply(&magnitude)?;
+        combined.reshape(shape)?;
+        Ok(combined)
     }
 }

@@ -1,83 +1,32 @@
 //! From samples to an image in one call.
 
-mod coils;
 mod gridded;
-mod inputs;
-mod iterate;
+mod penalty;
 mod pilot;
+mod plans;
+mod prepared;
+mod problem;
 mod result;
+mod settings;
+mod solver;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
 use ndarray::{ArrayRef, ArrayView1, ArrayView2, ArrayViewD, AsArray, Dimension, Ix1, Ix2};
-use result::Outline;
+pub use prepared::PreparedReconstruction;
+pub(crate) use problem::Problem;
 pub use result::Reconstructed;
+pub use settings::Method;
+pub(crate) use settings::SolverSettings;
+pub(crate) use solver::Solver;
 
-use super::demand::Demand;
-use super::gridding::{RootSumOfSquares, divide_by_sensitivity};
-use super::{EncodingBuilder, Frames, MapMethod, OffResonance};
-use crate::array::{Lent, check_host_array};
-use crate::error::check_not_negative;
-use crate::linalg::Operator;
+use super::{Frames, MapMethod, OffResonance};
+use crate::array::{DeviceView, check_host_array};
 use crate::solve::{Callback, Progress};
-use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
-
-/// The transform's. Weak penalties magnify its error, and it costs a Toeplitz iteration nothing.
-const TOLERANCE: f64 = 1e-5;
-
-/// For deciding where the data go, before the time segments are known.
-const USUAL_SEGMENTS: usize = 12;
-
-/// What a [`Reconstruction`] computes. `A` is the [`Encoding`](super::Encoding), and `W` holds the weights.
-///
-/// ```
-/// use larmor::Device;
-/// use larmor::mri::{self, Method, Phantom, Reconstruction};
-///
-/// let k = mri::golden_angle(21, 24)?;
-/// let samples = Phantom::new(&[12, 12], 2)?.samples::<f32>(&k)?;
-/// let mut gridding = Reconstruction::new(&[12, 12], &k).method(Method::Gridding);
-/// assert!(gridding.run(&samples, &Device::cpu())?.report().is_none());
-/// # Ok::<(), larmor::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Method {
-    /// The weighted adjoint. Coils are combined with maps if those were given or asked for, or if
-    /// there are frames or off-resonance, and else by their root sum of squares.
-    Gridding,
-    /// The minimiser of `‖√W (Ax - y)‖² + λ ‖x‖²`.
-    Sense,
-    /// The minimiser of `‖√W (Ax - y)‖²` plus [`L1Wavelet`](crate::solve::L1Wavelet), with Haar's
-    /// wavelet and cycle spinning.
-    #[default]
-    Wavelet,
-    /// The minimiser of `‖√W (Ax - y)‖²` plus isotropic [`TotalVariation`](crate::solve::TotalVariation).
-    TotalVariation,
-    /// The same with the [changes from frame to frame](crate::solve::TotalVariation::temporal), and a
-    /// little of those within a frame.
-    TemporalVariation,
-    /// The same with [`LocallyLowRank`](crate::solve::LocallyLowRank) over the frames, or over the
-    /// components of a basis.
-    LocallyLowRank,
-}
-
-impl Method {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Gridding => "gridding",
-            Self::Sense => "SENSE",
-            Self::Wavelet => "L1-wavelet",
-            Self::TotalVariation => "total variation",
-            Self::TemporalVariation => "temporal total variation",
-            Self::LocallyLowRank => "locally low rank",
-        }
-    }
-}
+use crate::{Complex, Device, DeviceArray, Ranks, Real, Result, Trajectory};
 
 /// A whole reconstruction, which finds what it is not given: density weights, coil maps, the step
 /// size, and a `λ` that suits the scale and the noise of the data.
@@ -85,7 +34,9 @@ impl Method {
 /// The image has the scale of the object that the samples are the [transform](crate::Nufft) of, times the
 /// coils' root sum of squares unless maps are given.
 ///
-/// It stays within the device's [memory](Device::with_memory_limit), by taking the coils in groups.
+/// It refuses a trajectory whose units cannot be right for the shape, and leaves out samples beyond
+/// the shape's k-space, which would fold back. It stays within the device's
+/// [memory](Device::with_memory_limit), by taking the coils in groups.
 ///
 /// ```
 /// use larmor::mri::{self, Method, Phantom, Reconstruction};
@@ -103,27 +54,17 @@ impl Method {
 pub struct Reconstruction<'a, T> {
     shape: Vec<usize>,
     trajectory: &'a Trajectory,
-    method: Option<Method>,
-    strength: f64,
-    iterations: usize,
+    settings: SolverSettings,
     weights: Option<ArrayView1<'a, T>>,
-    maps: MapSource<'a, T>,
+    maps: Option<ArrayViewD<'a, Complex<T>>>,
     noise: Option<ArrayView2<'a, Complex<T>>>,
-    virtual_coils: Option<usize>,
     off_resonance: Option<&'a OffResonance>,
     frames: Option<&'a Frames>,
     basis: Option<ArrayView2<'a, Complex<T>>>,
     /// The length of the spokes whose delays are to be corrected.
     readout: Option<usize>,
-    reproducible: bool,
     ranks: Ranks,
     callback: Option<Callback<'a, Complex<T>>>,
-}
-
-enum MapSource<'a, T> {
-    IfNeeded,
-    Estimated(MapMethod),
-    Given(ArrayViewD<'a, Complex<T>>),
 }
 
 impl<'a, T: Real> Reconstruction<'a, T> {
@@ -132,18 +73,14 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         Self {
             shape: shape.to_vec(),
             trajectory,
-            method: None,
-            strength: 1.0,
-            iterations: 100,
+            settings: SolverSettings::default(),
             weights: None,
-            maps: MapSource::IfNeeded,
+            maps: None,
             noise: None,
-            virtual_coils: None,
             off_resonance: None,
             frames: None,
             basis: None,
             readout: None,
-            reproducible: false,
             ranks: Ranks::single(),
             callback: None,
         }
@@ -152,20 +89,20 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     /// The default is [`Method::Wavelet`]; with frames it is [`Method::TemporalVariation`], and with a
     /// basis [`Method::LocallyLowRank`].
     pub fn method(mut self, method: Method) -> Self {
-        self.method = Some(method);
+        self.settings.method = Some(method);
         self
     }
 
     /// Multiplies the `λ` that the data suggest, so one value carries between scans. The default
     /// is 1; 2 is visibly smoother, and 0 is plain least squares.
     pub fn strength(mut self, strength: f64) -> Self {
-        self.strength = strength;
+        self.settings.strength = strength;
         self
     }
 
     /// The most iterations, after the few that estimate the noise. The default is 100.
     pub fn iterations(mut self, iterations: usize) -> Self {
-        self.iterations = iterations;
+        self.settings.iterations = iterations;
         self
     }
 
@@ -178,13 +115,14 @@ impl<'a, T: Real> Reconstruction<'a, T> {
 
     /// Coil maps of shape `[coils, shape...]`, for the coils as they were measured.
     pub fn maps<D: Dimension>(mut self, maps: impl AsArray<'a, Complex<T>, D>) -> Self {
-        self.maps = MapSource::Given(maps.into().into_dyn());
+        self.maps = Some(maps.into().into_dyn());
         self
     }
 
     /// Estimates the maps in this way. The default is ESPIRiT; a single coil's map is 1.
     pub fn map_method(mut self, method: MapMethod) -> Self {
-        self.maps = MapSource::Estimated(method);
+        self.settings.map_method = Some(method);
+        self.maps = None;
         self
     }
 
@@ -198,7 +136,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     /// [Compresses](super::CoilMatrix::compression) to at most this many coils. The default is 16
     /// where maps are estimated, and otherwise all.
     pub fn virtual_coils(mut self, coils: usize) -> Self {
-        self.virtual_coils = Some(coils);
+        self.settings.virtual_coils = Some(coils);
         self
     }
 
@@ -215,7 +153,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self
     }
 
-    /// Confines the [frames](Self::frames) to [a subspace](EncodingBuilder::basis): the result is
+    /// Confines the [frames](Self::frames) to [a subspace](super::EncodingBuilder::basis): the result is
     /// `[components, shape...]`. Maps are estimated from the first component that is not zero.
     pub fn basis(mut self, basis: impl AsArray<'a, Complex<T>, Ix2>) -> Self {
         self.basis = Some(basis.into());
@@ -231,7 +169,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
 
     /// As for [a transform](crate::NufftBuilder::reproducible).
     pub fn reproducible(mut self, reproducible: bool) -> Self {
-        self.reproducible = reproducible;
+        self.settings.reproducible = reproducible;
         self
     }
 
@@ -251,20 +189,21 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self
     }
 
-    /// Reconstructs `samples`, of shape `[coils, samples]` or, for one coil, `[samples]`.
+    /// Reconstructs `samples`, of shape `[coils, samples]` or, for one coil, `[samples]`. The samples
+    /// may have several axes, as the trajectory's points may.
     ///
     /// # Errors
-    /// [`ShapeMismatch`](crate::Error::ShapeMismatch) or
-    /// [`InvalidArgument`](crate::Error::InvalidArgument) for an array that does not fit or is not
-    /// finite, a setting out of range, or a method that does not suit the frames; those of the steps.
+    /// - [`Refused`](crate::Error::Refused) for units that cannot be right, with the likely ones.
+    /// - [`ShapeMismatch`](crate::Error::ShapeMismatch) or
+    ///   [`InvalidArgument`](crate::Error::InvalidArgument) for an array that does not fit or is not
+    ///   finite, a setting out of range, or a method that does not suit the frames.
+    /// - Those of the steps.
     pub fn run<D: Dimension>(
         &mut self,
         samples: &ArrayRef<Complex<T>, D>,
         device: &Device,
     ) -> Result<Reconstructed<T>> {
-        check_host_array("samples", samples, samples.shape())?;
-        // SAFETY: a run only reads its samples, and its result does not keep them.
-        self.reconstruct(unsafe { Lent::new(device, samples)?.into_array() }, device)
+        self.run_once(checked_view(samples, device)?, device)
     }
 
     /// The same where `samples` are, with no copy of them.
@@ -273,119 +212,55 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     /// As for [`Reconstruction::run`].
     pub fn run_on_device(&mut self, samples: DeviceArray<Complex<T>>) -> Result<Reconstructed<T>> {
         let device = samples.device().clone();
-        self.reconstruct(samples, &device)
+        samples.finite_norm("samples")?;
+        self.run_once(samples.into(), &device)
     }
 
-    /// `samples` are on `device` or on the host.
-    fn reconstruct(
+    fn run_once(
         &mut self,
-        samples: DeviceArray<Complex<T>>,
+        samples: DeviceView<'_, Complex<T>>,
         device: &Device,
     ) -> Result<Reconstructed<T>> {
-        check_not_negative("strength", self.strength)?;
-        self.encoding(self.trajectory).check()?;
-        let method = self.checked_method()?;
-        let inputs = self.inputs(samples, method, device)?;
-        let Some(maps) = &inputs.maps else {
-            let (image, outline) = self.gridded_without_maps(&inputs)?;
-            return Reconstructed::new(&image, method, outline, inputs, None);
-        };
-        let sensitivity = RootSumOfSquares::of(maps, device, &self.ranks)?;
-        let still = match method {
-            Method::Gridding => None,
-            _ => self.still(&inputs, maps, &sensitivity)?,
-        };
-        let encoding = (self
-            .encoding(&inputs.trajectory)
-            .device_maps(Arc::clone(maps)))
-        .build(device)?;
-        let (image, solved) = match method {
-            Method::Gridding => {
-                let merged = encoding.back_project(&inputs.samples, Some(&inputs.weights))?;
-                (divide_by_sensitivity(merged, &sensitivity)?, None)
-            }
-            _ => (self.iterate(method, &encoding, &inputs, &sensitivity, still))
-                .map(|(image, solved)| (image, Some(solved)))?,
-        };
-        let outline = Outline {
-            frames: self
-                .frames
-                .map(|frames| (frames.count(), self.basis.map(|basis| basis.ncols()))),
-            segments: encoding.segment_count(),
-            is_stacked: encoding.is_stacked(),
-            coils_at_once: encoding.coils_at_once(),
-        };
-        drop(encoding);
-        Reconstructed::new(&image, method, outline, inputs, solved)
+        let (mut prepared, samples) = PreparedReconstruction::new(self, samples, device)?;
+        prepared.solve(samples, self.settings.iterations, &mut self.callback)
     }
 
-    fn demand(&self, device: &Device) -> Demand {
-        let images = (self.basis.map(|basis| basis.ncols())).or(self.frames.map(Frames::count));
-        let counts = [
-            images.unwrap_or(1),
-            self.off_resonance.map_or(1, |_| USUAL_SEGMENTS),
-        ];
-        Demand::new::<T>(
-            &self.shape,
-            self.trajectory.len(),
-            counts,
-            self.reproducible,
-            device,
-        )
+    /// Does once what a stream of frames with this trajectory shares: weights, plans, the normal
+    /// operator and the step; and from `samples`, such as the first frame's, any delays, compression
+    /// and maps.
+    ///
+    /// # Errors
+    /// As for [`Reconstruction::run`].
+    pub fn prepare<D: Dimension>(
+        self,
+        samples: &ArrayRef<Complex<T>, D>,
+        device: &Device,
+    ) -> Result<PreparedReconstruction<'a, T>> {
+        let samples = checked_view(samples, device)?;
+        let (mut prepared, samples) = PreparedReconstruction::new(&self, samples, device)?;
+        // One iteration makes every plan and loads every kernel.
+        prepared.solve(samples, 1, &mut None)?;
+        Ok(prepared.with_callback(self.callback))
     }
+}
 
-    fn checked_method(&self) -> Result<Method> {
-        let expected = match (self.method, self.frames, self.basis) {
-            (None, None, _) => return Ok(Method::default()),
-            (None, _, None) => return Ok(Method::TemporalVariation),
-            (None, ..) => return Ok(Method::LocallyLowRank),
-            (Some(Method::TemporalVariation | Method::LocallyLowRank), None, _) => {
-                "another one where there are no frames"
-            }
-            (Some(Method::Gridding | Method::TemporalVariation), _, Some(_)) => {
-                "another one where there is a basis"
-            }
-            (Some(method), ..) => return Ok(method),
-        };
-        Err(Error::invalid(
-            "method",
-            self.method.unwrap_or_default().name(),
-            expected,
-        ))
-    }
-
-    /// One image for all samples. It lacks the maps.
-    fn still_encoding(&self, trajectory: &Trajectory) -> EncodingBuilder<'a, T> {
-        let builder = (EncodingBuilder::new(&self.shape, trajectory).tolerance(TOLERANCE))
-            .reproducible(self.reproducible)
-            .ranks(&self.ranks);
-        match (self.off_resonance, self.method) {
-            // The adjoint would apply the decay a second time.
-            (Some(model), Some(Method::Gridding)) => builder.off_resonance(&model.without_decay()),
-            (Some(model), _) => builder.off_resonance(model),
-            (None, _) => builder,
-        }
-    }
-
-    fn encoding(&self, trajectory: &Trajectory) -> EncodingBuilder<'a, T> {
-        let builder = (self.frames.into_iter())
-            .fold(self.still_encoding(trajectory), EncodingBuilder::frames);
-        self.basis.into_iter().fold(builder, EncodingBuilder::basis)
-    }
-
-    /// The frames, where each has an image of its own.
-    fn separate_frames(&self) -> Option<&'a Frames> {
-        self.frames.filter(|_| self.basis.is_none())
-    }
+/// Finite `samples` on the host of `device`.
+fn checked_view<'s, T: Real, D: Dimension>(
+    samples: &'s ArrayRef<Complex<T>, D>,
+    device: &Device,
+) -> Result<DeviceView<'s, Complex<T>>> {
+    check_host_array("samples", samples, samples.shape())?;
+    let samples = DeviceView::of_host(device, samples.view())?;
+    samples.finite_norm("samples")?;
+    Ok(samples)
 }
 
 impl<T> fmt::Debug for Reconstruction<'_, T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Reconstruction"))
+        formatter
+            .debug_struct("Reconstruction")
             .field("shape", &self.shape)
-            .field("method", &self.method)
-            .field("strength", &self.strength)
-            .field("iterations", &self.iterations)
+            .field("settings", &self.settings)
             .finish_non_exhaustive()
     }
 }

@@ -1,203 +1,186 @@
-//! A first, nearly plain fit. What it leaves of the samples is their noise, and it is the start.
+//! A first, nearly plain least-squares fit. Its residual estimates the noise, and its image is the
+//! solver's start.
 
-use std::sync::Arc;
-
-use super::Reconstruction;
-use super::inputs::Inputs;
 use crate::linalg::{Operator, random};
 use crate::mri::Array;
-use crate::mri::Encoding;
-use crate::mri::level::{median_magnitudes, signal_level, support};
-use crate::mri::share::Share;
-use crate::scalar::widened;
+use crate::mri::encoding::Encoder;
+use crate::mri::level::{median_magnitudes, signal_level};
+use crate::mri::partition::CoilPartition;
 use crate::solve::{Fit, LeastSquares};
 use crate::{Complex, DeviceArray, Real, Result};
 
 const PILOT_ITERATIONS: usize = 15;
 pub(super) const PILOT_LAMBDA: f64 = 1e-3;
-
-/// A fit that leaves less of pure noise than this has no redundancy to tell it by. This share of a
-/// typical sample, which lies far out in k-space, then counts as noise.
-const LEAST_LEFT: f64 = 0.2;
+/// A fit that leaves less than this share of pure noise has no redundancy to tell noise by.
+const LEAST_NOISE_LEFT: f64 = 0.2;
+/// This share of a typical sample, which lies far out in k-space, then counts as noise.
 const NOISE_IN_SAMPLES: f64 = 0.5;
 
 fn ratio(above: f64, below: f64) -> f64 {
     if below == 0.0 { 0.0 } else { above / below }
 }
 
-/// What a pilot fits.
-struct Problem<'a, T> {
-    encoding: &'a Encoding<T>,
-    samples: &'a Array<T>,
-    coils: &'a Share,
-    weights: &'a DeviceArray<T>,
+/// `A`, `W` and `y` of the data term `‖√W (Ax - y)‖²`.
+pub(super) struct DataTerm<'a, T> {
+    pub encoder: &'a Encoder<'a, T>,
+    pub weights: &'a DeviceArray<T>,
+    pub samples: &'a Array<T>,
+    pub coils: &'a CoilPartition,
 }
 
-/// The problem's sizes, and a rough solution.
+/// A rough solution, and the problem's scales.
 pub(super) struct Pilot<'a, T: Real> {
     pub image: Array<T>,
-    /// With its normal operator, and `AᴴWy`.
+    /// With its normal operator, for the next solver.
     pub fit: Fit<'a, Complex<T>>,
+    /// `AᴴWy`, its typical magnitude, and the noise in it relative to that.
     pub projection: Array<T>,
-    /// The level of `AᴴWy`, and the noise in it relative to that.
-    pub gradient: f64,
-    pub noise: f64,
+    pub projection_level: f64,
+    pub relative_noise: f64,
     /// What `AᴴWA` multiplies the object by.
     pub gain: f64,
-    /// The noise in one sample.
-    sigma: f64,
+    /// The standard deviation of the noise in one sample.
+    pub sample_noise: f64,
 }
 
-/// One image for all frames, and the noise that it leaves in a sample.
-pub(super) struct Still<T>(Array<T>, f64);
+/// One image for all frames of a series, and the noise that it leaves in a sample.
+pub(super) struct TimeAverage<T> {
+    pub image: Array<T>,
+    pub sample_noise: f64,
+}
 
-impl<T: Real> Reconstruction<'_, T> {
-    /// One frame has too few samples to fill k-space or to tell noise by, so all start from a still.
-    pub(super) fn still(
-        &self,
-        inputs: &Inputs<T>,
-        maps: &Arc<Array<T>>,
-        sensitivity: &DeviceArray<T>,
-    ) -> Result<Option<Still<T>>> {
-        if self.separate_frames().is_none() {
-            return Ok(None);
+impl<T: Real> Pilot<'_, T> {
+    pub fn into_time_average(self) -> TimeAverage<T> {
+        TimeAverage {
+            image: self.image,
+            sample_noise: self.sample_noise,
         }
-        let device = sensitivity.device();
-        let mut weights = self.density(&inputs.trajectory, None, device)?;
-        weights.multiply(&support(&inputs.weights)?)?;
-        let builder = self
-            .still_encoding(&inputs.trajectory)
-            .device_maps(Arc::clone(maps));
-        let encoding = builder.build(device)?;
-        let problem = Problem {
-            weights: &weights,
-            ..Problem::new(&encoding, inputs)
-        };
-        let Pilot { image, sigma, .. } = problem.fit(signal_level(sensitivity)?, None)?;
-        Ok(Some(Still(image, sigma)))
     }
+}
 
-    pub(super) fn pilot<'a>(
+/// Samples of pure noise, their `AᴴWy`, and the image that is fitted to them.
+struct NoiseTrial<T> {
+    samples: Array<T>,
+    projection: Array<T>,
+    image: Array<T>,
+}
+
+impl<'a, T: Real> DataTerm<'a, T> {
+    /// `fit` is this data term with its normal operator. `element_size` is the typical magnitude of the
+    /// elements of `A`, as a root mean square over the samples.
+    pub fn pilot(
         &self,
-        encoding: &'a Encoding<T>,
-        inputs: &'a Inputs<T>,
-        sensitivity: &DeviceArray<T>,
-        still: Option<Still<T>>,
+        fit: Fit<'a, Complex<T>>,
+        element_size: f64,
+        start: Option<TimeAverage<T>>,
     ) -> Result<Pilot<'a, T>> {
-        let factor = match (self.basis, self.frames) {
-            (Some(basis), _) => {
-                let norm = basis.fold(0f64, |norm, &factor| norm.hypot(widened(factor).norm()));
-                norm / (basis.len() as f64).sqrt()
-            }
-            (None, Some(frames)) => (frames.count() as f64).sqrt().recip(),
-            (None, None) => 1.0,
-        };
-        Problem::new(encoding, inputs).fit(signal_level(sensitivity)? * factor, still)
-    }
-}
-
-impl<'a, T: Real> Problem<'a, T> {
-    fn new(encoding: &'a Encoding<T>, inputs: &'a Inputs<T>) -> Self {
-        Self {
-            encoding,
-            samples: &inputs.samples,
-            coils: &inputs.coils.mixed,
-            weights: &inputs.weights,
-        }
-    }
-
-    /// `element` is the typical size of the encoding's elements, as a root mean square over samples.
-    fn fit(&self, element: f64, still: Option<Still<T>>) -> Result<Pilot<'a, T>> {
-        let (encoding, weights) = (self.encoding, self.weights);
-        let mut fit = Fit::new(encoding);
-        fit.set_weights(weights);
         let projection = fit.back_project(self.samples)?;
-        let (gradient, gain) = (signal_level(&projection)?, self.gain(&projection)?);
-
-        let (mut image, mut sigma) = (projection.zeros_like()?, f64::INFINITY);
-        if let Some(Still(start, noise)) = still {
-            image.assign_populated(&start)?;
-            sigma = noise;
+        let projection_level = signal_level(&projection)?;
+        let gain = self.gain(&projection)?;
+        let mut image = projection.zeros_like()?;
+        let mut most_noise = f64::INFINITY;
+        if let Some(average) = start {
+            image.assign_populated(&average.image)?;
+            most_noise = average.sample_noise;
         }
-        let has_few_samples = self.coils.total * weights.len() <= 2 * image.len();
-        let mut trial = has_few_samples.then(|| self.trial()).transpose()?;
-        let mut solver =
-            (LeastSquares::of(fit).lambda(PILOT_LAMBDA * gain)).iterations(PILOT_ITERATIONS);
+        let has_few_samples = self.coils.total() * self.weights.len() <= 2 * image.len();
+        let trial = has_few_samples.then(|| self.noise_trial()).transpose()?;
+
+        let mut solver = LeastSquares::of(fit)
+            .lambda(PILOT_LAMBDA * gain)
+            .iterations(PILOT_ITERATIONS);
         solver.solve_projected(&projection, &mut image)?;
-        let mut own = self.deviation(&image, self.samples)?;
-        if let Some([noise, projection, fitted]) = &mut trial {
-            let [of_noise, of_samples] = [noise, self.samples].map(|y| self.deviation(fitted, y));
-            solver.solve_projected(projection, fitted)?;
-            if self.deviation(fitted, noise)? < LEAST_LEFT * of_noise? {
-                own = NOISE_IN_SAMPLES * of_samples?;
+        let mut sample_noise = self.residual_noise(&image, self.samples)?;
+        if let Some(mut trial) = trial {
+            // The trial's image is still zero, so these are the levels of the samples themselves.
+            let noise_level = self.residual_noise(&trial.image, &trial.samples)?;
+            let sample_level = self.residual_noise(&trial.image, self.samples)?;
+            solver.solve_projected(&trial.projection, &mut trial.image)?;
+            let noise_left = self.residual_noise(&trial.image, &trial.samples)?;
+            if noise_left < LEAST_NOISE_LEFT * noise_level {
+                sample_noise = NOISE_IN_SAMPLES * sample_level;
             }
         }
-        let sigma = sigma.min(own);
+        let sample_noise = sample_noise.min(most_noise);
 
-        let (norm, mut roots): (f64, _) = (weights.norm()?.into(), weights.try_clone()?);
-        roots.sqrt()?;
-        // Fewer samples than pixels leave the noise in fewer coefficients.
-        let effective_samples = ratio(roots.norm()?.into().powi(2), norm).powi(2);
+        // Weights w count as (Σw)² / Σw² samples. Fewer of those than pixels leave the noise in fewer
+        // coefficients.
+        let weights_norm: f64 = self.weights.norm()?.into();
+        let weights_sum = self.root_weights()?.norm()?.into().powi(2);
+        let effective_samples = ratio(weights_sum, weights_norm).powi(2);
         let coverage = (effective_samples / image.len() as f64).min(1.0);
+        let noise = sample_noise * weights_norm * element_size;
         Ok(Pilot {
-            noise: ratio(sigma * norm * element, gradient * coverage.sqrt()),
+            relative_noise: ratio(noise, projection_level * coverage.sqrt()),
             fit: solver.into_fit(),
             image,
             projection,
-            gradient,
+            projection_level,
             gain,
-            sigma,
+            sample_noise,
         })
     }
 
-    /// What `AᴴWA` multiplies this image by.
-    fn gain(&self, image: &Array<T>) -> Result<f64> {
-        let (mut unit, mut roots, mut norm) = (image.try_clone()?, self.weights.try_clone()?, 0f64);
-        unit.normalise()?;
+    fn root_weights(&self) -> Result<DeviceArray<T>> {
+        let mut roots = self.weights.try_clone()?;
         roots.sqrt()?;
-        self.encoding.for_each_misfit(&unit, None, |_, samples| {
+        Ok(roots)
+    }
+
+    /// `‖√W A x‖² / ‖x‖²`.
+    fn gain(&self, x: &Array<T>) -> Result<f64> {
+        let mut unit = x.try_clone()?;
+        unit.normalise()?;
+        let roots = self.root_weights()?;
+        let mut norm = 0f64;
+        self.encoder.for_each_residual(&unit, None, |_, samples| {
             samples.multiply(&roots)?;
             norm = norm.hypot(samples.norm()?.into());
             Ok(())
         })?;
-        Ok(self.coils.ranks.norm(norm)?.powi(2))
+        Ok(self.coils.norm(norm)?.powi(2))
     }
 
-    /// Pure noise, which does not depend on how the coils are shared; its `AᴴWy`; and an image of zeros.
-    fn trial(&self) -> Result<[Array<T>; 3]> {
-        let mut noise = self.samples.zeros_like()?;
-        for (index, coil) in self.coils.own.clone().enumerate() {
-            noise.set_group(
-                &random(noise.device(), self.weights.shape(), coil as u64)?,
-                index,
-            )?;
+    /// Each coil's noise is seeded by its number, so it does not depend on how the coils are divided.
+    fn noise_trial(&self) -> Result<NoiseTrial<T>> {
+        let mut samples = self.samples.zeros_like()?;
+        for (index, coil) in self.coils.own().enumerate() {
+            let noise = random(samples.device(), self.weights.shape(), coil as u64)?;
+            samples.set_group(&noise, index)?;
         }
-        let projection = self.encoding.back_project(&noise, Some(self.weights))?;
-        let zeros = projection.zeros_like()?;
-        Ok([noise, projection, zeros])
+        let projection = self.encoder.back_project(&samples, Some(self.weights))?;
+        Ok(NoiseTrial {
+            samples,
+            image: projection.zeros_like()?,
+            projection,
+        })
     }
 
-    /// The standard deviation of the noise in one sample, from what `x` leaves of `y`.
+    /// The standard deviation of the noise in one sample, from the residual `Ax - y`.
     ///
-    /// The model's errors are far larger where the signal is, and can only add to it. So this is the less of
-    /// two estimates: one that discounts the crowded centre by its weights, and one from the coils' medians.
-    fn deviation(&self, x: &Array<T>, y: &Array<T>) -> Result<f64> {
-        let Share { ranks, own, total } = self.coils;
-        let (mut medians, mut norm) = (vec![0.0; *total], 0f64);
-        self.encoding.for_each_misfit(x, Some(y), |first, misfit| {
-            let places = medians[own.clone()].iter_mut().skip(first);
-            (places.zip(median_magnitudes(misfit, self.weights)?))
-                .for_each(|(place, median)| *place = median);
-            misfit.multiply(self.weights)?;
-            norm = norm.hypot(misfit.norm()?.into());
-            Ok(())
-        })?;
-        ranks.sum_values(&mut medians)?;
+    /// The model's errors are far larger where the signal is, and can only add to the residual. So this
+    /// is the smaller of two estimates: one that discounts the crowded centre by its weights, and the
+    /// median of the coils' medians.
+    fn residual_noise(&self, x: &Array<T>, y: &Array<T>) -> Result<f64> {
+        let total = self.coils.total();
+        let mut medians = vec![0.0; total];
+        let mut norm = 0f64;
+        self.encoder
+            .for_each_residual(x, Some(y), |first, residual| {
+                let places = medians[self.coils.own()].iter_mut().skip(first);
+                for (place, median) in places.zip(median_magnitudes(residual, self.weights)?) {
+                    *place = median;
+                }
+                residual.multiply(self.weights)?;
+                norm = norm.hypot(residual.norm()?.into());
+                Ok(())
+            })?;
+        self.coils.sum_values(&mut medians)?;
         medians.sort_by(f64::total_cmp);
         let median = medians[(total - 1) / 2].midpoint(medians[total / 2]);
         // The median magnitude of complex Gaussian noise is √ln 2 of its deviation.
         let robust = median / std::f64::consts::LN_2.sqrt();
-        let of_unit_noise = self.weights.norm()?.into() * (*total as f64).sqrt();
-        Ok(robust.min(ratio(ranks.norm(norm)?, of_unit_noise)))
+        let of_unit_noise = self.weights.norm()?.into() * (total as f64).sqrt();
+        Ok(robust.min(ratio(self.coils.norm(norm)?, of_unit_noise)))
     }
 }

@@ -5,17 +5,10 @@ use std::sync::Arc;
 
 use ndarray::{Array1, ArrayD};
 
-use super::Method;
-use super::coils::Coils;
-use super::inputs::{Inputs, Origins};
-use super::iterate::Solved;
-use crate::mri::level::signal_level;
-use crate::mri::{GradientDelays, MapMethod};
+use crate::mri::calibration::VirtualCoils;
+use crate::mri::{Array, GradientDelays};
 use crate::solve::Report;
-use crate::{Complex, DeviceArray, Real, Result};
-
-/// Of the centre of k-space. With less, the maps are aliased.
-const LEAST_COVERAGE: f64 = 0.9;
+use crate::{Complex, DeviceArray, Note, Real, Result, Topic};
 
 /// An image, and what its [`Reconstruction`](super::Reconstruction) chose. It prints as a summary.
 ///
@@ -33,56 +26,49 @@ const LEAST_COVERAGE: f64 = 0.9;
 /// ```
 #[derive(Debug)]
 pub struct Reconstructed<T> {
-    image: ArrayD<Complex<T>>,
-    scale: f64,
-    method: Method,
-    outline: Outline,
-    weights: DeviceArray<T>,
-    maps: Option<Arc<DeviceArray<Complex<T>>>>,
-    coils: Coils<T>,
-    origins: Origins,
-    solved: Option<Solved>,
+    pub(super) image: ArrayD<Complex<T>>,
+    pub(super) scale: f64,
+    pub(super) notes: Vec<Note>,
+    pub(super) weights: Arc<DeviceArray<T>>,
+    /// Where samples were left out: the others, and the number of all.
+    pub(super) kept_samples: Option<(Arc<[usize]>, usize)>,
+    pub(super) coils: Arc<VirtualCoils<T>>,
+    /// Of the virtual coils, unless they were given.
+    pub(super) maps: Option<Arc<Array<T>>>,
+    pub(super) has_doubtful_maps: bool,
+    pub(super) delays: Option<GradientDelays>,
+    pub(super) iterations: Option<Iterations>,
 }
 
-/// What the encoding held besides coils.
+/// What an iterative method found and chose.
 #[derive(Debug)]
-pub(super) struct Outline {
-    /// Their number, and that of the basis's components.
-    pub frames: Option<(usize, Option<usize>)>,
-    pub segments: Option<usize>,
-    pub is_stacked: bool,
-    pub coils_at_once: usize,
+pub(super) struct Iterations {
+    pub noise: f64,
+    pub lambda: f64,
+    pub report: Report,
+}
+
+impl Iterations {
+    pub fn notes(&self) -> [Note; 2] {
+        let (lambda, percent) = (self.lambda, 100.0 * self.noise);
+        let step = self
+            .report
+            .step()
+            .map(|step| format!(", with a step of {step:.2e}"));
+        [
+            Note::new(
+                Topic::Lambda,
+                format!("{lambda:.2e}, for {percent:.2}% noise"),
+            ),
+            Note::new(
+                Topic::Solver,
+                format!("{}{}", self.report, step.unwrap_or_default()),
+            ),
+        ]
+    }
 }
 
 impl<T: Real> Reconstructed<T> {
-    pub(super) fn new(
-        image: &DeviceArray<Complex<T>>,
-        method: Method,
-        outline: Outline,
-        Inputs {
-            weights,
-            maps,
-            coils,
-            origins,
-            ..
-        }: Inputs<T>,
-        solved: Option<Solved>,
-    ) -> Result<Self> {
-        image.finite_norm("the image")?;
-        let (scale, image) = (signal_level(image)?, image.to_host()?);
-        Ok(Self {
-            image,
-            scale,
-            method,
-            outline,
-            weights,
-            maps: maps.filter(|_| !origins.has_given_maps),
-            coils,
-            origins,
-            solved,
-        })
-    }
-
     /// The image, or one for each frame or component.
     pub fn image(&self) -> &ArrayD<Complex<T>> {
         &self.image
@@ -93,22 +79,36 @@ impl<T: Real> Reconstructed<T> {
         self.image
     }
 
+    /// What was found and chosen, and any warnings: the lines of the summary.
+    pub fn notes(&self) -> &[Note] {
+        &self.notes
+    }
+
     /// The object's typical magnitude: `Σ |x|² / Σ |x|`, with the brightest thousandth clipped.
     pub fn scale(&self) -> f64 {
         self.scale
     }
 
-    /// The weight of each sample, as another reconstruction takes them.
+    /// The weight of each sample, as another reconstruction takes them. It is zero for those that
+    /// were left out.
     ///
     /// # Errors
     /// As for [`DeviceArray::to_host`].
     pub fn weights(&self) -> Result<Array1<T>> {
-        self.weights.to_host().map(ArrayD::into_flat)
+        let weights = self.weights.to_host()?.into_flat();
+        let Some((kept, count)) = &self.kept_samples else {
+            return Ok(weights);
+        };
+        let mut all = Array1::zeros(*count);
+        for (&sample, weight) in kept.iter().zip(weights) {
+            all[sample] = weight;
+        }
+        Ok(all)
     }
 
     /// How many coils were left after compression.
     pub fn coil_count(&self) -> usize {
-        self.coils.mixed.total
+        self.coils.partition.total()
     }
 
     /// The maps of the coils as they were measured, unless they were given or gridding did without.
@@ -118,156 +118,42 @@ impl<T: Real> Reconstructed<T> {
     /// # Errors
     /// As for [`DeviceArray::to_host`].
     pub fn maps(&self) -> Result<Option<ArrayD<Complex<T>>>> {
-        (self.maps.as_ref().map(|maps| self.coils.unmix(maps))).transpose()
+        let measured = self.maps.as_ref().map(|maps| self.coils.unmix(maps));
+        measured.transpose()
     }
 
     /// Whether the maps were estimated from a centre of k-space with too many
     /// [gaps](crate::mri::MapEstimator::centre_coverage) to trust them, or the image.
     pub fn has_doubtful_maps(&self) -> bool {
-        self.origins.doubtful_coverage().is_some()
+        self.has_doubtful_maps
     }
 
     /// The delays that were [corrected](super::Reconstruction::correct_delays).
     pub fn gradient_delays(&self) -> Option<&GradientDelays> {
-        self.origins.delays.as_ref()
+        self.delays.as_ref()
     }
 
     /// An iterative method's estimate of the noise and the model's error, relative to the object.
     pub fn noise(&self) -> Option<f64> {
-        self.solved.as_ref().map(|solved| solved.noise)
+        self.iterations.as_ref().map(|iterations| iterations.noise)
     }
 
     /// An iterative method's absolute `λ`, for these weights and maps.
     pub fn lambda(&self) -> Option<f64> {
-        self.solved.as_ref().map(|solved| solved.lambda)
+        self.iterations.as_ref().map(|iterations| iterations.lambda)
     }
 
     /// An iterative method's residuals and step.
     pub fn report(&self) -> Option<&Report> {
-        self.solved.as_ref().map(|solved| &solved.report)
+        self.iterations
+            .as_ref()
+            .map(|iterations| &iterations.report)
     }
 }
 
 impl<T: Real> fmt::Display for Reconstructed<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "method   {}{}", self.method.name(), self.outline)?;
-        if let Some(delays) = &self.origins.delays {
-            writeln!(formatter, "delays   {delays}")?;
-        }
-        self.write_coils(formatter)?;
-        self.origins
-            .write_weights_and_maps(formatter, self.coils.mixed.total)?;
-        write!(
-            formatter,
-            "image    {:?}, typical magnitude {:.2e}",
-            self.image.shape(),
-            self.scale
-        )?;
-        let Some(Solved {
-            noise,
-            lambda,
-            report,
-        }) = &self.solved
-        else {
-            return Ok(());
-        };
-        write!(
-            formatter,
-            "\nlambda   {lambda:.2e}, for {:.2}% noise",
-            100.0 * noise
-        )?;
-        write!(formatter, "\nsolver   {report}")?;
-        (report.step()).map_or(Ok(()), |step| {
-            write!(formatter, ", with a step of {step:.2e}")
-        })
-    }
-}
-
-impl<T: Real> Reconstructed<T> {
-    fn write_coils(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Coils {
-            measured,
-            mixed,
-            whitening,
-            compression,
-        } = &self.coils;
-        write!(formatter, "coils    {}", measured.total)?;
-        if whitening.is_some() {
-            write!(formatter, ", whitened")?;
-        }
-        if let Some(compression) = compression {
-            let (coils, percent) = (mixed.total, 100.0 * compression.kept_energy());
-            write!(
-                formatter,
-                ", compressed to {coils} with {percent:.2}% of the energy"
-            )?;
-        }
-        if mixed.ranks.count() > 1 {
-            write!(formatter, ", on {} ranks", mixed.ranks.count())?;
-        }
-        if self.outline.coils_at_once < mixed.own.len() {
-            write!(
-                formatter,
-                ", {} at a time for lack of memory",
-                self.outline.coils_at_once
-            )?;
-        }
-        writeln!(formatter)
-    }
-}
-
-/// Each line starts with its line break.
-impl fmt::Display for Outline {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some((frames, components)) = self.frames {
-            write!(formatter, "\nframes   {frames}")?;
-            components.map_or(Ok(()), |count| write!(formatter, ", in a basis of {count}"))?;
-        }
-        if let Some(segments) = self.segments {
-            let plural = if segments == 1 { "" } else { "s" };
-            write!(formatter, "\nfield    {segments} time segment{plural}")?;
-        }
-        if self.is_stacked {
-            write!(
-                formatter,
-                "\nstack    an FFT along it, and one planar transform"
-            )?;
-        }
-        Ok(())
-    }
-}
-
-impl Origins {
-    fn doubtful_coverage(&self) -> Option<f64> {
-        (self.estimated_maps.map(|(_, coverage)| coverage))
-            .filter(|&coverage| coverage < LEAST_COVERAGE)
-    }
-
-    fn write_weights_and_maps(
-        &self,
-        formatter: &mut fmt::Formatter<'_>,
-        coils: usize,
-    ) -> fmt::Result {
-        let weights = if self.has_given_weights {
-            "given"
-        } else {
-            "Pipe-Menon"
-        };
-        let maps = match self.estimated_maps {
-            Some((MapMethod::Espirit, _)) => "ESPIRiT",
-            Some((MapMethod::LowResolution, _)) => "low resolution",
-            None if self.has_given_maps => "given",
-            None if coils == 1 => "1 everywhere",
-            None => "none: root sum of squares",
-        };
-        writeln!(formatter, "weights  {weights}\nmaps     {maps}")?;
-        self.doubtful_coverage().map_or(Ok(()), |coverage| {
-            let percent = 100.0 * coverage;
-            write!(
-                formatter,
-                "warning  only {percent:.0}% of the centre of k-space is covered; "
-            )?;
-            writeln!(formatter, "give maps from a calibration scan")
-        })
+        let lines: Vec<_> = self.notes.iter().map(Note::to_string).collect();
+        formatter.write_str(&lines.join("\n"))
     }
 }

@@ -4,7 +4,7 @@ use ndarray::{Array1, Array2, array};
 
 use super::*;
 use crate::backend::testing::{Failure, failure_sweeps};
-use crate::mri::{self, Frames, OffResonance, Phantom};
+use crate::mri::{self, Phantom};
 
 /// What the pipeline has to do.
 #[derive(Clone, Copy, Debug, PartialEq)]

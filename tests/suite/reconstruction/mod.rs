@@ -7,12 +7,14 @@ mod bart;
 mod coils;
 pub mod dense;
 mod density;
+mod guards;
 #[cfg(feature = "io")]
 mod large_scans;
 mod linear_solvers;
 mod low_rank;
 mod operators;
 mod pipeline;
+mod prepared;
 mod refusals;
 #[cfg(feature = "io")]
 mod scan_files;

@@ -2,92 +2,92 @@
 
 use std::sync::Arc;
 
-use crate::array::{Feed, Scratch};
+use crate::array::{DeviceView, Feed, Scratch};
 use crate::mri::Array;
 use crate::{Complex, Device, DeviceArray, Ranks, Real, Result};
 
-pub(super) struct Groups<T> {
+pub(in crate::mri) struct CoilGroups<'a, T> {
     pub device: Device,
     pub ranks: Ranks,
-    pub maps: Feed<'static, Complex<T>>,
+    pub maps: Feed<'a, Complex<T>>,
+    /// Those of the encoding.
     pub input_shape: Vec<usize>,
     pub output_shape: [usize; 2],
     /// Absent if one group has all coils.
-    rooms: Option<Rooms<T>>,
+    scratch: Option<GroupScratch<T>>,
 }
 
-/// For one group.
-struct Rooms<T> {
+struct GroupScratch<T> {
     samples: Arc<Scratch<Complex<T>>>,
+    /// One group's term of a sum over the coils.
     term: Scratch<Complex<T>>,
 }
 
-impl<T: Real> Groups<T> {
-    /// On one rank.
+impl<'a, T: Real> CoilGroups<'a, T> {
+    /// Groups of `size` coils, for `maps` on the device or on the host.
     pub fn new(
-        maps: Feed<'static, Complex<T>>,
+        maps: DeviceView<'a, Complex<T>>,
+        size: usize,
         input_shape: Vec<usize>,
-        samples: usize,
+        sample_count: usize,
+        ranks: &Ranks,
         device: &Device,
     ) -> Result<Self> {
+        let coils = maps.entries();
         let mut groups = Self {
             device: device.clone(),
-            ranks: Ranks::single(),
-            output_shape: [maps.whole().entries(), samples],
-            maps,
+            ranks: ranks.clone(),
+            maps: Feed::keeping(maps, device, size)?,
             input_shape,
-            rooms: None,
+            output_shape: [coils, sample_count],
+            scratch: None,
         };
-        if groups.size() != groups.output_shape[0] {
-            groups.rooms = Some(Rooms {
-                samples: groups.samples_room()?,
+        if size != coils {
+            groups.scratch = Some(GroupScratch {
+                samples: groups.samples_scratch()?,
                 term: Scratch::new(device, &groups.input_shape)?,
             });
         }
         Ok(groups)
     }
 
-    /// The coils in one.
+    /// The coils in one group.
     pub fn size(&self) -> usize {
         self.maps.group()
     }
 
-    fn samples_shape(&self) -> [usize; 2] {
-        [self.size(), self.output_shape[1]]
+    pub fn is_one_group(&self) -> bool {
+        self.scratch.is_none()
     }
 
-    /// New room for a group's images, with so many `transforms` for each coil.
-    pub fn images_room(&self, transforms: usize) -> Result<Scratch<Complex<T>>> {
+    /// New scratch for a group's images, with so many `transforms` for each coil.
+    pub fn images_scratch(&self, transforms: usize) -> Result<Scratch<Complex<T>>> {
         let image = self.maps.whole().entry_shape();
         Scratch::new(&self.device, &[&[transforms * self.size()], image].concat())
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.rooms.is_none()
-    }
-
-    /// Room for a group's samples. Unless the coils are divided, it is new.
-    pub fn samples_room(&self) -> Result<Arc<Scratch<Complex<T>>>> {
-        match &self.rooms {
-            Some(rooms) => Ok(Arc::clone(&rooms.samples)),
-            None => Scratch::new(&self.device, &self.samples_shape()).map(Arc::new),
+    /// Scratch for a group's samples. It is new if there is one group.
+    pub fn samples_scratch(&self) -> Result<Arc<Scratch<Complex<T>>>> {
+        match &self.scratch {
+            Some(scratch) => Ok(Arc::clone(&scratch.samples)),
+            None => Scratch::new(&self.device, &[self.size(), self.output_shape[1]]).map(Arc::new),
         }
     }
 
-    /// What a solver may yet allocate once it has its normal operator: a few inputs and groups of samples.
+    /// What any solver may allocate once it has its normal operator: two inputs, and the samples of
+    /// two groups.
     pub fn spare_bytes(&self) -> u64 {
-        let shapes = [&self.input_shape[..], &self.samples_shape()];
-        let elements: usize = shapes
-            .map(|shape| shape.iter().product::<usize>())
-            .iter()
-            .sum();
-        (2 * elements * size_of::<Complex<T>>()) as u64
+        let input: usize = self.input_shape.iter().product();
+        let samples = self.size() * self.output_shape[1];
+        (2 * (input + samples) * size_of::<Complex<T>>()) as u64
     }
 
     /// Calls `visit` with the number and the maps of each group.
     pub fn for_each(&self, mut visit: impl FnMut(usize, &Array<T>) -> Result<()>) -> Result<()> {
-        (0..self.maps.groups())
-            .try_for_each(|index| self.maps.lend(index, |maps| visit(index, maps)))
+        for index in 0..self.maps.groups() {
+            self.maps.lend(index, |maps| visit(index, maps))?;
+        }
+        Ok(())
     }
 
     /// Sets `x` to the sum of what `term` writes for each group, on every rank.
@@ -99,10 +99,10 @@ impl<T: Real> Groups<T> {
         if self.maps.groups() == 0 {
             x.fill(Complex::from(T::zero()))?;
         }
-        self.for_each(|index, maps| match &self.rooms {
-            Some(rooms) if index > 0 => rooms.term.lend(|room| {
-                term(index, maps, room)?;
-                x.add(room)
+        self.for_each(|index, maps| match &self.scratch {
+            Some(scratch) if index > 0 => scratch.term.lend(|addend| {
+                term(index, maps, addend)?;
+                x.add(addend)
             }),
             _ => term(index, maps, x),
         })?;
@@ -110,7 +110,7 @@ impl<T: Real> Groups<T> {
     }
 
     /// For checked weights.
-    pub fn weights<'a>(&self, weights: Option<&'a DeviceArray<T>>) -> Result<GroupWeights<'a, T>> {
+    pub fn weights<'w>(&self, weights: Option<&'w DeviceArray<T>>) -> Result<GroupWeights<'w, T>> {
         Ok(match weights {
             Some(weights) if weights.shape().len() == self.output_shape.len() => {
                 GroupWeights::ByCoil(Feed::new(weights, &self.device, self.size())?.into())
@@ -120,7 +120,8 @@ impl<T: Real> Groups<T> {
     }
 }
 
-pub(super) enum GroupWeights<'a, T> {
+/// The weights of the samples, which all coils share or each has of its own.
+pub(in crate::mri) enum GroupWeights<'a, T> {
     Shared(Option<&'a DeviceArray<T>>),
     ByCoil(Box<Feed<'a, T>>),
 }

@@ -1,0 +1,346 @@
+//! Estimates calibrations from the centre of k-space, with one whitening and one phase reference for all.
+
+use std::sync::Arc;
+
+use faer::Row;
+use ndarray::ArrayView2;
+use num_complex::Complex64;
+use num_traits::Zero;
+
+use super::{Calibration, CoilMaps, MapEstimate, VirtualCoils};
+use crate::array::{DeviceView, check_host_array};
+use crate::error::check_count;
+use crate::mri::covariance::{Covariance, Mixture};
+use crate::mri::encoding::uniform_maps;
+use crate::mri::kspace::Sampling;
+use crate::mri::maps::{Centre, LEAST_COVERAGE, MapSettings, Region, RegionFitter};
+use crate::mri::partition::{CoilPartition, Placement, RecentPlans};
+use crate::mri::reconstruction::{Problem, SolverSettings};
+use crate::mri::{Array, GradientDelays};
+use crate::scalar::narrowed;
+use crate::{Complex, Real, Result, Trajectory};
+
+/// More coils add little to an image, and ESPIRiT's time grows with their cube.
+const VIRTUAL_COILS: usize = 16;
+/// Maps that leave less of a calibration region's amplitude unexplained still fit.
+const MOST_MISFIT: f64 = 0.02;
+/// New maps replace those that stopped fitting if they leave this share of their misfit, or less.
+/// Otherwise the fault is not movement, and the images are better off sharing their maps.
+const LEAST_IMPROVEMENT: f64 = 0.5;
+
+/// What the centre of one image's k-space, or of a calibration scan's, shows of the measured coils.
+pub(crate) struct Observation {
+    covariance: Covariance,
+    /// Only where maps are estimated.
+    region: Option<Region>,
+}
+
+/// Serves one file, or one stream of frames.
+pub(crate) struct Calibrator<T> {
+    coils: CoilPartition,
+    whitening: Option<Mixture>,
+    /// The combination of the whitened coils whose phase all images have.
+    reference: Option<Row<Complex64>>,
+    virtual_count: usize,
+    has_given_maps: bool,
+    /// Whether maps are needed, and are not given.
+    finds_maps: bool,
+    map_settings: MapSettings,
+    fitters: RecentPlans<Sampling<T>, RegionFitter<T>>,
+    placement: Placement,
+}
+
+impl<T: Real> Calibrator<T> {
+    /// For images like those of `problem`. `noise` is that of this rank's `coils`.
+    pub fn new(
+        problem: &Problem<T>,
+        settings: &SolverSettings,
+        coils: &CoilPartition,
+        noise: Option<ArrayView2<'_, Complex<T>>>,
+        has_given_maps: bool,
+        placement: &Placement,
+    ) -> Result<Self> {
+        let device = &placement.device;
+        check_count("virtual_coils", settings.virtual_coils.unwrap_or(1))?;
+        let finds_maps = !has_given_maps && problem.needs_maps(settings);
+        let most_coils = match settings.virtual_coils {
+            Some(count) => count,
+            None if finds_maps => VIRTUAL_COILS,
+            None => usize::MAX,
+        };
+        let virtual_count = most_coils.min(coils.total());
+        let map_settings = MapSettings {
+            method: settings.map_method.unwrap_or_default(),
+            reproducible: settings.reproducible,
+            ..MapSettings::new(&problem.sampling.shape)
+        };
+        if finds_maps {
+            map_settings.check_coils(virtual_count)?;
+        }
+        let mut whitening = None;
+        if let Some(noise) = noise {
+            check_host_array("noise", &noise, &[coils.own().len(), noise.ncols()])?;
+            let all_coils = coils.gather(Array::from_host(device, &noise)?, device)?;
+            whitening = Some(Mixture::whitening(&all_coils)?);
+        }
+        Ok(Self {
+            coils: coils.clone(),
+            whitening,
+            reference: None,
+            virtual_count,
+            has_given_maps,
+            finds_maps,
+            map_settings,
+            fitters: RecentPlans::new(placement),
+            placement: placement.clone(),
+        })
+    }
+
+    /// Whether a calibration depends on the samples at all.
+    pub fn needs_observations(&self) -> bool {
+        let is_compressed = self.virtual_count < self.coils.total();
+        is_compressed || self.needs_reference()
+    }
+
+    /// Whether the images' phase depends on a choice among the coils.
+    pub fn needs_reference(&self) -> bool {
+        !self.has_given_maps && self.coils.total() > 1
+    }
+
+    pub fn estimates_maps(&self) -> bool {
+        self.finds_maps && self.virtual_count > 1
+    }
+
+    /// The delays of a radial scan whose spokes have `readout` samples, from the whitened coils.
+    pub fn delays(
+        &self,
+        trajectory: &Trajectory,
+        readout: usize,
+        samples: &Array<T>,
+    ) -> Result<GradientDelays> {
+        let whitening = self.whitening.as_ref();
+        GradientDelays::estimate_whitened(trajectory, readout, samples, &self.coils, whitening)
+    }
+
+    /// The samples of a pattern that calibration uses. A weight of zero rejects a sample.
+    pub fn centre(&self, sampling: &Sampling<T>) -> Centre {
+        centre_of(&self.map_settings, sampling)
+    }
+
+    fn fitter(&mut self, sampling: &Sampling<T>) -> Result<&mut RegionFitter<T>> {
+        let (settings, device) = (&self.map_settings, &self.placement.device);
+        self.fitters.find_or_make(sampling, || {
+            let centre = centre_of(settings, sampling);
+            Ok(RegionFitter::new(centre, settings, device))
+        })
+    }
+
+    /// Whether a pattern covers the centre of k-space well enough for maps.
+    pub fn is_covered(&mut self, sampling: &Sampling<T>) -> Result<bool> {
+        let coils = self.coils.clone();
+        let fitter = self.fitter(sampling)?;
+        Ok(coils.value_once(|| fitter.coverage())? >= LEAST_COVERAGE)
+    }
+
+    /// Only what a [phase reference](Self::set_reference) needs, from this rank's `samples`.
+    pub fn observe_coils(
+        &mut self,
+        sampling: &Sampling<T>,
+        samples: &Array<T>,
+    ) -> Result<Observation> {
+        let (coils, device) = (self.coils.clone(), self.placement.device.clone());
+        let picks = self.fitter(sampling)?.centre().representatives();
+        let central = coils.gather_at(samples, picks, &device)?;
+        Ok(Observation {
+            covariance: Covariance::of("samples", &central)?,
+            region: None,
+        })
+    }
+
+    /// All that a calibration needs. The samples of all frames count as one contrast: their time
+    /// average, or with a `basis` its first component that is not zero.
+    pub fn observe(
+        &mut self,
+        sampling: &Sampling<T>,
+        samples: &Array<T>,
+        basis: Option<ArrayView2<'_, Complex<T>>>,
+    ) -> Result<Observation> {
+        let mut observation = self.observe_coils(sampling, samples)?;
+        if !self.estimates_maps() {
+            return Ok(observation);
+        }
+        // A signal that changes its sign would cancel in a plain average of the frames.
+        let mut factors = None;
+        if let (Some(frames), Some(basis)) = (&sampling.frames, basis) {
+            let mut components = basis.columns().into_iter();
+            let first = components.find(|column| !column.iter().all(Complex::is_zero));
+            let first = first.expect("the basis was checked");
+            factors = Some(frames.spread(|frame| first[frame])?);
+        }
+        let (coils, keeps_plans) = (self.coils.clone(), self.placement.patterns_kept > 0);
+        let fitter = self.fitter(sampling)?;
+        observation.region = Some(fitter.region(samples, factors.as_deref(), &coils)?);
+        if !keeps_plans {
+            self.fitters.clear();
+        }
+        Ok(observation)
+    }
+
+    /// The covariance of the whitened coils, unless there are no observations.
+    fn covariance(&self, observations: &[Observation]) -> Option<Covariance> {
+        let pooled = Covariance::pooled(observations.iter().map(|seen| &seen.covariance))?;
+        Some(match &self.whitening {
+            Some(whitening) => pooled.after(whitening),
+            None => pooled,
+        })
+    }
+
+    /// Takes the strongest combination of the coils in these `observations` as the phase reference of
+    /// all later calibrations. By default the first calibration sets it.
+    pub fn set_reference(&mut self, observations: &[Observation]) -> Result<()> {
+        if let Some(covariance) = self.covariance(observations) {
+            self.reference = Some(covariance.strongest_combination()?);
+        }
+        Ok(())
+    }
+
+    /// From all `observations` of one position, of which there must be one if any are
+    /// [needed](Self::needs_observations). `given` are this rank's maps of the measured coils.
+    pub fn calibrate<'a>(
+        &mut self,
+        observations: &[Observation],
+        given: Option<DeviceView<'a, Complex<T>>>,
+    ) -> Result<Calibration<'a, T>> {
+        if self.reference.is_none() {
+            self.set_reference(observations)?;
+        }
+        let mut compression = None;
+        if self.virtual_count < self.coils.total() {
+            let covariance = self.covariance(observations).expect("they are needed");
+            compression = Some(covariance.compression(self.virtual_count)?);
+        }
+        let reference = match (&self.reference, &compression) {
+            (Some(reference), Some(compression)) => reference * &compression.pseudo_inverse,
+            (Some(reference), None) => reference.clone(),
+            (None, _) => Row::ones(self.virtual_count),
+        };
+        let (whitening, device) = (self.whitening.as_ref(), &self.placement.device);
+        let coils = VirtualCoils::new(&self.coils, whitening, compression.as_ref(), device)?;
+        let mut calibration = Calibration {
+            coils: Arc::new(coils),
+            reference,
+            maps: None,
+            shared: None,
+            current: None,
+        };
+
+        let (coils, partition) = (&calibration.coils, &calibration.coils.partition);
+        if let Some(given) = given {
+            given.finite_norm("maps")?;
+            let values = coils.mix(given, &self.placement.home)?;
+            calibration.maps = Some(CoilMaps::given(values, partition, device)?);
+        } else if self.virtual_count == 1 {
+            let phase = narrowed(Complex64::cis(-calibration.reference[0].arg()));
+            let shape = [&[partition.own().len()], &self.map_settings.shape[..]].concat();
+            let values = uniform_maps(&self.placement.home, &shape, phase)?;
+            calibration.maps = Some(CoilMaps::normalised(values, partition, device)?);
+        } else if self.finds_maps {
+            let estimate = self.estimate(&calibration, &regions(&calibration, observations))?;
+            calibration.shared = Some(Arc::clone(&estimate));
+            self.use_estimate(&mut calibration, estimate)?;
+        }
+        Ok(calibration)
+    }
+
+    fn estimate(
+        &self,
+        calibration: &Calibration<'_, T>,
+        regions: &[Region],
+    ) -> Result<Arc<MapEstimate<T>>> {
+        let (reference, coils) = (calibration.reference.as_ref(), &calibration.coils.partition);
+        let coverages = regions.iter().map(|region| region.coverage);
+        Ok(Arc::new(MapEstimate {
+            spectra: self.map_settings.estimate(
+                regions,
+                reference,
+                coils,
+                &self.placement.device,
+            )?,
+            method: self.map_settings.method,
+            coverage: coverages.fold(0.0, f64::max),
+        }))
+    }
+
+    fn use_estimate(
+        &self,
+        calibration: &mut Calibration<'_, T>,
+        estimate: Arc<MapEstimate<T>>,
+    ) -> Result<()> {
+        let current = calibration.current.as_ref();
+        if current.is_some_and(|current| Arc::ptr_eq(current, &estimate)) {
+            return Ok(());
+        }
+        // Drop the old maps first, so that two sets never take memory at once.
+        (calibration.maps, calibration.current) = (None, None);
+        let (settings, coils) = (&self.map_settings, &calibration.coils.partition);
+        let (spectra, device) = (&estimate.spectra, &self.placement.device);
+        let values = settings.enlarge(
+            spectra,
+            &settings.shape,
+            coils,
+            device,
+            &self.placement.home,
+        )?;
+        calibration.maps = Some(CoilMaps::normalised(values, coils, device)?);
+        calibration.current = Some(estimate);
+        Ok(())
+    }
+
+    /// Gives `calibration` the maps for the moment at which `observations` were measured: its shared
+    /// ones, or new ones if the subject or the coils have moved so that those no longer fit. Returns
+    /// whether they are new. Whitening, compression and the phase reference stay.
+    pub fn follow_motion(
+        &self,
+        calibration: &mut Calibration<'_, T>,
+        observations: &[Observation],
+    ) -> Result<bool> {
+        let Some(shared) = calibration.shared.clone() else {
+            return Ok(false);
+        };
+        let mut regions = regions(calibration, observations);
+        regions.retain(|region| region.coverage >= LEAST_COVERAGE);
+        let misfit = |estimate: &MapEstimate<T>| {
+            let settings = &self.map_settings;
+            self.coils
+                .value_once(|| settings.misfit(&estimate.spectra, &regions, &self.placement.device))
+        };
+        let before = if regions.is_empty() {
+            0.0
+        } else {
+            misfit(&shared)?
+        };
+        if before > MOST_MISFIT {
+            let own = self.estimate(calibration, &regions)?;
+            if misfit(&own)? <= LEAST_IMPROVEMENT * before {
+                self.use_estimate(calibration, own)?;
+                return Ok(true);
+            }
+        }
+        self.use_estimate(calibration, shared)?;
+        Ok(false)
+    }
+}
+
+fn centre_of<T: Real>(settings: &MapSettings, sampling: &Sampling<T>) -> Centre {
+    let weights = sampling.weights.as_ref();
+    let is_usable = |sample| weights.is_none_or(|weights| weights[sample] > T::zero());
+    Centre::new(settings, &sampling.trajectory, is_usable)
+}
+
+/// The calibration regions of `observations`, in the virtual coils.
+fn regions<T: Real>(calibration: &Calibration<'_, T>, observations: &[Observation]) -> Vec<Region> {
+    let measured = observations.iter().filter_map(|seen| seen.region.as_ref());
+    measured
+        .map(|region| calibration.coils.mix_region(region))
+        .collect()
+}

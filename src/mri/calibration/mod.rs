@@ -1,0 +1,130 @@
+//! What the images of one slice position share: whitening, compression and coil maps.
+
+mod calibrator;
+mod coils;
+
+use std::sync::Arc;
+
+pub(crate) use calibrator::{Calibrator, Observation};
+pub(super) use coils::VirtualCoils;
+use faer::Row;
+use ndarray::ArrayD;
+use num_complex::Complex64;
+
+use super::gridding::RootSumOfSquares;
+use super::level::signal_level;
+use super::maps::{LEAST_COVERAGE, MapSpectra};
+use super::partition::CoilPartition;
+use super::{Array, MapMethod};
+use crate::array::DeviceView;
+use crate::message::message;
+use crate::{Complex, Device, DeviceArray, Hint, Note, Real, Result, Topic};
+
+/// How the coils of one slice position are combined. A [`Calibrator`] makes it.
+pub(crate) struct Calibration<'a, T> {
+    pub(super) coils: Arc<VirtualCoils<T>>,
+    /// The combination of the virtual coils whose phase the images have, unless maps are given.
+    pub(super) reference: Row<Complex64>,
+    /// Absent where gridding takes the root sum of squares.
+    pub(super) maps: Option<CoilMaps<'a, T>>,
+    /// The estimate from all of the position's data. `maps` are these, unless they stopped fitting.
+    shared: Option<Arc<MapEstimate<T>>>,
+    /// The estimate that `maps` are enlarged from.
+    current: Option<Arc<MapEstimate<T>>>,
+}
+
+struct MapEstimate<T> {
+    spectra: MapSpectra<T>,
+    method: MapMethod,
+    /// Of the centre of k-space, in the data that cover it best.
+    coverage: f64,
+}
+
+/// This rank's maps of the virtual coils.
+pub(in crate::mri) struct CoilMaps<'a, T> {
+    pub values: DeviceView<'a, Complex<T>>,
+    /// The same, unless they are the caller's.
+    found: Option<Arc<Array<T>>>,
+    /// Their root sum of squares over all coils, on the device; its typical value and its largest.
+    pub sensitivity: DeviceArray<T>,
+    pub typical_sensitivity: f64,
+    pub peak_sensitivity: f64,
+}
+
+impl<'a, T: Real> CoilMaps<'a, T> {
+    fn given(
+        values: DeviceView<'a, Complex<T>>,
+        coils: &CoilPartition,
+        device: &Device,
+    ) -> Result<Self> {
+        let sensitivity = RootSumOfSquares::of(&values, coils, device)?;
+        Ok(Self {
+            values,
+            found: None,
+            typical_sensitivity: signal_level(&sensitivity)?,
+            peak_sensitivity: sensitivity.quantile(1.0)?.into(),
+            sensitivity,
+        })
+    }
+
+    /// Maps whose root sum of squares is 1 or 0.
+    fn normalised(values: Array<T>, coils: &CoilPartition, device: &Device) -> Result<Self> {
+        let values = Arc::new(values);
+        Ok(Self {
+            sensitivity: RootSumOfSquares::of(&values, coils, device)?,
+            typical_sensitivity: 1.0,
+            peak_sensitivity: 1.0,
+            found: Some(Arc::clone(&values)),
+            values: values.into(),
+        })
+    }
+}
+
+impl<T: Real> Calibration<'_, T> {
+    /// Makes the maps that are in use those that later images try first.
+    pub(super) fn keep_current_maps(&mut self) {
+        self.shared = self.current.clone();
+    }
+
+    /// This rank's maps of the coils as they were measured, unless they were given or there are none.
+    pub fn measured_maps(&self) -> Result<Option<ArrayD<Complex<T>>>> {
+        let measured = self.found_maps().map(|maps| self.coils.unmix(&maps));
+        measured.transpose()
+    }
+
+    /// Those of the virtual coils.
+    pub(super) fn found_maps(&self) -> Option<Arc<Array<T>>> {
+        self.maps.as_ref()?.found.clone()
+    }
+
+    /// The coverage of the centre of k-space, if it is too low to trust the maps.
+    pub(super) fn doubtful_coverage(&self) -> Option<f64> {
+        let coverage = self.current.as_ref()?.coverage;
+        (coverage < LEAST_COVERAGE).then_some(coverage)
+    }
+
+    /// Where the maps came from, and any doubt about them.
+    pub fn notes_on_maps(&self) -> Vec<Note> {
+        let origin = match (&self.maps, &self.current) {
+            (None, _) => "none: root sum of squares, with the phase of the strongest combination",
+            (Some(maps), None) if maps.found.is_none() => "given",
+            (Some(_), None) => "1 everywhere",
+            (Some(_), Some(estimate)) => match estimate.method {
+                MapMethod::Espirit => "ESPIRiT",
+                MapMethod::LowResolution => "low resolution",
+            },
+        };
+        let mut notes = vec![Note::new(Topic::Maps, origin)];
+        if let Some(coverage) = self.doubtful_coverage() {
+            let percent = 100.0 * coverage;
+            let doubt = message!(
+                "the centre of k-space has too many gaps to trust the coil maps, as only \
+                 {percent:.0}% is covered; pass ",
+                Hint::Maps,
+                " from a calibration scan"
+            );
+            notes.push(Note::warning(Topic::Maps, doubt));
+        }
+        notes
+    }
+}

@@ -1,0 +1,129 @@
+//! The covariance of the coils, and the whitening and compression that follow from it, on the host.
+
+use faer::{Mat, Row, Scale};
+use num_complex::Complex64;
+
+use super::Array;
+use super::coil_axis::split_coils;
+use super::eigen::Eigen;
+use crate::scalar::widened;
+use crate::{Error, Real, Result};
+
+/// Noise this much weaker than the strongest, in roundings of its variance, counts as none.
+const SINGULAR: f64 = 10.0;
+
+/// `Σ x[a] conj(x[b])` over some samples `x` of the coils.
+#[derive(Clone)]
+pub(super) struct Covariance {
+    argument: &'static str,
+    /// Over the square of `norm`, so that they cannot overflow. Their trace is 1 or 0.
+    products: Mat<Complex64>,
+    norm: f64,
+}
+
+/// A matrix that mixes coils into other coils.
+#[derive(Clone, Debug)]
+pub(super) struct Mixture {
+    pub matrix: Mat<Complex64>,
+    pub pseudo_inverse: Mat<Complex64>,
+    /// The share of the energy that a compression keeps.
+    pub kept_energy: f64,
+}
+
+impl Covariance {
+    /// Of `x`, of shape `[coils, ...]`. It is summed on their device.
+    pub fn of<T: Real>(argument: &'static str, x: &Array<T>) -> Result<Self> {
+        let (coils, _) = split_coils(argument, x)?;
+        Eigen::check_size("the number of coils", [coils])?;
+        let norm = x.finite_norm(argument)?;
+        let scale = T::rounded(1.0 / norm).min(T::max_value());
+        let gram = x.gram(scale)?.to_host()?;
+        Ok(Self {
+            argument,
+            products: Mat::from_fn(coils, coils, |a, b| widened(gram[[a, b]])),
+            norm,
+        })
+    }
+
+    /// That of the samples of all `parts`, unless there are none.
+    pub fn pooled<'a>(mut parts: impl Iterator<Item = &'a Self>) -> Option<Self> {
+        let mut all = parts.next()?.clone();
+        for part in parts.filter(|part| part.norm > 0.0) {
+            let norm = all.norm.hypot(part.norm);
+            let share = |own: f64| Scale(Complex64::from((own / norm).powi(2)));
+            all.products = share(all.norm) * &all.products + share(part.norm) * &part.products;
+            all.norm = norm;
+        }
+        Some(all)
+    }
+
+    /// That of the coils after a `mixture`, up to a factor.
+    pub fn after(&self, mixture: &Mixture) -> Self {
+        let matrix = mixture.normalised();
+        Self {
+            products: &matrix * &self.products * matrix.adjoint(),
+            ..*self
+        }
+    }
+
+    /// Keeps the strongest combinations of the coils: their principal components.
+    pub fn compression(&self, coils: usize) -> Result<Mixture> {
+        let Eigen { values, vectors } = Eigen::of(self.argument, &self.products)?;
+        let (all, lost): (f64, f64) = (values.iter().sum(), values[coils..].iter().sum());
+        let kept = vectors.subcols(0, coils);
+        Ok(Mixture {
+            matrix: kept.adjoint().to_owned(),
+            pseudo_inverse: kept.to_owned(),
+            kept_energy: 1.0 - (lost / all).max(0.0),
+        })
+    }
+
+    /// The row of norm 1 that combines the coils into the strongest signal.
+    pub fn strongest_combination(&self) -> Result<Row<Complex64>> {
+        Ok(self.compression(1)?.matrix.row(0).to_owned())
+    }
+}
+
+impl Mixture {
+    /// The inverse square root of the covariance of `noise`, of shape `[coils, samples]`.
+    pub fn whitening<T: Real>(noise: &Array<T>) -> Result<Self> {
+        let Covariance { products, norm, .. } = Covariance::of("noise", noise)?;
+        let Eigen { values, vectors } = Eigen::of("noise", &products)?;
+        let coils = values.len();
+        let floor = SINGULAR * T::epsilon().into() * values[0];
+        let rank = values.iter().filter(|&&value| value > floor).count();
+        if rank < coils {
+            let value = format_args!("of rank {rank}, with shape {:?}", noise.shape());
+            let expected = format_args!(
+                "of rank {coils}: more samples than coils, and no dead or repeated coil"
+            );
+            return Err(Error::invalid("noise", value, expected));
+        }
+        let samples = (noise.len() / coils) as f64;
+        let gain = |mode: usize| (samples / values[mode]).sqrt() / norm;
+        let power = |exponent: i32| {
+            let scaled = |coil, mode| vectors[(coil, mode)] * gain(mode).powi(exponent);
+            Mat::from_fn(coils, coils, scaled) * vectors.adjoint()
+        };
+        Ok(Self {
+            matrix: power(1),
+            pseudo_inverse: power(-1),
+            kept_energy: 1.0,
+        })
+    }
+
+    /// This one, and then `next`.
+    pub fn then(&self, next: &Self) -> Self {
+        Self {
+            matrix: &next.matrix * &self.matrix,
+            pseudo_inverse: &self.pseudo_inverse * &next.pseudo_inverse,
+            kept_energy: self.kept_energy * next.kept_energy,
+        }
+    }
+
+    /// The matrix over its largest element. Whitening has the inverse scale of the noise, whose square
+    /// could overflow.
+    pub fn normalised(&self) -> Mat<Complex64> {
+        Scale(Complex64::from(1.0 / self.matrix.norm_max())) * &self.matrix
+    }
+}

@@ -1,0 +1,170 @@
+//! The samples near the centre of k-space, from which the coils are calibrated.
+
+use std::collections::BTreeSet;
+
+use ndarray::{Array2, ArrayView1, Dimension, indices};
+
+use super::MapSettings;
+use crate::{Error, Result, Trajectory, Units};
+
+/// The fit takes samples this many cells beyond the calibration region, whose edge would be poorly
+/// known otherwise.
+pub(super) const MARGIN: usize = 2;
+/// In cycles per field of view. Samples this near the cells of the grid are Cartesian.
+const ROUNDING: f64 = 1e-3;
+/// A fully sampled block with fewer lines than this gives worse maps than a larger region with gaps.
+const LEAST_LINES: usize = 8;
+/// So many samples stand for a trajectory that has none near the centre.
+const STAND_INS: usize = 1024;
+
+/// A cell of the Cartesian grid, counted from the centre of k-space. Unused axes are zero.
+pub(crate) type Cell = [i32; 3];
+
+pub(crate) struct Centre {
+    /// The lengths of the calibration region.
+    region: Vec<usize>,
+    /// The samples within the region and its margin, in rising order.
+    pub(super) picks: Vec<usize>,
+    /// Their positions, in cycles per field of view.
+    points: Array2<f64>,
+    /// One sample of each cell, in rising order, so that the crowded middle counts no more than the rest.
+    representatives: Vec<usize>,
+}
+
+fn nearest_cell(point: ArrayView1<'_, f64>) -> Cell {
+    let mut cell = Cell::default();
+    for (index, k) in cell.iter_mut().zip(point) {
+        // A grid that is offset by half a cell must round the same way everywhere.
+        *index = (k + ROUNDING).round() as i32;
+    }
+    cell
+}
+
+impl Centre {
+    /// For checked settings. Only the samples that are `usable` count.
+    pub(in crate::mri) fn new(
+        settings: &MapSettings,
+        trajectory: &Trajectory,
+        usable: impl Fn(usize) -> bool,
+    ) -> Self {
+        let (shape, region) = (&settings.shape, settings.region());
+        let ndim = shape.len();
+        let per_unit: Vec<_> = (0..ndim)
+            .map(|axis| trajectory.cycles_per_unit(axis, shape[axis]))
+            .collect();
+        let (mut picks, mut coordinates) = (Vec::new(), Vec::new());
+        'samples: for (sample, point) in trajectory.points().outer_iter().enumerate() {
+            let mut cycles = [0.0; 3];
+            for axis in 0..ndim {
+                let (k, period) = (point[axis] * per_unit[axis], shape[axis] as f64);
+                cycles[axis] = if 2.0 * k.abs() <= period {
+                    k
+                } else {
+                    k - period * (k / period).round()
+                };
+                let is_near = cycles[axis].abs() <= region[axis] as f64 / 2.0 + MARGIN as f64;
+                if !is_near {
+                    continue 'samples;
+                }
+            }
+            if usable(sample) {
+                picks.push(sample);
+                coordinates.extend_from_slice(&cycles[..ndim]);
+            }
+        }
+        let points = Array2::from_shape_vec((picks.len(), ndim), coordinates)
+            .expect("each pick has a coordinate for each axis");
+
+        let mut seen = BTreeSet::new();
+        let is_first = |&row: &usize| seen.insert(nearest_cell(points.row(row)));
+        let rows = (0..picks.len()).filter(is_first);
+        let mut representatives: Vec<_> = rows.map(|row| picks[row]).collect();
+        if representatives.is_empty() {
+            let spaced = (0..trajectory.len()).step_by(trajectory.len() / STAND_INS + 1);
+            representatives.extend(spaced.filter(|&sample| usable(sample)));
+        }
+        Self {
+            region,
+            picks,
+            points,
+            representatives,
+        }
+    }
+
+    /// The samples whose covariance stands for that of the coils.
+    pub(in crate::mri) fn representatives(&self) -> &[usize] {
+        &self.representatives
+    }
+
+    pub(super) fn trajectory(&self) -> Result<Trajectory> {
+        Trajectory::new(&self.points, Units::CyclesPerFov)
+    }
+
+    fn is_in_region(&self, point: ArrayView1<'_, f64>) -> bool {
+        let mut axes = point.iter().zip(&self.region);
+        axes.all(|(k, &length)| 2.0 * k.abs() <= length as f64)
+    }
+
+    /// The cells of the calibration region that have a sample.
+    pub fn cells(&self) -> BTreeSet<Cell> {
+        let points = self.points.outer_iter();
+        let inside = points.filter(|&point| self.is_in_region(point));
+        inside.map(nearest_cell).collect()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        let mut points = self.points.outer_iter();
+        !points.any(|point| self.is_in_region(point))
+    }
+
+    pub(super) fn check_not_empty(&self) -> Result<()> {
+        if !self.is_empty() {
+            return Ok(());
+        }
+        let region = &self.region;
+        let expected =
+            format_args!("one with samples in the central {region:?} of k-space, for coil maps");
+        Err(Error::invalid(
+            "trajectory",
+            "empty at the centre",
+            expected,
+        ))
+    }
+
+    /// The cell of each pick.
+    pub(super) fn picked_cells(&self) -> impl Iterator<Item = Cell> {
+        self.points.outer_iter().map(nearest_cell)
+    }
+
+    /// The lengths of the largest fully sampled block about the centre, within the region, if the
+    /// samples are Cartesian and the block is large enough to calibrate from.
+    pub(super) fn cartesian_block(&self) -> Option<Vec<usize>> {
+        let is_cartesian = self.points.iter().all(|k| (k - k.round()).abs() < ROUNDING);
+        if !is_cartesian {
+            return None;
+        }
+        let cells = self.cells();
+        let is_full = |block: &[usize]| {
+            indices(block).into_iter().all(|index| {
+                let mut cell = Cell::default();
+                for (axis, &at) in index.slice().iter().enumerate() {
+                    cell[axis] = at as i32 - (block[axis] / 2) as i32;
+                }
+                cells.contains(&cell)
+            })
+        };
+        // The axes grow in turn, so that none of them takes the gaps that would stop the others.
+        let mut block = vec![0; self.region.len()];
+        for length in 1..=self.region.iter().copied().max()? {
+            for axis in 0..block.len() {
+                if block[axis] == length - 1 && length <= self.region[axis] {
+                    block[axis] = length;
+                    block[axis] -= usize::from(!is_full(&block));
+                }
+            }
+        }
+        let mut axes = block.iter().zip(&self.region);
+        let is_large = axes.all(|(&lines, &most)| lines >= most.min(LEAST_LINES));
+        is_large.then_some(block)
+    }
+}

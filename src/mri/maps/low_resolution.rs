@@ -1,0 +1,33 @@
+//! Coil maps from blurred coil images.
+
+use super::MapSettings;
+use super::region::Region;
+use super::resample::{images, spectra, windowed};
+use crate::mri::Array;
+use crate::mri::coil_axis::mixed;
+use crate::{Real, Result};
+
+impl MapSettings {
+    /// The spectra of `Σ c · conj(uᴴc)` over the blurred coil images `c` of each region, where the
+    /// row `uᴴ` is the phase `reference`. The product cancels the object's phase, so that contrasts
+    /// add up.
+    pub(super) fn low_resolution<T: Real>(
+        &self,
+        regions: &[Region],
+        reference: &Array<T>,
+    ) -> Result<Array<T>> {
+        let device = reference.device();
+        // A product of two images has twice their bandwidth.
+        let grid = self.capped(self.calibration.saturating_mul(2));
+        let mut sum = Array::zeros(device, &[&[reference.len()], &grid[..]].concat())?;
+        for (region, scale) in regions.iter().zip(Region::relative_scales(regions)) {
+            let window = windowed(&region.upload(scale, device)?, &self.shape)?;
+            let mut blurred = images(&window, &grid)?;
+            let mut combined = mixed(reference, &blurred)?;
+            combined.reshape(&grid)?;
+            blurred.multiply_conj(&combined)?;
+            sum.add(&blurred)?;
+        }
+        spectra(&sum)
+    }
+}

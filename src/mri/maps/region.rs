@@ -1,0 +1,214 @@
+//! The calibration region: the Cartesian centre of k-space, fitted to the samples near it.
+
+use ndarray::{Array2, ArrayD, Axis};
+use num_complex::Complex64;
+
+use super::MapSettings;
+use super::centre::{Centre, MARGIN};
+use super::resample::{resized, spectra};
+use crate::array::Feed;
+use crate::linalg::Operator;
+use crate::mri::partition::CoilPartition;
+use crate::mri::{Array, Density};
+use crate::scalar::{narrowed, widened};
+use crate::solve::{Fit, LeastSquares};
+use crate::{Complex, Device, DeviceArray, Normal, Nufft, Real, Result};
+
+const LAMBDA: f64 = 1e-3;
+const ITERATIONS: usize = 20;
+/// The weak penalty lets the fit magnify the transform's error, tenfold in the maps.
+const TOLERANCE: f64 = 1e-5;
+/// The coils that are fitted side by side, which bounds the memory.
+const MOST_COILS_AT_ONCE: usize = 16;
+/// The standard deviation of the bell that weighs the coverage, in cycles per field of view.
+const BELL_WIDTH: f64 = 2.5;
+/// With less of the centre of k-space covered, maps are aliased.
+pub(crate) const LEAST_COVERAGE: f64 = 0.9;
+
+/// The calibration region of one contrast, on the host.
+#[derive(Clone)]
+pub(in crate::mri) struct Region {
+    /// `[coils, lengths...]`, over `scale`, so that their products cannot overflow.
+    pub values: ArrayD<Complex64>,
+    pub scale: f64,
+    /// As [`MapEstimator::centre_coverage`](super::MapEstimator::centre_coverage) defines it.
+    pub coverage: f64,
+}
+
+impl Region {
+    pub fn lengths(&self) -> &[usize] {
+        &self.values.shape()[1..]
+    }
+
+    /// The values times `factor`.
+    pub(super) fn upload<T: Real>(&self, factor: f64, device: &Device) -> Result<Array<T>> {
+        DeviceArray::from_host(device, &self.values.mapv(|z| narrowed(z * factor)))
+    }
+
+    /// Each region's scale over the largest.
+    pub(super) fn relative_scales(regions: &[Self]) -> Vec<f64> {
+        let scales = regions.iter().map(|region| region.scale);
+        let largest = scales.clone().fold(f64::MIN_POSITIVE, f64::max);
+        scales.map(|scale| scale / largest).collect()
+    }
+}
+
+/// Finds the calibration region of any samples of one pattern.
+pub(in crate::mri) struct RegionFitter<T> {
+    centre: Centre,
+    settings: MapSettings,
+    /// Where this is known, the samples are the region and need no fit.
+    cartesian_block: Option<Vec<usize>>,
+    /// Made when they are first needed.
+    weights: Option<DeviceArray<T>>,
+    transforms: Option<(Nufft<T>, Option<Normal<T>>)>,
+    device: Device,
+}
+
+impl<T: Real> RegionFitter<T> {
+    pub fn new(centre: Centre, settings: &MapSettings, device: &Device) -> Self {
+        Self {
+            cartesian_block: centre.cartesian_block(),
+            centre,
+            settings: settings.clone(),
+            weights: None,
+            transforms: None,
+            device: device.clone(),
+        }
+    }
+
+    pub fn centre(&self) -> &Centre {
+        &self.centre
+    }
+
+    /// The image of the fit. It has the margin twice on each side, so that opposite edges of
+    /// k-space do not meet.
+    fn fitted_shape(&self) -> Vec<usize> {
+        let length = self.settings.calibration.saturating_add(4 * MARGIN);
+        self.settings.capped(length)
+    }
+
+    /// The density weights of the central samples.
+    fn weights(&mut self) -> Result<&DeviceArray<T>> {
+        let weights = match self.weights.take() {
+            Some(weights) => weights,
+            None => Density::new(&self.fitted_shape(), &self.centre.trajectory()?)
+                .reproducible(self.settings.reproducible)
+                .weights(&self.device)?,
+        };
+        Ok(self.weights.insert(weights))
+    }
+
+    /// The sum of the density weights under a bell about the centre, over that of a full grid.
+    pub fn coverage(&mut self) -> Result<f64> {
+        if self.cartesian_block.is_some() {
+            return Ok(1.0);
+        }
+        if self.centre.is_empty() {
+            return Ok(0.0);
+        }
+        let bell = |cycles: f64| (-0.5 * (cycles / BELL_WIDTH).powi(2)).exp();
+        let mean_bell = |length: usize| {
+            let heights = (0..length).map(|cell| bell(cell.abs_diff(length / 2) as f64));
+            heights.sum::<f64>() / length as f64
+        };
+        let full: f64 = self.fitted_shape().into_iter().map(mean_bell).product();
+        let (centre, weights) = (self.centre.trajectory()?, self.weights()?.to_host()?);
+        let mut covered = 0.0;
+        for (point, weight) in centre.points().outer_iter().zip(weights) {
+            covered += weight.into() * bell(point.dot(&point).sqrt());
+        }
+        Ok((covered / full).min(1.0))
+    }
+
+    /// The region of all coils, from this rank's `samples`. Each sample is first multiplied by the
+    /// conjugate of its entry in any `factors`.
+    pub fn region(
+        &mut self,
+        samples: &Array<T>,
+        factors: Option<&[Complex<T>]>,
+        coils: &CoilPartition,
+    ) -> Result<Region> {
+        self.centre.check_not_empty()?;
+        let picks = &self.centre.picks;
+        let mut central = coils.gather_at(samples, picks, samples.device())?;
+        if let Some(factors) = factors {
+            let picked = ndarray::aview1(factors).select(Axis(0), picks);
+            central.multiply_conj(&DeviceArray::from_host(central.device(), &picked)?)?;
+        }
+        let scale = central.normalise()?;
+        let values = match &self.cartesian_block {
+            Some(block) => self.placed(&central, block)?,
+            None => {
+                let shape = [vec![coils.total()], self.settings.region()].concat();
+                let fitted = coils.once(&self.device.host(), &shape, || self.fitted(&central))?;
+                fitted.to_host()?.mapv(widened)
+            }
+        };
+        Ok(Region {
+            values,
+            scale,
+            coverage: coils.value_once(|| self.coverage())?,
+        })
+    }
+
+    /// Cartesian samples in their cells. Several in one cell are averaged.
+    fn placed(&self, central: &Array<T>, block: &[usize]) -> Result<ArrayD<Complex64>> {
+        let (coils, cells) = (central.entries(), block.iter().product());
+        let samples = central.to_host()?;
+        let mut sums = Array2::<Complex64>::zeros((coils, cells));
+        let mut counts = ndarray::Array1::<Complex64>::zeros(cells);
+        'picks: for (pick, cell) in self.centre.picked_cells().enumerate() {
+            let mut place = 0;
+            for (&offset, &length) in cell.iter().zip(block) {
+                match (length / 2).checked_add_signed(offset as isize) {
+                    Some(index) if index < length => place = place * length + index,
+                    _ => continue 'picks,
+                }
+            }
+            counts[place] += 1.0;
+            for coil in 0..coils {
+                sums[[coil, place]] += widened(samples[[coil, pick]]);
+            }
+        }
+        let means = (sums / counts).into_shape_with_order([&[coils], block].concat());
+        Ok(means.expect("the block has so many cells"))
+    }
+
+    /// The centre of the spectrum of the images that fit the samples best, on the host.
+    fn fitted(&mut self, central: &Array<T>) -> Result<Array<T>> {
+        let (shape, region) = (self.fitted_shape(), self.settings.region());
+        let (device, coils) = (self.device.clone(), central.entries());
+        let group = coils.div_ceil(coils.div_ceil(MOST_COILS_AT_ONCE));
+        self.weights()?;
+        let weights = self.weights.as_ref().expect("they were just made");
+        if self.transforms.is_none() {
+            let nufft = Nufft::<T>::builder(&shape, &self.centre.trajectory()?)
+                .batch(group)
+                .tolerance(TOLERANCE)
+                .reproducible(self.settings.reproducible)
+                .build(&device)?;
+            let toeplitz = nufft.toeplitz(Some(weights))?;
+            self.transforms = Some((nufft, toeplitz));
+        }
+        let (nufft, toeplitz) = self.transforms.as_ref().expect("they were just made");
+        let normal = match toeplitz {
+            Some(toeplitz) => Box::new(toeplitz),
+            None => nufft.round_trip(Some(weights))?,
+        };
+        let mut solver = LeastSquares::of(Fit::with_normal(nufft, weights, normal))
+            .lambda(LAMBDA)
+            .iterations(ITERATIONS);
+
+        let mut regions = Array::zeros(&device.host(), &[&[coils], &region[..]].concat())?;
+        let groups = Feed::new(central, &device, group)?;
+        for index in 0..groups.groups() {
+            groups.lend(index, |samples| {
+                let mut images = DeviceArray::zeros(&device, &nufft.input_shape())?;
+                solver.solve(samples, &mut images)?;
+                regions.set_group(&resized(&spectra(&images)?, &region)?, index)
+            })?;
+        }
+        Ok(regions)
+    }
+}

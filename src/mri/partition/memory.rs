@@ -1,0 +1,149 @@
+//! How many coils a device can work on at once, and where their samples and maps are kept.
+//!
+//! The figures are generous estimates. Plans suit themselves to the memory that is then left, and
+//! the device's budget has the last word.
+
+use super::CoilPartition;
+use crate::nufft::BYTES_PER_SAMPLE;
+use crate::{Complex, Device, Real, Result};
+
+/// The images that a solver and its penalty usually hold.
+const SOLVER_IMAGES: f64 = 12.0;
+/// Transforms and convolutions gain nothing from more coils side by side.
+const LANES: usize = 8;
+/// Maps that cannot all stay on a GPU still leave this share of it for the work.
+const LEAST_WORKING_SHARE: f64 = 0.25;
+/// Memory that holds the work this many times over cannot run short. Toeplitz terms may take half.
+const AMPLE: f64 = 4.0;
+/// Scans take turns between a few sampling patterns, or else never repeat one.
+const MOST_PATTERNS: usize = 8;
+
+/// Where a reconstruction keeps its data and its plans.
+#[derive(Clone, Debug)]
+pub(crate) struct Placement {
+    pub device: Device,
+    /// Of samples and maps: the device or, if that is short of memory, the host.
+    pub home: Device,
+    /// How many sampling patterns keep their plans from one image to the next. With none, each step
+    /// frees its plans for the next step.
+    pub patterns_kept: usize,
+}
+
+/// The memory that an encoding and its solver need on a device.
+#[derive(Clone)]
+pub(crate) struct MemoryNeed {
+    /// Of one coil.
+    image_bytes: f64,
+    sample_bytes: f64,
+    sample_count: usize,
+    /// The cells of a doubled grid, for each pixel.
+    doubling: f64,
+    /// The frames or components that are solved for.
+    images: usize,
+    /// The transforms of each coil.
+    segments: usize,
+    device: Device,
+    reproducible: bool,
+}
+
+impl MemoryNeed {
+    /// For one image, without off-resonance.
+    pub fn new<T: Real>(
+        shape: &[usize],
+        sample_count: usize,
+        reproducible: bool,
+        device: &Device,
+    ) -> Self {
+        let element = size_of::<Complex<T>>() as f64;
+        let pixels: f64 = shape.iter().map(|&length| length as f64).product();
+        Self {
+            image_bytes: element * pixels,
+            sample_bytes: element * sample_count as f64,
+            sample_count,
+            doubling: 2f64.powi(shape.len() as i32),
+            images: 1,
+            segments: 1,
+            device: device.clone(),
+            reproducible,
+        }
+    }
+
+    pub fn with_images(self, images: usize) -> Self {
+        Self { images, ..self }
+    }
+
+    pub fn with_segments(self, segments: usize) -> Self {
+        Self { segments, ..self }
+    }
+
+    /// Of the frames or components that are solved for.
+    pub fn unknown_bytes(&self) -> u64 {
+        (self.images as f64 * self.image_bytes) as u64
+    }
+
+    /// Besides the maps and the samples themselves. It is infinite if one array would be too long.
+    fn working_bytes(&self, group: usize) -> f64 {
+        let (image, samples) = (self.image_bytes, self.sample_bytes);
+        let batch = group.saturating_mul(self.segments);
+        if batch as f64 * image.max(samples) > self.device.most_bytes() as f64 {
+            return f64::INFINITY;
+        }
+        let solver = SOLVER_IMAGES * self.images as f64 * image;
+        let toeplitz_kernel = self.doubling / 2.0 * image;
+        let points = BYTES_PER_SAMPLE * self.sample_count as f64;
+        let coil_arrays = group as f64 * (3 + 2 * self.segments) as f64 * (image + samples);
+        let grids = batch.min(LANES) as f64 * 1.5 * self.doubling * image;
+        solver + toeplitz_kernel + points + coil_arrays + grids
+    }
+
+    fn obtainable_bytes(&self) -> Result<f64> {
+        Ok(self.device.room(self.reproducible)? as f64)
+    }
+
+    /// Of a reconstruction with all `coils` at once. Mixing holds the old coils and the new ones.
+    fn reconstruction_bytes(&self, coils: usize) -> f64 {
+        2.0 * coils as f64 * (self.image_bytes + self.sample_bytes) + self.working_bytes(coils)
+    }
+
+    /// Whether all `coils` fit at once, with so many more `copies` of their maps.
+    pub fn holds_maps(&self, coils: usize, copies: usize) -> Result<bool> {
+        let maps = (coils * copies) as f64 * self.image_bytes;
+        Ok(maps + self.working_bytes(coils) <= self.obtainable_bytes()?)
+    }
+
+    /// Where an encoding keeps a copy of its maps.
+    pub fn home_of_maps(&self, coils: usize) -> Result<Device> {
+        Ok(self.device_or_host(self.holds_maps(coils, 1)?))
+    }
+
+    /// Decides where a reconstruction with these `coils` keeps what.
+    pub fn placement(&self, coils: &CoilPartition) -> Result<Placement> {
+        let needed = self.reconstruction_bytes(coils.own().len());
+        let obtainable = self.obtainable_bytes()?;
+        let free = obtainable.min(self.device.available_bytes()? as f64);
+        let patterns = coils.least(((free / (AMPLE * needed)) as usize).min(MOST_PATTERNS))?;
+        Ok(Placement {
+            device: self.device.clone(),
+            home: self.device_or_host(needed <= obtainable),
+            patterns_kept: patterns,
+        })
+    }
+
+    fn device_or_host(&self, fits: bool) -> Device {
+        if fits {
+            self.device.clone()
+        } else {
+            self.device.host()
+        }
+    }
+
+    /// The size of even groups of `coils`. They leave room for `waiting` bytes, which the host has
+    /// for now.
+    pub fn group_size(&self, coils: usize, waiting: u64) -> Result<usize> {
+        let obtainable = self.obtainable_bytes()?;
+        let left = (obtainable - waiting as f64).max(LEAST_WORKING_SHARE * obtainable);
+        let mut sizes = (1..=coils).map(|groups| coils.div_ceil(groups));
+        let largest = sizes.find(|&size| self.working_bytes(size) <= left);
+        Ok(largest.unwrap_or(1))
+    }
+}

@@ -1,0 +1,269 @@
+//! A reconstruction that is prepared once, and run on many sets of samples.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ndarray::{ArrayRef, Dimension};
+
+use super::{Problem, Reconstructed, Reconstruction, Solver, checked_view};
+use crate::array::{DeviceView, check_host_array};
+use crate::mri::GradientDelays;
+use crate::mri::calibration::{Calibration, Calibrator, Observation};
+use crate::mri::kspace::Sampling;
+use crate::mri::partition::{CoilPartition, select_samples};
+use crate::solve::Callback;
+use crate::{Complex, Device, DeviceArray, Error, Note, Real, Result, Topic};
+
+/// A [`Reconstruction`] that has been [prepared](Reconstruction::prepare) for a stream of frames, or
+/// for the echoes of one slice.
+///
+/// Its images share their coil maps, scale and phase reference, so they can be subtracted and divided.
+/// If the subject moves so that estimated maps stop fitting, it estimates them again.
+///
+/// ```
+/// use larmor::mri::{self, Phantom, Reconstruction};
+/// use larmor::{Complex, Device};
+///
+/// let k = mri::golden_angle(21, 24)?;
+/// let first = Phantom::new(&[12, 12], 2)?.samples::<f32>(&k)?;
+/// let mut stream = Reconstruction::new(&[12, 12], &k).prepare(&first, &Device::cpu())?;
+/// let before = stream.run(&first)?.into_image();
+/// let after = stream.run(&(first * Complex::I))?.into_image();
+/// assert!((after[[6, 6]] / before[[6, 6]] - Complex::I).norm() < 1e-3);
+/// # Ok::<(), larmor::Error>(())
+/// ```
+pub struct PreparedReconstruction<'a, T> {
+    layout: SampleLayout,
+    /// After the delays, and without the samples that are left out.
+    problem: Problem<T>,
+    calibrator: Calibrator<T>,
+    calibration: Calibration<'a, T>,
+    solver: Solver<T>,
+    iterations: usize,
+    delays: Option<GradientDelays>,
+    notes: Vec<Note>,
+    callback: Option<Callback<'a, Complex<T>>>,
+    device: Device,
+}
+
+/// How the caller's samples become `[coils, samples]`.
+struct SampleLayout {
+    /// As they are given.
+    shape: Vec<usize>,
+    coils: usize,
+    count: usize,
+    /// Those within the image's k-space, unless all are.
+    kept: Option<Arc<[usize]>>,
+}
+
+/// The coils in an array of this `shape`, whose other axes are those of the trajectory's `points`.
+/// One of the two may be flattened.
+fn coil_count(shape: &[usize], points: &[usize]) -> Result<usize> {
+    let count: usize = points.iter().product();
+    let holds_samples = |axes: &[usize]| {
+        let is_flat = axes.len() == 1 || points.len() == 1 && axes.iter().all(|&n| n > 1);
+        axes == points || !axes.is_empty() && is_flat && axes.iter().product::<usize>() == count
+    };
+    match shape {
+        [coils, axes @ ..] if holds_samples(axes) => Ok(*coils),
+        // Flat points cannot tell `[spokes, readout]` of one coil from too few samples of many.
+        _ if shape == points || shape == [count] => Ok(1),
+        [coils, _, ..] => Err(Error::shape(
+            "samples",
+            shape,
+            &[&[*coils], points].concat(),
+        )),
+        _ => Err(Error::shape("samples", shape, points)),
+    }
+}
+
+impl SampleLayout {
+    fn flattened<'s, T: Real>(
+        &self,
+        samples: DeviceView<'s, Complex<T>>,
+    ) -> Result<DeviceView<'s, Complex<T>>> {
+        if samples.shape() != self.shape {
+            return Err(Error::shape("samples", samples.shape(), &self.shape));
+        }
+        samples.reshaped(&[self.coils, self.count])
+    }
+
+    fn kept<'s, T: Real>(
+        &self,
+        flat: DeviceView<'s, Complex<T>>,
+    ) -> Result<DeviceView<'s, Complex<T>>> {
+        match &self.kept {
+            Some(kept) => Ok(select_samples(&flat, kept)?.into()),
+            None => Ok(flat),
+        }
+    }
+}
+
+impl<T: Real> Reconstruction<'_, T> {
+    fn checked_problem(&self) -> Result<Problem<T>> {
+        let problem = Problem {
+            sampling: Sampling {
+                weights: self.weights.map(|weights| weights.to_shared()),
+                frames: self.frames.cloned(),
+                ..Sampling::new(&self.shape, self.trajectory.clone())
+            },
+            off_resonance: self.off_resonance.cloned(),
+            basis: self.basis.map(|basis| basis.to_owned()),
+        };
+        problem.check(&self.settings)?;
+        problem.sampling.check_units()?;
+        Ok(problem)
+    }
+}
+
+/// What `samples` show of the coils, if the `calibrator` has any use for that.
+fn observe<T: Real>(
+    calibrator: &mut Calibrator<T>,
+    problem: &Problem<T>,
+    samples: &DeviceArray<Complex<T>>,
+) -> Result<Vec<Observation>> {
+    if !calibrator.needs_observations() {
+        return Ok(Vec::new());
+    }
+    let basis = problem.basis.as_ref().map(|basis| basis.view());
+    Ok(vec![calibrator.observe(
+        &problem.sampling,
+        samples,
+        basis,
+    )?])
+}
+
+impl<'a, T: Real> PreparedReconstruction<'a, T> {
+    /// Calibrates from finite `samples`, and gives them back as [`Self::solve`] takes them.
+    pub(super) fn new<'s>(
+        job: &Reconstruction<'a, T>,
+        samples: DeviceView<'s, Complex<T>>,
+        device: &Device,
+    ) -> Result<(Self, DeviceView<'s, Complex<T>>)> {
+        let mut problem = job.checked_problem()?;
+        let mut layout = SampleLayout {
+            shape: samples.shape().to_vec(),
+            coils: coil_count(samples.shape(), job.trajectory.sample_shape())?,
+            count: job.trajectory.len(),
+            kept: None,
+        };
+        let samples = layout.flattened(samples)?;
+        let coils = CoilPartition::of_samples(&job.ranks, &samples, layout.count)?;
+        let mut given_maps = None;
+        if let Some(maps) = &job.maps {
+            check_host_array("maps", maps, &[&[layout.coils], &job.shape[..]].concat())?;
+            given_maps = Some(DeviceView::of_host(device, maps.clone())?);
+        }
+        let settings = &job.settings;
+        let placement = problem.memory_need(settings, device).placement(&coils)?;
+        let has_maps = given_maps.is_some();
+        let mut calibrator =
+            Calibrator::new(&problem, settings, &coils, job.noise, has_maps, &placement)?;
+
+        let (mut notes, mut delays) = (Vec::new(), None);
+        if let Some(readout) = job.readout {
+            let found = calibrator.delays(job.trajectory, readout, &samples)?;
+            problem.sampling.trajectory = found.apply(job.trajectory, readout)?;
+            notes.push(Note::new(Topic::Delays, found.to_string()));
+            delays = Some(found);
+        }
+        if let Some(kept) = problem.sampling.within_matrix()? {
+            // Delays move the ends of the spokes past the edge, which is nothing to warn of.
+            if job.readout.is_none() {
+                notes.push(problem.sampling.left_out(&kept));
+            }
+            problem = problem.select(&kept)?;
+            layout.kept = Some(kept.into());
+        }
+        let samples = layout.kept(samples)?;
+
+        let solver = Solver::new(&problem, settings, &coils, &placement)?;
+        let observations = observe(&mut calibrator, &problem, &samples)?;
+        let prepared = Self {
+            calibration: calibrator.calibrate(&observations, given_maps)?,
+            layout,
+            problem,
+            calibrator,
+            solver,
+            iterations: settings.iterations,
+            delays,
+            notes,
+            callback: None,
+            device: device.clone(),
+        };
+        Ok((prepared, samples))
+    }
+
+    pub(super) fn with_callback(self, callback: Option<Callback<'a, Complex<T>>>) -> Self {
+        Self { callback, ..self }
+    }
+
+    pub(super) fn solve(
+        &mut self,
+        samples: DeviceView<'_, Complex<T>>,
+        iterations: usize,
+        callback: &mut Option<Callback<'_, Complex<T>>>,
+    ) -> Result<Reconstructed<T>> {
+        let mut result = self
+            .solver
+            .solve(samples, &self.calibration, iterations, callback)?;
+        result.notes.splice(0..0, self.notes.iter().cloned());
+        result.delays = self.delays.clone();
+        let kept = self.layout.kept.clone();
+        result.kept_samples = kept.map(|kept| (kept, self.layout.count));
+        Ok(result)
+    }
+
+    /// Reconstructs `samples`, which have the shape of those that it was prepared with.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`], [`Error::InvalidArgument`] for samples that are not finite, or those
+    /// of the steps.
+    pub fn run<D: Dimension>(
+        &mut self,
+        samples: &ArrayRef<Complex<T>, D>,
+    ) -> Result<Reconstructed<T>> {
+        self.run_view(checked_view(samples, &self.device)?)
+    }
+
+    /// The same for samples that are on the device already.
+    ///
+    /// # Errors
+    /// As for [`Self::run`], and [`Error::DeviceMismatch`].
+    pub fn run_on_device(&mut self, samples: &DeviceArray<Complex<T>>) -> Result<Reconstructed<T>> {
+        samples.check_reaches("samples", &self.device, &self.layout.shape)?;
+        samples.finite_norm("samples")?;
+        self.run_view(samples.view())
+    }
+
+    fn run_view(&mut self, samples: DeviceView<'_, Complex<T>>) -> Result<Reconstructed<T>> {
+        let samples = self.layout.kept(self.layout.flattened(samples)?)?;
+        let mut has_moved = false;
+        if self.calibrator.estimates_maps() {
+            let observations = observe(&mut self.calibrator, &self.problem, &samples)?;
+            has_moved = self
+                .calibrator
+                .follow_motion(&mut self.calibration, &observations)?;
+            self.calibration.keep_current_maps();
+        }
+        let mut callback = self.callback.take();
+        let result = self.solve(samples, self.iterations, &mut callback);
+        self.callback = callback;
+        let mut result = result?;
+        if has_moved {
+            let text = "estimated again, since the earlier ones no longer fit";
+            result.notes.push(Note::new(Topic::Maps, text));
+        }
+        Ok(result)
+    }
+}
+
+impl<T> fmt::Debug for PreparedReconstruction<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("PreparedReconstruction")
+            .field("samples", &self.layout.shape)
+            .field("device", &self.device)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,102 @@
+//! All that a reconstruction knows before it has samples and coils.
+
+use ndarray::Array2;
+
+use super::{Method, SolverSettings};
+use crate::error::check_not_negative;
+use crate::mri::OffResonance;
+use crate::mri::encoding::SignalModel;
+use crate::mri::kspace::Sampling;
+use crate::mri::partition::MemoryNeed;
+use crate::{Complex, Device, Error, Real, Result};
+
+/// The transform's. Weak penalties magnify its error, and it costs a Toeplitz iteration nothing.
+const TOLERANCE: f64 = 1e-5;
+/// For deciding where the data go, before the time segments are known.
+const USUAL_SEGMENTS: usize = 12;
+
+/// Images of equal problems share their weights and plans.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Problem<T> {
+    pub sampling: Sampling<T>,
+    pub off_resonance: Option<OffResonance>,
+    /// `[frames, components]`.
+    pub basis: Option<Array2<Complex<T>>>,
+}
+
+impl<T: Real> Problem<T> {
+    /// Refuses parts that do not suit each other or the `settings`.
+    pub fn check(&self, settings: &SolverSettings) -> Result<()> {
+        check_not_negative("strength", settings.strength)?;
+        self.signal_model(settings)?.check()?;
+        self.sampling.check()?;
+        let method = self.method(settings);
+        let expected = match method {
+            Method::TemporalVariation | Method::LocallyLowRank
+                if self.sampling.frames.is_none() =>
+            {
+                "another one where there are no frames"
+            }
+            Method::Gridding | Method::TemporalVariation if self.basis.is_some() => {
+                "another one where there is a basis"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid("method", method.name(), expected))
+    }
+
+    pub(super) fn method(&self, settings: &SolverSettings) -> Method {
+        let default = match (&self.sampling.frames, &self.basis) {
+            (None, _) => Method::default(),
+            (Some(_), None) => Method::TemporalVariation,
+            (Some(_), Some(_)) => Method::LocallyLowRank,
+        };
+        settings.method.unwrap_or(default)
+    }
+
+    /// Only plain gridding can do without them.
+    pub fn needs_maps(&self, settings: &SolverSettings) -> bool {
+        self.method(settings) != Method::Gridding
+            || settings.map_method.is_some()
+            || self.sampling.frames.is_some()
+            || self.off_resonance.is_some()
+    }
+
+    pub fn memory_need(&self, settings: &SolverSettings, device: &Device) -> MemoryNeed {
+        let Sampling { shape, frames, .. } = &self.sampling;
+        let images = match (&self.basis, frames) {
+            (Some(basis), _) => basis.ncols(),
+            (None, Some(frames)) => frames.count(),
+            (None, None) => 1,
+        };
+        let segments = self.off_resonance.as_ref().map_or(1, |_| USUAL_SEGMENTS);
+        MemoryNeed::new::<T>(shape, self.sampling.len(), settings.reproducible, device)
+            .with_images(images)
+            .with_segments(segments)
+    }
+
+    pub(super) fn signal_model(&self, settings: &SolverSettings) -> Result<SignalModel> {
+        let mut off_resonance = self.off_resonance.clone();
+        if self.method(settings) == Method::Gridding {
+            // The adjoint would apply the decay a second time.
+            off_resonance = off_resonance.map(|model| model.without_decay());
+        }
+        let model = SignalModel {
+            reproducible: settings.reproducible,
+            off_resonance,
+            frames: self.sampling.frames.clone(),
+            ..SignalModel::new(&self.sampling.shape, &self.sampling.trajectory, TOLERANCE)
+        };
+        model.with_basis(self.basis.as_ref().map(|basis| basis.view()))
+    }
+
+    /// With only these samples, in this order.
+    pub fn select(&self, samples: &[usize]) -> Result<Self> {
+        let off_resonance = self.off_resonance.as_ref();
+        Ok(Self {
+            sampling: self.sampling.select(samples)?,
+            off_resonance: off_resonance.map(|model| model.select(samples)),
+            basis: self.basis.clone(),
+        })
+    }
+}
