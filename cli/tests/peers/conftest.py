@@ -28,3 +28,9 @@ def larmor(tmp_path, monkeypatch):
     command = Larmor(os.environ["LARMOR"])
     monkeypatch.chdir(tmp_path)
     return command
+
+
+@pytest.fixture(params=os.environ.get("LARMOR_TEST_DEVICES", "cpu").split(","))
+def recon(request, larmor):
+    """The result of `larmor recon` on each device under test."""
+    return lambda line: larmor.result(f"recon {line} --device {request.param}")
