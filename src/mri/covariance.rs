@@ -1,13 +1,16 @@
 //! The covariance of the coils, and the whitening and compression that follow from it, on the host.
 
 use faer::{Mat, Row, Scale};
+use ndarray::ArrayView2;
 use num_complex::Complex64;
 
 use super::Array;
 use super::coil_axis::split_coils;
 use super::eigen::Eigen;
+use super::partition::CoilPartition;
+use crate::array::check_host_array;
 use crate::scalar::widened;
-use crate::{Error, Real, Result};
+use crate::{Complex, Device, Error, Real, Result};
 
 /// Noise this much weaker than the strongest, in roundings of its variance, counts as none.
 const SINGULAR: f64 = 10.0;
@@ -110,6 +113,16 @@ impl Mixture {
             pseudo_inverse: power(-1),
             kept_energy: 1.0,
         })
+    }
+
+    /// The same for all `coils`, from the noise of this rank's.
+    pub fn whitening_of_ranks<T: Real>(
+        noise: ArrayView2<'_, Complex<T>>,
+        coils: &CoilPartition,
+        device: &Device,
+    ) -> Result<Self> {
+        check_host_array("noise", &noise, &[coils.own().len(), noise.ncols()])?;
+        Self::whitening(&coils.gather(Array::from_host(device, &noise)?, device)?)
     }
 
     /// This one, and then `next`.

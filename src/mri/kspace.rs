@@ -119,6 +119,15 @@ impl<T: Real> Sampling<T> {
             frames: frames.transpose()?,
         })
     }
+
+    /// The samples of one frame, as an image of their own.
+    pub fn of_frame(&self, frame: usize) -> Result<Self> {
+        let mut all = self.clone();
+        match all.frames.take() {
+            Some(frames) => all.select(&frames.samples_of(frame).collect::<Vec<_>>()),
+            None => Ok(all),
+        }
+    }
 }
 
 fn selected<V: Clone>(values: &Option<ArcArray1<V>>, indices: &[usize]) -> Option<ArcArray1<V>> {

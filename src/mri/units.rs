@@ -19,6 +19,8 @@ const ROUNDING: f64 = 1e-3;
 const FARTHEST_PER_PIXEL: f64 = 0.75;
 /// Images up to this length can be sampled by coordinates below π, whatever the units.
 const TINY: usize = 8;
+/// Fewer samples than this may all lie near the centre by chance.
+const FEWEST_SAMPLES: usize = 8;
 /// In cycles per field of view: a little less than the step of a readout that is oversampled twice.
 const LEAST_USUAL_STEP: f64 = 0.4;
 
@@ -305,7 +307,8 @@ impl<'a> UnitEvidence<'a> {
     fn is_plausible(&self, unit: TrajectoryUnit, metres: f64, shape: Option<&[usize]>) -> bool {
         let farthest = reach(&self.spans);
         let longest = shape.and_then(|shape| shape.iter().copied().max());
-        let is_tiny = longest.is_some_and(|length| length <= TINY);
+        let is_tiny =
+            longest.is_some_and(|length| length <= TINY) || self.points.nrows() < FEWEST_SAMPLES;
         // From zero to a whole turn is one period too.
         let most_per_pixel = if self.spans.iter().all(|span| span.least >= 0.0) {
             OVERSHOOT

@@ -1,10 +1,14 @@
 //! Estimates the gradient delays of a scan's spokes.
 
+use ndarray::Axis;
+
 use super::Scan;
 use super::readouts::Readouts;
+use crate::array::DeviceView;
 use crate::message::refusal;
+use crate::mri::partition::CoilPartition;
 use crate::mri::{GradientDelays, KSpace};
-use crate::{Device, DeviceArray, Error, Ranks, Result};
+use crate::{Device, Error, Ranks, Result};
 
 /// Whether it is the samples that are at fault, so that those of another image might do.
 pub(super) fn blames_samples(error: &Error) -> bool {
@@ -31,17 +35,28 @@ pub(super) fn in_readout_order(
     }
 }
 
-/// From samples that are [in order](in_readout_order), of which each of the `ranks` has some coils.
-pub(super) fn estimate(
-    kspace: &KSpace<f32>,
-    readouts: Readouts,
-    ranks: &Ranks,
-) -> Result<GradientDelays> {
-    let samples = DeviceArray::from_host(&Device::cpu(), &kspace.samples)?;
-    GradientDelays::estimate_on_ranks(kspace.trajectory(), readouts.length, &samples, ranks)
-}
-
 impl Scan {
+    /// From samples that are [in order](in_readout_order), of which each of the `ranks` has some coils.
+    pub(super) fn estimate_delays(
+        &self,
+        kspace: &KSpace<f32>,
+        readouts: Readouts,
+        ranks: &Ranks,
+    ) -> Result<GradientDelays> {
+        let coils = CoilPartition::even(ranks, self.coils);
+        let samples = DeviceView::of_host(&Device::cpu(), kspace.samples())?;
+        let noise = self
+            .noise()
+            .map(|noise| noise.slice_axis_move(Axis(0), coils.own().into()));
+        GradientDelays::estimate_whitened(
+            kspace.trajectory(),
+            readouts.length,
+            &samples,
+            noise,
+            &coils,
+        )
+    }
+
     pub(super) fn readouts(&self) -> Result<Readouts> {
         Readouts::find(&self.sampling.trajectory, self.readout_length, &self.name)
     }
@@ -60,11 +75,8 @@ impl Scan {
             let Some(kspace) = self.image(image, &ranks.share(self.coils))? else {
                 continue;
             };
-            match estimate(
-                &in_readout_order(kspace, readouts, &self.name)?,
-                readouts,
-                ranks,
-            ) {
+            let kspace = in_readout_order(kspace, readouts, &self.name)?;
+            match self.estimate_delays(&kspace, readouts, ranks) {
                 Err(error) if blames_samples(&error) => fault = error,
                 result => return result,
             }

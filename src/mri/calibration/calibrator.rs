@@ -8,20 +8,22 @@ use num_complex::Complex64;
 use num_traits::Zero;
 
 use super::{Calibration, CoilMaps, MapEstimate, VirtualCoils};
-use crate::array::{DeviceView, check_host_array};
+use crate::array::DeviceView;
 use crate::error::check_count;
+use crate::mri::Array;
 use crate::mri::covariance::{Covariance, Mixture};
 use crate::mri::encoding::uniform_maps;
 use crate::mri::kspace::Sampling;
 use crate::mri::maps::{Centre, LEAST_COVERAGE, MapSettings, Region, RegionFitter};
-use crate::mri::partition::{CoilPartition, Placement, RecentPlans};
+use crate::mri::partition::{CoilPartition, Placement, RecentPlans, select_samples};
 use crate::mri::reconstruction::{Problem, SolverSettings};
-use crate::mri::{Array, GradientDelays};
 use crate::scalar::narrowed;
-use crate::{Complex, Real, Result, Trajectory};
+use crate::{Complex, Real, Result};
 
 /// More coils add little to an image, and ESPIRiT's time grows with their cube.
 const VIRTUAL_COILS: usize = 16;
+/// Data that cover this much less of the centre than the best would only add their gaps to the maps.
+const COVERAGE_SLACK: f64 = 0.02;
 /// Maps that leave less of a calibration region's amplitude unexplained still fit.
 const MOST_MISFIT: f64 = 0.02;
 /// New maps replace those that stopped fitting if they leave this share of their misfit, or less.
@@ -31,8 +33,18 @@ const LEAST_IMPROVEMENT: f64 = 0.5;
 /// What the centre of one image's k-space, or of a calibration scan's, shows of the measured coils.
 pub(crate) struct Observation {
     covariance: Covariance,
-    /// Only where maps are estimated.
-    region: Option<Region>,
+    /// One for each contrast, where maps are estimated.
+    regions: Vec<Region>,
+}
+
+/// How the frames of a series differ.
+#[derive(Clone, Copy)]
+pub(crate) enum FrameContrast<'a, T> {
+    Unknown,
+    /// They are echoes or sets.
+    Differs,
+    /// `[frames, components]`.
+    Basis(ArrayView2<'a, Complex<T>>),
 }
 
 /// Serves one file, or one stream of frames.
@@ -77,15 +89,10 @@ impl<T: Real> Calibrator<T> {
         if finds_maps {
             map_settings.check_coils(virtual_count)?;
         }
-        let mut whitening = None;
-        if let Some(noise) = noise {
-            check_host_array("noise", &noise, &[coils.own().len(), noise.ncols()])?;
-            let all_coils = coils.gather(Array::from_host(device, &noise)?, device)?;
-            whitening = Some(Mixture::whitening(&all_coils)?);
-        }
+        let whitening = noise.map(|noise| Mixture::whitening_of_ranks(noise, coils, device));
         Ok(Self {
             coils: coils.clone(),
-            whitening,
+            whitening: whitening.transpose()?,
             reference: None,
             virtual_count,
             has_given_maps,
@@ -99,27 +106,16 @@ impl<T: Real> Calibrator<T> {
     /// Whether a calibration depends on the samples at all.
     pub fn needs_observations(&self) -> bool {
         let is_compressed = self.virtual_count < self.coils.total();
-        is_compressed || self.needs_reference()
+        is_compressed || self.estimates_maps() || self.needs_reference()
     }
 
-    /// Whether the images' phase depends on a choice among the coils.
+    /// Whether the images' phase depends on a choice among the coils that has yet to be made.
     pub fn needs_reference(&self) -> bool {
-        !self.has_given_maps && self.coils.total() > 1
+        self.reference.is_none() && !self.has_given_maps && self.coils.total() > 1
     }
 
     pub fn estimates_maps(&self) -> bool {
         self.finds_maps && self.virtual_count > 1
-    }
-
-    /// The delays of a radial scan whose spokes have `readout` samples, from the whitened coils.
-    pub fn delays(
-        &self,
-        trajectory: &Trajectory,
-        readout: usize,
-        samples: &Array<T>,
-    ) -> Result<GradientDelays> {
-        let whitening = self.whitening.as_ref();
-        GradientDelays::estimate_whitened(trajectory, readout, samples, &self.coils, whitening)
     }
 
     /// The samples of a pattern that calibration uses. A weight of zero rejects a sample.
@@ -153,37 +149,69 @@ impl<T: Real> Calibrator<T> {
         let central = coils.gather_at(samples, picks, &device)?;
         Ok(Observation {
             covariance: Covariance::of("samples", &central)?,
-            region: None,
+            regions: Vec::new(),
         })
     }
 
-    /// All that a calibration needs. The samples of all frames count as one contrast: their time
-    /// average, or with a `basis` its first component that is not zero.
+    /// All that a calibration needs. Frames count as one contrast: their time average, or the first
+    /// component of a basis that is not zero. But frames that each cover the centre count apart if they
+    /// may cancel and have no gaps to fill for each other.
     pub fn observe(
         &mut self,
         sampling: &Sampling<T>,
         samples: &Array<T>,
-        basis: Option<ArrayView2<'_, Complex<T>>>,
+        contrast: FrameContrast<'_, T>,
     ) -> Result<Observation> {
         let mut observation = self.observe_coils(sampling, samples)?;
         if !self.estimates_maps() {
             return Ok(observation);
         }
-        // A signal that changes its sign would cancel in a plain average of the frames.
-        let mut factors = None;
-        if let (Some(frames), Some(basis)) = (&sampling.frames, basis) {
-            let mut components = basis.columns().into_iter();
-            let first = components.find(|column| !column.iter().all(Complex::is_zero));
-            let first = first.expect("the basis was checked");
-            factors = Some(frames.spread(|frame| first[frame])?);
+        let regions = &mut observation.regions;
+        match (&sampling.frames, contrast) {
+            (Some(frames), FrameContrast::Basis(basis)) => {
+                // A signal that changes its sign would cancel in a plain average.
+                let mut components = basis.columns().into_iter();
+                let first = components.find(|column| !column.iter().all(Complex::is_zero));
+                let first = first.expect("the basis was checked");
+                let factors = frames.spread(|frame| first[frame])?;
+                regions.push(self.region(sampling, samples, Some(&factors))?);
+            }
+            (Some(frames), _) if self.frames_count_apart(sampling, contrast)? => {
+                for frame in 0..frames.count() {
+                    let own = sampling.of_frame(frame)?;
+                    if !self.fitter(&own)?.centre().is_empty() {
+                        let picks: Vec<_> = frames.samples_of(frame).collect();
+                        regions.push(self.region(&own, &select_samples(samples, &picks)?, None)?);
+                    }
+                }
+            }
+            _ => regions.push(self.region(sampling, samples, None)?),
         }
-        let (coils, keeps_plans) = (self.coils.clone(), self.placement.patterns_kept > 0);
-        let fitter = self.fitter(sampling)?;
-        observation.region = Some(fitter.region(samples, factors.as_deref(), &coils)?);
-        if !keeps_plans {
+        if self.placement.patterns_kept == 0 {
             self.fitters.clear();
         }
         Ok(observation)
+    }
+
+    fn frames_count_apart(
+        &mut self,
+        sampling: &Sampling<T>,
+        contrast: FrameContrast<'_, T>,
+    ) -> Result<bool> {
+        let first = sampling.of_frame(0)?;
+        let is_complete = self.centre(&first).cells() == self.fitter(sampling)?.centre().cells();
+        let differs = matches!(contrast, FrameContrast::Differs);
+        Ok((differs || is_complete) && self.is_covered(&first)?)
+    }
+
+    fn region(
+        &mut self,
+        sampling: &Sampling<T>,
+        samples: &Array<T>,
+        factors: Option<&[Complex<T>]>,
+    ) -> Result<Region> {
+        let coils = self.coils.clone();
+        self.fitter(sampling)?.region(samples, factors, &coils)
     }
 
     /// The covariance of the whitened coils, unless there are no observations.
@@ -245,7 +273,10 @@ impl<T: Real> Calibrator<T> {
             let values = uniform_maps(&self.placement.home, &shape, phase)?;
             calibration.maps = Some(CoilMaps::normalised(values, partition, device)?);
         } else if self.finds_maps {
-            let estimate = self.estimate(&calibration, &regions(&calibration, observations))?;
+            let mut regions = regions(&calibration, observations);
+            let best = best_coverage(&regions);
+            regions.retain(|region| region.coverage >= best - COVERAGE_SLACK);
+            let estimate = self.estimate(&calibration, &regions)?;
             calibration.shared = Some(Arc::clone(&estimate));
             self.use_estimate(&mut calibration, estimate)?;
         }
@@ -258,7 +289,6 @@ impl<T: Real> Calibrator<T> {
         regions: &[Region],
     ) -> Result<Arc<MapEstimate<T>>> {
         let (reference, coils) = (calibration.reference.as_ref(), &calibration.coils.partition);
-        let coverages = regions.iter().map(|region| region.coverage);
         Ok(Arc::new(MapEstimate {
             spectra: self.map_settings.estimate(
                 regions,
@@ -267,7 +297,7 @@ impl<T: Real> Calibrator<T> {
                 &self.placement.device,
             )?,
             method: self.map_settings.method,
-            coverage: coverages.fold(0.0, f64::max),
+            coverage: best_coverage(regions),
         }))
     }
 
@@ -302,12 +332,12 @@ impl<T: Real> Calibrator<T> {
     pub fn follow_motion(
         &self,
         calibration: &mut Calibration<'_, T>,
-        observations: &[Observation],
+        observations: &[&Observation],
     ) -> Result<bool> {
         let Some(shared) = calibration.shared.clone() else {
             return Ok(false);
         };
-        let mut regions = regions(calibration, observations);
+        let mut regions = regions(calibration, observations.iter().copied());
         regions.retain(|region| region.coverage >= LEAST_COVERAGE);
         let misfit = |estimate: &MapEstimate<T>| {
             let settings = &self.map_settings;
@@ -338,9 +368,17 @@ fn centre_of<T: Real>(settings: &MapSettings, sampling: &Sampling<T>) -> Centre 
 }
 
 /// The calibration regions of `observations`, in the virtual coils.
-fn regions<T: Real>(calibration: &Calibration<'_, T>, observations: &[Observation]) -> Vec<Region> {
-    let measured = observations.iter().filter_map(|seen| seen.region.as_ref());
+fn regions<'o, T: Real>(
+    calibration: &Calibration<'_, T>,
+    observations: impl IntoIterator<Item = &'o Observation>,
+) -> Vec<Region> {
+    let measured = observations.into_iter().flat_map(|seen| &seen.regions);
     measured
         .map(|region| calibration.coils.mix_region(region))
         .collect()
+}
+
+fn best_coverage(regions: &[Region]) -> f64 {
+    let coverages = regions.iter().map(|region| region.coverage);
+    coverages.fold(0.0, f64::max)
 }

@@ -5,7 +5,7 @@ mod coils;
 
 use std::sync::Arc;
 
-pub(crate) use calibrator::{Calibrator, Observation};
+pub(crate) use calibrator::{Calibrator, FrameContrast, Observation};
 pub(super) use coils::VirtualCoils;
 use faer::Row;
 use ndarray::ArrayD;

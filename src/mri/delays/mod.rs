@@ -9,6 +9,7 @@ mod spokes;
 use std::fmt;
 
 use echoes::Echo;
+use ndarray::ArrayView2;
 use spokes::Spokes;
 
 use super::CoilMatrix;
@@ -98,16 +99,16 @@ impl GradientDelays {
         ranks: &Ranks,
     ) -> Result<Self> {
         let coils = CoilPartition::of_samples(ranks, samples, trajectory.len())?;
-        Self::estimate_whitened(trajectory, readout, samples, &coils, None)
+        Self::estimate_whitened(trajectory, readout, samples, None, &coils)
     }
 
-    /// The same after any `whitening` of the coils.
-    pub(super) fn estimate_whitened<T: Real>(
+    /// The same after whitening with any `noise` of this rank's coils.
+    pub(crate) fn estimate_whitened<T: Real>(
         trajectory: &Trajectory,
         readout: usize,
         samples: &DeviceArray<Complex<T>>,
+        noise: Option<ArrayView2<'_, Complex<T>>>,
         coils: &CoilPartition,
-        whitening: Option<&Mixture>,
     ) -> Result<Self> {
         let spokes = Spokes::of(trajectory, readout)?.central()?;
         // All ranks must refuse together, since a caller may go on to other samples.
@@ -119,8 +120,11 @@ impl GradientDelays {
         }
         let echoes = Echo::read(spokes, readout, |picks| {
             let picked = coils.gather_at(samples, picks, samples.device())?;
-            match whitening {
-                Some(whitening) => CoilMatrix::upload(whitening, picked.device())?.apply(&picked),
+            match noise {
+                Some(noise) => {
+                    let whitening = Mixture::whitening_of_ranks(noise, coils, picked.device())?;
+                    CoilMatrix::upload(&whitening, picked.device())?.apply(&picked)
+                }
                 None => Ok(picked),
             }
         })?;

@@ -24,7 +24,7 @@ pub(crate) struct Centre {
     /// The lengths of the calibration region.
     region: Vec<usize>,
     /// The samples within the region and its margin, in rising order.
-    pub(super) picks: Vec<usize>,
+    picks: Vec<usize>,
     /// Their positions, in cycles per field of view.
     points: Array2<f64>,
     /// One sample of each cell, in rising order, so that the crowded middle counts no more than the rest.
@@ -91,6 +91,11 @@ impl Centre {
         }
     }
 
+    /// All that a calibration uses, in rising order.
+    pub fn samples(&self) -> &[usize] {
+        &self.picks
+    }
+
     /// The samples whose covariance stands for that of the coils.
     pub(in crate::mri) fn representatives(&self) -> &[usize] {
         &self.representatives
@@ -112,7 +117,7 @@ impl Centre {
         inside.map(nearest_cell).collect()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         let mut points = self.points.outer_iter();
         !points.any(|point| self.is_in_region(point))
     }

@@ -130,7 +130,7 @@ impl<T: Real> RegionFitter<T> {
         coils: &CoilPartition,
     ) -> Result<Region> {
         self.centre.check_not_empty()?;
-        let picks = &self.centre.picks;
+        let picks = self.centre.samples();
         let mut central = coils.gather_at(samples, picks, samples.device())?;
         if let Some(factors) = factors {
             let picked = ndarray::aview1(factors).select(Axis(0), picks);

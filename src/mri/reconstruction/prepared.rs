@@ -8,7 +8,7 @@ use ndarray::{ArrayRef, Dimension};
 use super::{Problem, Reconstructed, Reconstruction, Solver, checked_view};
 use crate::array::{DeviceView, check_host_array};
 use crate::mri::GradientDelays;
-use crate::mri::calibration::{Calibration, Calibrator, Observation};
+use crate::mri::calibration::{Calibration, Calibrator, FrameContrast, Observation};
 use crate::mri::kspace::Sampling;
 use crate::mri::partition::{CoilPartition, select_samples};
 use crate::solve::Callback;
@@ -125,11 +125,14 @@ fn observe<T: Real>(
     if !calibrator.needs_observations() {
         return Ok(Vec::new());
     }
-    let basis = problem.basis.as_ref().map(|basis| basis.view());
+    let contrast = match &problem.basis {
+        Some(basis) => FrameContrast::Basis(basis.view()),
+        None => FrameContrast::Unknown,
+    };
     Ok(vec![calibrator.observe(
         &problem.sampling,
         samples,
-        basis,
+        contrast,
     )?])
 }
 
@@ -161,17 +164,23 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
             Calibrator::new(&problem, settings, &coils, job.noise, has_maps, &placement)?;
 
         let (mut notes, mut delays) = (Vec::new(), None);
+        let mut kept = problem.sampling.within_matrix()?;
+        notes.extend(kept.as_ref().map(|kept| problem.sampling.left_out(kept)));
         if let Some(readout) = job.readout {
-            let found = calibrator.delays(job.trajectory, readout, &samples)?;
+            let found = GradientDelays::estimate_whitened(
+                job.trajectory,
+                readout,
+                &samples,
+                job.noise,
+                &coils,
+            )?;
             problem.sampling.trajectory = found.apply(job.trajectory, readout)?;
+            // Delays move the ends of the spokes past the edge, which is nothing to warn of.
+            kept = problem.sampling.within_matrix()?;
             notes.push(Note::new(Topic::Delays, found.to_string()));
             delays = Some(found);
         }
-        if let Some(kept) = problem.sampling.within_matrix()? {
-            // Delays move the ends of the spokes past the edge, which is nothing to warn of.
-            if job.readout.is_none() {
-                notes.push(problem.sampling.left_out(&kept));
-            }
+        if let Some(kept) = kept {
             problem = problem.select(&kept)?;
             layout.kept = Some(kept.into());
         }
@@ -207,7 +216,8 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         let mut result = self
             .solver
             .solve(samples, &self.calibration, iterations, callback)?;
-        result.notes.splice(0..0, self.notes.iter().cloned());
+        // The method stays first.
+        result.notes.splice(1..1, self.notes.iter().cloned());
         result.delays = self.delays.clone();
         let kept = self.layout.kept.clone();
         result.kept_samples = kept.map(|kept| (kept, self.layout.count));
@@ -243,7 +253,7 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
             let observations = observe(&mut self.calibrator, &self.problem, &samples)?;
             has_moved = self
                 .calibrator
-                .follow_motion(&mut self.calibration, &observations)?;
+                .follow_motion(&mut self.calibration, &[&observations[0]])?;
             self.calibration.keep_current_maps();
         }
         let mut callback = self.callback.take();

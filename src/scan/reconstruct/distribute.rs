@@ -1,9 +1,13 @@
 //! Which ranks work on which images, how many of those a rank holds at a time, and how the results meet.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use ndarray::{ArrayD, ArrayViewMut1};
 use num_complex::Complex32;
 
-use super::report::Reporter;
+use super::order::Place;
+use super::solve::Deliver;
 use crate::cpu::zeroed_vec;
 use crate::scan::StackAxis;
 use crate::scan::model::Model;
@@ -69,7 +73,7 @@ impl<'a> Distribution<'a> {
         let gathered = if self.ranks.rank() == 0 {
             scan.image_count()
         } else {
-            0
+            scan.image_count().div_ceil(self.teams)
         };
         // Delays put the readouts in order, and are estimated from a copy.
         let copies = 2 * usize::from(corrects_delays)
@@ -85,97 +89,89 @@ impl<'a> Distribution<'a> {
         Ok((self.input_bytes + values * VALUE_BYTES) as u64)
     }
 
-    /// Of one of `count` ranks or images. Neighbours stay together, as they may have one machine or the
-    /// same maps.
-    fn team_of(&self, index: usize, count: usize) -> usize {
-        index * self.teams / count
+    pub fn note(&self) -> Option<Note> {
+        let text = format!("{}, on {} images at a time", self.ranks.count(), self.teams);
+        (self.teams > 1).then(|| Note::new(Topic::Ranks, text))
     }
 
-    /// On rank 0, `[stack..., shape...]` from what `compute` gives for an image and its team, with zeros
-    /// for one that was not measured.
+    pub fn read_ahead(&self) -> usize {
+        self.read_ahead
+    }
+
+    /// The run of `count` ranks or images that belongs to a team. Neighbours stay together, as they may
+    /// have one machine or one calibration.
+    fn run_of(&self, team: usize, count: usize) -> Range<usize> {
+        (team * count).div_ceil(self.teams)..((team + 1) * count).div_ceil(self.teams)
+    }
+
+    /// On rank 0, `[stack..., shape...]`. `work` delivers the images at its team's part of all `places`.
+    /// Those that it leaves out are zero.
     pub fn gather(
         &self,
+        places: &[Place],
         shape: &[usize],
-        reporter: &mut Reporter<'_>,
-        mut compute: impl FnMut(usize, &Ranks, &mut Reporter<'_>) -> Result<Option<ArrayD<Complex32>>>,
+        work: impl FnOnce(&[Place], &Ranks, Deliver<'_>) -> Result<()>,
     ) -> Result<Option<ArrayD<Complex32>>> {
-        let Model { scan, maps, .. } = self.model;
         let ranks = self.ranks;
-        let count = scan.image_count();
-        let own_team = self.team_of(ranks.rank(), ranks.count());
-        let mut images_of_team = vec![Vec::new(); self.teams];
-        for image in 0..count {
-            images_of_team[self.team_of(image, count)].push(image);
-        }
-        if self.teams > 1 {
-            let text = format!("{}, on {} images at a time", ranks.count(), self.teams);
-            reporter.note(Note::new(Topic::Ranks, text))?;
-        }
-        let whole_shape = [&StackAxis::lengths(&scan.stack), shape].concat();
-        // It takes memory only once an image has shown that the shape can be computed.
-        let mut whole = Vec::new();
-        let rounds = count.div_ceil(self.teams);
-        for round in 0..rounds {
-            let own_images = images_of_team[own_team].iter().copied();
-            let next: Vec<_> = own_images.skip(round).take(self.read_ahead).collect();
-            let mut result = ranks.split(own_team, |team| {
-                let Some(&image) = next.first() else {
-                    return Ok(None);
-                };
-                reporter.start_step(round, rounds)?;
-                let coils = team.share(scan.coils);
-                scan.read_ahead(&next, &coils)?;
-                if let Some(maps) = maps {
-                    maps.read_ahead(&next, &coils)?;
+        let own_team = ranks.rank() * self.teams / ranks.count();
+        let mut whole = Stack {
+            shape: [&StackAxis::lengths(&self.model.scan.stack), shape].concat(),
+            values: Vec::new(),
+        };
+        // Teams work on their own to the end, and only then send their images.
+        let mut unsent = HashMap::new();
+        ranks.split(own_team, |team| {
+            let own = &places[self.run_of(own_team, places.len())];
+            work(own, team, &mut |image, result| {
+                if ranks.rank() == 0 {
+                    whole.set(image, result)?;
+                } else if team.rank() == 0 {
+                    unsent.insert(image, result);
                 }
-                compute(image, team, reporter)
-            })?;
-            for (team, images) in images_of_team.iter().enumerate() {
-                let Some(&image) = images.get(round) else {
-                    continue;
-                };
-                let own = result.take_if(|_| team == own_team);
-                let Some(array) = self.send_to_first_rank(team, own, shape)? else {
-                    continue;
-                };
-                if whole.is_empty() {
-                    whole = zeroed_vec(pixels(&whole_shape) as usize)?;
+                Ok(())
+            })
+        })?;
+        for team in 1..self.teams {
+            let sender = self.run_of(team, ranks.count()).start;
+            for place in &places[self.run_of(team, places.len())] {
+                let mut array = DeviceArray::zeros(&Device::cpu(), shape)?;
+                if let Some(result) = unsent.remove(&place.image) {
+                    array.copy_from_host(&result)?;
                 }
-                let place = &mut whole[image * array.len()..][..array.len()];
-                ArrayViewMut1::from(place).assign(&array.into_flat());
+                ranks.broadcast(&mut array, sender)?;
+                if ranks.rank() == 0 {
+                    whole.set(place.image, array.to_host()?)?;
+                }
             }
         }
-        reporter.start_step(rounds, rounds)?;
-        if ranks.rank() > 0 {
-            return Ok(None);
+        (ranks.rank() == 0).then(|| whole.finish()).transpose()
+    }
+}
+
+/// All results. It takes memory only once an image has shown that the shape can be computed.
+struct Stack {
+    shape: Vec<usize>,
+    values: Vec<Complex32>,
+}
+
+impl Stack {
+    fn allocate(&mut self) -> Result<()> {
+        if self.values.is_empty() {
+            self.values = zeroed_vec(pixels(&self.shape) as usize)?;
         }
-        if whole.is_empty() {
-            whole = zeroed_vec(pixels(&whole_shape) as usize)?;
-        }
-        let whole = ArrayD::from_shape_vec(whole_shape, whole);
-        Ok(Some(whole.expect("it has a value for each pixel")))
+        Ok(())
     }
 
-    /// A team's `result` on rank 0, and `None` on the others.
-    fn send_to_first_rank(
-        &self,
-        team: usize,
-        result: Option<ArrayD<Complex32>>,
-        shape: &[usize],
-    ) -> Result<Option<ArrayD<Complex32>>> {
-        let is_first_rank = self.ranks.rank() == 0;
-        if team == 0 {
-            return Ok(result.filter(|_| is_first_rank));
-        }
-        let count = self.ranks.count();
-        let sender = (0..count)
-            .take_while(|&rank| self.team_of(rank, count) < team)
-            .count();
-        let mut array = DeviceArray::zeros(&Device::cpu(), shape)?;
-        if let Some(result) = result {
-            array.copy_from_host(&result)?;
-        }
-        self.ranks.broadcast(&mut array, sender)?;
-        is_first_rank.then(|| array.to_host()).transpose()
+    fn set(&mut self, image: usize, result: ArrayD<Complex32>) -> Result<()> {
+        self.allocate()?;
+        let place = &mut self.values[image * result.len()..][..result.len()];
+        ArrayViewMut1::from(place).assign(&result.into_flat());
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<ArrayD<Complex32>> {
+        self.allocate()?;
+        let whole = ArrayD::from_shape_vec(self.shape, self.values);
+        Ok(whole.expect("it has a value for each pixel"))
     }
 }

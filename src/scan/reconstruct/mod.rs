@@ -1,6 +1,9 @@
 //! The reconstruction of all the images of a scan.
 
 mod distribute;
+mod load;
+mod observe;
+mod order;
 mod report;
 mod solve;
 
@@ -12,7 +15,7 @@ use ndarray::{ArrayD, AxisDescription, Slice};
 use num_complex::Complex32;
 pub use report::Event;
 use report::{Observer, Reporter};
-use solve::Solver;
+use solve::Task;
 
 use super::layout::Layout;
 use super::model::Model;
@@ -111,7 +114,7 @@ impl<'a> Job<'a> {
     /// The same, and [`Error::Cancelled`].
     pub fn coil_maps(self, device: &Device) -> Result<Images> {
         let settings = Settings {
-            map_method: self.settings.map_method,
+            map_method: Some(self.settings.map_method.unwrap_or_default()),
             virtual_coils: self.settings.virtual_coils,
             delays: self.settings.delays.clone(),
             reproducible: self.settings.reproducible,
@@ -160,16 +163,26 @@ impl<'a> Job<'a> {
             }
             device = device.with_memory_limit(limit - reserved);
         }
-        let mut solver = Solver::new(&model, settings, device);
-        let values = distribution.gather(&shape, &mut reporter, |image, team, reporter| {
-            let result = match product {
-                Product::Images => solver.image(image, team, reporter),
-                Product::CoilMaps => solver.coil_maps(image, team, reporter),
+        if let Some(note) = distribution.note() {
+            reporter.note(note)?;
+        }
+        let places = order::places(&scan.stack);
+        let values = distribution.gather(&places, &shape, |own, team, deliver| {
+            let task = Task {
+                model: &model,
+                settings,
+                product,
+                places: &places,
+                own,
+                read_ahead: distribution.read_ahead(),
+                team,
+                device: &device,
             };
-            let result = result.map_err(|error| with_reserved_bytes(error, reserved))?;
-            Ok(result.map(|result| central_part(result, &shape)))
+            let mut crop = |image, result| deliver(image, central_part(result, &shape));
+            let outcome = task.run(&mut reporter, &mut crop);
+            outcome.map_err(|error| with_reserved_bytes(error, reserved))
         })?;
-
+        reporter.start_step(1, 1)?;
         let axes = [&scan.stack[..], own_axis.as_slice()].concat();
         let geometry = scan.geometry.filter(|_| *image_shape == scan.cropped);
         Ok(values.map(|values| {

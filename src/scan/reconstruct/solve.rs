@@ -1,306 +1,323 @@
-//! One image at a time: its delays, its coil maps and its reconstruction.
+//! One team's images: a calibration for each slice position, and plans for each sampling pattern.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use ndarray::{ArcArrayD, ArrayD, Axis};
+use ndarray::{ArrayD, Axis};
 use num_complex::Complex32;
 
+use super::Product;
+use super::load::Loader;
+use super::observe::{CalibrationData, Observer};
+use super::order::{Place, at_position};
 use super::report::Reporter;
+use crate::array::DeviceView;
 use crate::message::message;
-use crate::mri::{GradientDelays, KSpace, MapMethod, Method, Reconstructed, Reconstruction};
-use crate::scan::delays::{blames_samples, estimate, in_readout_order};
+use crate::mri::KSpace;
+use crate::mri::calibration::{Calibration, Calibrator};
+use crate::mri::partition::{CoilPartition, Placement, RecentPlans};
+use crate::mri::reconstruction::{Problem, Solver, SolverSettings};
+use crate::scan::Settings;
 use crate::scan::model::Model;
-use crate::scan::readouts::Readouts;
-use crate::scan::{Delays, Settings};
-use crate::{Device, Error, Hint, Note, Ranks, Result, Topic};
+use crate::solve::Progress;
+use crate::{Device, Error, Note, Ranks, Result, Topic};
 
-pub(super) struct Solver<'a> {
-    model: &'a Model,
-    settings: &'a Settings,
-    device: Device,
-    /// For the images that do not determine their own.
-    typical_delays: Option<GradientDelays>,
-    /// The last maps, and what they came from. A slice's repetitions have the same calibration scan.
-    last_maps: Option<(KSpace<f32>, ArcArrayD<Complex32>)>,
-    /// The first image's notes stand for the rest.
-    is_first_image: bool,
-    has_warned_of_maps: bool,
+/// The phase reference comes from at most this many images, spread evenly over the scan.
+const REFERENCE_IMAGES: usize = 8;
+
+/// What a team of ranks is to do.
+pub(super) struct Task<'a> {
+    pub model: &'a Model,
+    pub settings: &'a Settings,
+    pub product: Product,
+    /// All images of the scan, and the run of them that is this team's.
+    pub places: &'a [Place],
+    pub own: &'a [Place],
+    /// How many images the host can hold at a time.
+    pub read_ahead: usize,
+    pub team: &'a Ranks,
+    pub device: &'a Device,
 }
 
-impl<'a> Solver<'a> {
-    pub fn new(model: &'a Model, settings: &'a Settings, device: Device) -> Self {
-        Self {
-            model,
-            settings,
-            device,
-            typical_delays: None,
-            last_maps: None,
-            is_first_image: true,
-            has_warned_of_maps: false,
+/// Takes each image's number and result.
+pub(super) type Deliver<'a> = &'a mut dyn FnMut(usize, ArrayD<Complex32>) -> Result<()>;
+
+/// What lasts from one of a team's images to the next.
+struct Worker<'a, 'r> {
+    task: &'a Task<'a>,
+    loader: Loader<'a>,
+    reporter: &'a mut Reporter<'r>,
+    settings: SolverSettings,
+    coils: CoilPartition,
+    placement: Placement,
+    calibrator: Calibrator<f32>,
+    solvers: RecentPlans<Problem<f32>, Solver<f32>>,
+    /// How many images are done. The first one's notes stand for the rest.
+    done: usize,
+    has_reported: bool,
+    has_reported_motion: bool,
+    warnings: HashSet<Topic>,
+}
+
+impl Task<'_> {
+    pub fn run(&self, reporter: &mut Reporter<'_>, deliver: Deliver<'_>) -> Result<()> {
+        let mut loader = Loader::new(self.model, self.settings.delays.as_ref(), self.team);
+        let spread: Vec<_> = {
+            let step = self.places.len().div_ceil(REFERENCE_IMAGES);
+            self.places
+                .iter()
+                .copied()
+                .skip(step / 2)
+                .step_by(step)
+                .collect()
+        };
+        // A scan that fits is read in one pass, which then serves its phase reference too.
+        let fits = self.read_ahead >= self.places.len();
+        loader.read_in_batches(if fits { self.places } else { &spread }, self.read_ahead);
+
+        let mut first = None;
+        for place in spread.iter().chain(self.places) {
+            if let Some(kspace) = loader.image(place.image, reporter)? {
+                first = Some(self.problem(place.image, &kspace)?);
+                break;
+            }
         }
+        let Some(first) = first else {
+            return Ok(());
+        };
+        let mut worker = Worker::new(self, loader, reporter, &first)?;
+        worker.set_phase_reference(&spread)?;
+        worker.read_whole_positions();
+        for own in self.own.chunk_by(|a, b| a.position == b.position) {
+            worker.position(own, deliver)?;
+        }
+        Ok(())
+    }
+
+    fn problem(&self, image: usize, kspace: &KSpace<f32>) -> Result<Problem<f32>> {
+        Ok(Problem {
+            sampling: kspace.sampling.clone(),
+            off_resonance: self.model.off_resonance(image, kspace)?,
+            basis: self.model.basis().map(|basis| basis.to_owned()),
+        })
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        self.model.scan.blame(error)
+    }
+}
+
+impl<'a, 'r> Worker<'a, 'r> {
+    /// For images like those of the `first` problem.
+    fn new(
+        task: &'a Task<'a>,
+        loader: Loader<'a>,
+        reporter: &'a mut Reporter<'r>,
+        first: &Problem<f32>,
+    ) -> Result<Self> {
+        let given = task.settings;
+        let settings = SolverSettings {
+            method: given.method,
+            strength: given.strength,
+            iterations: given.iterations,
+            virtual_coils: given.virtual_coils,
+            map_method: given.map_method,
+            reproducible: given.reproducible,
+        };
+        let blame = |error| task.blame(error);
+        first.check(&settings).map_err(blame)?;
+        let scan = &task.model.scan;
+        let coils = CoilPartition::even(task.team, scan.coils);
+        let placement = first
+            .memory_need(&settings, task.device)
+            .placement(&coils)?;
+        let noise = scan.noise.as_ref();
+        let noise = noise.map(|noise| noise.slice_axis(Axis(0), coils.own().into()));
+        let has_maps = task.model.maps.is_some();
+        let calibrator = Calibrator::new(first, &settings, &coils, noise, has_maps, &placement);
+        Ok(Self {
+            task,
+            loader,
+            reporter,
+            settings,
+            coils,
+            calibrator: calibrator.map_err(blame)?,
+            solvers: RecentPlans::new(&placement),
+            placement,
+            done: 0,
+            has_reported: false,
+            has_reported_motion: false,
+            warnings: HashSet::new(),
+        })
+    }
+
+    /// Every team takes it from the same `places`, so that it holds for the whole file.
+    fn set_phase_reference(&mut self, places: &[Place]) -> Result<()> {
+        if !self.calibrator.needs_reference() {
+            return Ok(());
+        }
+        let mut observations = Vec::new();
+        for place in places {
+            if let Some(kspace) = self.loader.image(place.image, self.reporter)? {
+                let samples = DeviceView::of_host(&Device::cpu(), kspace.samples.view())?;
+                let seen = self.calibrator.observe_coils(&kspace.sampling, &samples);
+                observations.push(seen.map_err(|error| self.task.blame(error))?);
+            }
+        }
+        self.calibrator.set_reference(&observations)
+    }
+
+    /// Calibrating goes through a position's images before they are solved, so batches end between
+    /// positions if they can.
+    fn read_whole_positions(&mut self) {
+        let Task { places, own, .. } = self.task;
+        let (first, last) = (own[0].position, own[own.len() - 1].position);
+        let each = at_position(places, first).len();
+        let size = match self.task.read_ahead / each {
+            0 => self.task.read_ahead,
+            positions => positions * each,
+        };
+        let needed = &places[first * each..(last + 1) * each];
+        self.loader.read_in_batches(needed, size);
+    }
+
+    /// This team's images of one position. Any others of that position calibrate too.
+    fn position(&mut self, own: &[Place], deliver: Deliver<'_>) -> Result<()> {
+        let task = self.task;
+        let blame = |error| task.blame(error);
+        self.reporter.start_step(self.done, task.own.len())?;
+        let mut observer = Observer {
+            model: task.model,
+            loader: &mut self.loader,
+            calibrator: &mut self.calibrator,
+            reporter: self.reporter,
+        };
+        let data = observer.position(at_position(task.places, own[0].position));
+        let Some(data) = data? else {
+            self.done += own.len();
+            return Ok(());
+        };
+
+        let set_of_maps = |place: &Place| Some(task.model.maps.as_ref()?.set_of(place.image));
+        for with_same_maps in own.chunk_by(|a, b| set_of_maps(a) == set_of_maps(b)) {
+            let given = self.loader.given_maps(with_same_maps[0].image)?;
+            let given = given.as_ref();
+            let given = given.map(|maps| DeviceView::of_host(task.device, maps.view()));
+            let calibration = self
+                .calibrator
+                .calibrate(&data.observations, given.transpose()?);
+            let mut calibration = calibration.map_err(blame)?;
+            for of_moment in with_same_maps.chunk_by(|a, b| a.moment == b.moment) {
+                self.follow_motion(&mut calibration, &data, of_moment[0])?;
+                for place in of_moment {
+                    if let Some(result) = self.image(place.image, &calibration, &data)? {
+                        deliver(place.image, result)?;
+                    }
+                    self.done += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_motion(
+        &mut self,
+        calibration: &mut Calibration<'_, f32>,
+        data: &CalibrationData,
+        place: Place,
+    ) -> Result<()> {
+        let observations = data.at_moment(place.moment);
+        let has_moved = self.calibrator.follow_motion(calibration, &observations)?;
+        if has_moved && !std::mem::replace(&mut self.has_reported_motion, true) {
+            let text = format!(
+                "estimated again where a slice's shared ones do not fit, first for image {}",
+                place.image
+            );
+            let note = Note::new(Topic::Maps, text);
+            self.reporter.note_for(self.task.team, note)?;
+        }
+        Ok(())
     }
 
     /// Before it is cropped.
-    pub fn image(
+    fn image(
         &mut self,
         image: usize,
-        team: &Ranks,
-        reporter: &mut Reporter<'_>,
+        calibration: &Calibration<'_, f32>,
+        data: &CalibrationData,
     ) -> Result<Option<ArrayD<Complex32>>> {
-        let Self {
-            model, settings, ..
-        } = *self;
-        let coils = team.share(model.scan.coils);
-        let Some(kspace) = model.image(image, &coils)? else {
+        self.reporter.start_step(self.done, self.task.own.len())?;
+        let Some(kspace) = self.loader.image(image, self.reporter)? else {
             return Ok(None);
         };
-        let mut calibration = None;
-        if model.maps.is_none() && settings.method != Some(Method::Gridding) && model.scan.coils > 1
-        {
-            calibration = model
-                .scan
-                .calibration_scans(image, &coils)?
-                .into_iter()
-                .next();
-        }
-        let kspace = self.correct_delays(kspace, calibration.as_mut(), team, reporter)?;
-        let kspace = self.within_matrix(kspace)?;
-        let mut maps = model
-            .maps
-            .as_ref()
-            .map(|maps| maps.of_image(image, &coils))
-            .transpose()?;
-        if let Some(calibration) = calibration {
-            maps = Some(self.maps(calibration, team, reporter)?);
-            if self.is_first_image {
-                reporter.note(Note::new(
-                    Topic::Maps,
-                    "from the scan's calibration records",
-                ))?;
+        let (result, mut notes) = match self.task.product {
+            Product::Images => self.solve(image, &kspace, calibration)?,
+            Product::CoilMaps => {
+                let maps = calibration.measured_maps()?.expect("maps were asked for");
+                (maps, calibration.notes_on_maps())
             }
+        };
+        if data.has_separate_scan {
+            notes.insert(
+                0,
+                Note::new(Topic::Maps, "from the scan's calibration records"),
+            );
         }
-        let off_resonance = model.off_resonance(image, &kspace)?;
-
-        let mut is_cancelled = false;
-        let mut reconstruction = self
-            .reconstruction(&kspace, team)
-            .strength(settings.strength)
-            .iterations(settings.iterations)
-            .callback(|progress| {
-                let fraction = progress.iteration as f64 / settings.iterations as f64;
-                is_cancelled = reporter.progress(fraction).is_err();
-                if is_cancelled {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
-            });
-        if let Some(method) = settings.method {
-            reconstruction = reconstruction.method(method);
+        if let Some(delays) = self.loader.delays_of(image) {
+            notes.insert(0, Note::new(Topic::Delays, delays.to_string()));
         }
-        if let Some(method) = settings.map_method {
-            reconstruction = reconstruction.map_method(method);
-        }
-        if let Some(maps) = &maps {
-            reconstruction = reconstruction.maps(maps);
-        }
-        if let Some(off_resonance) = &off_resonance {
-            reconstruction = reconstruction.off_resonance(off_resonance);
-        }
-        if let Some(frames) = kspace.frames() {
-            reconstruction = reconstruction.frames(frames);
-        }
-        if let Some(basis) = model.basis() {
-            reconstruction = reconstruction.basis(basis);
-        }
-        let result = reconstruction.run(&kspace.samples, &self.device);
-        drop(reconstruction);
-        if is_cancelled {
-            return Err(Error::Cancelled);
-        }
-        let result = result.map_err(|error| model.scan.blame(error))?;
-        if std::mem::take(&mut self.is_first_image) {
-            for note in summary(&result) {
-                reporter.note(note)?;
-            }
-        }
-        self.warn_of_doubtful_maps(&result, team, reporter)?;
-        Ok(Some(result.into_image()))
+        self.report(notes)?;
+        Ok(Some(result))
     }
 
-    pub fn coil_maps(
+    fn solve(
         &mut self,
         image: usize,
-        team: &Ranks,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<Option<ArrayD<Complex32>>> {
-        let model = self.model;
-        let coils = team.share(model.scan.coils);
-        let mut calibration = model
-            .scan
-            .calibration_scans(image, &coils)?
-            .into_iter()
-            .next();
-        if (calibration.is_none() || self.settings.delays.is_some())
-            && let Some(kspace) = model.image(image, &coils)?
-        {
-            let kspace = self.correct_delays(kspace, calibration.as_mut(), team, reporter)?;
-            calibration.get_or_insert(kspace);
-        }
-        let Some(calibration) = calibration else {
-            return Ok(None);
-        };
-        self.is_first_image = false;
-        Ok(Some(self.maps(calibration, team, reporter)?.into_owned()))
-    }
-
-    fn within_matrix(&self, kspace: KSpace<f32>) -> Result<KSpace<f32>> {
-        let blame = |error| self.model.scan.blame(error);
-        match kspace.sampling.within_matrix().map_err(blame)? {
-            Some(kept) => kspace.select(&kept).map_err(blame),
-            None => Ok(kspace),
-        }
-    }
-
-    fn reconstruction<'k>(&self, kspace: &'k KSpace<f32>, team: &Ranks) -> Reconstruction<'k, f32>
-    where
-        'a: 'k,
-    {
-        let scan = &self.model.scan;
-        let mut reconstruction = Reconstruction::new(kspace.shape(), kspace.trajectory())
-            .reproducible(self.settings.reproducible)
-            .ranks(team);
-        if let Some(weights) = kspace.weights() {
-            reconstruction = reconstruction.weights(weights);
-        }
-        if let Some(noise) = &scan.noise {
-            reconstruction =
-                reconstruction.noise(noise.slice_axis(Axis(0), team.share(scan.coils).into()));
-        }
-        if let Some(coils) = self.settings.virtual_coils {
-            reconstruction = reconstruction.virtual_coils(coils);
-        }
-        reconstruction
-    }
-
-    /// For this rank's coils as they were measured.
-    fn maps(
-        &mut self,
-        kspace: KSpace<f32>,
-        team: &Ranks,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<ArcArrayD<Complex32>> {
-        let kspace = self.within_matrix(kspace)?;
-        let known = self.last_maps.take().filter(|(last, _)| {
-            last.samples == kspace.samples && last.trajectory() == kspace.trajectory()
-        });
-        // A rank's own coils may be the same where another's are not.
-        let misses = team.total(f64::from(known.is_none()))?;
-        let maps = match known {
-            Some((_, maps)) if misses == 0.0 => maps,
-            _ => {
-                let result = self
-                    .reconstruction(&kspace, team)
-                    .method(Method::Gridding)
-                    .map_method(self.settings.map_method.unwrap_or(MapMethod::Espirit))
-                    .run(&kspace.samples, &self.device)
-                    .map_err(|error| self.model.scan.blame(error))?;
-                self.warn_of_doubtful_maps(&result, team, reporter)?;
-                result.maps()?.expect("maps were asked for").into()
-            }
-        };
-        self.last_maps = Some((kspace, maps.clone()));
-        Ok(maps)
-    }
-
-    fn warn_of_doubtful_maps(
-        &mut self,
-        result: &Reconstructed<f32>,
-        team: &Ranks,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<()> {
-        if !result.has_doubtful_maps() || std::mem::replace(&mut self.has_warned_of_maps, true) {
-            return Ok(());
-        }
-        let name = &self.model.scan.name;
-        let text = message!(
-            "{name}: the centre of k-space has too many gaps to trust the coil maps; pass ",
-            Hint::Maps,
-            " from a calibration scan"
-        );
-        reporter.note_for(team, Note::warning(Topic::Maps, text))
-    }
-
-    /// Moves the spokes to where the gradients put them, and those of a calibration scan with the same readouts.
-    fn correct_delays(
-        &mut self,
-        kspace: KSpace<f32>,
-        calibration: Option<&mut KSpace<f32>>,
-        team: &Ranks,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<KSpace<f32>> {
-        let Self {
-            model, settings, ..
-        } = *self;
-        let (Some(given), Some(readouts)) = (&settings.delays, model.readouts) else {
-            return Ok(kspace);
-        };
-        let blame = |error| model.scan.blame(error).about(Hint::Delays);
-        let mut kspace = in_readout_order(kspace, readouts, &model.scan.name)?;
-        let delays = match given {
-            Delays::Known(delays) => delays.clone(),
-            Delays::Estimated => self
-                .estimate_delays(&kspace, readouts, team, reporter)
-                .map_err(blame)?,
-        };
-        let calibration = calibration
-            .filter(|other| other.trajectory().sample_shape().last() == Some(&readouts.length));
-        for KSpace { sampling, .. } in [&mut kspace].into_iter().chain(calibration) {
-            sampling.trajectory = delays
-                .apply(&sampling.trajectory, readouts.length)
-                .map_err(blame)?;
-        }
-        if self.is_first_image {
-            reporter.note(Note::new(Topic::Delays, delays.to_string()))?;
-        }
-        Ok(kspace)
-    }
-
-    fn estimate_delays(
-        &mut self,
         kspace: &KSpace<f32>,
-        readouts: Readouts,
-        team: &Ranks,
-        reporter: &mut Reporter<'_>,
-    ) -> Result<GradientDelays> {
-        let scan = &self.model.scan;
-        match estimate(kspace, readouts, team) {
-            Err(error) if blames_samples(&error) && scan.image_count() > 1 => {}
-            result => return result,
-        }
-        if let Some(delays) = &self.typical_delays {
-            return Ok(delays.clone());
-        }
-        let delays = scan.typical_delays(readouts, team)?;
-        let text = format!(
-            "{}: images that do not determine their delays take another's: {delays}",
-            scan.name
+        calibration: &Calibration<'_, f32>,
+    ) -> Result<(ArrayD<Complex32>, Vec<Note>)> {
+        let (task, settings) = (self.task, &self.settings);
+        let blame = |error| task.blame(error);
+        let problem = task.problem(image, kspace)?;
+        let solver = self.solvers.find_or_make(&problem, || {
+            problem.check(settings)?;
+            Solver::new(&problem, settings, &self.coils, &self.placement)
+        });
+        let solver = solver.map_err(blame)?;
+        let samples = DeviceView::of_host(task.device, kspace.samples.view())?;
+        let mut reported = Ok(());
+        let watch = |progress: &Progress<'_, Complex32>| {
+            let fraction = progress.iteration as f64 / settings.iterations as f64;
+            reported = self.reporter.progress(fraction);
+            match reported {
+                Ok(()) => ControlFlow::Continue(()),
+                Err(_) => ControlFlow::Break(()),
+            }
+        };
+        let result = solver.solve(
+            samples,
+            calibration,
+            settings.iterations,
+            &mut Some(Box::new(watch)),
         );
-        reporter.note_for(team, Note::warning(Topic::Delays, text))?;
-        Ok(self.typical_delays.insert(delays).clone())
+        reported?;
+        let result = result.map_err(blame)?;
+        let notes = result.notes().to_vec();
+        Ok((result.into_image(), notes))
     }
-}
 
-/// The lines of the result's summary, each under its topic.
-fn summary(result: &Reconstructed<f32>) -> Vec<Note> {
-    use Topic::{Coils, Field, Frames, Image, Lambda, Maps, Method, Solver, Stack, Weights};
-    let topics = [
-        Method, Frames, Field, Stack, Coils, Weights, Maps, Image, Lambda, Solver,
-    ];
-    let note = |line: &str| {
-        let (word, text) = line.split_once(' ')?;
-        let topic = topics.into_iter().find(|topic| topic.to_string() == word)?;
-        Some(Note::new(topic, text.trim_start()))
-    };
-    result.to_string().lines().filter_map(note).collect()
+    /// All of the first image's `notes`, and each kind of warning once.
+    fn report(&mut self, notes: Vec<Note>) -> Result<()> {
+        let is_first = !std::mem::replace(&mut self.has_reported, true);
+        for note in notes {
+            if note.is_warning && self.warnings.insert(note.topic) {
+                let name = &self.task.model.scan.name;
+                let warning = Note::warning(note.topic, message!("{name}: ", note.message));
+                self.reporter.note_for(self.task.team, warning)?;
+            } else if is_first {
+                self.reporter.note(note)?;
+            }
+        }
+        Ok(())
+    }
 }

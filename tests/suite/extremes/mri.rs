@@ -332,7 +332,11 @@ fn inspect(result: Reconstructed<f32>) -> Result<()> {
     assert!(result.image().iter().all(|pixel| pixel.is_finite()));
     assert!(result.coil_count() > 0 && result.scale() >= 0.0);
     let summary = result.to_string();
-    assert_eq!(summary.contains("warning"), result.has_doubtful_maps());
+    let is_doubt = |note: &larmor::Note| note.is_warning && note.topic == larmor::Topic::Maps;
+    assert_eq!(
+        result.notes().iter().any(is_doubt),
+        result.has_doubtful_maps()
+    );
     assert_eq!(
         summary.contains("delays"),
         result.gradient_delays().is_some()

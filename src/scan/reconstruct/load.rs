@@ -1,0 +1,168 @@
+//! Reads an image's samples, and makes them ready: finite, corrected for delays, and within the matrix.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use ndarray::ArcArrayD;
+use num_complex::Complex32;
+
+use super::order::Place;
+use super::report::Reporter;
+use crate::array::check_host_array;
+use crate::mri::{GradientDelays, KSpace};
+use crate::scan::Delays;
+use crate::scan::delays::{blames_samples, in_readout_order};
+use crate::scan::model::Model;
+use crate::scan::readouts::Readouts;
+use crate::{Hint, Note, Ranks, Result, Topic};
+
+/// Gives this rank's coils. All ranks of the team ask for the same images in the same order.
+pub(super) struct Loader<'a> {
+    model: &'a Model,
+    delays: Option<&'a Delays>,
+    team: &'a Ranks,
+    coils: Range<usize>,
+    /// The images that will be asked for, in batches that one pass over the file reads together.
+    batches: Vec<Vec<usize>>,
+    batch_of_image: HashMap<usize, usize>,
+    /// Calibrating and solving often ask for the same image in turn.
+    last: Option<(usize, KSpace<f32>)>,
+    estimated_delays: HashMap<usize, GradientDelays>,
+    /// For the images that do not determine their own.
+    typical_delays: Option<GradientDelays>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(model: &'a Model, delays: Option<&'a Delays>, team: &'a Ranks) -> Self {
+        Self {
+            model,
+            delays,
+            team,
+            coils: team.share(model.scan.coils),
+            batches: Vec::new(),
+            batch_of_image: HashMap::new(),
+            last: None,
+            estimated_delays: HashMap::new(),
+            typical_delays: None,
+        }
+    }
+
+    /// From now on it reads these `places` so many at a time.
+    pub fn read_in_batches(&mut self, places: &[Place], size: usize) {
+        let images = |batch: &[Place]| batch.iter().map(|place| place.image).collect();
+        self.batches = places.chunks(size).map(images).collect();
+        let numbered = places.iter().enumerate();
+        self.batch_of_image = numbered
+            .map(|(at, place)| (place.image, at / size))
+            .collect();
+    }
+
+    /// The batch of an image, with that image first.
+    fn batch(&self, image: usize) -> Vec<usize> {
+        let batch = self.batch_of_image.get(&image);
+        let others = batch.into_iter().flat_map(|&batch| &self.batches[batch]);
+        let others = others.copied().filter(|&other| other != image);
+        [image].into_iter().chain(others).collect()
+    }
+
+    /// `None` if it was not measured.
+    pub fn image(
+        &mut self,
+        image: usize,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Option<KSpace<f32>>> {
+        if let Some((_, kspace)) = self.last.as_ref().filter(|(last, _)| *last == image) {
+            return Ok(Some(kspace.clone()));
+        }
+        self.last = None;
+        let scan = &self.model.scan;
+        scan.read_ahead(&self.batch(image), &self.coils)?;
+        let Some(mut kspace) = self.model.image(image, &self.coils)? else {
+            return Ok(None);
+        };
+        if let Some((delays, readouts)) = self.delays.zip(self.model.readouts) {
+            kspace = in_readout_order(kspace, readouts, &scan.name)?;
+            if *delays == Delays::Estimated && !self.estimated_delays.contains_key(&image) {
+                let found = self.estimate_delays(&kspace, readouts, reporter);
+                let found = found.map_err(|error| scan.blame(error).about(Hint::Delays))?;
+                self.estimated_delays.insert(image, found);
+            }
+            self.apply_delays(image, &mut kspace)?;
+        }
+        let kspace = self.finite_within_matrix(kspace)?;
+        self.last = Some((image, kspace.clone()));
+        Ok(Some(kspace))
+    }
+
+    /// The maps that were given for an image.
+    pub fn given_maps(&self, image: usize) -> Result<Option<ArcArrayD<Complex32>>> {
+        let Some(maps) = &self.model.maps else {
+            return Ok(None);
+        };
+        maps.read_ahead(&self.batch(image), &self.coils)?;
+        maps.of_image(image, &self.coils).map(Some)
+    }
+
+    /// The separate calibration scans of an image that has been [loaded](Self::image).
+    pub fn calibration_scans(&self, image: usize) -> Result<Vec<KSpace<f32>>> {
+        let readout = self.model.readouts.map(|readouts| readouts.length);
+        let mut scans = Vec::new();
+        for mut kspace in self.model.scan.calibration_scans(image, &self.coils)? {
+            // The image's delays hold for a calibration scan with the same readouts.
+            if kspace.trajectory().sample_shape().last() == readout.as_ref() {
+                self.apply_delays(image, &mut kspace)?;
+            }
+            scans.push(self.finite_within_matrix(kspace)?);
+        }
+        Ok(scans)
+    }
+
+    /// Those of an image that has been loaded.
+    pub fn delays_of(&self, image: usize) -> Option<&GradientDelays> {
+        match self.delays? {
+            Delays::Known(delays) => Some(delays),
+            Delays::Estimated => self.estimated_delays.get(&image),
+        }
+    }
+
+    fn apply_delays(&self, image: usize, kspace: &mut KSpace<f32>) -> Result<()> {
+        if let Some((delays, readouts)) = self.delays_of(image).zip(self.model.readouts) {
+            let moved = delays.apply(kspace.trajectory(), readouts.length);
+            let blame = |error| self.model.scan.blame(error).about(Hint::Delays);
+            kspace.sampling.trajectory = moved.map_err(blame)?;
+        }
+        Ok(())
+    }
+
+    fn finite_within_matrix(&self, kspace: KSpace<f32>) -> Result<KSpace<f32>> {
+        let blame = |error| self.model.scan.blame(error);
+        check_host_array("samples", &kspace.samples, kspace.samples.shape()).map_err(blame)?;
+        match kspace.sampling.within_matrix().map_err(blame)? {
+            Some(kept) => kspace.select(&kept).map_err(blame),
+            None => Ok(kspace),
+        }
+    }
+
+    fn estimate_delays(
+        &mut self,
+        kspace: &KSpace<f32>,
+        readouts: Readouts,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<GradientDelays> {
+        let scan = &self.model.scan;
+        match scan.estimate_delays(kspace, readouts, self.team) {
+            Err(error) if blames_samples(&error) && scan.image_count() > 1 => {}
+            result => return result,
+        }
+        if let Some(delays) = &self.typical_delays {
+            return Ok(delays.clone());
+        }
+        let delays = scan.typical_delays(readouts, self.team)?;
+        let text = format!(
+            "{}: images that do not determine their delays take another's: {delays}",
+            scan.name
+        );
+        reporter.note_for(self.team, Note::warning(Topic::Delays, text))?;
+        Ok(self.typical_delays.insert(delays).clone())
+    }
+}
