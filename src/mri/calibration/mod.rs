@@ -78,9 +78,34 @@ impl<'a, T: Real> CoilMaps<'a, T> {
             values: values.into(),
         })
     }
+
+    fn into_owned(self) -> Result<CoilMaps<'static, T>> {
+        let values = match &self.found {
+            Some(found) => Arc::clone(found).into(),
+            None => self.values.try_clone()?.into(),
+        };
+        Ok(CoilMaps {
+            values,
+            found: self.found,
+            sensitivity: self.sensitivity,
+            typical_sensitivity: self.typical_sensitivity,
+            peak_sensitivity: self.peak_sensitivity,
+        })
+    }
 }
 
 impl<T: Real> Calibration<'_, T> {
+    /// With a copy of the maps, if they are the caller's.
+    pub(super) fn into_owned(self) -> Result<Calibration<'static, T>> {
+        Ok(Calibration {
+            maps: self.maps.map(CoilMaps::into_owned).transpose()?,
+            coils: self.coils,
+            reference: self.reference,
+            shared: self.shared,
+            current: self.current,
+        })
+    }
+
     /// Makes the maps that are in use those that later images try first.
     pub(super) fn keep_current_maps(&mut self) {
         self.shared = self.current.clone();

@@ -227,20 +227,21 @@ impl<'a, T: Real> Reconstruction<'a, T> {
 
     /// Does once what a stream of frames with this trajectory shares: weights, plans, the normal
     /// operator and the step; and from `samples`, such as the first frame's, any delays, compression
-    /// and maps.
+    /// and maps. That takes one iteration, the only one that this job's callback sees: the result
+    /// takes [its own](PreparedReconstruction::callback).
     ///
     /// # Errors
     /// As for [`Reconstruction::run`].
     pub fn prepare<D: Dimension>(
-        self,
+        mut self,
         samples: &ArrayRef<Complex<T>, D>,
         device: &Device,
     ) -> Result<PreparedReconstruction<'a, T>> {
         let samples = checked_view(samples, device)?;
         let (mut prepared, samples) = PreparedReconstruction::new(&self, samples, device)?;
         // One iteration makes every plan and loads every kernel.
-        prepared.solve(samples, 1, &mut None)?;
-        Ok(prepared.with_callback(self.callback))
+        prepared.solve(samples, 1, &mut self.callback)?;
+        Ok(prepared)
     }
 }
 

@@ -42,7 +42,7 @@ pub(super) fn suggested_lambda<T: Real>(method: Method, pilot: &Pilot<'_, T>) ->
 /// A penalty whose `λ` is set for each image, so that it can be made before the noise is known.
 pub(super) struct Penalty<T> {
     /// With a `λ` of 1.
-    unit: Box<dyn Prox<Complex<T>>>,
+    unit: Box<dyn Prox<Complex<T>> + Send>,
     pub lambda: f64,
 }
 
@@ -55,7 +55,7 @@ impl<T: Real> Penalty<T> {
         device: &Device,
     ) -> Result<Option<Self>> {
         let input_shape = model.input_shape();
-        let unit: Box<dyn Prox<Complex<T>>> = match method {
+        let unit: Box<dyn Prox<Complex<T>> + Send> = match method {
             Method::Gridding | Method::Sense => return Ok(None),
             Method::Wavelet => {
                 // With cycle spinning, Haar's wavelet does as well as longer ones on anatomy, and far

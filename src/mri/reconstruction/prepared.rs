@@ -1,6 +1,7 @@
 //! A reconstruction that is prepared once, and run on many sets of samples.
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use ndarray::{ArrayRef, Dimension};
@@ -11,7 +12,7 @@ use crate::mri::GradientDelays;
 use crate::mri::calibration::{Calibration, Calibrator, FrameContrast, Observation};
 use crate::mri::kspace::Sampling;
 use crate::mri::partition::{CoilPartition, select_samples};
-use crate::solve::Callback;
+use crate::solve::{Callback, Progress};
 use crate::{Complex, Device, DeviceArray, Error, Note, Real, Result, Topic};
 
 /// A [`Reconstruction`] that has been [prepared](Reconstruction::prepare) for a stream of frames, or
@@ -42,9 +43,11 @@ pub struct PreparedReconstruction<'a, T> {
     iterations: usize,
     delays: Option<GradientDelays>,
     notes: Vec<Note>,
-    callback: Option<Callback<'a, Complex<T>>>,
+    callback: Option<SendCallback<'a, Complex<T>>>,
     device: Device,
 }
+
+type SendCallback<'a, E> = Box<dyn FnMut(&Progress<'_, E>) -> ControlFlow<()> + Send + 'a>;
 
 /// How the caller's samples become `[coils, samples]`.
 struct SampleLayout {
@@ -203,8 +206,34 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         Ok((prepared, samples))
     }
 
-    pub(super) fn with_callback(self, callback: Option<Callback<'a, Complex<T>>>) -> Self {
-        Self { callback, ..self }
+    /// Called after each iteration of each run. `Break` ends that run with the image as it is then.
+    #[must_use]
+    pub fn callback(
+        mut self,
+        callback: impl FnMut(&Progress<'_, Complex<T>>) -> ControlFlow<()> + Send + 'a,
+    ) -> Self {
+        self.callback = Some(Box::new(callback));
+        self
+    }
+
+    /// The same with nothing borrowed, to keep in a struct or to move to another thread. It has a copy
+    /// of any given maps, and no [callback](Self::callback).
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`].
+    pub fn into_owned(self) -> Result<PreparedReconstruction<'static, T>> {
+        Ok(PreparedReconstruction {
+            calibration: self.calibration.into_owned()?,
+            layout: self.layout,
+            problem: self.problem,
+            calibrator: self.calibrator,
+            solver: self.solver,
+            iterations: self.iterations,
+            delays: self.delays,
+            notes: self.notes,
+            callback: None,
+            device: self.device,
+        })
     }
 
     pub(super) fn solve(
@@ -257,7 +286,9 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
             self.calibration.keep_current_maps();
         }
         let mut callback = self.callback.take();
-        let result = self.solve(samples, self.iterations, &mut callback);
+        let mut borrowed = callback.as_mut().map(|call| Box::new(call) as Callback<_>);
+        let result = self.solve(samples, self.iterations, &mut borrowed);
+        drop(borrowed);
         self.callback = callback;
         let mut result = result?;
         if has_moved {
