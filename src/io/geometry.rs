@@ -1,6 +1,6 @@
 //! Where an image's voxels are.
 
-use super::nifti::SpaceFields;
+use super::nifti::{SpaceFields, flipped};
 use crate::Result;
 use crate::error::check_positive;
 
@@ -37,6 +37,17 @@ pub(crate) struct Placement {
     pub origin: Vector,
 }
 
+impl Placement {
+    /// The first three rows of [`Geometry::affine`], for voxels of this size.
+    pub(super) fn affine_rows(&self, millimetres: Vector) -> [[f64; 4]; 3] {
+        let (columns, origin) = (self.directions.map(flipped), flipped(self.origin));
+        [0, 1, 2].map(|row| {
+            let [a, b, c] = [0, 1, 2].map(|axis| columns[axis][row] * millimetres[axis]);
+            [a, b, c, 1e3 * origin[row]]
+        })
+    }
+}
+
 impl Geometry {
     /// Voxels of this size along each axis, in metres.
     ///
@@ -67,6 +78,14 @@ impl Geometry {
     /// Whether the position and the orientation are known.
     pub fn is_oriented(&self) -> bool {
         self.placement.is_some()
+    }
+
+    /// NIfTI's matrix, if it is oriented: from a voxel's indices `[x, y, z or slice, 1]` to millimetres
+    /// towards the patient's right, anterior and superior.
+    pub fn affine(&self) -> Option<[[f64; 4]; 4]> {
+        let millimetres = self.voxel_size.map(|metres| 1e3 * metres);
+        let [x, y, z] = self.placement?.affine_rows(millimetres);
+        Some([x, y, z, [0.0, 0.0, 0.0, 1.0]])
     }
 
     /// Whether the voxels have the same size and place, but for rounding. What either leaves open is not

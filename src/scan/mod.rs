@@ -176,6 +176,12 @@ impl Scan {
         &self.cropped
     }
 
+    /// Of the image that is solved for, whose field of view the trajectory's units refer to. Where the
+    /// samples are oversampled it is larger than [`Self::shape`], which is its central part.
+    pub fn encoded_shape(&self) -> &[usize] {
+        &self.sampling.shape
+    }
+
     /// The number of coils.
     pub fn coil_count(&self) -> usize {
         self.coils

@@ -43,6 +43,6 @@ pub(super) struct SpaceFields {
 }
 
 /// Between the patient's left and back, and NIfTI's right and front.
-fn flipped([x, y, z]: Vector) -> Vector {
+pub(super) fn flipped([x, y, z]: Vector) -> Vector {
     [-x, -y, z]
 }

@@ -39,17 +39,14 @@ impl Header {
 
     /// Both of NIfTI's forms, since programs differ in which they read.
     fn place(&mut self, placement: Placement, voxel_size: Vector) {
-        let origin = flipped(placement.origin).map(|metres| 1e3 * metres);
-        let columns @ [x, y, z] = placement.directions.map(flipped);
-        for row in 0..3 {
-            let [a, b, c] = [0, 1, 2].map(|axis| columns[axis][row] * voxel_size[axis]);
-            self.floats(field::SROW_X + 16 * row, &[a, b, c, origin[row]]);
-        }
+        let rows = placement.affine_rows(voxel_size);
+        self.floats(field::SROW_X, rows.as_flattened());
+        let [x, y, z] = placement.directions.map(flipped);
         let normal =
             [0, 1, 2].map(|i| x[(i + 1) % 3] * y[(i + 2) % 3] - x[(i + 2) % 3] * y[(i + 1) % 3]);
         self.floats(field::PIXDIM, &[dot(normal, z).signum()]);
         self.floats(field::QUATERN_B, &quaternion([x, y, normal]));
-        self.floats(field::QOFFSET_X, &origin);
+        self.floats(field::QOFFSET_X, &rows.map(|row| row[3]));
         self.shorts(field::QFORM_CODE, &[SCANNER_COORDINATES; 2]);
     }
 }
