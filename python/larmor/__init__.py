@@ -1,21 +1,32 @@
 """The non-uniform FFT and MRI reconstruction, on CUDA, OpenCL and the CPU.
 
-Calls take NumPy, PyTorch or CuPy arrays, and give the same kind back. `larmor.torch`
-adds autograd, and `larmor.mrinufft` a backend for mri-nufft.
+`read_scan` opens a file as the command `larmor` does. The other calls take NumPy,
+PyTorch or CuPy arrays, and give the same kind back. `larmor.torch` adds autograd,
+and `larmor.mrinufft` a backend for mri-nufft.
 """
 
 from ._core import VERSION as __version__
 from ._devices import DeviceInfo, devices
-from ._mri import coil_maps, density, reconstruct
+from ._mri import coil_maps, density
 from ._operators import Nufft, Sense
+from ._reconstruction import PreparedReconstruction, prepare, reconstruct
+from ._results import Note
+from ._scan import Axis, Geometry, Scan, read_scan
 
 __all__ = [
+    "Axis",
     "DeviceInfo",
+    "Geometry",
+    "Note",
     "Nufft",
+    "PreparedReconstruction",
+    "Scan",
     "Sense",
     "__version__",
     "coil_maps",
     "density",
     "devices",
+    "prepare",
+    "read_scan",
     "reconstruct",
 ]

@@ -1,5 +1,6 @@
 """Arguments that several calls share, in the form that the native module takes."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,10 @@ from ._devices import device_name
 
 Units = Literal["radians", "cycles-per-pixel", "cycles-per-fov", "cycles-per-metre"]
 FieldOfView = float | Sequence[float] | None
+Method = Literal[
+    "gridding", "sense", "wavelet", "tv", "temporal-tv", "locally-low-rank"
+]
+MapMethod = Literal["espirit", "low-resolution"]
 
 COMPLEX = ("complex64", "complex128")
 REAL = ("float32", "float64")
@@ -44,7 +49,27 @@ def as_rows(points: Any) -> Any:
     return points[:, None] if points.ndim == 1 else points
 
 
-class Scan(NamedTuple):
+def flattened(
+    argument: str, values: Any, sample_shape: tuple[int, ...], leading_axes: int = 0
+) -> Any:
+    """Makes one axis of those that `values` share with the points.
+
+    Any other order is refused, since its values would go with the wrong points.
+    """
+    if values is None or values.ndim == leading_axes + 1:
+        return values
+    leading = tuple(values.shape[:leading_axes])
+    if tuple(values.shape[leading_axes:]) != sample_shape:
+        raise ValueError(
+            f"`{argument}` has shape {list(values.shape)}, "
+            f"but must have shape {[*leading, *sample_shape]}"
+        )
+    return values.reshape(*leading, math.prod(sample_shape))
+
+
+class CommonArguments(NamedTuple):
+    """What every call with points takes: those, the shape, and where and how to run."""
+
     points: NDArray[np.float64]
     shape: tuple[int, ...]
     units: str
@@ -63,7 +88,7 @@ class Scan(NamedTuple):
         device: object,
         memory: int | None,
         reproducible: bool,
-    ) -> "Scan":
+    ) -> "CommonArguments":
         if not np.iterable(shape):
             raise TypeError(f"`shape` is {shape!r}, but must be a sequence of lengths")
         lengths = tuple(count("shape", length) for length in shape)
@@ -80,8 +105,12 @@ class Scan(NamedTuple):
             bool(reproducible),
         )
 
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        return self.points.shape[:-1]
 
-class Model(NamedTuple):
+
+class SignalModel(NamedTuple):
     """What an encoding holds besides coils."""
 
     field: NDArray[np.float64] | None
@@ -93,7 +122,7 @@ class Model(NamedTuple):
     @classmethod
     def of(
         cls, field: Any, times: Any, decay: Any, frames: Any, basis: Any, dtype: str
-    ) -> "Model":
+    ) -> "SignalModel":
         numbers = optional_on_host("frames", frames, np.intp)
         if numbers is not None and (numbers < 0).any():
             raise ValueError(f"`frames` holds {numbers.min()}, but must count from 0")
@@ -103,4 +132,10 @@ class Model(NamedTuple):
             optional_on_host("decay", decay, np.float64),
             None if numbers is None else numbers.view(np.uintp),
             optional_on_host("basis", basis, dtype),
+        )
+
+    def flattened(self, sample_shape: tuple[int, ...]) -> "SignalModel":
+        return self._replace(
+            times=flattened("times", self.times, sample_shape),
+            frames=flattened("frames", self.frames, sample_shape),
         )

@@ -10,9 +10,9 @@ from . import _core
 from ._arguments import (
     COMPLEX,
     REAL,
+    CommonArguments,
     FieldOfView,
-    Model,
-    Scan,
+    SignalModel,
     Units,
     as_rows,
     optional_count,
@@ -160,7 +160,9 @@ class Nufft(Operator):
     ) -> None:
         name = dtype_name("dtype", dtype, COMPLEX)
         plan = _core.Plan.nufft(
-            Scan.of(points, shape, units, field_of_view, device, memory, reproducible),
+            CommonArguments.of(
+                points, shape, units, field_of_view, device, memory, reproducible
+            ),
             name == "complex128",
             tol,
             optional_count("batch", batch),
@@ -218,17 +220,17 @@ class Sense(Operator):
         library = library_of("maps", maps)
         dtype = dtype_name("maps", maps.dtype, COMPLEX)
         device = library.place(maps) if device is None else device
-        scan = Scan.of(
+        common = CommonArguments.of(
             points, maps.shape[1:], units, field_of_view, device, memory, reproducible
         )
-        if scan.points.ndim == 2 and scan.points.shape[1] != len(scan.shape):
+        if common.points.ndim == 2 and common.points.shape[1] != len(common.shape):
             raise ValueError(
                 f"`maps` has shape {tuple(maps.shape)}, but must have an axis of coils "
-                f"and one for each column of `points`, of shape {scan.points.shape}"
+                f"and one for each column of `points`, of shape {common.points.shape}"
             )
         plan = _core.Plan.sense(
-            scan,
-            Model.of(field, times, decay, frames, basis, dtype),
+            common,
+            SignalModel.of(field, times, decay, frames, basis, dtype),
             tol,
             library.plain(maps),
             library.stream(maps),

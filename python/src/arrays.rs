@@ -137,13 +137,13 @@ impl Lent {
     }
 
     pub fn check_beside(&self, name: &str, input: &Self) -> Result<()> {
-        match self.place == input.place {
-            true => Ok(()),
-            false => Err(Failure::of_value(format!(
+        if self.place != input.place {
+            return Err(Failure::of_value(format!(
                 "`{name}` is on {}, but must be on {} as the input is",
                 self.place, input.place
-            ))),
+            )));
         }
+        Ok(())
     }
 
     pub fn check_shape(&self, name: &str, expected: &[usize]) -> Result<()> {
@@ -204,9 +204,10 @@ impl Lent {
 
     /// `device`, unless that is a GPU and the array is on the host, from where it can stream.
     pub fn reached_from(&self, device: &Device) -> Device {
-        match self.place == Device::cpu() && *device != self.place {
-            true => Device::cpu(),
-            false => device.clone(),
+        if self.place == Device::cpu() && *device != self.place {
+            Device::cpu()
+        } else {
+            device.clone()
         }
     }
 
@@ -218,12 +219,11 @@ impl Lent {
         reader: impl FnOnce(DeviceArray<E>) -> Result<R>,
     ) -> Result<R> {
         let start = self.start::<E>(name, device)?;
-        reader(match self.place == *device {
+        reader(if self.place == *device {
             // SAFETY: readers neither write nor keep the array, and its library frees in stream order.
-            true => unsafe { DeviceArray::from_raw(device, start.cast(), &self.shape) }?,
-            false => {
-                DeviceArray::from_host(device, &self.on_host::<E, larmor::ndarray::IxDyn>(name)?)?
-            }
+            unsafe { DeviceArray::from_raw(device, start.cast(), &self.shape) }?
+        } else {
+            DeviceArray::from_host(device, &self.on_host::<E, larmor::ndarray::IxDyn>(name)?)?
         })
     }
 

@@ -1,8 +1,12 @@
 //! The library's errors as Python's.
 
+use std::io::{self, ErrorKind};
+
 use larmor::Error;
 use pyo3::PyErr;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+
+use crate::messages::with_keywords;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -18,12 +22,24 @@ impl Failure {
     }
 }
 
+fn is_about_content(cause: &io::Error) -> bool {
+    matches!(
+        cause.kind(),
+        ErrorKind::InvalidData | ErrorKind::InvalidInput | ErrorKind::UnexpectedEof
+    )
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let message = error.to_string();
         Self(match error {
             Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
             Error::Driver { .. } | Error::Diverged { .. } => PyRuntimeError::new_err(message),
+            Error::Refused(refusal) => PyValueError::new_err(with_keywords(&refusal)),
+            // PyO3 picks the subclass of `OSError`, such as `FileNotFoundError`, by the kind.
+            Error::File { cause, .. } if !is_about_content(&cause) => {
+                io::Error::new(cause.kind(), message).into()
+            }
             _ => PyValueError::new_err(message),
         })
     }
@@ -39,15 +55,4 @@ impl From<Failure> for PyErr {
     fn from(failure: Failure) -> Self {
         failure.0
     }
-}
-
-/// The value that goes by `name`.
-pub fn named<V: Clone>(argument: &str, name: &str, choices: &[(&str, V)]) -> Result<V> {
-    let found = choices.iter().find(|choice| choice.0 == name);
-    found.map(|choice| choice.1.clone()).ok_or_else(|| {
-        let names = Vec::from_iter(choices.iter().map(|choice| choice.0));
-        Failure::of_value(format!(
-            "`{argument}` is {name:?}, but must be one of {names:?}"
-        ))
-    })
 }

@@ -1,10 +1,14 @@
 //! `larmor._core`. The package around it makes arrays contiguous and allocates results; this module
 //! checks them again, and calls the library without the GIL.
 
+mod arguments;
 mod arrays;
 mod failure;
+mod messages;
 mod mri;
 mod plan;
+mod reconstruction;
+mod results;
 mod scan;
 mod threads;
 
@@ -38,9 +42,13 @@ mod _core {
     #[pymodule_export]
     use super::devices;
     #[pymodule_export]
-    use super::mri::{coil_maps, density, reconstruct};
+    use super::mri::{coil_maps, density};
     #[pymodule_export]
     use super::plan::Plan;
+    #[pymodule_export]
+    use super::reconstruction::{Prepared, reconstruct};
+    #[pymodule_export]
+    use super::scan::Scan;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

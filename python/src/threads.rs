@@ -1,8 +1,9 @@
 //! Where the library runs while Python goes on.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use larmor::Device;
@@ -46,14 +47,33 @@ pub fn pooled_on_cpu<R: Send>(
     }
 }
 
-/// Raises the flag that `work` is given when a signal's handler raises an exception, and then returns that.
-pub fn interruptible<R: Send>(work: impl FnOnce(&AtomicBool) -> Result<R> + Send) -> Result<R> {
-    let (stop, (sender, receiver)) = (&AtomicBool::new(false), channel());
+/// Tells a callback or an observer that Python wants the work to end.
+#[derive(Clone, Default)]
+pub struct Interrupt(Arc<AtomicBool>);
+
+impl Interrupt {
+    pub fn poll(&self) -> ControlFlow<()> {
+        if self.0.load(Relaxed) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+}
+
+/// Runs `work` in the pool. If a signal's handler raises an exception meanwhile, this sets `interrupt`,
+/// which `work` should poll, and returns that exception.
+pub fn interruptible<R: Send>(
+    interrupt: &Interrupt,
+    work: impl FnOnce() -> Result<R> + Send,
+) -> Result<R> {
+    interrupt.0.store(false, Relaxed);
+    let (sender, receiver) = channel();
     let (mut result, mut signal) = (None, Ok(()));
     pool()?.in_place_scope(|scope| {
         scope.spawn(|_| {
             let _hangs_up_at_the_end: std::sync::mpsc::Sender<()> = sender;
-            result = Some(work(stop));
+            result = Some(work());
         });
         // Python runs its handlers only on the main thread, so this one has to ask.
         while signal.is_ok()
@@ -61,7 +81,7 @@ pub fn interruptible<R: Send>(work: impl FnOnce(&AtomicBool) -> Result<R> + Send
         {
             signal = Python::attach(|py| py.check_signals());
         }
-        stop.store(true, Relaxed);
+        interrupt.0.store(true, Relaxed);
     });
     signal?;
     result.expect("the scope has ended")

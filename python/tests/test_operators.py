@@ -193,6 +193,20 @@ def test_threads_share_a_plan(device):
         assert distance(result, scale * AX @ A.conj()) < 1e-4
 
 
+def test_threads_share_a_plan_that_has_memory_for_one_call(device):
+    shape, maps = (40, 33), random((99, 40, 33))
+    settings = {"units": "radians", "device": device}
+    x = random(shape)
+    free = larmor.Sense(K, maps, **settings)
+    limited = larmor.Sense(K, maps, memory=maps.nbytes + 150_000, **settings)
+    y = free.forward(x)
+    calls = [(limited.forward, x, y), (limited.adjoint, y, free.adjoint(y))] * 16
+    with ThreadPoolExecutor(8) as pool:
+        results = [pool.submit(apply, given) for apply, given, _ in calls]
+    for result, (_, _, expected) in zip(results, calls):
+        assert distance(result.result(), expected) < 1e-4
+
+
 def test_python_runs_during_a_transform():
     nufft = larmor.Nufft(radial(2000, 512), (256, 256), units="radians", batch=8)
     x, out = random(nufft.input_shape), np.zeros(nufft.output_shape, "complex64")

@@ -1,8 +1,10 @@
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import larmor
@@ -65,6 +67,7 @@ def test_frames_and_double_precision():
     ("error", "message", "settings"),
     [
         (ValueError, "`method` is .* one of", {"method": "magic"}),
+        (ValueError, "`maps` is .* one of", {"maps": "magic"}),
         (ValueError, "`maps` has shape", {"maps": MAPS[:1]}),
         (TypeError, "`weights` has dtype complex", {"weights": SAMPLES[0]}),
         (ValueError, "`weights` has shape", {"weights": abs(SAMPLES)}),
@@ -82,6 +85,77 @@ def test_wrong_settings_are_refused_by_name(error, message, settings):
         larmor.reconstruct(SAMPLES, K, SHAPE, units="radians", **settings)
 
 
+def test_units_that_cannot_be_right_are_refused_with_the_likely_ones():
+    with pytest.raises(ValueError, match='likely units="radians"$'):
+        larmor.reconstruct(SAMPLES, K, SHAPE, units="cycles-per-fov")
+
+
+def test_samples_beyond_the_shape_are_warned_of_at_the_callers_line():
+    cycles = K * 16 / np.pi
+    with pytest.warns(UserWarning, match="beyond the k-space of a 16x16") as caught:
+        larmor.reconstruct(
+            SAMPLES, cycles, (16, 16), units="cycles-per-fov", method="gridding"
+        )
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_points_may_have_several_axes():
+    points, samples = K.reshape(55, 64, 2), SAMPLES.reshape(2, 55, 64)
+    settings = {"units": "radians", "reproducible": True}
+    weights = larmor.density(points, SHAPE, **settings)
+    assert np.array_equal(weights, larmor.density(K, SHAPE, **settings).reshape(55, 64))
+    maps = larmor.coil_maps(samples, points, SHAPE, **settings)
+    assert np.array_equal(maps, larmor.coil_maps(SAMPLES, K, SHAPE, **settings))
+
+    spoke, position = np.indices((55, 64))
+    shaped = {"weights": weights, "frames": spoke % 2, "times": 1e-5 * position}
+    flat = {name: values.ravel() for name, values in shaped.items()}
+    settings |= {"maps": maps, "field": 50 * DOWN, "method": "gridding"}
+    expected = larmor.reconstruct(SAMPLES, K, SHAPE, **flat, **settings)
+    for y, arrays in (samples, shaped), (SAMPLES, flat):
+        image = larmor.reconstruct(y, points, SHAPE, **arrays, **settings)
+        assert np.array_equal(image, expected)
+
+
+def test_transposed_arrays_are_refused():
+    points, samples = K.reshape(55, 64, 2), SAMPLES.reshape(2, 55, 64)
+    for call in larmor.reconstruct, larmor.prepare, larmor.coil_maps:
+        for transposed in samples.mT, samples.T, samples[0].T:
+            with pytest.raises(ValueError, match="`samples` has shape"):
+                call(transposed, points, SHAPE, units="radians")
+    for name in "weights", "times", "frames":
+        transposed = {name: np.ones((64, 55), int)}
+        with pytest.raises(ValueError, match=rf"`{name}` .* must have shape \[55, 64"):
+            larmor.reconstruct(samples, points, SHAPE, units="radians", **transposed)
+
+
+def test_a_prepared_reconstruction_keeps_each_frames_scale_and_phase(kind):
+    settings = {"units": "radians", "device": kind.device, "iterations": 5}
+    first = kind.of(SAMPLES)
+    prepared = larmor.prepare(first, K, SHAPE, **settings)
+    alone = kind.to_numpy(larmor.reconstruct(first, K, SHAPE, **settings))
+    for factor in 2j, 1:
+        image = prepared(factor * first)
+        assert (type(image), image.device) == (type(first), first.device)
+        assert distance(kind.to_numpy(image), factor * alone) < 1e-3
+
+
+def test_a_prepared_reconstruction_owns_its_maps_and_serves_threads():
+    samples, maps = SAMPLES.astype(complex), MAPS.copy()
+    prepared = larmor.prepare(
+        samples, K, SHAPE, units="radians", maps=maps, iterations=5
+    )
+    maps[:] = np.nan
+    with pytest.raises(ValueError, match="`samples` has shape"):
+        prepared(samples[:1])
+    with pytest.raises(TypeError, match="`samples` has dtype complex64"):
+        prepared(SAMPLES)
+    with ThreadPoolExecutor(3) as pool:
+        images = list(pool.map(lambda scale: prepared(scale * samples), range(1, 4)))
+    for scale, image in enumerate(images, 1):
+        assert distance(image, scale * OBJECT) < 0.1
+
+
 def test_doubtful_maps_are_warned_of():
     rows = (np.indices((8, 32)).reshape(2, -1).T * [4, 1] - 16) * np.pi / 16
     samples = (MAPS * OBJECT).reshape(2, -1) @ matrix(rows, SHAPE).T
@@ -89,18 +163,33 @@ def test_doubtful_maps_are_warned_of():
         larmor.reconstruct(samples, rows, SHAPE, units="radians", iterations=1)
 
 
-def test_ctrl_c_stops_a_solver():
+@pytest.mark.parametrize(
+    ("start", "call"),
+    [
+        ("", "larmor.reconstruct(y, k, **sampling, **endless)"),
+        ("run = larmor.prepare(y, k, **sampling, **endless)", "run(y)"),
+        (
+            "scan = larmor.read_scan(y, trajectory=k, **sampling)",
+            "scan.reconstruct(device='cpu', **endless)",
+        ),
+    ],
+    ids=["reconstruct", "prepare", "read_scan"],
+)
+def test_ctrl_c_stops_a_solver(start, call):
     # As many samples as pixels and no penalty: one thread needs minutes to converge.
-    endless = """
+    program = f"""
 import larmor, signal, sums, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)
 k = sums.scattered(512**2)
 y = sums.random(len(k))
+sampling = dict(shape=(512, 512), units="radians")
+endless = dict(strength=0, iterations=10**6)
+{start}
 threading.Timer(0.5, print, ["solving"]).start()
-larmor.reconstruct(y, k, (512, 512), units="radians", strength=0, iterations=10**9)
+{call}
 """
     with subprocess.Popen(
-        [sys.executable, "-uc", endless],
+        [sys.executable, "-uc", program],
         cwd=Path(__file__).parent,
         env=os.environ | {"RAYON_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,
@@ -113,7 +202,7 @@ larmor.reconstruct(y, k, (512, 512), units="radians", strength=0, iterations=10*
             _, errors = child.communicate(timeout=60)
         finally:
             child.kill()
-    assert "KeyboardInterrupt" in errors and "_core.reconstruct" in errors
+    assert "KeyboardInterrupt" in errors and re.search(r"\.(reconstruct|run)\(", errors)
 
 
 def test_the_heart(device):

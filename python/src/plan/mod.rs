@@ -9,9 +9,9 @@ use larmor::{Device, Units};
 use planned::{Planned, Settings, Untyped};
 use pyo3::prelude::*;
 
+use crate::arguments::{CommonArguments, SignalModel};
 use crate::arrays::Lent;
 use crate::failure::Result;
-use crate::scan::{Model, Scan};
 use crate::threads::{pooled, pooled_on_cpu};
 
 #[derive(Clone, Copy)]
@@ -33,12 +33,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn new(scan: &Scan, planned: Box<dyn Untyped>) -> Result<Self> {
+    fn new(common: &CommonArguments, planned: Box<dyn Untyped>) -> Result<Self> {
         Ok(Self {
-            device: scan.device()?,
-            units: scan.units()?,
+            device: common.device()?,
+            units: common.units()?,
             planned: planned.into(),
-            one_at_a_time: scan.has_memory_limit().then(Mutex::default),
+            one_at_a_time: common.has_memory_limit().then(Mutex::default),
         })
     }
 
@@ -77,41 +77,47 @@ impl Plan {
     #[staticmethod]
     fn nufft(
         py: Python<'_>,
-        scan: Scan,
+        common: CommonArguments,
         is_double: bool,
         tolerance: Option<f64>,
         batch: Option<usize>,
         is_differentiable: bool,
     ) -> Result<Self> {
         let settings = Settings {
-            scan: &scan,
+            common: &common,
             tolerance,
         };
-        let plan = || match is_double {
-            true => Planned::<f64>::nufft(settings, batch, is_differentiable),
-            false => Planned::<f32>::nufft(settings, batch, is_differentiable),
+        let plan = || {
+            if is_double {
+                Planned::<f64>::nufft(settings, batch, is_differentiable)
+            } else {
+                Planned::<f32>::nufft(settings, batch, is_differentiable)
+            }
         };
-        py.detach(|| Self::new(&scan, pooled(plan)?))
+        py.detach(|| Self::new(&common, pooled(plan)?))
     }
 
     #[staticmethod]
     fn sense(
         py: Python<'_>,
-        scan: Scan,
-        model: Model,
+        common: CommonArguments,
+        model: SignalModel,
         tolerance: Option<f64>,
         maps: Lent,
         stream: Option<usize>,
     ) -> Result<Self> {
         let settings = Settings {
-            scan: &scan,
+            common: &common,
             tolerance,
         };
-        let plan = || match maps.holds::<Complex64>() {
-            true => Planned::<f64>::sense(settings, &model, &maps),
-            false => Planned::<f32>::sense(settings, &model, &maps),
+        let plan = || {
+            if maps.holds::<Complex64>() {
+                Planned::<f64>::sense(settings, &model, &maps)
+            } else {
+                Planned::<f32>::sense(settings, &model, &maps)
+            }
         };
-        py.detach(|| Self::new(&scan, maps.on_stream(stream, || pooled(plan))?))
+        py.detach(|| Self::new(&common, maps.on_stream(stream, || pooled(plan))?))
     }
 
     fn device(&self) -> String {

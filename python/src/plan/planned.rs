@@ -3,16 +3,14 @@
 use std::sync::OnceLock;
 
 use larmor::linalg::{BoxedOperator, Operator};
-use larmor::mri::{Encoding, EncodingBuilder};
+use larmor::mri::Encoding;
 use larmor::ndarray::Ix2;
-use larmor::{
-    Complex, Device, DeviceArray, DifferentiableNufft, Nufft, NufftBuilder, Real, Trajectory, Units,
-};
+use larmor::{Complex, Device, DeviceArray, DifferentiableNufft, Nufft, Real, Trajectory, Units};
 
 use super::Direction;
+use crate::arguments::{CommonArguments, SignalModel};
 use crate::arrays::{Lent, Typed};
 use crate::failure::{Failure, Result};
-use crate::scan::{Model, Scan};
 
 /// What Python can ask of either precision.
 pub trait Untyped: Send + Sync {
@@ -28,7 +26,7 @@ pub trait Untyped: Send + Sync {
 
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
-    pub scan: &'a Scan,
+    pub common: &'a CommonArguments,
     pub tolerance: Option<f64>,
 }
 
@@ -56,46 +54,47 @@ impl<T: Real + Typed> Planned<T> {
     }
 
     pub fn nufft(
-        Settings { scan, tolerance }: Settings<'_>,
+        Settings { common, tolerance }: Settings<'_>,
         batch: Option<usize>,
         is_differentiable: bool,
     ) -> Result<Box<dyn Untyped>> {
-        let trajectory = scan.trajectory()?;
-        let builder = Nufft::<T>::builder(&scan.shape, &trajectory).reproducible(scan.reproducible);
-        let builder = tolerance.into_iter().fold(builder, NufftBuilder::tolerance);
-        let nufft = batch
-            .into_iter()
-            .fold(builder, NufftBuilder::batch)
-            .build(&scan.device()?)?;
-        Ok(Self::boxed(match is_differentiable {
-            true => Kind::Differentiable(DifferentiableNufft::new(nufft)?.into()),
-            false => Kind::Plain(nufft.into()),
+        let trajectory = common.trajectory::<Ix2>()?;
+        let mut builder =
+            Nufft::<T>::builder(&common.shape, &trajectory).reproducible(common.reproducible);
+        if let Some(tolerance) = tolerance {
+            builder = builder.tolerance(tolerance);
+        }
+        if let Some(batch) = batch {
+            builder = builder.batch(batch);
+        }
+        let nufft = builder.build(&common.device()?)?;
+        Ok(Self::boxed(if is_differentiable {
+            Kind::Differentiable(DifferentiableNufft::new(nufft)?.into())
+        } else {
+            Kind::Plain(nufft.into())
         }))
     }
 
     pub fn sense(
-        Settings { scan, tolerance }: Settings<'_>,
-        model: &Model,
+        Settings { common, tolerance }: Settings<'_>,
+        model: &SignalModel,
         maps: &Lent,
     ) -> Result<Box<dyn Untyped>> {
-        let (device, trajectory) = (scan.device()?, scan.trajectory()?);
-        let builder =
-            Encoding::<T>::builder(&scan.shape, &trajectory).reproducible(scan.reproducible);
-        let builder = tolerance
-            .into_iter()
-            .fold(builder, EncodingBuilder::tolerance);
-        let builder = model
-            .off_resonance()?
-            .iter()
-            .fold(builder, EncodingBuilder::off_resonance);
-        let builder = model
-            .frames()?
-            .iter()
-            .fold(builder, EncodingBuilder::frames);
-        let builder = model
-            .basis()?
-            .into_iter()
-            .fold(builder, EncodingBuilder::basis);
+        let (device, trajectory) = (common.device()?, common.trajectory::<Ix2>()?);
+        let mut builder =
+            Encoding::<T>::builder(&common.shape, &trajectory).reproducible(common.reproducible);
+        if let Some(tolerance) = tolerance {
+            builder = builder.tolerance(tolerance);
+        }
+        if let Some(off_resonance) = &model.off_resonance()? {
+            builder = builder.off_resonance(off_resonance);
+        }
+        if let Some(frames) = &model.frames()? {
+            builder = builder.frames(frames);
+        }
+        if let Some(basis) = model.basis()? {
+            builder = builder.basis(basis);
+        }
         let maps = maps.read(
             "maps",
             &maps.reached_from(&device),
@@ -198,9 +197,10 @@ impl<T: Real + Typed> Untyped for Planned<T> {
     fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()> {
         self.normal.take();
         if points.place != Device::cpu() {
-            return match points.holds::<f32>() {
-                true => self.set_device_points::<f32>(points, units),
-                false => self.set_device_points::<f64>(points, units),
+            return if points.holds::<f32>() {
+                self.set_device_points::<f32>(points, units)
+            } else {
+                self.set_device_points::<f64>(points, units)
             };
         }
         // From the host, the plan keeps what the Toeplitz operator needs.

@@ -1,15 +1,40 @@
-//! The arguments that describe a scan, which all calls share.
+//! Arguments that several calls share.
 
-use larmor::mri::{Frames, OffResonance};
-use larmor::ndarray::{ArrayView2, Ix1, Ix2, IxDyn};
-use larmor::{Complex, Device, Real, Trajectory, Units};
+use std::str::FromStr;
+
+use larmor::mri::{Frames, MapMethod, OffResonance, TrajectoryUnit};
+use larmor::ndarray::{ArrayView2, Dimension, Ix1, IxDyn};
+use larmor::{Complex, Device, Error, Real, Trajectory, Units};
 use pyo3::prelude::*;
 
 use crate::arrays::Lent;
-use crate::failure::{Failure, Result, named};
+use crate::failure::{Failure, Result};
 
+/// The library's value of this name, if one is given.
+pub fn parsed<V: FromStr<Err = Error>>(name: &Option<String>) -> Result<Option<V>> {
+    Ok(name.as_deref().map(str::parse).transpose()?)
+}
+
+/// Each call has its own `keyword` for it, which an error must name.
+pub fn map_method(keyword: &'static str, name: &str) -> Result<MapMethod> {
+    let mut method = name.parse();
+    if let Err(Error::InvalidArgument { argument, .. }) = &mut method {
+        *argument = keyword;
+    }
+    Ok(method?)
+}
+
+pub fn open_device(name: &str, memory: Option<u64>) -> Result<Device> {
+    let device: Device = name.parse()?;
+    Ok(match memory {
+        Some(bytes) => device.with_memory_limit(bytes),
+        None => device,
+    })
+}
+
+/// What every call with points takes: those, the image's shape, and where and how to run.
 #[derive(FromPyObject)]
-pub struct Scan {
+pub struct CommonArguments {
     points: Lent,
     pub shape: Vec<usize>,
     units: String,
@@ -19,36 +44,29 @@ pub struct Scan {
     pub reproducible: bool,
 }
 
-impl Scan {
+impl CommonArguments {
     pub fn has_memory_limit(&self) -> bool {
         self.memory.is_some()
     }
 
     pub fn device(&self) -> Result<Device> {
-        let device: Device = self.device.parse()?;
-        Ok((self.memory).map_or_else(|| device.clone(), |bytes| device.with_memory_limit(bytes)))
+        open_device(&self.device, self.memory)
     }
 
     pub fn units(&self) -> Result<Units> {
-        let field_of_view = self.field_of_view.clone().unwrap_or_default();
-        let units = [
-            ("radians", Units::RadiansPerPixel),
-            ("cycles-per-pixel", Units::CyclesPerPixel),
-            ("cycles-per-fov", Units::CyclesPerFov),
-            ("cycles-per-metre", Units::CyclesPerMetre { field_of_view }),
-        ];
-        let units = named("units", &self.units, &units)?;
-        if matches!(units, Units::CyclesPerMetre { .. }) != self.field_of_view.is_some() {
+        let unit: TrajectoryUnit = self.units.parse()?;
+        if (unit == TrajectoryUnit::CyclesPerMetre) != self.field_of_view.is_some() {
             return Err(Failure::of_value(
                 "`field_of_view` goes with the units \"cycles-per-metre\", which need it".into(),
             ));
         }
-        Ok(units)
+        Ok(unit.with_field_of_view(self.field_of_view.clone().unwrap_or_default()))
     }
 
-    pub fn trajectory(&self) -> Result<Trajectory> {
+    /// `D` is `Ix2` for calls that take one axis of samples, and `IxDyn` for those that take several.
+    pub fn trajectory<D: Dimension>(&self) -> Result<Trajectory> {
         Ok(Trajectory::new(
-            self.points.on_host::<f64, Ix2>("points")?,
+            self.points.on_host::<f64, D>("points")?,
             self.units()?,
         )?)
     }
@@ -56,7 +74,7 @@ impl Scan {
 
 /// What an encoding holds besides coils.
 #[derive(FromPyObject)]
-pub struct Model {
+pub struct SignalModel {
     field: Option<Lent>,
     times: Option<Lent>,
     decay: Option<Lent>,
@@ -64,7 +82,7 @@ pub struct Model {
     basis: Option<Lent>,
 }
 
-impl Model {
+impl SignalModel {
     pub fn off_resonance(&self) -> Result<Option<OffResonance>> {
         let (field, times) = match (&self.field, &self.times, &self.decay) {
             (None, None, None) => return Ok(None),

@@ -1,0 +1,198 @@
+//! The reconstruction of one image from arrays: in one call, or prepared for many.
+
+use std::sync::{Mutex, PoisonError};
+
+use larmor::mri::{PreparedReconstruction, Reconstructed, Reconstruction};
+use larmor::ndarray::{Ix1, Ix2, IxDyn};
+use larmor::num_complex::Complex64;
+use larmor::{Complex, Device, Real};
+use pyo3::prelude::*;
+
+use crate::arguments::{CommonArguments, SignalModel, map_method, parsed};
+use crate::arrays::{Lent, Typed};
+use crate::failure::Result;
+use crate::results::ArrayAndNotes;
+use crate::threads::{Interrupt, interruptible, pooled};
+
+/// All that a reconstruction takes besides its samples.
+#[derive(FromPyObject)]
+pub struct Settings {
+    common: CommonArguments,
+    model: SignalModel,
+    method: Option<String>,
+    strength: f64,
+    iterations: Option<usize>,
+    weights: Option<Lent>,
+    maps: Option<Lent>,
+    map_method: Option<String>,
+    noise: Option<Lent>,
+    virtual_coils: Option<usize>,
+    /// Of the spokes whose delays are to be corrected.
+    readout_length: Option<usize>,
+}
+
+impl Settings {
+    /// Calls `work` with the reconstruction that these settings describe, and its device.
+    fn with_job<T: Real + Typed, R>(
+        &self,
+        work: impl FnOnce(Reconstruction<'_, T>, &Device) -> Result<R>,
+    ) -> Result<R> {
+        let trajectory = self.common.trajectory::<IxDyn>()?;
+        let (off_resonance, frames) = (self.model.off_resonance()?, self.model.frames()?);
+        let mut job = Reconstruction::new(&self.common.shape, &trajectory)
+            .strength(self.strength)
+            .reproducible(self.common.reproducible);
+        if let Some(method) = parsed(&self.method)? {
+            job = job.method(method);
+        }
+        if let Some(iterations) = self.iterations {
+            job = job.iterations(iterations);
+        }
+        if let Some(weights) = &self.weights {
+            job = job.weights(weights.on_host::<T, Ix1>("weights")?);
+        }
+        if let Some(name) = &self.map_method {
+            job = job.map_method(map_method("maps", name)?);
+        }
+        if let Some(maps) = &self.maps {
+            job = job.maps(maps.on_host::<Complex<T>, IxDyn>("maps")?);
+        }
+        if let Some(noise) = &self.noise {
+            job = job.noise(noise.on_host::<Complex<T>, Ix2>("noise")?);
+        }
+        if let Some(coils) = self.virtual_coils {
+            job = job.virtual_coils(coils);
+        }
+        if let Some(length) = self.readout_length {
+            job = job.correct_delays(length);
+        }
+        if let Some(off_resonance) = &off_resonance {
+            job = job.off_resonance(off_resonance);
+        }
+        if let Some(frames) = &frames {
+            job = job.frames(frames);
+        }
+        if let Some(basis) = self.model.basis()? {
+            job = job.basis(basis);
+        }
+        work(job, &self.common.device()?)
+    }
+}
+
+fn reconstruct_in<'py, T: Real + Typed>(
+    py: Python<'py>,
+    settings: &Settings,
+    samples: &Lent,
+    stream: Option<usize>,
+) -> Result<ArrayAndNotes<'py>> {
+    let interrupt = Interrupt::default();
+    let solve = || {
+        settings.with_job::<T, _>(|job, device| {
+            let watched = interrupt.clone();
+            let mut job = job.callback(move |_| watched.poll());
+            if samples.place == Device::cpu() {
+                Ok(job.run(&samples.on_host::<_, IxDyn>("samples")?, device)?)
+            } else {
+                samples.read("samples", device, |samples| Ok(job.run_on_device(samples)?))
+            }
+        })
+    };
+    let result = py.detach(|| samples.on_stream(stream, || interruptible(&interrupt, solve)))?;
+    ArrayAndNotes::new(py, result.image(), result.notes())
+}
+
+#[pyfunction]
+pub fn reconstruct(
+    py: Python<'_>,
+    settings: Settings,
+    samples: Lent,
+    stream: Option<usize>,
+) -> Result<ArrayAndNotes<'_>> {
+    if samples.holds::<Complex64>() {
+        reconstruct_in::<f64>(py, &settings, &samples, stream)
+    } else {
+        reconstruct_in::<f32>(py, &settings, &samples, stream)
+    }
+}
+
+/// A prepared reconstruction in one precision.
+struct PreparedIn<T> {
+    /// Locked only outside the pool, whose threads may take up another call while they wait.
+    prepared: Mutex<PreparedReconstruction<'static, T>>,
+    interrupt: Interrupt,
+    device: Device,
+}
+
+impl<T: Real + Typed> PreparedIn<T> {
+    fn new(settings: &Settings, samples: &Lent) -> Result<Box<Self>> {
+        settings.with_job::<T, _>(|job, device| {
+            let prepared = job.prepare(&samples.on_host::<_, IxDyn>("samples")?, device)?;
+            let interrupt = Interrupt::default();
+            let watched = interrupt.clone();
+            Ok(Box::new(Self {
+                prepared: Mutex::new(prepared.into_owned()?.callback(move |_| watched.poll())),
+                interrupt,
+                device: device.clone(),
+            }))
+        })
+    }
+
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        samples: &Lent,
+        stream: Option<usize>,
+    ) -> Result<ArrayAndNotes<'py>> {
+        let result: Reconstructed<T> = py.detach(|| {
+            let mut guard = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
+            let prepared = &mut *guard;
+            let solve = || {
+                if samples.place == Device::cpu() {
+                    Ok(prepared.run(&samples.on_host::<_, IxDyn>("samples")?)?)
+                } else {
+                    samples.read("samples", &self.device, |samples| {
+                        Ok(prepared.run_on_device(&samples)?)
+                    })
+                }
+            };
+            samples.on_stream(stream, || interruptible(&self.interrupt, solve))
+        })?;
+        ArrayAndNotes::new(py, result.image(), result.notes())
+    }
+}
+
+enum Precision {
+    Single(Box<PreparedIn<f32>>),
+    Double(Box<PreparedIn<f64>>),
+}
+
+#[pyclass(frozen, module = "larmor._core")]
+pub struct Prepared(Precision);
+
+#[pymethods]
+impl Prepared {
+    /// `samples` are on the host.
+    #[new]
+    fn new(py: Python<'_>, settings: Settings, samples: Lent) -> Result<Self> {
+        let prepare = || {
+            if samples.holds::<Complex64>() {
+                Ok(Precision::Double(PreparedIn::new(&settings, &samples)?))
+            } else {
+                Ok(Precision::Single(PreparedIn::new(&settings, &samples)?))
+            }
+        };
+        Ok(Self(py.detach(|| pooled(prepare))?))
+    }
+
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        samples: Lent,
+        stream: Option<usize>,
+    ) -> Result<ArrayAndNotes<'py>> {
+        match &self.0 {
+            Precision::Single(prepared) => prepared.run(py, &samples, stream),
+            Precision::Double(prepared) => prepared.run(py, &samples, stream),
+        }
+    }
+}
