@@ -1,6 +1,6 @@
 //! The covariance of the coils, and the whitening and compression that follow from it, on the host.
 
-use faer::{Mat, Row, Scale};
+use faer::{Mat, Scale};
 use ndarray::ArrayView2;
 use num_complex::Complex64;
 
@@ -79,11 +79,6 @@ impl Covariance {
             pseudo_inverse: kept.to_owned(),
             kept_energy: 1.0 - (lost / all).max(0.0),
         })
-    }
-
-    /// The row of norm 1 that combines the coils into the strongest signal.
-    pub fn strongest_combination(&self) -> Result<Row<Complex64>> {
-        Ok(self.compression(1)?.matrix.row(0).to_owned())
     }
 }
 

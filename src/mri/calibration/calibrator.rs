@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use faer::Row;
+use faer::{Mat, Row};
 use ndarray::ArrayView2;
 use num_complex::Complex64;
 use num_traits::Zero;
@@ -14,7 +14,9 @@ use crate::mri::Array;
 use crate::mri::covariance::{Covariance, Mixture};
 use crate::mri::encoding::uniform_maps;
 use crate::mri::kspace::Sampling;
-use crate::mri::maps::{Centre, LEAST_COVERAGE, MapSettings, Region, RegionFitter};
+use crate::mri::maps::{
+    Centre, LEAST_COVERAGE, MapSettings, Region, RegionFitter, Thumbnail, phase_reference,
+};
 use crate::mri::partition::{CoilPartition, Placement, RecentPlans, select_samples};
 use crate::mri::reconstruction::{Problem, SolverSettings};
 use crate::scalar::narrowed;
@@ -31,8 +33,10 @@ const MOST_MISFIT: f64 = 0.02;
 const LEAST_IMPROVEMENT: f64 = 0.5;
 
 /// What the centre of one image's k-space, or of a calibration scan's, shows of the measured coils.
+#[derive(Default)]
 pub(crate) struct Observation {
-    covariance: Covariance,
+    /// Where the coils are compressed.
+    covariance: Option<Covariance>,
     /// One for each contrast, where maps are estimated.
     regions: Vec<Region>,
 }
@@ -105,13 +109,16 @@ impl<T: Real> Calibrator<T> {
 
     /// Whether a calibration depends on the samples at all.
     pub fn needs_observations(&self) -> bool {
-        let is_compressed = self.virtual_count < self.coils.total();
-        is_compressed || self.estimates_maps() || self.needs_reference()
+        self.is_compressed() || self.estimates_maps()
     }
 
-    /// Whether the images' phase depends on a choice among the coils that has yet to be made.
+    fn is_compressed(&self) -> bool {
+        self.virtual_count < self.coils.total()
+    }
+
+    /// Whether the images' phase depends on a choice among the coils.
     pub fn needs_reference(&self) -> bool {
-        self.reference.is_none() && !self.has_given_maps && self.coils.total() > 1
+        !self.has_given_maps && self.coils.total() > 1
     }
 
     pub fn estimates_maps(&self) -> bool {
@@ -138,19 +145,18 @@ impl<T: Real> Calibrator<T> {
         Ok(coils.value_once(|| fitter.coverage())? >= LEAST_COVERAGE)
     }
 
-    /// Only what a [phase reference](Self::set_reference) needs, from this rank's `samples`.
-    pub fn observe_coils(
-        &mut self,
-        sampling: &Sampling<T>,
-        samples: &Array<T>,
-    ) -> Result<Observation> {
-        let (coils, device) = (self.coils.clone(), self.placement.device.clone());
-        let picks = self.fitter(sampling)?.centre().representatives();
-        let central = coils.gather_at(samples, picks, &device)?;
-        Ok(Observation {
-            covariance: Covariance::of("samples", &central)?,
-            regions: Vec::new(),
-        })
+    /// What a [phase reference](Self::set_reference) needs of this rank's `samples`.
+    pub fn thumbnail(&mut self, sampling: &Sampling<T>, samples: &Array<T>) -> Result<Thumbnail> {
+        let coils = self.coils.clone();
+        Thumbnail::new(self.fitter(sampling)?.centre(), samples, &coils)
+    }
+
+    /// Chooses the phase reference of all later calibrations, from at least one thumbnail.
+    pub fn set_reference(&mut self, thumbnails: &[Thumbnail]) -> Result<()> {
+        let whitening = self.whitening.as_ref().map(Mixture::normalised);
+        let reference = phase_reference(thumbnails, whitening.as_ref().map(Mat::as_ref))?;
+        self.reference = Some(reference);
+        Ok(())
     }
 
     /// All that a calibration needs. Frames count as one contrast: their time average, or the first
@@ -162,7 +168,14 @@ impl<T: Real> Calibrator<T> {
         samples: &Array<T>,
         contrast: FrameContrast<'_, T>,
     ) -> Result<Observation> {
-        let mut observation = self.observe_coils(sampling, samples)?;
+        let mut observation = Observation::default();
+        if self.is_compressed() {
+            let picks = self.fitter(sampling)?.centre().representatives();
+            let central = self
+                .coils
+                .gather_at(samples, &picks, &self.placement.device)?;
+            observation.covariance = Some(Covariance::of("samples", &central)?);
+        }
         if !self.estimates_maps() {
             return Ok(observation);
         }
@@ -214,39 +227,26 @@ impl<T: Real> Calibrator<T> {
         self.fitter(sampling)?.region(samples, factors, &coils)
     }
 
-    /// The covariance of the whitened coils, unless there are no observations.
-    fn covariance(&self, observations: &[Observation]) -> Option<Covariance> {
-        let pooled = Covariance::pooled(observations.iter().map(|seen| &seen.covariance))?;
-        Some(match &self.whitening {
-            Some(whitening) => pooled.after(whitening),
-            None => pooled,
-        })
-    }
-
-    /// Takes the strongest combination of the coils in these `observations` as the phase reference of
-    /// all later calibrations. By default the first calibration sets it.
-    pub fn set_reference(&mut self, observations: &[Observation]) -> Result<()> {
-        if let Some(covariance) = self.covariance(observations) {
-            self.reference = Some(covariance.strongest_combination()?);
+    /// Of the whitened coils, unless all are kept.
+    fn compression(&self, observations: &[Observation]) -> Result<Option<Mixture>> {
+        let covariances = observations.iter().flat_map(|seen| &seen.covariance);
+        let Some(mut covariance) = Covariance::pooled(covariances) else {
+            return Ok(None);
+        };
+        if let Some(whitening) = &self.whitening {
+            covariance = covariance.after(whitening);
         }
-        Ok(())
+        covariance.compression(self.virtual_count).map(Some)
     }
 
     /// From all `observations` of one position, of which there must be one if any are
-    /// [needed](Self::needs_observations). `given` are this rank's maps of the measured coils.
+    /// [needed](Self::needs_observations), and after any phase reference is set. `given` are this rank's maps of the measured coils.
     pub fn calibrate<'a>(
         &mut self,
         observations: &[Observation],
         given: Option<DeviceView<'a, Complex<T>>>,
     ) -> Result<Calibration<'a, T>> {
-        if self.reference.is_none() {
-            self.set_reference(observations)?;
-        }
-        let mut compression = None;
-        if self.virtual_count < self.coils.total() {
-            let covariance = self.covariance(observations).expect("they are needed");
-            compression = Some(covariance.compression(self.virtual_count)?);
-        }
+        let compression = self.compression(observations)?;
         let reference = match (&self.reference, &compression) {
             (Some(reference), Some(compression)) => reference * &compression.pseudo_inverse,
             (Some(reference), None) => reference.clone(),

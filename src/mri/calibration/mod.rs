@@ -45,10 +45,9 @@ pub(in crate::mri) struct CoilMaps<'a, T> {
     pub values: DeviceView<'a, Complex<T>>,
     /// The same, unless they are the caller's.
     found: Option<Arc<Array<T>>>,
-    /// Their root sum of squares over all coils, on the device; its typical value and its largest.
+    /// Their root sum of squares over all coils, on the device, and its typical value.
     pub sensitivity: DeviceArray<T>,
     pub typical_sensitivity: f64,
-    pub peak_sensitivity: f64,
 }
 
 impl<'a, T: Real> CoilMaps<'a, T> {
@@ -62,9 +61,12 @@ impl<'a, T: Real> CoilMaps<'a, T> {
             values,
             found: None,
             typical_sensitivity: signal_level(&sensitivity)?,
-            peak_sensitivity: sensitivity.quantile(1.0)?.into(),
             sensitivity,
         })
+    }
+
+    pub fn are_given(&self) -> bool {
+        self.found.is_none()
     }
 
     /// Maps whose root sum of squares is 1 or 0.
@@ -73,7 +75,6 @@ impl<'a, T: Real> CoilMaps<'a, T> {
         Ok(Self {
             sensitivity: RootSumOfSquares::of(&values, coils, device)?,
             typical_sensitivity: 1.0,
-            peak_sensitivity: 1.0,
             found: Some(Arc::clone(&values)),
             values: values.into(),
         })
@@ -131,8 +132,8 @@ impl<T: Real> Calibration<'_, T> {
     /// Where the maps came from, and any doubt about them.
     pub fn notes_on_maps(&self) -> Vec<Note> {
         let origin = match (&self.maps, &self.current) {
-            (None, _) => "none: root sum of squares, with the phase of the strongest combination",
-            (Some(maps), None) if maps.found.is_none() => "given",
+            (None, _) => "none: root sum of squares, with the phase of one combination",
+            (Some(maps), None) if maps.are_given() => "given",
             (Some(_), None) => "1 everywhere",
             (Some(_), Some(estimate)) => match estimate.method {
                 MapMethod::Espirit => "ESPIRiT",

@@ -1,6 +1,6 @@
 //! The samples near the centre of k-space, from which the coils are calibrated.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ndarray::{Array2, ArrayView1, Dimension, indices};
 
@@ -13,7 +13,7 @@ pub(super) const MARGIN: usize = 2;
 /// In cycles per field of view. Samples this near the cells of the grid are Cartesian.
 const ROUNDING: f64 = 1e-3;
 /// A fully sampled block with fewer lines than this gives worse maps than a larger region with gaps.
-const LEAST_LINES: usize = 8;
+const LEAST_LINES: usize = 6;
 /// So many samples stand for a trajectory that has none near the centre.
 const STAND_INS: usize = 1024;
 
@@ -27,8 +27,10 @@ pub(crate) struct Centre {
     picks: Vec<usize>,
     /// Their positions, in cycles per field of view.
     points: Array2<f64>,
-    /// One sample of each cell, in rising order, so that the crowded middle counts no more than the rest.
-    representatives: Vec<usize>,
+    /// The row of `points` that is nearest the middle of each cell, in rising order.
+    cell_rows: Vec<usize>,
+    /// Samples from all over k-space, where there are no picks.
+    stand_ins: Vec<usize>,
 }
 
 fn nearest_cell(point: ArrayView1<'_, f64>) -> Cell {
@@ -38,6 +40,33 @@ fn nearest_cell(point: ArrayView1<'_, f64>) -> Cell {
         *index = (k + ROUNDING).round() as i32;
     }
     cell
+}
+
+/// Whether a point lies in a block of these `lengths` about the centre.
+fn is_within(point: ArrayView1<'_, f64>, lengths: &[usize]) -> bool {
+    let mut axes = point.iter().zip(lengths);
+    axes.all(|(k, &length)| 2.0 * k.abs() <= length as f64)
+}
+
+/// For each cell, the row of `points` that is nearest its middle. They rise.
+fn nearest_in_each_cell(points: &Array2<f64>) -> Vec<usize> {
+    let mut nearest = BTreeMap::new();
+    for (row, point) in points.outer_iter().enumerate() {
+        let cell = nearest_cell(point);
+        let offsets = point
+            .iter()
+            .zip(cell)
+            .map(|(k, middle)| k - f64::from(middle));
+        let distance: f64 = offsets.map(f64::abs).sum();
+        let (best_row, least) = nearest.entry(cell).or_insert((row, distance));
+        // Rounding must not decide between samples that are equally near.
+        if distance < *least - ROUNDING {
+            (*best_row, *least) = (row, distance);
+        }
+    }
+    let mut rows: Vec<_> = nearest.into_values().map(|(row, _)| row).collect();
+    rows.sort_unstable();
+    rows
 }
 
 impl Centre {
@@ -75,19 +104,18 @@ impl Centre {
         let points = Array2::from_shape_vec((picks.len(), ndim), coordinates)
             .expect("each pick has a coordinate for each axis");
 
-        let mut seen = BTreeSet::new();
-        let is_first = |&row: &usize| seen.insert(nearest_cell(points.row(row)));
-        let rows = (0..picks.len()).filter(is_first);
-        let mut representatives: Vec<_> = rows.map(|row| picks[row]).collect();
-        if representatives.is_empty() {
+        let cell_rows = nearest_in_each_cell(&points);
+        let mut stand_ins = Vec::new();
+        if picks.is_empty() {
             let spaced = (0..trajectory.len()).step_by(trajectory.len() / STAND_INS + 1);
-            representatives.extend(spaced.filter(|&sample| usable(sample)));
+            stand_ins.extend(spaced.filter(|&sample| usable(sample)));
         }
         Self {
             region,
             picks,
             points,
-            representatives,
+            cell_rows,
+            stand_ins,
         }
     }
 
@@ -96,30 +124,46 @@ impl Centre {
         &self.picks
     }
 
-    /// The samples whose covariance stands for that of the coils.
-    pub(in crate::mri) fn representatives(&self) -> &[usize] {
-        &self.representatives
+    /// The samples whose covariance stands for that of the coils. They are one of each cell, so that the
+    /// crowded middle counts no more than the rest.
+    pub(in crate::mri) fn representatives(&self) -> Vec<usize> {
+        let of_cells = self.cell_rows.iter().map(|&row| self.picks[row]);
+        of_cells.chain(self.stand_ins.iter().copied()).collect()
+    }
+
+    pub(super) fn ndim(&self) -> usize {
+        self.region.len()
+    }
+
+    /// The lengths of the region, with none above `most`.
+    pub(super) fn region_within(&self, most: usize) -> Vec<usize> {
+        self.region.iter().map(|&length| length.min(most)).collect()
+    }
+
+    /// One sample of each cell in a block of these `lengths`, with its position.
+    pub(super) fn cell_samples_within(
+        &self,
+        lengths: &[usize],
+    ) -> impl Iterator<Item = (usize, ArrayView1<'_, f64>)> {
+        let rows = self.cell_rows.iter();
+        let samples = rows.map(|&row| (self.picks[row], self.points.row(row)));
+        samples.filter(|&(_, point)| is_within(point, lengths))
     }
 
     pub(super) fn trajectory(&self) -> Result<Trajectory> {
         Trajectory::new(&self.points, Units::CyclesPerFov)
     }
 
-    fn is_in_region(&self, point: ArrayView1<'_, f64>) -> bool {
-        let mut axes = point.iter().zip(&self.region);
-        axes.all(|(k, &length)| 2.0 * k.abs() <= length as f64)
-    }
-
     /// The cells of the calibration region that have a sample.
     pub fn cells(&self) -> BTreeSet<Cell> {
         let points = self.points.outer_iter();
-        let inside = points.filter(|&point| self.is_in_region(point));
+        let inside = points.filter(|&point| is_within(point, &self.region));
         inside.map(nearest_cell).collect()
     }
 
     pub fn is_empty(&self) -> bool {
         let mut points = self.points.outer_iter();
-        !points.any(|point| self.is_in_region(point))
+        !points.any(|point| is_within(point, &self.region))
     }
 
     pub(super) fn check_not_empty(&self) -> Result<()> {

@@ -4,6 +4,7 @@ mod centre;
 mod espirit;
 mod low_resolution;
 mod misfit;
+mod reference;
 mod refine;
 mod region;
 mod resample;
@@ -11,13 +12,14 @@ mod settings;
 
 pub(crate) use centre::Centre;
 use ndarray::{ArrayView1, AsArray, Ix1};
+pub(crate) use reference::Thumbnail;
+pub(super) use reference::phase_reference;
 pub(super) use refine::MapSpectra;
 pub(crate) use region::LEAST_COVERAGE;
 pub(super) use region::{Region, RegionFitter};
 pub use settings::MapMethod;
 pub(super) use settings::MapSettings;
 
-use super::covariance::Covariance;
 use super::partition::CoilPartition;
 use crate::nufft::check_sampled_image;
 use crate::{Complex, Device, DeviceArray, Error, Ranks, Real, Result, Trajectory};
@@ -144,9 +146,9 @@ impl<'a> MapEstimator<'a> {
         let settings = &self.settings;
         settings.check_coils(coils.total())?;
         let region = fitter.region(samples, None, &coils)?;
-        let central = coils.gather_at(samples, fitter.centre().representatives(), device)?;
+        let thumbnail = Thumbnail::new(fitter.centre(), samples, &coils)?;
         drop(fitter);
-        let reference = Covariance::of("samples", &central)?.strongest_combination()?;
+        let reference = phase_reference(&[thumbnail], None)?;
         let spectra = settings.estimate(&[region], reference.as_ref(), &coils, device)?;
         settings.enlarge(&spectra, &settings.shape, &coils, device, samples.device())
     }

@@ -13,8 +13,8 @@ use crate::mri::partition::CoilPartition;
 use crate::scalar::narrowed;
 use crate::{Device, DeviceArray, Error, Real, Result};
 
-/// How coil maps are estimated. Their phase is relative to the strongest combination of the coils, so
-/// the object keeps its own.
+/// How coil maps are estimated. Their phase is relative to one combination of the coils, so the object
+/// keeps its own.
 ///
 /// ```
 /// use larmor::mri::{self, MapEstimator, MapMethod, Phantom};

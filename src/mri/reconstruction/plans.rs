@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::linalg::{power_iteration_in, random};
+use crate::linalg::power_iteration;
+use crate::mri::Density;
 use crate::mri::calibration::CoilMaps;
-use crate::mri::encoding::{Encoder, SignalModel, Toeplitz, Transforms, uniform_maps};
+use crate::mri::encoding::{Encoder, SignalModel, Toeplitz, Transforms};
 use crate::mri::partition::CoilPartition;
-use crate::mri::{Array, Density};
 use crate::solve::Fit;
-use crate::{Complex, Device, DeviceArray, Ranks, Real, Result};
+use crate::{Complex, Device, DeviceArray, Real, Result};
 
 /// A rough first step will do, as FISTA checks it at every move.
 const POWER_ITERATIONS: usize = 5;
@@ -90,29 +90,12 @@ impl<T: Real> EncodingPlans<T> {
         Ok(Fit::with_normal(encoder, &self.weights, normal))
     }
 
-    /// A bound on the eigenvalues of `AᴴWA`, for any maps whose root sum of squares is at most 1. It
-    /// does not depend on the maps, so no image depends on which came before it.
-    pub fn curvature(&mut self, encoder: &Encoder<'_, T>, coils: &CoilPartition) -> Result<f64> {
-        if let Some(curvature) = self.curvature {
-            return Ok(curvature);
-        }
-        let device = self.weights.device();
-        let curvature = coils.value_once(|| {
-            // A group of equal maps acts as one coil.
-            let group = encoder.coils_at_once();
-            let value = Complex::from(T::rounded((group as f64).sqrt().recip()));
-            let maps = uniform_maps(device, &[&[group], &self.model.shape[..]].concat(), value)?;
-            let one_coil = Encoder::with_transforms(
-                encoder.transforms(),
-                maps.into(),
-                &Ranks::single(),
-                device,
-            )?;
-            let mut x: Array<T> = random(device, &self.model.input_shape(), 0)?;
-            let mut product = x.zeros_like()?;
-            let mut fit = self.fit(&one_coil)?;
-            power_iteration_in([&mut x, &mut product], fit.normal()?, POWER_ITERATIONS)
-        })?;
+    /// The largest eigenvalue of `AᴴWA`, for the `encoder` of one coil that is uniform.
+    pub fn curvature(&mut self, encoder: &Encoder<'_, T>) -> Result<f64> {
+        let curvature = match self.curvature {
+            Some(known) => known,
+            None => power_iteration(self.fit(encoder)?.normal()?, POWER_ITERATIONS)?,
+        };
         Ok(*self.curvature.insert(curvature))
     }
 }

@@ -190,6 +190,10 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         let samples = layout.kept(samples)?;
 
         let solver = Solver::new(&problem, settings, &coils, &placement)?;
+        if calibrator.needs_reference() {
+            let thumbnail = calibrator.thumbnail(&problem.sampling, &samples)?;
+            calibrator.set_reference(&[thumbnail])?;
+        }
         let observations = observe(&mut calibrator, &problem, &samples)?;
         let prepared = Self {
             calibration: calibrator.calibrate(&observations, given_maps)?,

@@ -21,8 +21,8 @@ use crate::{Error, Result};
 #[non_exhaustive]
 pub enum Method {
     /// The weighted adjoint. Coils are combined with maps if those were given or asked for, or if
-    /// there are frames or off-resonance, and else by their root sum of squares, with the phase of
-    /// their strongest combination.
+    /// there are frames or off-resonance, and else by their root sum of squares, with the phase
+    /// that maps would give.
     Gridding,
     /// The minimiser of `‖√W (Ax - y)‖² + λ ‖x‖²`.
     Sense,

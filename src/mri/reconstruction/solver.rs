@@ -213,12 +213,16 @@ impl<T: Real> Solver<T> {
         if self.penalty.is_none() {
             self.penalty = Penalty::new(self.method, &plans.model, &self.ranks_for_shifts, device)?;
         }
-        let mut curvature = 0.0;
-        if self.penalty.is_some() {
-            plans.plan_normal(&encoder, COMMON_VECTORS + Fista::<T>::VECTORS)?;
-            curvature = plans.curvature(&encoder, coils)? * maps.peak_sensitivity.powi(2);
-        } else {
-            plans.plan_normal(&encoder, COMMON_VECTORS + Descent::<T>::VECTORS)?;
+        let vectors = match self.penalty {
+            Some(_) => Fista::<T>::VECTORS,
+            None => Descent::<T>::VECTORS,
+        };
+        plans.plan_normal(&encoder, COMMON_VECTORS + vectors)?;
+        // FISTA's first step comes from ‖AᴴWA‖. In one coil, aliasing raises that well above the pilot's
+        // gain. Several coils cancel the aliasing, so the gain serves and there is nothing to search for.
+        let mut curvature = None;
+        if self.penalty.is_some() && coils.total() == 1 && !maps.are_given() {
+            curvature = Some(plans.curvature(&encoder)?);
         }
 
         let data = DataTerm {
@@ -248,7 +252,7 @@ impl<T: Real> Solver<T> {
             Some(penalty) => {
                 penalty.lambda = lambda;
                 Fista::of(pilot.fit, penalty)
-                    .curvature(curvature)
+                    .curvature(curvature.unwrap_or(pilot.gain))
                     .iterations(iterations)
                     .tolerance(TOLERANCE)
                     .callback(watch)

@@ -62,29 +62,29 @@ struct Worker<'a, 'r> {
 impl Task<'_> {
     pub fn run(&self, reporter: &mut Reporter<'_>, deliver: Deliver<'_>) -> Result<()> {
         let mut loader = Loader::new(self.model, self.settings.delays.as_ref(), self.team);
-        let spread: Vec<_> = {
-            let step = self.places.len().div_ceil(REFERENCE_IMAGES);
-            self.places
-                .iter()
-                .copied()
-                .skip(step / 2)
-                .step_by(step)
-                .collect()
-        };
+        let step = self.places.len().div_ceil(REFERENCE_IMAGES);
+        let mut spread: Vec<_> = self.places[step / 2..]
+            .iter()
+            .copied()
+            .step_by(step)
+            .collect();
         // A scan that fits is read in one pass, which then serves its phase reference too.
         let fits = self.read_ahead >= self.places.len();
         loader.read_in_batches(if fits { self.places } else { &spread }, self.read_ahead);
 
         let mut first = None;
-        for place in spread.iter().chain(self.places) {
+        for &place in spread.iter().chain(self.places) {
             if let Some(kspace) = loader.image(place.image, reporter)? {
-                first = Some(self.problem(place.image, &kspace)?);
+                first = Some((place, self.problem(place.image, &kspace)?));
                 break;
             }
         }
-        let Some(first) = first else {
+        let Some((first_place, first)) = first else {
             return Ok(());
         };
+        if !spread.contains(&first_place) {
+            spread = vec![first_place];
+        }
         let mut worker = Worker::new(self, loader, reporter, &first)?;
         worker.set_phase_reference(&spread)?;
         worker.read_whole_positions();
@@ -151,20 +151,20 @@ impl<'a, 'r> Worker<'a, 'r> {
         })
     }
 
-    /// Every team takes it from the same `places`, so that it holds for the whole file.
+    /// Every team takes it from the same `places`, so that it holds for the whole file. One was measured.
     fn set_phase_reference(&mut self, places: &[Place]) -> Result<()> {
         if !self.calibrator.needs_reference() {
             return Ok(());
         }
-        let mut observations = Vec::new();
+        let mut thumbnails = Vec::new();
         for place in places {
             if let Some(kspace) = self.loader.image(place.image, self.reporter)? {
                 let samples = DeviceView::of_host(&Device::cpu(), kspace.samples.view())?;
-                let seen = self.calibrator.observe_coils(&kspace.sampling, &samples);
-                observations.push(seen.map_err(|error| self.task.blame(error))?);
+                let thumbnail = self.calibrator.thumbnail(&kspace.sampling, &samples);
+                thumbnails.push(thumbnail.map_err(|error| self.task.blame(error))?);
             }
         }
-        self.calibrator.set_reference(&observations)
+        self.calibrator.set_reference(&thumbnails)
     }
 
     /// Calibrating goes through a position's images before they are solved, so batches end between
