@@ -24,6 +24,9 @@
 //! reconstructs all the images of a file. `cust` takes that crate's
 //! buffers and streams, and `mpi` connects ranks on several machines.
 
+// Some private parts of `mri` serve only `scan`. The build with `io` is the one that finds dead code.
+#![cfg_attr(not(feature = "io"), allow(dead_code))]
+
 mod array;
 mod backend;
 mod budget;

@@ -67,6 +67,21 @@ fn arrays() -> Result<()> {
 }
 
 #[test]
+fn a_stream_of_frames() -> Result<()> {
+    let (device, shape, trajectory) = (Device::cpu(), [16, 16], mri::golden_angle(21, 32)?);
+    let first = Phantom::new(&shape, 2)?.samples::<f32>(&trajectory)?;
+    let (frames, mut images) = ([first.clone(), first * 2.0], Vec::new());
+
+    let mut stream = Reconstruction::new(&shape, &trajectory).prepare(&frames[0], &device)?;
+    for samples in &frames {
+        images.push(stream.run(samples)?.into_image());
+    }
+
+    assert!(distance(&images[1], &(&images[0] * 2.0)) < 1e-3);
+    Ok(())
+}
+
+#[test]
 fn delays() -> Result<()> {
     let (nominal, readout) = (mri::golden_angle(40, 128)?, 128);
     let planted = GradientDelays::new([0.4, -0.2], 0.1)?.apply(&nominal, readout)?;
@@ -156,6 +171,36 @@ fn formats() -> anyhow::Result<()> {
 
     assert_eq!((samples.ndim(), scan.trajectory_name()), (3, "radial"));
     assert!(io::read::<f32>("image.nii.gz")?.iter().eq(&image));
+    scans()
+}
+
+/// In the folder of [`formats`], since tests share their working directory.
+#[cfg(feature = "io")]
+fn scans() -> anyhow::Result<()> {
+    use larmor::scan::{Hints, Scan, Settings};
+    use larmor::{Error, Hint, io};
+
+    let (device, k) = (Device::cpu(), mri::golden_angle(5, 32)?);
+    io::write("k.npy", &k.points())?;
+    io::write("data.npy", &Phantom::new(&[16, 16], 2)?.samples::<f32>(&k)?)?;
+
+    let scan = Scan::open("scan.h5", &Hints::default())?;
+    let images = scan.reconstruct(&Settings::default(), &device)?;
+    images.write("t2.nii.gz")?;
+
+    let doubt = Scan::open(
+        "data.npy",
+        &Hints {
+            trajectory: Some("k.npy".into()),
+            ..Hints::default()
+        },
+    );
+    if let Err(Error::Refused(message)) = &doubt {
+        assert!(message.advice().any(|advice| advice.hint == Hint::Units));
+    }
+
+    assert!(matches!(doubt, Err(Error::Refused(_))));
+    assert_eq!(io::read::<f32>("t2.nii.gz")?.shape(), [4, 4, 2]);
     Ok(())
 }
 
