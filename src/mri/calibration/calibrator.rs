@@ -152,11 +152,10 @@ impl<T: Real> Calibrator<T> {
     }
 
     /// Chooses the phase reference of all later calibrations, from at least one thumbnail.
-    pub fn set_reference(&mut self, thumbnails: &[Thumbnail]) -> Result<()> {
+    pub fn set_reference(&mut self, thumbnails: &[Thumbnail]) {
         let whitening = self.whitening.as_ref().map(Mixture::normalised);
-        let reference = phase_reference(thumbnails, whitening.as_ref().map(Mat::as_ref))?;
+        let reference = phase_reference(thumbnails, whitening.as_ref().map(Mat::as_ref));
         self.reference = Some(reference);
-        Ok(())
     }
 
     /// All that a calibration needs. Frames count as one contrast: their time average, or the first

@@ -90,7 +90,6 @@ impl<'a, T: Real> CoilMaps<'a, T> {
             found: self.found,
             sensitivity: self.sensitivity,
             typical_sensitivity: self.typical_sensitivity,
-            peak_sensitivity: self.peak_sensitivity,
         })
     }
 }

@@ -148,7 +148,7 @@ impl<'a> MapEstimator<'a> {
         let region = fitter.region(samples, None, &coils)?;
         let thumbnail = Thumbnail::new(fitter.centre(), samples, &coils)?;
         drop(fitter);
-        let reference = phase_reference(&[thumbnail], None)?;
+        let reference = phase_reference(&[thumbnail], None);
         let spectra = settings.estimate(&[region], reference.as_ref(), &coils, device)?;
         settings.enlarge(&spectra, &settings.shape, &coils, device, samples.device())
     }

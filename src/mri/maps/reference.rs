@@ -12,7 +12,6 @@ use num_complex::Complex64;
 
 use super::centre::Centre;
 use crate::mri::Array;
-use crate::mri::eigen::Eigen;
 use crate::mri::partition::CoilPartition;
 use crate::scalar::widened;
 use crate::{Device, Real, Result};
@@ -22,8 +21,10 @@ const THUMBNAIL: [usize; 3] = [16, 16, 10];
 /// Pixels weaker than this share of the strongest count as background.
 const BACKGROUND: f64 = 0.1;
 /// A response below this counts as no worse, so that a pole which cannot be avoided decides nothing.
-const LEAST_RESPONSE: f64 = 0.1;
-const ITERATIONS: usize = 30;
+const LEAST_RESPONSE: f64 = 0.2;
+const POWER_ITERATIONS: usize = 2;
+/// Of gradient ascent.
+const ITERATIONS: usize = 20;
 const STEP: f64 = 0.5;
 
 /// Tiny images of all coils, on the host.
@@ -76,8 +77,8 @@ impl Thumbnail {
 pub(in crate::mri) fn phase_reference(
     thumbnails: &[Thumbnail],
     whitening: Option<MatRef<'_, Complex64>>,
-) -> Result<Row<Complex64>> {
-    let coils = Eigen::check_size("the number of coils", [thumbnails[0].pixels.nrows()])?;
+) -> Row<Complex64> {
+    let coils = thumbnails[0].pixels.nrows();
     let largest = thumbnails.iter().map(|one| one.scale).fold(0.0, f64::max);
     let each = thumbnails[0].pixels.ncols();
     let mut pixels = Mat::from_fn(coils, thumbnails.len() * each, |coil, pixel| {
@@ -88,13 +89,19 @@ pub(in crate::mri) fn phase_reference(
         pixels = whitening * pixels;
     }
 
-    // The strongest combination is the start.
-    let Eigen { vectors, .. } = Eigen::of("samples", &(&pixels * pixels.adjoint()))?;
-    let mut reference = vectors.col(0).adjoint().to_owned();
+    // An eigenvector of the coils' covariance would jump at the least change if the array is symmetric,
+    // and so would the images' phase. A few power iterations from a fixed, lopsided row do not.
+    let mut reference = normalised(Row::from_fn(coils, |coil| (1.0 / (coil + 1) as f64).into()));
+    for _ in 0..POWER_ITERATIONS {
+        let stronger = &reference * &pixels * pixels.adjoint();
+        if stronger.norm_l2() > 0.0 {
+            reference = normalised(stronger);
+        }
+    }
     let norms: Vec<f64> = pixels.col_iter().map(|pixel| pixel.norm_l2()).collect();
     let background = BACKGROUND * norms.iter().copied().fold(0.0, f64::max);
     if background == 0.0 {
-        return Ok(reference);
+        return reference;
     }
     // A pixel counts with |c|² / (|c|² + background²), and its unit vector is c / |c|.
     let weight = |norm: f64| norm * norm / (norm * norm + background * background);
@@ -106,24 +113,27 @@ pub(in crate::mri) fn phase_reference(
             let power = response.norm_sqr() + (LEAST_RESPONSE * norm).powi(2);
             response * weight(norm) / power.max(f64::MIN_POSITIVE)
         });
-        reference += Scale(Complex64::from(STEP / total)) * (pulls * pixels.adjoint());
-        reference *= Scale(Complex64::from(reference.norm_l2().recip()));
+        let gradient = pulls * pixels.adjoint();
+        reference = normalised(reference + Scale(Complex64::from(STEP / total)) * gradient);
     }
-    Ok(reference)
+    reference
+}
+
+fn normalised(row: Row<Complex64>) -> Row<Complex64> {
+    Scale(Complex64::from(row.norm_l2().recip())) * row
 }
 
 #[test]
-fn the_reference_also_sees_what_a_weak_coil_alone_sees() -> Result<()> {
+fn the_reference_also_sees_what_a_weak_coil_alone_sees() {
     // One coil sees three pixels brightly, and the other the fourth.
     let values = [[3.0, 3.0, 3.0, 0.1], [0.1, 0.1, 0.1, 1.0]];
     let thumbnail = Thumbnail {
         pixels: Mat::from_fn(2, 4, |coil, pixel| values[coil][pixel].into()),
         scale: 1.0,
     };
-    let reference = phase_reference(&[thumbnail], None)?;
+    let reference = phase_reference(&[thumbnail], None);
     assert!(
         reference.iter().all(|share| share.norm() > 0.4),
         "{reference:?}"
     );
-    Ok(())
 }

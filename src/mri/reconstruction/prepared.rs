@@ -192,7 +192,7 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         let solver = Solver::new(&problem, settings, &coils, &placement)?;
         if calibrator.needs_reference() {
             let thumbnail = calibrator.thumbnail(&problem.sampling, &samples)?;
-            calibrator.set_reference(&[thumbnail])?;
+            calibrator.set_reference(&[thumbnail]);
         }
         let observations = observe(&mut calibrator, &problem, &samples)?;
         let prepared = Self {

@@ -164,7 +164,8 @@ impl<'a, 'r> Worker<'a, 'r> {
                 thumbnails.push(thumbnail.map_err(|error| self.task.blame(error))?);
             }
         }
-        self.calibrator.set_reference(&thumbnails)
+        self.calibrator.set_reference(&thumbnails);
+        Ok(())
     }
 
     /// Calibrating goes through a position's images before they are solved, so batches end between
