@@ -27,8 +27,6 @@ pub(crate) struct Centre {
     picks: Vec<usize>,
     /// Their positions, in cycles per field of view.
     points: Array2<f64>,
-    /// The row of `points` that is nearest the middle of each cell, in rising order.
-    cell_rows: Vec<usize>,
     /// Samples from all over k-space, where there are no picks.
     stand_ins: Vec<usize>,
 }
@@ -104,7 +102,6 @@ impl Centre {
         let points = Array2::from_shape_vec((picks.len(), ndim), coordinates)
             .expect("each pick has a coordinate for each axis");
 
-        let cell_rows = nearest_in_each_cell(&points);
         let mut stand_ins = Vec::new();
         if picks.is_empty() {
             let spaced = (0..trajectory.len()).step_by(trajectory.len() / STAND_INS + 1);
@@ -114,7 +111,6 @@ impl Centre {
             region,
             picks,
             points,
-            cell_rows,
             stand_ins,
         }
     }
@@ -127,7 +123,8 @@ impl Centre {
     /// The samples whose covariance stands for that of the coils. They are one of each cell, so that the
     /// crowded middle counts no more than the rest.
     pub(in crate::mri) fn representatives(&self) -> Vec<usize> {
-        let of_cells = self.cell_rows.iter().map(|&row| self.picks[row]);
+        let rows = nearest_in_each_cell(&self.points).into_iter();
+        let of_cells = rows.map(|row| self.picks[row]);
         of_cells.chain(self.stand_ins.iter().copied()).collect()
     }
 
@@ -140,13 +137,12 @@ impl Centre {
         self.region.iter().map(|&length| length.min(most)).collect()
     }
 
-    /// One sample of each cell in a block of these `lengths`, with its position.
-    pub(super) fn cell_samples_within(
+    /// The samples in a block of these `lengths`, with their positions.
+    pub(super) fn samples_within(
         &self,
         lengths: &[usize],
     ) -> impl Iterator<Item = (usize, ArrayView1<'_, f64>)> {
-        let rows = self.cell_rows.iter();
-        let samples = rows.map(|&row| (self.picks[row], self.points.row(row)));
+        let samples = self.picks.iter().copied().zip(self.points.outer_iter());
         samples.filter(|&(_, point)| is_within(point, lengths))
     }
 

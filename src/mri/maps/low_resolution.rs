@@ -3,8 +3,8 @@
 use super::MapSettings;
 use super::region::Region;
 use super::resample::{images, spectra, windowed};
-use crate::mri::Array;
 use crate::mri::coil_axis::mixed;
+use crate::mri::{Array, root_sum_of_squares};
 use crate::{Real, Result};
 
 impl MapSettings {
@@ -28,6 +28,11 @@ impl MapSettings {
             blurred.multiply_conj(&combined)?;
             sum.add(&blurred)?;
         }
+        // The products have the square of the images' range, and their faint parts would drown in the
+        // FFT's rounding. A real factor for each pixel changes no map.
+        let mut amplitude = root_sum_of_squares(&sum)?;
+        amplitude.sqrt()?;
+        sum.divide_or_zero(&amplitude)?;
         spectra(&sum)
     }
 }

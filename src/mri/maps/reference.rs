@@ -7,7 +7,7 @@
 use std::f64::consts::{PI, TAU};
 
 use faer::{Mat, MatRef, Row, Scale};
-use ndarray::{Dimension, indices};
+use ndarray::ArrayView1;
 use num_complex::Complex64;
 
 use super::centre::Centre;
@@ -17,7 +17,10 @@ use crate::scalar::widened;
 use crate::{Device, Real, Result};
 
 /// The pixels along each axis of a thumbnail, by the number of axes.
-const THUMBNAIL: [usize; 3] = [16, 16, 10];
+const THUMBNAIL: [usize; 3] = [16, 16, 8];
+/// More samples would only take time.
+const MOST_SAMPLES: f64 = 16384.0;
+const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 /// Pixels weaker than this share of the strongest count as background.
 const BACKGROUND: f64 = 0.1;
 /// A response below this counts as no worse, so that a pole which cannot be avoided decides nothing.
@@ -35,41 +38,78 @@ pub(crate) struct Thumbnail {
 }
 
 impl Thumbnail {
-    /// The direct Fourier sum of one sample from each central cell, under a Hann window.
+    /// The inverse DFT of the central cells of k-space, under a Hann window.
     pub(in crate::mri) fn new<T: Real>(
         centre: &Centre,
         samples: &Array<T>,
         coils: &CoilPartition,
     ) -> Result<Self> {
         let lengths = centre.region_within(THUMBNAIL[centre.ndim() - 1]);
-        let (picks, points): (Vec<_>, Vec<_>) = centre.cell_samples_within(&lengths).unzip();
+        let mut central: Vec<_> = centre.samples_within(&lengths).collect();
+        // Multiples of the golden ratio thin the samples evenly, whatever their order.
+        let share = MOST_SAMPLES / central.len() as f64;
+        central.retain(|&(sample, _)| (sample as f64 * GOLDEN_RATIO).fract() < share);
+        let (picks, points): (Vec<_>, Vec<_>) = central.into_iter().unzip();
         let values = coils.gather_at(samples, &picks, &Device::cpu())?;
         let scale = values.finite_norm("samples")?.max(f64::MIN_POSITIVE);
         let values = values.to_host()?;
         let values = Mat::from_fn(coils.total(), picks.len(), |coil, pick| {
             widened(values[[coil, pick]]) / scale
         });
-
-        // For each axis, `[picks, pixels along it]`.
-        let mut factors = Vec::new();
-        for (axis, &length) in lengths.iter().enumerate() {
-            factors.push(Mat::from_fn(picks.len(), length, |pick, pixel| {
-                let cycles = points[pick][axis];
-                let window = (PI * cycles / (length + 1) as f64).cos().powi(2);
-                let position = (pixel as f64 - (length / 2) as f64) / length as f64;
-                Complex64::from_polar(window, TAU * cycles * position)
-            }));
-        }
-        let pixels: Vec<_> = indices(&lengths[..]).into_iter().collect();
-        let waves = Mat::<Complex64>::from_fn(picks.len(), pixels.len(), |pick, pixel| {
-            let axes = factors.iter().zip(pixels[pixel].slice());
-            axes.map(|(factors, &at)| factors[(pick, at)]).product()
-        });
         Ok(Self {
-            pixels: values * waves,
+            pixels: cell_means(&values, &points, &lengths) * windowed_waves(&lengths),
             scale,
         })
     }
+}
+
+/// `[coils, cells]`: the mean of the `values` around each cell of a block of these `lengths`. Each counts
+/// with its weight in linear interpolation, so the result changes smoothly with the `points`.
+fn cell_means(
+    values: &Mat<Complex64>,
+    points: &[ArrayView1<'_, f64>],
+    lengths: &[usize],
+) -> Mat<Complex64> {
+    let mut sums = Mat::<Complex64>::zeros(values.nrows(), lengths.iter().product());
+    let mut totals = vec![0.0; sums.ncols()];
+    for (point, value) in points.iter().zip(values.col_iter()) {
+        'corners: for corner in 0..1 << lengths.len() {
+            let (mut cell, mut weight) = (0, 1.0);
+            for (axis, &length) in lengths.iter().enumerate() {
+                let position = point[axis] + (length / 2) as f64;
+                let index = position.floor() + f64::from(corner >> axis & 1);
+                if !(0.0..length as f64).contains(&index) {
+                    continue 'corners;
+                }
+                cell = cell * length + index as usize;
+                weight *= 1.0 - (position - index).abs();
+            }
+            totals[cell] += weight;
+            for (sum, value) in sums.col_as_slice_mut(cell).iter_mut().zip(value.iter()) {
+                *sum += value * weight;
+            }
+        }
+    }
+    // A cell with less than one sample stays that much fainter.
+    let mean = |coil, cell| sums[(coil, cell)] / f64::max(totals[cell], 1.0);
+    Mat::from_fn(sums.nrows(), sums.ncols(), mean)
+}
+
+/// `[cells, pixels]`: the inverse DFT of a block of these `lengths`, after a Hann window.
+fn windowed_waves(lengths: &[usize]) -> Mat<Complex64> {
+    let mut waves = Mat::ones(1, 1);
+    for &length in lengths {
+        let from_centre = |index: usize| index as f64 - (length / 2) as f64;
+        let along_axis = Mat::from_fn(length, length, |cell, pixel| {
+            let window = (PI * from_centre(cell) / (length + 1) as f64).cos().powi(2);
+            Complex64::from_polar(
+                window,
+                TAU * from_centre(cell) * from_centre(pixel) / length as f64,
+            )
+        });
+        waves = waves.kron(along_axis);
+    }
+    waves
 }
 
 /// The row `r` of norm 1 that maximises `Σ log(|r s|² + ε)` over the object's pixels, where `s` is the
@@ -99,24 +139,31 @@ pub(in crate::mri) fn phase_reference(
         }
     }
     let norms: Vec<f64> = pixels.col_iter().map(|pixel| pixel.norm_l2()).collect();
-    let background = BACKGROUND * norms.iter().copied().fold(0.0, f64::max);
-    if background == 0.0 {
+    let weights: Vec<f64> = norms.chunks(each).flat_map(object_weights).collect();
+    let total: f64 = weights.iter().sum();
+    if total == 0.0 {
         return reference;
     }
-    // A pixel counts with |c|² / (|c|² + background²), and its unit vector is c / |c|.
-    let weight = |norm: f64| norm * norm / (norm * norm + background * background);
-    let total: f64 = norms.iter().copied().map(weight).sum();
     for _ in 0..ITERATIONS {
         let responses = &reference * &pixels;
         let pulls = Row::from_fn(norms.len(), |pixel| {
             let (response, norm) = (responses[pixel], norms[pixel]);
             let power = response.norm_sqr() + (LEAST_RESPONSE * norm).powi(2);
-            response * weight(norm) / power.max(f64::MIN_POSITIVE)
+            response * weights[pixel] / power.max(f64::MIN_POSITIVE)
         });
         let gradient = pulls * pixels.adjoint();
         reference = normalised(reference + Scale(Complex64::from(STEP / total)) * gradient);
     }
     reference
+}
+
+/// How much each pixel of one thumbnail counts, from the `norms` of their coil vectors: nothing in the
+/// background, and in all of the object as much as the thumbnail is bright.
+fn object_weights(norms: &[f64]) -> impl Iterator<Item = f64> {
+    let brightest = norms.iter().copied().fold(0.0, f64::max);
+    let background = (BACKGROUND * brightest).powi(2).max(f64::MIN_POSITIVE);
+    let weight = move |norm: &f64| brightest * norm * norm / (norm * norm + background);
+    norms.iter().map(weight)
 }
 
 fn normalised(row: Row<Complex64>) -> Row<Complex64> {
