@@ -34,6 +34,7 @@ mod output;
 mod picture;
 mod raw;
 mod record;
+mod runs;
 mod store;
 mod variable;
 

@@ -72,7 +72,7 @@ pub enum Purpose {
 ///
 /// ```
 /// let raw = larmor::io::Input::open("tests/fixtures/files/ismrmrd.h5")?.ismrmrd()?;
-/// assert!(raw.records().iter().any(|record| record.counters.slice == 1));
+/// assert!(raw.records().iter().any(|record| record.counters.slice == 65));
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use ndarray::{ArcArrayD, Array2, ArrayD};
 
 use super::entry::{Stored, in_storage_order};
+use super::runs::{self, Run};
 use super::store::{check, store, store_rows};
-use super::{Format, about, invalid, memory};
+use super::{EncodingHeader, Format, about, invalid, ismrmrd, memory};
 use crate::cpu::zeroed_vec;
 use crate::scalar::Precision;
 use crate::{Element, Error, Result};
@@ -185,6 +186,22 @@ impl Variable {
             .into_shape_with_order((rows.len(), length))
             .map_err(invalid))
         .map_err(about(&self.path))
+    }
+
+    /// Shows all elements to `visitor`, in the file's order, with a few megabytes of memory.
+    pub(crate) fn for_each_run(&self, mut visitor: impl FnMut(&Run<'_>)) -> Result<()> {
+        let axes = self.storage_axes();
+        let visited = (self.stored.source)(&mut |block| {
+            runs::visit(&block, &axes, &mut visitor);
+            Ok(())
+        });
+        visited.map_err(about(&self.path))
+    }
+
+    /// The first encoding of the ISMRMRD header that its HDF5 file has in the dataset called `name`, if
+    /// there is such a dataset.
+    pub(crate) fn ismrmrd_header(&self, name: &str) -> Result<Option<EncodingHeader>> {
+        ismrmrd::lone_header(&self.path, name).map_err(about(&self.path))
     }
 
     /// Where each axis of the storage is among `axes`.

@@ -12,6 +12,7 @@ use crate::{Error, Hint, HintValue, Message, Result, Units};
 /// Measured and rounded trajectories pass the edge of k-space by up to this factor.
 pub(crate) const OVERSHOOT: f64 = 1.05;
 /// Few spokes reach only this share as far along one axis as along another.
+#[cfg(feature = "io")]
 pub(crate) const ROUND_ENOUGH: f64 = 0.85;
 /// Coordinates that were stored as `f32` may be off by this many cycles.
 const ROUNDING: f64 = 1e-3;
@@ -78,6 +79,7 @@ impl TrajectoryUnit {
     }
 
     /// Cycles per field of view in one unit, along an axis of so many pixels and metres.
+    #[cfg(feature = "io")]
     pub(crate) fn cycles(self, length: usize, metres: Option<f64>) -> Option<f64> {
         match self {
             Self::Radians => Some(length as f64 / TAU),
@@ -145,6 +147,7 @@ impl Span {
         points.columns().into_iter().map(Self::of).collect()
     }
 
+    #[cfg(feature = "io")]
     pub fn union(self, other: Self) -> Self {
         Self {
             least: self.least.min(other.least),
@@ -158,6 +161,7 @@ impl Span {
         self.most.max(-self.least).max(0.0)
     }
 
+    #[cfg(feature = "io")]
     pub fn is_zero(self) -> bool {
         self.reach() == 0.0
     }
@@ -177,6 +181,7 @@ pub(crate) fn reach(spans: &[Span]) -> f64 {
 
 /// The least matrix that holds coordinates in cycles per field of view. A Cartesian axis gets its
 /// own length. The others get an even one, and share the longest where they come near it.
+#[cfg(feature = "io")]
 pub(crate) fn least_shape(spans: &[Span]) -> Vec<usize> {
     let curved = spans.iter().filter(|span| !span.is_whole);
     let farthest = curved.map(|span| span.reach()).fold(0.0, f64::max);
@@ -215,6 +220,7 @@ impl<'a> UnitEvidence<'a> {
         }
     }
 
+    #[cfg(feature = "io")]
     pub fn spans(&self) -> &[Span] {
         &self.spans
     }

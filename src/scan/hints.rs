@@ -77,7 +77,7 @@ pub struct Hints {
     pub third_column: Option<ThirdColumn>,
     /// The trajectory's axis that holds the coordinates.
     pub coordinate_axis: Option<usize>,
-    /// The samples' axis that holds the coils.
+    /// The samples' axis that holds the coils. One of length 1, or the one after the last, means one coil.
     pub coil_axis: Option<usize>,
     /// The samples' axis that holds frames, which are solved for together.
     pub frame_axis: Option<usize>,

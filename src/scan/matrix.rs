@@ -6,6 +6,9 @@ use crate::io::{EncodingHeader, Geometry};
 use crate::message::joined;
 use crate::{Note, Result, Topic};
 
+/// Scanners round their matrices, so the voxels of a header's two spaces may differ by this fraction.
+const HEADER_SLACK: f64 = 0.02;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct MatrixAxis {
     pub encoded: usize,
@@ -88,6 +91,21 @@ impl Matrix {
                 .or(header.reconstructed.field_of_view[2])
                 .or(header.encoded.field_of_view[2]),
         })
+    }
+
+    /// Makes each image a crop of the plain Fourier transform of the encoded grid, as fastMRI's own
+    /// are, unless the header asks for smaller voxels than that has.
+    pub fn solve_on_the_encoded_grid(&mut self, header: &EncodingHeader) {
+        for (axis, image_metres) in self.axes.iter_mut().zip(header.reconstructed.field_of_view) {
+            let ratio = axis.solved as f64 / axis.encoded as f64;
+            if ratio > 1.0 + HEADER_SLACK || axis.kept > axis.encoded || axis.widening != 1.0 {
+                continue;
+            }
+            axis.solved = axis.encoded;
+            if let Some(metres) = image_metres.filter(|_| ratio >= 1.0 - HEADER_SLACK) {
+                axis.encoded_metres = Some(metres / axis.kept as f64 * axis.encoded as f64);
+            }
+        }
     }
 
     pub fn solved(&self) -> Vec<usize> {

@@ -26,6 +26,7 @@ mod inspect;
 mod joined;
 mod layout;
 mod matrix;
+mod measured;
 mod model;
 mod points;
 mod reader;
@@ -35,6 +36,8 @@ mod records;
 mod sampling;
 mod settings;
 mod source;
+#[cfg(test)]
+mod tests;
 mod transform;
 
 use std::fmt;
@@ -104,7 +107,8 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// Opens an ISMRMRD file, or an array of samples.
+    /// Opens an ISMRMRD file, or an array of samples. An array needs the hint `trajectory`, unless it is
+    /// Cartesian k-space. Samples of a grid that are zero in every coil count as not measured.
     ///
     /// # Errors
     /// [`Error::Refused`] if the scan is ambiguous, or its parts do not fit; [`Error::InvalidArgument`]

@@ -20,6 +20,13 @@ pub fn read_everything(path: &Path) -> larmor::Result<()> {
     {
         assert_eq!(variable.read::<Complex32>()?.shape(), variable.shape());
     }
+    if input
+        .variables()
+        .iter()
+        .all(|variable| is_small(variable.shape()))
+    {
+        larmor::scan::inspect(std::slice::from_ref(&input))?;
+    }
     if input.format() != larmor::io::Format::Ismrmrd {
         return Ok(());
     }
@@ -30,7 +37,6 @@ pub fn read_everything(path: &Path) -> larmor::Result<()> {
         let points = raw.trajectory(&[index])?;
         assert_eq!(points.dim(), (record.kept.len(), record.columns));
     }
-    larmor::scan::inspect(&[input])?;
     let scan = Scan::open(path, &Hints::default())?;
     for image in 0..scan.image_count() {
         if let Some(kspace) = scan.kspace(image)? {

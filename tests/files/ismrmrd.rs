@@ -29,7 +29,7 @@ fn the_header_and_the_records_are_read_as_they_were_written() -> Result<()> {
     assert_eq!(records[0].purpose, Purpose::Noise);
     assert_eq!(raw.samples(&[0], 0..2)?[[1, 3]], Complex32::new(0.0, 3.0));
     let second: Vec<_> = (0..records.len())
-        .filter(|&index| records[index].counters.slice == 1)
+        .filter(|&index| records[index].counters.slice == 65)
         .collect();
     assert_eq!(records[second[0]].dwell_time, None);
     assert_eq!(raw.samples(&second, 0..2)?, second_slice());

@@ -1,6 +1,7 @@
 //! The command, run as users run it. `../peers` checks it against other programs.
 
 mod bad_input;
+mod cartesian;
 mod commands;
 mod delays;
 mod frames;

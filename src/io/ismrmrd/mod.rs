@@ -10,7 +10,7 @@ use hdf5_reader::Hdf5File;
 use hdf5_reader::group::Group;
 
 use super::hdf5::{self, damaged};
-use super::{RawData, invalid};
+use super::{EncodingHeader, RawData, invalid};
 
 /// The groups that hold a scan.
 pub(super) fn groups(file: &Hdf5File) -> io::Result<Vec<Group>> {
@@ -38,4 +38,14 @@ pub(super) fn open(path: &Path, name: Option<&str>) -> io::Result<RawData> {
     let dataset = group.dataset("data").map_err(damaged)?;
     let (records, table) = table::read(dataset, file.storage().len())?;
     Ok(RawData::new(path, encodings, records, table))
+}
+
+/// The first encoding of a header that is stored without records, in the dataset called `name`.
+pub(super) fn lone_header(path: &Path, name: &str) -> io::Result<Option<EncodingHeader>> {
+    let file = hdf5::open(path)?;
+    let Ok(dataset) = file.root_group().map_err(damaged)?.dataset(name) else {
+        return Ok(None);
+    };
+    let encodings = header::parse(&dataset.read_strings().map_err(damaged)?.concat())?;
+    encodings.into_iter().next().transpose().map_err(invalid)
 }

@@ -54,7 +54,8 @@ pub(super) fn check_named_axes(data: &Variable, hints: &Hints) -> Result<()> {
     for (index, &(hint, axis)) in named.iter().enumerate() {
         let advice = hint.with_count(axis);
         if hint == Hint::CoilAxis {
-            if axis >= shape.len() && data.format() != Format::Cfl {
+            // The axis after the last has the length 1, and so stands for one coil.
+            if axis > shape.len() && data.format() != Format::Cfl {
                 return Err(refusal!("{data}: ", advice, " is not an axis of {shape:?}"));
             }
         } else if shape.get(axis).is_none_or(|&length| length <= 1) {

@@ -3,13 +3,14 @@
 use ndarray::s;
 
 use super::data_axes::{DataAxes, find_axes};
-use super::{ArrayReader, with_named_frames};
+use super::{ArrayReader, describe_coils, describe_masks, read_masks, with_named_frames};
 use crate::io::{Format, Variable};
 use crate::message::{joined, refusal};
 use crate::mri::Frames;
 use crate::mri::kspace::Sampling;
 use crate::scan::axis::{Broadcast, bart};
 use crate::scan::layout::{CoilRows, Extent, image_shape, sample_matches};
+use crate::scan::measured::is_grid;
 use crate::scan::points::{Points, series_axes, trajectory_variable};
 use crate::scan::sampling::{read_weights, settle};
 use crate::scan::{AxisKind, Hints, Scan, StackAxis};
@@ -100,18 +101,6 @@ fn describe_stack(data: &Variable, axes: &DataAxes, hints: &Hints) -> Vec<StackA
     stack
 }
 
-fn describe_coils(data: &Variable, axis: usize, notes: &mut Vec<Note>) {
-    let shape = data.shape();
-    if shape[axis] == 2 && !data.is_complex() {
-        let text = format!(
-            "{data}: it is real, and is read as two coils; if those are real and imaginary parts, save it as complex"
-        );
-        notes.push(Note::warning(Topic::Axes, text));
-    }
-    let text = format!("{shape:?}, with the coils along axis {axis}");
-    notes.push(Note::new(Topic::Axes, text));
-}
-
 /// Cuts the trajectories of a whole series into one for each image.
 fn split(all: Sampling<f32>, extent: &Extent) -> Result<Vec<Sampling<f32>>> {
     let count = extent.count();
@@ -173,20 +162,29 @@ pub(super) fn open(data: &Variable, hints: &Hints) -> Result<Scan> {
         sampling.frames = frames.clone();
     }
     notes.extend(axes.rows().assumption(data, &extent));
-    if let Some(axis) = axes.coils {
-        describe_coils(data, axis, &mut notes);
-    }
+    describe_coils(data, &axes, &mut notes);
 
     let coils = axes.coil_count(data);
     let first = samplings[0].clone();
+    let is_grid = samplings
+        .iter()
+        .all(|sampling| is_grid(&sampling.trajectory));
     let reader = ArrayReader {
         samplings,
         sampling_of_image: Broadcast::new(&stack, |axis| axis.is_among(&series)),
         samples: CoilRows::new(data, axes.rows(), coils),
+        coils,
+        masks: if is_grid {
+            read_masks(data, &axes)?
+        } else {
+            Vec::new()
+        },
     };
+    notes.extend(describe_masks(&reader)?);
     let mut scan = Scan {
         frames: frames.map(|frames| StackAxis::new(AxisKind::Frame, frames.count())),
         trajectory_axes: series,
+        copies_in_reading: usize::from(!reader.masks.is_empty()),
         stack,
         coils,
         notes,

@@ -1,15 +1,16 @@
-//! Which arrays look like trajectories, and which like their samples.
+//! Which arrays look like trajectories, which like their samples, and which like Cartesian k-space.
 
 use std::ptr;
 
 use ndarray::s;
 
-use super::{Finding, delays};
+use super::{Finding, cartesian, delays};
 use crate::Hint;
 use crate::io::{Format, Variable};
 use crate::message::{joined, message, rounded};
 use crate::mri::TrajectoryUnit;
 use crate::mri::units::{least_shape, reach};
+use crate::scan::arrays::is_fastmri;
 use crate::scan::layout::{Extent, long_axes, sample_matches};
 use crate::scan::points::{Points, has_likely_weights, series_axes};
 use crate::scan::{Hints, ThirdColumn};
@@ -50,6 +51,7 @@ impl<'a> Candidate<'a> {
         let may_be_complex =
             variable.is_complex() && (variable.format() != Format::Cfl || shape[0] == 1);
         if !(has_coordinates || may_be_complex)
+            || is_fastmri(variable)
             || axes.len() > 4 + series_axes(variable).len()
             || !(8..MOST_ELEMENTS).contains(&variable.size())
         {
@@ -144,13 +146,17 @@ impl<'a> Candidate<'a> {
     }
 }
 
-pub(super) fn find_trajectories(mut variables: Vec<&Variable>) -> Vec<Finding> {
+fn is_among(variable: &Variable, others: &[&Variable]) -> bool {
+    others.iter().any(|&other| ptr::eq(other, variable))
+}
+
+pub(super) fn describe(mut variables: Vec<&Variable>) -> Vec<Finding> {
     // Smallest first, so that samples are known as such before they would be read.
     variables.sort_by_key(|variable| variable.size());
-    let mut samples = Vec::<&Variable>::new();
+    let mut explained = Vec::<&Variable>::new();
     let mut findings = Vec::new();
     for &variable in &variables {
-        if samples.iter().any(|&data| ptr::eq(data, variable)) {
+        if is_among(variable, &explained) {
             continue;
         }
         let Some(candidate) = Candidate::new(variable, &variables) else {
@@ -165,7 +171,10 @@ pub(super) fn find_trajectories(mut variables: Vec<&Variable>) -> Vec<Finding> {
             continue;
         }
         findings.push(candidate.describe(data));
-        samples.extend(data);
+        explained.push(variable);
+        explained.extend(data);
     }
+    variables.retain(|variable| !is_among(variable, &explained));
+    findings.extend(variables.into_iter().filter_map(cartesian::describe));
     findings
 }

@@ -1,6 +1,7 @@
 //! What files seem to hold, and the hints that would most likely open it as a scan.
 
 mod arrays;
+mod cartesian;
 mod delays;
 mod raw;
 
@@ -48,7 +49,7 @@ pub struct Finding {
     pub data: Option<String>,
     /// The hints that it most likely needs, each after a space.
     pub hints: Message,
-    /// `[samples, coordinates]`: its first image's trajectory as it is stored, if it has one.
+    /// `[samples, coordinates]`: its first image's trajectory as it is stored, or its measured cells.
     pub points: Option<Array2<f64>>,
 }
 
@@ -81,7 +82,8 @@ impl Finding {
     }
 }
 
-/// Describes each raw scan among `inputs`, and then each array that looks like a trajectory.
+/// Describes each raw scan among `inputs`, then each array that looks like a trajectory, and then
+/// each that looks like Cartesian k-space.
 ///
 /// ```
 /// let input = larmor::io::Input::open("tests/fixtures/files/ismrmrd.h5")?;
@@ -105,6 +107,6 @@ pub fn inspect(inputs: &[Input]) -> Result<Vec<Finding>> {
             variables.extend(input.variables());
         }
     }
-    findings.extend(arrays::find_trajectories(variables));
+    findings.extend(arrays::describe(variables));
     Ok(findings)
 }

@@ -15,7 +15,7 @@ use crate::scan::records::{
 use crate::scan::{AxisKind, Hints, ThirdColumn};
 use crate::{Hint, Result};
 
-pub(super) fn describe_space(space: Space) -> String {
+fn describe_space(space: Space) -> String {
     let millimetres = space
         .field_of_view
         .map(|metres| metres.map_or("?".into(), |metres| rounded(1e3 * metres)));

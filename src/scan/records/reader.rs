@@ -1,7 +1,7 @@
 //! Reads the records of an image, and places them in its k-space.
 
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use ndarray::{ArcArray1, Array2, Axis, s};
 
@@ -15,13 +15,15 @@ use crate::lock::locked;
 use crate::message::refusal;
 use crate::mri::kspace::Sampling;
 use crate::mri::{KSpace, TrajectoryUnit};
+use crate::scalar::widened;
 use crate::scan::layout::Extent;
 use crate::scan::matrix::Matrix;
+use crate::scan::measured::{Mask, is_grid};
 use crate::scan::points::{Points, third_column_doubt};
 use crate::scan::reader::ImageReader;
 use crate::scan::sampling::{column_weights, read_weights};
 use crate::scan::{Hints, ThirdColumn};
-use crate::{Hint, Note, Result, Topic};
+use crate::{Hint, Note, Result, Topic, Trajectory};
 
 /// What was last read from a file for samples of some extent, which the next image is likely to have too.
 struct LastRead<T>(Mutex<Option<(Extent, T)>>);
@@ -50,6 +52,8 @@ pub(super) struct RecordReader {
     unit: TrajectoryUnit,
     given_points: LastRead<Points>,
     given_weights: LastRead<ArcArray1<f32>>,
+    /// Of each image that has been asked for, if it is on a grid where some samples are zero.
+    masks: Vec<OnceLock<Option<Mask>>>,
 }
 
 impl RecordReader {
@@ -88,6 +92,7 @@ impl RecordReader {
             Reaches::new(&spans, &matrix.axes[..stored_axes]).settle(&name, hints.units, notes)?
         };
         Ok(Self {
+            masks: vec![OnceLock::new(); sorted.image_count()],
             sorted,
             matrix,
             hints: hints.clone(),
@@ -154,6 +159,28 @@ impl RecordReader {
         self.sampling(records, points.as_ref(), self.sorted.centres, &self.matrix)
     }
 
+    /// `None` unless the records are on a grid, and some of their samples are zero in every coil.
+    fn read_mask(&self, records: &[usize], trajectory: &Trajectory) -> Result<Option<Mask>> {
+        if !is_grid(trajectory) {
+            return Ok(None);
+        }
+        let mut mask = Mask::new(trajectory.len());
+        let mut start = 0;
+        for &record in records {
+            let samples = self
+                .sorted
+                .raw
+                .samples(&[record], 0..self.sorted.typical.coils)?;
+            for coil in samples.rows() {
+                for (sample, &value) in (start..).zip(coil) {
+                    mask.add(sample, widened(value));
+                }
+            }
+            start += samples.ncols();
+        }
+        Ok((!mask.is_full()).then_some(mask))
+    }
+
     /// `None` if its place in k-space is not known.
     fn calibration_sampling(&self, scan: &CalibrationScan) -> Result<Option<Sampling<f32>>> {
         let is_on_grid = if scan.has_imaging_encoding {
@@ -194,16 +221,44 @@ impl ImageReader for RecordReader {
         Ok(Some(KSpace { sampling, samples }))
     }
 
+    fn measured(&self, image: usize) -> Result<Option<Vec<usize>>> {
+        let cached = &self.masks[image];
+        let is_known_to_be_full = matches!(cached.get(), Some(None));
+        let Some(records) = self.sorted.image(image).filter(|_| !is_known_to_be_full) else {
+            return Ok(None);
+        };
+        let trajectory = &self.image_sampling(records)?.trajectory;
+        let mask = match cached.get() {
+            Some(mask) => mask,
+            None => {
+                let mask = self.read_mask(records, trajectory)?;
+                cached.get_or_init(|| mask)
+            }
+        };
+        Ok(mask
+            .as_ref()
+            .and_then(|mask| mask.measured(self.sorted.typical.coils, trajectory)))
+    }
+
     fn calibration_scans(&self, image: usize, coils: &Range<usize>) -> Result<Vec<KSpace<f32>>> {
         let mut scans = Vec::new();
         for scan in self.sorted.calibration_scans(image) {
-            if let Some(sampling) = self.calibration_sampling(scan)? {
-                let samples = self
-                    .sorted
-                    .raw
-                    .samples(&scan.records, coils.clone())?
-                    .into();
-                scans.push(KSpace { sampling, samples });
+            let Some(sampling) = self.calibration_sampling(scan)? else {
+                continue;
+            };
+            let mask = self.read_mask(&scan.records, &sampling.trajectory)?;
+            let measured = mask
+                .and_then(|mask| mask.measured(self.sorted.typical.coils, &sampling.trajectory));
+            let samples = self
+                .sorted
+                .raw
+                .samples(&scan.records, coils.clone())?
+                .into();
+            let stored = KSpace { sampling, samples };
+            match measured {
+                None => scans.push(stored),
+                Some(indices) if indices.is_empty() => {}
+                Some(indices) => scans.push(stored.select(&indices)?),
             }
         }
         Ok(scans)

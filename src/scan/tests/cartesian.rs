@@ -1,0 +1,227 @@
+use ndarray::{ArrayD, IxDyn, s, stack};
+
+use super::*;
+
+/// `[cells..., coordinates]`, in cycles per field of view.
+fn grid(shape: &[usize]) -> ArrayD<f64> {
+    ArrayD::from_shape_fn([shape, &[shape.len()]].concat(), |index: IxDyn| {
+        let axis = index[shape.len()];
+        index[axis] as f64 - (shape[axis] / 2) as f64
+    })
+}
+
+/// `[coils, shape...]`, with its centre moved by so many cells along each axis.
+fn shifted_kspace(shape: &[usize], coils: usize, cells: f64) -> ArrayD<Complex32> {
+    let points = grid(shape).into_shape_with_order((shape.iter().product(), shape.len()));
+    let samples = measure(shape, coils, &(points.unwrap() - cells));
+    samples
+        .into_shape_with_order([&[coils], shape].concat())
+        .unwrap()
+}
+
+fn kspace(shape: &[usize], coils: usize) -> ArrayD<Complex32> {
+    shifted_kspace(shape, coils, 0.0)
+}
+
+fn open(samples: ArrayD<Complex32>) -> Result<Scan> {
+    Scan::open(samples, &Hints::default())
+}
+
+/// With zeros in the lines of the last axis that are not `kept`.
+fn with_lines(mut samples: ArrayD<Complex32>, kept: impl Fn(usize) -> bool) -> ArrayD<Complex32> {
+    let last = Axis(samples.ndim() - 1);
+    for (line, mut values) in samples.axis_iter_mut(last).enumerate() {
+        if !kept(line) {
+            values.fill(Complex32::ZERO);
+        }
+    }
+    samples
+}
+
+fn measured_count(scan: &Scan, image: usize) -> usize {
+    scan.kspace(image)
+        .unwrap()
+        .map_or(0, |kspace| kspace.trajectory().len())
+}
+
+#[test]
+fn the_axes_of_kspace_are_found_with_any_pattern() {
+    let patterns: [fn(usize) -> bool; 5] = [
+        |_| true,
+        |line| line % 2 == 1,
+        |line| line % 3 == 0,
+        |line| line >= 9,
+        |line| (6..19).contains(&line),
+    ];
+    for kept in patterns {
+        for cells in [0.0, 2.0] {
+            let scan = open(with_lines(shifted_kspace(&[32, 25], 4, cells), kept)).unwrap();
+            assert_eq!((scan.shape(), scan.coil_count()), (&[32, 25][..], 4));
+            let lines: Vec<_> = (0..25)
+                .filter(|&line| kept(line))
+                .map(|line| line as f64 - 12.0)
+                .collect();
+            assert_eq!(
+                coordinates(scan.kspace(0).unwrap().unwrap().trajectory(), 1),
+                lines
+            );
+        }
+    }
+}
+
+#[test]
+fn a_volume_is_told_from_slices() {
+    let volume = open(kspace(&[12, 16, 20], 2)).unwrap();
+    assert_eq!(
+        (volume.shape(), volume.coil_count()),
+        (&[12, 16, 20][..], 2)
+    );
+
+    // The middle slices are the brightest, and the outer ones are empty.
+    let one = kspace(&[16, 20], 2);
+    let gains = [0.0, 0.2, 0.6, 0.8, 0.9, 1.0, 0.9, 0.8, 0.6, 0.0];
+    let slices = gains.map(|gain| one.mapv(|value| gain * value));
+    let scan = open(stack(Axis(0), &slices.each_ref().map(|slice| slice.view())).unwrap()).unwrap();
+    assert_eq!(axes(&scan), [(AxisKind::Unknown, 10)]);
+    assert_eq!([0, 1].map(|image| measured_count(&scan, image)), [0, 320]);
+}
+
+#[test]
+fn each_image_has_its_own_mask_whichever_coils_are_read() {
+    let even = with_lines(kspace(&[16, 20], 2), |line| line % 2 == 0);
+    let mut most = with_lines(kspace(&[16, 20], 2), |line| line > 2);
+    // A zero in one coil was measured.
+    most[[0, 8, 10]] = Complex32::ZERO;
+    let both = stack![Axis(0), even, most];
+    let with_grid = Hints {
+        trajectory: Some((grid(&[16, 20]) + 0.5).into()),
+        coil_axis: Some(1),
+        ..radial_hints()
+    };
+    for hints in [Hints::default(), with_grid] {
+        let scan = Scan::open(both.clone(), &hints).unwrap();
+        for coils in [0..0, 0..1, 0..2] {
+            let count = |image| scan.image(image, &coils).unwrap().unwrap().samples().dim();
+            assert_eq!(
+                [0, 1].map(count),
+                [(coils.len(), 16 * 10), (coils.len(), 16 * 17)]
+            );
+        }
+    }
+
+    let frames = Hints {
+        frame_axis: Some(0),
+        ..Hints::default()
+    };
+    let series = Scan::open(both, &frames)
+        .unwrap()
+        .kspace(0)
+        .unwrap()
+        .unwrap();
+    let count = |frame| series.frames().unwrap().samples_of(frame).len();
+    assert_eq!([0, 1].map(count), [16 * 10, 16 * 17]);
+}
+
+#[test]
+fn zeros_along_spokes_are_samples() {
+    let mut samples = radial_samples(2);
+    samples.slice_mut(s![.., 3, ..]).fill(Complex32::ZERO);
+    let scan = Scan::open(samples, &radial_hints()).unwrap();
+    assert_eq!(measured_count(&scan, 0), SPOKES * READOUT);
+}
+
+#[test]
+fn in_one_coils_integers_only_whole_readouts_are_unmeasured() {
+    let whole = |part: f32| (100.0 * part).round();
+    let integers =
+        kspace(&[16, 20], 1).mapv(|value| Complex32::new(whole(value.re), whole(value.im)));
+    let mut integers = with_lines(integers, |line| line != 3);
+    integers[[0, 2, 7]] = Complex32::ZERO;
+    assert_eq!(measured_count(&open(integers.clone()).unwrap(), 0), 16 * 19);
+    assert_eq!(
+        measured_count(&open(integers.mapv(|value| value / 7.0)).unwrap(), 0),
+        16 * 19 - 1
+    );
+}
+
+#[test]
+fn what_is_not_cartesian_kspace_needs_a_trajectory() {
+    let image = Phantom::new(&[32, 32], 1).unwrap().image::<f32>().unwrap();
+    let spiral =
+        &mri::spiral(SPOKES, 64, 2.0).unwrap().points() * (SIDE as f64 / std::f64::consts::TAU);
+    let spiral = measure(&[SIDE; 2], 2, &spiral)
+        .into_shape_with_order(vec![2, SPOKES, 64])
+        .unwrap();
+    let stars = Array2::from_shape_fn((SPOKES * 16 * READOUT, 3), {
+        let spokes = spokes();
+        move |(sample, axis)| match axis {
+            2 => (sample / READOUT % 16) as f64 - 8.0,
+            _ => spokes[[sample / (16 * READOUT), sample % READOUT, axis]],
+        }
+    });
+    let stars = measure(&[SIDE; 3], 2, &stars)
+        .into_shape_with_order(vec![2, SPOKES, 16, READOUT])
+        .unwrap();
+    for samples in [radial_samples(2).into_dyn(), spiral, stars, image] {
+        assert_eq!(advice(open(samples))[0], Hint::Trajectory);
+    }
+    let real = kspace(&[16, 20], 1).mapv(|value| value.re);
+    assert_eq!(
+        advice(Scan::open(real, &Hints::default()))[0],
+        Hint::Trajectory
+    );
+}
+
+#[test]
+fn coils_where_numpy_does_not_have_them_are_a_doubt() {
+    let usual = kspace(&[16, 20], 3);
+    let expected = usual.to_shape((3, 320)).unwrap();
+    for (samples, axis) in [
+        (usual.clone().permuted_axes(vec![1, 2, 0]), 2),
+        (usual.clone().permuted_axes(vec![1, 0, 2]), 1),
+        (usual.clone().insert_axis(Axis(1)), 0),
+    ] {
+        assert_eq!(advice(open(samples.clone()))[0], Hint::CoilAxis);
+        let hints = Hints {
+            coil_axis: Some(axis),
+            ..Hints::default()
+        };
+        let scan = Scan::open(samples, &hints).unwrap();
+        assert_eq!(scan.kspace(0).unwrap().unwrap().samples(), expected);
+    }
+    let one_coil = Hints {
+        coil_axis: Some(3),
+        ..Hints::default()
+    };
+    assert_eq!(
+        axes(&Scan::open(usual, &one_coil).unwrap()),
+        [(AxisKind::Unknown, 3)]
+    );
+}
+
+#[test]
+fn a_short_or_displaced_third_axis_is_a_doubt_that_the_hint_settles() {
+    let short = kspace(&[4, 16, 20], 2);
+    let displaced = kspace(&[32, 24, 24], 2)
+        .slice_move(s![.., 12.., .., ..])
+        .into_dyn();
+    let given = |axes: &[usize]| Hints {
+        kspace_axes: Some(axes.to_vec()),
+        ..Hints::default()
+    };
+    for (samples, warnings) in [(short, 0), (displaced, 1)] {
+        assert_eq!(advice(open(samples.clone())), [Hint::KspaceAxes; 2]);
+        let scan = Scan::open(samples.clone(), &given(&[3, 1, 2])).unwrap();
+        assert_eq!(scan.shape(), &samples.shape()[1..]);
+        assert_eq!(
+            scan.notes().iter().filter(|note| note.is_warning).count(),
+            warnings
+        );
+        for axes in [&[1][..], &[1, 1], &[2, 4], &[0, 1, 2, 3]] {
+            assert_eq!(
+                advice(Scan::open(samples.clone(), &given(axes))),
+                [Hint::KspaceAxes]
+            );
+        }
+    }
+}
