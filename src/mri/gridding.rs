@@ -153,7 +153,7 @@ fn a_root_sum_of_squares_takes_scratch_only_from_its_second_group_on() -> Result
         sum.add(&DeviceArray::from_host(&Device::cpu(), &images)?)?;
         assert_eq!(device.peak_bytes(), bytes);
     }
-    let coils = CoilPartition::even(&crate::Ranks::single(), 6);
+    let coils = CoilPartition::undivided(6);
     assert!((sum.finish(&coils)?.norm()? - 13.0).abs() < 1e-5);
     Ok(())
 }

@@ -8,6 +8,9 @@ use crate::message::{joined, refusal};
 use crate::nufft::check_sampled_image;
 use crate::{Complex, Error, Note, Real, Result, Topic, Trajectory, Units};
 
+/// Coordinates from zero to more than this share of an axis are indices, and not one side of k-space.
+const INDEX_REACH: f64 = 0.75;
+
 /// A sampling pattern: all that a [`KSpace`] says about its samples, besides their values.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Sampling<T> {
@@ -82,6 +85,17 @@ impl<T: Real> Sampling<T> {
         }
         if edges.is_empty() {
             return Ok(None);
+        }
+        let is_index = |(axis, &length): (usize, &usize)| {
+            let span = Span::of(points.column(axis));
+            let cycles = span.most * self.trajectory.cycles_per_unit(axis, length);
+            span.least >= 0.0 && cycles > INDEX_REACH * length as f64
+        };
+        if self.shape.iter().enumerate().all(is_index) {
+            return Err(refusal!(
+                "the trajectory runs from zero to the image's size, which leaves the centre of \
+                 k-space open; shift or wrap it so that the centre is at zero"
+            ));
         }
         let is_within = |&sample: &usize| {
             let mut edges = edges.iter();

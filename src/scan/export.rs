@@ -6,6 +6,7 @@ use ndarray::{Array3, Axis, s};
 use num_complex::Complex32;
 
 use super::layout::Layout;
+use super::reader::CalibrationScope;
 use super::{AxisKind, Hints, Scan, ScanArray, Source, StackAxis};
 use crate::cpu::zeroed_vec;
 use crate::io::{Geometry, Variable};
@@ -54,7 +55,10 @@ impl Scan {
             let text = "is left out, and the samples are not whitened";
             notes.push(Note::new(Topic::Noise, text));
         }
-        if !self.calibration_scans(0, &(0..0))?.is_empty() {
+        if !self
+            .calibration_scans(0, &(0..0), CalibrationScope::Slice)?
+            .is_empty()
+        {
             let text =
                 "need calibration records, which are left out; estimate them from the raw file";
             notes.push(Note::new(Topic::Maps, text));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
 use super::layout::Extent;
-use super::reader::ImageReader;
+use super::reader::{CalibrationScope, ImageReader};
 use super::{AxisKind, Scan, StackAxis};
 use crate::message::refusal;
 use crate::mri::kspace::Sampling;
@@ -153,10 +153,15 @@ impl ImageReader for JoinedReader {
         Ok(Some(indices))
     }
 
-    fn calibration_scans(&self, image: usize, coils: &Range<usize>) -> Result<Vec<KSpace<f32>>> {
+    fn calibration_scans(
+        &self,
+        image: usize,
+        coils: &Range<usize>,
+        scope: CalibrationScope,
+    ) -> Result<Vec<KSpace<f32>>> {
         // All parts lie in the same slice.
         match self.parts_of(image).next() {
-            Some(first) => self.parts.calibration_scans(first, coils),
+            Some(first) => self.parts.calibration_scans(first, coils, scope),
             None => Ok(Vec::new()),
         }
     }

@@ -53,7 +53,7 @@ use layout::Extent;
 pub use layout::{Images, ScanArray};
 use ndarray::{ArcArray2, ArrayView2};
 use num_complex::Complex32;
-use reader::ImageReader;
+use reader::{CalibrationScope, ImageReader};
 pub use reconstruct::{Event, Job};
 pub use settings::{Delays, FieldUnit, Settings};
 pub use source::Source;
@@ -228,14 +228,15 @@ impl Scan {
         }
     }
 
-    /// All records of an image's slice that serve only calibration, apart for each set of counters, in
+    /// The records of an image's slice that serve only calibration, apart for each set of counters, in
     /// the image's cycles per field of view. They may reach beyond its matrix.
     pub(crate) fn calibration_scans(
         &self,
         image: usize,
         coils: &Range<usize>,
+        scope: CalibrationScope,
     ) -> Result<Vec<KSpace<f32>>> {
-        self.reader.calibration_scans(image, coils)
+        self.reader.calibration_scans(image, coils, scope)
     }
 
     fn without_unmeasured(&self, image: usize, stored: KSpace<f32>) -> Result<Option<KSpace<f32>>> {

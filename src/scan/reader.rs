@@ -5,6 +5,19 @@ use std::ops::Range;
 use crate::Result;
 use crate::mri::KSpace;
 
+/// A position's maps pool at most this many moments of a long series, and as many calibration scans.
+/// More would add little, and each takes time and memory.
+pub(super) const MOST_POOLED: usize = 16;
+
+/// Which separate calibration scans are meant.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum CalibrationScope {
+    /// Those of an image's slice, or [some](MOST_POOLED) of them, spread evenly.
+    Slice,
+    /// Those that have all the image's counters.
+    Image,
+}
+
 /// Only the `coils` that are asked for are read, which may be none. Trajectories are in cycles per
 /// field of view of the image that is solved for.
 pub(super) trait ImageReader: Send + Sync {
@@ -22,7 +35,12 @@ pub(super) trait ImageReader: Send + Sync {
     }
 
     /// The records of an image's slice that serve only calibration, apart for each set of counters.
-    fn calibration_scans(&self, _image: usize, _coils: &Range<usize>) -> Result<Vec<KSpace<f32>>> {
+    fn calibration_scans(
+        &self,
+        _image: usize,
+        _coils: &Range<usize>,
+        _scope: CalibrationScope,
+    ) -> Result<Vec<KSpace<f32>>> {
         Ok(Vec::new())
     }
 }

@@ -247,3 +247,29 @@ def test_a_radial_scan_needs_its_trajectory(larmor):
     samples = ((waves[0] @ (coil_maps() * HEAD)) * waves[1]).sum(-1)
     np.save("y.npy", samples.reshape(COILS, N, 2 * N).astype("c8"))
     assert "trajectory" in larmor.run("recon y.npy -o image.npy", status=1)
+
+
+def test_a_faint_set_keeps_what_the_bright_one_lacks(recon):
+    truths = [ellipse(0.1, 0.1, 0.1, 0.1), 0.03 * HEAD]
+    clean = [fft(coil_maps() * x).astype("c8") for x in truths]
+    images = recon(scan(lines(clean[0]) + lines(clean[1], set=1)))
+    assert worst_error(images, truths) < 0.03
+
+
+def test_a_spot_that_appears_in_one_repetition_is_kept(recon):
+    body, spot = ellipse(-0.15, 0, 0.2, 0.3), ellipse(0.35, 0.1, 0.04, 0.04)
+    truths = [body + 0.15 * spot * (i == 5) for i in range(8)]
+    records = [r for i, x in enumerate(truths) for r in lines(kspace(x), repetition=i)]
+    image = abs(recon(scan(records))[5])
+    contrast = image[spot > 0.9].mean() / image[body > 0.9].mean()
+    assert contrast == pytest.approx(0.15, rel=0.1)
+
+
+def test_each_repetition_follows_its_own_calibration_scan(recon):
+    records = []
+    for i, turn in enumerate([0, 0.4]):
+        k = kspace(turn=turn)
+        records += lines(k, CENTRAL, flags=CALIBRATION, repetition=i)
+        records += lines(k, range(0, N, 3), repetition=i)
+    images = recon(scan(records, mode="separate", factor=3))
+    assert worst_error(images, [HEAD] * 2) < 0.03

@@ -7,7 +7,7 @@ use ndarray::ArrayView2;
 use num_complex::Complex64;
 use num_traits::Zero;
 
-use super::{Calibration, CoilMaps, MapEstimate, VirtualCoils};
+use super::{Calibration, CoilMaps, EstimatedMaps, MapEstimate, VirtualCoils};
 use crate::array::DeviceView;
 use crate::error::check_count;
 use crate::mri::Array;
@@ -26,10 +26,10 @@ use crate::{Complex, Real, Result};
 const VIRTUAL_COILS: usize = 16;
 /// Data that cover this much less of the centre than the best would only add their gaps to the maps.
 const COVERAGE_SLACK: f64 = 0.02;
-/// Maps that leave less of a calibration region's amplitude unexplained still fit.
+/// Maps with a smaller [misfit](MapSettings::misfit) still fit.
 const MOST_MISFIT: f64 = 0.02;
 /// New maps replace those that stopped fitting if they leave this share of their misfit, or less.
-/// Otherwise the fault is not movement, and the images are better off sharing their maps.
+/// Otherwise the fault is not in the sharing, and the images are better off sharing their maps.
 const LEAST_IMPROVEMENT: f64 = 0.5;
 
 /// What the centre of one image's k-space, or of a calibration scan's, shows of the measured coils.
@@ -257,8 +257,8 @@ impl<T: Real> Calibrator<T> {
             coils: Arc::new(coils),
             reference,
             maps: None,
-            shared: None,
-            current: None,
+            shared: EstimatedMaps(None),
+            current: EstimatedMaps(None),
         };
 
         let (coils, partition) = (&calibration.coils, &calibration.coils.partition);
@@ -275,9 +275,9 @@ impl<T: Real> Calibrator<T> {
             let mut regions = regions(&calibration, observations);
             let best = best_coverage(&regions);
             regions.retain(|region| region.coverage >= best - COVERAGE_SLACK);
-            let estimate = self.estimate(&calibration, &regions)?;
-            calibration.shared = Some(Arc::clone(&estimate));
-            self.use_estimate(&mut calibration, estimate)?;
+            let estimate = EstimatedMaps(Some(self.estimate(&calibration, &regions)?));
+            calibration.shared = estimate.clone();
+            self.use_maps(&mut calibration, estimate)?;
         }
         Ok(calibration)
     }
@@ -300,63 +300,56 @@ impl<T: Real> Calibrator<T> {
         }))
     }
 
-    fn use_estimate(
+    /// Enlarges an `estimate` into the maps of `calibration`, unless it has those already.
+    pub fn use_maps(
         &self,
         calibration: &mut Calibration<'_, T>,
-        estimate: Arc<MapEstimate<T>>,
+        estimate: EstimatedMaps<T>,
     ) -> Result<()> {
-        let current = calibration.current.as_ref();
-        if current.is_some_and(|current| Arc::ptr_eq(current, &estimate)) {
+        let Some(new) = estimate
+            .0
+            .as_ref()
+            .filter(|_| estimate != calibration.current)
+        else {
             return Ok(());
-        }
+        };
         // Drop the old maps first, so that two sets never take memory at once.
-        (calibration.maps, calibration.current) = (None, None);
+        (calibration.maps, calibration.current) = (None, EstimatedMaps(None));
         let (settings, coils) = (&self.map_settings, &calibration.coils.partition);
-        let (spectra, device) = (&estimate.spectra, &self.placement.device);
-        let values = settings.enlarge(
-            spectra,
-            &settings.shape,
-            coils,
-            device,
-            &self.placement.home,
-        )?;
+        let Placement { device, home, .. } = &self.placement;
+        let values = settings.enlarge(&new.spectra, &settings.shape, coils, device, home)?;
         calibration.maps = Some(CoilMaps::normalised(values, coils, device)?);
-        calibration.current = Some(estimate);
+        calibration.current = estimate;
         Ok(())
     }
 
-    /// Gives `calibration` the maps for the moment at which `observations` were measured: its shared
-    /// ones, or new ones if the subject or the coils have moved so that those no longer fit. Returns
-    /// whether they are new. Whitening, compression and the phase reference stay.
-    pub fn follow_motion(
+    /// `maps` if they fit the `observations`, and else those from the observations alone. They stop
+    /// fitting where the subject or the coils move, or an image has signal that the others lack.
+    /// Whitening, compression and the phase reference stay.
+    pub fn refit<'o>(
         &self,
-        calibration: &mut Calibration<'_, T>,
-        observations: &[&Observation],
-    ) -> Result<bool> {
-        let Some(shared) = calibration.shared.clone() else {
-            return Ok(false);
-        };
-        let mut regions = regions(calibration, observations.iter().copied());
+        calibration: &Calibration<'_, T>,
+        maps: &EstimatedMaps<T>,
+        observations: impl IntoIterator<Item = &'o Observation>,
+    ) -> Result<EstimatedMaps<T>> {
+        let mut regions = regions(calibration, observations);
         regions.retain(|region| region.coverage >= LEAST_COVERAGE);
+        let Some(tried) = maps.0.as_ref().filter(|_| !regions.is_empty()) else {
+            return Ok(maps.clone());
+        };
         let misfit = |estimate: &MapEstimate<T>| {
-            let settings = &self.map_settings;
-            self.coils
-                .value_once(|| settings.misfit(&estimate.spectra, &regions, &self.placement.device))
+            let (settings, device) = (&self.map_settings, &self.placement.device);
+            let compute = || settings.misfit(&estimate.spectra, &regions, device);
+            self.coils.value_once(compute)
         };
-        let before = if regions.is_empty() {
-            0.0
-        } else {
-            misfit(&shared)?
-        };
+        let before = misfit(tried)?;
         if before > MOST_MISFIT {
             let own = self.estimate(calibration, &regions)?;
             if misfit(&own)? <= LEAST_IMPROVEMENT * before {
-                self.use_estimate(calibration, own)?;
-                return Ok(true);
+                return Ok(EstimatedMaps(Some(own)));
             }
         }
-        self.use_estimate(calibration, shared)?;
-        Ok(false)
+        Ok(maps.clone())
     }
 }
 

@@ -27,10 +27,20 @@ pub(crate) struct Calibration<'a, T> {
     pub(super) reference: Row<Complex64>,
     /// Absent where gridding takes the root sum of squares.
     pub(super) maps: Option<CoilMaps<'a, T>>,
-    /// The estimate from all of the position's data. `maps` are these, unless they stopped fitting.
-    shared: Option<Arc<MapEstimate<T>>>,
-    /// The estimate that `maps` are enlarged from.
-    current: Option<Arc<MapEstimate<T>>>,
+    /// The estimate from all of the position's data.
+    shared: EstimatedMaps<T>,
+    /// The estimate that `maps` are enlarged from: the shared one, unless that does not fit.
+    current: EstimatedMaps<T>,
+}
+
+/// Maps in their small form, or none where they are not estimated. Only copies of one estimate are equal.
+#[derive(Clone)]
+pub(crate) struct EstimatedMaps<T>(Option<Arc<MapEstimate<T>>>);
+
+impl<T> PartialEq for EstimatedMaps<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
 }
 
 struct MapEstimate<T> {
@@ -106,9 +116,12 @@ impl<T: Real> Calibration<'_, T> {
         })
     }
 
-    /// Makes the maps that are in use those that later images try first.
-    pub(super) fn keep_current_maps(&mut self) {
-        self.shared = self.current.clone();
+    pub fn shared_maps(&self) -> EstimatedMaps<T> {
+        self.shared.clone()
+    }
+
+    pub(super) fn current_maps(&self) -> EstimatedMaps<T> {
+        self.current.clone()
     }
 
     /// This rank's maps of the coils as they were measured, unless they were given or there are none.
@@ -124,13 +137,13 @@ impl<T: Real> Calibration<'_, T> {
 
     /// The coverage of the centre of k-space, if it is too low to trust the maps.
     pub(super) fn doubtful_coverage(&self) -> Option<f64> {
-        let coverage = self.current.as_ref()?.coverage;
+        let coverage = self.current.0.as_ref()?.coverage;
         (coverage < LEAST_COVERAGE).then_some(coverage)
     }
 
     /// Where the maps came from, and any doubt about them.
     pub fn notes_on_maps(&self) -> Vec<Note> {
-        let origin = match (&self.maps, &self.current) {
+        let origin = match (&self.maps, &self.current.0) {
             (None, _) => "none: root sum of squares, with the phase of one combination",
             (Some(maps), None) if maps.are_given() => "given",
             (Some(_), None) => "1 everywhere",

@@ -20,7 +20,7 @@ use crate::scalar::narrowed;
 use crate::{Complex, DeviceArray, Normal, NormalBuilder, Real, Result};
 
 /// The share of the tolerance that the times have, and the frames.
-const SHARE: f64 = 1.0 / 4.0;
+const TOLERANCE_SHARE: f64 = 1.0 / 4.0;
 
 /// The frames whose products span those of all, relative to each component's own size.
 /// `None` if they are more than `most`, or the products do not fit in memory.
@@ -55,7 +55,7 @@ struct ChosenTerms<'a> {
 impl<'a> ChosenTerms<'a> {
     /// `None` if a part of the trajectory needs more than `most` terms.
     fn of(model: &'a SignalModel, most: usize) -> Option<Self> {
-        let tolerance = SHARE * model.tolerance;
+        let tolerance = TOLERANCE_SHARE * model.tolerance;
         let mut choice = Self {
             frames: None,
             segments: None,

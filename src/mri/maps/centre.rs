@@ -15,7 +15,7 @@ const ROUNDING: f64 = 1e-3;
 /// A fully sampled block with fewer lines than this gives worse maps than a larger region with gaps.
 const LEAST_LINES: usize = 6;
 /// So many samples stand for a trajectory that has none near the centre.
-const STAND_INS: usize = 1024;
+const SUBSTITUTES: usize = 1024;
 
 /// A cell of the Cartesian grid, counted from the centre of k-space. Unused axes are zero.
 pub(crate) type Cell = [i32; 3];
@@ -28,7 +28,7 @@ pub(crate) struct Centre {
     /// Their positions, in cycles per field of view.
     points: Array2<f64>,
     /// Samples from all over k-space, where there are no picks.
-    stand_ins: Vec<usize>,
+    substitutes: Vec<usize>,
 }
 
 fn nearest_cell(point: ArrayView1<'_, f64>) -> Cell {
@@ -102,16 +102,16 @@ impl Centre {
         let points = Array2::from_shape_vec((picks.len(), ndim), coordinates)
             .expect("each pick has a coordinate for each axis");
 
-        let mut stand_ins = Vec::new();
+        let mut substitutes = Vec::new();
         if picks.is_empty() {
-            let spaced = (0..trajectory.len()).step_by(trajectory.len() / STAND_INS + 1);
-            stand_ins.extend(spaced.filter(|&sample| usable(sample)));
+            let spaced = (0..trajectory.len()).step_by(trajectory.len() / SUBSTITUTES + 1);
+            substitutes.extend(spaced.filter(|&sample| usable(sample)));
         }
         Self {
             region,
             picks,
             points,
-            stand_ins,
+            substitutes,
         }
     }
 
@@ -125,7 +125,7 @@ impl Centre {
     pub(in crate::mri) fn representatives(&self) -> Vec<usize> {
         let rows = nearest_in_each_cell(&self.points).into_iter();
         let of_cells = rows.map(|row| self.picks[row]);
-        of_cells.chain(self.stand_ins.iter().copied()).collect()
+        of_cells.chain(self.substitutes.iter().copied()).collect()
     }
 
     pub(super) fn ndim(&self) -> usize {

@@ -3,18 +3,35 @@
 use super::MapSettings;
 use super::refine::MapSpectra;
 use super::region::Region;
-use super::resample::{images, resized, spectra};
+use super::resample::{images, resized, spectra, windowed};
 use crate::mri::partition::CoilPartition;
 use crate::mri::{Array, root_sum_of_squares};
-use crate::{Device, Ranks, Real, Result};
+use crate::{Device, Real, Result};
+
+/// In root mean squares: noise stays below this in all pixels of a blurred image.
+const NOISE_PEAK: f64 = 3.0;
+
+fn magnitudes<T: Real>(coils: &Array<T>) -> Result<Vec<f64>> {
+    let values = root_sum_of_squares(coils)?.to_host()?;
+    Ok(values.into_iter().map(Into::into).collect())
+}
+
+fn share(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 {
+        part.max(0.0) / whole
+    } else {
+        0.0
+    }
+}
 
 impl MapSettings {
-    /// The part of the `regions`' signal that no image gives through these maps, as a share of their
-    /// amplitude.
+    /// The signal that no image gives through these maps, as a share of the amplitude of the `regions`.
+    /// Noise does not count. It is the larger of two measures:
     ///
-    /// For the coil images `c` of a region and maps `S`, that part is `c - S Sᴴ c`. Its spectrum is
-    /// taken in the inner half of the region, where cutting k-space off does not show. Noise is flat
-    /// there, while an error of the maps has the object's spectrum, so the median cell is subtracted.
+    /// - For a region's coil images `c` and the maps `S`, the norm of `c - S Sᴴ c`. Its spectrum is taken
+    ///   in the inner half of the region, where cutting k-space off does not show. Noise is flat there,
+    ///   while an error of the maps has the object's spectrum, so the median cell is subtracted.
+    /// - The brightest pixel where the maps are zero. A small object's spectrum is as flat as noise.
     pub(in crate::mri) fn misfit<T: Real>(
         &self,
         maps: &MapSpectra<T>,
@@ -22,32 +39,44 @@ impl MapSettings {
         device: &Device,
     ) -> Result<f64> {
         let grid = maps.grid();
-        let coils = CoilPartition::even(&Ranks::single(), maps.coil_count());
+        let coils = CoilPartition::undivided(maps.coil_count());
         let maps = self.enlarge(maps, grid, &coils, device, device)?;
+        let sensitivity = magnitudes(&maps)?;
         let mut combined = Array::zeros(device, grid)?;
         let mut explained = maps.zeros_like()?;
-        let (mut unexplained, mut signal) = (0.0, 0.0);
+        let (mut unexplained, mut energy) = (0.0, 0.0);
+        let (mut brightest_lost, mut brightest) = (0f64, 0f64);
         for (region, scale) in regions.iter().zip(Region::relative_scales(regions)) {
             let values = region.upload::<T>(scale, device)?;
             let mut residual = images(&values, grid)?;
             combined.assign_merged(&maps, &residual)?;
             explained.assign_distributed(&maps, &combined)?;
             residual.axpy(-T::one(), &explained)?;
-
             let inner: Vec<_> = region.lengths().iter().map(|n| n.div_ceil(2)).collect();
-            let cells = root_sum_of_squares(&resized(&spectra(&residual)?, &inner)?)?;
+            let mut cells = magnitudes(&resized(&spectra(&residual)?, &inner)?)?;
             // Neither transform is scaled.
-            let energy = |&cell: &T| (cell.into() / combined.len() as f64).powi(2);
-            let mut energies: Vec<_> = cells.to_host()?.iter().map(energy).collect();
-            energies.sort_by(f64::total_cmp);
-            let noise = energies[energies.len() / 2] * energies.len() as f64;
-            unexplained += (energies.iter().sum::<f64>() - noise).max(0.0);
-            signal += values.norm()?.into().powi(2);
+            cells
+                .iter_mut()
+                .for_each(|cell| *cell /= combined.len() as f64);
+            cells.sort_by(f64::total_cmp);
+            let noise = cells[cells.len() / 2];
+            let excess = cells.iter().map(|cell| cell * cell - noise * noise);
+            unexplained += excess.sum::<f64>().max(0.0);
+            energy += values.norm()?.into().powi(2);
+
+            // A Hann window passes 3/8 of the noise's power along each axis.
+            let passed = region.lengths().iter().map(|&n| 3.0 / 8.0 * n as f64);
+            let noise_peak = NOISE_PEAK * noise * passed.product::<f64>().sqrt();
+            let blurred = magnitudes(&images(&windowed(&values, &self.shape)?, grid)?)?;
+            for (&pixel, &sensitivity) in blurred.iter().zip(&sensitivity) {
+                brightest = brightest.max(pixel);
+                if sensitivity == 0.0 {
+                    brightest_lost = brightest_lost.max(pixel - noise_peak);
+                }
+            }
         }
-        Ok(if signal > 0.0 {
-            (unexplained / signal).sqrt()
-        } else {
-            0.0
-        })
+        Ok(share(unexplained, energy)
+            .sqrt()
+            .max(share(brightest_lost, brightest)))
     }
 }

@@ -5,7 +5,7 @@
 
 use super::CoilPartition;
 use crate::nufft::BYTES_PER_SAMPLE;
-use crate::{Complex, Device, Real, Result};
+use crate::{Complex, Device, Ranks, Real, Result};
 
 /// The images that a solver and its penalty usually hold.
 const SOLVER_IMAGES: f64 = 12.0;
@@ -27,6 +27,9 @@ pub(crate) struct Placement {
     /// How many sampling patterns keep their plans from one image to the next. With none, each step
     /// frees its plans for the next step.
     pub patterns_kept: usize,
+    /// Those that divide a penalty's cyclic shifts. A GPU repeats all shifts sooner than it sums them
+    /// through the host.
+    pub shift_workers: Ranks,
 }
 
 /// The memory that an encoding and its solver need on a device.
@@ -126,6 +129,11 @@ impl MemoryNeed {
             device: self.device.clone(),
             home: self.device_or_host(needed <= obtainable),
             patterns_kept: patterns,
+            shift_workers: if coils.any(self.device.gpu().is_some())? {
+                Ranks::single()
+            } else {
+                coils.ranks().clone()
+            },
         })
     }
 

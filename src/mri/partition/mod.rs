@@ -62,6 +62,11 @@ impl CoilPartition {
         }
     }
 
+    /// For work that one rank does by itself.
+    pub fn undivided(total: usize) -> Self {
+        Self::even(&Ranks::single(), total)
+    }
+
     /// An even partition of another number of coils, among the same ranks.
     pub fn with_total(&self, total: usize) -> Self {
         Self::even(&self.ranks, total)
@@ -82,16 +87,6 @@ impl CoilPartition {
     /// This rank's part of `count` independent items, whose results are then [summed](Self::sum).
     pub fn part_of(&self, count: usize) -> Range<usize> {
         self.ranks.share(count)
-    }
-
-    /// The ranks that divide a penalty's shifts. A GPU repeats all shifts sooner than it sums them
-    /// through the host.
-    pub fn ranks_for_shifts(&self, device: &Device) -> Result<Ranks> {
-        if self.any(device.gpu().is_some())? {
-            Ok(Ranks::single())
-        } else {
-            Ok(self.ranks.clone())
-        }
     }
 
     /// Turns a sum over this rank's coils or items into that over all.

@@ -44,6 +44,7 @@ fn plans_are_made_once_and_the_least_recent_go_first() -> Result<()> {
         device: crate::Device::cpu(),
         home: crate::Device::cpu(),
         patterns_kept: 2,
+        shift_workers: crate::Ranks::single(),
     });
     let mut made = Vec::new();
     for key in "abacab".chars() {

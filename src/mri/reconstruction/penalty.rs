@@ -5,8 +5,9 @@ use super::pilot::{PILOT_LAMBDA, Pilot};
 use crate::linalg::Wavelet;
 use crate::mri::Array;
 use crate::mri::encoding::SignalModel;
+use crate::mri::partition::Placement;
 use crate::solve::{L1Wavelet, LocallyLowRank, Prox, TotalVariation};
-use crate::{Complex, Device, Ranks, Real, Result};
+use crate::{Complex, Real, Result};
 
 /// Less noise than this, relative to the scale, counts as this much: aliasing needs a penalty too.
 const LEAST_NOISE: f64 = 0.004;
@@ -47,13 +48,9 @@ pub(super) struct Penalty<T> {
 }
 
 impl<T: Real> Penalty<T> {
-    /// `None` for Tikhonov's, which conjugate gradients take. Any cyclic shifts are divided among `ranks`.
-    pub fn new(
-        method: Method,
-        model: &SignalModel,
-        ranks: &Ranks,
-        device: &Device,
-    ) -> Result<Option<Self>> {
+    /// `None` for Tikhonov's, which conjugate gradients take.
+    pub fn new(method: Method, model: &SignalModel, placement: &Placement) -> Result<Option<Self>> {
+        let (device, workers) = (&placement.device, &placement.shift_workers);
         let input_shape = model.input_shape();
         let unit: Box<dyn Prox<Complex<T>> + Send> = match method {
             Method::Gridding | Method::Sense => return Ok(None),
@@ -65,7 +62,7 @@ impl<T: Real> Penalty<T> {
                     haar = haar.batch(images);
                 }
                 let penalty = L1Wavelet::new(haar.build(device)?, 1.0);
-                Box::new(penalty.cycle_spinning(4).among(ranks))
+                Box::new(penalty.cycle_spinning(4).among(workers))
             }
             Method::TotalVariation => {
                 let first = input_shape.len() - model.shape.len();
@@ -78,7 +75,7 @@ impl<T: Real> Penalty<T> {
                 Box::new(penalty.periodic(false).iterations(5))
             }
             Method::LocallyLowRank => {
-                Box::new(LocallyLowRank::new(1.0).cycle_spinning(2).among(ranks))
+                Box::new(LocallyLowRank::new(1.0).cycle_spinning(2).among(workers))
             }
         };
         let mut penalty = Self { unit, lambda: 1.0 };

@@ -281,13 +281,13 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
 
     fn run_view(&mut self, samples: DeviceView<'_, Complex<T>>) -> Result<Reconstructed<T>> {
         let samples = self.layout.kept(self.layout.flattened(samples)?)?;
-        let mut has_moved = false;
+        let earlier = self.calibration.current_maps();
         if self.calibrator.estimates_maps() {
             let observations = observe(&mut self.calibrator, &self.problem, &samples)?;
-            has_moved = self
+            let maps = self
                 .calibrator
-                .follow_motion(&mut self.calibration, &[&observations[0]])?;
-            self.calibration.keep_current_maps();
+                .refit(&self.calibration, &earlier, &observations)?;
+            self.calibrator.use_maps(&mut self.calibration, maps)?;
         }
         let mut callback = self.callback.take();
         let mut borrowed = callback.as_mut().map(|call| Box::new(call) as Callback<_>);
@@ -295,7 +295,7 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         drop(borrowed);
         self.callback = callback;
         let mut result = result?;
-        if has_moved {
+        if self.calibration.current_maps() != earlier {
             let text = "estimated again, since the earlier ones no longer fit";
             result.notes.push(Note::new(Topic::Maps, text));
         }

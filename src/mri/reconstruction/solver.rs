@@ -19,7 +19,7 @@ use crate::mri::level::{signal_level, support};
 use crate::mri::partition::{CoilPartition, Placement};
 use crate::nufft::stacked;
 use crate::solve::{Callback, Fista, LeastSquares, Progress};
-use crate::{Complex, DeviceArray, Note, Ranks, Real, Result, Topic};
+use crate::{Complex, DeviceArray, Note, Real, Result, Topic};
 
 /// The relative residual at which the picture has stopped changing.
 const TOLERANCE: f64 = 1e-5;
@@ -35,7 +35,6 @@ pub(crate) struct Solver<T> {
     average_plans: Option<EncodingPlans<T>>,
     gridder: Option<Gridder<T>>,
     penalty: Option<Penalty<T>>,
-    ranks_for_shifts: Ranks,
     placement: Placement,
 }
 
@@ -97,7 +96,6 @@ impl<T: Real> Solver<T> {
             average_plans,
             gridder: None,
             penalty: None,
-            ranks_for_shifts: coils.ranks_for_shifts(device)?,
             placement: placement.clone(),
         })
     }
@@ -208,10 +206,10 @@ impl<T: Real> Solver<T> {
         callback: &mut Option<Callback<'_, Complex<T>>>,
     ) -> Result<Solution<T>> {
         let start = self.time_average(samples, maps, coils)?;
-        let (plans, device) = (&mut self.plans, &self.placement.device);
+        let plans = &mut self.plans;
         let encoder = plans.encoder(maps, coils)?;
         if self.penalty.is_none() {
-            self.penalty = Penalty::new(self.method, &plans.model, &self.ranks_for_shifts, device)?;
+            self.penalty = Penalty::new(self.method, &plans.model, &self.placement)?;
         }
         let vectors = match self.penalty {
             Some(_) => Fista::<T>::VECTORS,

@@ -6,11 +6,12 @@ use std::ops::Range;
 use ndarray::{ArrayD, ArrayViewMut1};
 use num_complex::Complex32;
 
-use super::order::Place;
+use super::order::ImageIndex;
 use super::solve::Deliver;
 use crate::cpu::zeroed_vec;
 use crate::scan::StackAxis;
 use crate::scan::model::Model;
+use crate::scan::reader::CalibrationScope;
 use crate::{Device, DeviceArray, Note, Ranks, Result, Topic};
 
 /// Images that are read ahead take at most this fraction of the memory.
@@ -80,7 +81,7 @@ impl<'a> Distribution<'a> {
             + scan.copies_in_reading
             + usize::from(scan.sampling.within_matrix()?.is_some());
         let mut per_coil = copies as f64 * scan.sampling.len() as f64;
-        let calibration = scan.calibration_scans(0, &(0..0))?;
+        let calibration = scan.calibration_scans(0, &(0..0), CalibrationScope::Slice)?;
         if let Some(first) = calibration.first().filter(|_| self.model.maps.is_none()) {
             per_coil += 2.0 * first.sampling.len() as f64 + pixels(&scan.sampling.shape);
         }
@@ -104,13 +105,13 @@ impl<'a> Distribution<'a> {
         (team * count).div_ceil(self.teams)..((team + 1) * count).div_ceil(self.teams)
     }
 
-    /// On rank 0, `[stack..., shape...]`. `work` delivers the images at its team's part of all `places`.
+    /// On rank 0, `[stack..., shape...]`. `work` delivers the images at its team's part of all `indices`.
     /// Those that it leaves out are zero.
     pub fn gather(
         &self,
-        places: &[Place],
+        indices: &[ImageIndex],
         shape: &[usize],
-        work: impl FnOnce(&[Place], &Ranks, Deliver<'_>) -> Result<()>,
+        work: impl FnOnce(&[ImageIndex], &Ranks, Deliver<'_>) -> Result<()>,
     ) -> Result<Option<ArrayD<Complex32>>> {
         let ranks = self.ranks;
         let own_team = ranks.rank() * self.teams / ranks.count();
@@ -121,7 +122,7 @@ impl<'a> Distribution<'a> {
         // Teams work on their own to the end, and only then send their images.
         let mut unsent = HashMap::new();
         ranks.split(own_team, |team| {
-            let own = &places[self.run_of(own_team, places.len())];
+            let own = &indices[self.run_of(own_team, indices.len())];
             work(own, team, &mut |image, result| {
                 if ranks.rank() == 0 {
                     whole.set(image, result)?;
@@ -133,14 +134,14 @@ impl<'a> Distribution<'a> {
         })?;
         for team in 1..self.teams {
             let sender = self.run_of(team, ranks.count()).start;
-            for place in &places[self.run_of(team, places.len())] {
+            for index in &indices[self.run_of(team, indices.len())] {
                 let mut array = DeviceArray::zeros(&Device::cpu(), shape)?;
-                if let Some(result) = unsent.remove(&place.image) {
+                if let Some(result) = unsent.remove(&index.image) {
                     array.copy_from_host(&result)?;
                 }
                 ranks.broadcast(&mut array, sender)?;
                 if ranks.rank() == 0 {
-                    whole.set(place.image, array.to_host()?)?;
+                    whole.set(index.image, array.to_host()?)?;
                 }
             }
         }
@@ -164,8 +165,8 @@ impl Stack {
 
     fn set(&mut self, image: usize, result: ArrayD<Complex32>) -> Result<()> {
         self.allocate()?;
-        let place = &mut self.values[image * result.len()..][..result.len()];
-        ArrayViewMut1::from(place).assign(&result.into_flat());
+        let part = &mut self.values[image * result.len()..][..result.len()];
+        ArrayViewMut1::from(part).assign(&result.into_flat());
         Ok(())
     }
 

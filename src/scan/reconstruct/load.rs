@@ -6,13 +6,14 @@ use std::ops::Range;
 use ndarray::ArcArrayD;
 use num_complex::Complex32;
 
-use super::order::Place;
+use super::order::ImageIndex;
 use super::report::Reporter;
 use crate::array::check_host_array;
 use crate::mri::{GradientDelays, KSpace};
 use crate::scan::Delays;
 use crate::scan::delays::{blames_samples, in_readout_order};
 use crate::scan::model::Model;
+use crate::scan::reader::CalibrationScope;
 use crate::scan::readouts::Readouts;
 use crate::{Hint, Note, Ranks, Result, Topic};
 
@@ -25,6 +26,7 @@ pub(super) struct Loader<'a> {
     /// The images that will be asked for, in batches that one pass over the file reads together.
     batches: Vec<Vec<usize>>,
     batch_of_image: HashMap<usize, usize>,
+    held_batch: Option<usize>,
     /// Calibrating and solving often ask for the same image in turn.
     last: Option<(usize, KSpace<f32>)>,
     estimated_delays: HashMap<usize, GradientDelays>,
@@ -41,28 +43,40 @@ impl<'a> Loader<'a> {
             coils: team.share(model.scan.coils),
             batches: Vec::new(),
             batch_of_image: HashMap::new(),
+            held_batch: None,
             last: None,
             estimated_delays: HashMap::new(),
             typical_delays: None,
         }
     }
 
-    /// From now on it reads these `places` so many at a time.
-    pub fn read_in_batches(&mut self, places: &[Place], size: usize) {
-        let images = |batch: &[Place]| batch.iter().map(|place| place.image).collect();
-        self.batches = places.chunks(size).map(images).collect();
-        let numbered = places.iter().enumerate();
+    /// From now on it reads these `indices` so many at a time.
+    pub fn read_in_batches(&mut self, indices: &[ImageIndex], size: usize) {
+        let images = |batch: &[ImageIndex]| batch.iter().map(|index| index.image).collect();
+        self.held_batch = None;
+        self.batches = indices.chunks(size).map(images).collect();
+        let numbered = indices.iter().enumerate();
         self.batch_of_image = numbered
-            .map(|(at, place)| (place.image, at / size))
+            .map(|(at, index)| (index.image, at / size))
             .collect();
     }
 
-    /// The batch of an image, with that image first.
-    fn batch(&self, image: usize) -> Vec<usize> {
-        let batch = self.batch_of_image.get(&image);
-        let others = batch.into_iter().flat_map(|&batch| &self.batches[batch]);
-        let others = others.copied().filter(|&other| other != image);
-        [image].into_iter().chain(others).collect()
+    /// Reads the samples and any given maps of an image's batch, unless that was the last to be read.
+    fn read_batch(&mut self, image: usize) -> Result<()> {
+        let batch = self.batch_of_image.get(&image).copied();
+        let Some(new) = batch.filter(|_| batch != self.held_batch) else {
+            self.held_batch = batch;
+            return Ok(());
+        };
+        // The readers go by whether they hold the first image, so that is the one which is needed.
+        let others = self.batches[new].iter().filter(|&&other| other != image);
+        let images: Vec<_> = [&image].into_iter().chain(others).copied().collect();
+        self.model.scan.read_ahead(&images, &self.coils)?;
+        if let Some(maps) = &self.model.maps {
+            maps.read_ahead(&images, &self.coils)?;
+        }
+        self.held_batch = batch;
+        Ok(())
     }
 
     /// `None` if it was not measured.
@@ -75,8 +89,8 @@ impl<'a> Loader<'a> {
             return Ok(Some(kspace.clone()));
         }
         self.last = None;
+        self.read_batch(image)?;
         let scan = &self.model.scan;
-        scan.read_ahead(&self.batch(image), &self.coils)?;
         let Some(mut kspace) = self.model.image(image, &self.coils)? else {
             return Ok(None);
         };
@@ -95,19 +109,27 @@ impl<'a> Loader<'a> {
     }
 
     /// The maps that were given for an image.
-    pub fn given_maps(&self, image: usize) -> Result<Option<ArcArrayD<Complex32>>> {
+    pub fn given_maps(&mut self, image: usize) -> Result<Option<ArcArrayD<Complex32>>> {
         let Some(maps) = &self.model.maps else {
             return Ok(None);
         };
-        maps.read_ahead(&self.batch(image), &self.coils)?;
+        self.read_batch(image)?;
         maps.of_image(image, &self.coils).map(Some)
     }
 
     /// The separate calibration scans of an image that has been [loaded](Self::image).
-    pub fn calibration_scans(&self, image: usize) -> Result<Vec<KSpace<f32>>> {
+    pub fn calibration_scans(
+        &self,
+        image: usize,
+        scope: CalibrationScope,
+    ) -> Result<Vec<KSpace<f32>>> {
         let readout = self.model.readouts.map(|readouts| readouts.length);
         let mut scans = Vec::new();
-        for mut kspace in self.model.scan.calibration_scans(image, &self.coils)? {
+        for mut kspace in self
+            .model
+            .scan
+            .calibration_scans(image, &self.coils, scope)?
+        {
             // The image's delays hold for a calibration scan with the same readouts.
             if kspace.trajectory().sample_shape().last() == readout.as_ref() {
                 self.apply_delays(image, &mut kspace)?;
@@ -157,6 +179,8 @@ impl<'a> Loader<'a> {
         if let Some(delays) = &self.typical_delays {
             return Ok(delays.clone());
         }
+        // Reading other images displaces the batch.
+        self.held_batch = None;
         let delays = scan.typical_delays(readouts, self.team)?;
         let text = format!(
             "{}: images that do not determine their delays take another's: {delays}",

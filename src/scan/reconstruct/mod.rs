@@ -166,13 +166,13 @@ impl<'a> Job<'a> {
         if let Some(note) = distribution.note() {
             reporter.note(note)?;
         }
-        let places = order::places(&scan.stack);
-        let values = distribution.gather(&places, &shape, |own, team, deliver| {
+        let indices = order::indices(&scan.stack);
+        let values = distribution.gather(&indices, &shape, |own, team, deliver| {
             let task = Task {
                 model: &model,
                 settings,
                 product,
-                places: &places,
+                indices: &indices,
                 own,
                 read_ahead: distribution.read_ahead(),
                 team,

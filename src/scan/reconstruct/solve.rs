@@ -8,8 +8,8 @@ use num_complex::Complex32;
 
 use super::Product;
 use super::load::Loader;
-use super::observe::{CalibrationData, Observer};
-use super::order::{Place, at_position};
+use super::observe::{PositionData, Search};
+use super::order::{ImageIndex, at_moment, at_position};
 use super::report::Reporter;
 use crate::array::DeviceView;
 use crate::message::message;
@@ -31,8 +31,8 @@ pub(super) struct Task<'a> {
     pub settings: &'a Settings,
     pub product: Product,
     /// All images of the scan, and the run of them that is this team's.
-    pub places: &'a [Place],
-    pub own: &'a [Place],
+    pub indices: &'a [ImageIndex],
+    pub own: &'a [ImageIndex],
     /// How many images the host can hold at a time.
     pub read_ahead: usize,
     pub team: &'a Ranks,
@@ -55,35 +55,37 @@ struct Worker<'a, 'r> {
     /// How many images are done. The first one's notes stand for the rest.
     done: usize,
     has_reported: bool,
-    has_reported_motion: bool,
+    has_reported_new_maps: bool,
     warnings: HashSet<Topic>,
 }
 
 impl Task<'_> {
     pub fn run(&self, reporter: &mut Reporter<'_>, deliver: Deliver<'_>) -> Result<()> {
         let mut loader = Loader::new(self.model, self.settings.delays.as_ref(), self.team);
-        let step = self.places.len().div_ceil(REFERENCE_IMAGES);
-        let mut spread: Vec<_> = self.places[step / 2..]
-            .iter()
+        // A scan's first echo is its strongest.
+        let first_contrasts = self.indices.iter().filter(|index| index.contrast == 0);
+        let step = first_contrasts.clone().count().div_ceil(REFERENCE_IMAGES);
+        let mut spread: Vec<_> = first_contrasts
             .copied()
+            .skip(step / 2)
             .step_by(step)
             .collect();
         // A scan that fits is read in one pass, which then serves its phase reference too.
-        let fits = self.read_ahead >= self.places.len();
-        loader.read_in_batches(if fits { self.places } else { &spread }, self.read_ahead);
+        let fits = self.read_ahead >= self.indices.len();
+        loader.read_in_batches(if fits { self.indices } else { &spread }, self.read_ahead);
 
         let mut first = None;
-        for &place in spread.iter().chain(self.places) {
-            if let Some(kspace) = loader.image(place.image, reporter)? {
-                first = Some((place, self.problem(place.image, &kspace)?));
+        for &index in spread.iter().chain(self.indices) {
+            if let Some(kspace) = loader.image(index.image, reporter)? {
+                first = Some((index, self.problem(index.image, &kspace)?));
                 break;
             }
         }
-        let Some((first_place, first)) = first else {
+        let Some((first_index, first)) = first else {
             return Ok(());
         };
-        if !spread.contains(&first_place) {
-            spread = vec![first_place];
+        if !spread.contains(&first_index) {
+            spread = vec![first_index];
         }
         let mut worker = Worker::new(self, loader, reporter, &first)?;
         worker.set_phase_reference(&spread)?;
@@ -146,19 +148,19 @@ impl<'a, 'r> Worker<'a, 'r> {
             placement,
             done: 0,
             has_reported: false,
-            has_reported_motion: false,
+            has_reported_new_maps: false,
             warnings: HashSet::new(),
         })
     }
 
-    /// Every team takes it from the same `places`, so that it holds for the whole file. One was measured.
-    fn set_phase_reference(&mut self, places: &[Place]) -> Result<()> {
+    /// Every team takes it from the same `indices`, so that it holds for the whole file. One was measured.
+    fn set_phase_reference(&mut self, indices: &[ImageIndex]) -> Result<()> {
         if !self.calibrator.needs_reference() {
             return Ok(());
         }
         let mut thumbnails = Vec::new();
-        for place in places {
-            if let Some(kspace) = self.loader.image(place.image, self.reporter)? {
+        for index in indices {
+            if let Some(kspace) = self.loader.image(index.image, self.reporter)? {
                 let samples = DeviceView::of_host(&Device::cpu(), kspace.samples.view())?;
                 let thumbnail = self.calibrator.thumbnail(&kspace.sampling, &samples);
                 thumbnails.push(thumbnail.map_err(|error| self.task.blame(error))?);
@@ -171,35 +173,29 @@ impl<'a, 'r> Worker<'a, 'r> {
     /// Calibrating goes through a position's images before they are solved, so batches end between
     /// positions if they can.
     fn read_whole_positions(&mut self) {
-        let Task { places, own, .. } = self.task;
+        let Task { indices, own, .. } = self.task;
         let (first, last) = (own[0].position, own[own.len() - 1].position);
-        let each = at_position(places, first).len();
+        let each = at_position(indices, first).len();
         let size = match self.task.read_ahead / each {
             0 => self.task.read_ahead,
             positions => positions * each,
         };
-        let needed = &places[first * each..(last + 1) * each];
+        let needed = &indices[first * each..(last + 1) * each];
         self.loader.read_in_batches(needed, size);
     }
 
     /// This team's images of one position. Any others of that position calibrate too.
-    fn position(&mut self, own: &[Place], deliver: Deliver<'_>) -> Result<()> {
+    fn position(&mut self, own: &[ImageIndex], deliver: Deliver<'_>) -> Result<()> {
         let task = self.task;
         let blame = |error| task.blame(error);
         self.reporter.start_step(self.done, task.own.len())?;
-        let mut observer = Observer {
-            model: task.model,
-            loader: &mut self.loader,
-            calibrator: &mut self.calibrator,
-            reporter: self.reporter,
-        };
-        let data = observer.position(at_position(task.places, own[0].position));
-        let Some(data) = data? else {
+        let of_position = at_position(task.indices, own[0].position);
+        let Some(data) = self.search().position(of_position)? else {
             self.done += own.len();
             return Ok(());
         };
 
-        let set_of_maps = |place: &Place| Some(task.model.maps.as_ref()?.set_of(place.image));
+        let set_of_maps = |index: &ImageIndex| Some(task.model.maps.as_ref()?.set_of(index.image));
         for with_same_maps in own.chunk_by(|a, b| set_of_maps(a) == set_of_maps(b)) {
             let given = self.loader.given_maps(with_same_maps[0].image)?;
             let given = given.as_ref();
@@ -209,33 +205,64 @@ impl<'a, 'r> Worker<'a, 'r> {
                 .calibrate(&data.observations, given.transpose()?);
             let mut calibration = calibration.map_err(blame)?;
             for of_moment in with_same_maps.chunk_by(|a, b| a.moment == b.moment) {
-                self.follow_motion(&mut calibration, &data, of_moment[0])?;
-                for place in of_moment {
-                    if let Some(result) = self.image(place.image, &calibration, &data)? {
-                        deliver(place.image, result)?;
-                    }
-                    self.done += 1;
-                }
+                let all = at_moment(of_position, of_moment[0].moment);
+                self.moment(of_moment, all, &mut calibration, &data, deliver)?;
             }
         }
         Ok(())
     }
 
-    fn follow_motion(
+    fn search(&mut self) -> Search<'_, 'a, 'r> {
+        Search {
+            model: self.task.model,
+            loader: &mut self.loader,
+            calibrator: &mut self.calibrator,
+            reporter: self.reporter,
+        }
+    }
+
+    /// This team's `own` images among `all` of one moment. Each takes the first maps that fit it: those
+    /// of its position, of its moment, or of itself alone.
+    fn moment(
         &mut self,
+        own: &[ImageIndex],
+        all: &[ImageIndex],
         calibration: &mut Calibration<'_, f32>,
-        data: &CalibrationData,
-        place: Place,
+        data: &PositionData,
+        deliver: Deliver<'_>,
     ) -> Result<()> {
-        let observations = data.at_moment(place.moment);
-        let has_moved = self.calibrator.follow_motion(calibration, &observations)?;
-        if has_moved && !std::mem::replace(&mut self.has_reported_motion, true) {
-            let text = format!(
-                "estimated again where a slice's shared ones do not fit, first for image {}",
-                place.image
-            );
-            let note = Note::new(Topic::Maps, text);
-            self.reporter.note_for(self.task.team, note)?;
+        let mut observed = Vec::new();
+        // Maps from a single source fit it as well as any can.
+        if self.calibrator.estimates_maps() && data.observations.len() > 1 {
+            for index in all {
+                observed.push((index.image, self.search().image(index.image, data)?));
+            }
+            observed.retain(|(_, observations)| !observations.is_empty());
+        }
+        let shared = calibration.shared_maps();
+        let together = observed.iter().flat_map(|(_, observations)| observations);
+        let of_moment = self.calibrator.refit(calibration, &shared, together)?;
+        for index in own {
+            let mut maps = of_moment.clone();
+            let alone = observed.iter().find(|(image, _)| *image == index.image);
+            if let Some((_, observations)) = alone.filter(|_| observed.len() > 1) {
+                maps = self
+                    .calibrator
+                    .refit(calibration, &of_moment, observations)?;
+            }
+            if maps != shared && !std::mem::replace(&mut self.has_reported_new_maps, true) {
+                let image = index.image;
+                let text = format!(
+                    "estimated again where a slice's shared ones do not fit, first for image {image}"
+                );
+                let note = Note::new(Topic::Maps, text);
+                self.reporter.note_for(self.task.team, note)?;
+            }
+            self.calibrator.use_maps(calibration, maps)?;
+            if let Some(result) = self.image(index.image, calibration, data)? {
+                deliver(index.image, result)?;
+            }
+            self.done += 1;
         }
         Ok(())
     }
@@ -245,7 +272,7 @@ impl<'a, 'r> Worker<'a, 'r> {
         &mut self,
         image: usize,
         calibration: &Calibration<'_, f32>,
-        data: &CalibrationData,
+        data: &PositionData,
     ) -> Result<Option<ArrayD<Complex32>>> {
         self.reporter.start_step(self.done, self.task.own.len())?;
         let Some(kspace) = self.loader.image(image, self.reporter)? else {

@@ -20,7 +20,7 @@ use crate::scan::layout::Extent;
 use crate::scan::matrix::Matrix;
 use crate::scan::measured::{Mask, is_grid};
 use crate::scan::points::{Points, third_column_doubt};
-use crate::scan::reader::ImageReader;
+use crate::scan::reader::{CalibrationScope, ImageReader};
 use crate::scan::sampling::{column_weights, read_weights};
 use crate::scan::{Hints, ThirdColumn};
 use crate::{Hint, Note, Result, Topic, Trajectory};
@@ -240,9 +240,14 @@ impl ImageReader for RecordReader {
             .and_then(|mask| mask.measured(self.sorted.typical.coils, trajectory)))
     }
 
-    fn calibration_scans(&self, image: usize, coils: &Range<usize>) -> Result<Vec<KSpace<f32>>> {
+    fn calibration_scans(
+        &self,
+        image: usize,
+        coils: &Range<usize>,
+        scope: CalibrationScope,
+    ) -> Result<Vec<KSpace<f32>>> {
         let mut scans = Vec::new();
-        for scan in self.sorted.calibration_scans(image) {
+        for scan in self.sorted.calibration_scans_in(image, scope) {
             let Some(sampling) = self.calibration_sampling(scan)? else {
                 continue;
             };

@@ -7,6 +7,7 @@ use super::{cartesian, slices};
 use crate::Result;
 use crate::io::{Counters, EncodingHeader, Purpose, RawData, Record};
 use crate::scan::layout::Extent;
+use crate::scan::reader::{CalibrationScope, MOST_POOLED};
 use crate::scan::{AxisKind, StackAxis};
 
 /// A stack may have this many images for each that has data.
@@ -230,6 +231,23 @@ impl Sorted {
     pub fn calibration_scans(&self, image: usize) -> &[CalibrationScan] {
         let slice = self.key(image)[0];
         self.calibration.get(&slice).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn calibration_scans_in(
+        &self,
+        image: usize,
+        scope: CalibrationScope,
+    ) -> Vec<&CalibrationScan> {
+        let all = self.calibration_scans(image).iter();
+        if scope == CalibrationScope::Slice {
+            let step = all.len().div_ceil(MOST_POOLED).max(1);
+            return all.step_by(step).collect();
+        }
+        // The slice's counter comes first, and a calibration scan may count slices otherwise.
+        let key = self.key(image);
+        let counters = |scan: &CalibrationScan| self.raw.records()[scan.records[0]].counters;
+        all.filter(|scan| key_of(counters(scan))[1..] == key[1..])
+            .collect()
     }
 
     pub fn extent(&self, records: &[usize]) -> Extent {

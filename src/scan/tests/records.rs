@@ -4,6 +4,7 @@ use std::ops::Range;
 use super::*;
 use crate::Topic;
 use crate::io::{Counters, EncodingHeader, Purpose, RawData, Record, RecordStore, Space};
+use crate::scan::reader::CalibrationScope;
 
 const LINES: u16 = 32;
 const CENTRE: u16 = LINES / 2;
@@ -120,7 +121,9 @@ fn image_lines(scan: &Scan, image: usize) -> Vec<f64> {
 }
 
 fn calibration_lines(scan: &Scan, image: usize) -> Vec<Vec<f64>> {
-    let scans = scan.calibration_scans(image, &(0..1)).unwrap();
+    let scans = scan
+        .calibration_scans(image, &(0..1), CalibrationScope::Slice)
+        .unwrap();
     scans
         .iter()
         .map(|kspace| coordinates(kspace.trajectory(), 1))
@@ -214,7 +217,9 @@ fn calibration_in_another_encoding_is_placed_by_its_own_header() {
     let mut builder = Builder::undersampled().lines(0..8, 4, short);
     builder.encodings.push(encoding(8, 0.4));
     let scan = builder.open().unwrap();
-    let scans = scan.calibration_scans(0, &(0..1)).unwrap();
+    let scans = scan
+        .calibration_scans(0, &(0..1), CalibrationScope::Slice)
+        .unwrap();
     assert_eq!(scans[0].shape(), [8, 32]);
     assert_eq!(coordinates(scans[0].trajectory(), 0), cycles(-2..2, 0.5));
     assert_eq!(coordinates(scans[0].trajectory(), 1), cycles(-4..4, 0.5));
