@@ -24,7 +24,7 @@ def fft(x, axes=(-2, -1)):
 
 def ellipse(x, y, width, height):
     radius = np.hypot((X - x) / width, (Y - y) / height)
-    return 1 / (1 + np.exp(30 * (radius - 1)))
+    return (1 - np.tanh(15 * (radius - 1))) / 2
 
 
 HEAD = (

@@ -26,11 +26,6 @@ use crate::{Complex, Real, Result};
 const VIRTUAL_COILS: usize = 16;
 /// Data that cover this much less of the centre than the best would only add their gaps to the maps.
 const COVERAGE_SLACK: f64 = 0.02;
-/// Maps with a smaller [misfit](MapSettings::misfit) still fit.
-const MOST_MISFIT: f64 = 0.02;
-/// New maps replace those that stopped fitting if they leave this share of their misfit, or less.
-/// Otherwise the fault is not in the sharing, and the images are better off sharing their maps.
-const LEAST_IMPROVEMENT: f64 = 0.5;
 
 /// What the centre of one image's k-space, or of a calibration scan's, shows of the measured coils.
 #[derive(Default)]
@@ -337,15 +332,13 @@ impl<T: Real> Calibrator<T> {
         let Some(tried) = maps.0.as_ref().filter(|_| !regions.is_empty()) else {
             return Ok(maps.clone());
         };
-        let misfit = |estimate: &MapEstimate<T>| {
-            let (settings, device) = (&self.map_settings, &self.placement.device);
-            let compute = || settings.misfit(&estimate.spectra, &regions, device);
-            self.coils.value_once(compute)
-        };
-        let before = misfit(tried)?;
-        if before > MOST_MISFIT {
+        let (settings, device) = (&self.map_settings, &self.placement.device);
+        let before = settings.misfit(&tried.spectra, &regions, device)?;
+        if self.coils.any(before.is_large())? {
             let own = self.estimate(calibration, &regions)?;
-            if misfit(&own)? <= LEAST_IMPROVEMENT * before {
+            let after = settings.misfit(&own.spectra, &regions, device)?;
+            // Otherwise the fault is not in the sharing, and the images are better off with one set.
+            if self.coils.any(before.is_cured_by(after))? {
                 return Ok(EstimatedMaps(Some(own)));
             }
         }

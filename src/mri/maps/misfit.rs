@@ -11,6 +11,35 @@ use crate::{Device, Real, Result};
 /// In root mean squares: noise stays below this in all pixels of a blurred image.
 const NOISE_PEAK: f64 = 3.0;
 
+/// Maps with a smaller misfit still fit.
+const MOST_MISFIT: f64 = 0.02;
+
+/// The signal that no image gives through some maps, as shares of a region's amplitude. Noise does not count.
+#[derive(Clone, Copy)]
+pub(in crate::mri) struct Misfit {
+    /// For the region's coil images `c` and the maps `S`, the norm of `c - S Sᴴ c`. Its spectrum is taken
+    /// in the inner half of the region, where cutting k-space off does not show. Noise is flat there,
+    /// while an error of the maps has the object's spectrum, so the median cell is subtracted.
+    unexplained: f64,
+    /// The brightest blurred pixel where the maps are zero. This shows small objects, whose spectrum is
+    /// as flat as noise.
+    cropped: f64,
+}
+
+impl Misfit {
+    pub fn is_large(self) -> bool {
+        self.unexplained.max(self.cropped) > MOST_MISFIT
+    }
+
+    /// Whether other maps clearly cure what is large in this one. Even the best maps crop the blurred
+    /// rim of a small object, so that measure cannot fall as far.
+    pub fn is_cured_by(self, other: Self) -> bool {
+        let falls =
+            |before: f64, after: f64, share: f64| before > MOST_MISFIT && after <= share * before;
+        falls(self.unexplained, other.unexplained, 0.5) || falls(self.cropped, other.cropped, 0.8)
+    }
+}
+
 fn magnitudes<T: Real>(coils: &Array<T>) -> Result<Vec<f64>> {
     let values = root_sum_of_squares(coils)?.to_host()?;
     Ok(values.into_iter().map(Into::into).collect())
@@ -25,19 +54,13 @@ fn share(part: f64, whole: f64) -> f64 {
 }
 
 impl MapSettings {
-    /// The signal that no image gives through these maps, as a share of the amplitude of the `regions`.
-    /// Noise does not count. It is the larger of two measures:
-    ///
-    /// - For a region's coil images `c` and the maps `S`, the norm of `c - S Sᴴ c`. Its spectrum is taken
-    ///   in the inner half of the region, where cutting k-space off does not show. Noise is flat there,
-    ///   while an error of the maps has the object's spectrum, so the median cell is subtracted.
-    /// - The brightest pixel where the maps are zero. A small object's spectrum is as flat as noise.
+    /// Of `maps` over all `regions`.
     pub(in crate::mri) fn misfit<T: Real>(
         &self,
         maps: &MapSpectra<T>,
         regions: &[Region],
         device: &Device,
-    ) -> Result<f64> {
+    ) -> Result<Misfit> {
         let grid = maps.grid();
         let coils = CoilPartition::undivided(maps.coil_count());
         let maps = self.enlarge(maps, grid, &coils, device, device)?;
@@ -75,8 +98,9 @@ impl MapSettings {
                 }
             }
         }
-        Ok(share(unexplained, energy)
-            .sqrt()
-            .max(share(brightest_lost, brightest)))
+        Ok(Misfit {
+            unexplained: share(unexplained, energy).sqrt(),
+            cropped: share(brightest_lost, brightest),
+        })
     }
 }
