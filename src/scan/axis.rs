@@ -124,11 +124,36 @@ impl StackAxis {
         axes.iter().enumerate().map(describe).collect()
     }
 
-    /// Whether a cfl would store it as one of `others`.
-    pub(super) fn is_among(&self, others: &[Self]) -> bool {
+    /// The same for an array of images or grids. In a cfl, one of BART's three dimensions for space
+    /// that those leave over holds slices.
+    pub(super) fn of_images(
+        variable: &Variable,
+        axes: &[usize],
+        first_dimension: usize,
+    ) -> Vec<Self> {
+        let mut axes = axes.to_vec();
+        if variable.format() == Format::Cfl
+            && !axes.contains(&bart::SLICES)
+            && let Some(index) = axes.iter().position(|&axis| axis < bart::COILS)
+        {
+            let length = variable.shape()[axes.remove(index)];
+            let mut stack = Self::of_array(variable, &axes, first_dimension);
+            stack.insert(index, Self::new(AxisKind::Slice, length));
+            return stack;
+        }
+        Self::of_array(variable, &axes, first_dimension)
+    }
+
+    /// Which of `others` a cfl would store it as.
+    fn position_in(&self, others: &[Self]) -> Option<usize> {
         let is_same =
             |other: &Self| other.cfl_dimension == self.cfl_dimension && other.length == self.length;
-        others.iter().any(is_same)
+        others.iter().position(is_same)
+    }
+
+    /// Whether a cfl would store it as one of `others`.
+    pub(super) fn is_among(&self, others: &[Self]) -> bool {
+        self.position_in(others).is_some()
     }
 
     pub(super) fn lengths(axes: &[Self]) -> Vec<usize> {
@@ -150,22 +175,32 @@ impl fmt::Display for StackAxis {
 /// one set of coil maps for each slice.
 pub(super) struct Broadcast {
     lengths: Vec<usize>,
-    varies: Vec<bool>,
+    /// For each axis of the array, slowest first, the stack's axis that it is.
+    paired: Vec<usize>,
 }
 
 impl Broadcast {
+    /// For an array whose axes are in the stack's order.
     pub fn new(stack: &[StackAxis], varies: impl Fn(&StackAxis) -> bool) -> Self {
         Self {
             lengths: StackAxis::lengths(stack),
-            varies: stack.iter().map(varies).collect(),
+            paired: (0..stack.len())
+                .filter(|&axis| varies(&stack[axis]))
+                .collect(),
         }
     }
 
-    /// For a file with the axes `own`. A cfl may have any of the stack's axes, and another file none,
-    /// all, or the slices.
+    /// For a file with the axes `own`. A cfl may have any of the stack's axes, which are paired by
+    /// their dimensions. Another file has none, all, or the slices.
     pub fn of_file(format: Format, own: &[StackAxis], stack: &[StackAxis]) -> Option<Self> {
+        if format == Format::Cfl {
+            let paired = own.iter().map(|axis| axis.position_in(stack));
+            return Some(Self {
+                lengths: StackAxis::lengths(stack),
+                paired: paired.collect::<Option<_>>()?,
+            });
+        }
         let varies = |axis: &StackAxis| match own {
-            _ if format == Format::Cfl => axis.is_among(own),
             [_] if stack.len() > 1 => axis.kind == AxisKind::Slice,
             _ => !own.is_empty(),
         };
@@ -176,14 +211,10 @@ impl Broadcast {
 
     pub fn index_of(&self, image: usize) -> usize {
         let mut index = 0;
-        let mut stride = 1;
-        let mut rest = image;
-        for (&length, &varies) in self.lengths.iter().zip(&self.varies).rev() {
-            if varies {
-                index += rest % length * stride;
-                stride *= length;
-            }
-            rest /= length;
+        for &axis in &self.paired {
+            let length = self.lengths[axis];
+            let stride: usize = self.lengths[axis + 1..].iter().product();
+            index = index * length + image / stride % length;
         }
         index
     }

@@ -5,7 +5,9 @@ use std::ops::Range;
 use ndarray::{Array3, Axis, s};
 use num_complex::Complex32;
 
+use super::arrays::main_variable;
 use super::layout::Layout;
+use super::measured::{is_grid, is_plain_grid};
 use super::reader::CalibrationScope;
 use super::{AxisKind, Hints, Scan, ScanArray, Source, StackAxis};
 use crate::cpu::zeroed_vec;
@@ -28,6 +30,21 @@ impl Scan {
                 "its images have different numbers of samples, and make no array"
             ))),
         }
+    }
+
+    /// Whether the samples are Cartesian, but `[readouts, readout]` is not their grid for some image:
+    /// lines are left out, repeated or out of order, or there are partitions.
+    fn has_packed_lines(&self) -> Result<bool> {
+        if !is_grid(&self.sampling.trajectory) {
+            return Ok(false);
+        }
+        for image in 0..self.image_count() {
+            let trajectory = self.stored_like_first(image, &(0..0))?.sampling.trajectory;
+            if !is_plain_grid(&trajectory, self.extent.readout()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The samples of all images as they are stored, not whitened: `[stack..., coils, readouts, readout]`.
@@ -65,6 +82,10 @@ impl Scan {
         }
         if self.sampling.weights.is_some() {
             notes.push(Note::new(Topic::Weights, "are left out"));
+        }
+        if self.has_packed_lines()? {
+            let text = "are packed as they were stored, and without their trajectory may pass for another grid";
+            notes.push(Note::new(Topic::Readouts, text));
         }
         let mut axes = self.stack.clone();
         axes.push(StackAxis::new(AxisKind::Coil, self.coils));
@@ -138,7 +159,7 @@ impl PlainArray {
         if input.is_raw() || hints.trajectory.is_some() || hints.kspace_axes.is_some() {
             return Ok(None);
         }
-        let variable = input.variable()?.clone();
+        let variable = main_variable(&input)?.clone();
         let shape = hints.shape.as_ref().map(|_| Hint::Shape);
         let named_axis = hints.named_axes().first().map(|&(hint, _)| hint);
         if let Some(hint) = shape.or(hints.about_a_trajectory()).or(named_axis) {

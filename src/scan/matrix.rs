@@ -2,9 +2,10 @@
 
 use super::Hints;
 use super::hints::THICKNESS;
+use super::layout::image_match;
 use crate::io::{EncodingHeader, Geometry};
 use crate::message::joined;
-use crate::{Note, Result, Topic};
+use crate::{Hint, Note, Result, Topic};
 
 /// Scanners round their matrices, so the voxels of a header's two spaces may differ by this fraction.
 const HEADER_SLACK: f64 = 0.02;
@@ -91,6 +92,27 @@ impl Matrix {
                 .or(header.reconstructed.field_of_view[2])
                 .or(header.encoded.field_of_view[2]),
         })
+    }
+
+    /// Narrows the image to the encoded field of view along the axes from `first` on, which are
+    /// Cartesian: beyond it, their samples give only copies of the object. A field of view that the
+    /// hints ask for stays, and so does one that given maps cover, since those can unfold it.
+    pub fn limit_to_the_encoded_view(&mut self, first: usize, hints: &Hints) -> Result<()> {
+        let is_wider = |axis: &MatrixAxis| axis.widening > 1.0 + HEADER_SLACK;
+        if hints.field_of_view.is_some() || !self.axes[first..].iter().any(is_wider) {
+            return Ok(());
+        }
+        if let Some(maps) = &hints.shape_from_maps
+            && image_match(&maps.variable(Hint::Maps.name())?, &self.solved()).is_ok()
+        {
+            return Ok(());
+        }
+        for axis in self.axes[first..].iter_mut().filter(|axis| is_wider(axis)) {
+            axis.solved = ((axis.solved as f64 / axis.widening).round() as usize).max(1);
+            axis.kept = axis.solved;
+            axis.widening = 1.0;
+        }
+        Ok(())
     }
 
     /// Makes each image a crop of the plain Fourier transform of the encoded grid, as fastMRI's own

@@ -38,6 +38,23 @@ pub(super) fn is_grid(trajectory: &Trajectory) -> bool {
     points.ncols() > 1
 }
 
+/// Whether readouts of this length, one after another, are the rows or the columns of a 2D grid whose
+/// centre is at index ⌊N/2⌋.
+pub(super) fn is_plain_grid(trajectory: &Trajectory, readout: usize) -> bool {
+    let points = trajectory.points();
+    let lines = points.nrows() / readout;
+    let is_at = |k: f64, index: usize, length: usize| {
+        (k - (index as f64 - (length / 2) as f64)).abs() < RESOLUTION
+    };
+    let has_readouts_along = |axis: usize| {
+        points.outer_iter().enumerate().all(|(sample, point)| {
+            is_at(point[axis], sample % readout, readout)
+                && is_at(point[1 - axis], sample / readout, lines)
+        })
+    };
+    points.ncols() == 2 && (0..2).any(has_readouts_along)
+}
+
 /// One bit for each sample of an image, which says whether it is other than zero in some coil.
 #[derive(Clone)]
 pub(super) struct Mask {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use larmor::io::{Format, Output, Variable};
 use larmor::scan::{PlainArray, Scan};
-use larmor::{Complex, Real};
+use larmor::{Complex, Real, Topic};
 
 use crate::console::Console;
 use crate::options::{OutputOptions, ScanOptions};
@@ -66,6 +66,17 @@ impl Convert {
         let scan = Scan::open(&self.scan.data, &self.scan.hints())?;
         let samples = scan.samples()?;
         console.notes(samples.notes());
+        let is_packed = samples
+            .notes()
+            .iter()
+            .any(|note| note.topic == Topic::Readouts);
+        if is_packed && self.trajectory_output.is_empty() && self.scan.hints().trajectory.is_none()
+        {
+            console.warn(
+                "the output is not a grid of k-space, and gives a wrong image without its trajectory; \
+                 write that with --trajectory-output, and pass it to recon as -t",
+            );
+        }
         let draft_samples =
             |file: &Output| outputs.draft_complex(file, samples.in_format(file.format()));
         let draft_points =

@@ -100,3 +100,16 @@ fn spokes_and_images_are_refused_for_want_of_a_trajectory() {
         folder.run_to(2, &format!("recon data.npy {flags} -o a.npy"));
     }
 }
+
+#[test]
+fn convert_says_when_cartesian_samples_need_their_trajectory() {
+    let (folder, _) = with_grid();
+    let warns = |flags: &str| {
+        folder
+            .run(&format!("convert data.npy -o a.npy {flags}"))
+            .contains("--trajectory-output")
+    };
+    assert!(warns("--kspace-axes 0,1,2"));
+    assert!(!warns("--kspace-axes 0,1,2 --trajectory-output b.npy"));
+    assert!(!warns("--kspace-axes 1,2"));
+}

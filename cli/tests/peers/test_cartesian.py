@@ -61,6 +61,20 @@ def test_fastmri_is_cropped_to_its_header(larmor, coils, text):
     assert "try: larmor recon scan.h5:kspace -o" in larmor.run("inspect scan.h5")
 
 
+def test_fastmri_is_no_wider_than_what_was_encoded(larmor):
+    images = ellipses((48, 20), 2)
+    write_fastmri(fft(images), header((48, 20, 96, 40), (24, 24, 48, 48)))
+    assert "warning" not in larmor.run(f"recon scan.h5 {GRID} -o a.npy -o a.nii")
+    assert error(abs(np.load("a.npy")), images[:, 12:36]) < 1e-3
+    assert np.allclose(nibabel.load("a.nii").header.get_zooms(), (2, 2, 3))
+
+
+def test_convert_needs_no_name_for_fastmris_samples(larmor):
+    kspace = fft(ellipses((32, 24), 2))
+    write_fastmri(kspace)
+    assert np.array_equal(larmor.result("convert scan.h5"), kspace)
+
+
 def test_fastmris_first_axis_is_slices_without_a_header_too(larmor):
     images = ellipses((32, 24), 3) * np.reshape([0.01, 1, 0.01], (3, 1, 1))
     write_fastmri(fft(images))

@@ -14,7 +14,9 @@ use crate::message::{joined, refusal};
 use crate::mri::kspace::Sampling;
 use crate::scan::axis::{Broadcast, bart};
 use crate::scan::hints::per_axis;
-use crate::scan::layout::{AxisMatch, CoilRows, Extent, image_match, image_shape, slowest_first};
+use crate::scan::layout::{
+    AxisMatch, CoilRows, Extent, image_match, image_shape, long_axes, slowest_first,
+};
 use crate::scan::matrix::Matrix;
 use crate::scan::sampling::read_weights;
 use crate::scan::{AxisKind, Hints, Scan, StackAxis};
@@ -116,6 +118,7 @@ fn settle_matrix(
     }
     let header = header_for(lengths, header);
     let mut matrix = Matrix::new(&header, ndim, &hints)?;
+    matrix.limit_to_the_encoded_view(0, &hints)?;
     if hints.shape.is_none() && hints.field_of_view.is_none() {
         matrix.solve_on_the_encoded_grid(&header);
     }
@@ -137,23 +140,16 @@ fn grid(extent: &Extent, matrix: &Matrix) -> Result<Trajectory> {
     extent.trajectory(cycles.view())
 }
 
-/// fastMRI's first axis holds slices, and so does one of BART's three for space that is not k-space.
+/// fastMRI's first axis holds slices.
 fn describe_stack(data: &Variable, axes: &[usize]) -> Vec<StackAxis> {
-    let slices = match Convention::of(data) {
-        Convention::FastMri => axes.iter().position(|&axis| axis == 0),
-        Convention::Bart if !axes.contains(&bart::SLICES) => {
-            axes.iter().position(|&axis| axis < bart::COILS)
+    match axes {
+        [0, others @ ..] if is_fastmri(data) => {
+            let mut stack = vec![StackAxis::new(AxisKind::Slice, data.shape()[0])];
+            stack.extend(StackAxis::of_array(data, others, bart::TIME));
+            stack
         }
-        _ => None,
-    };
-    let Some(index) = slices else {
-        return StackAxis::of_array(data, axes, bart::TIME);
-    };
-    let mut others = axes.to_vec();
-    let length = data.shape()[others.remove(index)];
-    let mut stack = StackAxis::of_array(data, &others, bart::TIME);
-    stack.insert(index, StackAxis::new(AxisKind::Slice, length));
-    stack
+        _ => StackAxis::of_images(data, axes, bart::TIME),
+    }
 }
 
 fn describe_kspace(data: &Variable, axes: &[usize], profiles: &[Profile], notes: &mut Vec<Note>) {
@@ -193,6 +189,16 @@ fn check_possible(data: &Variable, hints: &Hints) -> Result<()> {
         return Err(refusal!(
             "{data}: its axis of {length} is too long for a grid, so these samples need a trajectory; pass ",
             Hint::Trajectory
+        ));
+    }
+    let axes = long_axes(data.shape());
+    if !data.is_complex()
+        && axes.len() > 2
+        && let Some(axis) = axes.iter().rfind(|&&axis| data.shape()[axis] == 2)
+    {
+        return Err(refusal!(
+            "{data}: it is real, and k-space is complex; if axis {axis} holds real and imaginary parts, \
+             combine them into complex numbers"
         ));
     }
     if !data.is_complex() && hints.kspace_axes.is_none() {

@@ -2,6 +2,7 @@
 //! what an array's other axes are.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use ndarray::{ArrayD, Axis, Dimension};
 use num_complex::Complex64;
@@ -14,6 +15,15 @@ use crate::io::Variable;
 /// In cells from the centre: a square, and a longer arm along each axis of the plane.
 const SQUARE_REACH: isize = 3;
 const ARM_REACH: isize = 8;
+
+/// Partitions this far from the middle of kz miss the centre of k-space.
+const OUTER_PARTITIONS: RangeInclusive<usize> = 3..=8;
+/// The plane's peak stands out at least this many times less in those than in the middle one.
+const PEAK_LOSS: f64 = 8.0;
+/// Cells with less than this many times the noise's energy say nothing about a peak.
+const LEAST_SIGNAL: f64 = 3.0;
+/// Where neighbouring spokes cross, the weakest has at least this fraction of the strongest's energy.
+const CROSSING_AGREEMENT: f64 = 0.9;
 
 /// Fewer spokes make no image.
 const LEAST_SPOKES: usize = 8;
@@ -115,6 +125,56 @@ impl Centre {
             }
         }
         2.0 * outer <= highest
+    }
+
+    /// Whether the energy stays the same along this `side`, as from spoke to spoke.
+    pub fn is_flat_along(&self, side: usize) -> bool {
+        let energies = || self.arm(side).map(|(_, values)| energy(values));
+        let highest = energies().fold(0.0, f64::max);
+        energies().all(|energy| energy > CROSSING_AGREEMENT * highest)
+    }
+
+    /// Whether the plane's peak fades away from the index `middle` of another axis. It does along kz,
+    /// whose outer partitions pass by the centre of k-space. A weak coil has the peak of a strong one.
+    pub fn loses_its_peak_along(&self, axis: usize, middle: usize) -> bool {
+        let in_middle = |values: &ArrayD<Complex64>| -> f64 {
+            values
+                .index_axis(Axis(axis), middle)
+                .iter()
+                .map(Complex64::norm_sqr)
+                .sum()
+        };
+        let cells = self.cells.iter();
+        let Some((top, _)) = cells.max_by(|a, b| in_middle(a.1).total_cmp(&in_middle(b.1))) else {
+            return false;
+        };
+        // The mean energy of the measured cells at these distances from the top, in some partitions.
+        let mean = |in_plane: RangeInclusive<usize>, along_axis: RangeInclusive<usize>| {
+            let mut sum = 0.0;
+            let mut count = 0;
+            for (offsets, values) in &self.cells {
+                if !in_plane.contains(&offsets[0].abs_diff(top[0]).max(offsets[1].abs_diff(top[1])))
+                {
+                    continue;
+                }
+                for (index, value) in values.indexed_iter() {
+                    if along_axis.contains(&index[axis].abs_diff(middle))
+                        && *value != Complex64::ZERO
+                    {
+                        sum += value.norm_sqr();
+                        count += 1;
+                    }
+                }
+            }
+            sum / f64::from(count.max(1))
+        };
+        let [peak, around] = [0..=1, 3..=usize::MAX].map(|cells| mean(cells, 0..=0));
+        let [outer_peak, outer_around] =
+            [0..=1, 3..=usize::MAX].map(|cells| mean(cells, OUTER_PARTITIONS));
+        // Noise flattens the peak of a weak coil too, so it is taken out. A sample has two parts.
+        let noise = 2.0 * self.noise;
+        outer_peak > LEAST_SIGNAL * noise
+            && peak * (outer_around - noise) > PEAK_LOSS * outer_peak * around
     }
 
     /// Whether the plane is the readout and kz of a stack of stars, whose spokes lie along `axis`. All

@@ -20,6 +20,10 @@ const SHARP_CONTRAST: f64 = 50.0;
 /// The most cells above half of a peak's height, over √N.
 const MOST_WIDTH: f64 = 1.5;
 const SHARP_WIDTH: f64 = 0.75;
+/// Two cells from its top, a narrow peak has fallen by this factor.
+const NARROW_FALL: f64 = 10.0;
+/// The second strongest index of a peak lies within this many cells of the strongest.
+const PEAK_REACH: usize = 4;
 /// A few coils or slices peak by chance, so shorter axes are never sure to be k-space.
 const LEAST_LENGTH: usize = 8;
 /// From this length on, a peak that is not sharp is no chance either.
@@ -160,6 +164,31 @@ impl Profile {
             _ => (length / 16).max(3),
         };
         ((length - 1) / 2 - slack..=length / 2 + slack).contains(&self.strongest())
+    }
+
+    /// Whether it has a peak that the two longest axes of k-space may have.
+    pub fn suits_a_plane(&self) -> bool {
+        matches!(self.peak(), Peak::Sharp | Peak::Broad)
+    }
+
+    /// Whether the strongest index stands alone far from the middle, and only hides the peak that is there.
+    pub fn has_spike(&self) -> bool {
+        let mut rest = self.clone();
+        rest.counts[self.strongest()] = 0;
+        let is_apart = rest.strongest().abs_diff(self.strongest()) > PEAK_REACH;
+        !self.peaks_near_middle() && is_apart && rest.suits_a_plane()
+    }
+
+    /// Whether the energy falls as fast as along kz, where the object fills most of the slab.
+    /// Neighbouring coils overlap too much for that.
+    pub fn is_narrow(&self) -> bool {
+        let levels = self.levels();
+        highest(&levels).is_some_and(|top| {
+            let mut beyond = levels
+                .iter()
+                .filter(|level| level.index.abs_diff(top.index) >= 2);
+            beyond.all(|level| NARROW_FALL * level.energy <= top.energy)
+        })
     }
 
     pub fn peak(&self) -> Peak {

@@ -1,10 +1,9 @@
 //! Which axes of an array without a trajectory hold Cartesian k-space, and which holds the coils.
 
-use std::cmp::Reverse;
-
 use super::centre::Centre;
 use super::data_axes::alternatives;
 use super::energy::{Peak, Profile};
+use super::plane::find_plane;
 use crate::io::{Format, Variable};
 use crate::message::{message, refusal};
 use crate::scan::Hints;
@@ -15,6 +14,8 @@ use crate::{Error, Hint, Message, Result};
 
 /// No array of coils has more, so a longer axis is something else.
 const MOST_COILS: usize = 128;
+/// More coils than this are never numbered so that their energy makes one sharp peak.
+const MOST_COILS_IN_A_ROW: usize = 64;
 
 /// Around the centre of a plane, a signal has at least this many times the plane's mean energy.
 const SIGNAL_CONCENTRATION: f64 = 3.0;
@@ -48,7 +49,7 @@ impl Convention {
         }
     }
 
-    fn may_be_kspace(self, axis: usize) -> bool {
+    pub fn may_be_kspace(self, axis: usize) -> bool {
         match self {
             Self::Bart => axis < bart::COILS,
             Self::FastMri => axis > 0,
@@ -104,23 +105,6 @@ pub(super) fn given_kspace_axes(
     Ok(axes)
 }
 
-/// The two longest of the `candidates` whose energy peaks as in k-space.
-fn find_plane(data: &Variable, profiles: &[Profile], candidates: &[usize]) -> Result<[usize; 2]> {
-    let shape = data.shape();
-    let mut peaked = candidates.to_vec();
-    peaked.retain(|&axis| matches!(profiles[axis].peak(), Peak::Sharp | Peak::Broad));
-    peaked.sort_by_key(|&axis| Reverse(shape[axis]));
-    let found = match peaked[..] {
-        [first, second, ..] => return Ok([first, second]),
-        [only] => format!("only axis {only}"),
-        [] => "no axis".into(),
-    };
-    let reason = format!(
-        "their energy peaks near the middle of {found} of {shape:?}, and not of two or three"
-    );
-    Err(needs_trajectory(data, reason))
-}
-
 /// The axes along which the energy peaks near the middle, rising.
 pub(super) fn find_kspace_axes(
     data: &Variable,
@@ -131,21 +115,16 @@ pub(super) fn find_kspace_axes(
     let convention = Convention::of(data);
     let named = hints.named_axes();
     let mut candidates = long_axes(shape);
-    candidates.retain(|&axis| {
-        convention.may_be_kspace(axis) && named.iter().all(|(_, own)| *own != axis)
-    });
+    candidates.retain(|&axis| named.iter().all(|(_, own)| *own != axis));
     let plane = find_plane(data, profiles, &candidates)?;
-    candidates.retain(|axis| !plane.contains(axis));
+    candidates.retain(|&axis| convention.may_be_kspace(axis) && !plane.contains(&axis));
     let mut axes = plane.to_vec();
     axes.sort_unstable();
-    let is_faint = |axis: usize| profiles[axis].contrast() < CLEAR_CONTRAST;
-    if candidates.is_empty() && !plane.into_iter().any(is_faint) {
-        return Ok(axes);
-    }
 
     let centre = Centre::read(data, plane, profiles)?;
     for (side, axis) in plane.into_iter().enumerate() {
-        if is_faint(axis) && !centre.falls_along(side) {
+        let is_faint = profiles[axis].contrast() < CLEAR_CONTRAST;
+        if centre.is_flat_along(side) || is_faint && !centre.falls_along(side) {
             let reason = format!("axis {axis} of {shape:?} looks like spokes");
             return Err(needs_trajectory(data, reason));
         }
@@ -162,6 +141,14 @@ pub(super) fn find_kspace_axes(
         } else {
             profile.peak()
         };
+        // The coils of a linear array peak too, at the elements nearest to the object.
+        let may_be_coils = || {
+            let is_thin_slab = profile.is_narrow() && candidates.len() > 1;
+            hints.coil_axis.is_none()
+                && shape[axis] <= MOST_COILS_IN_A_ROW
+                && !is_thin_slab
+                && !centre.loses_its_peak_along(axis, profile.strongest())
+        };
         match (peak, convention) {
             (Peak::Absent, _) if centre.has_spokes_along(axis, shape[axis]) => {
                 let reason =
@@ -173,7 +160,7 @@ pub(super) fn find_kspace_axes(
             (_, Convention::Bart) => peaked.push(axis),
             (Peak::Sharp, Convention::FastMri) if shape.len() == 4 => doubtful.push(axis),
             (_, Convention::FastMri) if shape.len() == 4 => {}
-            (Peak::Sharp, _) => peaked.push(axis),
+            (Peak::Sharp, _) if !may_be_coils() => peaked.push(axis),
             (Peak::Isolated, _) if ends_are_noise || is_filled_slab => peaked.push(axis),
             _ => doubtful.push(axis),
         }

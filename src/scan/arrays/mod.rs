@@ -5,6 +5,7 @@ mod centre;
 mod data_axes;
 mod energy;
 mod kspace_axes;
+mod plane;
 mod with_trajectory;
 
 use std::ops::Range;
@@ -58,18 +59,24 @@ impl ImageReader for ArrayReader {
     }
 }
 
-pub(super) fn open(input: &Input, hints: &Hints) -> Result<Scan> {
-    if hints.trajectory.is_some() {
-        return with_trajectory::open(input.variable()?, hints);
-    }
-    // fastMRI's files also hold finished images and masks.
+/// The array that is named, or the only one, or fastMRI's samples beside their images and masks.
+pub(super) fn main_variable(input: &Input) -> Result<&Variable> {
     let fastmri = input
         .variables()
         .iter()
         .find(|variable| is_fastmri(variable));
     match fastmri {
-        Some(data) if input.name().is_none() => cartesian::open(data, hints),
-        _ => cartesian::open(input.variable()?, hints),
+        Some(data) if input.name().is_none() => Ok(data),
+        _ => input.variable(),
+    }
+}
+
+pub(super) fn open(input: &Input, hints: &Hints) -> Result<Scan> {
+    let data = main_variable(input)?;
+    if hints.trajectory.is_some() {
+        with_trajectory::open(data, hints)
+    } else {
+        cartesian::open(data, hints)
     }
 }
 

@@ -170,11 +170,17 @@ pub(super) fn describe(mut variables: Vec<&Variable>) -> Vec<Finding> {
         if data.is_none() && extent.lengths.len() > 2 && variable.is_complex() {
             continue;
         }
+        // Coil maps and coil images have a value for each sample of each coil, and a trajectory does not.
+        let is_of_each_coil =
+            |data: &Variable| data.size() == extent.count() && cartesian::has_several_coils(data);
+        if data.is_some_and(is_of_each_coil) {
+            continue;
+        }
         findings.push(candidate.describe(data));
         explained.push(variable);
         explained.extend(data);
     }
     variables.retain(|variable| !is_among(variable, &explained));
-    findings.extend(variables.into_iter().filter_map(cartesian::describe));
+    findings.extend(variables.into_iter().flat_map(cartesian::describe));
     findings
 }

@@ -8,37 +8,60 @@ use crate::scan::layout::long_axes;
 use crate::scan::{Hints, Scan};
 use crate::{Error, Hint, HintValue};
 
-/// Opens the array, following the first advice of each refusal about its axes.
-fn open_with_advice(data: &Variable, finding: &mut Finding) -> Option<Scan> {
-    let mut hints = Hints::default();
-    loop {
-        let doubt = match open_cartesian(data, &hints) {
-            Ok(scan) => return Some(scan),
-            Err(Error::Refused(doubt)) => doubt,
-            Err(_) => return None,
-        };
-        let advice = doubt.advice().next()?.clone();
+/// The ways to open the array, each with the `finding` and the hints that it takes. A doubt about the
+/// axes of k-space gives one for each answer, and a doubt about the coils only the likeliest.
+fn readings(data: &Variable, hints: &Hints, finding: Finding) -> Vec<(Scan, Finding)> {
+    let doubt = match open_cartesian(data, hints) {
+        Ok(scan) => return vec![(scan, finding)],
+        Err(Error::Refused(doubt)) => doubt,
+        Err(_) => return Vec::new(),
+    };
+    let mut found = Vec::new();
+    for (index, advice) in doubt.advice().enumerate() {
+        let mut hints = hints.clone();
         match (advice.hint, &advice.value) {
             (Hint::KspaceAxes, Some(HintValue::PerAxis(axes))) if hints.kspace_axes.is_none() => {
                 hints.kspace_axes = Some(axes.clone());
             }
-            (Hint::CoilAxis, Some(HintValue::Number(axis))) if hints.coil_axis.is_none() => {
+            (Hint::CoilAxis, Some(HintValue::Number(axis)))
+                if index == 0 && hints.coil_axis.is_none() =>
+            {
                 hints.coil_axis = Some(*axis as usize);
             }
-            _ => return None,
+            _ => break,
         }
-        finding.add_fact("doubt", doubt);
-        finding.add_hint(advice);
+        let mut finding = finding.clone();
+        finding.add_fact("doubt", doubt.clone());
+        finding.add_hint(advice.clone());
+        found.extend(readings(data, &hints, finding));
     }
+    found
 }
 
-pub(super) fn describe(data: &Variable) -> Option<Finding> {
+fn all_readings(data: &Variable) -> Vec<(Scan, Finding)> {
     if !data.is_complex() || long_axes(data.shape()).len() < 2 {
-        return None;
+        return Vec::new();
     }
     let title = format!("{data} looks like Cartesian k-space");
-    let mut finding = Finding::new(title, Some(data.to_string()));
-    let scan = open_with_advice(data, &mut finding)?;
+    readings(
+        data,
+        &Hints::default(),
+        Finding::new(title, Some(data.to_string())),
+    )
+}
+
+pub(super) fn has_several_coils(data: &Variable) -> bool {
+    all_readings(data).iter().any(|(scan, _)| scan.coils > 1)
+}
+
+pub(super) fn describe(data: &Variable) -> Vec<Finding> {
+    let readings = all_readings(data).into_iter();
+    readings
+        .map(|(scan, finding)| with_facts(finding, &scan))
+        .collect()
+}
+
+fn with_facts(mut finding: Finding, scan: &Scan) -> Finding {
     finding.add_fact("encoded", joined(&scan.extent.lengths));
     finding.add_fact("reconstructed", joined(scan.shape()));
     finding.add_fact("coils", scan.coils.to_string());
@@ -54,5 +77,5 @@ pub(super) fn describe(data: &Variable) -> Option<Finding> {
         );
         finding.points = Some(first.trajectory().points().to_owned());
     }
-    Some(finding)
+    finding
 }

@@ -24,9 +24,15 @@ impl GivenMaps {
         let variable = &source.variable(Hint::Maps.name())?;
         let shape = &scan.sampling.shape;
         let coils = scan.coils;
-        let found = image_match(variable, shape)?;
-        let mut sets = StackAxis::of_array(variable, &found.others, bart::COILS);
-        let has_coils = coils == 1 || sets.pop().is_some_and(|axis| axis.length == coils);
+        let mut found = image_match(variable, shape)?;
+        // The coils must be the fastest axis, also in a cfl that has slices before them.
+        if variable.format() == Format::Cfl && variable.shape().get(bart::COILS) == Some(&coils) {
+            found.others.sort_by_key(|&axis| axis == bart::COILS);
+        }
+        let mut set_axes = found.others.clone();
+        let counts_coils = |axis: usize| variable.shape()[axis] == coils;
+        let has_coils = coils == 1 || set_axes.pop().is_some_and(counts_coils);
+        let sets = StackAxis::of_images(variable, &set_axes, bart::COILS);
         let set_of_image = Broadcast::of_file(variable.format(), &sets, &scan.stack);
         let Some(set_of_image) = set_of_image.filter(|_| has_coils) else {
             let own = variable.shape();
@@ -83,7 +89,7 @@ impl PixelMap {
             Ok(found) => (found, solved),
             Err(_) => (image_match(variable, &scan.cropped)?, &scan.cropped),
         };
-        let sets = StackAxis::of_array(variable, &found.others, bart::COILS);
+        let sets = StackAxis::of_images(variable, &found.others, bart::COILS);
         let Some(set_of_image) = Broadcast::of_file(variable.format(), &sets, &scan.stack) else {
             let shape = variable.shape();
             let mut text =

@@ -64,7 +64,7 @@ impl RecordReader {
         let is_3d = sorted.header.encoded.matrix[2] > 1
             || hints.shape.as_ref().is_some_and(|shape| shape.len() == 3);
         let ndim = if is_3d { 3 } else { 2 };
-        let matrix = Matrix::new(&sorted.header, ndim, hints)?;
+        let mut matrix = Matrix::new(&sorted.header, ndim, hints)?;
         let kind = &sorted.header.trajectory;
         if spans.len() == 1 || spans.is_empty() && kind != "cartesian" {
             return Err(refusal!(
@@ -91,6 +91,12 @@ impl RecordReader {
         } else {
             Reaches::new(&spans, &matrix.axes[..stored_axes]).settle(&name, hints.units, notes)?
         };
+        // A calibration scan in another encoding may be wide enough to unfold the image.
+        let mut calibration = sorted.calibration.values().flatten();
+        if calibration.all(|scan| scan.has_imaging_encoding) {
+            let first_cartesian = if kind == "cartesian" { 0 } else { stored_axes };
+            matrix.limit_to_the_encoded_view(first_cartesian, hints)?;
+        }
         Ok(Self {
             masks: vec![OnceLock::new(); sorted.image_count()],
             sorted,

@@ -1,6 +1,9 @@
 use ndarray::{ArrayD, IxDyn, s, stack};
 
 use super::*;
+use crate::io::{self, Input};
+use crate::scan::model::Model;
+use crate::scan::{Settings, inspect};
 
 /// `[cells..., coordinates]`, in cycles per field of view.
 fn grid(shape: &[usize]) -> ArrayD<f64> {
@@ -224,4 +227,144 @@ fn a_short_or_displaced_third_axis_is_a_doubt_that_the_hint_settles() {
             );
         }
     }
+}
+
+fn refusal(samples: impl Into<crate::scan::Source>, hints: &Hints) -> String {
+    Scan::open(samples, hints).unwrap_err().to_string()
+}
+
+#[test]
+fn the_coils_of_a_linear_array_are_not_taken_for_kz() {
+    let mut coils = kspace(&[32, 32], 16);
+    for (coil, mut samples) in coils.outer_iter_mut().enumerate() {
+        let gain = 1.0 / (1.0 + ((coil as f32 - 8.0) / 2.0).powi(2));
+        samples.mapv_inplace(|value| gain * value);
+    }
+    let slices = stack![Axis(0), coils, coils];
+    for (samples, axis) in [(coils, 0), (slices, 1)] {
+        assert_eq!(advice(open(samples.clone())), [Hint::KspaceAxes; 2]);
+        let hints = Hints {
+            coil_axis: Some(axis),
+            ..Hints::default()
+        };
+        assert_eq!(Scan::open(samples, &hints).unwrap().coil_count(), 16);
+    }
+    for shape in [[16, 32, 32], [24, 24, 24]] {
+        let volume = kspace(&shape, 1).index_axis_move(Axis(0), 0);
+        assert_eq!(open(volume).unwrap().shape(), shape);
+    }
+}
+
+#[test]
+fn spokes_that_turn_past_a_thin_object_need_a_trajectory() {
+    let samples = Array2::from_shape_fn((100, 128), |(spoke, sample)| {
+        let (sin, cos) = (spoke as f32 * std::f32::consts::PI / 100.0).sin_cos();
+        let radius = sample as f32 - 64.0;
+        let exponent = (0.6 * radius * cos).powi(2) + (0.03 * radius * sin).powi(2);
+        Complex32::new(1.0, 1.0) * (-exponent).exp().max(1e-6)
+    });
+    assert!(refusal(samples, &Hints::default()).contains("looks like spokes"));
+}
+
+#[test]
+fn a_flaw_in_cartesian_kspace_is_named() {
+    let whole = kspace(&[32, 64], 2);
+    let none = Hints::default();
+    for missing in [10, 16] {
+        let partial = whole.slice(s![.., .., missing..]).to_owned();
+        assert!(refusal(partial, &none).contains("pad partial Fourier"));
+    }
+
+    let mut spiked = whole.clone();
+    spiked[[0, 5, 50]] = 5.0 * whole[[0, 16, 32]];
+    assert!(refusal(spiked, &none).contains("spike at index 5 of axis 1 and index 50 of axis 2"));
+
+    let pairs = stack![Axis(3), whole.mapv(|z| z.re), whole.mapv(|z| z.im)];
+    let given = Hints {
+        kspace_axes: Some(vec![1, 2]),
+        coil_axis: Some(0),
+        ..Hints::default()
+    };
+    for hints in [none, given] {
+        assert!(refusal(pairs.clone(), &hints).contains("axis 3 holds real and imaginary"));
+    }
+}
+
+#[test]
+fn kspace_on_an_axis_that_the_format_keeps_for_something_else_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("k.cfl");
+    let late = kspace(&[32, 32], 1).insert_axis(Axis(0));
+    io::write(&path, &late).unwrap();
+    assert!(
+        refusal(&path, &Hints::default()).contains("axis 3 of [1, 1, 32, 32] looks like k-space")
+    );
+}
+
+#[test]
+fn maps_in_a_cfl_are_paired_with_the_stack_by_their_dimensions() {
+    let folder = tempfile::tempdir().unwrap();
+    let [data, maps] = ["k.cfl", "maps.cfl"].map(|name| folder.path().join(name));
+    let one = kspace(&[16, 20], 4);
+    // Three slices on dimension 2, and two echoes.
+    let shape = vec![16, 20, 3, 4, 1, 2];
+    io::write(
+        &data,
+        &ArrayD::from_shape_fn(shape.clone(), |at| one[[at[3], at[0], at[1]]]),
+    )
+    .unwrap();
+    let scan = Scan::open(&data, &Hints::default()).unwrap();
+    assert_eq!(axes(&scan), [(AxisKind::Echo, 2), (AxisKind::Slice, 3)]);
+
+    for slice_dimension in [2, 13] {
+        let mut shape = shape.clone();
+        shape.resize(14, 1);
+        shape.swap(2, slice_dimension);
+        let label =
+            |at: IxDyn| Complex32::new((3 * at[5] + at[slice_dimension]) as f32, at[3] as f32);
+        io::write(&maps, &ArrayD::from_shape_fn(shape, label)).unwrap();
+        let settings = Settings {
+            maps: Some((&maps).into()),
+            ..Settings::default()
+        };
+        let given = Model::new(&scan, &settings, &mut Vec::new())
+            .unwrap()
+            .maps
+            .unwrap();
+        for image in 0..6 {
+            let own = given.of_image(image, &(0..4)).unwrap();
+            assert_eq!(own[[2, 0, 0]], Complex32::new(image as f32, 2.0));
+        }
+    }
+}
+
+#[test]
+fn inspect_gives_each_reading_of_a_slab_and_takes_no_maps_for_a_trajectory() {
+    let folder = tempfile::tempdir().unwrap();
+    let input = |name: &str, array: &ArrayD<Complex32>| {
+        let path = folder.path().join(name);
+        io::write(&path, array).unwrap();
+        Input::open(path).unwrap()
+    };
+    let slab = inspect(&[input("slab.npy", &kspace(&[4, 16, 20], 2))]).unwrap();
+    let ndims: Vec<_> = slab
+        .iter()
+        .map(|found| found.points.as_ref().unwrap().ncols())
+        .collect();
+    assert_eq!(ndims, [2, 3]);
+
+    let maps = ArrayD::from_shape_fn(vec![4, 16, 20], |at| {
+        Complex32::cis(1.5 * at[0] as f32 + 0.05 * at[1] as f32)
+    });
+    let found = inspect(&[
+        input("maps.npy", &maps),
+        input("k.npy", &kspace(&[16, 20], 4)),
+    ])
+    .unwrap();
+    assert_eq!(found.len(), 1);
+    assert!(
+        found[0]
+            .title
+            .ends_with("k.npy looks like Cartesian k-space")
+    );
 }

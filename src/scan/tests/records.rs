@@ -297,3 +297,49 @@ fn calibration_goes_to_the_slice_at_its_position() {
     assert_eq!(calibration_lines(&scan, 1), [cycles(-1..1, 1.0)]);
     assert!(scan.notes().iter().any(|note| note.topic == Topic::Skipped));
 }
+
+#[test]
+fn a_cartesian_image_is_no_wider_than_what_was_encoded_unless_it_can_be_unfolded() {
+    let narrow = || {
+        let mut builder = Builder::new().lines(0..LINES, CENTRE, imaging());
+        builder.encodings[0].reconstructed.matrix[1] = 40;
+        builder.encodings[0].reconstructed.field_of_view[1] = Some(0.25);
+        builder
+    };
+    let scan = narrow().open().unwrap();
+    assert_eq!(
+        (scan.shape(), scan.encoded_shape()),
+        (&[8, 32][..], &[8, 32][..])
+    );
+    assert_eq!(image_lines(&scan, 0), cycles(-16..16, 1.0));
+
+    let wide = Record {
+        encoding: 1,
+        ..calibration()
+    };
+    let mut builder = narrow().lines(0..8, 4, wide);
+    builder.encodings.push(encoding(8, 0.25));
+    assert_eq!(builder.open().unwrap().shape(), [8, 40]);
+}
+
+#[test]
+fn exported_samples_say_if_their_lines_are_packed() {
+    let is_packed = |builder: Builder| {
+        let samples = builder.open().unwrap().samples().unwrap();
+        samples
+            .notes()
+            .iter()
+            .any(|note| note.topic == crate::Topic::Readouts)
+    };
+    assert!(is_packed(Builder::undersampled()));
+    assert!(is_packed(Builder::undersampled().lines(
+        (1..LINES).step_by(2),
+        CENTRE,
+        imaging()
+    )));
+    assert!(!is_packed(Builder::new().lines(
+        0..LINES,
+        CENTRE,
+        imaging()
+    )));
+}
