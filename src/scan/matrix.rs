@@ -118,14 +118,17 @@ impl Matrix {
     /// Makes each image a crop of the plain Fourier transform of the encoded grid, as fastMRI's own
     /// are, unless the header asks for smaller voxels than that has.
     pub fn solve_on_the_encoded_grid(&mut self, header: &EncodingHeader) {
-        for (axis, image_metres) in self.axes.iter_mut().zip(header.reconstructed.field_of_view) {
+        let image = &header.reconstructed;
+        for (index, axis) in self.axes.iter_mut().enumerate() {
             let ratio = axis.solved as f64 / axis.encoded as f64;
             if ratio > 1.0 + HEADER_SLACK || axis.kept > axis.encoded || axis.widening != 1.0 {
                 continue;
             }
             axis.solved = axis.encoded;
-            if let Some(metres) = image_metres.filter(|_| ratio >= 1.0 - HEADER_SLACK) {
-                axis.encoded_metres = Some(metres / axis.kept as f64 * axis.encoded as f64);
+            if let Some(metres) = image.field_of_view[index].filter(|_| ratio >= 1.0 - HEADER_SLACK)
+            {
+                let voxel = metres / image.matrix[index] as f64;
+                axis.encoded_metres = Some(voxel * axis.encoded as f64);
             }
         }
     }
