@@ -91,6 +91,16 @@ pub(crate) fn levels() -> Vec<fearless_simd::Level> {
     levels
 }
 
+/// Marks the upper halves of the vector registers as unused. faer's matrix products do not, and until
+/// someone does, Intel's processors run scalar floating-point code at a quarter of its speed.
+pub(crate) fn clear_upper_lanes() {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        // SAFETY: the processor has the instruction, and the compiler knows what it clears.
+        unsafe { std::arch::x86_64::_mm256_zeroupper() };
+    }
+}
+
 /// Starts loading the cache line at `address`, which need not be valid, into the second-level cache.
 /// That one can wait for twice as many lines at once as the first.
 #[inline(always)]

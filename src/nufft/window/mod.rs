@@ -17,6 +17,7 @@ pub(super) use polynomial::Polynomial;
 use rayon::prelude::*;
 
 use crate::Result;
+use crate::cpu::simd::clear_upper_lanes;
 use crate::cpu::zeroed_vec;
 use crate::scalar::Precision;
 
@@ -156,6 +157,7 @@ impl Window {
     /// The most accurate window, by golden-section search over the Kaiser-Bessel shape.
     pub fn design(extent: Extent) -> Self {
         const GOLDEN: f64 = 0.618_033_988_749_895;
+        clear_upper_lanes();
         let nodes = extent.fit_frequencies();
         let series = |&x: &f64| wave_series(PI * x, extent.degree());
         let waves: Vec<Vec<f64>> = nodes.iter().map(series).collect();
