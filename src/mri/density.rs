@@ -32,6 +32,7 @@ pub struct Density<'a> {
     trajectory: &'a Trajectory,
     frames: Option<&'a Frames>,
     iterations: usize,
+    tolerance: f64,
     reproducible: bool,
 }
 
@@ -43,6 +44,7 @@ impl<'a> Density<'a> {
             trajectory,
             frames: None,
             iterations: 10,
+            tolerance: TOLERANCE,
             reproducible: false,
         }
     }
@@ -56,6 +58,11 @@ impl<'a> Density<'a> {
     /// Each is a transform and its adjoint, on twice the shape. The default is 10.
     pub fn iterations(mut self, iterations: usize) -> Self {
         self.iterations = iterations;
+        self
+    }
+
+    pub(super) fn tolerance(mut self, tolerance: f64) -> Self {
+        self.tolerance = tolerance;
         self
     }
 
@@ -101,7 +108,7 @@ impl<'a> Density<'a> {
             }
             .weights_of(planar, plan, device)
         };
-        if let Some(weights) = stacked::density(&self.shape, trajectory, TOLERANCE, planar)? {
+        if let Some(weights) = stacked::density(&self.shape, trajectory, self.tolerance, planar)? {
             return Ok(weights);
         }
         check_sampled_image(&self.shape, trajectory)?;
@@ -115,7 +122,7 @@ impl<'a> Density<'a> {
         let in_parts =
             Lags::<T>::need_parts(&self.shape, trajectory.len(), self.reproducible, device)?;
         let lags = Lags::new(&self.shape, trajectory, in_parts, |shape, trajectory| {
-            let builder = Nufft::builder(shape, trajectory).tolerance(TOLERANCE);
+            let builder = Nufft::builder(shape, trajectory).tolerance(self.tolerance);
             builder.reproducible(self.reproducible).build(device)
         });
         self.iterate(plan.insert(lags?))

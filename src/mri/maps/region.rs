@@ -16,7 +16,7 @@ use crate::{Complex, Device, DeviceArray, Normal, Nufft, Real, Result};
 
 const LAMBDA: f64 = 1e-3;
 const ITERATIONS: usize = 20;
-/// The weak penalty lets the fit magnify the transform's error, tenfold in the maps.
+/// Of the fit's transforms and weights. The weak penalty magnifies their errors, tenfold in the maps.
 const TOLERANCE: f64 = 1e-5;
 /// The coils that are fitted side by side, which bounds the memory.
 const MOST_COILS_AT_ONCE: usize = 16;
@@ -93,6 +93,7 @@ impl<T: Real> RegionFitter<T> {
         let weights = match self.weights.take() {
             Some(weights) => weights,
             None => Density::new(&self.fitted_shape(), &self.centre.trajectory()?)
+                .tolerance(TOLERANCE)
                 .reproducible(self.settings.reproducible)
                 .weights(&self.device)?,
         };
