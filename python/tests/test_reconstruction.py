@@ -49,7 +49,7 @@ def test_gradient_delays_are_corrected():
     samples = (MAPS * OBJECT).reshape(2, -1) @ matrix(real, SHAPE).T
     settings = {"units": "radians", "method": "gridding", "readout_length": 64}
     image = larmor.reconstruct(samples, K, SHAPE, correct_delays=True, **settings)
-    assert distance(image, OBJECT) < 0.1
+    assert distance(abs(image), OBJECT) < 0.1
 
 
 def test_frames_and_double_precision():

@@ -6,6 +6,7 @@ use super::Source;
 use super::hints::{MOST_LENGTH, check_range, first_given};
 use crate::error::{check_not_negative, check_positive};
 use crate::message::refusal;
+use crate::mri::reconstruction::SolverSettings;
 use crate::mri::{GradientDelays, MapMethod, Method};
 use crate::{Error, Hint, Result};
 
@@ -145,12 +146,13 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
+        let solver = SolverSettings::default();
         Self {
-            method: None,
-            strength: 1.0,
-            iterations: 100,
-            virtual_coils: None,
-            map_method: None,
+            method: solver.method,
+            strength: solver.strength,
+            iterations: solver.iterations,
+            virtual_coils: solver.virtual_coils,
+            map_method: solver.map_method,
             maps: None,
             delays: None,
             field: None,
@@ -163,7 +165,7 @@ impl Default for Settings {
             bin_by: None,
             bins: None,
             basis: None,
-            reproducible: false,
+            reproducible: solver.reproducible,
         }
     }
 }
