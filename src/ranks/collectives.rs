@@ -1,5 +1,7 @@
 //! Sums and broadcasts of arrays and of a few numbers.
 
+use std::fmt::Debug;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::MutexGuard;
 
 use bytemuck::cast_slice_mut;
@@ -80,6 +82,16 @@ impl Ranks {
         Ok(())
     }
 
+    /// Ranks whose `settings` print differently are out of step, even if their sums have equal lengths.
+    pub(crate) fn check_same(&self, settings: &impl Debug) -> Result<()> {
+        let Some(mut communicator) = self.communicator() else {
+            return Ok(());
+        };
+        let mut hasher = DefaultHasher::new();
+        format!("{settings:?}").hash(&mut hasher);
+        communicator.compare(hasher.finish() as u32)
+    }
+
     /// Replaces each of a few numbers by its sum over the ranks.
     pub(crate) fn sum_values(&self, values: &mut [f64]) -> Result<()> {
         if let Some(mut communicator) = self.communicator() {
@@ -133,5 +145,12 @@ fn sums_of_equal_size_in_different_precisions_are_out_of_step() {
         0 => ranks.sum(&mut DeviceArray::<f32>::zeros(&Device::cpu(), &[2])?),
         _ => ranks.sum(&mut DeviceArray::<f64>::zeros(&Device::cpu(), &[1])?),
     });
+    assert!(result.unwrap_err().to_string().contains("out of step"));
+}
+
+#[test]
+fn ranks_with_different_settings_are_out_of_step() {
+    assert!(Ranks::run_threads(2, |ranks| ranks.check_same(&1.0)).is_ok());
+    let result = Ranks::run_threads(2, |ranks| ranks.check_same(&ranks.rank()));
     assert!(result.unwrap_err().to_string().contains("out of step"));
 }

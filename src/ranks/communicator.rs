@@ -21,6 +21,8 @@ pub(super) enum Step {
     Sum(usize, Precision),
     Broadcast(usize, usize),
     Split,
+    /// Nothing more than to compare this hash.
+    Compare(u32),
     End,
     Failure(String),
 }
@@ -33,7 +35,8 @@ impl Step {
             Self::Split => [2, 0],
             Self::Sum(bytes, Precision::Single) => [3, bytes],
             Self::Sum(bytes, Precision::Double) => [4, bytes],
-            Self::Broadcast(bytes, root) => [5 + root, bytes],
+            Self::Compare(hash) => [5, hash as usize],
+            Self::Broadcast(bytes, root) => [6 + root, bytes],
         };
         code.map(|word| word as i64)
     }
@@ -86,6 +89,10 @@ impl Communicator {
     /// If the team's error is passed on, the other teams hear who made it.
     pub fn rejoin(&mut self, transport: Option<Box<dyn Transport>>, failure: Option<Failure>) {
         (self.transport, self.failure) = (transport, failure);
+    }
+
+    pub fn compare(&mut self, hash: u32) -> Result<()> {
+        self.agree_on(Step::Compare(hash)).map(drop)
     }
 
     pub fn close(&mut self, step: Step) -> Result<()> {

@@ -109,7 +109,10 @@ def test_one_ranks_error_ends_all_with_its_message(larmor, slices):
     data = np.load("data.npy")
     data.flat[-1] = np.nan
     np.save("data.npy", data)
-    said = mpirun((3, f"{SLICES if slices else RECON} -o a.npy"), status=1)
+    # With maps, no team looks at another's images for the phase reference.
+    np.save("maps.npy", coil_maps(SHAPE, 3))
+    line = f"{SLICES} --maps maps.npy" if slices else RECON
+    said = mpirun((3, f"{line} -o a.npy"), status=1)
     assert said.count("error:") == 1
     assert "rank 2: data.npy: `samples` is" in said
     assert not Path("a.npy").exists()

@@ -72,6 +72,7 @@ impl<T: Real> Calibrator<T> {
         placement: &Placement,
     ) -> Result<Self> {
         let device = &placement.device;
+        coils.ranks().check_same(settings)?;
         check_count("virtual_coils", settings.virtual_coils.unwrap_or(1))?;
         let finds_maps = !has_given_maps && problem.needs_maps(settings);
         let most_coils = match settings.virtual_coils {
