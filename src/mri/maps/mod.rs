@@ -10,7 +10,7 @@ mod region;
 mod resample;
 mod settings;
 
-pub(crate) use centre::{Cell, Centre};
+pub(crate) use centre::Centre;
 use ndarray::{ArrayView1, AsArray, Ix1};
 pub(crate) use reference::Thumbnail;
 pub(super) use reference::phase_reference;

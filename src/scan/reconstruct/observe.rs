@@ -11,7 +11,6 @@ use crate::array::DeviceView;
 use crate::mri::KSpace;
 use crate::mri::calibration::{Calibrator, FrameContrast, Observation};
 use crate::mri::kspace::Sampling;
-use crate::mri::maps::Cell;
 use crate::scan::axis::bart;
 use crate::scan::model::Model;
 use crate::scan::reader::{CalibrationScope, MOST_POOLED};
@@ -127,7 +126,7 @@ impl Search<'_, '_, '_> {
 
     /// Merges the `images` of one contrast over as many moments as fill each other's gaps.
     fn add_interleaves(&mut self, images: &[ImageIndex], data: &mut PositionData) -> Result<()> {
-        let mut cells: Vec<BTreeSet<Cell>> = Vec::new();
+        let mut cells = Vec::new();
         for index in images {
             let kspace = self.measured(index.image)?;
             cells.push(self.calibrator.centre(&kspace.sampling).cells());
