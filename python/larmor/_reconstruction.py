@@ -118,7 +118,7 @@ def reconstruct(
         maps: [coils, *shape], or how to estimate them: "espirit" or "low-resolution".
         noise: [coils, samples] without signal, to whiten the coils with.
         virtual_coils: The most coils after compression; 16 where maps are estimated.
-        correct_delays: Estimates the gradient delays of a radial common, and applies them.
+        correct_delays: Estimates the gradient delays of a radial scan, and applies them.
         readout_length: The samples in one spoke, for `correct_delays`.
         field, times, decay, frames, basis: As for `Sense`.
         device: By default, where the samples are.
