@@ -1,15 +1,20 @@
 // Shrinks the DCT of every block of 3 × 3 pixels, or of 3 × 3 × 3 voxels. `SlidingDct` has the formulas.
 //
-// A work-group has a tile, with a thread for the block about each pixel. The outer ring of threads only
-// supplies energies, and the next ring only its blocks' pixels. In a volume the group walks along the
-// depth, and takes the three frequencies of that axis in turn.
+// A thread walks down a column of blocks. What neighbouring rows share stays in its registers, and what
+// neighbouring columns share passes through local memory. The walks lie side by side in one long run, each with
+// a ring of mirrored columns, and a work-group takes any WIDTH threads of that run.
+//
+// In a volume, three threads share a column: each takes one frequency along the depth, and writes one of the
+// block's planes. A launch takes every third plane, so that its blocks do not overlap there.
 
-#define WIDTH (GROUP_SIZE >= 512 ? 32 : GROUP_SIZE >= 128 ? 16 : 8)
-#define HEIGHT (GROUP_SIZE / WIDTH)
-#define RING 2
+#define WIDTH (GROUP_SIZE / FREQUENCIES)
+// A pixel depends on the blocks about it, their energies on the next blocks, and those on the next pixels.
+#define RING 3
 
-// The array is [outer, depth, inner, rows, columns]. A work-group walks through `run` planes.
+// The array is [outer, depth, inner, rows, columns].
 typedef struct { u32 depth, inner, rows, columns; } Layout;
+// A walk writes `run` rows, and is one of `per_plane`. A volume's blocks lie about the planes `phase` - 1 + 3 i.
+typedef struct { u32 run, per_plane, phase, planes; } Walks;
 
 // The orthonormal DCT of three points.
 FUNCTION real basis(int frequency, int at) {
@@ -40,104 +45,136 @@ FUNCTION u64 mirrored(i64 at, i64 length) {
 
 FUNCTION real bounded(real value) { return fmin(fmax(value, -REAL(1e15)), REAL(1e15)); }
 
-// (1 + energy)^(-3/4).
-FUNCTION real share_removed(real energy) {
-    real root = rsqrt(1 + fmax(energy, (real)0));
-    return root * root * rsqrt(root);
+// Half of (1 + mean)^(-3/4), from the sum of nine energies.
+FUNCTION real half_share(real energies) {
+    real root = rsqrt_of_normal(1 + fmax(energies, (real)0) * (real)(1 / REAL(9.0)));
+    return root * REAL(0.5) * root * rsqrt_of_normal(root);
+}
+
+// The square of the mean's phase, which fades where the mean is small.
+FUNCTION cplx direction_of(cplx mean) {
+    real root = rsqrt_of_normal(1 + squared_magnitude(mean));
+    return cmul(mean * root, mean * root);
+}
+
+// Twice the energies along and across that phase.
+FUNCTION cplx energies_of(cplx c, cplx direction) {
+    real xx = c.x * c.x, yy = c.y * c.y;
+    real aligned = (xx - yy) * direction.x + c.x * c.y * (2 * direction.y);
+    return make_cplx(xx + yy + aligned, xx + yy - aligned);
 }
 
 #ifdef ENTRY_shrink_dct
-KERNEL shrink_dct(OUTPUT(cplx) y, INPUT(cplx) x, Layout layout, u32 run, real threshold,
-                  real depth_weight) {
-    SHARED cplx shared[9][GROUP_SIZE];
-    int own = LOCAL_ID, across = own % WIDTH, down = own / WIDTH;
-    // How many threads lie between this one and the tile's edge.
-    int inset = min(min(across, WIDTH - 1 - across), min(down, HEIGHT - 1 - down));
+KERNEL shrink_dct(GLOBAL cplx *y, GLOBAL const cplx *x, Layout layout, Walks walks, u32 walk_count,
+                  real threshold, real depth_weight) {
+    SHARED cplx pixels[GROUP_SIZE], energies[9][GROUP_SIZE], removed[3][GROUP_SIZE];
+    const int own = LOCAL_ID, lane = own % WIDTH, frequency = own / WIDTH;
+    const int left = own - (lane > 0), right = own + (lane < WIDTH - 1);
 
-    u32 tiles_across = (layout.columns - 1) / (WIDTH - 2 * RING) + 1;
-    u32 tiles_down = (layout.rows - 1) / (HEIGHT - 2 * RING) + 1;
-    u32 runs = (layout.depth - 1) / run + 1, rest = GROUP_ID;
-    i64 column = (i64)(rest % tiles_across) * (WIDTH - 2 * RING) + across - RING;
-    rest /= tiles_across;
-    i64 row = (i64)(rest % tiles_down) * (HEIGHT - 2 * RING) + down - RING;
-    rest /= tiles_down;
-    i64 first = (i64)(rest % runs) * run;
-    i64 end = first + run < layout.depth ? first + run : layout.depth;
-    rest /= runs;
-    u64 area = (u64)layout.rows * layout.columns, plane_stride = area * layout.inner;
-    u64 origin = (u64)(rest / layout.inner) * layout.depth * plane_stride + rest % layout.inner * area;
-    bool writes = inset >= RING && row < layout.rows && column < layout.columns;
+    const u64 place = (u64)GROUP_ID * (WIDTH - 2 * RING) + lane, period = (u64)layout.columns + 2 * RING;
+    const u32 walk = min(place / period, (u64)walk_count - 1);
+    const i64 column = (i64)(place - walk * period) - RING, first = (i64)(walk % walks.per_plane) * walks.run;
+    const u32 plane = walk / walks.per_plane % walks.planes, image = walk / walks.per_plane / walks.planes;
+    const i64 middle = FREQUENCIES > 1 ? 3 * (i64)plane + walks.phase - 1 : 0;
+    const i64 written = middle + frequency - FREQUENCIES / 2;
+    const bool writes = lane >= RING && lane < WIDTH - RING && column >= 0 && column < layout.columns &&
+                        written >= 0 && written < layout.depth;
 
-    u64 rows[3], columns[3];
-    UNROLL for (int at = 0; at < 3; at++) {
-        rows[at] = origin + mirrored(row + at - 1, layout.rows) * layout.columns;
-        columns[at] = mirrored(column + at - 1, layout.columns);
+    const u64 area = (u64)layout.rows * layout.columns, plane_stride = area * layout.inner;
+    const u64 origin = (u64)(image / layout.inner) * layout.depth * plane_stride + image % layout.inner * area +
+                       mirrored(column, layout.columns);
+    const real unit = frequency == 0 ? threshold : threshold * depth_weight, inverse = 1 / unit;
+    GLOBAL const cplx *planes[FREQUENCIES];
+    real taps[FREQUENCIES], gains[FREQUENCIES];
+    UNROLL for (int at = 0; at < FREQUENCIES; at++) {
+        planes[at] = x + origin + mirrored(middle + at - FREQUENCIES / 2, layout.depth) * plane_stride;
+        taps[at] = FREQUENCIES > 1 ? basis(frequency, at) : 1;
+        gains[at] = (at == 0 ? threshold : threshold * depth_weight) / (9 * FREQUENCIES) *
+                    (FREQUENCIES > 1 ? basis(at, frequency) : 1);
     }
 
-    bool is_flat = layout.depth == 1;
-    int reach = is_flat ? 0 : 1;
-    real blocks = is_flat ? 9 : 27;
-    // What is removed from this thread's pixel in the planes before, at and after the blocks' middle.
-    cplx removed[3] = {CPLX_ZERO, CPLX_ZERO, CPLX_ZERO};
-    NO_UNROLL for (i64 middle = first - reach; middle < end + reach; middle++) {
-        cplx direction = CPLX_ZERO;
-        NO_UNROLL for (int frequency = 0; frequency <= 2 * reach; frequency++) {
-            real unit = frequency == 0 ? threshold : threshold * depth_weight, inverse = 1 / unit;
-            cplx c[9];
-            UNROLL for (int at = 0; at < 9; at++) c[at] = CPLX_ZERO;
-            NO_UNROLL for (int offset = -reach; offset <= reach; offset++) {
-                u64 plane = mirrored(middle + offset, layout.depth) * plane_stride;
-                real tap = is_flat ? 1 : basis(frequency, offset + 1);
-                UNROLL for (int at = 0; at < 9; at++)
-                    c[at] = c[at] + x[plane + rows[at / 3] + columns[at % 3]] * tap;
-            }
-            UNROLL for (int at = 0; at < 9; at++)
-                c[at] = make_cplx(bounded(c[at].x * inverse), bounded(c[at].y * inverse));
-            UNROLL for (int at = 0; at < 3; at++) analyse(c + 3 * at, 1);
-            UNROLL for (int at = 0; at < 3; at++) analyse(c + at, 3);
-            if (frequency == 0) direction = cmul(c[0], c[0]) / (1 + squared_magnitude(c[0]));
+    // Of the last two rows: their transforms, the energies of their blocks, and what those blocks remove.
+    cplx lines[6], earlier[9], last[9], sums[6];
+    // The block about the last row, which is shrunk once the energies below it are known.
+    cplx block[9];
+    cplx direction = CPLX_ZERO, means[2] = {CPLX_ZERO, CPLX_ZERO};
+    UNROLL for (int at = 0; at < 9; at++) earlier[at] = last[at] = block[at] = CPLX_ZERO;
+    UNROLL for (int at = 0; at < 6; at++) lines[at] = sums[at] = CPLX_ZERO;
 
-            UNROLL for (int band = 0; band < 9; band++) {
-                cplx square = cmul(c[band], c[band]);
-                real energy = squared_magnitude(c[band]);
-                real aligned = square.x * direction.x + square.y * direction.y;
-                shared[band][own] = make_cplx(energy + aligned, energy - aligned);
-            }
-            BARRIER();
-            if (inset >= 1) {
-                UNROLL for (int band = 0; band < 9; band++) {
-                    cplx energies = CPLX_ZERO;
-                    UNROLL for (int at = 0; at < 9; at++)
-                        energies = energies + shared[band][own + (at / 3 - 1) * WIDTH + at % 3 - 1];
-                    real along = share_removed(energies.x * (real)(1 / REAL(9.0))) / 2;
-                    real athwart = share_removed(energies.y * (real)(1 / REAL(9.0))) / 2;
-                    c[band] = c[band] * (along + athwart) + cmul(conjugate(c[band]), direction) * (along - athwart);
-                }
-                if (frequency == 0) c[0] = CPLX_ZERO;
-                UNROLL for (int at = 0; at < 3; at++) synthesise(c + at, 3);
-                UNROLL for (int at = 0; at < 3; at++) synthesise(c + 3 * at, 1);
-            }
-            BARRIER();
-            UNROLL for (int at = 0; at < 9; at++) shared[at][own] = c[at];
-            BARRIER();
-            if (writes) {
-                cplx sum = CPLX_ZERO;
-                UNROLL for (int at = 0; at < 9; at++)
-                    sum = sum + shared[at][own - (at / 3 - 1) * WIDTH - at % 3 + 1];
-                sum = sum * (unit / blocks);
-                if (is_flat) removed[0] = sum;
-                else UNROLL for (int at = 0; at < 3; at++) removed[at] = removed[at] + sum * basis(frequency, at);
-            }
-            BARRIER();
+    const u32 finished_rows = writes ? min((i64)walks.run, layout.rows - first) : 0;
+    const u64 start = writes ? origin + written * plane_stride + first * layout.columns : 0;
+    GLOBAL const cplx *minuend = (walks.phase == 0 ? x : y) + start;
+    y += start;
+    // The rows that are loaded turn back at the borders. A heading of -1 wraps around.
+    u32 loaded = mirrored(first - RING, layout.rows);
+    u32 heading = (first - RING + 6 * (i64)layout.rows) / layout.rows % 2 ? ~0u : 1;
+    pixels[own] = CPLX_ZERO;
+    BARRIER();
+
+    // A step finishes the row `first + step`. It takes in the row three further down, and loads the one after.
+    NO_UNROLL for (int step = -2 * RING - 1; step < (int)walks.run; step++) {
+        cplx column_of_planes[FREQUENCIES];
+        UNROLL for (int at = 0; at < FREQUENCIES; at++) column_of_planes[at] = planes[at][(u64)loaded * layout.columns];
+        const bool turns = loaded + heading >= layout.rows;
+        loaded += turns ? 0 : heading;
+        heading = turns ? -heading : heading;
+        const bool finishes = (u32)step < finished_rows;
+        const u64 target = (u64)(u32)step * layout.columns;
+        const cplx before = finishes ? minuend[target] : CPLX_ZERO;
+
+        cplx below[9];
+        UNROLL for (int at = 0; at < 6; at++) below[at] = lines[at];
+        below[6] = pixels[left], below[7] = pixels[own], below[8] = pixels[right];
+        analyse(below + 6, 1);
+        UNROLL for (int at = 0; at < 6; at++) lines[at] = below[at + 3];
+        UNROLL for (int at = 0; at < 3; at++) analyse(below + at, 3);
+        // The block's mean is that of frequency 0.
+        cplx mean = below[0];
+        if (FREQUENCIES > 1) {
+            const cplx sum = pixels[left % WIDTH] + pixels[lane] + pixels[right % WIDTH];
+            mean = (means[0] + means[1] + sum) * (real)(1 / REAL(3.0));
+            means[0] = means[1], means[1] = sum;
         }
-        i64 finished = middle - reach;
-        if (writes && finished >= first) {
-            u64 at = finished * plane_stride + rows[1] + columns[1];
-            y[at] = x[at] - removed[0];
+        const cplx direction_below = direction_of(mean);
+        cplx vertical[9];
+        UNROLL for (int band = 0; band < 9; band++) {
+            const cplx energy = energies_of(below[band], direction_below);
+            energies[band][own] = vertical[band] = earlier[band] + energy;
+            earlier[band] = last[band] + energy;
+            last[band] = energy;
         }
-        removed[0] = removed[1];
-        removed[1] = removed[2];
-        removed[2] = CPLX_ZERO;
+        BARRIER();
+
+        UNROLL for (int band = 0; band < 9; band++) {
+            const cplx around = energies[band][left] + vertical[band] + energies[band][right];
+            const real along = half_share(around.x), athwart = half_share(around.y);
+            block[band] = block[band] * (along + athwart) + cmul(conjugate(block[band]), direction) * (along - athwart);
+        }
+        if (frequency == 0) block[0] = CPLX_ZERO;
+        UNROLL for (int at = 0; at < 3; at++) synthesise(block + at, 3);
+        UNROLL for (int at = 0; at < 3; at++) {
+            block[at] = block[at] + sums[at];
+            sums[at] = sums[at + 3] + block[at + 3];
+            sums[at + 3] = block[at + 6];
+        }
+        synthesise(block, 1);
+        UNROLL for (int at = 0; at < 3; at++) removed[at][own] = block[at];
+        UNROLL for (int at = 0; at < 9; at++) block[at] = below[at];
+        direction = direction_below;
+
+        cplx pixel = CPLX_ZERO;
+        UNROLL for (int at = 0; at < FREQUENCIES; at++) pixel = pixel + column_of_planes[at] * taps[at];
+        pixels[own] = make_cplx(bounded(pixel.x * inverse), bounded(pixel.y * inverse));
+        BARRIER();
+
+        if (finishes) {
+            cplx sum = CPLX_ZERO;
+            UNROLL for (int at = 0; at < FREQUENCIES; at++) {
+                const int beside = at * WIDTH + lane;
+                sum = sum + (removed[2][beside - 1] + removed[1][beside] + removed[0][beside + 1]) * gains[at];
+            }
+            y[target] = before - sum;
+        }
     }
 }
 #endif

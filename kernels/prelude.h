@@ -102,6 +102,16 @@ FUNCTION real rounding_error(real a, real b, real sum) {
     return (a - (sum - b_part)) + (b - b_part);
 }
 
+// For a number that is known not to be subnormal, which spares NVIDIA's compiler three instructions.
+FUNCTION real rsqrt_of_normal(real value) {
+#if NVIDIA_ARCH && !FP64
+    asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+#else
+    return rsqrt(value);
+#endif
+}
+
 // The bits of a real.
 #if FP64
 typedef u64 real_bits;

@@ -39,7 +39,7 @@ pub(crate) fn compile(source: &str, arch: u32) -> Result<Vec<u8>> {
     let failed = |error| Error::driver(OPERATION, error);
     let source = CString::new(source).map_err(|error| Error::driver(OPERATION, error))?;
     let program = result::create_program(&source, None).map_err(failed)?;
-    let mut options = vec![format!("--gpu-architecture=sm_{arch}")];
+    let mut options = vec![format!("--gpu-architecture=sm_{arch}"), "-w".into()];
     let known = OPTIONS
         .iter()
         .filter(|(since, _)| version() >= Some(*since));

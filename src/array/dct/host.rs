@@ -6,11 +6,13 @@
 
 use rayon::prelude::*;
 
-use super::{DctLayout, RUN};
+use super::DctLayout;
 use crate::array::host::vectorised;
 use crate::cpu::Disjoint;
 use crate::{Complex, Real};
 
+/// A walk along the depth repeats two planes of its neighbours', and a longer one leaves fewer to share out.
+const RUN: usize = 16;
 /// On each side of a tile: one pixel each for the DCT, the neighbours' energy and the inverse DCT.
 const MARGIN: usize = 3;
 /// A tile's pixels with its margin, and the most of them in a row.

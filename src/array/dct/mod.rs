@@ -3,18 +3,24 @@
 
 mod host;
 
+use std::sync::Arc;
+
 use super::DeviceArray;
-use super::launch::{group_size, source};
-use crate::backend::{Arg, template};
+use super::launch::source;
+use crate::backend::{Arg, Gpu, Kernel, template};
+use crate::error::bounded_product;
 use crate::{Complex, Real, Result};
 
-/// The rings of a work-group's threads that write no pixel.
-const RING: usize = 2;
-/// A walk along the depth repeats two planes of its neighbours', and a longer one leaves fewer to share out.
-const RUN: usize = 16;
-const MOST_GROUP_SIZE: usize = 512;
-/// The most local memory that a CUDA kernel may declare.
-const MOST_LOCAL_BYTES: usize = 48 << 10;
+/// The threads at each end of a work-group that write no pixel, and the rows that a walk reads before its own.
+const RING: usize = 3;
+/// The columns that a work-group takes.
+const WIDTH: usize = 64;
+/// The work-groups of a volume that a compute unit has registers for.
+const RESIDENT_GROUPS: usize = 2;
+/// The most rows that one walk writes.
+const LONGEST_RUN: usize = 96;
+/// In local memory, for each thread.
+const SHARED_VALUES: usize = 13;
 
 /// An array seen as `[outer, depth, inner, rows, columns]`. Blocks span the rows and the columns, and
 /// any depth.
@@ -46,31 +52,45 @@ impl<T: Real> DeviceArray<Complex<T>> {
             host::shrink(self.host_mut()?, x.host()?, layout, threshold);
             return Ok(());
         };
-        let kernel = gpu.named_kernel::<Self>("shrink_dct", || {
-            let bytes = gpu.capabilities().local_bytes.min(MOST_LOCAL_BYTES);
-            let fitting = bytes / (9 * size_of::<Complex<T>>());
-            let size = group_size(gpu, fitting.min(MOST_GROUP_SIZE));
-            source::<Complex<T>, T>(template!("array_dct.cl"), "shrink_dct", size)
-        })?;
-        let width = match kernel.group_size() {
-            512.. => 32,
-            128.. => 16,
-            _ => 8,
+        let (kernel, frequencies) = if layout.depth > 1 {
+            (kernel::<T, 3>(gpu)?, 3)
+        } else {
+            (kernel::<T, 1>(gpu)?, 1)
         };
-        let height = kernel.group_size() / width;
-        let tiles =
-            layout.columns.div_ceil(width - 2 * RING) * layout.rows.div_ceil(height - 2 * RING);
-        let walks = self.len() / area / layout.depth * layout.depth.div_ceil(RUN);
+        let images = self.len() / area / layout.depth;
+        let own_columns = kernel.group_size() / frequencies - 2 * RING;
+        let at_once = gpu.capabilities().compute_units * RESIDENT_GROUPS * 3 / frequencies;
         let lengths = [layout.depth, layout.inner, layout.rows, layout.columns];
-        let args = [
-            self.pointer()?,
-            x.pointer()?,
-            Arg::value(lengths.map(|length| length as u32)),
-            Arg::value(RUN as u32),
-            Arg::value(threshold),
-            Arg::value(T::rounded(layout.depth_weight)),
-        ];
-        // SAFETY: both arrays have the layout, and the kernel mirrors each index into it.
-        unsafe { kernel.launch(tiles * walks, args) }
+        for phase in 0..frequencies {
+            let planes = (layout.depth + frequencies - 1 - phase).div_ceil(frequencies);
+            let walks = |run: usize| images * planes * layout.rows.div_ceil(run);
+            let groups = |run| (walks(run) * (layout.columns + 2 * RING)).div_ceil(own_columns);
+            let steps = |&run: &usize| groups(run).div_ceil(at_once) * (run + 2 * RING + 1);
+            let run = (1..=LONGEST_RUN).min_by_key(steps).unwrap_or(1);
+            let count = bounded_product("the rows to shrink", [walks(run)], u32::MAX as usize)?;
+            let args = [
+                self.pointer()?,
+                x.pointer()?,
+                Arg::value(lengths.map(|length| length as u32)),
+                Arg::value([run, layout.rows.div_ceil(run), phase, planes].map(|n| n as u32)),
+                Arg::value(count as u32),
+                Arg::value(threshold),
+                Arg::value(T::rounded(layout.depth_weight)),
+            ];
+            // SAFETY: both arrays have the layout, and the kernel mirrors each index into it.
+            unsafe { kernel.launch(groups(run), args)? };
+        }
+        Ok(())
     }
+}
+
+/// For blocks with so many `FREQUENCIES` along the depth.
+fn kernel<T: Real, const FREQUENCIES: usize>(gpu: &Gpu) -> Result<Arc<Kernel>> {
+    gpu.named_kernel::<[T; FREQUENCIES]>("shrink_dct", || {
+        let capabilities = gpu.capabilities();
+        let fitting = capabilities.local_bytes / (SHARED_VALUES * size_of::<Complex<T>>());
+        let width = WIDTH.min(fitting.min(capabilities.max_group_size) / FREQUENCIES);
+        source::<Complex<T>, T>(template!("array_dct.cl"), "shrink_dct", width * FREQUENCIES)
+            .define("FREQUENCIES", FREQUENCIES)
+    })
 }
