@@ -1,10 +1,10 @@
 //! The error of a window, and of a plan made of several.
 
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::TAU;
 
 use num_complex::Complex64;
 
-use super::{Correction, Extent, Polynomial};
+use super::{Correction, Extent, PIXEL_NODES, Polynomial};
 use crate::nufft::engine::MIN_PLAIN_TERMS;
 use crate::scalar::Precision;
 
@@ -35,10 +35,99 @@ pub(crate) struct Accuracy {
     pub gain: Figure,
 }
 
+/// The real and the imaginary parts of a wave at each pixel node. Unused nodes are zero.
+type Wave = [[f64; PIXEL_NODES]; 2];
+
+/// The waves on which all windows of one extent are measured.
+pub(super) struct Gauge {
+    frequencies: Vec<f64>,
+    of_taps: Vec<Wave>,
+    /// What the taps' waves should add up to, at each offset.
+    exact: Vec<Wave>,
+    many_samples: bool,
+}
+
+fn offset(index: usize) -> f64 {
+    index as f64 / (OFFSETS - 1) as f64
+}
+
+impl Gauge {
+    pub fn new(extent: &Extent) -> Self {
+        let frequencies = extent.pixel_frequencies();
+        // At `count` positions that lie `spacing` cells apart.
+        let waves = |count: usize, first: f64, spacing: f64| {
+            let mut waves = vec![[[0.0; PIXEL_NODES]; 2]; count];
+            for (node, x) in frequencies.iter().enumerate() {
+                let (mut value, step) = (
+                    Complex64::cis(TAU * first * x),
+                    Complex64::cis(TAU * spacing * x),
+                );
+                for [re, im] in &mut waves {
+                    (re[node], im[node]) = (value.re, value.im);
+                    value *= step;
+                }
+            }
+            waves
+        };
+        Self {
+            of_taps: waves(extent.width, extent.tap_position(0), 1.0),
+            exact: waves(OFFSETS, 0.0, offset(1) / 2.0),
+            frequencies,
+            many_samples: extent.many_samples,
+        }
+    }
+
+    pub fn measure(&self, correction: &Correction, taps: &Polynomial) -> Accuracy {
+        let mut factors = [0.0; PIXEL_NODES];
+        for (factor, &x) in factors.iter_mut().zip(&self.frequencies) {
+            *factor = correction.at(x);
+        }
+        let of_factors = Figure::of_squares(
+            factors.map(|factor| factor * factor),
+            self.frequencies.len(),
+        );
+        let (mut aliasing, mut gain, mut worst_offset) =
+            (Figure::default(), Figure::default(), 0f64);
+        for (index, exact) in self.exact.iter().enumerate() {
+            let (mut sums, mut squared_weights) = ([[0.0; PIXEL_NODES]; 2], 0.0);
+            for (tap, wave) in self.of_taps.iter().enumerate() {
+                let weight = taps.weight(tap, offset(index));
+                squared_weights += weight * weight;
+                for (sum, value) in sums.as_flattened_mut().iter_mut().zip(wave.as_flattened()) {
+                    *sum += weight * value;
+                }
+            }
+            let error =
+                |part: usize, node: usize| sums[part][node] * factors[node] - exact[part][node];
+            let squares =
+                std::array::from_fn(|node| error(0, node).powi(2) + error(1, node).powi(2));
+            let errors = Figure::of_squares(squares, self.frequencies.len());
+            // The trapezoidal rule.
+            let share = offset(1) / if index % (OFFSETS - 1) == 0 { 2.0 } else { 1.0 };
+            aliasing.include(errors, 1.0, share);
+            gain.include(of_factors, squared_weights.sqrt(), share);
+            worst_offset = worst_offset.max(errors.rms);
+        }
+        if !self.many_samples {
+            aliasing.rms = worst_offset;
+        }
+        Accuracy { aliasing, gain }
+    }
+}
+
 impl Figure {
-    fn include(&mut self, value: f64, share: f64) {
-        self.rms = (self.rms.powi(2) + share * value * value).sqrt();
-        self.worst = self.worst.max(value);
+    /// Of `count` values, from their squares and any zeros.
+    fn of_squares(squares: [f64; PIXEL_NODES], count: usize) -> Self {
+        Self {
+            rms: (squares.iter().sum::<f64>() / count as f64).sqrt(),
+            worst: squares.into_iter().fold(0.0, f64::max).sqrt(),
+        }
+    }
+
+    /// Takes in a `part` times a `factor`, as this `share` of all values.
+    fn include(&mut self, part: Self, factor: f64, share: f64) {
+        self.rms = (self.rms.powi(2) + share * (factor * part.rms).powi(2)).sqrt();
+        self.worst = self.worst.max(factor * part.worst);
     }
 }
 
@@ -53,41 +142,6 @@ impl Accuracy {
             worst: 1.0,
         },
     };
-
-    pub(super) fn measure(extent: &Extent, correction: &Correction, taps: &Polynomial) -> Self {
-        let offset = |index: usize| index as f64 / (OFFSETS - 1) as f64;
-        let weights: [Vec<f64>; OFFSETS] = std::array::from_fn(|index| {
-            (0..extent.width)
-                .map(|tap| taps.weight(tap, offset(index)))
-                .collect()
-        });
-        let norms = (weights.each_ref()).map(|row| row.iter().map(|w| w * w).sum::<f64>().sqrt());
-        let frequencies = extent.pixel_frequencies();
-        let share = 1.0 / (frequencies.len() * (OFFSETS - 1)) as f64;
-        let (mut aliasing, mut gain) = (Figure::default(), Figure::default());
-        let mut by_offset = [Figure::default(); OFFSETS];
-        let pixel_share = 1.0 / frequencies.len() as f64;
-        for x in frequencies {
-            let factor = correction.at(x);
-            let first_tap = Complex64::from_polar(factor, TAU * extent.tap_position(0) * x);
-            let (per_tap, per_offset) =
-                (Complex64::cis(TAU * x), Complex64::cis(PI * offset(1) * x));
-            let mut exact = Complex64::ONE;
-            for (index, (row, norm)) in weights.iter().zip(norms).enumerate() {
-                let sum = (row.iter().rev()).fold(Complex64::ZERO, |sum, w| sum * per_tap + w);
-                let share = share / if index % (OFFSETS - 1) == 0 { 2.0 } else { 1.0 };
-                let error = (sum * first_tap - exact).norm_sqr().sqrt();
-                aliasing.include(error, share);
-                by_offset[index].include(error, pixel_share);
-                gain.include(factor * norm, share);
-                exact *= per_offset;
-            }
-        }
-        if !extent.many_samples {
-            aliasing.rms = by_offset.iter().fold(0.0, |worst, at| at.rms.max(worst));
-        }
-        Self { aliasing, gain }
-    }
 
     /// The accuracy of a plan with these axes.
     pub fn of_axes(axes: impl IntoIterator<Item = Self>) -> Self {

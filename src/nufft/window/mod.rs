@@ -5,6 +5,7 @@
 //! middle tap, the sum of `weight(t) c(x) exp(2πi p x)` is to equal `exp(πi t x)`.
 
 mod accuracy;
+mod fitter;
 mod least_squares;
 mod polynomial;
 
@@ -12,7 +13,7 @@ use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
 pub(super) use accuracy::{Accuracy, RANDOM_SHARE, ROUNDINGS, STRUCTURED_FACTOR, plain_terms};
-use least_squares::LeastSquares;
+use fitter::Fitter;
 use num_complex::Complex64;
 pub(super) use polynomial::Polynomial;
 use rayon::prelude::*;
@@ -166,17 +167,14 @@ impl Window {
     fn search(extent: Extent) -> Self {
         const GOLDEN: f64 = 0.618_033_988_749_895;
         clear_upper_lanes();
-        let nodes = extent.fit_frequencies();
-        let series = |&x: &f64| wave_series(PI * x, extent.degree());
-        let waves: Vec<Vec<f64>> = nodes.iter().map(series).collect();
-        let fit = |shape: f64| Self::fit(extent, shape, &nodes, &waves);
+        let fitter = Fitter::new(extent);
 
         let (mut near, mut far) = (0.8, 1.02);
         let mut best_shape = near + GOLDEN * (far - near);
-        let mut best = fit(best_shape);
+        let mut best = fitter.fit(best_shape);
         for _ in 0..7 {
             let shape = near + far - best_shape;
-            let window = fit(shape);
+            let window = fitter.fit(shape);
             if window.accuracy.merit() < best.accuracy.merit() {
                 (far, best_shape, best) = (best_shape, shape, window);
             } else {
@@ -184,47 +182,6 @@ impl Window {
             }
         }
         best
-    }
-
-    /// Even powers of `t` make the wave's cosine from symmetric taps, and odd ones its sine.
-    fn fit(extent: Extent, shape: f64, nodes: &[f64], waves: &[Vec<f64>]) -> Self {
-        let (width, edge) = (extent.width, extent.edge_frequency());
-        let beta = PI * width as f64 * (shape * (1.0 - edge)).max(edge);
-        let correction = Correction::new(beta, width as f64);
-        let gains: Vec<f64> = nodes.iter().map(|&x| 2.0 * correction.at(x)).collect();
-        let system = |pairs: usize, wave: fn(f64) -> f64| {
-            let column = |tap| {
-                let turn = TAU * extent.tap_position(tap);
-                (nodes
-                    .iter()
-                    .zip(&gains)
-                    .map(|(x, gain)| gain * wave(turn * x)))
-                .collect()
-            };
-            LeastSquares::new((0..pairs).map(column).collect())
-        };
-        let systems = [
-            (system(width.div_ceil(2), f64::cos), 1.0),
-            (system(width / 2, f64::sin), -1.0),
-        ];
-        let power = |degree: usize| {
-            let (system, mirror) = &systems[degree % 2];
-            let pairs = system.solve(waves.iter().map(|wave| wave[degree]).collect());
-            let mut taps = vec![0.0; width];
-            for (tap, value) in pairs.into_iter().enumerate() {
-                taps[tap] += value;
-                taps[width - 1 - tap] += mirror * value;
-            }
-            taps
-        };
-        let coefficients = (0..=extent.degree()).map(power).collect();
-        let polynomial = Polynomial { coefficients };
-        Self {
-            accuracy: Accuracy::measure(&extent, &correction, &polynomial),
-            extent,
-            polynomial,
-            correction,
-        }
     }
 
     /// The factor for each pixel.
@@ -248,24 +205,4 @@ impl Window {
             Complex64::from_polar(self.polynomial.weight(tap, t), TAU * distance * shift)
         })
     }
-}
-
-/// The polynomial of this degree that is nearest `cos(rate t) + sin(rate t)` for `t` from -1 to 1:
-/// its Taylor series, with each higher power traded for the rest of its Chebyshev polynomial.
-fn wave_series(rate: f64, degree: usize) -> Vec<f64> {
-    let mut series = vec![1.0];
-    for power in 1..=degree + 6 {
-        let sign = if power % 2 == 0 { -1.0 } else { 1.0 };
-        series.push(sign * series[power - 1] * rate / power as f64);
-    }
-    for top in (degree + 1..series.len()).rev() {
-        let mut term = series[top];
-        for step in 1..=top / 2 {
-            let lower = top - 2 * step;
-            term *= -(((lower + 2) * (lower + 1)) as f64) / (4 * step * (top - step)) as f64;
-            series[lower] -= term;
-        }
-    }
-    series.truncate(degree + 1);
-    series
 }
