@@ -23,19 +23,24 @@ FUNCTION real basis(int frequency, int at) {
     return (at == 1 ? -2 : 1) * REAL(0.40824829046386302);
 }
 
+// Within a plane the transforms leave out the norms, whose squares are applied once for each band.
+FUNCTION real squared_norm(int band) {
+    const int vertical = band / 3, horizontal = band % 3;
+    return (real)1 / ((vertical == 0 ? 3 : 4 * vertical - 2) * (horizontal == 0 ? 3 : 4 * horizontal - 2));
+}
+
 FUNCTION void analyse(cplx *values, int stride) {
     cplx ends = values[0] + values[2 * stride], middle = values[stride];
-    values[stride] = (values[0] - values[2 * stride]) * basis(1, 0);
-    values[0] = (ends + middle) * basis(0, 0);
-    values[2 * stride] = (ends - middle - middle) * basis(2, 0);
+    values[stride] = values[0] - values[2 * stride];
+    values[0] = ends + middle;
+    values[2 * stride] = ends - middle * (real)2;
 }
 
 FUNCTION void synthesise(cplx *values, int stride) {
-    cplx mean = values[0] * basis(0, 0), slope = values[stride] * basis(1, 0);
-    cplx bend = values[2 * stride] * basis(2, 0);
-    values[0] = mean + bend + slope;
-    values[stride] = mean - bend - bend;
-    values[2 * stride] = mean + bend - slope;
+    cplx ends = values[0] + values[2 * stride], slope = values[stride];
+    values[stride] = values[0] - values[2 * stride] * (real)2;
+    values[0] = ends + slope;
+    values[2 * stride] = ends - slope;
 }
 
 FUNCTION u64 mirrored(i64 at, i64 length) {
@@ -46,9 +51,9 @@ FUNCTION u64 mirrored(i64 at, i64 length) {
 FUNCTION real bounded(real value) { return fmin(fmax(value, -REAL(1e15)), REAL(1e15)); }
 
 // Half of (1 + mean)^(-3/4), from the sum of nine energies.
-FUNCTION real half_share(real energies) {
-    real root = rsqrt_of_normal(1 + fmax(energies, (real)0) * (real)(1 / REAL(9.0)));
-    return root * REAL(0.5) * root * rsqrt_of_normal(root);
+FUNCTION real half_share(real energies, real norm) {
+    real root = rsqrt_of_normal(1 + fmax(energies, (real)0) * (norm / 9));
+    return root * (norm / 2) * root * rsqrt_of_normal(root);
 }
 
 // The square of the mean's phase, which fades where the mean is small.
@@ -97,7 +102,7 @@ KERNEL shrink_dct(GLOBAL cplx *y, GLOBAL const cplx *x, Layout layout, Walks wal
     cplx lines[6], earlier[9], last[9], sums[6];
     // The block about the last row, which is shrunk once the energies below it are known.
     cplx block[9];
-    cplx direction = CPLX_ZERO, means[2] = {CPLX_ZERO, CPLX_ZERO};
+    cplx direction = CPLX_ZERO, totals[2] = {CPLX_ZERO, CPLX_ZERO};
     UNROLL for (int at = 0; at < 9; at++) earlier[at] = last[at] = block[at] = CPLX_ZERO;
     UNROLL for (int at = 0; at < 6; at++) lines[at] = sums[at] = CPLX_ZERO;
 
@@ -129,36 +134,41 @@ KERNEL shrink_dct(GLOBAL cplx *y, GLOBAL const cplx *x, Layout layout, Walks wal
         UNROLL for (int at = 0; at < 6; at++) lines[at] = below[at + 3];
         UNROLL for (int at = 0; at < 3; at++) analyse(below + at, 3);
         // The block's mean is that of frequency 0.
-        cplx mean = below[0];
+        cplx total = below[0];
         if (FREQUENCIES > 1) {
             const cplx sum = pixels[left % WIDTH] + pixels[lane] + pixels[right % WIDTH];
-            mean = (means[0] + means[1] + sum) * (real)(1 / REAL(3.0));
-            means[0] = means[1], means[1] = sum;
+            total = totals[0] + totals[1] + sum;
+            totals[0] = totals[1], totals[1] = sum;
         }
-        const cplx direction_below = direction_of(mean);
-        cplx vertical[9];
-        UNROLL for (int band = 0; band < 9; band++) {
-            const cplx energy = energies_of(below[band], direction_below);
-            energies[band][own] = vertical[band] = earlier[band] + energy;
-            earlier[band] = last[band] + energy;
-            last[band] = energy;
+        const cplx direction_below = direction_of(total * (real)(1 / REAL(3.0)));
+        // The first steps only fill the registers, and skip what they have no rows for yet.
+        if (step >= -RING - 1) {
+            UNROLL for (int band = 0; band < 9; band++) {
+                const cplx energy = energies_of(below[band], direction_below);
+                energies[band][own] = earlier[band] + energy;
+                earlier[band] = last[band] + energy;
+                last[band] = energy;
+            }
         }
         BARRIER();
 
-        UNROLL for (int band = 0; band < 9; band++) {
-            const cplx around = energies[band][left] + vertical[band] + energies[band][right];
-            const real along = half_share(around.x), athwart = half_share(around.y);
-            block[band] = block[band] * (along + athwart) + cmul(conjugate(block[band]), direction) * (along - athwart);
+        if (step > -RING) {
+            UNROLL for (int band = 0; band < 9; band++) {
+                const cplx around = energies[band][left] + energies[band][own] + energies[band][right], c = block[band];
+                const real along = half_share(around.x, squared_norm(band));
+                const real athwart = half_share(around.y, squared_norm(band));
+                block[band] = c * (along + athwart) + cmul(conjugate(c), direction) * (along - athwart);
+            }
+            if (frequency == 0) block[0] = CPLX_ZERO;
+            UNROLL for (int at = 0; at < 3; at++) synthesise(block + at, 3);
+            UNROLL for (int at = 0; at < 3; at++) {
+                block[at] = block[at] + sums[at];
+                sums[at] = sums[at + 3] + block[at + 3];
+                sums[at + 3] = block[at + 6];
+            }
+            synthesise(block, 1);
+            UNROLL for (int at = 0; at < 3; at++) removed[at][own] = block[at];
         }
-        if (frequency == 0) block[0] = CPLX_ZERO;
-        UNROLL for (int at = 0; at < 3; at++) synthesise(block + at, 3);
-        UNROLL for (int at = 0; at < 3; at++) {
-            block[at] = block[at] + sums[at];
-            sums[at] = sums[at + 3] + block[at + 3];
-            sums[at + 3] = block[at + 6];
-        }
-        synthesise(block, 1);
-        UNROLL for (int at = 0; at < 3; at++) removed[at][own] = block[at];
         UNROLL for (int at = 0; at < 9; at++) block[at] = below[at];
         direction = direction_below;
 

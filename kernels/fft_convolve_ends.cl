@@ -1,12 +1,12 @@
 // What a convolution needs besides its passes. A thread handles one output, and a spectrum starts at `first`.
 
 #ifdef ENTRY_fft_spectrum
-// The real parts of a grid, with its first axis, of `length`, moved inside the others.
+// The real parts of `members` grids, each with its first axis, of `length`, moved inside the others.
 KERNEL fft_spectrum(GLOBAL const cplx *RESTRICT grid, GLOBAL real *RESTRICT spectrum, u64 count,
-                    u64 length, u64 first) {
-    const u64 id = GLOBAL_ID;
-    if (id >= count) return;
-    const real value = grid[id % length * (count / length) + id / length].x;
+                    u64 members, u64 length, u64 first) {
+    const u64 id = GLOBAL_ID, cell = id % count;
+    if (id >= members * count) return;
+    const real value = grid[id - cell + cell % length * (count / length) + cell / length].x;
     if (HALF) store_half((GLOBAL f16 *)spectrum + first + id, value);
     else spectrum[first + id] = value;
 }

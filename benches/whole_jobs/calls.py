@@ -13,7 +13,7 @@ import larmor
 import numpy as np
 from jobs import Job, error, simulate
 
-PILOT_ITERATIONS = 15
+PILOT_ITERATIONS = 10
 """They estimate the noise, and the notes do not count them."""
 VIRTUAL_COILS = 16
 

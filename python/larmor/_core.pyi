@@ -1,8 +1,9 @@
+from collections.abc import Callable
 from typing import Any, Self, final
 
 from ._arguments import CommonArguments, SignalModel
 from ._reconstruction import Settings
-from ._results import ArrayAndNotes
+from ._results import ArrayAndNotes, ImageAndNotes
 
 VERSION: str
 
@@ -16,13 +17,18 @@ def coil_maps(
     stream: int | None,
 ) -> None: ...
 def reconstruct(
-    settings: Settings, samples: Any, stream: int | None
-) -> ArrayAndNotes: ...
+    settings: Settings,
+    samples: Any,
+    allocate: Callable[[list[int]], Any],
+    stream: int | None,
+) -> ImageAndNotes: ...
 
 @final
 class Prepared:
     def __new__(cls, settings: Settings, samples: Any) -> Self: ...
-    def run(self, samples: Any, stream: int | None) -> ArrayAndNotes: ...
+    def run(
+        self, samples: Any, allocate: Callable[[list[int]], Any], stream: int | None
+    ) -> ImageAndNotes: ...
 
 @final
 class Scan:

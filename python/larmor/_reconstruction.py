@@ -1,6 +1,7 @@
 """The reconstruction of one image from arrays: in one call, or prepared for many."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from ._arguments import (
     real_part,
 )
 from ._arrays import Array, dtype_name, library_of, on_host
-from ._results import received
+from ._results import ImageAndNotes, Note, report
 
 
 class Settings(NamedTuple):
@@ -76,6 +77,19 @@ class Settings(NamedTuple):
         )
 
 
+def _image(run: Callable[..., ImageAndNotes], samples: Array, dtype: str) -> Array:
+    """What `run` makes of the samples, in their library and where they are."""
+    library = library_of("samples", samples)
+    image: Array
+    image, notes = run(
+        library.plain(samples),
+        lambda shape: library.empty(samples, tuple(shape), dtype),
+        library.stream(samples),
+    )
+    report((Note(**fields) for fields in notes), stacklevel=3)
+    return image
+
+
 def reconstruct(
     samples: Array,
     points: Any,
@@ -116,7 +130,7 @@ def reconstruct(
         shape, units, field_of_view, memory, reproducible: As for `Nufft`.
         method: By default "dct", or "temporal-dct" with frames and no basis.
         strength: Multiplies the penalty that the data suggest; 2 is visibly smoother.
-        iterations: The most; by default 100.
+        iterations: The most; by default 60 for the sliding DCT, and else 100.
         weights: One for each sample, in place of `density`'s. Zero rejects a sample.
         maps: [coils, *shape] or [sets, coils, *shape], or how to estimate them:
             "espirit", "nlinv" or "low-resolution".
@@ -150,9 +164,7 @@ def reconstruct(
         correct_delays=correct_delays,
         readout_length=readout_length,
     )
-    result = _core.reconstruct(settings, library.plain(given), library.stream(given))
-    image: Array = library.moved(received(result, dtype), given, dtype)
-    return image
+    return _image(partial(_core.reconstruct, settings), samples, dtype)
 
 
 class PreparedReconstruction:
@@ -169,11 +181,9 @@ class PreparedReconstruction:
     def __call__(self, samples: Array) -> Array:
         """The image of `samples`, which have the shape and dtype of the first ones."""
         given: Any = samples
-        library = library_of("samples", given)
+        library_of("samples", given)
         dtype = dtype_name("samples", given.dtype, (self._dtype,))
-        result = self._prepared.run(library.plain(given), library.stream(given))
-        image: Array = library.moved(received(result, dtype), given, dtype)
-        return image
+        return _image(self._prepared.run, samples, dtype)
 
 
 def prepare(

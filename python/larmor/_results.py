@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 ArrayAndNotes = tuple[bytearray, list[int], list[dict[str, Any]]]
 """An array's bytes, its shape, and the fields of each note that came with it."""
+ImageAndNotes = tuple[Any, list[dict[str, Any]]]
+"""The same for an array that the native module had the package allocate."""
 
 
 @dataclass(frozen=True, kw_only=True)

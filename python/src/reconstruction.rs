@@ -5,14 +5,14 @@ use std::sync::{Mutex, PoisonError};
 use larmor::mri::{PreparedReconstruction, Reconstructed, Reconstruction};
 use larmor::ndarray::{Ix1, Ix2, IxDyn};
 use larmor::num_complex::Complex64;
-use larmor::{Complex, Device, Real};
+use larmor::{Complex, Device, DeviceArray, Real};
 use pyo3::prelude::*;
 
 use crate::arguments::{CommonArguments, SignalModel, map_method, parsed};
 use crate::arrays::{Lent, Typed};
 use crate::failure::Result;
-use crate::results::ArrayAndNotes;
-use crate::threads::{Interrupt, interruptible, pooled};
+use crate::messages::{NoteFields, note_fields};
+use crate::threads::{Interrupt, interruptible, pooled, pooled_on_cpu};
 
 /// All that a reconstruction takes besides its samples.
 #[derive(FromPyObject)]
@@ -83,39 +83,76 @@ impl Settings {
     }
 }
 
+/// An image that lies where its samples do.
+enum Image<T> {
+    OnHost(Reconstructed<T>),
+    OnGpu(Reconstructed<T, DeviceArray<Complex<T>>>),
+}
+
+type ImageAndNotes<'py> = (Bound<'py, PyAny>, Vec<NoteFields>);
+
+impl<T: Real + Typed> Image<T> {
+    /// Copies it into the array that `allocate` returns for its shape.
+    fn deliver<'py>(
+        self,
+        allocate: &Bound<'py, PyAny>,
+        stream: Option<usize>,
+    ) -> Result<ImageAndNotes<'py>> {
+        let (shape, notes) = match &self {
+            Self::OnHost(result) => (result.image().shape(), result.notes()),
+            Self::OnGpu(result) => (result.image().shape(), result.notes()),
+        };
+        let array = allocate.call1((shape,))?;
+        let out: Lent = array.extract()?;
+        let copy = || {
+            out.write("image", &out.place, |out| match &self {
+                Self::OnHost(result) => out.copy_from_host(result.image()),
+                Self::OnGpu(result) => out.assign(result.image()),
+            })
+        };
+        (allocate.py()).detach(|| out.on_stream(stream, || pooled_on_cpu(&out.place, copy)))?;
+        Ok((array, note_fields(notes)))
+    }
+}
+
 fn reconstruct_in<'py, T: Real + Typed>(
-    py: Python<'py>,
     settings: &Settings,
     samples: &Lent,
+    allocate: &Bound<'py, PyAny>,
     stream: Option<usize>,
-) -> Result<ArrayAndNotes<'py>> {
+) -> Result<ImageAndNotes<'py>> {
     let interrupt = Interrupt::default();
     let solve = || {
         settings.with_job::<T, _>(|job, device| {
             let watched = interrupt.clone();
             let mut job = job.callback(move |_| watched.poll());
             if samples.place == Device::cpu() {
-                Ok(job.run(&samples.on_host::<_, IxDyn>("samples")?, device)?)
+                Ok(Image::OnHost(
+                    job.run(&samples.on_host::<_, IxDyn>("samples")?, device)?,
+                ))
             } else {
-                samples.read("samples", device, |samples| Ok(job.run_on_device(samples)?))
+                samples.read("samples", device, |samples| {
+                    Ok(Image::OnGpu(job.run_to_device(samples)?))
+                })
             }
         })
     };
-    let result = py.detach(|| samples.on_stream(stream, || interruptible(&interrupt, solve)))?;
-    ArrayAndNotes::new(py, result.image(), result.notes())
+    let image = (allocate.py())
+        .detach(|| samples.on_stream(stream, || interruptible(&interrupt, solve)))?;
+    image.deliver(allocate, stream)
 }
 
 #[pyfunction]
-pub fn reconstruct(
-    py: Python<'_>,
+pub fn reconstruct<'py>(
     settings: Settings,
     samples: Lent,
+    allocate: &Bound<'py, PyAny>,
     stream: Option<usize>,
-) -> Result<ArrayAndNotes<'_>> {
+) -> Result<ImageAndNotes<'py>> {
     if samples.holds::<Complex64>() {
-        reconstruct_in::<f64>(py, &settings, &samples, stream)
+        reconstruct_in::<f64>(&settings, &samples, allocate, stream)
     } else {
-        reconstruct_in::<f32>(py, &settings, &samples, stream)
+        reconstruct_in::<f32>(&settings, &samples, allocate, stream)
     }
 }
 
@@ -143,25 +180,27 @@ impl<T: Real + Typed> PreparedIn<T> {
 
     fn run<'py>(
         &self,
-        py: Python<'py>,
         samples: &Lent,
+        allocate: &Bound<'py, PyAny>,
         stream: Option<usize>,
-    ) -> Result<ArrayAndNotes<'py>> {
-        let result: Reconstructed<T> = py.detach(|| {
+    ) -> Result<ImageAndNotes<'py>> {
+        let image = allocate.py().detach(|| {
             let mut guard = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
             let prepared = &mut *guard;
             let solve = || {
                 if samples.place == Device::cpu() {
-                    Ok(prepared.run(&samples.on_host::<_, IxDyn>("samples")?)?)
+                    Ok(Image::OnHost(
+                        prepared.run(&samples.on_host::<_, IxDyn>("samples")?)?,
+                    ))
                 } else {
                     samples.read("samples", &self.device, |samples| {
-                        Ok(prepared.run_on_device(&samples)?)
+                        Ok(Image::OnGpu(prepared.run_to_device(&samples)?))
                     })
                 }
             };
             samples.on_stream(stream, || interruptible(&self.interrupt, solve))
         })?;
-        ArrayAndNotes::new(py, result.image(), result.notes())
+        image.deliver(allocate, stream)
     }
 }
 
@@ -190,13 +229,13 @@ impl Prepared {
 
     fn run<'py>(
         &self,
-        py: Python<'py>,
         samples: Lent,
+        allocate: &Bound<'py, PyAny>,
         stream: Option<usize>,
-    ) -> Result<ArrayAndNotes<'py>> {
+    ) -> Result<ImageAndNotes<'py>> {
         match &self.0 {
-            Precision::Single(prepared) => prepared.run(py, &samples, stream),
-            Precision::Double(prepared) => prepared.run(py, &samples, stream),
+            Precision::Single(prepared) => prepared.run(&samples, allocate, stream),
+            Precision::Double(prepared) => prepared.run(&samples, allocate, stream),
         }
     }
 }

@@ -21,8 +21,16 @@ impl Buffer {
         gpu.zeros(bytes).map(Self::Gpu)
     }
 
+    /// A GPU's holds anything, which spares it a launch.
+    pub fn unwritten(device: &Device, bytes: usize) -> Result<Self> {
+        match device.gpu() {
+            Some(gpu) => gpu.allocate(bytes.next_multiple_of(4)).map(Self::Gpu),
+            None => Self::zeros(device, bytes),
+        }
+    }
+
     pub fn upload<E: Pod>(device: &Device, values: &[E]) -> Result<Self> {
-        let mut buffer = Self::zeros(device, size_of_val(values))?;
+        let mut buffer = Self::unwritten(device, size_of_val(values))?;
         buffer.write(values)?;
         Ok(buffer)
     }

@@ -43,15 +43,22 @@ impl<E: Element> Descent<E> {
     pub const VECTORS: usize = 3;
 
     pub fn new(device: &Device, shape: &[usize]) -> Result<Self> {
-        Ok(Self {
+        let descent = Self {
             residual: DeviceArray::zeros(device, shape)?,
             direction: DeviceArray::zeros(device, shape)?,
             product: DeviceArray::zeros(device, shape)?,
             iteration: 0,
             records: [[E::Real::zero(); 4]; BURST + 1],
             device_records: DeviceArray::zeros(device, &[BURST + 1, 4])?,
-            partials: DeviceArray::zeros(device, &[3, MAX_GROUPS, 2])?,
-        })
+            partials: DeviceArray::unwritten(device, &[3, MAX_GROUPS, 2])?,
+        };
+        // Now, since a rehearsal has converged before its first iteration.
+        if let Some(gpu) = device.gpu() {
+            for entry in ["measure", "advance", "turn"] {
+                descent.kernel(gpu, entry)?;
+            }
+        }
+        Ok(descent)
     }
 
     /// The one that an earlier solve left in `slot`, or else a new one for arrays like `x`.

@@ -19,7 +19,7 @@ impl<E: Element> DeviceArray<E> {
     /// # Errors
     /// As for [`DeviceArray::zeros`].
     pub fn try_clone(&self) -> Result<Self> {
-        let mut copy = self.zeros_like()?;
+        let mut copy = Self::unwritten(&self.device, &self.shape)?;
         copy.assign(self)?;
         Ok(copy)
     }
@@ -29,16 +29,34 @@ impl<E: Element> DeviceArray<E> {
     /// # Errors
     /// As for [`DeviceArray::zeros`].
     pub fn from_real(values: &DeviceArray<E::Real>) -> Result<Self> {
-        let mut copy = Self::zeros(&values.device, &values.shape)?;
+        let mut copy = Self::unwritten(&values.device, &values.shape)?;
+        copy.assign_real(values)?;
+        Ok(copy)
+    }
+
+    pub(crate) fn assign_real(&mut self, values: &DeviceArray<E::Real>) -> Result<()> {
+        values.check_is("values", &self.device, &self.shape)?;
         let Some(gpu) = values.device.gpu() else {
             let element = |_, x: E::Real| E::from_complex(Complex::from(x));
-            update_with(copy.host_mut()?, values.host()?, element);
-            return Ok(copy);
+            update_with(self.host_mut()?, values.host()?, element);
+            return Ok(());
         };
-        let args = [copy.pointer()?, copy.count(), values.pointer()?];
+        let args = [self.pointer()?, self.count(), values.pointer()?];
         // SAFETY: both arrays have that count.
-        unsafe { launch::<E, E, _>(gpu, FILE, "assign_real", copy.len(), args)? };
-        Ok(copy)
+        unsafe { launch::<E, E, _>(gpu, FILE, "assign_real", self.len(), args) }
+    }
+
+    /// Takes the elements of `x`, which then holds anything. Where no caller can know their addresses, the two only
+    /// exchange their memory.
+    pub(crate) fn take_from(&mut self, x: &mut Self) -> Result<()> {
+        self.check_same("x", x)?;
+        match (&mut self.buffer, &mut x.buffer) {
+            (Buffer::Gpu(own), Buffer::Gpu(other)) if own.is_private() && other.is_private() => {
+                std::mem::swap(own, other);
+                Ok(())
+            }
+            _ => self.assign(x),
+        }
     }
 
     /// `self = x`.

@@ -136,10 +136,23 @@ impl<E: Storable> DeviceArray<E> {
     /// [`Error::TooLarge`], [`Error::OutOfMemory`], [`Error::Unsupported`] for `f64` on a device
     /// without it, or [`Error::Driver`].
     pub fn zeros(device: &Device, shape: &[usize]) -> Result<Self> {
+        Self::allocated(device, shape, Buffer::zeros)
+    }
+
+    /// For a caller who sets all its elements.
+    pub(crate) fn unwritten(device: &Device, shape: &[usize]) -> Result<Self> {
+        Self::allocated(device, shape, Buffer::unwritten)
+    }
+
+    fn allocated(
+        device: &Device,
+        shape: &[usize],
+        allocate: fn(&Device, usize) -> Result<Buffer>,
+    ) -> Result<Self> {
         if let Some(gpu) = device.gpu() {
             gpu.require(Precision::needed_for::<E>())?;
         }
-        let buffer = Buffer::zeros(device, element_count::<E>(shape)? * size_of::<E>())?;
+        let buffer = allocate(device, element_count::<E>(shape)? * size_of::<E>())?;
         Ok(Self::on_buffer(device, shape, buffer))
     }
 
@@ -155,7 +168,7 @@ impl<E: Storable> DeviceArray<E> {
     /// # Errors
     /// As for [`DeviceArray::zeros`].
     pub fn from_host<D: Dimension>(device: &Device, values: &ArrayRef<E, D>) -> Result<Self> {
-        let mut array = Self::zeros(device, values.shape())?;
+        let mut array = Self::unwritten(device, values.shape())?;
         array.copy_from_host(values)?;
         Ok(array)
     }

@@ -19,8 +19,8 @@ const LANES: usize = 64;
 /// The most work-groups, and so partial sums, on a GPU.
 pub(super) const MAX_GROUPS: usize = 1024;
 
-// A GPU's scratch holds the total and the partial sums, each two elements of the widest type.
-const _: () = assert!((1 + MAX_GROUPS) * 2 * size_of::<Complex64>() <= Gpu::SCRATCH_BYTES);
+// A GPU's scratch holds the partial sums, each two elements of the widest type.
+const _: () = assert!(MAX_GROUPS * 2 * size_of::<Complex64>() <= Gpu::SCRATCH_BYTES);
 
 /// The high and the low part of the sum. The halving does not depend on the number of threads.
 fn dot_on_host<E: Element>(a: &[E], b: &[E], scale: E::Real) -> [E; 2] {
@@ -47,8 +47,12 @@ fn dot_on_host<E: Element>(a: &[E], b: &[E], scale: E::Real) -> [E; 2] {
             }
         },
     );
+    total(highs.into_iter().chain(lows))
+}
+
+fn total<E: Element>(parts: impl Iterator<Item = E>) -> [E; 2] {
     let (mut high, mut low) = (E::zero(), E::zero());
-    (highs.into_iter().chain(lows)).for_each(|part| accumulate(&mut high, &mut low, part));
+    parts.for_each(|part| accumulate(&mut high, &mut low, part));
     [high, low]
 }
 
@@ -110,9 +114,10 @@ impl<E: Element> DeviceArray<E> {
             return Ok(dot_on_host(self.buffer.host()?, x.buffer.host()?, scale)[0]);
         };
         let partial_dots = kernel::<Part, Part>(gpu, FILE, "partial_dots")?;
-        let total = kernel::<Part, Part>(gpu, FILE, "total")?;
         let count = self.len() * size_of::<E>() / size_of::<Part>();
         let groups = count.div_ceil(partial_dots.group_size()).min(MAX_GROUPS);
+        let mut partials = [[Part::zero(); 2]; MAX_GROUPS];
+        let partials = partials[..groups].as_flattened_mut();
         gpu.with_scratch(|scratch| {
             let args = [
                 scratch.into(),
@@ -122,13 +127,9 @@ impl<E: Element> DeviceArray<E> {
                 Arg::value(scale),
             ];
             // SAFETY: both arrays hold `count` parts, and the scratch a sum for each group.
-            unsafe {
-                partial_dots.launch(groups, args)?;
-                total.launch(1, [scratch.into(), size(groups)])?;
-            }
-            let mut sum = Part::zero();
-            scratch.read(bytemuck::bytes_of_mut(&mut sum))?;
-            Ok(sum)
-        })
+            unsafe { partial_dots.launch(groups, args)? };
+            scratch.read(bytemuck::cast_slice_mut(partials))
+        })?;
+        Ok(total(partials.iter().copied())[0])
     }
 }

@@ -48,7 +48,7 @@ impl<E: Element> DeviceArray<E> {
         let batch = self.leading_axes(1);
         let cells = self.shape[batch.len()];
         assert!(cells <= u32::MAX as usize && picks.iter().all(|&pick| pick < cells));
-        let mut picked = Self::zeros(&self.device, &[batch, &[picks.len()]].concat())?;
+        let mut picked = Self::unwritten(&self.device, &[batch, &[picks.len()]].concat())?;
         let positions = Vec::from_iter(picks.iter().map(|&pick| pick as u32));
         // SAFETY: the batches are equal, and the positions were checked.
         unsafe {

@@ -166,3 +166,19 @@ fn a_reduction_leaves_nothing_behind_once_its_device_is_gone() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_array_whose_address_is_known_keeps_it_when_it_is_taken_from() -> Result<()> {
+    let values = ndarray::array![1.0f32, 2.0].into_dyn();
+    for device in crate::backend::testing::devices_under_test() {
+        for is_known in [false, true] {
+            let mut source = DeviceArray::from_host(&device, &values)?;
+            let mut target = source.zeros_like()?;
+            let address = is_known.then(|| source.as_raw());
+            target.take_from(&mut source)?;
+            assert_eq!(target.to_host()?, values);
+            assert_eq!(address, is_known.then(|| source.as_raw()));
+        }
+    }
+    Ok(())
+}

@@ -47,7 +47,7 @@ impl<E: Element> DeviceArray<E> {
     }
 
     pub(crate) fn copied_to(&self, device: &Device) -> Result<Self> {
-        let mut copy = Self::zeros(device, &self.shape)?;
+        let mut copy = Self::unwritten(device, &self.shape)?;
         copy.copy_across(0, self, 0..self.len())?;
         Ok(copy)
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
+use super::staging::{MOST_STAGED_BYTES, Staging};
 use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg, nvrtc};
 use crate::lock::locked;
 use crate::{Error, Result};
@@ -86,6 +87,9 @@ pub(crate) struct Cuda {
     baton: Mutex<sys::CUevent>,
     /// For uploads beside the work. Null until the first.
     side_stream: Mutex<sys::CUstream>,
+    /// Each has its own, so that no upload waits for another thread's download.
+    uploads: Mutex<Staging>,
+    downloads: Mutex<Staging>,
     /// What the driver last said, less what we have allocated since.
     free_bytes: Mutex<Option<(Instant, u64)>>,
     capabilities: Capabilities,
@@ -115,6 +119,8 @@ impl Cuda {
             stream: null_mut(),
             baton: Mutex::new(null_mut()),
             side_stream: Mutex::new(null_mut()),
+            uploads: Mutex::new(Staging::new()),
+            downloads: Mutex::new(Staging::new()),
             capabilities,
         };
         cuda.stream = cuda.new_stream()?;
@@ -180,8 +186,11 @@ impl Cuda {
 
 impl Drop for Cuda {
     fn drop(&mut self) {
-        // SAFETY: they are ours, and the driver lets queued work end first.
+        // SAFETY: they are ours, and no queued work is left.
         let _ = self.in_context("closing a CUDA stream", || unsafe {
+            self.synchronize()?;
+            locked(&self.uploads).free()?;
+            locked(&self.downloads).free()?;
             for stream in [self.stream, *locked(&self.side_stream)] {
                 if !stream.is_null() {
                     result::stream::destroy(stream)?;
@@ -281,8 +290,18 @@ impl Backend for Cuda {
     }
 
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
-        // SAFETY: the caller checked the length.
-        unsafe { self.upload_on(self.stream, from, to.0 + offset as u64) }
+        let address = to.0 + offset as u64;
+        if from.len() > MOST_STAGED_BYTES {
+            // SAFETY: the caller checked the length.
+            return unsafe { self.upload_on(self.stream, from, address) };
+        }
+        let mut staging = locked(&self.uploads);
+        // SAFETY: likewise, and the staged copy stays until the stream has read it.
+        self.in_context("copying to the CUDA device", || unsafe {
+            let staged = staging.take(from.len(), self.stream)?;
+            staged.copy_from_slice(from);
+            result::memcpy_htod_async(address, staged, self.stream)
+        })
     }
 
     unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
@@ -295,10 +314,21 @@ impl Backend for Cuda {
     }
 
     unsafe fn download(&self, from: MemoryHandle, offset: usize, to: &mut [u8]) -> Result<()> {
-        self.in_context("copying from the CUDA device", || {
+        let read = |to: &mut [u8]| {
             // SAFETY: the caller checked the length, and the copy ends before `to` does.
             unsafe { result::memcpy_dtoh_async(to, from.0 + offset as u64, self.stream) }?;
             self.synchronize()
+        };
+        self.in_context("copying from the CUDA device", || {
+            if to.len() > MOST_STAGED_BYTES {
+                return read(to);
+            }
+            let mut staging = locked(&self.downloads);
+            // SAFETY: the stream lives as long as `self`.
+            let staged = unsafe { staging.take(to.len(), self.stream) }?;
+            read(staged)?;
+            to.copy_from_slice(staged);
+            Ok(())
         })
     }
 

@@ -1,6 +1,7 @@
 //! An opened backend, and owners for its kernels.
 
 use std::any::TypeId;
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,8 @@ use bytemuck::Pod;
 
 use super::cache::{self, CacheEntry};
 use super::cuda::Cuda;
+use super::idle::Idle;
+use super::rehearsal::{Rehearsal, Rehearsals};
 use super::spares::Spares;
 use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, Memory, MemoryHandle, RawArg, Source};
 use crate::budget::Budget;
@@ -22,6 +25,9 @@ const KERNELS_KEPT: usize = 256;
 
 /// CUDA's limit on the groups of a launch.
 const MAX_GROUPS: usize = i32::MAX as usize;
+
+/// From a source's text to a binary that has its kernel.
+type Compile<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 
 /// A backend, the kernels that are loaded on it, and the budget that its allocations count in.
 pub(crate) struct Gpu {
@@ -39,6 +45,7 @@ struct Loaded {
     first: Option<Gpu>,
     by_source: Mutex<HashMap<Source, Arc<Kernel>>>,
     by_name: Mutex<HashMap<(&'static str, TypeId), Arc<Kernel>>>,
+    rehearsals: Rehearsals,
 }
 
 /// What memory and kernels need in order to use and release themselves.
@@ -106,6 +113,36 @@ impl Gpu {
         }
     }
 
+    /// `script` is to run a job that will soon run here.
+    pub fn rehearsal(&self, script: impl FnOnce(Self) + Send + 'static) -> Rehearsal {
+        let loader = self.kernels.first.as_ref().unwrap_or(self);
+        let shared = loader.with_budget(loader.budget.clone());
+        loader.kernels.rehearsals.add(shared, Box::new(script))
+    }
+
+    /// With the same capabilities and memory limit, so that it gets the same plans.
+    pub(super) fn idle_twin(&self) -> Self {
+        let name = &self.driver.name;
+        let backend = Idle::new(self.capabilities().clone(), |_, _| Ok(Vec::new()));
+        let budget = Budget::unlimited(name).limited(self.budget.limit().unwrap_or(u64::MAX));
+        Self {
+            kernels: Arc::default(),
+            ..Self::new(name.clone(), Box::new(backend), budget, 0)
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.driver.backend.is_idle()
+    }
+
+    pub(super) fn loaded_sources(&self) -> Vec<Source> {
+        locked(&self.kernels.by_source).keys().cloned().collect()
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     pub fn capabilities(&self) -> &Capabilities {
         self.driver.backend.capabilities()
     }
@@ -132,6 +169,24 @@ impl Gpu {
 
     /// The kernel for `source`: already loaded, from the disk cache, or compiled now.
     pub fn kernel(&self, source: &Source) -> Result<Arc<Kernel>> {
+        self.kernel_from(source, &|text| self.driver.backend.compile(text))
+    }
+
+    /// Loads kernels that [differ only in their entry](Source::is_in_program_of). Any that are missing are compiled
+    /// as one program, since NVRTC starts one program at a time, and takes as long for that as for a small kernel.
+    pub(super) fn load_together(&self, sources: &[Source]) -> Result<()> {
+        let binary = OnceCell::new();
+        let compile = |text: &str| {
+            if binary.get().is_none() {
+                let entries: String = sources.iter().map(Source::entry_flag).collect();
+                let _ = binary.set(self.driver.backend.compile(&(entries + text))?);
+            }
+            Ok(binary.get().cloned().unwrap_or_default())
+        };
+        (sources.iter()).try_for_each(|source| self.kernel_from(source, &compile).map(drop))
+    }
+
+    fn kernel_from(&self, source: &Source, compile: Compile<'_>) -> Result<Arc<Kernel>> {
         let loaded = || locked(&self.kernels.by_source);
         if let Some(kernel) = loaded().get(source) {
             return Ok(kernel.clone());
@@ -143,7 +198,7 @@ impl Gpu {
             driver: self.driver.clone(),
             handle: original
                 .as_ref()
-                .map_or_else(|| self.load(source), |kernel| Ok(kernel.handle))?,
+                .map_or_else(|| self.load(source, compile), |kernel| Ok(kernel.handle))?,
             original,
             group_size: source.group_size,
             workspace: source.workspace,
@@ -171,10 +226,13 @@ impl Gpu {
         Ok(kernel)
     }
 
-    fn load(&self, source: &Source) -> Result<KernelHandle> {
+    fn load(&self, source: &Source, compile: Compile<'_>) -> Result<KernelHandle> {
         let backend = &self.driver.backend;
         let text = source.render(self.capabilities());
-        let compile = || backend.compile(&text);
+        let compile = || {
+            self.kernels.rehearsals.start();
+            compile(&text)
+        };
         // SAFETY: a binary is either fresh from `compile` or has passed the cache's digest check.
         let load = |binary: &[u8]| unsafe { backend.load(binary, source.entry, source.workspace) };
         match &self.kernels.cache {

@@ -20,7 +20,7 @@ const LEAST_BYTES: usize = 16;
 
 impl Gpu {
     /// The size of what [`Gpu::with_scratch`] lends.
-    pub const SCRATCH_BYTES: usize = (32 << 10) + 32;
+    pub const SCRATCH_BYTES: usize = 32 << 10;
 
     /// What our own allocations leave of the whole device.
     fn unclaimed_bytes(&self) -> u64 {
@@ -203,6 +203,11 @@ impl Memory {
             is_kept.store(false, Relaxed);
         }
         self.handle
+    }
+
+    /// Whether it is ours, under no limit, and no foreign code has its handle.
+    pub fn is_private(&self) -> bool {
+        matches!(&self.owner, Owner::Driver { is_kept, .. } if is_kept.load(Relaxed))
     }
 
     pub fn bytes(&self) -> usize {

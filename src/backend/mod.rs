@@ -3,16 +3,20 @@
 mod cache;
 pub(crate) mod cuda;
 mod gpu;
+mod idle;
 mod memory;
 pub(crate) mod nvrtc;
 pub(crate) mod opencl;
+mod rehearsal;
 mod source;
 mod spares;
+mod staging;
 #[cfg(test)]
 pub(crate) mod testing;
 
 pub(crate) use gpu::{Arg, Gpu, Kernel};
 pub(crate) use memory::{Memory, Owner, Pinned};
+pub(crate) use rehearsal::Rehearsal;
 pub(crate) use source::{Source, Template, template};
 
 use crate::Result;
@@ -60,6 +64,11 @@ pub(crate) const MAX_ARGS: usize = 16;
 /// counts within their allocations.
 pub(crate) trait Backend: Send + Sync {
     fn capabilities(&self) -> &Capabilities;
+
+    /// Whether it only pretends to run kernels.
+    fn is_idle(&self) -> bool {
+        false
+    }
 
     /// A backend with a queue of its own, on which this one's memory and kernels work too.
     fn sibling(&self) -> Result<Option<Box<dyn Backend>>> {

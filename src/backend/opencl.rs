@@ -4,16 +4,16 @@ use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 
+use cl3::OpenClRuntime;
 use opencl3::command_queue::{self as queue, CommandQueue};
 use opencl3::context::{Context, context::retain_context};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{
-    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, ClError,
-    DLOPEN_RUNTIME_LOAD_FAILED,
+    CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, CL_SUCCESS,
+    ClError, DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED,
 };
-use opencl3::event::Event;
 use opencl3::program::Program;
-use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_kernel, cl_mem};
+use opencl3::types::{CL_BLOCKING, cl_command_queue, cl_int, cl_kernel, cl_mem};
 use opencl3::{kernel, memory, platform};
 
 use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg};
@@ -24,6 +24,10 @@ const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
 
 /// NVIDIA's driver hangs or faults in a fill that reaches past 2 GiB, so the rest is copied.
 const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
+
+/// An upload of up to so many bytes is copied, so that it need not wait for the queue; and so many may be queued.
+const MOST_COPIED_BYTES: usize = 128 << 10;
+const MOST_COPIES: usize = 64;
 
 /// A device that some platform reports.
 pub(crate) struct Found {
@@ -86,6 +90,8 @@ pub(crate) struct OpenCl {
     /// Held while a launch on any sibling sets its arguments, which OpenCL does not make thread-safe.
     launching: Arc<Mutex<()>>,
     queue: Mutex<CommandQueue>,
+    /// What queued uploads read from.
+    copies: Mutex<Vec<Vec<u8>>>,
     /// For uploads beside the work, from the first on.
     side_queue: Mutex<Option<CommandQueue>>,
     alignment: usize,
@@ -104,6 +110,7 @@ impl OpenCl {
             context: Arc::new(context),
             launching: Arc::default(),
             queue: Mutex::new(queue),
+            copies: Mutex::default(),
             side_queue: Mutex::default(),
             alignment: found.alignment,
             capabilities: found.capabilities.clone(),
@@ -138,13 +145,15 @@ impl OpenCl {
         Ok((found, backend))
     }
 
-    fn enqueue(
-        &self,
-        command: impl FnOnce(&CommandQueue) -> Result<cl_event, cl_int>,
-    ) -> Result<(), cl_int> {
-        let queue = locked(&self.queue);
-        // The wrapper releases the event.
-        command(&queue).map(|event| drop(Event::new(event)))
+    fn enqueue(&self, command: impl Command) -> Result<(), cl_int> {
+        let queue = locked(&self.queue).get();
+        enqueue(queue, command)
+    }
+
+    /// Runs a `command` that waits for all queued work, after which earlier uploads no longer need their copies.
+    fn wait_for(&self, command: impl Command) -> Result<(), cl_int> {
+        let mut copies = std::mem::take(&mut *locked(&self.copies));
+        (self.enqueue(command)).inspect_err(|_| locked(&self.copies).append(&mut copies))
     }
 
     /// # Safety
@@ -152,15 +161,15 @@ impl OpenCl {
     unsafe fn fill_zeros(&self, memory: cl_mem, bytes: usize) -> Result<(), cl_int> {
         let zero = std::ptr::from_ref(&0u32).cast();
         let filled = bytes.min(MAX_FILL_BYTES);
-        // SAFETY: the caller checked the length, and the pattern is copied before this returns.
-        self.enqueue(|on| unsafe {
-            queue::enqueue_fill_buffer(on.get(), memory, zero, 4, 0, filled, 0, null())
+        // The caller checked the length, and the pattern is copied before this returns.
+        self.enqueue(|api, on| {
+            api.clEnqueueFillBuffer(on, memory, zero, 4, 0, filled, 0, null(), null_mut())
         })?;
         (filled..bytes).step_by(MAX_FILL_BYTES).try_for_each(|to| {
             let length = filled.min(bytes - to);
-            // SAFETY: both ranges are within `bytes`, and they do not overlap.
-            self.enqueue(|on| unsafe {
-                queue::enqueue_copy_buffer(on.get(), memory, memory, 0, to, length, 0, null())
+            // Both ranges are within `bytes`, and they do not overlap.
+            self.enqueue(|api, on| {
+                api.clEnqueueCopyBuffer(on, memory, memory, 0, to, length, 0, null(), null_mut())
             })
         })
     }
@@ -168,18 +177,37 @@ impl OpenCl {
 
 const UPLOAD: &str = "copying to the OpenCL device";
 
+/// A call that returns its status, if the loader has it. The wrappers of `opencl3` would make an event for each, which
+/// takes as long as a small kernel.
+trait Command: FnOnce(&OpenClRuntime, cl_command_queue) -> Option<cl_int> {}
+
+impl<F: FnOnce(&OpenClRuntime, cl_command_queue) -> Option<cl_int>> Command for F {}
+
+fn enqueue(queue: cl_command_queue, command: impl Command) -> Result<(), cl_int> {
+    let api = cl3::load_library().as_ref();
+    let api = api.map_err(|_| DLOPEN_RUNTIME_LOAD_FAILED)?;
+    match command(api, queue).unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
+        CL_SUCCESS => Ok(()),
+        code => Err(code),
+    }
+}
+
 /// # Safety
-/// As for [`Backend::upload`].
-unsafe fn write(
-    on: &CommandQueue,
-    from: &[u8],
-    to: MemoryHandle,
-    offset: usize,
-) -> Result<cl_event, cl_int> {
+/// As for [`Backend::upload`]. Unless it `blocks`, `from` must last until the queue has read it.
+unsafe fn write(from: &[u8], to: MemoryHandle, offset: usize, blocks: bool) -> impl Command {
     let (to, bytes, from) = (to.0 as cl_mem, from.len(), from.as_ptr().cast());
-    // SAFETY: the caller checked the length, and the copy blocks.
-    unsafe {
-        queue::enqueue_write_buffer(on.get(), to, CL_BLOCKING, offset, bytes, from, 0, null())
+    move |api: &OpenClRuntime, on| {
+        api.clEnqueueWriteBuffer(
+            on,
+            to,
+            blocks.into(),
+            offset,
+            bytes,
+            from,
+            0,
+            null(),
+            null_mut(),
+        )
     }
 }
 
@@ -200,6 +228,7 @@ impl Backend for OpenCl {
             queue: Mutex::new(
                 queue.map_err(|error| Error::driver("making an OpenCL queue", error))?,
             ),
+            copies: Mutex::default(),
             side_queue: Mutex::default(),
             alignment: self.alignment,
             capabilities: self.capabilities.clone(),
@@ -287,8 +316,18 @@ impl Backend for OpenCl {
     }
 
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
-        // SAFETY: the caller checked the length.
-        self.enqueue(|on| unsafe { write(on, from, to, offset) })
+        let mut copies = locked(&self.copies);
+        if from.len() > MOST_COPIED_BYTES || copies.len() >= MOST_COPIES {
+            drop(copies);
+            // SAFETY: the caller checked the length, and this write blocks.
+            self.enqueue(unsafe { write(from, to, offset, true) })
+                .map_err(failed(UPLOAD))?;
+            // A blocking write may return once the driver has its own copy.
+            return self.finish();
+        }
+        copies.push(from.to_vec());
+        // SAFETY: the caller checked the length, and the copy is kept until the queue has been waited for.
+        self.enqueue(unsafe { write(&copies[copies.len() - 1], to, offset, false) })
             .map_err(failed(UPLOAD))
     }
 
@@ -302,7 +341,7 @@ impl Backend for OpenCl {
                 none => none.insert(CommandQueue::create_default(&self.context, 0)?),
             };
             // SAFETY: the caller checked the length.
-            drop(Event::new(unsafe { write(side, from, to, 0) }?));
+            enqueue(side.get(), unsafe { write(from, to, 0, true) })?;
             // A blocking write may return once the driver has its own copy.
             side.finish()
         };
@@ -311,18 +350,28 @@ impl Backend for OpenCl {
 
     unsafe fn download(&self, from: MemoryHandle, offset: usize, to: &mut [u8]) -> Result<()> {
         let (from, bytes, to) = (from.0 as cl_mem, to.len(), to.as_mut_ptr().cast());
-        // SAFETY: the caller checked the length, and the copy blocks.
-        self.enqueue(|on| unsafe {
-            queue::enqueue_read_buffer(on.get(), from, CL_BLOCKING, offset, bytes, to, 0, null())
+        // The caller checked the length, and the copy blocks.
+        self.wait_for(|api, on| {
+            api.clEnqueueReadBuffer(
+                on,
+                from,
+                CL_BLOCKING,
+                offset,
+                bytes,
+                to,
+                0,
+                null(),
+                null_mut(),
+            )
         })
         .map_err(failed("copying from the OpenCL device"))
     }
 
     unsafe fn copy(&self, from: MemoryHandle, to: MemoryHandle, bytes: usize) -> Result<()> {
         let (from, to) = (from.0 as cl_mem, to.0 as cl_mem);
-        // SAFETY: the caller checked the length.
-        self.enqueue(|on| unsafe {
-            queue::enqueue_copy_buffer(on.get(), from, to, 0, 0, bytes, 0, null())
+        // The caller checked the length.
+        self.enqueue(|api, on| {
+            api.clEnqueueCopyBuffer(on, from, to, 0, 0, bytes, 0, null(), null_mut())
         })
         .map_err(failed("copying on the OpenCL device"))
     }
@@ -372,20 +421,33 @@ impl Backend for OpenCl {
         args: &[RawArg],
     ) -> Result<()> {
         let (function, items) = (kernel.function as cl_kernel, groups * group_size);
-        // SAFETY: the caller vouches for the arguments, and the lock guards setting them.
-        self.enqueue(|on| unsafe {
+        let launch = || {
             let _launching = locked(&self.launching);
             for (index, arg) in (0..).zip(args) {
-                kernel::set_kernel_arg(function, index, arg.size, arg.bytes.as_ptr().cast())?;
+                // SAFETY: the caller vouches for the arguments, and the lock guards setting them.
+                unsafe {
+                    kernel::set_kernel_arg(function, index, arg.size, arg.bytes.as_ptr().cast())?
+                };
             }
-            let on = on.get();
-            queue::enqueue_nd_range_kernel(on, function, 1, null(), &items, &group_size, 0, null())
-        })
-        .map_err(failed("launching an OpenCL kernel"))
+            self.enqueue(|api, on| {
+                api.clEnqueueNDRangeKernel(
+                    on,
+                    function,
+                    1,
+                    null(),
+                    &items,
+                    &group_size,
+                    0,
+                    null(),
+                    null_mut(),
+                )
+            })
+        };
+        launch().map_err(failed("launching an OpenCL kernel"))
     }
 
     fn finish(&self) -> Result<()> {
-        let queue = locked(&self.queue);
-        (queue.finish()).map_err(|error| Error::driver("running OpenCL kernels", error))
+        self.wait_for(|api, on| api.clFinish(on))
+            .map_err(failed("running OpenCL kernels"))
     }
 }

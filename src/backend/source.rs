@@ -74,18 +74,41 @@ impl Source {
         self
     }
 
+    pub(super) fn entry_flag(&self) -> String {
+        format!("#define ENTRY_{} 1\n", self.entry)
+    }
+
+    /// Whether one program with both entry flags has both kernels.
+    pub(super) fn is_in_program_of(&self, other: &Self) -> bool {
+        let entry = other.entry;
+        Self {
+            entry,
+            ..self.clone()
+        } == *other
+    }
+
+    /// Of its text, which is a rough measure of the time that it takes to compile.
+    pub(super) fn len(&self) -> usize {
+        self.constants.len() + self.body.len()
+    }
+
     pub fn render(&self, capabilities: &Capabilities) -> String {
         let full = Self {
             body: String::new(),
             ..self.clone()
         }
-        .flag(format_args!("ENTRY_{}", self.entry), true)
         .flag("FP64", self.precision == Precision::Double)
         .define("GROUP_SIZE", self.group_size)
         .define("WORKSPACE_BYTES", self.workspace)
         .define("NVIDIA_ARCH", capabilities.nvidia_arch)
         .include(PRELUDE);
-        [full.constants.as_str(), &full.body, &self.body].concat()
+        [
+            &self.entry_flag(),
+            full.constants.as_str(),
+            &full.body,
+            &self.body,
+        ]
+        .concat()
     }
 }
 

@@ -7,7 +7,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 
-use crate::backend::{Backend, Gpu, cuda};
+use crate::backend::{Backend, Gpu, Rehearsal, cuda};
 use crate::budget::Budget;
 use crate::{Error, Result, cpu};
 
@@ -156,6 +156,18 @@ impl Device {
             gpu: Some(gpu),
             budget: self.budget().clone(),
         })))
+    }
+
+    /// `script` runs a job on an idle twin of this device, if some kernel has to be compiled while the result lives.
+    pub(crate) fn rehearsal(
+        &self,
+        script: impl FnOnce(Self) + Send + 'static,
+    ) -> Option<Rehearsal> {
+        let (gpu, info) = (self.gpu()?, self.info().clone());
+        Some(gpu.rehearsal(move |idle| {
+            let (budget, gpu) = (idle.budget().clone(), Some(idle));
+            script(Self(Arc::new(Opened { info, gpu, budget })));
+        }))
     }
 
     /// Refuses `argument` unless `actual`, its device, is this one.

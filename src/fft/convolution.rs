@@ -63,6 +63,7 @@ pub(crate) trait Convolution: Send + Sync {
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel<'a> {
     pub member: usize,
+    /// On a GPU, the whole lags of further members may follow.
     pub lags: &'a Buffer,
     /// Empty, or else along each axis whether it has only the odd lags or only the even ones. It is then
     /// `length` long, with the lag 1 or 0 at `length / 2`.

@@ -1,11 +1,13 @@
 //! Density compensation.
 
+use std::mem::swap;
+
 use ndarray::Array1;
 
 use super::Frames;
 use crate::nufft::check_sampled_image;
-use crate::nufft::{Lags, Lattice, stacked};
-use crate::{Complex, Device, DeviceArray, Nufft, Real, Result, Trajectory};
+use crate::nufft::{KERNEL_SHARE, Lags, Lattice, stacked};
+use crate::{Device, DeviceArray, Nufft, NufftBuilder, Real, Result, Trajectory};
 
 pub(super) const TOLERANCE: f64 = 1e-4;
 
@@ -61,6 +63,15 @@ impl<'a> Density<'a> {
         self
     }
 
+    /// Where that costs a GPU less than compiling another would, it takes the finer transform of a Toeplitz kernel of
+    /// this `tolerance`.
+    pub(super) fn like_toeplitz(self, tolerance: f64, device: &Device) -> Self {
+        if device.gpu().is_none() || self.shape.len() == 3 || self.frames.is_some() {
+            return self;
+        }
+        self.tolerance(KERNEL_SHARE * tolerance)
+    }
+
     pub(super) fn tolerance(mut self, tolerance: f64) -> Self {
         self.tolerance = tolerance;
         self
@@ -81,7 +92,20 @@ impl<'a> Density<'a> {
         let Some(frames) = self.frames else {
             return self.weights_of(self.trajectory, &mut None, device);
         };
-        frames.check(self.trajectory)?;
+        let (shape, trajectory) = (&self.shape, self.trajectory);
+        frames.check(trajectory)?;
+        check_sampled_image(shape, trajectory)?;
+        if Lags::<T>::take_frames_at_once(shape, frames.count(), self.reproducible, device)?
+            && Lattice::find(shape, trajectory, self.tolerance)?.is_none()
+        {
+            let build = |lags: NufftBuilder<'_, T>| self.build(lags, device);
+            return self.iterate(&Lags::of_frames(
+                shape,
+                trajectory,
+                &frames.labels()?,
+                build,
+            )?);
+        }
         let (mut all, mut plan) = (DeviceArray::zeros(device, &[frames.sample_count()])?, None);
         for frame in 0..frames.count() {
             let weights = self.weights_of(
@@ -126,11 +150,15 @@ impl<'a> Density<'a> {
         }
         let in_parts =
             Lags::<T>::need_parts(&self.shape, trajectory.len(), self.reproducible, device)?;
-        let lags = Lags::new(&self.shape, trajectory, in_parts, |shape, trajectory| {
-            let builder = Nufft::builder(shape, trajectory).tolerance(self.tolerance);
-            builder.reproducible(self.reproducible).build(device)
+        let lags = Lags::new(&self.shape, trajectory, in_parts, |lags| {
+            self.build(lags, device)
         });
         self.iterate(plan.insert(lags?))
+    }
+
+    fn build<T: Real>(&self, lags: NufftBuilder<'_, T>, device: &Device) -> Result<Nufft<T>> {
+        let builder = lags.tolerance(self.tolerance);
+        builder.reproducible(self.reproducible).build(device)
     }
 
     fn iterate<T: Real>(&self, lags: &Lags<T>) -> Result<DeviceArray<T>> {
@@ -156,12 +184,15 @@ impl<'a> Density<'a> {
         let mut coverage = weights.zeros_like()?;
         weights.fill(most)?;
         for _ in 0..self.iterations {
-            convolved.fill(Complex::from(T::zero()))?;
             for (part, triangles) in triangles.iter().enumerate() {
                 lags.spread(part, Some(&weights), &mut arrays)?;
                 arrays[0].multiply_axes(&triangles.iter().collect::<Vec<_>>())?;
                 lags.sample(part, &mut arrays)?;
-                convolved.add(&arrays[1])?;
+                if part == 0 {
+                    swap(&mut convolved, &mut arrays[1]);
+                } else {
+                    convolved.add(&arrays[1])?;
+                }
             }
             coverage.assign_magnitude(&convolved)?;
             weights.divide_or_zero(&coverage)?;

@@ -9,7 +9,7 @@ use crate::{DeviceArray, Element, Real, Result};
 const BRIGHTEST: f64 = 0.999;
 
 fn magnitudes<E: Element>(x: &DeviceArray<E>) -> Result<DeviceArray<E::Real>> {
-    let mut magnitudes = DeviceArray::zeros(x.device(), x.shape())?;
+    let mut magnitudes = DeviceArray::unwritten(x.device(), x.shape())?;
     magnitudes.assign_magnitude(x)?;
     Ok(magnitudes)
 }

@@ -3,15 +3,17 @@
 use std::marker::PhantomData;
 
 use super::design::Design;
-use super::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
+use super::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Sizes};
 use super::plan::{self, CheckedEngine};
 use super::planner::{Planner, Request};
 use super::rows::Rows;
 use super::settings::TransformSettings;
 use super::window::plain_terms;
 use super::{Interpolator, Nufft, Trajectory};
+use crate::backend::Capabilities;
 use crate::error::{bounded_product, check_tolerance};
 use crate::fft::next_smooth;
+use crate::memo::Memo;
 use crate::{Device, Error, Real, Result};
 
 /// The settings of a [`Nufft`], from [`Nufft::builder`]. [`NufftBuilder::build`] checks them.
@@ -48,6 +50,15 @@ pub(super) struct NufftSettings {
 enum Grid {
     Oversampling(f64),
     Lengths(Vec<usize>),
+}
+
+/// All that the fastest design depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct DesignKey {
+    gpu: Option<Capabilities>,
+    sizes: Sizes,
+    requests: Vec<Request>,
+    tolerance_bits: u64,
 }
 
 impl<'a, T: Real> NufftBuilder<'a, T> {
@@ -224,7 +235,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         self.trajectory.on_image(&settings.shape)?;
         plan::check_batch(settings.common.batch_size(), &settings.shape, samples)?;
         check_tolerance(settings.common.tolerance)?;
-        let problem = |axes| Problem {
+        let problem = |axes, allowance| Problem {
             precision: T::PRECISION,
             axes,
             batch: settings.common.batch_size(),
@@ -234,15 +245,34 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             plain_terms: MIN_PLAIN_TERMS,
             allowance,
         };
-        let (requests, interpolator) = (settings.requests()?, settings.interpolator);
-        let planner = Planner::new(
-            &requests,
-            T::PRECISION,
-            interpolator,
-            settings.common.tolerance,
-            samples,
-        );
-        planner.choose(device, problem)
+        let (requests, tolerance) = (settings.requests()?, settings.common.tolerance);
+        let choose = |allowance| {
+            Planner::new(
+                &requests,
+                T::PRECISION,
+                settings.interpolator,
+                tolerance,
+                samples,
+            )
+            .choose(device, |axes| problem(axes, allowance))
+        };
+        if allowance == Allowance::Least {
+            return choose(allowance);
+        }
+        static FASTEST: Memo<DesignKey, Option<Design>> = Memo::new(256);
+        let key = DesignKey {
+            gpu: device.gpu().map(|gpu| gpu.capabilities().clone()),
+            sizes: problem(Vec::new(), allowance).sizes(),
+            requests: requests.clone(),
+            tolerance_bits: tolerance.to_bits(),
+        };
+        match FASTEST.get(key, || choose(Allowance::Bytes(u64::MAX)).ok()) {
+            Some(mut fastest) if allowance.holds(plan::estimate(device, &fastest.problem)) => {
+                fastest.problem.allowance = allowance;
+                Ok(fastest)
+            }
+            _ => choose(allowance),
+        }
     }
 
     fn assemble(&self, device: &Device, mut design: Design) -> Result<Nufft<T>> {

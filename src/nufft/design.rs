@@ -5,6 +5,7 @@ use super::window::{Accuracy, Window};
 use crate::Result;
 
 /// What an engine is asked to do, and the windows that its weights come from.
+#[derive(Clone)]
 pub(super) struct Design {
     pub problem: Problem,
     /// One for each axis, unless a sample's coordinate is an index there.

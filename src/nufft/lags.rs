@@ -8,12 +8,15 @@ use std::f64::consts::TAU;
 use ndarray::aview1;
 use rayon::prelude::*;
 
-use super::{BYTES_PER_SAMPLE, Nufft, Trajectory};
+use super::{BYTES_PER_SAMPLE, Nufft, NufftBuilder, Trajectory};
 use crate::cpu::zeroed_vec;
 use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
 type Array<T> = DeviceArray<Complex<T>>;
+
+/// The most that the lags of a series may take at once. So much work gains nothing from fewer launches.
+const MOST_SERIES_BYTES: u64 = 1 << 31;
 
 pub(crate) struct Lags<T> {
     nufft: Nufft<T>,
@@ -30,6 +33,11 @@ pub(super) fn factors(shape: &[usize]) -> Vec<usize> {
         factors[0] = 2;
     }
     factors
+}
+
+fn lengths(shape: &[usize]) -> Vec<usize> {
+    let axes = shape.iter().zip(factors(shape));
+    axes.map(|(length, factor)| length * factor).collect()
 }
 
 fn widened(trajectory: &Trajectory, shape: &[usize]) -> Result<Trajectory> {
@@ -53,22 +61,54 @@ impl<T: Real> Lags<T> {
         Ok(long_axes > 0 && images > steps && needed > device.room(reproducible)? as f64)
     }
 
-    /// `build` plans the transform of a shape and a trajectory.
+    /// Whether so many `frames` are better [taken at once](Self::of_frames). A small one alone would leave a GPU
+    /// waiting for launches.
+    pub fn take_frames_at_once(
+        shape: &[usize],
+        frames: usize,
+        reproducible: bool,
+        device: &Device,
+    ) -> Result<bool> {
+        let lags: f64 = lengths(shape).iter().map(|&length| length as f64).product();
+        // With a grid and its residue, each twice as long.
+        let copies = f64::from(1 + (2 << shape.len()));
+        let bytes = frames as f64 * lags * copies * size_of::<Complex<T>>() as f64;
+        let room = (device.room(reproducible)? / 4).min(device.most_bytes());
+        let fits = bytes <= room.min(MOST_SERIES_BYTES) as f64;
+        Ok(device.gpu().is_some() && shape.len() < 3 && frames > 1 && fits)
+    }
+
+    /// Those of all frames of a series, as `[frames, lags...]`. They take no other points.
+    pub fn of_frames(
+        shape: &[usize],
+        trajectory: &Trajectory,
+        frame_of_sample: &[usize],
+        build: impl FnOnce(NufftBuilder<'_, T>) -> Result<Nufft<T>>,
+    ) -> Result<Self> {
+        let frames = frame_of_sample.iter().max().map_or(1, |last| last + 1);
+        let points = widened(trajectory, shape)?.with_indices(frame_of_sample)?;
+        let builder = Nufft::builder(&[vec![frames], lengths(shape)].concat(), &points);
+        Ok(Self {
+            nufft: build(builder.untransformed(&[0]))?,
+            shape: shape.to_vec(),
+            steps: Vec::new(),
+        })
+    }
+
+    /// `build` gives their transform its tolerance and its device.
     pub fn new(
         shape: &[usize],
         trajectory: &Trajectory,
         in_parts: bool,
-        build: impl FnOnce(&[usize], &Trajectory) -> Result<Nufft<T>>,
+        build: impl FnOnce(NufftBuilder<'_, T>) -> Result<Nufft<T>>,
     ) -> Result<Self> {
-        let factors = factors(shape);
         let nufft = if in_parts {
-            build(shape, &trajectory.doubled(shape)?)
+            build(Nufft::builder(shape, &trajectory.doubled(shape)?))
         } else {
-            let lengths = shape
-                .iter()
-                .zip(&factors)
-                .map(|(length, factor)| length * factor);
-            build(&Vec::from_iter(lengths), &widened(trajectory, shape)?)
+            build(Nufft::builder(
+                &lengths(shape),
+                &widened(trajectory, shape)?,
+            ))
         }?;
         let mut lags = Self {
             nufft,
@@ -136,7 +176,8 @@ impl<T: Real> Lags<T> {
 
     /// The lags that a part has along an axis.
     pub fn along(&self, part: usize, axis: usize) -> impl Iterator<Item = isize> + use<T> {
-        let length = self.nufft.shape()[axis] as isize;
+        let all = self.nufft.shape();
+        let length = all[all.len() - self.shape.len() + axis] as isize;
         let spacing = 1 + isize::from(!self.steps.is_empty());
         let first = isize::from(self.odd_steps(part).any(|step| step.0 == axis));
         (0..length).map(move |index| first + spacing * (index - length / 2))
@@ -149,9 +190,9 @@ impl<T: Real> Lags<T> {
         weights: Option<&DeviceArray<T>>,
         [lags, samples]: &mut [Array<T>; 2],
     ) -> Result<()> {
-        samples.fill(Complex::from(T::one()))?;
-        if let Some(weights) = weights {
-            samples.multiply(weights)?;
+        match weights {
+            Some(weights) => samples.assign_real(weights)?,
+            None => samples.fill(Complex::from(T::one()))?,
         }
         (self.odd_steps(part)).try_for_each(|(_, step)| samples.multiply(step))?;
         self.nufft.adjoint_into(samples, lags)

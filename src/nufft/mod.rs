@@ -36,7 +36,7 @@ pub(crate) use host_arrays::map_host_array;
 pub(crate) use image_shape::{check_image, check_sampled_image};
 pub(crate) use interleaving::Interleaving;
 pub(crate) use lags::Lags;
-pub(crate) use normal::{FINER_SHARES, Family, Regularity, if_feasible};
+pub(crate) use normal::{FINER_SHARES, Family, KERNEL_SHARE, Regularity, if_feasible};
 pub use normal::{Normal, NormalBuilder};
 pub use pell::{Pell, PellBuilder};
 pub(crate) use plan::{BYTES_PER_SAMPLE, batch_axis};

@@ -25,7 +25,7 @@ const LENGTH_SLACK: f64 = 1.2;
 pub(super) const MANY_SAMPLES: usize = 1000;
 
 /// One axis as the caller described it. What is `None` is the planner's to choose.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Request {
     pub modes: usize,
     pub cells: Option<usize>,

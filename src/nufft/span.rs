@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use ndarray::ArrayView2;
+use ndarray::{ArrayView2, Axis};
 
 use crate::message::rounded;
+
+/// The most points that one thread goes through.
+const TASK: usize = 1 << 17;
 
 /// The values of one coordinate.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +39,16 @@ impl Span {
     }
 
     pub fn of_columns(points: ArrayView2<'_, f64>) -> Vec<Self> {
+        if points.nrows() > TASK {
+            let (first, second) = points.split_at(Axis(0), points.nrows() / 2);
+            let (first, second) =
+                rayon::join(|| Self::of_columns(first), || Self::of_columns(second));
+            return first
+                .into_iter()
+                .zip(second)
+                .map(|(a, b)| a.union(b))
+                .collect();
+        }
         let (Some(values), 1..=3) = (points.as_slice(), points.ncols()) else {
             return points.columns().into_iter().map(Self::of).collect();
         };

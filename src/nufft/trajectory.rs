@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 
-use ndarray::{ArcArray2, Array, Array2, ArrayView, ArrayView2, AsArray, Dimension};
+use ndarray::{
+    ArcArray2, Array, Array2, ArrayRef, ArrayView, ArrayView2, AsArray, Dimension, aview_mut1,
+    aview1,
+};
+use rayon::prelude::*;
 
 use super::Span;
 use super::engine::MAX_COUNT;
@@ -11,6 +15,9 @@ use crate::cpu::simd::prefetch_run;
 use crate::cpu::{check_available, zeroed_vec};
 use crate::error::bounded_product;
 use crate::{Error, Real, Result};
+
+/// The coordinates that a thread copies at a time.
+const TASK: usize = 1 << 18;
 
 /// What the numbers in a [`Trajectory`] mean. `N` is the image's length along the axis.
 ///
@@ -77,13 +84,31 @@ impl Units {
 /// assert_eq!((k.len(), k.ndim()), (2, 2));
 /// # Ok::<(), larmor::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Trajectory {
     points: ArcArray2<f64>,
     sample_shape: Vec<usize>,
     /// Of each column.
     spans: Vec<Span>,
     units: Units,
+}
+
+/// Copies coordinates, and returns whether all are finite.
+fn widen<T: Real, D: Dimension>(to: &mut ArrayRef<f64, D>, from: &ArrayRef<T, D>) -> bool {
+    let mut is_finite = true;
+    to.zip_mut_with(from, |to, &from| {
+        *to = from.into();
+        is_finite &= from.is_finite();
+    });
+    is_finite
+}
+
+impl PartialEq for Trajectory {
+    fn eq(&self, other: &Self) -> bool {
+        let is_clone = self.points.as_ptr() == other.points.as_ptr() && self.ndim() == other.ndim();
+        (&self.sample_shape, &self.units) == (&other.sample_shape, &other.units)
+            && (is_clone || self.points == other.points)
+    }
 }
 
 impl Trajectory {
@@ -108,11 +133,14 @@ impl Trajectory {
         let samples = bounded_product("the number of samples", lengths, MAX_COUNT)?;
         let copy = Array::from_shape_vec(points.raw_dim(), zeroed_vec(points.len())?);
         let mut copy = copy.expect("it has a number for each");
-        let mut is_finite = true;
-        copy.zip_mut_with(&points, |to, &from| {
-            *to = from.into();
-            is_finite &= from.is_finite();
-        });
+        let is_finite = match (copy.as_slice_mut(), points.as_slice()) {
+            (Some(to), Some(from)) => {
+                let parts = to.par_chunks_mut(TASK).zip(from.par_chunks(TASK));
+                let finite = parts.map(|(to, from)| widen(&mut aview_mut1(to), &aview1(from)));
+                finite.reduce(|| true, |a, b| a && b)
+            }
+            _ => widen(&mut copy, &points),
+        };
         let rows = copy.into_shape_with_order((samples, *ndim));
         let trajectory = Self {
             sample_shape: sample_shape.to_vec(),
@@ -121,7 +149,7 @@ impl Trajectory {
         trajectory.checked(is_finite)
     }
 
-    /// Takes over finite points in row-major order, in units that have no field of view.
+    /// Takes over finite points in row-major order, and units that suit them.
     pub(super) fn of_valid(points: Array2<f64>, units: Units) -> Self {
         Self {
             sample_shape: vec![points.nrows()],
@@ -184,6 +212,25 @@ impl Trajectory {
             },
         };
         self.in_units(units)
+    }
+
+    /// With a first coordinate more: each sample's `indices` along an axis that is not transformed.
+    pub(super) fn with_indices(&self, indices: &[usize]) -> Result<Self> {
+        let mut values = zeroed_vec(self.len() * (self.ndim() + 1))?;
+        let rows = values.chunks_mut(self.ndim() + 1).zip(self.points.rows());
+        for ((row, point), &index) in rows.zip(indices) {
+            row[0] = index as f64;
+            aview_mut1(&mut row[1..]).assign(&point);
+        }
+        let mut units = self.units.clone();
+        if let Units::CyclesPerMetre { field_of_view } = &mut units {
+            field_of_view.insert(0, 1.0);
+        }
+        let points = Array2::from_shape_vec((self.len(), self.ndim() + 1), values);
+        Ok(Self::of_valid(
+            points.expect("each sample has its row"),
+            units,
+        ))
     }
 
     /// Twice the frequencies, which are those that every other pixel of `shape` sees.

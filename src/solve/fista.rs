@@ -33,6 +33,41 @@ const RESONANT_RISE: f64 = 1.2;
 /// from that move look for them.
 const SUSPECT_CURVATURE: f64 = 0.5;
 
+/// The moves that a [running start](Fista::running_start) counts as made already, at first and after a restart.
+const HEAD_STARTS: [f64; 2] = [7.0, 3.0];
+
+/// The share of each move that is carried on into the next.
+#[derive(Clone, Copy)]
+enum Inertia {
+    /// Beck and Teboulle's `t`. After `n` moves the share is about `1 - 3 / n`.
+    Usual(f64),
+    /// The number of moves `n`. The share is `1 - 1 / n`.
+    Running(f64),
+}
+
+impl Inertia {
+    fn restart(&mut self) {
+        match self {
+            Self::Usual(t) => *t = 1.0,
+            Self::Running(moves) => *moves = HEAD_STARTS[1],
+        }
+    }
+
+    fn next_share(&mut self) -> f64 {
+        match self {
+            Self::Usual(t) => {
+                let earlier = *t;
+                *t = 0.5 + (0.25 + earlier * earlier).sqrt();
+                (earlier - 1.0) / *t
+            }
+            Self::Running(moves) => {
+                *moves += 1.0;
+                1.0 - moves.recip()
+            }
+        }
+    }
+}
+
 /// FISTA for `‖√W (Ax - y)‖² + g(x)`.
 ///
 /// An iteration applies the operator's [normal](Operator::normal) and the proximal map once. That
@@ -60,6 +95,7 @@ pub struct Fista<'a, E: Element> {
     step: Option<f64>,
     /// An estimate of `‖AᴴWA‖`, unless it has to be found.
     curvature: Option<f64>,
+    inertia: Inertia,
     monitor: Monitor<'a, E>,
 }
 
@@ -80,6 +116,7 @@ impl<'a, E: Element> Fista<'a, E> {
             regulariser: Box::new(regulariser),
             step: None,
             curvature: None,
+            inertia: Inertia::Usual(1.0),
             monitor: Monitor::new("FISTA"),
         }
     }
@@ -93,6 +130,13 @@ impl<'a, E: Element> Fista<'a, E> {
     /// Takes the first step from this estimate of `‖AᴴWA‖`. Unlike a fixed step, it is shortened if need be.
     pub(crate) fn curvature(mut self, curvature: f64) -> Self {
         self.curvature = Some(curvature);
+        self
+    }
+
+    /// Gathers momentum sooner than FISTA's proof allows. That suits a start that has already converged in the steep
+    /// directions, and a penalty whose minimiser keeps moving on.
+    pub(crate) fn running_start(mut self) -> Self {
+        self.inertia = Inertia::Running(HEAD_STARTS[0]);
         self
     }
 
@@ -139,7 +183,7 @@ impl<'a, E: Element> Fista<'a, E> {
         normal.forward_into(x, &mut vectors.product)?;
         vectors.begin(x, size, step)?;
         vectors.descend(b, step)?;
-        let (mut momentum, mut least_residual) = (1.0f64, f64::INFINITY);
+        let (mut inertia, mut least_residual) = (self.inertia, f64::INFINITY);
 
         while self.monitor.remaining() > 0 {
             self.regulariser.prox(&mut vectors.next, step)?;
@@ -172,11 +216,10 @@ impl<'a, E: Element> Fista<'a, E> {
                 }
             }
             if has_risen || taken.turns_back {
-                (momentum, least_residual) = (1.0, residual);
+                inertia.restart();
+                least_residual = residual;
             }
-            let following = 0.5 + (0.25 + momentum * momentum).sqrt();
-            vectors.advance(x, b, (momentum - 1.0) / following, step)?;
-            momentum = following;
+            vectors.advance(x, b, inertia.next_share(), step)?;
             self.monitor.record(residual, x)?;
         }
         Ok(self.monitor.report(Some(step)))

@@ -137,6 +137,11 @@ impl<'a, E: Element> Fit<'a, E> {
         Ok(eigenvalue * self.mismatch())
     }
 
+    /// A bound that spares measuring the normal operator's error, for a `λ` far above that. `None` takes it back.
+    pub fn assume_mismatch(&mut self, bound: Option<f64>) {
+        self.mismatch = bound;
+    }
+
     /// The normal operator's relative error, once [`Self::normal_error`] has measured it.
     pub fn mismatch(&self) -> f64 {
         self.mismatch.unwrap_or(0.0).max(E::Real::epsilon().into())

@@ -102,15 +102,15 @@ impl<T: Real> Prox<Complex<T>> for SlidingDct<T> {
         }
         let input = self.input.take().map_or_else(|| x.zeros_like(), Ok)?;
         let input = self.input.insert(input);
-        input.assign(x)?;
+        input.take_from(x)?;
         let most = T::max_value().into() / layout.depth_weight.max(1.0);
         x.assign_shrunk_dct(input, layout, T::rounded(threshold.min(most)))
     }
 
     fn prepare(&mut self, like: &DeviceArray<Complex<T>>) -> Result<()> {
-        self.layout(like.shape())?;
+        like.load_dct_kernel(self.layout(like.shape())?)?;
         self.input = None;
-        self.input = Some(like.zeros_like()?);
+        self.input = Some(DeviceArray::unwritten(like.device(), like.shape())?);
         Ok(())
     }
 }

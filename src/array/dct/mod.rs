@@ -35,6 +35,11 @@ pub(crate) struct DctLayout {
 }
 
 impl<T: Real> DeviceArray<Complex<T>> {
+    pub(crate) fn load_dct_kernel(&self, layout: DctLayout) -> Result<()> {
+        let load = |gpu| kernel_for::<T>(gpu, layout).map(drop);
+        self.device.gpu().map_or(Ok(()), load)
+    }
+
     /// Sets this to `x` with its blocks shrunk. `threshold` has a finite reciprocal.
     pub(crate) fn assign_shrunk_dct(
         &mut self,
@@ -52,11 +57,7 @@ impl<T: Real> DeviceArray<Complex<T>> {
             host::shrink(self.host_mut()?, x.host()?, layout, threshold);
             return Ok(());
         };
-        let (kernel, frequencies) = if layout.depth > 1 {
-            (kernel::<T, 3>(gpu)?, 3)
-        } else {
-            (kernel::<T, 1>(gpu)?, 1)
-        };
+        let (kernel, frequencies) = kernel_for::<T>(gpu, layout)?;
         let images = self.len() / area / layout.depth;
         let own_columns = kernel.group_size() / frequencies - 2 * RING;
         let at_once = gpu.capabilities().compute_units * RESIDENT_GROUPS * 3 / frequencies;
@@ -65,7 +66,7 @@ impl<T: Real> DeviceArray<Complex<T>> {
             let planes = (layout.depth + frequencies - 1 - phase).div_ceil(frequencies);
             let walks = |run: usize| images * planes * layout.rows.div_ceil(run);
             let groups = |run| (walks(run) * (layout.columns + 2 * RING)).div_ceil(own_columns);
-            let steps = |&run: &usize| groups(run).div_ceil(at_once) * (run + 2 * RING + 1);
+            let steps = |&run: &usize| groups(run).div_ceil(at_once) * (run + RING + 1);
             let run = (1..=LONGEST_RUN).min_by_key(steps).unwrap_or(1);
             let count = bounded_product("the rows to shrink", [walks(run)], u32::MAX as usize)?;
             let args = [
@@ -84,7 +85,15 @@ impl<T: Real> DeviceArray<Complex<T>> {
     }
 }
 
-/// For blocks with so many `FREQUENCIES` along the depth.
+/// With the number of frequencies that its blocks have along the depth.
+fn kernel_for<T: Real>(gpu: &Gpu, layout: DctLayout) -> Result<(Arc<Kernel>, usize)> {
+    if layout.depth > 1 {
+        Ok((kernel::<T, 3>(gpu)?, 3))
+    } else {
+        Ok((kernel::<T, 1>(gpu)?, 1))
+    }
+}
+
 fn kernel<T: Real, const FREQUENCIES: usize>(gpu: &Gpu) -> Result<Arc<Kernel>> {
     gpu.named_kernel::<[T; FREQUENCIES]>("shrink_dct", || {
         let capabilities = gpu.capabilities();

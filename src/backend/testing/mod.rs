@@ -12,7 +12,6 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::Arc;
 
-use compile_only::CompileOnly;
 pub(crate) use failures::{Failure, failure_sweeps};
 pub(crate) use watched::Probe;
 use watched::Watched;
@@ -63,7 +62,7 @@ pub(crate) fn compile_only_device(
         skipped("compiling the CUDA kernels: NVRTC is not on the library path");
         return None;
     };
-    let backend = CompileOnly::h100(version, &lower);
+    let backend = compile_only::h100(version, &lower);
     let info = DeviceInfo {
         name: "cuda:compile-only".into(),
         kind: DeviceKind::Cuda,

@@ -68,6 +68,7 @@ impl Fft {
             &Tuning::new(gpu.capabilities(), precision),
             axes,
             layout,
+            &Direction::BOTH,
         )
     }
 
@@ -79,7 +80,7 @@ impl Fft {
         layout: &Layout,
     ) -> usize {
         let tuning = Tuning::new(capabilities, precision);
-        let passes = [Direction::Forward, Direction::Adjoint]
+        let passes = Direction::BOTH
             .map(|direction| schedule(&tuning, axes, layout, direction))
             .concat();
         let (scratch_half, halves) = scratch_size(passes.iter());
@@ -97,7 +98,14 @@ impl Fft {
             * precision.complex_bytes()
     }
 
-    fn tuned(gpu: &Gpu, tuning: &Tuning, axes: &[Axis], layout: &Layout) -> Result<Self> {
+    /// It can run only in these `directions`, which include the forward one.
+    fn tuned(
+        gpu: &Gpu,
+        tuning: &Tuning,
+        axes: &[Axis],
+        layout: &Layout,
+        directions: &[Direction],
+    ) -> Result<Self> {
         let precision = tuning.precision;
         gpu.require(precision)?;
         bounded_product(
@@ -105,8 +113,12 @@ impl Fft {
             [layout.group_stride],
             MAX_GROUP_ELEMENTS,
         )?;
-        let [forward, adjoint] = [Direction::Forward, Direction::Adjoint]
-            .map(|direction| schedule(tuning, axes, layout, direction));
+        let [forward, adjoint] = Direction::BOTH.map(|direction| {
+            let wanted = directions.contains(&direction);
+            wanted
+                .then(|| schedule(tuning, axes, layout, direction))
+                .unwrap_or_default()
+        });
         let (scratch_half, halves) = scratch_size(forward.iter().chain(&adjoint));
         let sizes = Sizes {
             lanes: layout.lanes,
@@ -136,7 +148,8 @@ impl Fft {
             })
         };
         let copy = |direction, ends| {
-            let needed = transform::needs_copy(axes).then_some(direction);
+            let is_needed = transform::needs_copy(axes) && directions.contains(&direction);
+            let needed = is_needed.then_some(direction);
             needed.into_par_iter().map(move |direction| {
                 let (source, tiles) = copy::source(tuning, axes, layout, direction);
                 Ok(Launch {

@@ -11,6 +11,10 @@ pub(super) enum Direction {
     Adjoint,
 }
 
+impl Direction {
+    pub const BOTH: [Self; 2] = [Self::Forward, Self::Adjoint];
+}
+
 /// One launch: a whole transform or, if that is too long for a work-group, one Stockham stage of
 /// it through global memory, whose radix is `length`.
 #[derive(Clone, Debug)]

@@ -175,6 +175,78 @@ impl<T: Real> Calibrator<T> {
         Thumbnail::new(self.fitter(sampling)?.centre(), samples, &coils)
     }
 
+    /// Whether the work for one image may go to several threads, and its plans be made in any order. On a GPU, one
+    /// thread spends most of its time on the host.
+    pub fn works_side_by_side(&self) -> bool {
+        let Placement {
+            device,
+            patterns_kept,
+            ..
+        } = &self.placement;
+        device.gpu().is_some() && *patterns_kept > 0 && self.coils.ranks().count() == 1
+    }
+
+    pub fn coils(&self) -> &CoilPartition {
+        &self.coils
+    }
+
+    pub fn virtual_coils(&self) -> CoilPartition {
+        self.coils.with_total(self.virtual_count)
+    }
+
+    /// Takes the phase reference and the calibration from the `samples` of one image.
+    pub fn calibrate_alone<'a>(
+        &mut self,
+        problem: &Problem<T>,
+        samples: &Array<T>,
+        given: Option<DeviceView<'a, Complex<T>>>,
+    ) -> Result<Calibration<'a, T>> {
+        let mut centre = None;
+        if self.needs_reference() {
+            centre = Some(Arc::clone(self.fitter(&problem.sampling)?.centre()));
+        }
+        let (coils, whitening) = (
+            self.coils.clone(),
+            self.whitening.as_ref().map(Mixture::normalised),
+        );
+        let find_reference = || {
+            let Some(centre) = centre else {
+                return Ok(None);
+            };
+            let thumbnail = Thumbnail::new(&centre, samples, &coils)?;
+            Result::Ok(Some(phase_reference(
+                &[thumbnail],
+                whitening.as_ref().map(Mat::as_ref),
+            )))
+        };
+        let observations;
+        if self.works_side_by_side() {
+            let (observed, reference) =
+                rayon::join(|| self.observe_image(problem, samples), find_reference);
+            (self.reference, observations) = (reference?, observed?);
+        } else {
+            self.reference = find_reference()?;
+            observations = self.observe_image(problem, samples)?;
+        }
+        self.calibrate(&observations, given)
+    }
+
+    /// What the `samples` of one image show of the coils, if there is any use for that.
+    pub fn observe_image(
+        &mut self,
+        problem: &Problem<T>,
+        samples: &Array<T>,
+    ) -> Result<Vec<Observation>> {
+        if !self.needs_observations() {
+            return Ok(Vec::new());
+        }
+        let contrast = match &problem.basis {
+            Some(basis) => FrameContrast::Basis(basis.view()),
+            None => FrameContrast::Unknown,
+        };
+        Ok(vec![self.observe(&problem.sampling, samples, contrast)?])
+    }
+
     /// Chooses the phase reference of all later calibrations, from at least one thumbnail.
     pub fn set_reference(&mut self, thumbnails: &[Thumbnail]) {
         let whitening = self.whitening.as_ref().map(Mixture::normalised);

@@ -17,7 +17,7 @@ use crate::linalg::{Operator, Weights};
 use crate::mri::Array;
 use crate::mri::off_resonance::Segments;
 use crate::mri::skeleton::Skeleton;
-use crate::nufft::Regularity;
+use crate::nufft::{Lags, Regularity};
 use crate::scalar::narrowed;
 use crate::{Complex, DeviceArray, Normal, NormalBuilder, Real, Result};
 
@@ -130,10 +130,11 @@ impl<T: Real> Encoder<'_, T> {
     ) -> Result<Option<Terms<T>>> {
         let (coils, device) = (self.coils_at_once(), self.device());
         let first = model.trajectory_of(0)?;
+        let regularity = self.regularity(model, weights)?;
         let builder: NormalBuilder<'_, T> = (Normal::builder(&model.shape, &first))
             .tolerance(model.tolerance)
             .reproducible(model.reproducible)
-            .regularity(self.regularity(model, weights)?);
+            .regularity(regularity);
         let most = builder.most_members(coils, seconds, device)? / model.parts();
         let Some(choice) = ChosenTerms::of(model, most) else {
             return Ok(None);
@@ -145,15 +146,35 @@ impl<T: Real> Encoder<'_, T> {
             runs_all: model.sets.is_none() && segments.is_none() && model.frames.is_some(),
             ..builder.extent(coils, model.sets.is_none())
         };
-        let mut planner = builder.planner(extent, device)?;
-        for part in 0..model.parts() {
-            if part > 0 {
-                planner.set_points(&model.trajectory_of(part)?)?;
+        let at_once = regularity == Regularity::Scattered
+            && segments.is_none()
+            && Lags::<T>::take_frames_at_once(
+                &model.shape,
+                model.parts(),
+                model.reproducible,
+                device,
+            )?;
+        let family = if let Some(frames) = model.separate_frames().filter(|_| at_once) {
+            builder.family_of_frames(
+                extent,
+                &model.trajectory,
+                &frames.labels()?,
+                weights,
+                device,
+            )?
+        } else {
+            let mut planner = builder.planner(extent, device)?;
+            for part in 0..model.parts() {
+                if part > 0 {
+                    planner.set_points(&model.trajectory_of(part)?)?;
+                }
+                let samples = model.samples_of(part);
+                let own = self.weights_of(part, samples.len(), weights)?;
+                choice
+                    .for_each_term(model, &samples, &own, |weights| planner.add(Some(weights)))?;
             }
-            let samples = model.samples_of(part);
-            let own = self.weights_of(part, samples.len(), weights)?;
-            choice.for_each_term(model, &samples, &own, |weights| planner.add(Some(weights)))?;
-        }
+            planner.finish()?
+        };
 
         let signals = choice.segments.iter().flat_map(|segments| {
             (0..segments.count())
@@ -177,7 +198,7 @@ impl<T: Real> Encoder<'_, T> {
             sum: scratch()?,
             signal: scratch()?,
             term: scratch()?,
-            convolutions: CoilConvolutions::new(planner.finish()?, &self.groups)?,
+            convolutions: CoilConvolutions::new(family, &self.groups)?,
             signals,
             subspace,
         }))

@@ -1,5 +1,7 @@
 //! The calibration region: the Cartesian centre of k-space, fitted to the samples near it.
 
+use std::sync::Arc;
+
 use ndarray::{Array2, ArrayD, Axis};
 use num_complex::Complex64;
 
@@ -7,6 +9,7 @@ use super::centre::{Centre, MARGIN};
 use super::resample::{magnitudes, spectra};
 use super::{MapMethod, MapSettings, nlinv};
 use crate::array::Feed;
+use crate::backend::Gpu;
 use crate::linalg::Operator;
 use crate::message::refusal;
 use crate::mri::aliasing::Aliasing;
@@ -22,7 +25,7 @@ const LAMBDA: f64 = 1e-3;
 const ITERATIONS: usize = 20;
 /// Of the fit's transforms and weights. The weak penalty magnifies their errors, tenfold in the maps.
 const TOLERANCE: f64 = 1e-5;
-/// The coils that are fitted side by side, which bounds the memory.
+/// The coils that are fitted side by side, which bounds the memory. Twice as many are fitted apart in a plane.
 const MOST_COILS_AT_ONCE: usize = 16;
 /// The standard deviation of the bell that weighs the coverage, in cycles per field of view.
 const BELL_WIDTH: f64 = 2.5;
@@ -87,7 +90,7 @@ pub(in crate::mri) fn too_many_gaps() -> Error {
 
 /// Finds the calibration region of any samples of one pattern.
 pub(in crate::mri) struct RegionFitter<T> {
-    centre: Centre,
+    centre: Arc<Centre>,
     settings: MapSettings,
     /// Where this is known, the samples are the region and need no fit.
     cartesian_block: Option<Vec<usize>>,
@@ -102,7 +105,7 @@ impl<T: Real> RegionFitter<T> {
     pub fn new(centre: Centre, settings: &MapSettings, device: &Device) -> Self {
         Self {
             cartesian_block: centre.cartesian_block(),
-            centre,
+            centre: Arc::new(centre),
             settings: settings.clone(),
             weights: None,
             coverage: None,
@@ -111,7 +114,7 @@ impl<T: Real> RegionFitter<T> {
         }
     }
 
-    pub fn centre(&self) -> &Centre {
+    pub fn centre(&self) -> &Arc<Centre> {
         &self.centre
     }
 
@@ -128,6 +131,7 @@ impl<T: Real> RegionFitter<T> {
             Some(weights) => weights,
             None => Density::new(&self.fitted_shape(), &self.centre.trajectory()?)
                 .tolerance(TOLERANCE)
+                .like_toeplitz(TOLERANCE, &self.device)
                 .reproducible(self.settings.reproducible)
                 .weights(&self.device)?,
         };
@@ -152,6 +156,10 @@ impl<T: Real> RegionFitter<T> {
         };
         let full: f64 = self.fitted_shape().into_iter().map(mean_bell).product();
         let weights = self.weights()?.to_host()?;
+        // A rehearsal reads only zeros, and is to take the usual way.
+        if self.device.gpu().is_some_and(Gpu::is_idle) {
+            return Ok(1.0);
+        }
         let shares = weights.iter().zip(self.centre.radii());
         let covered: f64 = shares
             .map(|(&weight, radius)| weight.into() * bell(radius))
@@ -313,14 +321,15 @@ impl<T: Real> RegionFitter<T> {
     /// The centre of the spectrum of the images that fit each coil's samples best, on the host.
     fn fitted(&mut self, central: &Array<T>) -> Result<Array<T>> {
         let (device, coils) = (self.device.clone(), central.entries());
-        let group = coils.div_ceil(coils.div_ceil(MOST_COILS_AT_ONCE));
+        let most = MOST_COILS_AT_ONCE * if self.centre.ndim() < 3 { 2 } else { 1 };
+        let group = coils.div_ceil(coils.div_ceil(most));
         let (shape, region) = (
             [vec![group], self.fitted_shape()].concat(),
             self.settings.region(),
         );
-        let mut solver = LeastSquares::of(self.data_term(group)?)
-            .lambda(LAMBDA)
-            .iterations(ITERATIONS);
+        let mut fit = self.data_term(group)?;
+        fit.assume_mismatch(Some(TOLERANCE));
+        let mut solver = LeastSquares::of(fit).lambda(LAMBDA).iterations(ITERATIONS);
 
         let mut regions = Array::zeros(&device.host(), &[&[coils], &region[..]].concat())?;
         let groups = Feed::new(central, &device, group)?;

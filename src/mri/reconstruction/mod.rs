@@ -8,6 +8,7 @@ mod plans;
 mod prepared;
 mod problem;
 mod reading;
+mod rehearsal;
 mod result;
 mod settings;
 mod solver;
@@ -30,6 +31,9 @@ use super::{Frames, MapMethod, OffResonance};
 use crate::array::{DeviceView, check_host_array};
 use crate::solve::{Callback, Progress, Prox};
 use crate::{Complex, Device, DeviceArray, Ranks, Real, Result, Trajectory};
+
+/// Samples up to this fraction of a GPU's memory go there at once.
+const SAMPLES_DIVISOR: u64 = 32;
 
 /// A whole reconstruction, which finds what it is not given: density weights, coil maps, the step
 /// size, and a `λ` that suits the scale and the noise of the data.
@@ -119,9 +123,9 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self
     }
 
-    /// The most iterations, after the few that estimate the noise. The default is 100.
+    /// The most iterations, after the few that estimate the noise. The default is 60 for the sliding DCT, and else 100.
     pub fn iterations(mut self, iterations: usize) -> Self {
-        self.settings.iterations = iterations;
+        self.settings.iterations = Some(iterations);
         self
     }
 
@@ -231,7 +235,8 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         samples: &ArrayRef<Complex<T>, D>,
         device: &Device,
     ) -> Result<Reconstructed<T>> {
-        self.run_once(checked_view(samples, device)?, device)
+        let samples = checked_view(samples, self.settings.reproducible, device)?;
+        self.run_once(samples, device)?.on_host()
     }
 
     /// The same where `samples` are, with no copy of them.
@@ -239,6 +244,17 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     /// # Errors
     /// As for [`Reconstruction::run`].
     pub fn run_on_device(&mut self, samples: DeviceArray<Complex<T>>) -> Result<Reconstructed<T>> {
+        self.run_to_device(samples)?.on_host()
+    }
+
+    /// The same, and the image stays there too.
+    ///
+    /// # Errors
+    /// As for [`Reconstruction::run`].
+    pub fn run_to_device(
+        &mut self,
+        samples: DeviceArray<Complex<T>>,
+    ) -> Result<Reconstructed<T, DeviceArray<Complex<T>>>> {
         let device = samples.device().clone();
         samples.finite_norm("samples")?;
         self.run_once(samples.into(), &device)
@@ -248,9 +264,9 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         &mut self,
         samples: DeviceView<'_, Complex<T>>,
         device: &Device,
-    ) -> Result<Reconstructed<T>> {
+    ) -> Result<Reconstructed<T, DeviceArray<Complex<T>>>> {
         let (mut prepared, samples) = PreparedReconstruction::new(self, samples, device)?;
-        let result = prepared.solve(samples, self.settings.iterations, &mut self.callback);
+        let result = prepared.solve(samples, prepared.iterations(), &mut self.callback);
         self.penalty = prepared.into_penalty();
         result
     }
@@ -267,7 +283,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         samples: &ArrayRef<Complex<T>, D>,
         device: &Device,
     ) -> Result<PreparedReconstruction<'a, T>> {
-        let samples = checked_view(samples, device)?;
+        let samples = checked_view(samples, self.settings.reproducible, device)?;
         let (mut prepared, samples) = PreparedReconstruction::new(&mut self, samples, device)?;
         // One iteration makes every plan and loads every kernel.
         prepared.solve(samples, 1, &mut self.callback)?;
@@ -275,15 +291,22 @@ impl<'a, T: Real> Reconstruction<'a, T> {
     }
 }
 
-/// Finite `samples` on the host of `device`.
+/// Finite `samples`: on `device` if they take little of it, since it checks them faster, and else on its host.
 fn checked_view<'s, T: Real, D: Dimension>(
     samples: &'s ArrayRef<Complex<T>, D>,
+    reproducible: bool,
     device: &Device,
 ) -> Result<DeviceView<'s, Complex<T>>> {
-    check_host_array("samples", samples, samples.shape())?;
-    let samples = DeviceView::of_host(device, samples.view())?;
-    samples.finite_norm("samples")?;
-    Ok(samples)
+    let mut view = DeviceView::of_host(device, samples.view())?;
+    if view.bytes() <= (device.room(reproducible)? / SAMPLES_DIVISOR).min(device.most_bytes()) {
+        view = view.moved_to(device)?;
+    }
+    if let Err(error) = view.finite_norm("samples") {
+        // This names the sample, unless only their norm overflows.
+        check_host_array("samples", samples, samples.shape())?;
+        return Err(error);
+    }
+    Ok(view)
 }
 
 impl<T> fmt::Debug for Reconstruction<'_, T> {

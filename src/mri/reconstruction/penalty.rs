@@ -33,10 +33,10 @@ const WITHIN_FRAME: f64 = 0.3;
 const BETWEEN_FRAMES: f64 = 2.0;
 /// The sliding DCT starts as strong as for this much noise.
 const FIRST_NOISE: f64 = 0.06;
-/// It then relaxes by this factor in each iteration, but within the first of these shares of them. Where nothing else
-/// removes the aliasing, it takes the second share.
-const RELAXATION: f64 = 0.91;
-const RELAXING_SHARES: [f64; 2] = [0.3, 0.7];
+/// It then relaxes by this factor in each iteration, but within this share of them. Where nothing else removes the
+/// aliasing, it takes all of that share.
+const RELAXATION: f64 = 0.939;
+const RELAXING_SHARE: f64 = 0.75;
 /// Beyond a residual of this share of the relative noise, further iterations do nothing for real anatomy.
 const SETTLED: f64 = 0.002;
 const MOST_SETTLED: f64 = 3e-4;
@@ -88,7 +88,7 @@ impl Schedule {
     /// The sliding DCT hardly shrinks what is far above its threshold, so at the strength for a clean scan it would
     /// take hundreds of iterations to remove aliasing. One coil that `is_aliased` has no other help with that.
     pub fn new(method: Method, noise: f64, iterations: usize, is_aliased: bool) -> Self {
-        if !matches!(method, Method::Dct | Method::TemporalDct) {
+        if !method.is_dct() {
             return Self {
                 excess: 1.0,
                 relaxing: 0,
@@ -96,11 +96,11 @@ impl Schedule {
             };
         }
         let excess = (FIRST_NOISE / noise.max(LEAST_NOISE)).max(1.0);
-        let [usual, longest] = RELAXING_SHARES.map(|share| share * iterations as f64);
+        let longest = RELAXING_SHARE * iterations as f64;
         let relaxing = if is_aliased && excess > 1.0 {
             longest
         } else {
-            excess.log(RELAXATION.recip()).min(usual)
+            excess.log(RELAXATION.recip()).min(longest)
         };
         Self {
             excess,

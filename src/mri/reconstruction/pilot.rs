@@ -1,15 +1,16 @@
 //! A first, nearly plain least-squares fit. Its residual estimates the noise, and its image is the
 //! solver's start.
 
+use super::problem::TOLERANCE;
 use crate::linalg::{Operator, random};
 use crate::mri::Array;
 use crate::mri::encoding::Encoder;
 use crate::mri::level::{median_magnitudes, signal_level};
 use crate::mri::partition::CoilPartition;
+use crate::scalar::widened;
 use crate::solve::{Fit, LeastSquares};
 use crate::{Complex, DeviceArray, Real, Result};
 
-const PILOT_ITERATIONS: usize = 15;
 pub(super) const PILOT_LAMBDA: f64 = 1e-3;
 /// A fit that leaves less than this share of pure noise has no redundancy to tell noise by.
 const LEAST_NOISE_LEFT: f64 = 0.2;
@@ -21,6 +22,14 @@ const NOISE_IN_SAMPLES: f64 = 0.5;
 
 fn ratio(above: f64, below: f64) -> f64 {
     if below == 0.0 { 0.0 } else { above / below }
+}
+
+/// `‖√W A x‖² / ‖x‖²`.
+fn gain<T: Real>(normal: &dyn Operator<Element = Complex<T>>, x: &Array<T>) -> Result<f64> {
+    let (mut unit, mut product) = (x.try_clone()?, x.zeros_like()?);
+    unit.normalise()?;
+    normal.forward_into(&unit, &mut product)?;
+    Ok(widened(unit.dot(&product)?).re.max(0.0))
 }
 
 /// `A`, `W` and `y` of the data term `‖√W (Ax - y)‖²`.
@@ -79,13 +88,14 @@ impl<'a, T: Real> DataTerm<'a, T> {
     /// elements of `A`, as a root mean square over the samples.
     pub fn pilot(
         &self,
-        fit: Fit<'a, Complex<T>>,
+        mut fit: Fit<'a, Complex<T>>,
         element_size: f64,
         start: Option<TimeAverage<T>>,
+        iterations: usize,
     ) -> Result<Pilot<'a, T>> {
         let projection = fit.back_project(self.samples)?;
         let projection_level = signal_level(&projection)?;
-        let gain = self.gain(&projection)?;
+        let gain = gain(fit.normal()?, &projection)?;
         let mut image = projection.zeros_like()?;
         let mut most_noise = f64::INFINITY;
         if let Some(average) = start {
@@ -97,9 +107,10 @@ impl<'a, T: Real> DataTerm<'a, T> {
             .then(|| self.noise_trial())
             .transpose()?;
 
+        fit.assume_mismatch(Some(TOLERANCE));
         let mut solver = LeastSquares::of(fit)
             .lambda(PILOT_LAMBDA * gain)
-            .iterations(PILOT_ITERATIONS);
+            .iterations(iterations);
         solver.solve_projected(&projection, &mut image)?;
         let mut sample_noise = self.residual_noise(&image, self.samples)?;
         let mut is_noise_measured = true;
@@ -133,9 +144,11 @@ impl<'a, T: Real> DataTerm<'a, T> {
         let coverage = (effective_samples / image.len() as f64).min(1.0);
         let noise = sample_noise * weights_norm * element_size;
         let covered = ratio(weights_sum * element_size.powi(2), gain).min(1.0);
+        let mut fit = solver.into_fit();
+        fit.assume_mismatch(None);
         Ok(Pilot {
             relative_noise: ratio(noise, projection_level * coverage.sqrt()),
-            fit: solver.into_fit(),
+            fit,
             image,
             projection,
             projection_level,
@@ -151,20 +164,6 @@ impl<'a, T: Real> DataTerm<'a, T> {
         let mut roots = self.weights.try_clone()?;
         roots.sqrt()?;
         Ok(roots)
-    }
-
-    /// `‖√W A x‖² / ‖x‖²`.
-    fn gain(&self, x: &Array<T>) -> Result<f64> {
-        let mut unit = x.try_clone()?;
-        unit.normalise()?;
-        let roots = self.root_weights()?;
-        let mut norm = 0f64;
-        self.encoder.for_each_residual(&unit, None, |_, samples| {
-            samples.multiply(&roots)?;
-            norm = norm.hypot(samples.norm()?.into());
-            Ok(())
-        })?;
-        Ok(self.coils.norm(norm)?.powi(2))
     }
 
     /// Each coil's noise is seeded by its number, so it does not depend on how the coils are divided.

@@ -38,6 +38,7 @@ pub(super) fn density_weights<T: Real>(
     if let Some(frames) = model.separate_frames() {
         density = density.frames(frames);
     }
+    let density = density.like_toeplitz(model.tolerance, device);
     coils.once(device, &[model.trajectory.len()], || {
         density.weights(device)
     })
@@ -82,6 +83,20 @@ impl<T: Real> EncodingPlans<T> {
         let encoder = Encoder::plan(self.model.clone(), |_| Ok(maps), coils.ranks(), device)?;
         self.transforms = Some(Arc::clone(encoder.transforms()));
         Ok(encoder)
+    }
+
+    /// Makes the plans for one set of maps of all `coils`, before those are known.
+    pub fn plan_ahead(&mut self, coils: &CoilPartition, vectors: usize) -> Result<()> {
+        let (device, shape) = (self.weights.device(), &self.model.shape);
+        let maps = DeviceArray::zeros(device, &[&[coils.own().len()], &shape[..]].concat())?;
+        let encoder = Encoder::plan(
+            self.model.clone(),
+            |_| Ok(maps.into()),
+            coils.ranks(),
+            device,
+        )?;
+        self.transforms = Some(Arc::clone(encoder.transforms()));
+        self.plan_normal(&encoder, vectors)
     }
 
     /// Plans the normal operator, for a solver that has yet to allocate so many `vectors`.

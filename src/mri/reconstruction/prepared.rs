@@ -8,17 +8,18 @@ use ndarray::{ArrayRef, Dimension};
 
 use super::penalty::BoxedProx;
 use super::reading::check_reading;
-use super::{Problem, Reconstructed, Reconstruction, Solver, checked_view};
+use super::{Problem, Reconstructed, Reconstruction, Solver, SolverSettings, checked_view};
 use crate::array::{DeviceView, check_host_array};
+use crate::backend::Rehearsal;
 use crate::message::{joined, refusal};
-use crate::mri::GradientDelays;
-use crate::mri::calibration::{Calibration, Calibrator, FrameContrast, Observation};
-use crate::mri::field_of_view::{continued, cropped, note_of_wider, shape_to_hold_object};
+use crate::mri::calibration::{Calibration, Calibrator};
+use crate::mri::field_of_view::{continued, note_of_wider, shape_to_hold_object};
 use crate::mri::kspace::{Sampling, check_size};
-use crate::mri::partition::CoilPartition;
+use crate::mri::partition::{CoilPartition, Placement};
 use crate::mri::sets::{sets_and_coils, swap_sets_and_coils};
+use crate::mri::{Array, GradientDelays};
 use crate::solve::{Callback, Progress};
-use crate::{Complex, Device, DeviceArray, Error, Hint, Note, Real, Result, Topic};
+use crate::{Anchor, Complex, Device, DeviceArray, Error, Hint, Note, Real, Result, Topic};
 
 /// A [`Reconstruction`] that has been [prepared](Reconstruction::prepare) for a stream of frames, or
 /// for the echoes of one slice.
@@ -47,11 +48,13 @@ pub struct PreparedReconstruction<'a, T> {
     calibrator: Calibrator<T>,
     calibration: Calibration<'a, T>,
     solver: Solver<T>,
-    iterations: usize,
+    reproducible: bool,
     delays: Option<GradientDelays>,
     notes: Vec<Note>,
     callback: Option<SendCallback<'a, Complex<T>>>,
     device: Device,
+    /// Until the first image is solved.
+    rehearsal: Option<Rehearsal>,
 }
 
 type SendCallback<'a, E> = Box<dyn FnMut(&Progress<'_, E>) -> ControlFlow<()> + Send + 'a>;
@@ -110,7 +113,7 @@ impl SampleLayout {
 }
 
 impl<T: Real> Reconstruction<'_, T> {
-    fn checked_problem(&self) -> Result<Problem<T>> {
+    pub(super) fn checked_problem(&self) -> Result<Problem<T>> {
         let problem = Problem {
             sampling: Sampling {
                 weights: self.weights.map(|weights| weights.to_shared()),
@@ -127,24 +130,36 @@ impl<T: Real> Reconstruction<'_, T> {
     }
 }
 
-/// What `samples` show of the coils, if the `calibrator` has any use for that.
-fn observe<T: Real>(
+/// The calibration from one image's `samples`, and a solver for it.
+pub(super) fn calibrate<'a, T: Real>(
     calibrator: &mut Calibrator<T>,
     problem: &Problem<T>,
+    settings: &SolverSettings,
     samples: &DeviceArray<Complex<T>>,
-) -> Result<Vec<Observation>> {
-    if !calibrator.needs_observations() {
-        return Ok(Vec::new());
+    given_maps: Option<DeviceView<'a, Complex<T>>>,
+    placement: &Placement,
+) -> Result<(Calibration<'a, T>, Solver<T>)> {
+    let (coils, virtual_coils) = (calibrator.coils().clone(), calibrator.virtual_coils());
+    let new_solver = || Solver::new(problem, settings, &coils, placement);
+    if !(calibrator.estimates_maps() && calibrator.works_side_by_side()) {
+        let solver = new_solver()?;
+        return Ok((
+            calibrator.calibrate_alone(problem, samples, given_maps)?,
+            solver,
+        ));
     }
-    let contrast = match &problem.basis {
-        Some(basis) => FrameContrast::Basis(basis.view()),
-        None => FrameContrast::Unknown,
-    };
-    Ok(vec![calibrator.observe(
-        &problem.sampling,
-        samples,
-        contrast,
-    )?])
+    let (calibration, solver) = rayon::join(
+        || calibrator.calibrate_alone(problem, samples, given_maps),
+        || {
+            let mut solver = new_solver()?;
+            if settings.sets.is_none_or(|sets| sets == 1) {
+                solver.plan_ahead(&virtual_coils)?;
+            }
+            Result::Ok(solver)
+        },
+    );
+    let solver = solver?;
+    Ok((calibration?, solver))
 }
 
 impl<'a, T: Real> PreparedReconstruction<'a, T> {
@@ -227,13 +242,17 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         if job.penalty.is_some() {
             calibrator.forbid_added_set();
         }
-        let mut solver = Solver::new(&problem, settings, &coils, &placement)?;
-        if calibrator.needs_reference() {
-            let thumbnail = calibrator.thumbnail(&problem.sampling, &samples)?;
-            calibrator.set_reference(&[thumbnail]);
-        }
-        let observations = observe(&mut calibrator, &problem, &samples)?;
-        let calibration = calibrator.calibrate(&observations, given_maps.transpose()?)?;
+        let given_maps: Option<DeviceView<'a, _>> = given_maps.transpose()?;
+        let maps_shape = given_maps.as_ref().map(|maps| maps.shape().to_vec());
+        let rehearsal = problem.rehearsal(settings, layout.coils, maps_shape, &placement);
+        let (calibration, mut solver) = calibrate(
+            &mut calibrator,
+            &problem,
+            settings,
+            &samples,
+            given_maps,
+            &placement,
+        )?;
         if let Some(penalty) = job.penalty.take() {
             solver = solver.with_penalty(penalty, sets);
         }
@@ -244,11 +263,12 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
             problem,
             calibrator,
             solver,
-            iterations: settings.iterations,
+            reproducible: settings.reproducible,
             delays,
             notes,
             callback: None,
             device: device.clone(),
+            rehearsal,
         };
         Ok((prepared, samples))
     }
@@ -276,11 +296,12 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
             problem: self.problem,
             calibrator: self.calibrator,
             solver: self.solver,
-            iterations: self.iterations,
+            reproducible: self.reproducible,
             delays: self.delays,
             notes: self.notes,
             callback: None,
             device: self.device,
+            rehearsal: self.rehearsal,
         })
     }
 
@@ -288,16 +309,26 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         self.solver.into_given_penalty()
     }
 
+    pub(super) fn iterations(&self) -> usize {
+        self.solver.iterations
+    }
+
     pub(super) fn solve(
         &mut self,
         samples: DeviceView<'_, Complex<T>>,
         iterations: usize,
         callback: &mut Option<Callback<'_, Complex<T>>>,
-    ) -> Result<Reconstructed<T>> {
+    ) -> Result<Reconstructed<T, Array<T>>> {
+        let _rehearsal = self.rehearsal.take();
         let mut result = self
             .solver
             .solve(samples, &self.calibration, iterations, callback)?;
-        result.image = cropped(result.image, &self.shape);
+        if result.shape != self.shape {
+            let shape = [result.image.leading_axes(self.shape.len()), &self.shape].concat();
+            let mut cropped = Array::unwritten(result.image.device(), &shape)?;
+            cropped.assign_resized(&result.image, Anchor::Centre)?;
+            result.image = cropped;
+        }
         result.shape.clone_from(&self.shape);
         // The method stays first.
         result.notes.splice(1..1, self.notes.iter().cloned());
@@ -316,7 +347,8 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         &mut self,
         samples: &ArrayRef<Complex<T>, D>,
     ) -> Result<Reconstructed<T>> {
-        self.run_view(checked_view(samples, &self.device)?)
+        self.run_view(checked_view(samples, self.reproducible, &self.device)?)?
+            .on_host()
     }
 
     /// The same for samples that are on the device already.
@@ -324,16 +356,30 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
     /// # Errors
     /// As for [`Self::run`], and [`Error::DeviceMismatch`].
     pub fn run_on_device(&mut self, samples: &DeviceArray<Complex<T>>) -> Result<Reconstructed<T>> {
+        self.run_to_device(samples)?.on_host()
+    }
+
+    /// The same, and the image stays there too.
+    ///
+    /// # Errors
+    /// As for [`Self::run_on_device`].
+    pub fn run_to_device(
+        &mut self,
+        samples: &DeviceArray<Complex<T>>,
+    ) -> Result<Reconstructed<T, DeviceArray<Complex<T>>>> {
         samples.check_reaches("samples", &self.device, &self.layout.shape)?;
         samples.finite_norm("samples")?;
         self.run_view(samples.view())
     }
 
-    fn run_view(&mut self, samples: DeviceView<'_, Complex<T>>) -> Result<Reconstructed<T>> {
+    fn run_view(
+        &mut self,
+        samples: DeviceView<'_, Complex<T>>,
+    ) -> Result<Reconstructed<T, Array<T>>> {
         let samples = self.layout.kept(self.layout.flattened(samples)?)?;
         let earlier = self.calibration.current_maps();
         if self.calibrator.estimates_maps() && self.calibrator.is_covered(&self.problem.sampling)? {
-            let observations = observe(&mut self.calibrator, &self.problem, &samples)?;
+            let observations = self.calibrator.observe_image(&self.problem, &samples)?;
             let maps = self
                 .calibrator
                 .refit(&self.calibration, &earlier, &observations)?;
@@ -341,7 +387,7 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         }
         let mut callback = self.callback.take();
         let mut borrowed = callback.as_mut().map(|call| Box::new(call) as Callback<_>);
-        let result = self.solve(samples, self.iterations, &mut borrowed);
+        let result = self.solve(samples, self.iterations(), &mut borrowed);
         drop(borrowed);
         self.callback = callback;
         let mut result = result?;

@@ -11,7 +11,7 @@ use crate::mri::partition::MemoryNeed;
 use crate::{Complex, Device, Error, Real, Result};
 
 /// The transform's. Weak penalties magnify its error, and it costs a Toeplitz iteration nothing.
-const TOLERANCE: f64 = 1e-5;
+pub(super) const TOLERANCE: f64 = 1e-5;
 /// For deciding where the data go, before the time segments are known.
 const USUAL_SEGMENTS: usize = 12;
 

@@ -13,6 +13,8 @@ use crate::{Complex, DeviceArray, Note, Real, Result, Topic};
 
 /// An image, and what its [`Reconstruction`](super::Reconstruction) chose. It prints as a summary.
 ///
+/// The image is on the host, unless it was [left on the device](super::Reconstruction::run_to_device).
+///
 /// ```
 /// use larmor::mri::{self, Method, Phantom, Reconstruction};
 ///
@@ -26,8 +28,8 @@ use crate::{Complex, DeviceArray, Note, Real, Result, Topic};
 /// # Ok::<(), larmor::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Reconstructed<T> {
-    pub(super) image: ArrayD<Complex<T>>,
+pub struct Reconstructed<T, Image = ArrayD<Complex<T>>> {
+    pub(super) image: Image,
     pub(super) scale: f64,
     pub(super) notes: Vec<Note>,
     pub(super) weights: Arc<DeviceArray<T>>,
@@ -73,14 +75,31 @@ impl Iterations {
     }
 }
 
-impl<T: Real> Reconstructed<T> {
+impl<T: Real> Reconstructed<T, DeviceArray<Complex<T>>> {
+    pub(crate) fn on_host(self) -> Result<Reconstructed<T>> {
+        Ok(Reconstructed {
+            image: self.image.into_host()?,
+            scale: self.scale,
+            notes: self.notes,
+            weights: self.weights,
+            kept_samples: self.kept_samples,
+            shape: self.shape,
+            coil_count: self.coil_count,
+            maps: self.maps,
+            delays: self.delays,
+            iterations: self.iterations,
+        })
+    }
+}
+
+impl<T: Real, Image> Reconstructed<T, Image> {
     /// The image, or one for each frame or component.
-    pub fn image(&self) -> &ArrayD<Complex<T>> {
+    pub fn image(&self) -> &Image {
         &self.image
     }
 
     /// The image, without the rest.
-    pub fn into_image(self) -> ArrayD<Complex<T>> {
+    pub fn into_image(self) -> Image {
         self.image
     }
 
@@ -168,7 +187,7 @@ impl<T: Real> Reconstructed<T> {
     }
 }
 
-impl<T: Real> fmt::Display for Reconstructed<T> {
+impl<T: Real, Image> fmt::Display for Reconstructed<T, Image> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lines: Vec<_> = self.notes.iter().map(Note::to_string).collect();
         formatter.write_str(&lines.join("\n"))

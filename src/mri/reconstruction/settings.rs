@@ -58,6 +58,20 @@ impl Method {
         )
     }
 
+    pub(super) fn is_dct(self) -> bool {
+        matches!(self, Self::Dct | Self::TemporalDct)
+    }
+
+    /// The sliding DCT takes a running start, and so needs fewer.
+    pub(super) fn default_iterations(self) -> usize {
+        if self.is_dct() { 60 } else { 100 }
+    }
+
+    /// Those that estimate the noise, and give the start.
+    pub(super) fn pilot_iterations(self) -> usize {
+        if self.is_dct() { 10 } else { 15 }
+    }
+
     /// Whether its penalty takes as much off a strong signal as off a weak one, or more.
     pub(super) fn darkens(self) -> bool {
         !matches!(
@@ -106,7 +120,7 @@ impl FromStr for Method {
 pub(crate) struct SolverSettings {
     pub method: Option<Method>,
     pub strength: f64,
-    pub iterations: usize,
+    pub iterations: Option<usize>,
     pub virtual_coils: Option<usize>,
     pub map_method: Option<MapMethod>,
     pub sets: Option<usize>,
@@ -118,7 +132,7 @@ impl Default for SolverSettings {
         Self {
             method: None,
             strength: 1.0,
-            iterations: 100,
+            iterations: None,
             virtual_coils: None,
             map_method: None,
             sets: None,

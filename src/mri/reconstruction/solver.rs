@@ -31,6 +31,8 @@ const COMMON_VECTORS: usize = 2;
 pub(crate) struct Solver<T> {
     method: Method,
     strength: f64,
+    /// The most for one image.
+    pub iterations: usize,
     has_given_weights: bool,
     plans: EncodingPlans<T>,
     /// Of one image for all frames, where each frame has its own.
@@ -98,6 +100,7 @@ impl<T: Real> Solver<T> {
         Ok(Self {
             method,
             strength: settings.strength,
+            iterations: settings.iterations.unwrap_or(method.default_iterations()),
             has_given_weights: problem.sampling.weights.is_some(),
             plans: EncodingPlans::new(model, Arc::new(weights)),
             average_plans,
@@ -106,6 +109,22 @@ impl<T: Real> Solver<T> {
             has_given_penalty: false,
             placement: placement.clone(),
         })
+    }
+
+    /// Makes an iterative method's plans now, for these virtual `coils`. It is for ample memory, where their
+    /// order does not matter.
+    pub(super) fn plan_ahead(&mut self, coils: &CoilPartition) -> Result<()> {
+        if self.method == Method::Gridding {
+            return Ok(());
+        }
+        let plan = |plans: &mut EncodingPlans<T>| {
+            plans.plan_ahead(coils, COMMON_VECTORS + Fista::<T>::VECTORS)
+        };
+        let (own, average) = rayon::join(
+            || plan(&mut self.plans),
+            || self.average_plans.iter_mut().try_for_each(plan),
+        );
+        own.and(average)
     }
 
     /// Takes the caller's penalty in place of the method's, for unknowns with these `sets`.
@@ -136,7 +155,7 @@ impl<T: Real> Solver<T> {
         calibration: &Calibration<'_, T>,
         iterations: usize,
         callback: &mut Option<Callback<'_, Complex<T>>>,
-    ) -> Result<Reconstructed<T>> {
+    ) -> Result<Reconstructed<T, Array<T>>> {
         if let Some(maps) = &calibration.maps {
             self.adapt_to(maps);
         }
@@ -163,9 +182,9 @@ impl<T: Real> Solver<T> {
         solution.image.finite_norm("the image")?;
         let scale = signal_level(&solution.image)?;
         Ok(Reconstructed {
-            image: solution.image.to_host()?,
-            scale,
             notes: self.notes(&solution, scale, calibration),
+            image: solution.image,
+            scale,
             weights: Arc::clone(&self.plans.weights),
             kept_samples: None,
             shape: self.plans.model.shape.clone(),
@@ -228,7 +247,12 @@ impl<T: Real> Solver<T> {
             coils,
         };
         let average = data
-            .pilot(plans.fit(&encoder)?, maps.typical_sensitivity, None)?
+            .pilot(
+                plans.fit(&encoder)?,
+                maps.typical_sensitivity,
+                None,
+                self.method.pilot_iterations(),
+            )?
             .into_time_average();
         if self.placement.patterns_kept == 0 {
             plans.release();
@@ -272,7 +296,12 @@ impl<T: Real> Solver<T> {
             coils,
         };
         let element_size = maps.typical_sensitivity * plans.model.temporal_factor();
-        let pilot = data.pilot(plans.fit(&encoder)?, element_size, start)?;
+        let pilot = data.pilot(
+            plans.fit(&encoder)?,
+            element_size,
+            start,
+            self.method.pilot_iterations(),
+        )?;
         // A penalty that rests on a guess of the noise would only blur a scan that has no aliasing to remove.
         let wants_penalty = self.strength > 1.0 || self.has_given_penalty;
         let is_left_alone = is_fully_sampled && !pilot.is_noise_measured && !wants_penalty;
@@ -298,7 +327,11 @@ impl<T: Real> Solver<T> {
         let report = match &mut self.penalty {
             Some(penalty) => {
                 penalty.set_lambda(lambda, &schedule);
-                Fista::of(pilot.fit, penalty)
+                let mut fista = Fista::of(pilot.fit, penalty);
+                if self.method.is_dct() {
+                    fista = fista.running_start();
+                }
+                fista
                     .curvature(curvature.unwrap_or(pilot.gain))
                     .iterations(iterations)
                     .earliest_stop(schedule.relaxing)

@@ -20,7 +20,7 @@ type Array<T> = DeviceArray<Complex<T>>;
 /// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
 /// the Toeplitz kernel comes are structured input.
 const GRIDDING_SHARE: f64 = 1.0 / 2.0;
-const KERNEL_SHARE: f64 = 1.0 / 4.0;
+pub(crate) const KERNEL_SHARE: f64 = 1.0 / 4.0;
 
 /// What lets a convolution do with less than a doubled grid. The later ones need less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -174,7 +174,8 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// With the maps, unless the method holds them.
     fn plan(&self, batch: usize, device: &Device) -> Result<(Method<T>, Option<Array<T>>)> {
         let extent = self.extent(batch, self.maps.is_some());
-        let transform = (self.transform(&self.shape, self.trajectory, GRIDDING_SHARE)).batch(batch);
+        let transform = Nufft::builder(&self.shape, self.trajectory).batch(batch);
+        let transform = self.with_share(transform, GRIDDING_SHARE);
         let gridding_seconds = transform.seconds(device)?;
         let maps = uploaded(device, self.maps.as_deref())?;
         let weights = || uploaded(device, self.weights.as_deref());
@@ -234,13 +235,8 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         Ok(batch)
     }
 
-    fn transform<'k>(
-        &self,
-        shape: &[usize],
-        trajectory: &'k Trajectory,
-        share: f64,
-    ) -> NufftBuilder<'k, T> {
-        (Nufft::builder(shape, trajectory))
+    fn with_share<'k>(&self, transform: NufftBuilder<'k, T>, share: f64) -> NufftBuilder<'k, T> {
+        transform
             .tolerance((self.settings.tolerance * share).max(f64::MIN_POSITIVE))
             .reproducible(self.settings.reproducible)
     }
@@ -302,18 +298,21 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     }
 
     pub(super) fn lags(&self, in_parts: bool, device: &Device) -> Result<Lags<T>> {
-        Lags::new(
-            &self.shape,
-            self.trajectory,
-            in_parts,
-            |shape, trajectory| {
-                let build = |share| self.transform(shape, trajectory, share).build(device);
-                match build(KERNEL_SHARE) {
-                    Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
-                    result => result,
-                }
-            },
-        )
+        Lags::new(&self.shape, self.trajectory, in_parts, |lags| {
+            self.build_lags(lags, device)
+        })
+    }
+
+    pub(super) fn build_lags(
+        &self,
+        lags: NufftBuilder<'_, T>,
+        device: &Device,
+    ) -> Result<Nufft<T>> {
+        let build = |share| self.with_share(lags.clone(), share).build(device);
+        match build(KERNEL_SHARE) {
+            Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
+            result => result,
+        }
     }
 }
 

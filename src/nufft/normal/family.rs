@@ -137,6 +137,32 @@ impl<T: Real> NormalBuilder<'_, T> {
         Ok((seconds / extent.seconds(device)).min(fitting as f64) as usize)
     }
 
+    /// A member for each frame of a series that is [taken at once](Lags::take_frames_at_once). The `trajectory` and
+    /// any `weights` are those of all frames.
+    pub(crate) fn family_of_frames(
+        &self,
+        extent: Extent,
+        trajectory: &Trajectory,
+        frame_of_sample: &[usize],
+        weights: Option<&DeviceArray<T>>,
+        device: &Device,
+    ) -> Result<Family<T>> {
+        let lags = Lags::of_frames(&self.shape, trajectory, frame_of_sample, |lags| {
+            self.build_lags(lags, device)
+        })?;
+        let mut arrays = lags.arrays()?;
+        lags.spread(0, weights, &mut arrays)?;
+        drop(lags);
+        let kernel = Kernel {
+            member: 0,
+            lags: arrays[0].buffer(),
+            parities: &[],
+        };
+        let spectra = extent.add_to_spectrum(device, kernel, None)?;
+        drop(arrays);
+        Family::new(extent, spectra, device)
+    }
+
     /// Starts a family of this `extent` at this trajectory.
     pub(crate) fn planner(&self, extent: Extent, device: &Device) -> Result<FamilyPlanner<T>> {
         self.planner_in(self.needs_parts(device)?, extent, device)

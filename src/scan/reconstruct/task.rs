@@ -9,6 +9,7 @@ use super::report::Reporter;
 use super::worker::Worker;
 use super::{Product, threads};
 use crate::array::DeviceView;
+use crate::backend::Rehearsal;
 use crate::mri::KSpace;
 use crate::mri::calibration::Calibrator;
 use crate::mri::field_of_view::{note_of_wider, shape_to_hold_object};
@@ -56,6 +57,7 @@ impl<'a> Task<'a> {
         let Some(setup) = self.setup(&mut loader, reporter)? else {
             return Ok(());
         };
+        let _rehearsal = self.rehearsal(&setup);
         let each = at_position(self.indices, self.own[0].position).len();
         let (first, last) = (self.own[0].position, self.own[self.own.len() - 1].position);
         // Calibrating goes through a position's images before they are solved, so batches end between
@@ -80,6 +82,16 @@ impl<'a> Task<'a> {
             worker.position(own, deliver)?;
         }
         Ok(())
+    }
+
+    fn rehearsal(&self, setup: &Setup) -> Option<Rehearsal> {
+        let (Product::Images, 1) = (self.product, self.team.count()) else {
+            return None;
+        };
+        let (coils, image) = (self.model.scan.coils, &setup.first.sampling.shape);
+        let shape = |maps: &GivenMaps| [&[coils], maps.sets().as_slice(), image].concat();
+        let maps = self.model.maps.as_ref().map(shape);
+        (setup.first).rehearsal(&self.solver_settings(), coils, maps, &setup.placement)
     }
 
     pub fn loader(&self) -> Loader<'a> {

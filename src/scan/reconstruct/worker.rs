@@ -192,23 +192,18 @@ impl<'a, 'r> Worker<'a, 'r> {
         });
         let solver = solver.map_err(blame)?;
         let samples = DeviceView::of_host(&self.placement.device, kspace.samples.view())?;
-        let mut reported = Ok(());
+        let (iterations, mut reported) = (solver.iterations, Ok(()));
         let watch = |progress: &Progress<'_, Complex32>| {
-            let fraction = progress.iteration as f64 / settings.iterations as f64;
+            let fraction = progress.iteration as f64 / iterations as f64;
             reported = self.reporter.progress(fraction);
             match reported {
                 Ok(()) => ControlFlow::Continue(()),
                 Err(_) => ControlFlow::Break(()),
             }
         };
-        let result = solver.solve(
-            samples,
-            calibration,
-            settings.iterations,
-            &mut Some(Box::new(watch)),
-        );
+        let result = solver.solve(samples, calibration, iterations, &mut Some(Box::new(watch)));
         reported?;
-        let result = result.map_err(blame)?;
+        let result = result.and_then(|result| result.on_host()).map_err(blame)?;
         let notes = result.notes().to_vec();
         Ok((result.into_image(), notes))
     }

@@ -34,6 +34,29 @@ fn indices_past_the_integers_of_f32_are_exact() -> Result<()> {
 }
 
 #[test]
+fn uploads_that_are_queued_behind_work_keep_their_values() -> Result<()> {
+    const ROUNDS: usize = 200;
+    for (device, length) in devices()
+        .iter()
+        .flat_map(|d| [(d, 3), (d, 32768), (d, 32769)])
+    {
+        let mut sum = DeviceArray::<f32>::zeros(device, &[length])?;
+        let (mut term, mut source) = (sum.zeros_like()?, arr1(&vec![0.0; length]));
+        for round in 1..=ROUNDS {
+            source.fill(round as f32);
+            term.copy_from_host(&source)?;
+            sum.add(&term)?;
+        }
+        let expected = (ROUNDS * (ROUNDS + 1) / 2) as f32;
+        assert!(
+            values(&sum).iter().all(|&sum| sum == expected),
+            "on {device}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn a_million_tenths_make_a_hundred_thousand() -> Result<()> {
     const TERMS: usize = 1_000_000;
     for device in devices() {

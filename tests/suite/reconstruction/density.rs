@@ -57,6 +57,25 @@ fn a_sweep_of_dense_trajectories_grids_to_the_scale_of_the_object() -> Result<()
 }
 
 #[test]
+fn a_sweep_of_interleaved_frames_each_get_their_own_weights() -> Result<()> {
+    let k = mri::golden_angle(20, 32)?;
+    let labels = Vec::from_iter((0..k.len()).map(|sample| sample / 32 % 3));
+    let frames = mri::Frames::new(&labels)?;
+    for device in devices() {
+        let all = Density::new(&[16, 12], &k).frames(&frames);
+        let all = all.weights::<f32>(device)?.to_host()?;
+        for frame in 0..frames.count() {
+            let samples = Vec::from_iter(frames.samples_of(frame));
+            let own = Trajectory::new(&k.points().select(Axis(0), &samples), k.units().clone())?;
+            let alone = Density::new(&[16, 12], &own).weights::<f32>(&Device::cpu())?;
+            let errors = (all.select(Axis(0), &samples) / alone.to_host()? - 1.0).abs();
+            assert!(errors.iter().all(|&error| error < 2e-3), "{errors}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn gridding_applies_a_weight_once_and_the_adjoint_not_at_all() -> Result<()> {
     let k = Trajectory::new(&array![[0.0]], Units::RadiansPerPixel)?;
     for device in devices() {

@@ -156,3 +156,22 @@ fn a_stream_works_under_a_tight_limit_and_after_bad_samples() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_large_image_that_stays_on_the_device_is_the_one_that_the_host_gets() -> Result<()> {
+    let subject = Subject::new()?;
+    let samples = subject.samples(&subject.maps, &subject.image)?;
+    for device in devices() {
+        let expected = widen(subject.job().run(&samples, device)?.image());
+        let there = DeviceArray::from_host(device, &samples)?;
+        let prepared = subject
+            .job()
+            .prepare(&samples, device)?
+            .run_to_device(&there)?;
+        for result in [prepared, subject.job().run_to_device(there)?] {
+            assert_eq!(result.image().device(), device);
+            assert_close(result.image(), &expected, 1e-3);
+        }
+    }
+    Ok(())
+}

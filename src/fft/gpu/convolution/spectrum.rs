@@ -9,6 +9,7 @@ use crate::array::Buffer;
 use crate::backend::{Arg, Gpu};
 use crate::fft::convolution::{Extent, Kernel};
 use crate::fft::gpu::Fft;
+use crate::fft::gpu::schedule::Direction;
 use crate::fft::gpu::tuning::Tuning;
 
 pub(crate) fn add_to_spectrum(
@@ -20,10 +21,13 @@ pub(crate) fn add_to_spectrum(
     let (precision, axes) = (extent.precision, extent.kernel_axes(kernel));
     let tuning = Tuning::new(gpu.capabilities(), precision);
     let layout = dense_layout(&Vec::from_iter(axes.iter().map(|axis| axis.cells)), 1);
-    let fft = Fft::tuned(gpu, &tuning, &axes, &layout)?;
-    let grid = gpu.allocate(layout.group_stride * precision.complex_bytes())?;
-    let scratch = gpu.allocate(fft.scratch_bytes_per_group())?;
-    fft.forward(kernel.lags.gpu()?, 0..1, &grid, &scratch)?;
+    let fft = Fft::tuned(gpu, &tuning, &axes, &layout, &[Direction::Forward])?;
+    let (lags, bytes) = (kernel.lags.gpu()?, precision.complex_bytes());
+    let members = lags.bytes() / bytes / axes.iter().map(|axis| axis.modes).product::<usize>();
+    assert!(kernel.member + members <= extent.members);
+    let grid = gpu.allocate(members * layout.group_stride * bytes)?;
+    let scratch = gpu.allocate(members * fft.scratch_bytes_per_group())?;
+    fft.forward(lags, 0..members, &grid, &scratch)?;
 
     let lengths = extent.cells();
     let count: usize = lengths.iter().product();
@@ -38,9 +42,16 @@ pub(crate) fn add_to_spectrum(
     let first = value(kernel.member * count);
     if kernel.parities.is_empty() {
         let transpose = elementwise(gpu, &tuning, "fft_spectrum", extent.half.is_some())?;
-        let args = [from, to, value(count), value(lengths[0]), first];
-        // SAFETY: the grid and each spectrum hold `count` elements, which the length divides.
-        unsafe { transpose.launch(count.div_ceil(transpose.group_size()), args)? };
+        let args = [
+            from,
+            to,
+            value(count),
+            value(members),
+            value(lengths[0]),
+            first,
+        ];
+        // SAFETY: each grid and each spectrum hold `count` elements, which the length divides.
+        unsafe { transpose.launch((members * count).div_ceil(transpose.group_size()), args)? };
     } else {
         // The kernel's absent axes come last.
         let mut phases = extent.phases(kernel);

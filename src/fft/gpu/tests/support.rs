@@ -155,7 +155,7 @@ pub fn check_tuned(
     for gpu in gpus().filter(|gpu| gpu.require(precision).is_ok()) {
         let mut tuning = Tuning::new(gpu.capabilities(), precision);
         adjust(&mut tuning);
-        let fft = Fft::tuned(gpu, &tuning, axes, &layout).unwrap();
+        let fft = Fft::tuned(gpu, &tuning, axes, &layout, &Direction::BOTH).unwrap();
         let upload = |values: &[Complex64]| {
             gpu.upload_reals(precision, bytemuck::cast_slice(values))
                 .unwrap()
