@@ -62,6 +62,20 @@ pub(super) fn cost(device: &Device, problem: &Problem) -> f64 {
     problem.allowance.cost(estimate(device, problem))
 }
 
+/// The same, but sooner, for problems that differ a little from this one.
+pub(super) fn costs_about<'a>(
+    device: &'a Device,
+    problem: &Problem,
+) -> impl Fn(&Problem) -> f64 + use<'a> {
+    let on_gpu = device
+        .gpu()
+        .map(|gpu| gpu::estimates_about(gpu.capabilities(), problem));
+    move |other| match &on_gpu {
+        Some(estimate) => other.allowance.cost(estimate(other)),
+        None => cost(device, other),
+    }
+}
+
 /// The most that a plan must allocate, wherever its samples lie.
 pub(super) fn needed_bytes(device: &Device, problem: &Problem) -> Result<u64> {
     match device.gpu() {

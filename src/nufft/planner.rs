@@ -1,9 +1,8 @@
 //! Chooses the grid and the windows that meet a tolerance in the least time.
 
 use std::collections::HashMap;
+use std::f64::consts::PI;
 use std::sync::Arc;
-
-use rayon::prelude::*;
 
 use super::design::Design;
 use super::engine::{MAX_COUNT, MAX_WIDTH, Problem};
@@ -20,6 +19,13 @@ const MOST_OVERSAMPLING: usize = 3;
 
 /// Grids this much longer than the shortest that will do are tried, as their FFT may be faster.
 const LENGTH_SLACK: f64 = 1.2;
+
+/// Those do not make up for a width whose shortest grid costs this many times the least.
+const MOST_REFINED: f64 = 1.4;
+
+/// The first guess at a window's error is this times its exponential law. After so many guesses, bisection takes over.
+const USUAL_FACTOR: f64 = 4.0;
+const GUESSES: usize = 4;
 
 /// From this many samples on, their mean square error is within a few percent of its expectation.
 pub(super) const MANY_SAMPLES: usize = 1000;
@@ -95,22 +101,27 @@ impl<'a> Planner<'a> {
     pub fn choose(
         mut self,
         device: &Device,
-        problem: impl Fn(Vec<Axis>) -> Problem + Sync,
+        problem: impl Fn(Vec<Axis>) -> Problem,
     ) -> Result<Design> {
         let requests = self.requests;
         let lengths: Vec<Vec<usize>> = requests.iter().map(Request::lengths).collect();
-        let cost = |sizes: &[Size]| {
+        let problem_of = |sizes: &[Size]| {
             let axes = axes_of(requests, sizes);
-            if check_cells(&axes).is_err() {
-                return f64::INFINITY;
-            }
-            plan::cost(device, &problem(axes))
+            check_cells(&axes).is_ok().then(|| problem(axes))
         };
-        let candidates = self.candidates(&lengths);
-        let tuned = candidates
-            .into_iter()
-            .map(|sizes| self.refine(sizes, &lengths, cost));
-        let Some((_, sizes)) = tuned.min_by(|a, b| a.0.total_cmp(&b.0)) else {
+        let cost = |sizes: &[Size]| {
+            problem_of(sizes).map_or(f64::INFINITY, |problem| plan::cost(device, &problem))
+        };
+        let mut refined = Vec::new();
+        for sizes in self.candidates(&lengths, cost) {
+            let costs = problem_of(&sizes).map(|problem| plan::costs_about(device, &problem));
+            let cost = |sizes: &[Size]| match costs.as_ref().zip(problem_of(sizes)) {
+                Some((costs, problem)) => costs(&problem),
+                None => f64::INFINITY,
+            };
+            refined.push(self.refine(sizes, &lengths, cost));
+        }
+        let Some((_, sizes)) = refined.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) else {
             return Err(self.unreachable(&lengths));
         };
         let axes = axes_of(requests, &sizes);
@@ -127,9 +138,13 @@ impl<'a> Planner<'a> {
     }
 
     /// For each width that is worth having, the smallest size of every axis.
-    fn candidates(&mut self, lengths: &[Vec<usize>]) -> Vec<Vec<Size>> {
+    fn candidates(
+        &mut self,
+        lengths: &[Vec<usize>],
+        cost: impl Fn(&[Size]) -> f64,
+    ) -> Vec<Vec<Size>> {
         let cells = |sizes: &[Size]| sizes.iter().map(|size| size.0).sum::<usize>();
-        let mut candidates: Vec<Vec<Size>> = Vec::new();
+        let (mut candidates, mut least) = (Vec::<(f64, Vec<Size>)>::new(), f64::INFINITY);
         for width in 1..=MAX_WIDTH {
             let smallest = (self.requests.iter().zip(lengths))
                 .map(|(request, lengths)| self.smallest(request, lengths, width));
@@ -137,12 +152,18 @@ impl<'a> Planner<'a> {
                 continue;
             };
             // Past this, wider windows lose more to rounding than they gain.
-            if (candidates.last()).is_some_and(|last| cells(last) <= cells(&sizes)) {
+            if (candidates.last()).is_some_and(|last| cells(&last.1) <= cells(&sizes)) {
                 break;
             }
-            candidates.push(sizes);
+            let cost = cost(&sizes);
+            if cost > MOST_REFINED * least {
+                break;
+            }
+            least = least.min(cost);
+            candidates.push((cost, sizes));
         }
-        candidates
+        candidates.retain(|&(cost, _)| cost <= MOST_REFINED * least);
+        candidates.into_iter().map(|(_, sizes)| sizes).collect()
     }
 
     /// The shortest grid that meets the tolerance at `width`; on a given grid, the narrowest window.
@@ -156,12 +177,26 @@ impl<'a> Planner<'a> {
                 .find(|&size| self.meets(request, size));
         }
         let width = request.width.unwrap_or(width);
-        let (&longest, shorter) = lengths.split_last()?;
-        if !self.meets(request, (longest, width)) {
-            return None;
+        // The error falls as exp(-π width √(1 - modes / cells)), which says where to look next.
+        let decay =
+            |cells: usize| PI * width as f64 * (1.0 - request.modes as f64 / cells as f64).sqrt();
+        let mut needed_decay = (USUAL_FACTOR / self.tolerance).ln();
+        let (mut open, mut guesses) = (0..lengths.len(), 0..GUESSES);
+        while !open.is_empty() {
+            let guess = match guesses.next() {
+                Some(_) => lengths.partition_point(|&cells| decay(cells) < needed_decay),
+                None => open.start.midpoint(open.end),
+            };
+            let at = guess.clamp(open.start, open.end - 1);
+            let promise = self.promise(request, (lengths[at], width));
+            needed_decay = decay(lengths[at]) + (promise / self.tolerance).ln();
+            if promise <= self.tolerance {
+                open.end = at;
+            } else {
+                open.start = at + 1;
+            }
         }
-        let first = shorter.partition_point(|&cells| !self.meets(request, (cells, width)));
-        Some((lengths[first], width))
+        Some((*lengths.get(open.end)?, width))
     }
 
     /// Tries slightly longer grids and narrower windows, one axis at a time. Returns the cost too.
@@ -169,7 +204,7 @@ impl<'a> Planner<'a> {
         &mut self,
         mut sizes: Vec<Size>,
         lengths: &[Vec<usize>],
-        cost: impl Fn(&[Size]) -> f64 + Sync,
+        cost: impl Fn(&[Size]) -> f64,
     ) -> (f64, Vec<Size>) {
         let mut least = cost(&sizes);
         for (axis, request) in self.requests.iter().enumerate() {
@@ -182,14 +217,17 @@ impl<'a> Planner<'a> {
                 trial[axis].0 = cells;
                 (cost(&trial), trial)
             };
-            let trials: Vec<_> = (lengths[axis].par_iter().filter(near))
+            let mut trials: Vec<_> = (lengths[axis].iter().filter(near))
                 .filter(|_| request.settled().is_none())
                 .map(timed)
+                .filter(|trial| trial.0 < least)
                 .collect();
-            for (trial_cost, trial) in trials {
-                if trial_cost < least && self.meets(request, trial[axis]) {
-                    (least, sizes) = (trial_cost, trial);
-                }
+            trials.sort_by(|a, b| a.0.total_cmp(&b.0));
+            if let Some(best) = trials
+                .into_iter()
+                .find(|trial| self.meets(request, trial.1[axis]))
+            {
+                (least, sizes) = best;
             }
             // A very short axis needs fewer taps than the others.
             while request.width.is_none()

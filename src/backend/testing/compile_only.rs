@@ -6,9 +6,9 @@ use crate::backend::idle::Idle;
 use crate::backend::{Capabilities, nvrtc};
 use crate::{Error, Result};
 
-pub(super) fn h100((major, minor): (i32, i32), lower: impl Fn(&mut Capabilities)) -> Idle {
-    let mut capabilities = Capabilities {
-        compiler: format!("NVRTC {major}.{minor} sm_90 without a GPU"),
+pub(crate) fn h100() -> Capabilities {
+    Capabilities {
+        compiler: String::new(),
         fp64: true,
         max_group_size: 1024,
         local_bytes: 227 << 10,
@@ -16,6 +16,13 @@ pub(super) fn h100((major, minor): (i32, i32), lower: impl Fn(&mut Capabilities)
         memory_bytes: 80 << 30,
         max_allocation_bytes: 80 << 30,
         nvidia_arch: 90,
+    }
+}
+
+pub(super) fn backend((major, minor): (i32, i32), lower: impl Fn(&mut Capabilities)) -> Idle {
+    let mut capabilities = Capabilities {
+        compiler: format!("NVRTC {major}.{minor} sm_90 without a GPU"),
+        ..h100()
     };
     lower(&mut capabilities);
     Idle::new(capabilities, compile)

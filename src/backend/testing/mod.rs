@@ -12,6 +12,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::Arc;
 
+pub(crate) use compile_only::h100;
 pub(crate) use failures::{Failure, failure_sweeps};
 pub(crate) use watched::Probe;
 use watched::Watched;
@@ -62,7 +63,7 @@ pub(crate) fn compile_only_device(
         skipped("compiling the CUDA kernels: NVRTC is not on the library path");
         return None;
     };
-    let backend = compile_only::h100(version, &lower);
+    let backend = compile_only::backend(version, &lower);
     let info = DeviceInfo {
         name: "cuda:compile-only".into(),
         kind: DeviceKind::Cuda,

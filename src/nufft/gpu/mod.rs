@@ -42,6 +42,18 @@ pub(super) fn estimate(capabilities: &Capabilities, problem: &Problem) -> Estima
     Tuning::choose(capabilities, problem).estimate
 }
 
+/// Estimates for problems that differ a little from this one, with no new search for their tiling.
+pub(super) fn estimates_about<'a>(
+    capabilities: &'a Capabilities,
+    problem: &Problem,
+) -> impl Fn(&Problem) -> Estimate + use<'a> {
+    let tuning = Tuning::choose(capabilities, problem);
+    move |other| match tuning.adapted(capabilities, other) {
+        Some(adapted) => adapted.estimate,
+        None => estimate(capabilities, other),
+    }
+}
+
 /// The most that a plan must allocate, wherever its samples lie.
 pub(super) fn needed_bytes(capabilities: &Capabilities, problem: &Problem) -> u64 {
     let Tuning {

@@ -163,6 +163,22 @@ impl CostModel {
         let barriers = if warps > 1.0 { BARRIER_FACTOR } else { 1.0 };
         let arithmetic = (instructions / INSTRUCTIONS_PER_CYCLE * stalls * spills * barriers)
             .max(1.2 * local_cycles);
+        self.with_traffic(arithmetic, job)
+    }
+
+    /// No team takes less, as its threads together multiply so many `columns` of the tile for each sample.
+    pub fn least_tiled(&self, columns: usize, job: Job) -> f64 {
+        let (tiling, shape) = (&self.tiling, &self.tiling.shape);
+        let planes = usize::from(shape.has(Z)) * shape.widths[Z];
+        let per_cell = (planes + usize::from(job == Job::Spread)).max(1);
+        let products = tiling.lanes * tiling.extent(Y) * columns * per_cell;
+        let per_sample = (products * shape.weight_bytes / 2) as f64 / WARP as f64 + 5.0;
+        self.with_traffic(self.samples * per_sample / INSTRUCTIONS_PER_CYCLE, job)
+    }
+
+    /// From the cycles of a tiled kernel's `arithmetic`.
+    fn with_traffic(&self, arithmetic: f64, job: Job) -> f64 {
+        let (tiling, shape) = (&self.tiling, &self.tiling.shape);
         let rate = match job {
             // An atomic adds 8 bytes, and fixed point takes twice as many.
             Job::Spread => {

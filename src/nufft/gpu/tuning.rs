@@ -96,77 +96,47 @@ impl Tuning {
         fitting.unwrap_or_else(|| Self::search(capabilities, problem, problem.allowance))
     }
 
-    fn search(capabilities: &Capabilities, problem: &Problem, allowance: Allowance) -> Self {
-        let shape = Shape::of(problem);
-        let copies = Overflow::of(capabilities, problem, &shape) == Overflow::Severe;
-        let cost = |tuning: &Self| allowance.cost(tuning.estimate);
-        let mut best: Option<Self> = None;
-        for lanes in lane_counts(problem.batch, &shape) {
-            let layout = Layout::new(&problem.axes, lanes);
-            let grid_bytes = layout.group_stride * shape.complex_bytes;
-            let too_wide = copies && lanes * shape.complex_bytes > MAX_COPIED_BYTES;
-            if too_wide || lanes > 1 && grid_bytes as u64 > max_grid_bytes(capabilities) {
-                continue;
-            }
-            let fft = 2.0 * fft::cost(capabilities, problem.precision, &problem.axes, &layout);
-            for steps in box_sizes(&shape) {
-                let tiling = Tiling {
-                    shape,
-                    lanes,
-                    steps,
-                };
-                let tuning = Self::with_tiling(capabilities, problem, tiling, fft, grid_bytes);
-                // Tiles take no memory, so time decides among them.
-                let rank = |tuning: &Self| (cost(tuning), tuning.estimate.seconds);
-                best = tuning
-                    .filter(|tuning| best.as_ref().is_none_or(|best| rank(tuning) < rank(best)))
-                    .or(best);
-            }
-        }
-        best.unwrap_or_else(|| Self::smallest(problem, shape))
+    /// For a problem that differs a little, with the same coils in a group and the same boxes.
+    pub fn adapted(&self, capabilities: &Capabilities, problem: &Problem) -> Option<Self> {
+        let (shape, [_, y, x]) = (Shape::of(problem), self.tiling.steps);
+        let group = Group::of(capabilities, problem, &shape, self.tiling.lanes)?;
+        Trial::new(
+            capabilities,
+            problem,
+            shape,
+            group,
+            [box_planes(&shape), y, x],
+        )
+        .best()
     }
 
-    /// `fft_seconds` and `grid_bytes` are for one group of coils.
-    fn with_tiling(
-        capabilities: &Capabilities,
-        problem: &Problem,
-        tiling: Tiling,
-        fft_seconds: f64,
-        grid_bytes: usize,
-    ) -> Option<Self> {
-        let (groups, units) = (
-            problem.batch.div_ceil(tiling.lanes),
-            capabilities.compute_units,
-        );
-        let item_samples = item_samples(capabilities, problem, tiling.lanes);
-        let model = CostModel::new(tiling, problem, item_samples, units);
-        let fastest = |job| {
-            let timed =
-                teams(capabilities, &tiling, job).map(|team| (model.tiled(&team, job), team));
-            timed.min_by(|a, b| a.0.total_cmp(&b.0))
-        };
-        let (spread_seconds, spread) = fastest(Job::Spread)?;
-        let (seconds, interpolation) = match (fastest(Job::Interpolate), model.cached()) {
-            (Some((tiled, team)), cached) if tiled < cached => (tiled, Interpolation::Tiled(team)),
-            (_, cached) => (cached, Interpolation::Cached),
-        };
-        let is_cached = interpolation == Interpolation::Cached;
-        let unsorts = is_cached && tiling.lanes == 1 && problem.samples >= UNSORT_FROM;
-        let overflow = Overflow::of(capabilities, problem, &tiling.shape);
-        let transposes = overflow == Overflow::Severe && tiling.lanes > 1;
-        let per_group = fft_seconds + model.prepare_grid(grid_bytes) + spread_seconds + seconds;
-        Some(Self {
-            tiling,
-            spread,
-            interpolation,
-            parts: 1 + usize::from(overflow == Overflow::Slight && !is_cached),
-            interpolates_sorted: unsorts || transposes,
-            spreads_sorted: transposes,
-            estimate: Estimate {
-                seconds: groups as f64 * per_group,
-                bytes: bytes(problem, tiling.lanes, grid_bytes, unsorts || transposes),
-            },
-        })
+    /// It tries the tilings in the order of their least possible cost, until none can win.
+    fn search(capabilities: &Capabilities, problem: &Problem, allowance: Allowance) -> Self {
+        let shape = Shape::of(problem);
+        // Tiles take no memory, so time decides among them.
+        let rank = |estimate: Estimate| (allowance.cost(estimate), estimate.seconds);
+        let mut trials = Vec::new();
+        for lanes in lane_counts(problem.batch, &shape) {
+            if let Some(group) = Group::of(capabilities, problem, &shape, lanes) {
+                for steps in box_sizes(&shape) {
+                    let trial = Trial::new(capabilities, problem, shape, group, steps);
+                    trials.push((rank(trial.least()), trial));
+                }
+            }
+        }
+        trials.sort_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        let mut best: Option<Self> = None;
+        for (least, trial) in trials {
+            let to_beat = best.map_or((f64::INFINITY, f64::INFINITY), |best| rank(best.estimate));
+            if least > to_beat {
+                break;
+            }
+            best = trial
+                .best()
+                .filter(|tuning| rank(tuning.estimate) < to_beat)
+                .or(best);
+        }
+        best.unwrap_or_else(|| Self::smallest(problem, shape))
     }
 
     /// For a device on which nothing else fits.
@@ -194,6 +164,128 @@ impl Tuning {
                 bytes: bytes(problem, 1, grid_bytes, false),
             },
         }
+    }
+}
+
+/// The coils that share a grid.
+#[derive(Clone, Copy)]
+struct Group {
+    lanes: usize,
+    grid_bytes: usize,
+    /// In both directions.
+    fft_seconds: f64,
+}
+
+impl Group {
+    /// `None` for too many `lanes`.
+    fn of(
+        capabilities: &Capabilities,
+        problem: &Problem,
+        shape: &Shape,
+        lanes: usize,
+    ) -> Option<Self> {
+        let layout = Layout::new(&problem.axes, lanes);
+        let grid_bytes = layout.group_stride * shape.complex_bytes;
+        let copies = Overflow::of(capabilities, problem, shape) == Overflow::Severe;
+        let too_wide = copies && lanes * shape.complex_bytes > MAX_COPIED_BYTES;
+        if too_wide || lanes > 1 && grid_bytes as u64 > max_grid_bytes(capabilities) {
+            return None;
+        }
+        Some(Self {
+            lanes,
+            grid_bytes,
+            fft_seconds: 2.0 * fft::cost(capabilities, problem.precision, &problem.axes, &layout),
+        })
+    }
+}
+
+/// One tiling of a problem, whose teams are yet to be chosen.
+struct Trial<'a> {
+    capabilities: &'a Capabilities,
+    problem: &'a Problem,
+    group: Group,
+    tiling: Tiling,
+    model: CostModel,
+}
+
+impl<'a> Trial<'a> {
+    fn new(
+        capabilities: &'a Capabilities,
+        problem: &'a Problem,
+        shape: Shape,
+        group: Group,
+        steps: [usize; 3],
+    ) -> Self {
+        let lanes = group.lanes;
+        let tiling = Tiling {
+            shape,
+            lanes,
+            steps,
+        };
+        let item_samples = item_samples(capabilities, problem, lanes);
+        Self {
+            capabilities,
+            problem,
+            group,
+            tiling,
+            model: CostModel::new(tiling, problem, item_samples, capabilities.compute_units),
+        }
+    }
+
+    /// From the `seconds` that one group takes to spread and to interpolate.
+    fn estimate(&self, seconds: f64, reorders: bool) -> Estimate {
+        let Group {
+            lanes,
+            grid_bytes,
+            fft_seconds,
+        } = self.group;
+        let per_group = fft_seconds + self.model.prepare_grid(grid_bytes) + seconds;
+        Estimate {
+            seconds: self.problem.batch.div_ceil(lanes) as f64 * per_group,
+            bytes: bytes(self.problem, lanes, grid_bytes, reorders),
+        }
+    }
+
+    /// No choice of teams takes less.
+    fn least(&self) -> Estimate {
+        let columns = if self.tiling.steps[X] <= MAX_BRANCHES {
+            self.tiling.shape.widths[X]
+        } else {
+            self.tiling.extent(X)
+        };
+        let least = |job| self.model.least_tiled(columns, job);
+        self.estimate(
+            least(Job::Spread) + least(Job::Interpolate).min(self.model.cached()),
+            false,
+        )
+    }
+
+    /// `None` if no team fits the device.
+    fn best(&self) -> Option<Tuning> {
+        let (tiling, problem) = (self.tiling, self.problem);
+        let fastest = |job| {
+            let timed = teams(self.capabilities, &tiling, job)
+                .map(|team| (self.model.tiled(&team, job), team));
+            timed.min_by(|a, b| a.0.total_cmp(&b.0))
+        };
+        let (spread_seconds, spread) = fastest(Job::Spread)?;
+        let (seconds, interpolation) = match (fastest(Job::Interpolate), self.model.cached()) {
+            (Some((tiled, team)), cached) if tiled < cached => (tiled, Interpolation::Tiled(team)),
+            (_, cached) => (cached, Interpolation::Cached),
+        };
+        let is_cached = interpolation == Interpolation::Cached;
+        let unsorts = is_cached && tiling.lanes == 1 && problem.samples >= UNSORT_FROM;
+        let overflow = Overflow::of(self.capabilities, problem, &tiling.shape);
+        let transposes = overflow == Overflow::Severe && tiling.lanes > 1;
+        Some(Tuning {
+            tiling,
+            spread,
+            interpolation,
+            parts: 1 + usize::from(overflow == Overflow::Slight && !is_cached),
+            interpolates_sorted: unsorts || transposes,
+            spreads_sorted: transposes,
+            estimate: self.estimate(spread_seconds + seconds, unsorts || transposes),
+        })
     }
 }
 
@@ -231,12 +323,17 @@ fn lane_counts(batch: usize, shape: &Shape) -> Vec<usize> {
     counts
 }
 
-/// The steps that give tiles of round sizes.
-fn box_sizes(shape: &Shape) -> Vec<[usize; 3]> {
+fn box_planes(shape: &Shape) -> usize {
     let mut planes = shape.widths[Z];
     while planes < shape.cells[Z].min(BOX_PLANES) {
         planes *= 2;
     }
+    planes
+}
+
+/// The steps that give tiles of round sizes.
+fn box_sizes(shape: &Shape) -> Vec<[usize; 3]> {
+    let planes = box_planes(shape);
     let steps = |axis: usize, extents: &[usize]| {
         let fitting = extents
             .iter()
@@ -298,4 +395,42 @@ fn teams<'a>(
             job == Job::Interpolate && tiling.shape.has(Z) && job.fits_registers(tiling, &eager);
         if pays { eager } else { team }
     })
+}
+
+#[test]
+fn no_team_takes_less_than_the_least_of_its_tiling() {
+    use crate::scalar::Precision::{Double, Single};
+
+    let capabilities = crate::backend::testing::h100();
+    let mut random = fastrand::Rng::with_seed(0);
+    for _ in 0..40 {
+        let width = random.usize(2..=12);
+        let axis = |modes| crate::fft::Axis {
+            modes,
+            cells: crate::fft::next_smooth(modes * 3 / 2),
+            width,
+            correction: Some(Vec::new()),
+        };
+        let problem = Problem {
+            precision: if random.bool() { Single } else { Double },
+            axes: (0..random.usize(1..=3))
+                .map(|_| axis(random.usize(4..200)))
+                .collect(),
+            batch: random.usize(1..40),
+            samples: 1 << random.usize(4..24),
+            stored_weights: random.bool(),
+            reproducible: random.bool(),
+            plain_terms: WARP,
+            allowance: Allowance::Least,
+        };
+        let (shape, lanes) = (Shape::of(&problem), random.usize(1..=4));
+        let group = Group::of(&capabilities, &problem, &shape, lanes).unwrap();
+        for steps in box_sizes(&shape) {
+            let trial = Trial::new(&capabilities, &problem, shape, group, steps);
+            let best = trial
+                .best()
+                .map_or(f64::INFINITY, |best| best.estimate.seconds);
+            assert!(trial.least().seconds <= best, "{problem:?} in {steps:?}");
+        }
+    }
 }
