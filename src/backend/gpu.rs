@@ -139,6 +139,10 @@ impl Gpu {
         locked(&self.kernels.by_source).keys().cloned().collect()
     }
 
+    pub fn owns(&self, memory: &Memory) -> bool {
+        Arc::ptr_eq(&self.driver, &memory.driver)
+    }
+
     pub fn budget(&self) -> &Budget {
         &self.budget
     }

@@ -1,6 +1,8 @@
 //! Sample positions, their units, and their exact reduction to a fraction of a turn.
 
+use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{
     ArcArray2, Array, Array2, ArrayRef, ArrayView, ArrayView2, AsArray, Dimension, aview_mut1,
@@ -11,6 +13,7 @@ use rayon::prelude::*;
 use super::Span;
 use super::engine::MAX_COUNT;
 use super::turns::{ONE_RADIAN, Turns, nearest_integer, within_reach};
+use crate::backend::{Gpu, Memory};
 use crate::cpu::simd::prefetch_run;
 use crate::cpu::{check_available, zeroed_vec};
 use crate::error::bounded_product;
@@ -91,6 +94,16 @@ pub struct Trajectory {
     /// Of each column.
     spans: Vec<Span>,
     units: Units,
+    /// The same numbers on a GPU, where several plans are to sort them.
+    uploaded: Option<Arc<Uploaded>>,
+}
+
+struct Uploaded(Memory);
+
+impl fmt::Debug for Uploaded {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("on a GPU")
+    }
 }
 
 /// Copies coordinates, and returns whether all are finite.
@@ -155,8 +168,19 @@ impl Trajectory {
             sample_shape: vec![points.nrows()],
             spans: Span::of_columns(points.view()),
             points: points.into_shared(),
+            uploaded: None,
             units,
         }
+    }
+
+    /// Keeps a copy on `gpu`, so that its plans need not each upload one.
+    pub(crate) fn keep_on(&mut self, gpu: &Gpu) -> Result<()> {
+        let values = self
+            .points
+            .as_slice()
+            .expect("the copy is in row-major order");
+        self.uploaded = Some(Arc::new(Uploaded(gpu.upload(values)?)));
+        Ok(())
     }
 
     /// The lengths of the axes of samples that the points were given with.
@@ -320,6 +344,12 @@ impl Coordinates<'_> {
     #[inline(always)]
     pub fn values(&self) -> &[f64] {
         (self.trajectory.points.as_slice()).expect("the copy is in row-major order")
+    }
+
+    /// The same, if they are [kept](Trajectory::keep_on) there.
+    pub fn values_on(&self, gpu: &Gpu) -> Option<&Memory> {
+        let Uploaded(values) = self.trajectory.uploaded.as_deref()?;
+        gpu.owns(values).then_some(values)
     }
 
     pub fn units(&self) -> &Units {

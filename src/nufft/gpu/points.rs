@@ -46,9 +46,11 @@ pub(super) fn with_uploaded<R>(
 ) -> Result<R> {
     match rows {
         Rows::Computed { coordinates, .. } => {
-            let values = gpu.upload(coordinates.values())?;
-            let units = coordinates.units();
-            take(&Points::coordinates(&values, Precision::Double, units))
+            let of = |values| Points::coordinates(values, Precision::Double, coordinates.units());
+            match coordinates.values_on(gpu) {
+                Some(values) => take(&of(values)),
+                None => take(&of(&gpu.upload(coordinates.values())?)),
+            }
         }
         Rows::Stored { starts, weights } => take(&Points {
             values: &gpu.upload(starts)?,
