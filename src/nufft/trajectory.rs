@@ -17,10 +17,12 @@ use crate::backend::{Gpu, Memory};
 use crate::cpu::simd::prefetch_run;
 use crate::cpu::{check_available, zeroed_vec};
 use crate::error::bounded_product;
-use crate::{Error, Real, Result};
+use crate::{Device, Error, Real, Result};
 
 /// The coordinates that a thread copies at a time.
 const TASK: usize = 1 << 18;
+/// Points stay on a GPU only if they take at most its free memory divided by this.
+const KEPT_DIVISOR: u64 = 256;
 
 /// What the numbers in a [`Trajectory`] mean. `N` is the image's length along the axis.
 ///
@@ -173,13 +175,17 @@ impl Trajectory {
         }
     }
 
-    /// Keeps a copy on `gpu`, so that its plans need not each upload one.
-    pub(crate) fn keep_on(&mut self, gpu: &Gpu) -> Result<()> {
+    /// Keeps a copy on a GPU that has ample memory, so that its plans need not each upload one.
+    pub(crate) fn keep_on(&mut self, device: &Device) -> Result<()> {
         let values = self
             .points
             .as_slice()
             .expect("the copy is in row-major order");
-        self.uploaded = Some(Arc::new(Uploaded(gpu.upload(values)?)));
+        if let Some(gpu) = device.gpu()
+            && size_of_val(values) as u64 <= device.available_bytes()? / KEPT_DIVISOR
+        {
+            self.uploaded = Some(Arc::new(Uploaded(gpu.upload(values)?)));
+        }
         Ok(())
     }
 

@@ -46,6 +46,10 @@ fn nearest_cell(point: &[f64]) -> Cell {
     cell
 }
 
+fn squared_radius(point: &[f64]) -> f64 {
+    point.iter().map(|k| k * k).sum()
+}
+
 /// Whether a point lies in a block of these `lengths` about the centre.
 fn is_within(point: &[f64], lengths: &[usize]) -> bool {
     let mut axes = point.iter().zip(lengths);
@@ -182,13 +186,28 @@ impl Centre {
 
     /// How near the samples come to the centre, in cycles per field of view.
     pub(super) fn least_radius(&self) -> f64 {
-        self.radii().fold(f64::INFINITY, f64::min)
+        self.each_point()
+            .map(squared_radius)
+            .fold(f64::INFINITY, f64::min)
+            .sqrt()
     }
 
-    /// Each pick's distance from the centre, in cycles per field of view.
-    pub(super) fn radii(&self) -> impl Iterator<Item = f64> {
-        let squares = |point: &[f64]| point.iter().map(|k| k * k).sum::<f64>();
-        self.each_point().map(squares).map(f64::sqrt)
+    /// Of a `term` for each pick and its distance from the centre, in cycles per field of view. The order of the sum
+    /// does not depend on the threads.
+    pub(super) fn sum_over_radii(&self, term: impl Fn(usize, f64) -> f64 + Sync) -> f64 {
+        let coordinates = self.points.as_slice().expect("they are in row-major order");
+        let sum_of = |(task, points): (usize, &[f64])| {
+            let picks = (task * TASK..).zip(points.chunks_exact(self.ndim()));
+            picks
+                .map(|(pick, point)| term(pick, squared_radius(point).sqrt()))
+                .sum()
+        };
+        let sums: Vec<f64> = coordinates
+            .par_chunks(TASK * self.ndim())
+            .enumerate()
+            .map(sum_of)
+            .collect();
+        sums.iter().sum()
     }
 
     /// Whether the `magnitudes` of the picks are those of noise, which unlike an object has no peak at the centre.

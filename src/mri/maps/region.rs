@@ -19,7 +19,7 @@ use crate::mri::partition::CoilPartition;
 use crate::mri::{Array, CoilMatrix, Density};
 use crate::scalar::{narrowed, widened};
 use crate::solve::{Fit, LeastSquares};
-use crate::{Complex, Device, DeviceArray, Error, Hint, Normal, Nufft, Real, Result};
+use crate::{Complex, Device, DeviceArray, Error, Hint, Normal, Nufft, Real, Result, Trajectory};
 
 const LAMBDA: f64 = 1e-3;
 const ITERATIONS: usize = 20;
@@ -95,7 +95,7 @@ pub(in crate::mri) struct RegionFitter<T> {
     /// Where this is known, the samples are the region and need no fit.
     cartesian_block: Option<Vec<usize>>,
     /// Made when they are first needed.
-    weights: Option<DeviceArray<T>>,
+    weighted: Option<(Trajectory, DeviceArray<T>)>,
     coverage: Option<f64>,
     transforms: Option<(Nufft<T>, Option<Normal<T>>)>,
     device: Device,
@@ -107,7 +107,7 @@ impl<T: Real> RegionFitter<T> {
             cartesian_block: centre.cartesian_block(),
             centre: Arc::new(centre),
             settings: settings.clone(),
-            weights: None,
+            weighted: None,
             coverage: None,
             transforms: None,
             device: device.clone(),
@@ -125,17 +125,19 @@ impl<T: Real> RegionFitter<T> {
         self.settings.capped(length)
     }
 
-    /// The density weights of the central samples.
-    fn weights(&mut self) -> Result<&DeviceArray<T>> {
-        let weights = match self.weights.take() {
-            Some(weights) => weights,
-            None => Density::new(&self.fitted_shape(), &self.centre.trajectory()?)
-                .tolerance(TOLERANCE)
-                .like_toeplitz(TOLERANCE, &self.device)
-                .reproducible(self.settings.reproducible)
-                .weights(&self.device)?,
-        };
-        Ok(self.weights.insert(weights))
+    /// The positions of the central samples, and their density weights.
+    fn weighted(&mut self) -> Result<&(Trajectory, DeviceArray<T>)> {
+        if let Some(known) = self.weighted.take() {
+            return Ok(self.weighted.insert(known));
+        }
+        let mut trajectory = self.centre.trajectory()?;
+        trajectory.keep_on(&self.device)?;
+        let weights = Density::new(&self.fitted_shape(), &trajectory)
+            .tolerance(TOLERANCE)
+            .like_toeplitz(TOLERANCE, &self.device)
+            .reproducible(self.settings.reproducible)
+            .weights(&self.device)?;
+        Ok(self.weighted.insert((trajectory, weights)))
     }
 
     /// The sum of the density weights under a bell about the centre, over that of a full grid.
@@ -155,15 +157,15 @@ impl<T: Real> RegionFitter<T> {
             heights.sum::<f64>() / length as f64
         };
         let full: f64 = self.fitted_shape().into_iter().map(mean_bell).product();
-        let weights = self.weights()?.to_host()?;
+        let weights = self.weighted()?.1.to_host()?;
         // A rehearsal reads only zeros, and is to take the usual way.
         if self.device.gpu().is_some_and(Gpu::is_idle) {
             return Ok(1.0);
         }
-        let shares = weights.iter().zip(self.centre.radii());
-        let covered: f64 = shares
-            .map(|(&weight, radius)| weight.into() * bell(radius))
-            .sum();
+        let weights = weights.as_slice().expect("they are in row-major order");
+        let covered = self
+            .centre
+            .sum_over_radii(|pick, radius| weights[pick].into() * bell(radius));
         Ok(*self.coverage.insert((covered / full).min(1.0)))
     }
 
@@ -263,10 +265,10 @@ impl<T: Real> RegionFitter<T> {
 
     /// The data term of the central samples, for a `group` of coils that is the same in every call.
     fn data_term(&mut self, group: usize) -> Result<Fit<'_, Complex<T>>> {
-        self.weights()?;
-        let weights = self.weights.as_ref().expect("they were just made");
+        self.weighted()?;
+        let (trajectory, weights) = self.weighted.as_ref().expect("they were just made");
         if self.transforms.is_none() {
-            let nufft = Nufft::<T>::builder(&self.fitted_shape(), &self.centre.trajectory()?)
+            let nufft = Nufft::<T>::builder(&self.fitted_shape(), trajectory)
                 .batch(group)
                 .tolerance(TOLERANCE)
                 .reproducible(self.settings.reproducible)

@@ -82,11 +82,8 @@ impl<T: Real> Solver<T> {
         // Each frame's weights take time, so a series that cannot fit is refused before them.
         device.make_room(problem.memory_need(settings, device).unknown_bytes())?;
         // The weights, the transform and the Toeplitz kernel each sort all points.
-        if let Some(gpu) = device.gpu()
-            && model.frames.is_none()
-            && placement.patterns_kept > 0
-        {
-            model.trajectory.keep_on(gpu)?;
+        if model.frames.is_none() {
+            model.trajectory.keep_on(device)?;
         }
         let weights = match &problem.sampling.weights {
             Some(weights) => DeviceArray::from_host(device, weights)?,
