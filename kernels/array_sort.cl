@@ -36,7 +36,7 @@ FUNCTION u64 offset_of(Line shape, u64 line, u64 position) {
 #define HELD (1 << HELD_BITS)
 #define EACH_KEY UNROLL for (int key = 0; key < HELD; key++)
 
-#ifdef ENTRY_sort_tiles
+#if IN_TILE
 typedef u32 Index;
 // Spreads a warp's keys over all banks, whichever bits its threads differ in. It commutes with XOR.
 FUNCTION Index banked(Index index) { return index ^ (index >> HELD_BITS & 31); }

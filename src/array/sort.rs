@@ -105,6 +105,7 @@ pub(super) fn kernel<T: Real>(gpu: &Gpu, entry: &'static str, lines: Lines) -> R
             group_size(gpu, fitting.clamp(1, GROUP_SIZE)),
         )
         .define("HELD_BITS", HELD_BITS)
+        .flag("IN_TILE", entry == "sort_tiles")
         .flag("STRIDED", lines.stride > 1)
         .include(template!("array_sort.cl"))
     };

@@ -121,3 +121,33 @@ impl Precision {
         }
     }
 }
+
+/// Otherwise a program with several entries would compile one of them differently.
+#[test]
+fn an_entry_flag_only_adds_its_own_kernel() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
+    for file in std::fs::read_dir(folder).unwrap() {
+        let path = file.unwrap().path();
+        let text = std::fs::read_to_string(&path).unwrap();
+        let mut open: Vec<&str> = Vec::new();
+        for line in text.lines() {
+            let entry = line.strip_prefix("#ifdef ENTRY_");
+            assert_eq!(line.contains("ENTRY_"), entry.is_some(), "{path:?}: {line}");
+            if let Some(entry) = entry {
+                assert_eq!(
+                    text.matches(&format!("{line}\n")).count(),
+                    1,
+                    "{path:?}: {line}"
+                );
+                assert!(text.contains(&format!(" {entry}(")), "{path:?}: {line}");
+            }
+            if line.starts_with("#if") {
+                open.push(line);
+            } else if line.starts_with("#endif") {
+                open.pop();
+            } else if line.starts_with("#el") {
+                assert!(!open[open.len() - 1].contains("ENTRY_"), "{path:?}: {line}");
+            }
+        }
+    }
+}
