@@ -93,9 +93,10 @@ fn measure_on_host<T: Real>(vectors: [&[T]; 5], run: Range<usize>, scales: [T; 2
 impl<E: Element> Momentum<E> {
     pub const VECTORS: usize = 5;
 
-    pub fn like(x: &DeviceArray<E>) -> Result<Self> {
+    /// With the `product` of `x`, if that is known.
+    pub fn like(x: &DeviceArray<E>, product: Option<DeviceArray<E>>) -> Result<Self> {
         Ok(Self {
-            product: x.zeros_like()?,
+            product: product.map_or_else(|| x.zeros_like(), Ok)?,
             next: x.zeros_like()?,
             next_product: x.zeros_like()?,
             ahead: x.zeros_like()?,

@@ -33,7 +33,7 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
     let (mut blocks, mut singular) = (zeros(&[3, 2, 4])?, SingularValues::new(device, [3, 2, 4])?);
     row.gram(E::Real::one())?;
     DeviceArray::<E>::from_real(&reals)?;
-    let mut momentum = Momentum::like(&x)?;
+    let mut momentum = Momentum::like(&x, None)?;
     let mut run = || -> Result<()> {
         y.assign(&x)?;
         y.fill(E::one())?;

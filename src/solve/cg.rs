@@ -74,6 +74,7 @@ impl<'a, E: Element> Cg<'a, E> {
 
 /// The method itself, for a system that has been checked. It ends where the curvature is within
 /// `flat` of zero.
+/// The residual that it leaves in `descent` is the true one over what it returns.
 pub(super) fn descend<E: Element>(
     system: System<'_, E>,
     [lambda, flat]: [f64; 2],
@@ -81,13 +82,13 @@ pub(super) fn descend<E: Element>(
     monitor: &mut Monitor<'_, E>,
     b: &DeviceArray<E>,
     x: &mut DeviceArray<E>,
-) -> Result<()> {
+) -> Result<f64> {
     check_not_negative("lambda", lambda)?;
     monitor.begin()?;
     let [gain, size] = system.start(real::<E>(lambda), b, x, &mut descent.residual)?;
     monitor.start_at(gain / size)?;
     if monitor.remaining() == 0 {
-        return Ok(());
+        return Ok(gain);
     }
     precondition(
         system.preconditioner,
@@ -133,7 +134,7 @@ pub(super) fn descend<E: Element>(
             (alignment, length) = (next_alignment, next_length);
         }
     }
-    Ok(())
+    Ok(gain)
 }
 
 fn fault(alignment: f64, curvature: f64) -> Option<&'static str> {

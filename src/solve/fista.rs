@@ -96,6 +96,8 @@ pub struct Fista<'a, E: Element> {
     /// An estimate of `‖AᴴWA‖`, unless it has to be found.
     curvature: Option<f64>,
     inertia: Inertia,
+    /// `AᴴWA x` for the next start, if it is known.
+    first_product: Option<DeviceArray<E>>,
     monitor: Monitor<'a, E>,
 }
 
@@ -117,6 +119,7 @@ impl<'a, E: Element> Fista<'a, E> {
             step: None,
             curvature: None,
             inertia: Inertia::Usual(1.0),
+            first_product: None,
             monitor: Monitor::new("FISTA"),
         }
     }
@@ -134,8 +137,9 @@ impl<'a, E: Element> Fista<'a, E> {
     }
 
     /// Gathers momentum sooner than FISTA's proof allows. That suits a start that has already converged in the steep
-    /// directions, and a penalty whose minimiser keeps moving on.
-    pub(crate) fn running_start(mut self) -> Self {
+    /// directions, and a penalty whose minimiser keeps moving on. `product` is `AᴴWA` times that start, if it is known.
+    pub(crate) fn running_start(mut self, product: Option<DeviceArray<E>>) -> Self {
+        self.first_product = product;
         self.inertia = Inertia::Running(HEAD_STARTS[0]);
         self
     }
@@ -167,7 +171,8 @@ impl<'a, E: Element> Fista<'a, E> {
         self.regulariser.prepare(x)?;
         let size = reference(2.0 * b.norm()?.into());
         // The vectors come first, and the normal operator suits the memory that they leave.
-        let mut vectors = Momentum::like(x)?;
+        let has_product = self.first_product.is_some();
+        let mut vectors = Momentum::like(x, self.first_product.take())?;
         if self.step.or(self.curvature).is_none() {
             vectors.next = random(x.device(), x.shape(), 0)?;
         }
@@ -180,7 +185,9 @@ impl<'a, E: Element> Fista<'a, E> {
                 0.5 / reference(power_iteration_in(scratch, normal, POWER_ITERATIONS)?)
             }
         };
-        normal.forward_into(x, &mut vectors.product)?;
+        if !has_product {
+            normal.forward_into(x, &mut vectors.product)?;
+        }
         vectors.begin(x, size, step)?;
         vectors.descend(b, step)?;
         let (mut inertia, mut least_residual) = (self.inertia, f64::INFINITY);

@@ -10,6 +10,7 @@ use super::system::{Borrowed, System};
 use super::{Report, Stop};
 use crate::array::Descent;
 use crate::linalg::Operator;
+use crate::scalar::real;
 use crate::{DeviceArray, Element, Result};
 
 const NAME: &str = "least squares";
@@ -47,6 +48,8 @@ pub struct LeastSquares<'a, E: Element> {
     preconditioner: Option<Borrowed<'a, E>>,
     monitor: Monitor<'a, E>,
     descent: Option<Descent<E>>,
+    /// What that one's residual has been divided by.
+    residual_scale: f64,
 }
 
 settings! {
@@ -70,6 +73,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
             preconditioner: None,
             monitor: Monitor::new(NAME),
             descent: None,
+            residual_scale: 0.0,
         }
     }
 
@@ -103,7 +107,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
         };
         let start = (self.lambda < flat).then(|| x.try_clone()).transpose()?;
         let limits = [self.lambda, flat];
-        descend(system, limits, descent, &mut self.monitor, b, x)?;
+        self.residual_scale = descend(system, limits, descent, &mut self.monitor, b, x)?;
         let report = self.monitor.report(None);
         let Some((start, iterations)) = start.zip(before_null_space(&report, doubtful)) else {
             return Ok(report);
@@ -115,6 +119,18 @@ impl<'a, E: Element> LeastSquares<'a, E> {
         descend(system, limits, descent, &mut repeat, b, x)?;
         repeat.end(Stop::AccuracyLimit);
         Ok(repeat.report(None))
+    }
+
+    /// `AᴴWA x` for the `b` and the `x` of the last solve, in place of its vectors. It follows from the residual.
+    pub(crate) fn take_product(
+        &mut self,
+        b: &DeviceArray<E>,
+        x: &DeviceArray<E>,
+    ) -> Result<DeviceArray<E>> {
+        let mut product = self.descent.take().expect("it has solved").residual;
+        product.axpby(real::<E>(1.0), b, real::<E>(-self.residual_scale))?;
+        product.axpy(real::<E>(-self.lambda), x)?;
+        Ok(product)
     }
 }
 

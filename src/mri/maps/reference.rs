@@ -11,6 +11,7 @@ use num_complex::Complex64;
 
 use super::centre::Centre;
 use crate::mri::Array;
+use crate::mri::level::GOLDEN_RATIO;
 use crate::mri::partition::CoilPartition;
 use crate::scalar::widened;
 use crate::{Device, Real, Result};
@@ -19,7 +20,6 @@ use crate::{Device, Real, Result};
 const THUMBNAIL: [usize; 3] = [16, 16, 8];
 /// More samples would only take time.
 const MOST_SAMPLES: f64 = 16384.0;
-const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 /// Pixels weaker than this share of the strongest count as background.
 const BACKGROUND: f64 = 0.1;
 /// A response below this counts as no worse, so that a pole which cannot be avoided decides nothing.

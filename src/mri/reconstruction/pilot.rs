@@ -43,6 +43,8 @@ pub(super) struct DataTerm<'a, T> {
 /// A rough solution, and the problem's scales.
 pub(super) struct Pilot<'a, T: Real> {
     pub image: Array<T>,
+    /// `AᴴWA` times that, where keeping it took no memory.
+    pub product: Option<Array<T>>,
     /// With its normal operator, for the next solver.
     pub fit: Fit<'a, Complex<T>>,
     /// `AᴴWy`, its typical magnitude, and the noise in it relative to that.
@@ -112,6 +114,10 @@ impl<'a, T: Real> DataTerm<'a, T> {
             .lambda(PILOT_LAMBDA * gain)
             .iterations(iterations);
         solver.solve_projected(&projection, &mut image)?;
+        let product = trial
+            .is_none()
+            .then(|| solver.take_product(&projection, &image))
+            .transpose()?;
         let mut sample_noise = self.residual_noise(&image, self.samples)?;
         let mut is_noise_measured = true;
         // A fit absorbs one sample's noise for each unknown. With few samples it does not get that far, and a
@@ -150,6 +156,7 @@ impl<'a, T: Real> DataTerm<'a, T> {
             relative_noise: ratio(noise, projection_level * coverage.sqrt()),
             fit,
             image,
+            product,
             projection,
             projection_level,
             gain,

@@ -327,13 +327,13 @@ impl<T: Real> Solver<T> {
                 _ => ControlFlow::Break(()),
             }
         };
-        let mut image = pilot.image;
+        let (mut image, product) = (pilot.image, pilot.product.filter(|_| self.method.is_dct()));
         let report = match &mut self.penalty {
             Some(penalty) => {
                 penalty.set_lambda(lambda, &schedule);
                 let mut fista = Fista::of(pilot.fit, penalty);
                 if self.method.is_dct() {
-                    fista = fista.running_start();
+                    fista = fista.running_start(product);
                 }
                 fista
                     .curvature(curvature.unwrap_or(pilot.gain))
