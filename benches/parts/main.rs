@@ -1,7 +1,8 @@
-//! Times the sparse, dense, sorting and half-precision parts, and stacks.
+//! Times the sparse, dense, sorting and half-precision parts, the FFT, and stacks.
 //!
 //! ```text
 //! cargo bench -F io --bench parts -- field DEVICE          a 128³ field map with each preconditioner
+//! cargo bench -F io --bench parts -- fft                   the CPU's FFT against rustfft
 //! cargo bench -F io --bench parts -- half DEVICE           the normal operator in half precision
 //! cargo bench -F io --bench parts -- stack DEVICE [COILS]  a stack of stars against the 3D plan
 //! cargo bench -F io --bench parts -- cases DEVICE FOLDER   larmor's side of `against_peers.py`
@@ -10,6 +11,7 @@
 
 mod call;
 mod cases;
+mod fft;
 mod field;
 mod half;
 mod stack;
@@ -57,6 +59,7 @@ fn main() -> Result<()> {
     let arguments = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
         ["field", device] => field::compare(&device.parse()?),
+        ["fft"] => fft::compare(),
         ["half", device] => half::compare(&device.parse()?),
         ["stack", device] => stack::compare(&device.parse()?, &[1, 8]),
         ["stack", device, coils] => stack::compare(&device.parse()?, &[coils.parse()?]),
@@ -64,7 +67,7 @@ fn main() -> Result<()> {
         ["cases", device, folder] => cases::run(&device.parse()?, Path::new(folder)),
         _ => {
             println!(
-                "give `field DEVICE`, `half DEVICE`, `stack DEVICE`, `call DEVICE` or `cases DEVICE FOLDER`"
+                "give `field DEVICE`, `fft`, `half DEVICE`, `stack DEVICE`, `call DEVICE` or `cases DEVICE FOLDER`"
             );
             Ok(())
         }

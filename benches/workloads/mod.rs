@@ -25,7 +25,7 @@ pub struct Workload {
     pub trajectory: fn() -> Result<Trajectory>,
 }
 
-pub const WORKLOADS: [Workload; 7] = [
+pub const WORKLOADS: [Workload; 12] = [
     Workload {
         name: "radial2d",
         shape: &[256, 256],
@@ -81,6 +81,28 @@ pub const WORKLOADS: [Workload; 7] = [
         precision: Precision::Double,
         tolerance: 1e-9,
         trajectory: || uniform(1 << 22, 3),
+    },
+    coils("sparse2d", &[192, 192], 24, || mri::golden_angle(55, 384)),
+    Workload {
+        tolerance: 1e-3,
+        ..coils("dense2d", &[256, 256], 16, || mri::spiral(500, 3200, 4.0))
+    },
+    Workload {
+        name: "double2d",
+        shape: &[1024, 1024],
+        batch: 1,
+        precision: Precision::Double,
+        tolerance: 1e-9,
+        trajectory: || uniform(1 << 22, 2),
+    },
+    coils("single3d", &[256, 256, 256], 1, || {
+        mri::radial_3d(50_000, 256)
+    }),
+    Workload {
+        tolerance: 1e-3,
+        ..coils("array3d", &[176, 176, 144], 22, || {
+            mri::radial_3d(26_000, 224)
+        })
     },
 ];
 

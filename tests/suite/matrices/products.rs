@@ -1,5 +1,6 @@
 //! Sparse products.
 
+use approx::assert_abs_diff_eq;
 use larmor::{Anchor, Interpolator, Nufft, Trajectory, Units};
 
 use super::*;
@@ -82,7 +83,7 @@ fn a_large_row_is_summed_with_compensation() -> Result<()> {
         );
         x.fill(1.0)?;
         Csr::<f32>::new(device, &matrix)?.forward_into(&x, &mut y)?;
-        assert!((y.to_host()?[0] - 1e5).abs() < 0.1);
+        assert_abs_diff_eq!(y.to_host()?[0], 1e5, epsilon = 0.1);
     }
     Ok(())
 }

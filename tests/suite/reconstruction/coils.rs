@@ -1,5 +1,6 @@
 //! Whitening, compression and coil maps.
 
+use approx::assert_abs_diff_eq;
 use larmor::Trajectory;
 use larmor::mri::{self, CoilMatrix, MapEstimator, MapMethod, Phantom};
 use larmor::ndarray::{Axis, Ix2, Zip};
@@ -39,7 +40,11 @@ fn compression_keeps_the_strongest_combinations() -> Result<()> {
         let gram = kept.dot(&adjoint(&kept));
         assert!(gram[[0, 0]].re > gram[[1, 1]].re && gram[[0, 1]].norm() < 1e-5 * gram[[0, 0]].re);
         let share = gram[[0, 0]].re / norm(&samples).powi(2);
-        assert!((CoilMatrix::compression(&on_device, 1)?.kept_energy() - share).abs() < 1e-5);
+        assert_abs_diff_eq!(
+            CoilMatrix::compression(&on_device, 1)?.kept_energy(),
+            share,
+            epsilon = 1e-5
+        );
     }
     Ok(())
 }
@@ -59,7 +64,7 @@ fn map_error(device: &Device, shape: &[usize], k: &Trajectory, method: MapMethod
         .and(&phantom.image::<f64>()?)
         .for_each(|estimate, truth, density| {
             if density.re > 0.1 {
-                assert!((norm(&estimate) - 1.0).abs() < 1e-5);
+                assert_abs_diff_eq!(norm(&estimate), 1.0, epsilon = 1e-5);
                 let cosine = estimate.mapv(|z| z.conj()).dot(&truth).norm() / norm(&truth);
                 (squares, pixels) = (squares + 1.0 - cosine * cosine, pixels + 1.0);
             }

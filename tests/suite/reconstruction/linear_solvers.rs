@@ -1,5 +1,6 @@
 //! The linear solvers against dense solutions.
 
+use approx::assert_abs_diff_eq;
 use larmor::linalg::{Identity, Multiply};
 use larmor::ndarray::{Array1, Array2, array};
 use larmor::solve::*;
@@ -151,7 +152,7 @@ fn a_sweep_of_reported_residuals_are_the_true_ones() -> Result<()> {
                 (4, Stop::IterationLimit)
             );
             let residual = distance(&m.dot(&download(&x).flatten()), &b);
-            assert!((report.residuals()[3] / residual - 1.0).abs() < 1e-3);
+            assert_abs_diff_eq!(report.residuals()[3] / residual, 1.0, epsilon = 1e-3);
         }
     }
     Ok(())

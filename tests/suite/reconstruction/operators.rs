@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use approx::assert_abs_diff_eq;
 use larmor::linalg::*;
 use larmor::mri::{self, Sense};
 use larmor::ndarray::{Array1, Array2, Axis, concatenate, indices};
@@ -86,7 +87,7 @@ fn power_iteration_approaches_the_largest_eigenvalue_from_below() -> Result<()> 
         };
         let operator = diagonal(vec![1e20, 4e20, 2e20])?;
         assert!(power_iteration(&operator, 2)? < 4e20);
-        assert!((power_iteration(&operator, 15)? / 4e20 - 1.0).abs() < 1e-6);
+        assert_abs_diff_eq!(power_iteration(&operator, 15)? / 4e20, 1.0, epsilon = 1e-6);
         assert_eq!(power_iteration(&diagonal(vec![0.0; 3])?, 3)?, 0.0);
     }
     Ok(())
@@ -207,6 +208,32 @@ fn a_sweep_of_plans_without_a_convolution_has_the_right_normal_operator() -> Res
                 3e-4,
             );
         }
+    }
+    Ok(())
+}
+
+fn check_against_rustfft<T: Real>(length: usize, batch: usize, tolerance: f64) -> Result<()> {
+    let (device, x) = (Device::cpu(), widen(&random::<T>(&[batch, length], 3)));
+    let peer = rustfft::FftPlanner::new().plan_fft_forward(length);
+    let mut expected = x.clone();
+    for line in expected.as_slice_mut().unwrap().chunks_mut(length) {
+        line.rotate_left(length / 2);
+        peer.process(line);
+        line.rotate_right(length / 2);
+    }
+    let fft = Fft::<T>::builder(&[length]).batch(batch).build(&device)?;
+    let mut y = DeviceArray::zeros(&device, x.shape())?;
+    fft.forward_into(&upload(&device, &x), &mut y)?;
+    let error = distance(&download(&y), &expected);
+    assert!(error < tolerance, "{error:e} for {batch} of {length}");
+    Ok(())
+}
+
+#[test]
+fn a_sweep_of_lengths_on_the_cpu_agrees_with_rustfft() -> Result<()> {
+    for length in (1..=300).chain([2401, 4099, 100_003, 3 << 16, 1_058_400]) {
+        check_against_rustfft::<f32>(length, 1 + length % 5, 5e-7)?;
+        check_against_rustfft::<f64>(length, 1 + length % 3, 2e-15)?;
     }
     Ok(())
 }

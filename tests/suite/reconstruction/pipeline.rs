@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use approx::assert_abs_diff_eq;
 use larmor::mri::{self, MapMethod, Method, Phantom, Reconstruction};
 use larmor::ndarray::{Array1, Array2, Axis, Ix2};
 use larmor::num_complex::Complex32;
@@ -157,7 +158,11 @@ fn a_sweep_of_strengths_and_noise_levels_sets_lambda() -> Result<()> {
             .run(&samples, &device)
     };
     let (noisy, noisier) = (run(1.0, 2.0)?, run(1.0, 4.0)?);
-    assert!((noisier.lambda().unwrap() / noisy.lambda().unwrap() - 2.0).abs() < 0.2);
+    assert_abs_diff_eq!(
+        noisier.lambda().unwrap() / noisy.lambda().unwrap(),
+        2.0,
+        epsilon = 0.2
+    );
     assert_eq!(
         run(4.0, 2.0)?.lambda(),
         noisy.lambda().map(|lambda| 4.0 * lambda)

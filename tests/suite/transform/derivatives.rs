@@ -2,6 +2,7 @@
 
 use std::f64::consts::TAU;
 
+use approx::assert_abs_diff_eq;
 use larmor::ndarray::{Array1, Array2, ArrayD, Axis, s};
 use larmor::num_complex::Complex64;
 use larmor::{Complex, Device, DeviceArray, DifferentiableNufft, Error, Nufft, Real};
@@ -192,7 +193,7 @@ fn a_large_batch_of_samples_has_the_gradient_of_its_directional_derivative() -> 
         plan.forward_gradient(&x, &y, &mut gradient)?;
         plan.forward_derivative(&x, &gradient, &mut change)?;
         let ratio = y.dot(&change)?.re / gradient.dot(&gradient)?;
-        assert!((ratio - 1.0).abs() < 1e-5, "{ratio}");
+        assert_abs_diff_eq!(ratio, 1.0, epsilon = 1e-5);
     }
     Ok(())
 }
