@@ -249,7 +249,9 @@ threading.Timer(0.5, print, ["solving"]).start()
             _, errors = child.communicate(timeout=60)
         finally:
             child.kill()
-    assert "KeyboardInterrupt" in errors and re.search(r"\.(reconstruct|run)\(", errors)
+    assert "KeyboardInterrupt" in errors and re.search(
+        r"(\.reconstruct|= run)\(", errors
+    )
 
 
 def test_the_heart(device):
