@@ -130,7 +130,7 @@ def reconstruct(
         shape, units, field_of_view, memory, reproducible: As for `Nufft`.
         method: By default "dct", or "temporal-dct" with frames and no basis.
         strength: Multiplies the penalty that the data suggest; 2 is visibly smoother.
-        iterations: The most; by default 60 for the sliding DCT, and else 100.
+        iterations: The most; by default 100.
         weights: One for each sample, in place of `density`'s. Zero rejects a sample.
         maps: [coils, *shape] or [sets, coils, *shape], or how to estimate them:
             "espirit", "nlinv" or "low-resolution".

@@ -150,7 +150,7 @@ class Scan:
             method: By default "dct". With frames it is "temporal-dct", or
                 "locally-low-rank" if they are echoes.
             strength: Multiplies the penalty that the data suggest; 2 is visibly smoother.
-            iterations: The most; by default 60 for the sliding DCT, and else 100.
+            iterations: The most; by default 100.
             maps: Coil maps, in place of estimated ones: for all images, for each, or for
                 each slice.
             map_method: How to estimate them; by default "espirit".

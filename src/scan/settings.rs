@@ -111,8 +111,8 @@ pub struct Settings {
     pub method: Option<Method>,
     /// Multiplies the penalty that the data's noise suggests. The default is 1, and 2 is visibly smoother.
     pub strength: f64,
-    /// The most iterations. The default is 60 for the sliding DCT, and else 100.
-    pub iterations: Option<usize>,
+    /// The most iterations. The default is 100.
+    pub iterations: usize,
     /// Compresses to this many coils. The default is 16 where maps are estimated, and otherwise all.
     pub virtual_coils: Option<usize>,
     /// How to estimate coil maps. The default is ESPIRiT, for the methods that need maps.
@@ -193,7 +193,7 @@ impl Settings {
     /// Refuses values out of range, and settings that do not go together or with the scan's hints.
     pub(super) fn check(&self, has_frame_axis: bool) -> Result<()> {
         check_not_negative("strength", self.strength)?;
-        check_range("iterations", self.iterations, MOST_ITERATIONS)?;
+        check_range("iterations", Some(self.iterations), MOST_ITERATIONS)?;
         check_range("virtual_coils", self.virtual_coils, MOST_COILS)?;
         check_range("sets", self.sets, MOST_SETS)?;
         check_range("spokes_per_frame", self.spokes_per_frame, MOST_LENGTH)?;

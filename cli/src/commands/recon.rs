@@ -66,9 +66,9 @@ pub struct Recon {
     #[arg(long, value_name = "X", default_value_t = Settings::default().strength, value_parser = parse::not_negative)]
     strength: f64,
 
-    /// The most iterations [default: 60 for dct and temporal-dct, and else 100]
-    #[arg(long, value_name = "N", value_parser = parse::count::<1_000_000>)]
-    iterations: Option<usize>,
+    /// The most iterations
+    #[arg(long, value_name = "N", default_value_t = Settings::default().iterations, value_parser = parse::count::<1_000_000>)]
+    iterations: usize,
 
     /// Coil maps, as `larmor maps` or `bart ecalib` writes them [default: estimated]
     #[arg(long, value_name = "FILE")]

@@ -149,7 +149,7 @@ impl ImageKeywords {
         Ok(Settings {
             method: parsed(&self.method)?,
             strength: self.strength,
-            iterations: self.iterations,
+            iterations: self.iterations.unwrap_or(rest.iterations),
             maps: source("maps", &self.maps)?,
             field: source("field", &self.field)?,
             field_units: self.field_units.parse()?,

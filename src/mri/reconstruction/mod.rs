@@ -123,9 +123,9 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self
     }
 
-    /// The most iterations, after the few that estimate the noise. The default is 60 for the sliding DCT, and else 100.
+    /// The most iterations, after the few that estimate the noise. The default is 100.
     pub fn iterations(mut self, iterations: usize) -> Self {
-        self.settings.iterations = Some(iterations);
+        self.settings.iterations = iterations;
         self
     }
 

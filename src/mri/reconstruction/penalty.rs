@@ -32,14 +32,14 @@ const WITHIN_FRAME: f64 = 0.3;
 /// What the sliding DCT's threshold is multiplied by for a change from frame to frame.
 const BETWEEN_FRAMES: f64 = 2.0;
 /// The sliding DCT starts as strong as for this much noise.
-const FIRST_NOISE: f64 = 0.06;
+const FIRST_NOISE: f64 = 0.12;
 /// It then relaxes by this factor in each iteration, but within this share of them. Where nothing else removes the
 /// aliasing, it takes all of that share.
 const RELAXATION: f64 = 0.939;
 const RELAXING_SHARE: f64 = 0.75;
 /// Beyond a residual of this share of the relative noise, further iterations do nothing for real anatomy.
-const SETTLED: f64 = 0.002;
-const MOST_SETTLED: f64 = 3e-4;
+const SETTLED: f64 = 0.01;
+const MOST_SETTLED: f64 = 1.5e-4;
 /// A larger Tikhonov penalty would visibly darken the image.
 const MOST_TIKHONOV: f64 = 0.1;
 
@@ -95,7 +95,8 @@ impl Schedule {
                 settled: 0.0,
             };
         }
-        let excess = (FIRST_NOISE / noise.max(LEAST_NOISE)).max(1.0);
+        let noise = noise.max(LEAST_NOISE);
+        let excess = (FIRST_NOISE / noise).max(1.0);
         let longest = RELAXING_SHARE * iterations as f64;
         let relaxing = if is_aliased && excess > 1.0 {
             longest

@@ -62,11 +62,6 @@ impl Method {
         matches!(self, Self::Dct | Self::TemporalDct)
     }
 
-    /// The sliding DCT takes a running start, and so needs fewer.
-    pub(super) fn default_iterations(self) -> usize {
-        if self.is_dct() { 60 } else { 100 }
-    }
-
     /// Those that estimate the noise, and give the start.
     pub(super) fn pilot_iterations(self) -> usize {
         if self.is_dct() { 10 } else { 15 }
@@ -120,7 +115,7 @@ impl FromStr for Method {
 pub(crate) struct SolverSettings {
     pub method: Option<Method>,
     pub strength: f64,
-    pub iterations: Option<usize>,
+    pub iterations: usize,
     pub virtual_coils: Option<usize>,
     pub map_method: Option<MapMethod>,
     pub sets: Option<usize>,
@@ -132,7 +127,7 @@ impl Default for SolverSettings {
         Self {
             method: None,
             strength: 1.0,
-            iterations: None,
+            iterations: 100,
             virtual_coils: None,
             map_method: None,
             sets: None,

@@ -104,7 +104,7 @@ impl<T: Real> Solver<T> {
         Ok(Self {
             method,
             strength: settings.strength,
-            iterations: settings.iterations.unwrap_or(method.default_iterations()),
+            iterations: settings.iterations,
             has_given_weights: problem.sampling.weights.is_some(),
             plans: EncodingPlans::new(model, Arc::new(weights)),
             average_plans,

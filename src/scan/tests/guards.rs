@@ -123,7 +123,7 @@ fn the_scale_of_given_maps_only_scales_the_image() {
             let settings = Settings {
                 maps: Some((&maps * scale).into()),
                 method: Some(method),
-                iterations: Some(20),
+                iterations: 20,
                 ..Settings::default()
             };
             scan.reconstruct(&settings, &Device::cpu())

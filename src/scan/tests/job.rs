@@ -33,7 +33,7 @@ fn settings_out_of_range_are_invalid_arguments() {
         ),
         (
             Settings {
-                iterations: Some(0),
+                iterations: 0,
                 ..usual()
             },
             "iterations",
@@ -208,7 +208,7 @@ fn an_observer_gets_the_new_notes_and_rising_progress_and_can_cancel() {
     let scan = scan();
     let settings = Settings {
         method: Some(Method::Sense),
-        iterations: Some(4),
+        iterations: 4,
         ..Settings::default()
     };
     let mut notes = scan.notes().to_vec();

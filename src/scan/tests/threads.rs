@@ -36,7 +36,7 @@ fn on_threads<R: Send>(threads: usize, work: impl FnOnce() -> R + Send) -> R {
 fn images_and_notes_do_not_depend_on_the_threads_or_on_how_the_file_is_read() -> Result<()> {
     let settings = Settings {
         reproducible: true,
-        iterations: Some(8),
+        iterations: 8,
         ..Settings::default()
     };
     // In this order of its memory, an array cannot be read an image at a time.
