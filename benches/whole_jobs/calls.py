@@ -64,11 +64,16 @@ def normal_milliseconds(job: Job, xp: ModuleType) -> float:
     )
 
 
-def row(job: Job, xp: ModuleType, device: str, repeats: int) -> str:
+def simulate_for(device: str, job: Job, xp: ModuleType) -> tuple[Any, Any]:
     """Only CUDA takes CuPy's arrays, so OpenCL's times include the uploads."""
     samples, truth = simulate(job, xp)
     if device.startswith("opencl"):
-        samples, truth = xp.asnumpy(samples), xp.asnumpy(truth)
+        return xp.asnumpy(samples), xp.asnumpy(truth)
+    return samples, truth
+
+
+def row(job: Job, xp: ModuleType, device: str, repeats: int) -> str:
+    samples, truth = simulate_for(device, job, xp)
     run = partial(
         larmor.reconstruct,
         samples,
@@ -86,7 +91,7 @@ def row(job: Job, xp: ModuleType, device: str, repeats: int) -> str:
 
 def prepared_milliseconds(job: Job, xp: ModuleType, device: str, repeats: int) -> float:
     """Of one frame through a prepared reconstruction."""
-    samples, _ = simulate(job, xp)
+    samples, _ = simulate_for(device, job, xp)
     stream = larmor.prepare(
         samples, job.points, job.shape, device=device, **job.keywords()
     )
