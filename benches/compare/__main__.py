@@ -32,14 +32,14 @@ def parse() -> argparse.Namespace:
         "compare", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("workloads", nargs="*", metavar="WORKLOAD", help="default: the main seven")
+    add("workloads", nargs="*", metavar="WORKLOAD", help="default: the main twelve")
     add("--device", nargs="+", default=[], help=f"any of {', '.join(DEVICES)}")
-    add("--all", action="store_true", help="add the small, odd and dense workloads")
+    add("--all", action="store_true", help="add those that show scaling")
     add("--reproducible", action="store_true", help="measure that mode as well")
     add("--larmor", type=Path, metavar="BINARY", help="a prebuilt benches/driver")
     add("--json", type=Path, metavar="FILE", help="save the results, with every trial")
     add("--load", type=Path, nargs="+", metavar="FILE", help="report saved results")
-    add("--svg", type=Path, metavar="FILE", help="draw the main seven speed-ups")
+    add("--svg", type=Path, metavar="FILE", help="draw the main speed-ups")
     add("--svg-all", action="store_true", help="draw every workload, device and mode")
     options = parser.parse_args()
     # Workloads that follow --device arrive among its values.
@@ -56,8 +56,8 @@ def choose(options: argparse.Namespace, described: dict[str, Any]) -> list[Workl
         for key, extra in (("workloads", False), ("extras", True))
         for entry in described[key]
     }
-    main_seven = [name for name, workload in known.items() if not workload.extra]
-    names = list(known) if options.all else options.workloads or main_seven
+    main_names = [name for name, workload in known.items() if not workload.extra]
+    names = list(known) if options.all else options.workloads or main_names
     if unknown := [name for name in options.workloads if name not in known]:
         sys.exit(f"no workload {unknown[0]}; choose from {', '.join(known)}")
     return [known[name] for name in dict.fromkeys(names)]

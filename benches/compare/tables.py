@@ -79,6 +79,7 @@ def planning(device: str, pairs: Pairs) -> str:
         )
     legend = (
         "One larmor plan serves both directions, and starts from points on the host.\n"
+        "Times are of a second, equal plan, whose windows and kernels larmor remembers.\n"
         "The peer's pairs are forward / adjoint. Memory is the peak beyond input and output."
     )
     return section(f"Planning and memory: {device}", legend, lines)
