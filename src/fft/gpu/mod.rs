@@ -114,10 +114,11 @@ impl Fft {
             MAX_GROUP_ELEMENTS,
         )?;
         let [forward, adjoint] = Direction::BOTH.map(|direction| {
-            let wanted = directions.contains(&direction);
-            wanted
-                .then(|| schedule(tuning, axes, layout, direction))
-                .unwrap_or_default()
+            if directions.contains(&direction) {
+                schedule(tuning, axes, layout, direction)
+            } else {
+                Vec::new()
+            }
         });
         let (scratch_half, halves) = scratch_size(forward.iter().chain(&adjoint));
         let sizes = Sizes {

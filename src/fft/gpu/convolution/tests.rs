@@ -185,8 +185,9 @@ fn a_sweep_of_convolutions_compiles_for_cuda() {
                 }),
                 ..extent(shape, batch)
             };
-            let lags = (extent.pixels() << shape.len()) * precision.complex_bytes();
             let parities = vec![true; if has_maps { 0 } else { shape.len() }];
+            let doubled_axes = shape.len() - parities.len();
+            let lags = (extent.pixels() << doubled_axes) * precision.complex_bytes();
             spectrum(
                 &device,
                 &extent,
