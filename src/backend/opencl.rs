@@ -25,9 +25,10 @@ const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
 /// NVIDIA's driver hangs or faults in a fill that reaches past 2 GiB, so the rest is copied.
 const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
 
-/// An upload of up to so many bytes is copied, so that it need not wait for the queue; and so many may be queued.
+/// An upload of up to so many bytes is copied, so that it need not wait for the queue.
 const MOST_COPIED_BYTES: usize = 128 << 10;
-const MOST_COPIES: usize = 64;
+/// The room for all such copies between two waits.
+const STAGING_BYTES: usize = 1 << 20;
 
 /// A device that some platform reports.
 pub(crate) struct Found {
@@ -90,8 +91,8 @@ pub(crate) struct OpenCl {
     /// Held while a launch on any sibling sets its arguments, which OpenCL does not make thread-safe.
     launching: Arc<Mutex<()>>,
     queue: Mutex<CommandQueue>,
-    /// What queued uploads read from.
-    copies: Mutex<Vec<Vec<u8>>>,
+    /// What queued uploads read from. It never grows past its capacity, so its bytes stay in place.
+    staging: Mutex<Vec<u8>>,
     /// For uploads beside the work, from the first on.
     side_queue: Mutex<Option<CommandQueue>>,
     alignment: usize,
@@ -110,7 +111,7 @@ impl OpenCl {
             context: Arc::new(context),
             launching: Arc::default(),
             queue: Mutex::new(queue),
-            copies: Mutex::default(),
+            staging: Mutex::new(Vec::with_capacity(STAGING_BYTES)),
             side_queue: Mutex::default(),
             alignment: found.alignment,
             capabilities: found.capabilities.clone(),
@@ -152,8 +153,10 @@ impl OpenCl {
 
     /// Runs a `command` that waits for all queued work, after which earlier uploads no longer need their copies.
     fn wait_for(&self, command: impl Command) -> Result<(), cl_int> {
-        let mut copies = std::mem::take(&mut *locked(&self.copies));
-        (self.enqueue(command)).inspect_err(|_| locked(&self.copies).append(&mut copies))
+        let mut staging = locked(&self.staging);
+        self.enqueue(command)?;
+        staging.clear();
+        Ok(())
     }
 
     /// # Safety
@@ -228,7 +231,7 @@ impl Backend for OpenCl {
             queue: Mutex::new(
                 queue.map_err(|error| Error::driver("making an OpenCL queue", error))?,
             ),
-            copies: Mutex::default(),
+            staging: Mutex::new(Vec::with_capacity(STAGING_BYTES)),
             side_queue: Mutex::default(),
             alignment: self.alignment,
             capabilities: self.capabilities.clone(),
@@ -316,18 +319,19 @@ impl Backend for OpenCl {
     }
 
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
-        let mut copies = locked(&self.copies);
-        if from.len() > MOST_COPIED_BYTES || copies.len() >= MOST_COPIES {
-            drop(copies);
+        let mut staging = locked(&self.staging);
+        let start = staging.len();
+        if from.len() > MOST_COPIED_BYTES.min(STAGING_BYTES - start) {
+            drop(staging);
             // SAFETY: the caller checked the length, and this write blocks.
             self.enqueue(unsafe { write(from, to, offset, true) })
                 .map_err(failed(UPLOAD))?;
             // A blocking write may return once the driver has its own copy.
             return self.finish();
         }
-        copies.push(from.to_vec());
+        staging.extend_from_slice(from);
         // SAFETY: the caller checked the length, and the copy is kept until the queue has been waited for.
-        self.enqueue(unsafe { write(&copies[copies.len() - 1], to, offset, false) })
+        self.enqueue(unsafe { write(&staging[start..], to, offset, false) })
             .map_err(failed(UPLOAD))
     }
 
