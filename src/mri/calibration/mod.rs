@@ -5,7 +5,9 @@ mod coils;
 
 use std::sync::Arc;
 
-pub(crate) use calibrator::{Calibrator, FrameContrast, Observation};
+pub(crate) use calibrator::Calibrator;
+#[cfg(feature = "io")]
+pub(crate) use calibrator::{FrameContrast, Observation};
 pub(super) use coils::VirtualCoils;
 use faer::Row;
 use ndarray::{ArrayD, Axis};
