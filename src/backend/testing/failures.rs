@@ -8,6 +8,8 @@ use crate::{Device, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Failure {
+    /// Of one allocation, and then of all from that one on. A single refusal is mostly retried after a cache has
+    /// shrunk, so it takes a lasting one to reach most of the ways out of a job.
     Allocation,
     Launch,
 }
@@ -43,9 +45,14 @@ impl Failure {
             let events = self.events(&probe) - before;
             assert!(events > 0, "nothing can fail on {device}");
             let points = (0..events).step_by(events.div_ceil(most_points(&device)));
-            let (tried, mut reported) = (points.len(), 0);
-            for successes in points {
+            let mut trials = Vec::from_iter(points.clone().map(|successes| (successes, false)));
+            if self == Self::Allocation {
+                trials.extend(points.map(|successes| (successes, true)));
+            }
+            let (tried, mut reported) = (trials.len(), 0);
+            for (successes, is_lasting) in trials {
                 self.arm(&probe, successes);
+                probe.set_stays_exhausted(is_lasting);
                 match (self, job(&device)) {
                     (Self::Allocation, Ok(result)) => {
                         let distance = norm(&(result - &expected)) / norm(&expected);

@@ -23,6 +23,8 @@ struct Record {
     memory_limit: Option<u64>,
     failing_launch: Option<usize>,
     failing_allocation: Option<usize>,
+    /// Whether all allocations after the failing one fail too.
+    stays_exhausted: bool,
 }
 
 /// How often each thing has happened since the device was opened.
@@ -64,6 +66,11 @@ impl Probe {
     pub fn fail_allocation_after(&self, successes: usize) {
         let mut record = self.record();
         record.failing_allocation = Some(record.counts.allocations + successes);
+    }
+
+    /// While this is set, a refused allocation is followed by no other that succeeds.
+    pub fn set_stays_exhausted(&self, stays: bool) {
+        self.record().stays_exhausted = stays;
     }
 
     /// Lets `successes` more launches through and fails the one after.
@@ -142,7 +149,8 @@ impl Backend for Watched {
             .failing_allocation
             .take_if(|failing| *failing == so_far))
         .is_some();
-        if fails || is_short {
+        let is_exhausted = record.stays_exhausted && record.failing_allocation.is_none();
+        if fails || is_exhausted || is_short {
             return Ok(None);
         }
         Ok(self.inner.allocate(bytes)?.inspect(|memory| {
