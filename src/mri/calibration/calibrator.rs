@@ -11,6 +11,7 @@ use super::{Calibration, CoilMaps, EstimatedMaps, MapEstimate, VirtualCoils};
 use crate::array::DeviceView;
 use crate::error::check_count;
 use crate::mri::Array;
+use crate::mri::aliasing::Aliasing;
 use crate::mri::covariance::{Covariance, Mixture};
 use crate::mri::encoding::uniform_maps;
 use crate::mri::kspace::Sampling;
@@ -21,12 +22,14 @@ use crate::mri::maps::{
 use crate::mri::partition::{CoilPartition, Placement, RecentPlans};
 use crate::mri::reconstruction::{Problem, SolverSettings};
 use crate::scalar::narrowed;
-use crate::{Complex, Error, Real, Result};
+use crate::{Complex, Device, Error, Real, Result};
 
 /// More coils add little to an image, and ESPIRiT's time grows with their cube.
 const VIRTUAL_COILS: usize = 16;
 /// Data that cover this much less of the centre than the best would only add their gaps to the maps.
 const COVERAGE_SLACK: f64 = 0.02;
+/// That of a spiral whose turns are a third too far apart, or of ten spokes.
+const LEAST_COVERAGE_OF_ONE_COIL: f64 = 0.8;
 
 /// What the centre of one image's k-space, or of a calibration scan's, shows of the measured coils.
 #[derive(Default)]
@@ -101,6 +104,10 @@ impl<T: Real> Calibrator<T> {
         if finds_maps {
             map_settings.check_coils(virtual_count)?;
         }
+        // A method that is asked for may suit an object that is known to be sparse.
+        if finds_maps && coils.total() == 1 && settings.method.is_none() {
+            check_one_coil(&problem.sampling, &map_settings, coils, device)?;
+        }
         let whitening = noise.map(|noise| Mixture::whitening_of_ranks(noise, coils, device));
         Ok(Self {
             coils: coils.clone(),
@@ -151,13 +158,13 @@ impl<T: Real> Calibrator<T> {
 
     /// The samples of a pattern that calibration uses. A weight of zero rejects a sample.
     pub fn centre(&self, sampling: &Sampling<T>) -> Centre {
-        centre_of(&self.map_settings, sampling)
+        Centre::of(&self.map_settings, sampling)
     }
 
     fn fitter(&mut self, sampling: &Sampling<T>) -> Result<&mut RegionFitter<T>> {
         let (settings, device) = (&self.map_settings, &self.placement.device);
         self.fitters.find_or_make(sampling, || {
-            let centre = centre_of(settings, sampling);
+            let centre = Centre::of(settings, sampling);
             Ok(RegionFitter::new(centre, settings, device))
         })
     }
@@ -461,10 +468,24 @@ impl<T: Real> Calibrator<T> {
     }
 }
 
-fn centre_of<T: Real>(settings: &MapSettings, sampling: &Sampling<T>) -> Centre {
-    let weights = sampling.weights.as_ref();
-    let is_usable = |sample| weights.is_none_or(|weights| weights[sample] > T::zero());
-    Centre::new(settings, &sampling.trajectory, is_usable)
+/// Refuses samples off the grid that lie too far apart at the centre of k-space. They fold the coarse shape of the
+/// object onto itself, which no penalty can tell from anatomy.
+fn check_one_coil<T: Real>(
+    sampling: &Sampling<T>,
+    settings: &MapSettings,
+    coils: &CoilPartition,
+    device: &Device,
+) -> Result<()> {
+    let centre = Centre::of(settings, sampling);
+    if !centre.on_grid().contains(&false) {
+        return Ok(());
+    }
+    let coverage =
+        coils.value_once(|| RegionFitter::<T>::new(centre, settings, device).coverage())?;
+    if coverage < LEAST_COVERAGE_OF_ONE_COIL {
+        return Err(Aliasing::cannot_unfold());
+    }
+    Ok(())
 }
 
 /// The calibration regions of `observations`, in the virtual coils.

@@ -7,11 +7,12 @@ use ndarray::{Array1, Array2, Dimension, indices};
 use rayon::prelude::*;
 
 use super::MapSettings;
-use crate::{Error, Result, Trajectory, Units};
+use crate::mri::kspace::Sampling;
+use crate::{Error, Real, Result, Trajectory, Units};
 
 /// The fit takes samples this many cells beyond the calibration region, whose edge would be poorly
 /// known otherwise.
-pub(super) const MARGIN: usize = 2;
+pub(in crate::mri) const MARGIN: usize = 2;
 /// In cycles per field of view. Samples this near the cells of the grid are Cartesian.
 const ROUNDING: f64 = 1e-3;
 /// A fully sampled block with fewer lines than this gives worse maps than a larger region with gaps.
@@ -132,6 +133,13 @@ impl Centre {
         }
     }
 
+    /// The same for a pattern, in which a weight of zero rejects a sample.
+    pub(in crate::mri) fn of<T: Real>(settings: &MapSettings, sampling: &Sampling<T>) -> Self {
+        let weights = sampling.weights.as_ref();
+        let is_usable = |sample| weights.is_none_or(|weights| weights[sample] > T::zero());
+        Self::new(settings, &sampling.trajectory, is_usable)
+    }
+
     fn each_point(&self) -> ChunksExact<'_, f64> {
         let coordinates = self.points.as_slice().expect("they are in row-major order");
         coordinates.chunks_exact(self.ndim())
@@ -247,17 +255,17 @@ impl Centre {
         self.each_point().map(nearest_cell)
     }
 
-    /// Along how many axes all samples are Cartesian.
-    pub(super) fn axes_on_grid(&self) -> usize {
+    /// For each axis, whether all samples are Cartesian along it.
+    pub fn on_grid(&self) -> Vec<bool> {
         let is_whole = |k: &f64| (k - k.round()).abs() < ROUNDING;
         let axes = self.points.columns().into_iter();
-        axes.filter(|along| along.iter().all(is_whole)).count()
+        axes.map(|along| along.iter().all(is_whole)).collect()
     }
 
     /// The lengths of the largest fully sampled block about the centre, within the region, if the
     /// samples are Cartesian and the block is large enough to calibrate from.
     pub(super) fn cartesian_block(&self) -> Option<Vec<usize>> {
-        if self.axes_on_grid() < self.ndim() {
+        if self.on_grid().contains(&false) {
             return None;
         }
         let cells = self.cells();

@@ -22,7 +22,7 @@ const COARSE_FOR_SETS: [usize; 3] = [256, 96, 40];
 
 impl MapSettings {
     pub(super) fn check_patches(&self, coils: usize) -> Result<()> {
-        let points = Patch::new(&self.region(), self.kernel_radius).len();
+        let points = Patch::new(&self.region(), &self.region(), self.kernel_radius).len();
         Eigen::check_size("the size of a patch over all coils", [coils, points])?;
         Ok(())
     }
@@ -30,7 +30,7 @@ impl MapSettings {
     /// About the memory that an estimate takes, whatever the size of the image: four matrices across all
     /// patches in `f64`, and three across the coils at each pixel of the coarse grid.
     pub(in crate::mri) fn working_bytes<T: Real>(&self, coils: usize) -> u64 {
-        let rows = coils * Patch::new(&self.region(), self.kernel_radius).len();
+        let rows = coils * Patch::new(&self.region(), &self.region(), self.kernel_radius).len();
         let pixels: usize = self.coarse_shape(COARSE_FOR_SETS).iter().product();
         let subspace = 4 * rows.pow(2) * size_of::<Complex<f64>>();
         (subspace + 3 * coils.pow(2) * pixels * size_of::<Complex<T>>()) as u64
@@ -75,7 +75,7 @@ impl MapSettings {
         // The patch suits the largest region. One that is smaller than the patch adds nothing.
         let largest = regions.iter().max_by_key(|region| region.values.len());
         let lengths = largest.expect("there is a region").lengths();
-        let patch = Patch::new(lengths, self.kernel_radius);
+        let patch = Patch::new(lengths, &self.region(), self.kernel_radius);
         // One set of maps spans little more than a patch's points, and two twice that. What is left is noise, and it is
         // white if the samples are the region.
         let is_white = count > 2 && regions.iter().all(|region| region.may_wrap);
@@ -95,7 +95,7 @@ fn pixel_matrices<T: Real>(
     pixels: &Range<usize>,
     count: usize,
 ) -> Result<Array<T>> {
-    let mut matrices = if pixels.len() == coarse.iter().product() {
+    let mut matrices = if pixels.len() == coarse.iter().product::<usize>() {
         images(kernels, coarse)?
     } else {
         // A row at a time, so that no rank holds the other ranks' pixels.

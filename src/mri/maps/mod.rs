@@ -3,6 +3,7 @@
 mod centre;
 mod eigenvectors;
 mod espirit;
+mod grappa;
 mod low_resolution;
 mod misfit;
 mod nlinv;
@@ -14,8 +15,10 @@ mod region;
 mod resample;
 mod settings;
 mod subspace;
+mod unexplained;
 
 pub(crate) use centre::Centre;
+pub(super) use centre::MARGIN;
 use ndarray::{ArrayView1, AsArray, Ix1};
 pub(crate) use reference::Thumbnail;
 pub(super) use reference::phase_reference;

@@ -183,25 +183,42 @@ impl<T: Real> Operator for Model<'_, T> {
     }
 }
 
-/// The coil images that fit the `projection` `FᴴWy`, where `normal` is `FᴴWF`. And the share of them
-/// that the maps of a fit from another start do not explain, beyond the noise. It is large where the
-/// samples leave the maps open.
+/// Scales the `projection`, and fits it from a flat image. It gives the model, its coil images, and the factor that
+/// undoes the scaling.
+fn first_fit<'a, T: Real>(
+    normal: Normal<'a, T>,
+    projection: &mut Array<T>,
+) -> Result<(Model<'a, T>, Array<T>, T)> {
+    let scaled_norm = SCALE * (projection.entry_len() as f64).sqrt();
+    let norm = projection.normalise()?;
+    projection.scale(T::rounded(scaled_norm))?;
+    let mut model = Model::new(normal, projection)?;
+    let flat = ArrayD::from_elem(projection.entry_shape(), Complex::from(T::one()));
+    model.fit(projection, &flat)?;
+    let mut images = projection.zeros_like()?;
+    images.assign_distributed(&model.maps, &model.image)?;
+    Ok((model, images, T::rounded(norm / scaled_norm)))
+}
+
+/// The coil images that fit the `projection` `FᴴWy`, where `normal` is `FᴴWF`.
 pub(super) fn coil_images<T: Real>(
+    normal: Normal<'_, T>,
+    mut projection: Array<T>,
+) -> Result<Array<T>> {
+    let (_, mut images, factor) = first_fit(normal, &mut projection)?;
+    images.scale(factor)?;
+    Ok(images)
+}
+
+/// The same, and the share of them that the maps of a fit from another start do not explain, beyond the noise. It is
+/// large where the samples leave the maps open.
+pub(super) fn coil_images_and_disagreement<T: Real>(
     normal: Normal<'_, T>,
     mut projection: Array<T>,
 ) -> Result<(Array<T>, f64)> {
     let shape = projection.entry_shape().to_vec();
-    let scaled_norm = SCALE * (projection.entry_len() as f64).sqrt();
-    let norm = projection.normalise()?;
-    projection.scale(T::rounded(scaled_norm))?;
-    let mut model = Model::new(normal, &projection)?;
-    model.fit(
-        &projection,
-        &ArrayD::from_elem(&shape[..], Complex::from(T::one())),
-    )?;
+    let (mut model, mut images, factor) = first_fit(normal, &mut projection)?;
     let noise = NOISE_FITTED * model.residual(&projection)?.powi(2);
-    let mut images = projection.zeros_like()?;
-    images.assign_distributed(&model.maps, &model.image)?;
 
     // A slope in magnitude and phase along every axis, which no shift leaves as it is.
     let lopsided = on_grid(
@@ -233,6 +250,6 @@ pub(super) fn coil_images<T: Real>(
     maps.axpy(-T::one(), &images)?;
     let disagreement = (maps.norm()?.into().powi(2) - noise).max(0.0).sqrt()
         / images.norm()?.into().max(f64::MIN_POSITIVE);
-    images.scale(T::rounded(norm / scaled_norm))?;
+    images.scale(factor)?;
     Ok((images, disagreement))
 }

@@ -14,8 +14,8 @@ const LEAST_NEAR_SHARE: f64 = 0.012;
 const LEAST_OVERLAP_SHARE: f64 = 0.018;
 /// The part of each axis, at either end, that is near the border.
 const BORDER: usize = 10;
-/// An object that the border cuts is 0.7 times as bright on it as near it, or more. One that fits has a dip there.
-const LEAST_ON_BORDER: f64 = 0.6;
+/// An object that the border cuts is 0.6 times as bright on it as near it, or more. One that fits has a dip there.
+const LEAST_ON_BORDER: f64 = 0.5;
 /// Less than this near the border is background.
 const LEAST_BRIGHTNESS: f64 = 0.3;
 /// The share of the field of view that an overlap can take.

@@ -30,10 +30,20 @@ fn flat_index(index: impl IntoIterator<Item = usize>, lengths: &[usize]) -> usiz
 }
 
 impl Patch {
-    pub fn new(region: &[usize], radius: f64) -> Self {
-        // The lags between two points must fit the region too.
-        let reach = |length: &usize| ((length - 1) / 4).min(radius as usize);
-        let reaches: Vec<_> = region.iter().map(reach).collect();
+    /// For a `region` that is no longer than the `full` one.
+    pub fn new(region: &[usize], full: &[usize], radius: f64) -> Self {
+        let reach = |(&length, &full): (&usize, &usize)| {
+            // The lags between two points must fit the region too.
+            let most = ((length - 1) / 4).min(radius as usize);
+            // A few lines must leave the patch enough places to span two sets of maps.
+            let with_room = (length.saturating_sub(2) / 6).max(1);
+            if length < full {
+                most.min(with_room)
+            } else {
+                most
+            }
+        };
+        let reaches: Vec<_> = region.iter().zip(full).map(reach).collect();
         let lengths: Vec<_> = reaches.iter().map(|reach| 2 * reach + 1).collect();
         let is_inside = |point: &IxDyn| {
             let axes = point.slice().iter().zip(&reaches);

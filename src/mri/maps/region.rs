@@ -7,7 +7,8 @@ use num_complex::Complex64;
 
 use super::centre::{Centre, MARGIN};
 use super::resample::{magnitudes, spectra};
-use super::{MapMethod, MapSettings, nlinv};
+use super::unexplained::share_beyond_noise;
+use super::{MapMethod, MapSettings, grappa, nlinv};
 use crate::array::Feed;
 use crate::backend::Gpu;
 use crate::linalg::Operator;
@@ -30,7 +31,13 @@ const MOST_COILS_AT_ONCE: usize = 16;
 /// The standard deviation of the bell that weighs the coverage, in cycles per field of view.
 const BELL_WIDTH: f64 = 2.5;
 /// A fully sampled block with fewer lines gives worse maps than NLINV does from all the lines about it.
-const AMPLE_LINES: usize = 12;
+const FEW_LINES: usize = 12;
+/// A block with fewer lines has too few patches for two sets of maps, so GRAPPA fills the lines about it.
+const AMPLE_LINES: usize = 20;
+/// From this many lines on, GRAPPA does as well as NLINV. With fewer, it is for objects that NLINV cannot fit.
+const LINES_FOR_GRAPPA: usize = 10;
+/// NLINV leaves less than this share of a block unexplained, unless the object wraps around.
+const MOST_UNEXPLAINED: f64 = 0.01;
 /// A hole at the centre of k-space has little volume, but above this radius it holds most of the signal.
 const NEGLIGIBLE_HOLE: f64 = 1.2;
 /// Around a wider hole at the centre of k-space, in cycles per field of view, no image has the right contrast.
@@ -86,6 +93,12 @@ pub(in crate::mri) fn too_many_gaps() -> Error {
         Hint::Maps,
         " from a calibration scan"
     )
+}
+
+/// Fits each coil by itself.
+pub(super) fn least_squares<T: Real>(mut fit: Fit<'_, Complex<T>>) -> LeastSquares<'_, Complex<T>> {
+    fit.assume_mismatch(Some(TOLERANCE));
+    LeastSquares::of(fit).lambda(LAMBDA).iterations(ITERATIONS)
 }
 
 /// Finds the calibration region of any samples of one pattern.
@@ -188,7 +201,7 @@ impl<T: Real> RegionFitter<T> {
         }
         let scale = central.normalise()?;
         let coverage = coils.value_once(|| self.coverage())?;
-        let may_wrap = self.centre.axes_on_grid() > 0;
+        let may_wrap = self.centre.on_grid().contains(&true);
         let region = |values, disagreement| {
             Some(Region {
                 values,
@@ -203,6 +216,14 @@ impl<T: Real> RegionFitter<T> {
             [vec![coils.total()], self.settings.region()].concat(),
         );
 
+        let mut filled = None;
+        if let Some(block) = self.cartesian_block.as_ref().filter(|_| coils.total() > 1) {
+            filled = self.filled(&central, block)?;
+        }
+        if filled.is_some() && !self.has_fewer_lines(LINES_FOR_GRAPPA) {
+            return Ok(filled.and_then(|values| region(values, None)));
+        }
+
         let is_joint = coils.total() > 1 && self.needs_joint_fit(coverage);
         if is_joint && self.centre.least_radius() <= WIDEST_HOLE {
             let mut disagreement = 0.0;
@@ -215,11 +236,17 @@ impl<T: Real> RegionFitter<T> {
             // Any maps will do for a slice beside the body.
             let is_empty = disagreement < 1.0 && self.centre.is_flat(&magnitudes(&central)?);
             if disagreement <= MOST_DISAGREEMENT || coils.any(is_empty)? {
-                return Ok(region(fitted.to_host()?.mapv(widened), Some(disagreement)));
+                let fitted = fitted.to_host()?.mapv(widened);
+                if filled.is_none() || self.explains_block(&fitted, &central)? {
+                    return Ok(region(fitted, Some(disagreement)));
+                }
             }
         }
+        if let Some(filled) = filled {
+            return Ok(region(filled, None));
+        }
         Ok(match &self.cartesian_block {
-            Some(block) => region(self.placed(&central, block)?, None),
+            Some(block) => region(self.placed(&central, block)?.0, None),
             None if is_joint => None,
             None => {
                 let fitted = coils.once(&host, &shape, || self.fitted(&central))?;
@@ -231,21 +258,65 @@ impl<T: Real> RegionFitter<T> {
     /// Whether each coil's own samples leave too much of the region open, or NLINV was asked for.
     fn needs_joint_fit(&self, coverage: f64) -> bool {
         let has_gaps = match &self.cartesian_block {
-            Some(block) => {
-                let mut axes = block.iter().zip(self.settings.region());
-                axes.any(|(&lines, most)| lines < most.min(AMPLE_LINES))
-            }
+            Some(_) => self.has_fewer_lines(FEW_LINES),
             None => coverage < LEAST_COVERAGE || self.centre.least_radius() > NEGLIGIBLE_HOLE,
         };
         has_gaps || self.settings.method == MapMethod::Nlinv
     }
 
-    /// Cartesian samples in their cells. Several in one cell are averaged.
-    fn placed(&self, central: &Array<T>, block: &[usize]) -> Result<ArrayD<Complex64>> {
+    /// Whether the Cartesian block is shorter than this along some axis, and than the region.
+    fn has_fewer_lines(&self, least: usize) -> bool {
+        let mut axes = self
+            .cartesian_block
+            .iter()
+            .flatten()
+            .zip(self.settings.region());
+        axes.any(|(&lines, most)| lines < most.min(least))
+    }
+
+    /// A small `block` and the lines about it, where GRAPPA can fill those and NLINV was not asked for.
+    fn filled(&self, central: &Array<T>, block: &[usize]) -> Result<Option<ArrayD<Complex64>>> {
+        if !self.has_fewer_lines(AMPLE_LINES) || self.settings.method == MapMethod::Nlinv {
+            return Ok(None);
+        }
+        let cells = self
+            .settings
+            .capped(self.settings.calibration.saturating_add(2 * MARGIN));
+        let (values, is_measured) = self.placed(central, &cells)?;
+        Ok(grappa::filled(
+            &values,
+            &is_measured,
+            block,
+            &self.settings.region(),
+        ))
+    }
+
+    /// Whether a `fitted` region agrees with the Cartesian samples in it.
+    fn explains_block(&self, fitted: &ArrayD<Complex64>, central: &Array<T>) -> Result<bool> {
+        let (values, is_measured) = self.placed(central, &fitted.shape()[1..])?;
+        let measured = |cells: ArrayD<Complex64>| {
+            let sizes = cells
+                .mapv(|z| z.norm_sqr())
+                .sum_axis(Axis(0))
+                .mapv(f64::sqrt);
+            let sizes = sizes.into_iter().zip(&is_measured);
+            Vec::from_iter(sizes.filter_map(|(size, &is)| is.then_some(size)))
+        };
+        let (residuals, signals) = (measured(fitted - &values), measured(values));
+        let share = share_beyond_noise(&residuals, &signals, &vec![1.0; signals.len()]);
+        Ok(share < MOST_UNEXPLAINED)
+    }
+
+    /// Cartesian samples in the cells of a `block`, and which cells have any. Several in one cell are averaged.
+    fn placed(
+        &self,
+        central: &Array<T>,
+        block: &[usize],
+    ) -> Result<(ArrayD<Complex64>, ArrayD<bool>)> {
         let (coils, cells) = (central.entries(), block.iter().product());
         let samples = central.to_host()?;
         let mut sums = Array2::<Complex64>::zeros((coils, cells));
-        let mut counts = ndarray::Array1::<Complex64>::zeros(cells);
+        let mut counts = ndarray::Array1::<f64>::zeros(cells);
         'picks: for (pick, cell) in self.centre.picked_cells().enumerate() {
             let mut place = 0;
             for (&offset, &length) in cell.iter().zip(block) {
@@ -259,12 +330,17 @@ impl<T: Real> RegionFitter<T> {
                 sums[[coil, place]] += widened(samples[[coil, pick]]);
             }
         }
-        let means = (sums / counts).into_shape_with_order([&[coils], block].concat());
-        Ok(means.expect("the block has so many cells"))
+        let means = sums / counts.mapv(|count| Complex64::from(count.max(1.0)));
+        let means = means.into_shape_with_order([&[coils], block].concat());
+        let is_measured = counts
+            .mapv(|count| count > 0.0)
+            .into_shape_with_order(block);
+        let fits = "the block has so many cells";
+        Ok((means.expect(fits), is_measured.expect(fits)))
     }
 
     /// The data term of the central samples, for a `group` of coils that is the same in every call.
-    fn data_term(&mut self, group: usize) -> Result<Fit<'_, Complex<T>>> {
+    pub(super) fn data_term(&mut self, group: usize) -> Result<Fit<'_, Complex<T>>> {
         self.weighted()?;
         let (trajectory, weights) = self.weighted.as_ref().expect("they were just made");
         if self.transforms.is_none() {
@@ -282,6 +358,13 @@ impl<T: Real> RegionFitter<T> {
             None => nufft.round_trip(Some(weights))?,
         };
         Ok(Fit::with_normal(nufft, weights, normal))
+    }
+
+    /// Those of the [data term](Self::data_term), once that has been made.
+    pub(super) fn transform_and_weights(&self) -> (&Nufft<T>, &DeviceArray<T>) {
+        let made = self.transforms.as_ref().zip(self.weighted.as_ref());
+        let ((nufft, _), (_, weights)) = made.expect("the data term has been made");
+        (nufft, weights)
     }
 
     /// As [`Self::fitted`], with one image and smooth maps for all coils. It also gives NLINV's disagreement.
@@ -311,7 +394,7 @@ impl<T: Real> RegionFitter<T> {
         // Regular gaps leave the maps open however the noise hides that.
         let mut disagreement = 1.0;
         if !Aliasing::of(fit.normal()?, &shape)?.has_equal_copies() {
-            (images, disagreement) = nlinv::coil_images(fit.normal()?, images)?;
+            (images, disagreement) = nlinv::coil_images_and_disagreement(fit.normal()?, images)?;
         }
         let mut values = spectra(&images, &region)?;
         for mixing in mixings.iter().rev() {
@@ -329,9 +412,7 @@ impl<T: Real> RegionFitter<T> {
             [vec![group], self.fitted_shape()].concat(),
             self.settings.region(),
         );
-        let mut fit = self.data_term(group)?;
-        fit.assume_mismatch(Some(TOLERANCE));
-        let mut solver = LeastSquares::of(fit).lambda(LAMBDA).iterations(ITERATIONS);
+        let mut solver = least_squares(self.data_term(group)?);
 
         let mut regions = Array::zeros(&device.host(), &[&[coils], &region[..]].concat())?;
         let groups = Feed::new(central, &device, group)?;

@@ -312,7 +312,8 @@ mod tests {
             vec![region(14, 0.4), region(12, 0.4)],
         ];
         for regions in scans {
-            let parts = Patch::new(regions[0].lengths(), 2.0).in_regions(&regions);
+            let parts =
+                Patch::new(regions[0].lengths(), regions[0].lengths(), 2.0).in_regions(&regions);
             let on = |device| signal_projection::<f32>(&parts, 0.02, Some(20), (device, u64::MAX));
             let cpu = Device::cpu();
             let expected = on(&cpu)?;

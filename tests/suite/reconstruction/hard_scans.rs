@@ -5,7 +5,7 @@ use larmor::ndarray::{Array2, Axis};
 use larmor::solve::L1;
 use larmor::{Hint, Ranks, Trajectory, Units};
 
-use super::subject::{Subject, ellipsoid, fast_devices, head, lines, spiral, spokes};
+use super::subject::{Subject, ellipsoid, fast_devices, head, in_cycles, lines, spiral, spokes};
 use super::*;
 
 const SHAPE: [usize; 2] = [64, 64];
@@ -97,6 +97,68 @@ fn a_large_head_that_wraps_around_takes_a_second_set_of_two_coils_too() -> Resul
         .iterations(0)
         .run(&noisy, &Device::cpu())?;
     assert_eq!(result.map_sets()?.unwrap().shape()[0], 1);
+    Ok(())
+}
+
+#[test]
+fn a_large_head_that_wraps_around_needs_only_a_few_calibration_lines() -> Result<()> {
+    let subject = Subject::new(&SHAPE, 8, |at| head(at, 0.8));
+    for reach in [4, 6, 8] {
+        let k = lines(64, |line| line % 2 == 0 || line.abs() <= reach);
+        let result = subject
+            .reconstruction(&k)
+            .run(&subject.samples(&k, 0.002)?, &Device::cpu())?;
+        let error = subject.error(result.image(), true);
+        assert!(error < 0.03, "{reach} to either side: {error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_large_spiral_or_coarse_spokes_with_anatomy_outside_are_solved_on_a_wider_image() -> Result<()>
+{
+    let dense = spokes(64, 40, 0.0);
+    let coarse = in_cycles(dense.points().outer_iter().step_by(2).map(|k| [k[0], k[1]]));
+    let patterns = [spiral(64, 1.0), spiral(64, 2.0), coarse];
+    for (pattern, k) in patterns.iter().enumerate() {
+        for (width, is_outside) in [(0.4, false), (0.6, true)] {
+            let subject = Subject::new(&SHAPE, 8, |at| head(at, width));
+            let samples = subject.samples(k, 0.002)?;
+            // One case shows that the fits run on each device.
+            let devices = if pattern == 0 && is_outside {
+                usize::MAX
+            } else {
+                1
+            };
+            for device in fast_devices().take(devices) {
+                let result = subject.reconstruction(k).run(&samples, device)?;
+                let error = subject.error(result.image(), false);
+                assert!(error < 0.06, "pattern {pattern}, width {width}: {error}");
+                assert_eq!(
+                    result.to_string().contains("and cropped"),
+                    is_outside,
+                    "{result}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn one_coil_cannot_unfold_a_large_spiral_whose_turns_are_too_far_apart() -> Result<()> {
+    let subject = Subject::new(&SHAPE, 1, |at| head(at, 0.36));
+    let run = |pitch, method: Option<Method>| {
+        let k = spiral(64, pitch);
+        let job = subject.reconstruction(&k);
+        let mut job = method
+            .into_iter()
+            .fold(job, |job, method| job.method(method));
+        job.run(&subject.samples(&k, 0.002)?, &Device::cpu())
+    };
+    assert!(subject.error(run(1.0, None)?.image(), false) < 0.06);
+    assert_advises(run(2.0, None), Hint::Method);
+    run(2.0, Some(Method::Gridding))?;
     Ok(())
 }
 

@@ -1,18 +1,18 @@
-//! Anatomy outside the field of view, which oversampled readouts record and no image of that field explains.
+//! How far an object reaches, from oversampled readouts.
 //!
 //! Along a readout, a point at `r` fields of view from the centre turns by `r · Δk` cycles from sample to
 //! sample. So the spectrum of a run of samples shows how far the object reaches in that direction.
 
 use std::f64::consts::TAU;
 
-use ndarray::{Array1, ArrayD, ArrayRef, Axis, Dimension, IxDyn, indices};
+use ndarray::{Array1, ArrayD, Axis, Dimension, IxDyn, indices};
 use rayon::prelude::*;
 
-use super::kspace::Sampling;
-use super::partition::CoilPartition;
-use super::{Array, root_sum_of_squares};
-use crate::message::joined;
-use crate::{DeviceArray, Note, Real, Result, Topic};
+use super::lengthened;
+use crate::mri::kspace::Sampling;
+use crate::mri::partition::CoilPartition;
+use crate::mri::{Array, root_sum_of_squares};
+use crate::{DeviceArray, Real, Result};
 
 /// In cycles per field of view. A longer step is a jump, or is too coarse to record anything outside.
 const LONGEST_STEP: f64 = 0.85;
@@ -30,6 +30,15 @@ const NOISE_PEAK: f64 = 30.0;
 const MOST_OUTSIDE: f64 = 0.02;
 /// The field of view grows in quarters, up to twice its length.
 const QUARTERS: usize = 4;
+/// A run is straight if its ends lie this share of its length apart.
+const STRAIGHT: f64 = 0.99;
+
+pub(super) struct Extent {
+    /// The least with the same pixels that holds what the readouts show.
+    pub shape: Vec<usize>,
+    /// A curved run shows only what lies beyond the image's corners, and a coarse one nothing.
+    pub is_certain: bool,
+}
 
 /// A trajectory in cycles per field of view, walked along one of its axes of samples.
 struct Walk<'a, T> {
@@ -69,6 +78,13 @@ impl<'a, T: Real> Walk<'a, T> {
     fn step(&self, sample: usize) -> [f64; 3] {
         let (from, to) = (self.cycles(sample), self.cycles(sample + self.stride));
         [0, 1, 2].map(|axis| (to[axis] - from[axis]).abs())
+    }
+
+    fn is_straight(&self, run: &[usize]) -> bool {
+        let (last, earlier) = run.split_last().expect("a run has samples");
+        let (from, to) = (self.cycles(run[0]), self.cycles(*last));
+        let walked: f64 = earlier.iter().map(|&at| length(self.step(at))).sum();
+        length([0, 1, 2].map(|axis| to[axis] - from[axis])) >= STRAIGHT * walked
     }
 
     fn continues_after(&self, sample: usize) -> bool {
@@ -164,15 +180,12 @@ fn powers<T: Real>(
     Ok(powers)
 }
 
-/// The least shape with the same pixels that holds the object, if that is more than the `sampling` has.
-pub(crate) fn shape_to_hold_object<T: Real>(
+/// The `sampling` has samples.
+pub(super) fn extent<T: Real>(
     sampling: &Sampling<T>,
     samples: &Array<T>,
     coils: &CoilPartition,
-) -> Result<Option<Vec<usize>>> {
-    if sampling.trajectory.is_empty() {
-        return Ok(None);
-    }
+) -> Result<Extent> {
     let (shape, axes) = (&sampling.shape, sampling.trajectory.sample_shape());
     let strides = (0..axes.len())
         .rev()
@@ -181,7 +194,10 @@ pub(crate) fn shape_to_hold_object<T: Real>(
         .map(|stride| Walk::new(sampling, stride))
         .map(|walk| (walk.runs(), walk));
     let Some((runs, walk)) = walks.find(|(runs, _)| !runs.is_empty()) else {
-        return Ok(None);
+        return Ok(Extent {
+            shape: shape.clone(),
+            is_certain: false,
+        });
     };
     let powers = powers(&runs, samples, coils)?;
     let count = runs[0].len();
@@ -227,39 +243,11 @@ pub(crate) fn shape_to_hold_object<T: Real>(
     });
     let chosen = choices.iter().find(|quarters| holds(quarters.slice()));
     let quarters = chosen.unwrap_or(&choices[choices.len() - 1]).slice();
-    let wider =
-        |(&length, &more): (&usize, &usize)| length + (length * more).div_ceil(2 * QUARTERS) * 2;
-    let wider: Vec<_> = shape.iter().zip(quarters).map(wider).collect();
-    Ok((wider != *shape).then_some(wider))
-}
-
-pub(crate) fn note_of_wider(shape: &[usize]) -> Note {
-    let shape = joined(shape);
-    Note::new(
-        Topic::Shape,
-        format!("solved on {shape} and cropped, as anatomy lies outside the field of view"),
-    )
-}
-
-/// The centre of an `array`, whose last axes are cut to `shape`.
-pub(crate) fn cropped<V: Clone>(mut array: ArrayD<V>, shape: &[usize]) -> ArrayD<V> {
-    if array.shape().ends_with(shape) {
-        return array;
-    }
-    for (axis, &kept) in (array.ndim() - shape.len()..).zip(shape) {
-        let first = array.shape()[axis] / 2 - kept / 2;
-        array.slice_axis_inplace(Axis(axis), (first..first + kept).into());
-    }
-    array.as_standard_layout().into_owned()
-}
-
-/// An `array` whose last axes are continued with their edges, to a wider `shape`.
-pub(crate) fn continued<V: Copy>(array: &ArrayRef<V, IxDyn>, shape: &[usize]) -> ArrayD<V> {
-    let whole = [&array.shape()[..array.ndim() - shape.len()], shape].concat();
-    ArrayD::from_shape_fn(&whole[..], |mut index: IxDyn| {
-        for ((at, wide), own) in index.slice_mut().iter_mut().zip(&whole).zip(array.shape()) {
-            *at = at.saturating_sub(wide / 2 - own / 2).min(own - 1);
-        }
-        array[index]
+    let axes = shape.iter().zip(quarters);
+    Ok(Extent {
+        shape: axes
+            .map(|(&length, &more)| lengthened(length, more))
+            .collect(),
+        is_certain: walk.is_straight(&runs[runs.len() / 2]),
     })
 }
