@@ -49,7 +49,7 @@ pub fn field_units() -> impl TypedValueParser<Value = FieldUnit> {
 #[derive(Args)]
 #[command(next_help_heading = "Trajectory")]
 pub struct TrajectoryOptions {
-    /// Where the samples lie in k-space, as FILE or FILE:NAME
+    /// Where the samples lie in k-space, as FILE or FILE:NAME, or the Pulseq sequence that measured them
     #[arg(short, long, value_name = "TRAJ")]
     pub trajectory: Option<PathBuf>,
 
@@ -90,7 +90,7 @@ impl TrajectoryOptions {
 
 #[derive(Args)]
 pub struct ScanOptions {
-    /// The samples, as FILE or FILE:NAME, or an ISMRMRD file
+    /// The samples, as FILE or FILE:NAME, or a Siemens or ISMRMRD file
     pub data: PathBuf,
 
     /// The axis of DATA, from 0, that holds the coils, where its shape leaves a doubt
@@ -113,7 +113,7 @@ pub struct ScanOptions {
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
 
-    /// A noise scan of the same coils: ISMRMRD, or an array of coils and samples [default: that of DATA]
+    /// A noise scan of the same coils: a raw file, or an array of coils and samples [default: that of DATA]
     #[arg(long, value_name = "FILE")]
     noise: Option<PathBuf>,
 
@@ -121,9 +121,13 @@ pub struct ScanOptions {
     #[arg(long, value_name = "N")]
     encoding: Option<usize>,
 
-    /// Keep an ISMRMRD file's images that seem to be incomplete, as where the scan was stopped
+    /// Keep a raw file's images that seem to be incomplete, as where the scan was stopped
     #[arg(long)]
     keep_incomplete: bool,
+
+    /// How far the gradients lag behind the receiver [default: estimated for echo-planar scans and Pulseq's spokes]
+    #[arg(long, value_name = "SECONDS", allow_hyphen_values = true)]
+    gradient_delay: Option<f64>,
 
     #[command(flatten)]
     trajectory: TrajectoryOptions,
@@ -140,6 +144,7 @@ impl ScanOptions {
             noise: source(&self.noise),
             encoding: self.encoding,
             keep_incomplete: self.keep_incomplete,
+            gradient_delay: self.gradient_delay,
             ..self.trajectory.hints()
         }
     }
@@ -168,7 +173,7 @@ pub struct ReadoutOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputOptions {
-    /// A .cfl, .npy, .nii, .nii.gz or .png file; repeat it for several
+    /// A .cfl, .npy, .nii, .nii.gz, .h5, .mat, .mrd or .png file; repeat it for several
     #[arg(short, long = "output", value_name = "OUT", required = true)]
     pub outputs: Vec<PathBuf>,
 

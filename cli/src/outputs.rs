@@ -39,6 +39,9 @@ fn identity(path: &Path) -> Option<PathBuf> {
 /// Writes one output's draft.
 pub type Content<'a> = &'a dyn Fn(&Output) -> Result<Draft>;
 
+/// Something to write besides [`Outputs`], with its name.
+pub type Extra<'a> = (PathBuf, Box<dyn Fn() -> larmor::Result<Draft> + 'a>);
+
 pub struct Outputs {
     files: Vec<Output>,
     keeps_phase: bool,
@@ -114,6 +117,10 @@ impl Outputs {
         self
     }
 
+    pub fn files(&self) -> &[Output] {
+        &self.files
+    }
+
     pub fn has(&self, format: Format) -> bool {
         self.files.iter().any(|file| file.format() == format)
     }
@@ -148,7 +155,7 @@ impl Outputs {
         console: &Console,
     ) -> Result<()> {
         let content = |file: &Output| Ok(file.draft(&array(file.format()))?);
-        Self::write_all(&[(self, &content)], console)
+        Self::write_all(&[(self, &content)], &[], console)
     }
 
     pub fn write_complex<'a, T: Real>(
@@ -157,19 +164,28 @@ impl Outputs {
         console: &Console,
     ) -> Result<()> {
         let content = |file: &Output| self.draft_complex(file, array(file.format()), console);
-        Self::write_all(&[(self, &content)], console)
+        Self::write_all(&[(self, &content)], &[], console)
     }
 
     pub fn write_result<T: Real>(
         self,
         result: &ScanArray<Complex<T>>,
+        extras: &[Extra<'_>],
         console: &Console,
     ) -> Result<()> {
-        self.with_geometry(result.geometry())
-            .write_complex(|format| result.in_format(format), console)
+        let outputs = self.with_geometry(result.geometry());
+        let content = |file: &Output| match file.format() {
+            Format::Ismrmrd => Ok(result.draft(file)?),
+            format => outputs.draft_complex(file, result.in_format(format), console),
+        };
+        Self::write_all(&[(&outputs, &content)], extras, console)
     }
 
-    pub fn write_all(groups: &[(&Self, Content<'_>)], console: &Console) -> Result<()> {
+    pub fn write_all(
+        groups: &[(&Self, Content<'_>)],
+        extras: &[Extra<'_>],
+        console: &Console,
+    ) -> Result<()> {
         let files = || {
             groups.iter().flat_map(|&(outputs, content)| {
                 outputs.files.iter().map(move |file| (file, content))
@@ -177,14 +193,17 @@ impl Outputs {
         };
         console.busy("writing");
         uninterrupted(|is_interrupted| {
-            let drafts = files()
-                .take_while(|_| !is_interrupted())
-                .map(|(file, content)| content(file));
-            let drafts = Result::<Vec<_>>::from_iter(drafts)?;
+            // A series must find its folder empty, also if another output goes there.
+            let drafts = extras.iter().map(|(_, draft)| Ok(draft()?));
+            let drafts = drafts.chain(files().map(|(file, content)| content(file)));
+            let drafts = Result::<Vec<_>>::from_iter(drafts.take_while(|_| !is_interrupted()))?;
             ensure!(!is_interrupted(), "interrupted");
             Ok(drafts.into_iter().try_for_each(Draft::commit)?)
         })?;
-        files().for_each(|(file, _)| console.note("wrote", file.paths()[0].display()));
+        let paths = files().map(|(file, _)| &file.paths()[0]);
+        for path in paths.chain(extras.iter().map(|(path, _)| path)) {
+            console.note("wrote", path.display());
+        }
         Ok(())
     }
 }

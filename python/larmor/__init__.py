@@ -11,7 +11,7 @@ from ._mri import coil_maps, density
 from ._operators import Nufft, Sense
 from ._reconstruction import PreparedReconstruction, prepare, reconstruct
 from ._results import Note
-from ._scan import Axis, Geometry, Scan, read_scan
+from ._scan import Axis, Geometry, Scan, read_scan, twix_to_ismrmrd
 
 __all__ = [
     "Axis",
@@ -29,4 +29,5 @@ __all__ = [
     "prepare",
     "read_scan",
     "reconstruct",
+    "twix_to_ismrmrd",
 ]

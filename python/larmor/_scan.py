@@ -24,7 +24,9 @@ from ._arrays import NUMPY, dtype_name, find_library, on_host
 from ._devices import device_name
 from ._results import ArrayAndNotes, Note, received, report
 
-Source = str | os.PathLike[str] | ArrayLike
+Path = str | os.PathLike[str]
+
+Source = Path | ArrayLike
 """FILE or FILE:NAME, or an array, which is taken as if NumPy had saved it."""
 
 Delays = Literal["estimate"] | float | Sequence[float] | None
@@ -86,7 +88,7 @@ class Scan:
     def samples(self) -> NDArray[np.complex64]:
         """[axes..., coils, readouts, readout], as they are stored, and not whitened.
 
-        The first use reads them all. It is a ValueError if the images have different
+        Those of an echo-planar scan have their phase corrected. The first use reads them all. It is a ValueError if the images have different
         numbers of samples.
         """
         return _read_only(self._scan.samples(), "complex64")
@@ -215,6 +217,30 @@ class Scan:
         )
         return received(self._scan.coil_maps(keywords), "complex64")
 
+    def write(self, images: ArrayLike, path: Path, *, bids: bool = False) -> None:
+        """Writes an array like that of `reconstruct`, as `larmor recon -o` does.
+
+        Args:
+            path: Its extension gives the format. NIfTI gets the scan's geometry, and
+                holds magnitudes.
+            bids: Also writes a JSON with the echo and repetition times, beside NIfTI.
+        """
+        self._scan.write(
+            on_host("images", images, np.complex64), os.fsdecode(path), bids
+        )
+
+    def write_dicom(
+        self, images: ArrayLike, folder: Path, *, patient_details: bool = False
+    ) -> None:
+        """Writes their magnitudes as a DICOM series, marked as derived and for research.
+
+        Args:
+            folder: A new or empty one.
+            patient_details: Adds the patient's name, number, date of birth and sex.
+        """
+        array = on_host("images", images, np.complex64)
+        self._scan.write_dicom(array, os.fsdecode(folder), patient_details)
+
     def __repr__(self) -> str:
         parts = [f"{axis.kind}: {axis.length}" for axis in self.axes]
         parts += [f"shape: {self.shape}", f"coils: {self.coil_count}"]
@@ -243,8 +269,9 @@ def read_scan(
     noise: Source | None = None,
     encoding: int | None = None,
     keep_incomplete: bool = False,
+    gradient_delay: float | None = None,
 ) -> Scan:
-    """Opens an ISMRMRD file or an array of samples, as the command `larmor` does.
+    """Opens a Siemens or ISMRMRD file or an array of samples, as the command `larmor` does.
 
     The keywords are hints, for what the file does not say. Most scans need few or none,
     and a ValueError names the one that is missing. Wherever a file is taken, as FILE or
@@ -252,7 +279,7 @@ def read_scan(
 
     Args:
         path: The samples.
-        trajectory: Where they lie in k-space.
+        trajectory: Where they lie in k-space, or the Pulseq file that measured them.
         units: The trajectory's, as for `Nufft`. A cfl is in "cycles-per-fov", and ISMRMRD
             in what fits its header.
         shape: Of an image. One length stands for every axis.
@@ -269,12 +296,14 @@ def read_scan(
         kspace_axes: The two or three axes of Cartesian k-space that has no trajectory.
         readout_length: The samples in each spoke or arm.
         weights: Density weights, one for each sample.
-        noise: A noise scan of the same coils, in place of the file's own: ISMRMRD, or an
+        noise: A noise scan of the same coils, in place of the file's own: a raw file, or an
             array [coils, samples].
         encoding: The one whose images are meant, where a raw file has images of several
             kinds.
         keep_incomplete: Keeps a raw file's images that seem to be incomplete, as where
             the scan was stopped.
+        gradient_delay: The seconds by which the gradients lag behind the receiver. By
+            default it is estimated for echo-planar scans and a Pulseq sequence's spokes.
     """
     if path is None:
         raise TypeError("`path` is None, but must be a path or an array")
@@ -295,10 +324,22 @@ def read_scan(
         "noise": _source("noise", noise),
         "encoding": optional_count("encoding", encoding),
         "keep_incomplete": bool(keep_incomplete),
+        "gradient_delay": gradient_delay,
     }
     scan = Scan(_core.Scan(_source("path", path), hints))
     report(scan.notes, stacklevel=2)
     return scan
+
+
+def twix_to_ismrmrd(twix: Path, path: Path, *, sequence: Path | None = None) -> None:
+    """Writes a Siemens file's records as ISMRMRD, without the patient's details.
+
+    Args:
+        path: Ends in .h5 or .mrd.
+        sequence: The Pulseq file that measured them, for their trajectory and counters.
+    """
+    played = None if sequence is None else os.fsdecode(sequence)
+    _core.Scan.convert(os.fsdecode(twix), played, os.fsdecode(path))
 
 
 def _source(argument: str, source: Any) -> str | NDArray[Any] | None:

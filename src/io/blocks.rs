@@ -116,7 +116,9 @@ pub(super) fn encode<E: Element>(
     for row in array.squeeze().rows() {
         for &element in row {
             let value = widened(element);
-            for &part in &[value.re, value.im][..parts.count()] {
+            for &part in
+                &[value.re, value.im][usize::from(parts == Parts::Imaginary)..][..parts.count()]
+            {
                 if number == Number::F32 {
                     check_fits_f32(part)?;
                     bytes.extend((part as f32).to_le_bytes());

@@ -112,3 +112,14 @@ pub(super) fn open_regular(path: &Path) -> io::Result<(File, u64)> {
         false => Err(invalid("it is not a regular file")),
     }
 }
+
+/// It uses no shared position, so threads and forked processes may read at once.
+pub(super) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    #[cfg(unix)]
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)?;
+    #[cfg(windows)]
+    if std::os::windows::fs::FileExt::seek_read(file, bytes, offset)? < bytes.len() {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(())
+}

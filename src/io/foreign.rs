@@ -6,8 +6,6 @@ use std::path::Path;
 use super::format::has_extension;
 use super::invalid;
 
-const SIEMENS: &str =
-    "it is Siemens raw data (twix); convert it to ISMRMRD with siemens_to_ismrmrd";
 const GE_P_FILE: &str =
     "it is GE raw data (a P-file); convert it to ISMRMRD with ge2ismrmrd, from ge_to_ismrmrd";
 const GE_ARCHIVE: &str = "it looks like GE raw data (a ScanArchive); convert it to ISMRMRD with ge2ismrmrd, from ge_to_ismrmrd";
@@ -18,8 +16,6 @@ const BRUKER: &str = "it looks like Bruker raw data; convert its scan's folder t
     with MRIFiles.jl";
 const DICOM: &str = "it is DICOM, which holds images and no raw data; convert images to NIfTI with dcm2niix, or export \
     the raw data from the scanner and convert those to ISMRMRD";
-const PULSEQ: &str =
-    "it is a Pulseq sequence; save the trajectory from its calculate_kspace as .npy or CSV";
 
 /// How far into a P-file its logo may lie. The place depends on the header's revision.
 const LOGO_BYTES: usize = 256;
@@ -33,16 +29,6 @@ fn file_name(path: &Path) -> String {
         .unwrap_or_default()
         .to_string_lossy()
         .to_lowercase()
-}
-
-/// Up to VB, the header's first buffer follows two words. From VD on, a table of up to 64 measurements
-/// comes first, and says that the first of them lies right after it.
-fn is_twix(start: &[u8]) -> bool {
-    const TABLE_BYTES: u64 = 10_240;
-    let is_buffer = start.get(8..15) == Some(b"Config\0");
-    let is_table = matches!(start, [0, 0, 0, 0, 1..=64, 0, 0, 0, ..])
-        && start.get(16..24) == Some(&TABLE_BYTES.to_le_bytes());
-    is_buffer || is_table
 }
 
 /// Such as `p12345.7`.
@@ -61,9 +47,7 @@ pub(super) fn check_file(path: &Path, start: &[u8], is_text: bool) -> io::Result
     let is_list = || path.with_extension("data").exists() || contains(start, b" STD ");
     let reason = match () {
         () if start.get(128..132) == Some(b"DICM") => DICOM,
-        () if is_twix(start) => SIEMENS,
         () if contains(logo, b"GE_MED_NMR") || contains(logo, b"INVALIDNMR") => GE_P_FILE,
-        () if is_text && contains(start, b"[VERSION]") && contains(start, b"[BLOCKS]") => PULSEQ,
         () if is_text && start.starts_with(b"##TITLE=") && contains(start, b"Bruker") => BRUKER,
         () if has_any(&["sin"]) => PHILIPS_RAW,
         () if has_any(&["list"]) && is_list() => PHILIPS_LIST,

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::entry::open_regular;
-use super::{foreign, invalid, nifti, npy, text};
+use super::{foreign, invalid, nifti, npy, pulseq, text, twix};
 
 /// A file format.
 ///
@@ -24,13 +24,13 @@ pub enum Format {
     Npy,
     /// NumPy's archive of arrays. It is read.
     Npz,
-    /// MATLAB's v5, which `-v6` and `-v7` also save. It is read.
+    /// MATLAB's v5, which `-v6` and `-v7` also save. It is read and written.
     Matlab5,
     /// MATLAB's v7.3. It is read.
     Matlab73,
-    /// Plain HDF5. It is read.
+    /// Plain HDF5. It is read and written.
     Hdf5,
-    /// The ISMRM's raw data format. It is read.
+    /// The ISMRM's raw data format. Its records are read and written, and its images written.
     Ismrmrd,
     /// NIfTI. Both versions are read, also as `.hdr` and `.img`. NIfTI-1 is written, as `.nii` or `.nii.gz`.
     Nifti,
@@ -38,6 +38,10 @@ pub enum Format {
     Png,
     /// A table of numbers, such as CSV, indexed as `[row, column]`. It is read.
     Text,
+    /// Siemens's raw data, from VB to XA. It is read.
+    Twix,
+    /// A Pulseq sequence. It is read as its trajectory.
+    Pulseq,
 }
 
 impl Format {
@@ -45,7 +49,7 @@ impl Format {
     pub fn is_column_major(self) -> bool {
         !matches!(
             self,
-            Self::Npy | Self::Npz | Self::Hdf5 | Self::Png | Self::Text
+            Self::Npy | Self::Npz | Self::Hdf5 | Self::Png | Self::Text | Self::Pulseq
         )
     }
 
@@ -68,6 +72,8 @@ impl Format {
             () if is_hdf5 => Self::Hdf5,
             () if has(124, b"\x00\x01IM") || has(124, b"\x01\x00MI") => Self::Matlab5,
             () if nifti::is_nifti(&start) => Self::Nifti,
+            () if twix::is_twix(&start) => Self::Twix,
+            () if pulseq::is_pulseq(&start) => Self::Pulseq,
             () if start.is_empty() => return Err(invalid("it is empty")),
             () if has_extension(path, "mat") => {
                 return Err(invalid("it is not MATLAB v5 to v7.3; save it with -v7"));
@@ -81,7 +87,7 @@ impl Format {
                 return Err(invalid(if has_extension(path, "img") {
                     "there is no NIfTI header, named .hdr, beside it"
                 } else {
-                    "it is not cfl, .npy, .npz, MATLAB, HDF5, ISMRMRD, NIfTI or text"
+                    "it is not cfl, .npy, .npz, MATLAB, HDF5, ISMRMRD, twix, NIfTI or text"
                 }));
             }
         })
@@ -105,6 +111,8 @@ impl fmt::Display for Format {
             Self::Nifti => "NIfTI",
             Self::Png => "PNG",
             Self::Text => "text",
+            Self::Twix => "Siemens twix",
+            Self::Pulseq => "Pulseq",
         })
     }
 }

@@ -116,3 +116,19 @@ pub(crate) fn dot(a: Vector, b: Vector) -> f64 {
 pub(crate) fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
     [0, 1, 2].map(|axis| a[axis] + factor * b[axis])
 }
+
+/// Where the rotation of a quaternion `[w, x, y, z]` takes each axis, if it is about 1 long.
+pub(super) fn rotation_columns(quaternion: [f64; 4]) -> Option<[Vector; 3]> {
+    let norm = quaternion
+        .iter()
+        .map(|part| part * part)
+        .sum::<f64>()
+        .sqrt();
+    let [w, x, y, z] = quaternion.map(|part| part / norm);
+    let halves = [
+        [0.5 - y * y - z * z, x * y + w * z, x * z - w * y],
+        [x * y - w * z, 0.5 - x * x - z * z, y * z + w * x],
+        [x * z + w * y, y * z - w * x, 0.5 - x * x - y * y],
+    ];
+    ((norm - 1.0).abs() < 0.01).then(|| halves.map(|column| column.map(|half| 2.0 * half)))
+}

@@ -8,7 +8,7 @@ use super::entry::{Entries, Stored};
 use super::text::{self, Table};
 use super::{
     Format, Geometry, RawData, Variable, about, cfl, foreign, hdf5, invalid, ismrmrd, matlab,
-    names, nifti, npy, npz,
+    names, nifti, npy, npz, pulseq, twix,
 };
 use crate::Result;
 
@@ -92,6 +92,8 @@ impl Input {
             Format::Npy => npy::list(path),
             Format::Npz => npz::list(path),
             Format::Matlab5 => matlab::list(path),
+            Format::Twix => Ok(Entries::default()),
+            Format::Pulseq => Ok(Arc::new(pulseq::read(path)?).entries()),
             Format::Text => {
                 let table = self.table.insert(Arc::new(text::read(path)?));
                 let columns = match &self.name {
@@ -185,9 +187,10 @@ impl Input {
         names::find(self).map_err(|reason| about(&self.paths[0])(invalid(reason)))
     }
 
-    /// Whether it stands for an ISMRMRD scan, and not for one of the arrays beside that.
+    /// Whether it stands for a Siemens or ISMRMRD scan, and not for one of the arrays beside that.
     pub fn is_raw(&self) -> bool {
-        self.format == Format::Ismrmrd && (self.name.is_none() || self.variable().is_err())
+        self.format == Format::Twix
+            || self.format == Format::Ismrmrd && (self.name.is_none() || self.variable().is_err())
     }
 
     /// The header and the records of the ISMRMRD scan in the group called `NAME`, or of the only one.
@@ -198,17 +201,49 @@ impl Input {
         ismrmrd::open(&self.paths[0], self.name()).map_err(about(&self.paths[0]))
     }
 
-    /// Every scan of an ISMRMRD file by its name, whatever `NAME` it was opened with. Each is read as it is
-    /// reached.
+    /// The same for the Siemens measurement whose number is `NAME`, from 1, or for the last.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File) if there is no such measurement, or if it is damaged.
+    pub fn twix(&self) -> Result<RawData> {
+        twix::open(&self.paths[0], self.name()).map_err(about(&self.paths[0]))
+    }
+
+    /// Either of those, as the format has it.
+    pub(crate) fn raw(&self) -> Result<RawData> {
+        self.measurement(self.name())
+    }
+
+    fn measurement(&self, name: Option<&str>) -> Result<RawData> {
+        let open = if self.format == Format::Twix {
+            twix::open
+        } else {
+            ismrmrd::open
+        };
+        open(&self.paths[0], name).map_err(about(&self.paths[0]))
+    }
+
+    /// Every scan of a raw file by its name, whatever `NAME` it was opened with. Each is read as it is reached.
     pub(crate) fn measurements(
         &self,
     ) -> Result<impl ExactSizeIterator<Item = (String, Result<RawData>)>> {
         let path = &self.paths[0];
-        let names = ismrmrd::groups(&hdf5::open(path).map_err(about(path))?);
-        Ok(names.into_iter().map(move |name| {
-            let raw = ismrmrd::open(path, Some(&name)).map_err(about(path));
+        let names = match self.format {
+            Format::Twix => twix::names(path),
+            _ => hdf5::open(path).map(|file| ismrmrd::groups(&file)),
+        };
+        Ok(names.map_err(about(path))?.into_iter().map(|name| {
+            let raw = self.measurement(Some(&name));
             (name, raw)
         }))
+    }
+
+    /// `None` unless the file is a Pulseq sequence.
+    pub(crate) fn sequence_at(path: &Path) -> Result<Option<Arc<pulseq::Sequence>>> {
+        if !Format::of_content(path).is_ok_and(|format| format == Format::Pulseq) {
+            return Ok(None);
+        }
+        Ok(Some(Arc::new(pulseq::read(path).map_err(about(path))?)))
     }
 }
 

@@ -11,7 +11,7 @@ use super::number::Number;
 use crate::Element;
 use crate::scalar::widened;
 
-fn stream<E: Element>(array: ArrayViewD<'_, E>, sink: &mut Sink<'_>) -> io::Result<()> {
+pub(super) fn stream<E: Element>(array: ArrayViewD<'_, E>, sink: &mut Sink<'_>) -> io::Result<()> {
     let (mut values, parts) = (Vec::new(), Parts::of(E::IS_COMPLEX));
     for ranges in cover(array.shape(), &vec![1; array.ndim()]) {
         values.clear();

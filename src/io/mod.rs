@@ -1,7 +1,8 @@
 //! The field's file formats. This module needs the feature `io`.
 //!
-//! It reads BART's cfl, NumPy's .npy and .npz, MATLAB's v5 and v7.3, plain HDF5, NIfTI, text and [ISMRMRD](RawData),
-//! and [writes](Output) cfl, .npy, NIfTI and PNG. Axis `a` is always the index as the file's own
+//! It reads BART's cfl, NumPy's .npy and .npz, MATLAB's v5 and v7.3, plain HDF5, NIfTI, text, Pulseq, and
+//! the [raw data](RawData) of ISMRMRD and Siemens. It [writes](Output) cfl, .npy, NIfTI, HDF5, MATLAB, ISMRMRD, PNG and
+//! [DICOM](DicomOutput). Axis `a` is always the index as the file's own
 //! ecosystem writes it, whatever the order of the bytes.
 //!
 //! ```
@@ -15,8 +16,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod bids;
 mod blocks;
 mod cfl;
+mod dicom;
 mod entry;
 mod foreign;
 mod format;
@@ -34,28 +37,37 @@ mod number;
 mod output;
 mod pairs;
 mod picture;
+mod protocol;
+pub(crate) mod pulseq;
+mod ramp;
 mod raw;
 mod record;
 mod regrid;
 mod runs;
+mod series;
 mod store;
 pub(crate) mod text;
+mod twix;
 mod variable;
 
 use std::io;
 use std::path::Path;
 
+pub use self::dicom::DicomOutput;
 pub use format::Format;
 pub use geometry::Geometry;
 pub use input::Input;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 pub use output::{Draft, Output};
+pub(crate) use protocol::Protocol;
+pub(crate) use ramp::Ramps;
 pub use raw::RawData;
 pub(crate) use raw::RecordStore;
 pub(crate) use record::RawHeader;
 pub use record::{Counters, EncodingHeader, Purpose, Record, Space};
 pub use regrid::Regridded;
 pub(crate) use runs::Run;
+pub(crate) use series::Series;
 pub use variable::Variable;
 
 use crate::{Element, Error, Result};

@@ -6,12 +6,18 @@ use std::path::{Path, PathBuf};
 
 use flate2::write::GzEncoder;
 use ndarray::{ArrayRef, Dimension};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::entry::check_axes;
 use super::format::has_extension;
-use super::{Format, Geometry, about, cfl, invalid, nifti, npy, picture};
+use super::{
+    Format, Geometry, Protocol, RawData, Series, about, bids, cfl, hdf5, invalid, ismrmrd, matlab,
+    nifti, npy, picture,
+};
 use crate::{Element, Result};
+
+/// Of the array in a file that names its arrays.
+const ARRAY_NAME: &str = "data";
 
 /// A file to be written, in the format of its extension, in any case.
 ///
@@ -19,6 +25,8 @@ use crate::{Element, Result};
 /// |---|---|
 /// | `.cfl`, `.hdr` or none | Complex `f32` |
 /// | `.npy`, `.nii`, `.nii.gz` | The array's own type |
+/// | `.h5`, `.hdf5`, `.mat` | The same, under the name `data` |
+/// | `.mrd` | ISMRMRD, for [a scan's images](crate::scan::ScanArray::draft) or [its records](crate::scan::RawScan) |
 /// | `.png` | Magnitudes, from black at zero to white at the 98th percentile of the object |
 ///
 /// In a picture, axes of length 1 do not count. Axis 0 runs down and axis 1 across, and further axes
@@ -104,21 +112,59 @@ impl Output {
                 packed.finish().map(drop)
             }
             Format::Nifti => nifti::write(writer, array(), self.geometry),
+            Format::Matlab5 => matlab::write::write(writer, ARRAY_NAME, array()),
+            Format::Ismrmrd => Err(invalid(
+                "ISMRMRD gets only a scan's images or records; write .h5",
+            )),
             _ => picture::write(writer, array()),
         };
-        let fill = |path: &Path| {
-            let (file, target) = begin(path)?;
-            let mut writer = BufWriter::new(file.as_file());
-            content(path, &mut writer)?;
-            writer.into_inner()?.sync_all()?;
-            Ok((file, target))
-        };
-        let files = self
-            .paths
-            .iter()
-            .map(|path| fill(path).map_err(unwritable(path)));
-        files.collect::<Result<_>>().map(Draft)
+        Draft::of_files(&self.paths, |path, file| match self.format {
+            Format::Hdf5 => hdf5::write::write_array(file.path(), ARRAY_NAME, array()),
+            _ => buffered(file, |writer| content(path, writer)),
+        })
     }
+
+    pub(crate) fn draft_series<E: Element>(&self, series: &Series<'_, E>) -> Result<Draft> {
+        Draft::of_files(&self.paths, |_, file| {
+            ismrmrd::write::images(file.path(), series)
+        })
+    }
+
+    /// Each group has a name, and some records of a measurement.
+    pub(crate) fn draft_records(&self, groups: &[(&str, &RawData, Vec<usize>)]) -> Result<Draft> {
+        Draft::of_files(&self.paths, |_, file| match self.format {
+            Format::Hdf5 | Format::Ismrmrd => ismrmrd::write::records(file.path(), groups),
+            _ => Err(invalid("ISMRMRD must end in .h5 or .mrd")),
+        })
+    }
+
+    /// The name of a NIfTI file's JSON.
+    pub fn sidecar_path(&self) -> Option<PathBuf> {
+        let path = &self.paths[0];
+        let unpacked = if has_extension(path, "gz") {
+            &path.with_extension("")
+        } else {
+            path
+        };
+        (self.format == Format::Nifti).then(|| unpacked.with_extension("json"))
+    }
+
+    pub(crate) fn draft_sidecar(&self, protocol: &Protocol) -> Result<Draft> {
+        let not_nifti = || about(&self.paths[0])(invalid("only NIfTI has a JSON beside it"));
+        let path = self.sidecar_path().ok_or_else(not_nifti)?;
+        Draft::of_files(&[path], |_, file| {
+            buffered(file, |writer| bids::write(writer, protocol))
+        })
+    }
+}
+
+fn buffered(
+    file: &NamedTempFile,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut writer = BufWriter::new(file.as_file());
+    content(&mut writer)?;
+    writer.flush()
 }
 
 /// A finished [`Output`] that has not yet taken its place. Dropping it removes it.
@@ -136,15 +182,48 @@ impl Output {
 /// ```
 #[derive(Debug)]
 #[must_use]
-pub struct Draft(Vec<(NamedTempFile, PathBuf)>);
+pub struct Draft {
+    /// Each with the path that it is to have.
+    files: Vec<(NamedTempFile, PathBuf)>,
+    folder: Option<(TempDir, PathBuf)>,
+}
 
 impl Draft {
+    fn of_files(
+        paths: &[PathBuf],
+        fill: impl Fn(&Path, &NamedTempFile) -> io::Result<()>,
+    ) -> Result<Self> {
+        let filled = |path: &Path| {
+            let (file, target) = begin(path)?;
+            fill(path, &file)?;
+            file.as_file().sync_all()?;
+            Ok((file, target))
+        };
+        let files = paths
+            .iter()
+            .map(|path| filled(path).map_err(unwritable(path)));
+        Ok(Self {
+            files: files.collect::<Result<_>>()?,
+            folder: None,
+        })
+    }
+
+    pub(super) fn of_folder(temporary: TempDir, target: PathBuf) -> Self {
+        Self {
+            files: Vec::new(),
+            folder: Some((temporary, target)),
+        }
+    }
+
     /// Puts it in place of any earlier file.
     ///
     /// # Errors
     /// [`Error::File`](crate::Error::File) if renaming fails.
     pub fn commit(self) -> Result<()> {
-        for (file, path) in self.0 {
+        if let Some((temporary, target)) = self.folder {
+            replace_folder(temporary.path(), &target).map_err(unwritable(&target))?;
+        }
+        for (file, path) in self.files {
             file.persist(&path)
                 .map_err(|failure| unwritable(&path)(failure.error))?;
         }
@@ -152,7 +231,7 @@ impl Draft {
     }
 }
 
-fn unwritable(path: &Path) -> impl Fn(io::Error) -> crate::Error + '_ {
+pub(super) fn unwritable(path: &Path) -> impl Fn(io::Error) -> crate::Error + '_ {
     |cause| {
         about(path)(io::Error::new(
             cause.kind(),
@@ -170,9 +249,12 @@ fn format_of(path: &Path) -> io::Result<Format> {
         () if path.extension().is_none() || cfl::has_own_extension(path) => Ok(Format::Cfl),
         () if has_extension(path, "npy") => Ok(Format::Npy),
         () if has_extension(path, "nii") || is_packed_nifti => Ok(Format::Nifti),
+        () if has_extension(path, "h5") || has_extension(path, "hdf5") => Ok(Format::Hdf5),
+        () if has_extension(path, "mat") => Ok(Format::Matlab5),
+        () if has_extension(path, "mrd") => Ok(Format::Ismrmrd),
         () if has_extension(path, "png") => Ok(Format::Png),
         () => Err(invalid(
-            "an output must end in .cfl, .npy, .nii, .nii.gz or .png",
+            "an output must end in .cfl, .npy, .nii, .nii.gz, .h5, .mat, .mrd or .png",
         )),
     }
 }
@@ -196,4 +278,31 @@ fn begin(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
         file.as_file().set_permissions(permissions)
     })?;
     Ok((file, target))
+}
+
+/// An empty temporary folder, and the new or empty one that is to get its files. An existing one holds it, and so keeps
+/// its permissions, which may be what guards a patient's images.
+pub(super) fn begin_folder(path: &Path) -> io::Result<(TempDir, PathBuf)> {
+    let target = std::path::absolute(path)?;
+    let parent = match fs::read_dir(&target).map(|mut entries| entries.next()) {
+        Ok(Some(_)) => {
+            return Err(invalid(
+                "it is not empty; a series needs a folder of its own",
+            ));
+        }
+        Ok(None) => &target,
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => target.parent().unwrap_or(&target),
+        Err(cause) => return Err(cause),
+    };
+    Ok((tempfile::tempdir_in(parent)?, target))
+}
+
+fn replace_folder(temporary: &Path, target: &Path) -> io::Result<()> {
+    if !temporary.starts_with(target) {
+        return fs::rename(temporary, target);
+    }
+    let entries = fs::read_dir(temporary)?.collect::<io::Result<Vec<_>>>()?;
+    entries
+        .iter()
+        .try_for_each(|entry| fs::rename(entry.path(), target.join(entry.file_name())))
 }

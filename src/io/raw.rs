@@ -13,17 +13,64 @@ use crate::{Error, Result};
 
 /// Where a format keeps the numbers of its records.
 pub(crate) trait RecordStore: Send + Sync {
-    /// The most bytes that the records can hold together.
-    fn capacity(&self) -> u64;
+    /// The most bytes that the records can hold together, if their descriptions could claim more.
+    fn capacity(&self) -> u64 {
+        u64::MAX
+    }
 
     /// Refuses a description that disagrees with what is stored.
-    fn check(&self, index: usize, record: &Record) -> io::Result<()>;
+    fn check(&self, _index: usize, _record: &Record) -> io::Result<()> {
+        Ok(())
+    }
 
-    /// Replaces `values` with `[coil][sample][re, im]`.
-    fn samples(&self, index: usize, values: &mut Vec<f64>) -> io::Result<()>;
+    /// Replaces `values` with `[coil][sample]`, for some of the record's `coils`.
+    fn samples(
+        &self,
+        index: usize,
+        record: &Record,
+        coils: Range<usize>,
+        values: &mut Vec<Complex32>,
+    ) -> io::Result<()>;
 
-    /// Replaces `values` with `[sample][column]`.
-    fn trajectory(&self, index: usize, values: &mut Vec<f64>) -> io::Result<()>;
+    /// Replaces `values` with `[sample][column]`, for a record that has columns.
+    fn trajectory(&self, _index: usize, _record: &Record, values: &mut Vec<f64>) -> io::Result<()> {
+        values.clear();
+        Ok(())
+    }
+}
+
+/// The samples of another store, with a trajectory that is computed.
+struct WithTrajectory<F> {
+    store: Box<dyn RecordStore>,
+    points: F,
+}
+
+impl<F: Fn(usize, usize, &mut Vec<f64>) + Send + Sync> RecordStore for WithTrajectory<F> {
+    fn check(&self, index: usize, record: &Record) -> io::Result<()> {
+        self.store.check(
+            index,
+            &Record {
+                columns: 0,
+                ..record.clone()
+            },
+        )
+    }
+
+    fn samples(
+        &self,
+        index: usize,
+        record: &Record,
+        coils: Range<usize>,
+        values: &mut Vec<Complex32>,
+    ) -> io::Result<()> {
+        self.store.samples(index, record, coils, values)
+    }
+
+    fn trajectory(&self, index: usize, record: &Record, values: &mut Vec<f64>) -> io::Result<()> {
+        values.clear();
+        (self.points)(index, record.length, values);
+        Ok(())
+    }
 }
 
 /// The header and the records of a raw file, as they were written. [`Scan`](crate::scan::Scan) sorts
@@ -58,6 +105,37 @@ impl RawData {
             records,
             store: Box::new(store),
         }
+    }
+
+    /// The same samples, described anew. `points` takes a record's index and length, and appends its trajectory.
+    pub(crate) fn with_trajectory(
+        self,
+        header: RawHeader,
+        records: Vec<Record>,
+        points: impl Fn(usize, usize, &mut Vec<f64>) + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(
+            &self.path,
+            header,
+            records,
+            WithTrajectory {
+                store: self.store,
+                points,
+            },
+        )
+    }
+
+    /// All that a record stores, discarded samples included.
+    pub(super) fn read_whole(
+        &self,
+        index: usize,
+        samples: &mut Vec<Complex32>,
+        points: &mut Vec<f64>,
+    ) -> io::Result<()> {
+        let record = &self.records[index];
+        self.store
+            .samples(index, record, 0..record.coils, samples)?;
+        self.store.trajectory(index, record, points)
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -113,14 +191,13 @@ impl RawData {
             if record.kept.is_empty() {
                 continue;
             }
-            let read = self.store.samples(index, &mut values);
+            let read = self
+                .store
+                .samples(index, record, coils.clone(), &mut values);
             read.map_err(about(&self.path))?;
-            let lines = values.as_chunks().0.chunks(record.length).skip(coils.start);
-            for (mut coil, line) in samples.outer_iter_mut().zip(lines) {
-                let targets = coil.slice_mut(s![start..]);
-                for (to, &[re, im]) in targets.into_iter().zip(&line[record.kept.clone()]) {
-                    *to = Complex32::new(re as f32, im as f32);
-                }
+            for (mut coil, line) in samples.outer_iter_mut().zip(values.chunks(record.length)) {
+                let row = coil.as_slice_mut().expect("it is in row-major order");
+                row[start..][..record.kept.len()].copy_from_slice(&line[record.kept.clone()]);
             }
             start += record.kept.len();
         }
@@ -150,7 +227,9 @@ impl RawData {
             if kept.is_empty() || columns == 0 {
                 continue;
             }
-            let read = self.store.trajectory(index, &mut values);
+            let read = self
+                .store
+                .trajectory(index, &self.records[index], &mut values);
             read.map_err(about(&self.path))?;
             let rows = &values[kept.start * columns..kept.end * columns];
             for (to, from) in points.slice_mut(s![start.., ..]).iter_mut().zip(rows) {

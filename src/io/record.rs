@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::{Protocol, Ramps};
+
 /// A matrix and the region that it covers, along the readout, the phase encoding and the slice.
 ///
 /// ```
@@ -47,9 +49,18 @@ pub struct EncodingHeader {
     pub acceleration: usize,
     /// How many slices are excited at once.
     pub multiband_factor: usize,
+    /// Where the readouts are echo-planar ones that are sampled on their ramps. They then span the encoded matrix.
+    pub(crate) ramps: Option<Ramps>,
 }
 
 impl EncodingHeader {
+    /// The identifier of a trajectory that a Pulseq sequence plays.
+    pub(crate) const PULSEQ: &str = "Pulseq";
+
+    pub(crate) fn is_pulseq(&self) -> bool {
+        self.trajectory_identifier == Self::PULSEQ
+    }
+
     /// A Cartesian encoding of this space, with nothing else known about it.
     pub(crate) fn cartesian(space: Space) -> Self {
         Self {
@@ -61,6 +72,7 @@ impl EncodingHeader {
             has_embedded_calibration: false,
             acceleration: 1,
             multiband_factor: 1,
+            ramps: None,
         }
     }
 }
@@ -70,7 +82,9 @@ impl EncodingHeader {
 pub(crate) struct RawHeader {
     /// Each encoding, or what is wrong with it. That matters only if a record in use refers to it.
     pub encodings: Vec<Result<EncodingHeader, String>>,
-    pub is_siemens: bool,
+    pub protocol: Protocol,
+    /// Whether the file is known to end before its measurement did.
+    pub is_cut_short: bool,
     /// Such as `EPI` or `TurboSpinEcho`.
     pub sequence_type: String,
     /// The share of the sampled band that the receiver's filter lets noise through in.
@@ -84,6 +98,10 @@ pub(crate) struct RawHeader {
 }
 
 impl RawHeader {
+    pub fn is_siemens(&self) -> bool {
+        self.protocol.vendor.to_lowercase().contains("siemens")
+    }
+
     /// An id is `DEVICE_PATIENT_STUDY_NUMBER`, and a dependency may give only its number.
     pub fn depends_on(&self, other: &Self) -> bool {
         let number = other.id.rsplit('_').next().unwrap_or_default();

@@ -5,9 +5,10 @@ use ndarray::Array1;
 use super::layout::{Extent, Layout};
 use super::points::{Points, open_trajectory};
 use super::sampling::settle;
-use super::{Hints, ScanArray, records};
-use crate::mri::Density;
+use super::sequence::{SequenceFile, records_without_samples};
+use super::{Hints, Scan, ScanArray, records};
 use crate::mri::kspace::{Sampling, check_size};
+use crate::mri::{Density, TrajectoryUnit};
 use crate::{Device, Note, Result, Trajectory};
 
 /// A trajectory from a file, with its units and its image's shape settled as for a [`Scan`](super::Scan).
@@ -29,21 +30,26 @@ pub struct BareTrajectory {
 }
 
 impl BareTrajectory {
-    /// Reads the hint `trajectory`: an array, or the first image's of an ISMRMRD scan.
+    /// Reads the hint `trajectory`: an array, or the first image's of a raw scan or a Pulseq sequence.
     ///
     /// # Errors
     /// As for [`Scan::open`](super::Scan::open).
     pub fn open(hints: &Hints) -> Result<Self> {
         let mut hints = hints.checked()?;
         let input = open_trajectory(&hints)?;
+        let of_first_image = |scan: Scan| Self {
+            sampling: scan.sampling,
+            extent: scan.extent,
+            notes: scan.notes,
+        };
+        if let Some(file) = SequenceFile::of_hints(&hints)? {
+            hints.gradient_delay.get_or_insert(0.0);
+            let sequenced = file.apply(records_without_samples(&file), &hints)?;
+            return records::open_sequenced(sequenced, None).map(of_first_image);
+        }
         if input.is_raw() {
             hints.trajectory = None;
-            let scan = records::open(&input, &hints)?;
-            return Ok(Self {
-                sampling: scan.sampling,
-                extent: scan.extent,
-                notes: scan.notes,
-            });
+            return records::open(&input, &hints).map(of_first_image);
         }
         let points = Points::read(input.variable()?, hints.coordinate_axis, &|_| true)?;
         let mut notes = Vec::new();
@@ -51,6 +57,26 @@ impl BareTrajectory {
             extent: points.extent.clone(),
             sampling: settle(points, input.format(), &hints, &mut notes)?,
             notes,
+        })
+    }
+
+    /// The `hints`, with any Pulseq sequence replaced by the trajectory and the shape of its first image.
+    pub(super) fn without_sequence(hints: Hints) -> Result<Hints> {
+        if SequenceFile::of_hints(&hints)?.is_none() {
+            return Ok(hints);
+        }
+        let bare = Self::open(&hints)?;
+        let shape = [bare.trajectory().sample_shape(), &[bare.shape().len()]].concat();
+        let points = bare
+            .trajectory()
+            .points()
+            .to_owned()
+            .into_shape_with_order(shape);
+        Ok(Hints {
+            trajectory: Some(points.expect("there is a row for each sample").into()),
+            units: Some(TrajectoryUnit::CyclesPerFov),
+            shape: Some(bare.sampling.shape),
+            ..hints
         })
     }
 

@@ -10,6 +10,8 @@ use crate::{Advice, Error, Hint, HintValue, Result};
 
 /// No scanner's field of view is as large, so a larger number is in other units.
 const MOST_METRES: f64 = 5.0;
+/// In seconds. Real delays are a few microseconds.
+const MOST_DELAY: f64 = 1e-3;
 /// The longest axis of an image, or readout.
 pub(super) const MOST_LENGTH: usize = i32::MAX as usize;
 /// In metres, where no slice thickness is known.
@@ -63,7 +65,7 @@ impl FromStr for ThirdColumn {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
-    /// Where the samples lie in k-space.
+    /// Where the samples lie in k-space: an array, or the Pulseq sequence that measured them.
     pub trajectory: Option<Source>,
     /// The trajectory's. A cfl is in cycles per field of view, and ISMRMRD in what fits its header.
     pub units: Option<TrajectoryUnit>,
@@ -90,12 +92,15 @@ pub struct Hints {
     pub readout_length: Option<usize>,
     /// Density weights, one for each sample.
     pub weights: Option<Source>,
-    /// A noise scan of the same coils, in place of the file's own: ISMRMRD, or an array `[coils, samples]`.
+    /// A noise scan of the same coils, in place of the file's own: a raw file, or an array `[coils, samples]`.
     pub noise: Option<Source>,
     /// The encoding whose images are meant, counted from 0, where a raw file has images of several kinds.
     pub encoding: Option<usize>,
     /// Keeps a raw file's images that seem to be incomplete, as where the scan was stopped.
     pub keep_incomplete: bool,
+    /// The seconds by which the gradients lag behind the receiver, up to ±0.001, for a raw file or a Pulseq sequence.
+    /// By default it is estimated for echo-planar scans and for a sequence's spokes. Zero keeps the nominal trajectory.
+    pub gradient_delay: Option<f64>,
 }
 
 /// Refuses a count of zero, or above `most`.
@@ -146,6 +151,16 @@ impl Hints {
             }
         }
         check_range("readout_length", self.readout_length, MOST_LENGTH)?;
+        if let Some(seconds) = self
+            .gradient_delay
+            .filter(|seconds| !(-MOST_DELAY..=MOST_DELAY).contains(seconds))
+        {
+            return Err(Error::invalid(
+                "gradient_delay",
+                seconds,
+                format!("in seconds, within ±{MOST_DELAY}"),
+            ));
+        }
         Ok(hints)
     }
 

@@ -70,7 +70,7 @@ impl MatrixAxis {
 pub(super) struct Matrix {
     pub axes: Vec<MatrixAxis>,
     /// Of a slice, in metres.
-    thickness: Option<f64>,
+    pub thickness: Option<f64>,
 }
 
 impl Matrix {

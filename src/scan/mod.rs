@@ -33,11 +33,13 @@ mod measured;
 mod model;
 mod noise;
 mod points;
+mod raw_scan;
 mod reader;
 mod readouts;
 mod reconstruct;
 mod records;
 mod sampling;
+mod sequence;
 mod settings;
 mod source;
 #[cfg(test)]
@@ -53,23 +55,25 @@ pub use bare::BareTrajectory;
 pub use export::PlainArray;
 pub use hints::{Hints, ThirdColumn};
 pub use inspect::{Fact, Finding, inspect};
-use layout::Extent;
+use layout::{Extent, Layout};
 pub use layout::{Images, ScanArray};
-use ndarray::{ArcArray2, ArrayView2};
+use ndarray::{ArcArray1, ArcArray2, ArrayD, ArrayView2};
 use num_complex::Complex32;
+pub use raw_scan::RawScan;
 use reader::{CalibrationScope, ImageReader};
 pub use reconstruct::{Event, Job};
+use sequence::SequenceFile;
 pub use settings::{Delays, FieldUnit, Settings};
 pub use source::Source;
 pub use transform::{Direction, Transform};
 
-use crate::io::{Geometry, Input};
+use crate::io::{Geometry, Input, Protocol};
 use crate::message::{joined, refusal};
 use crate::mri::KSpace;
 use crate::mri::kspace::Sampling;
 use crate::{Error, Hint, Note, Result, Topic};
 
-/// A stack of images to reconstruct, from ISMRMRD or from arrays. Its samples stay in the file until
+/// A stack of images to reconstruct, from a raw file or from arrays. Its samples stay in the file until
 /// they are needed.
 ///
 /// ```
@@ -109,13 +113,18 @@ pub struct Scan {
     is_siemens: bool,
     /// In seconds, if the file gives one for all images.
     dwell_time: Option<f64>,
+    /// The seconds of off-resonance at each sample of the first image, if its sequence gives them.
+    times: Option<ArcArray1<f64>>,
+    /// Whether its trajectory has been corrected for a delay that its samples show.
+    has_estimated_delay: bool,
+    protocol: Arc<Protocol>,
     /// The hint of that name.
     readout_length: Option<usize>,
     notes: Vec<Note>,
 }
 
 impl Scan {
-    /// Opens an ISMRMRD file, or an array of samples. An array needs the hint `trajectory`, unless it is
+    /// Opens a Siemens or ISMRMRD file, or an array of samples. An array needs the hint `trajectory`, unless it is
     /// Cartesian k-space. Samples of a grid that are zero in every coil count as not measured.
     ///
     /// # Errors
@@ -142,9 +151,32 @@ impl Scan {
     }
 
     fn of_arrays(input: &Input, hints: &Hints) -> Result<Self> {
+        let name = input.paths()[0].display();
         if hints.encoding.is_some() {
-            let name = input.paths()[0].display();
             return Err(refusal!("{name}: ", Hint::Encoding, " is for a raw file"));
+        }
+        if let Some(file) = SequenceFile::of_hints(hints)? {
+            let raw =
+                sequence::records_of_array(arrays::main_variable(input)?, hints.coil_axis, &file)?;
+            let hints = Hints {
+                coil_axis: None,
+                ..hints.clone()
+            };
+            return records::open_sequenced(file.apply(raw, &hints)?, None);
+        }
+        if input.format() == crate::io::Format::Pulseq {
+            return Err(refusal!(
+                "{name}: it is a sequence, and has no samples; pass it beside those, as ",
+                Hint::Trajectory
+            ));
+        }
+        if hints.gradient_delay.is_some() {
+            return Err(refusal!(
+                "{name}: ",
+                Hint::GradientDelay,
+                " is for a raw file or a Pulseq sequence; for spokes, pass ",
+                Hint::Delays
+            ));
         }
         let mut scan = arrays::open(input, hints)?;
         if let Some(source) = &hints.noise {
@@ -177,6 +209,9 @@ impl Scan {
             geometry: None,
             is_siemens: false,
             dwell_time: None,
+            times: None,
+            has_estimated_delay: false,
+            protocol: Arc::default(),
             readout_length: None,
             notes: Vec::new(),
         }
@@ -237,6 +272,28 @@ impl Scan {
             return Err(Error::invalid("image", image, expected));
         }
         self.image(image, &(0..self.coils))
+    }
+
+    /// An `array` like [that of its reconstruction](ScanArray::array), with this scan's axes, geometry and protocol, as
+    /// after a step of one's own. One more axis before the image's holds frames.
+    ///
+    /// # Errors
+    /// [`Error::ShapeMismatch`].
+    pub fn images(&self, array: ArrayD<Complex32>) -> Result<Images> {
+        let mut axes = self.stack.clone();
+        if array.ndim() == axes.len() + self.cropped.len() + 1 {
+            axes.push(StackAxis::new(
+                AxisKind::Frame,
+                array.shape()[axes.len()].max(1),
+            ));
+        }
+        let expected = [StackAxis::lengths(&axes), self.cropped.clone()].concat();
+        if array.shape() != expected {
+            return Err(Error::shape("images", array.shape(), &expected));
+        }
+        Ok(Images::new(array, axes, Layout::Image)
+            .with_geometry(self.geometry)
+            .with_protocol(&self.protocol))
     }
 
     /// Reads images that will be asked for in this order, where one pass over the file serves them all.

@@ -160,7 +160,7 @@ pub(super) fn given(
     let candidate = if !input.is_raw() {
         receiver.read_array(input.variable()?)?
     } else if input.name().is_some() {
-        receiver.read_records(&input.ismrmrd()?)?
+        receiver.read_records(&input.raw()?)?
     } else {
         let mut candidate = Err(NO_RECORDS.into());
         for (_, raw) in input.measurements()? {

@@ -41,7 +41,7 @@ pub(super) fn trajectory_variable(hints: &Hints) -> Result<Variable> {
     if input.is_raw() {
         let path = input.paths()[0].display();
         return Err(refusal!(
-            "{path}: it is an ISMRMRD scan; take its trajectory out with `larmor convert --trajectory-output`"
+            "{path}: it is a raw scan; take its trajectory out with `larmor convert --trajectory-output`"
         ));
     }
     input.variable().cloned()

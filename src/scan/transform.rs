@@ -82,7 +82,7 @@ impl Transform {
         hints: &Hints,
         device: &Device,
     ) -> Result<ScanArray<Complex<T>>> {
-        let hints = &hints.checked()?;
+        let hints = &super::BareTrajectory::without_sequence(hints.checked()?)?;
         let variable = &input.into().variable("input")?;
         let mut notes = Vec::new();
         let problem = self.problem(variable, hints, &mut notes)?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use larmor::io::Input;
+use larmor::io::{Format, Input};
 use larmor::num_complex::Complex32;
 use larmor::scan::{BareTrajectory, Hints, Scan};
 
@@ -20,24 +20,22 @@ pub fn read_everything(path: &Path) -> larmor::Result<()> {
     {
         assert_eq!(variable.read::<Complex32>()?.shape(), variable.shape());
     }
-    if input
-        .variables()
-        .iter()
-        .all(|variable| is_small(variable.shape()))
-    {
+    let is_all_small = (input.variables().iter()).all(|variable| is_small(variable.shape()));
+    if is_all_small {
         larmor::scan::inspect(std::slice::from_ref(&input))?;
     }
-    if input.format() == larmor::io::Format::Text {
-        // Picking a trajectory's columns may well end in a refusal.
+    if is_all_small && matches!(input.format(), Format::Text | Format::Pulseq) {
+        // Picking a trajectory's columns or images may well end in a refusal.
         let _ = BareTrajectory::open(&Hints {
             trajectory: Some(path.into()),
             ..Hints::default()
         });
     }
-    if input.format() != larmor::io::Format::Ismrmrd {
-        return Ok(());
-    }
-    let raw = input.ismrmrd()?;
+    let raw = match input.format() {
+        Format::Ismrmrd => input.ismrmrd()?,
+        Format::Twix => input.twix()?,
+        _ => return Ok(()),
+    };
     for (index, record) in raw.records().iter().enumerate() {
         let samples = raw.samples(&[index], 0..record.coils)?;
         assert_eq!(samples.dim(), (record.coils, record.kept.len()));

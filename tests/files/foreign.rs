@@ -15,7 +15,7 @@ fn zeros_with(at: usize, part: &[u8]) -> Vec<u8> {
 #[test]
 fn each_vendors_raw_data_are_named_with_a_converter() -> Result<()> {
     let folder = tempdir()?;
-    let (ge, siemens) = (["GE", "ge_to_ismrmrd"], ["Siemens", "siemens_to_ismrmrd"]);
+    let ge = ["GE", "ge_to_ismrmrd"];
     let (philips, bruker) = (
         ["Philips", "philips_to_ismrmrd"],
         ["Bruker", "bruker_to_ismrmrd"],
@@ -26,8 +26,6 @@ fn each_vendors_raw_data_are_named_with_a_converter() -> Result<()> {
         ("new", zeros_with(110, b"INVALIDNMR"), ge),
         ("P12345.7", binary(), ge),
         ("ScanArchive_1.h5", b"\x89HDF\r\n\x1a\n".to_vec(), ge),
-        ("vb", b"\x60\x46\x08\0\x06\0\0\0Config\0".to_vec(), siemens),
-        ("vd", zeros_with(4, b"\x02\0\0\0ABCDEFGH\0\x28"), siemens),
         ("a.RAW", binary(), philips),
         ("a.lab", binary(), philips),
         ("a.sin", b" 01 00 00: nr_channels : 8\n".to_vec(), philips),
@@ -42,11 +40,6 @@ fn each_vendors_raw_data_are_named_with_a_converter() -> Result<()> {
             bruker,
         ),
         ("IM_0001", zeros_with(128, b"DICM"), ["DICOM", "dcm2niix"]),
-        (
-            "a.seq",
-            b"[VERSION]\nmajor 1\n[BLOCKS]\n1 0 0\n".to_vec(),
-            ["Pulseq", "trajectory"],
-        ),
         ("other.bin", binary(), ["it is not cfl", "text"]),
     ] {
         fs::write(folder.path().join(name), content)?;

@@ -10,8 +10,10 @@ mod foreign;
 mod ismrmrd;
 mod nifti;
 mod properties;
+mod pulseq;
 mod reading;
 mod text;
+mod twix;
 mod writing;
 
 use std::fmt::Debug;

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use larmor::io::Output;
+use larmor::io::{Format, Input, Output};
 use larmor::num_complex::Complex32;
-use larmor::scan::{PlainArray, Scan, ScanArray};
+use larmor::scan::{PlainArray, RawScan, Scan, ScanArray};
 
 use crate::console::Console;
 use crate::options::{OutputOptions, ScanOptions};
@@ -13,16 +13,18 @@ use crate::plain;
 /// Write an array, or a scan, in another format
 #[derive(clap::Args)]
 #[command(
-    mut_arg("data", |argument| argument.help("An array, as FILE or FILE:NAME, or an ISMRMRD file")),
+    mut_arg("data", |argument| argument.help("An array, as FILE or FILE:NAME, or a Siemens or ISMRMRD file")),
     mut_arg("weights", |argument| argument.hide(true).conflicts_with("data")),
     mut_arg("noise", |argument| argument.hide(true)),
     mut_arg("frame_axis", |argument| argument.hide(true).conflicts_with("data")),
     after_help = "\
-An array keeps its indices. With -t or --kspace-axes, or from ISMRMRD, it is a scan, and gets the axes that the format's users expect: \
-[1, readout, spokes, coils] in a cfl and [coils, spokes, readout] in .npy. Cartesian lines that need a trajectory, and get none, go onto a grid with zeros between them.
+An array keeps its indices. With -t or --kspace-axes, or from a raw file, it is a scan, and gets the axes that the format's users expect: \
+[1, readout, spokes, coils] in a cfl and [coils, spokes, readout] in .npy. Cartesian lines that need a trajectory, and get none, go onto a grid with zeros between them. \
+A Siemens file becomes ISMRMRD in .h5 or .mrd.
 
 Examples:
   larmor convert scan.mat:image -o image.npy -o image.png
+  larmor convert meas.dat -t spiral.seq -o scan.h5
   larmor convert scan.h5 -o ksp.cfl --trajectory-output traj.cfl
   larmor convert cartesian.h5 -o ksp.cfl --calibration-output acs.cfl --noise-output noise.cfl"
 )]
@@ -54,6 +56,19 @@ impl Convert {
     pub fn run(self, console: &Console) -> Result<()> {
         let outputs = Outputs::new(&self.output, self.scan.inputs())?;
         console.busy("reading");
+        let is_ismrmrd = |file: &Output| matches!(file.format(), Format::Hdf5 | Format::Ismrmrd);
+        if outputs.files().iter().any(is_ismrmrd)
+            && Input::open(&self.scan.data)?.format() == Format::Twix
+        {
+            let is_alone = outputs.files().iter().all(is_ismrmrd)
+                && self.parts().iter().all(|(_, paths)| paths.is_empty());
+            ensure!(
+                is_alone,
+                "ISMRMRD holds the whole scan; write any arrays with another command"
+            );
+            let raw = RawScan::open(&self.scan.data, &self.scan.hints())?;
+            return Outputs::write_all(&[(&outputs, &|file| Ok(raw.draft(file)?))], &[], console);
+        }
         let Some(plain) = PlainArray::open(&self.scan.data, &self.scan.hints())? else {
             return self.write_scan(&outputs, console);
         };
@@ -128,6 +143,6 @@ impl Convert {
             &|file| draft(file, &scan.calibration_grids()?),
             &|file| draft(file, noise.as_ref().expect("it was checked")),
         ];
-        Outputs::write_all(&Vec::from_iter(all.into_iter().zip(contents)), console)
+        Outputs::write_all(&Vec::from_iter(all.into_iter().zip(contents)), &[], console)
     }
 }

@@ -60,6 +60,6 @@ impl Maps {
         let maps = job
             .coil_maps(&device)
             .map_err(|error| running.explain(error))?;
-        outputs.write_result(&maps, console)
+        outputs.write_result(&maps, &[], console)
     }
 }

@@ -78,6 +78,6 @@ impl Transform {
         console.busy("transforming");
         let result = transform.apply::<T>(&self.input, &self.trajectory.hints(), &device)?;
         console.notes(result.notes());
-        outputs.write_result(&result, console)
+        outputs.write_result(&result, &[], console)
     }
 }

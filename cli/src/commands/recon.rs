@@ -2,12 +2,12 @@ use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::thread;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::TypedValueParser;
 use larmor::Ranks;
-use larmor::io::Format;
+use larmor::io::{DicomOutput, Format};
 use larmor::mri::{MapMethod, Method};
-use larmor::scan::{FieldUnit, Hints, Scan, Settings};
+use larmor::scan::{FieldUnit, Hints, Images, Scan, Settings};
 
 use crate::Running;
 use crate::console::Console;
@@ -15,8 +15,9 @@ use crate::job::check_same_job;
 use crate::options::{
     OutputOptions, ReadoutOptions, ScanOptions, field_units, map_methods, source,
 };
-use crate::outputs::Outputs;
+use crate::outputs::{Extra, Outputs};
 use crate::parse::{self, MOST_LENGTH, choice, one_of};
+use crate::signals::uninterrupted;
 
 fn methods() -> impl TypedValueParser<Value = Method> {
     let gridding = "The weighted adjoint, with no iterations";
@@ -47,8 +48,11 @@ fn methods() -> impl TypedValueParser<Value = Method> {
 
 /// Reconstruct an image from samples
 #[derive(clap::Args)]
+#[command(mut_arg("outputs", |argument| argument.required(false).required_unless_present("dicom")))]
 #[command(after_help = "\
 Examples:
+  larmor recon meas.dat -o image.nii.gz --bids
+  larmor recon meas.dat -t spiral.seq -o image.png --dicom series/
   larmor recon scan.h5 -o image.nii.gz -o image.png
   larmor recon ksp -t traj --method sense -o image.cfl
   larmor recon scan.mat:data -t scan.mat:k --units cycles-per-pixel --shape 256x256 -o image.npy
@@ -104,6 +108,18 @@ pub struct Recon {
 
     #[command(flatten)]
     output: OutputOptions,
+
+    /// Write a DICOM series of the magnitudes into this new or empty folder, marked as derived and for research
+    #[arg(long, value_name = "DIR", help_heading = "Output")]
+    dicom: Option<PathBuf>,
+
+    /// Put the patient's name, number, date of birth and sex into that series
+    #[arg(long, requires = "dicom", help_heading = "Output")]
+    patient_details: bool,
+
+    /// Write a JSON with the echo and repetition times beside each NIfTI file, as BIDS has it
+    #[arg(long, help_heading = "Output")]
+    bids: bool,
 }
 
 #[derive(clap::Args)]
@@ -125,7 +141,7 @@ struct FieldOptions {
     #[arg(long, value_name = "FILE", requires = "field", conflicts_with_all = ["dwell_time", "echo_time"])]
     times: Option<PathBuf>,
 
-    /// The time from one sample of a readout to the next [default: that of ISMRMRD's records]
+    /// The time from one sample of a readout to the next [default: that of a raw file's records]
     #[arg(long, value_name = "SECONDS", requires = "field", value_parser = parse::positive)]
     dwell_time: Option<f64>,
 
@@ -204,13 +220,60 @@ impl Recon {
         }
     }
 
+    /// Refuses, before any work, what cannot be written.
+    fn outputs(&self) -> Result<(Outputs, Option<DicomOutput>)> {
+        let outputs = Outputs::new(&self.output, self.inputs())?.for_viewing();
+        ensure!(
+            !self.bids || outputs.has(Format::Nifti),
+            "--bids needs a NIfTI output"
+        );
+        let dicom =
+            uninterrupted(|_| Ok(self.dicom.as_ref().map(DicomOutput::new).transpose()?))?;
+        let with_details = |dicom: DicomOutput| {
+            if self.patient_details {
+                dicom.with_patient()
+            } else {
+                dicom
+            }
+        };
+        Ok((outputs, dicom.map(with_details)))
+    }
+
+    fn write(
+        &self,
+        images: &Images,
+        outputs: Outputs,
+        dicom: Option<DicomOutput>,
+        console: &Console,
+    ) -> Result<()> {
+        let mut extras = Vec::<Extra<'_>>::new();
+        if let Some(dicom) = dicom {
+            if !images
+                .geometry()
+                .is_some_and(|geometry| geometry.is_oriented())
+            {
+                console.note("DICOM", "secondary captures, as no orientation is known");
+            }
+            extras.push((
+                dicom.folder().into(),
+                Box::new(move || images.draft_dicom(&dicom)),
+            ));
+        }
+        for file in outputs.files().iter().filter(|_| self.bids).cloned() {
+            if let Some(path) = file.sidecar_path() {
+                extras.push((path, Box::new(move || images.draft_sidecar(&file))));
+            }
+        }
+        outputs.write_result(images, &extras, console)
+    }
+
     pub fn run(&self, running: &Running, ranks: &Ranks, console: &Console) -> Result<()> {
         // Only the first rank writes, and says what all ranks know.
         let outputs = match ranks.rank() {
-            0 => Some(Outputs::new(&self.output, self.inputs())?.for_viewing()),
+            0 => Some(self.outputs()?),
             _ => None,
         };
-        check_same_job(ranks, (&self.scan.data, &self.output.outputs))?;
+        check_same_job(ranks, (&self.scan.data, &self.output.outputs, &self.dicom))?;
         console.busy("reading");
         // A GPU's driver takes about as long to start as a file takes to check.
         let (device, scan) = thread::scope(|scope| {
@@ -222,7 +285,7 @@ impl Recon {
             )
         });
         let (device, scan) = (device?, scan?);
-        if let Some(outputs) = &outputs {
+        if let Some((outputs, _)) = &outputs {
             console.notes(scan.notes());
             if outputs.has(Format::Nifti) {
                 describe_geometry(&scan, console);
@@ -232,7 +295,7 @@ impl Recon {
         let job = scan.job(&settings).observer(|event| console.observe(event));
         let images = job.reconstruct_on_ranks(ranks, &device);
         match outputs.zip(images.map_err(|error| running.explain(error))?) {
-            Some((outputs, images)) => outputs.write_result(&images, console),
+            Some(((outputs, dicom), images)) => self.write(&images, outputs, dicom, console),
             None => Ok(()),
         }
     }

@@ -266,13 +266,15 @@ def sequence(name):
         (HEADER, [24] * 3),
     ],
 )
-def test_echo_planar_scans_are_refused_by_any_name(larmor, header, corrections):
+def test_echo_planar_scans_are_known_by_any_name(larmor, header, corrections):
     records = alternating(lines(K, corrections, flags=PHASE_CORRECTION | NAVIGATOR))
-    assert "echo-planar" in refusal(larmor, header, records + alternating(lines(K)))
+    assert error(result(larmor, header, records + alternating(lines(K))), IMAGE) < 0.01
+    if not corrections:
+        assert "echo-planar" in refusal(larmor, header, lines(K))
 
 
-def test_reversed_lines_and_phase_correction_alone_are_not_echo_planar(larmor):
-    records = lines(K, [24] * 3, flags=PHASE_CORRECTION) + alternating(lines(K))
+def test_phase_correction_alone_is_not_echo_planar(larmor):
+    records = lines(K, [24] * 3, flags=PHASE_CORRECTION) + lines(K)
     header = described("EPIC sweeping") + sequence("TurboSpinEcho")
     assert error(result(larmor, header, records), IMAGE) < 0.01
 

@@ -66,6 +66,7 @@ pub struct HintKeywords {
     noise: Option<PathOrArray>,
     encoding: Option<usize>,
     keep_incomplete: bool,
+    gradient_delay: Option<f64>,
 }
 
 impl HintKeywords {
@@ -87,6 +88,7 @@ impl HintKeywords {
             noise: source("noise", &self.noise)?,
             encoding: self.encoding,
             keep_incomplete: self.keep_incomplete,
+            gradient_delay: self.gradient_delay,
         })
     }
 }

@@ -2,14 +2,18 @@
 
 mod keywords;
 
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use keywords::{HintKeywords, ImageKeywords, MapKeywords, PathOrArray};
-use larmor::scan::{Images, Job, ScanArray, Settings};
+use larmor::io::{DicomOutput, Output};
+use larmor::ndarray::IxDyn;
+use larmor::num_complex::Complex32;
+use larmor::scan::{Hints, Images, Job, RawScan, ScanArray, Settings};
 use larmor::{Device, Element};
 use pyo3::prelude::*;
 
-use crate::arrays::Typed;
+use crate::arrays::{Lent, Typed};
 use crate::failure::Result;
 use crate::messages::{NoteFields, note_fields};
 use crate::results::ArrayAndNotes;
@@ -37,6 +41,12 @@ impl Scan {
         let mut notes = result.notes().to_vec();
         notes.retain(|note| !self.scan.notes().contains(note));
         ArrayAndNotes::new(py, &result.array(), &notes)
+    }
+
+    fn images(&self, array: &Lent) -> Result<Images> {
+        Ok(self
+            .scan
+            .images(array.on_host::<Complex32, IxDyn>("images")?.to_owned())?)
     }
 
     fn run_job(
@@ -121,6 +131,44 @@ impl Scan {
 
     fn trajectory<'py>(&self, py: Python<'py>) -> Result<ArrayAndNotes<'py>> {
         self.result_of(py, || pooled(|| Ok(self.scan.trajectories()?)))
+    }
+
+    fn write(&self, py: Python<'_>, images: Lent, path: PathBuf, bids: bool) -> Result<()> {
+        let images = self.images(&images)?;
+        py.detach(|| {
+            let output = Output::new(path)?;
+            let sidecar = bids.then(|| images.draft_sidecar(&output)).transpose()?;
+            images.draft(&output)?.commit()?;
+            Ok(sidecar.into_iter().try_for_each(|draft| draft.commit())?)
+        })
+    }
+
+    fn write_dicom(
+        &self,
+        py: Python<'_>,
+        images: Lent,
+        folder: PathBuf,
+        patient_details: bool,
+    ) -> Result<()> {
+        let (images, mut output) = (self.images(&images)?, DicomOutput::new(folder)?);
+        if patient_details {
+            output = output.with_patient();
+        }
+        py.detach(|| Ok(images.draft_dicom(&output)?.commit()?))
+    }
+
+    #[staticmethod]
+    fn convert(
+        py: Python<'_>,
+        data: PathBuf,
+        sequence: Option<PathBuf>,
+        path: PathBuf,
+    ) -> Result<()> {
+        let hints = Hints {
+            trajectory: sequence.map(Into::into),
+            ..Hints::default()
+        };
+        py.detach(|| Ok(RawScan::open(data, &hints)?.write(path)?))
     }
 
     fn coil_maps<'py>(&self, py: Python<'py>, maps: MapKeywords) -> Result<ArrayAndNotes<'py>> {

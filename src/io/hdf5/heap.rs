@@ -13,6 +13,7 @@ use rust_hdf5::format::global_heap::{
 use rust_hdf5::format::superblock::{SuperblockV0V1, SuperblockV2V3};
 
 use super::{File, damaged};
+use crate::io::entry::read_at;
 
 /// Of a collection and of an object alike, whatever the size of the file's lengths.
 const HEADER_BYTES: u64 = 16;
@@ -40,17 +41,6 @@ pub(in crate::io) struct Heap {
     context: FormatContext,
     /// Those of each collection that was visited, by its address and their index.
     objects: Mutex<HashMap<(u64, u32), Object>>,
-}
-
-/// It uses no shared position, so threads and forked processes may read at once.
-fn read_at(file: &fs::File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-    #[cfg(unix)]
-    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)?;
-    #[cfg(windows)]
-    if std::os::windows::fs::FileExt::seek_read(file, bytes, offset)? < bytes.len() {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    Ok(())
 }
 
 impl Heap {

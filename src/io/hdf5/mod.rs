@@ -7,6 +7,7 @@ mod heap;
 mod list;
 mod matlab;
 mod sources;
+pub(super) mod write;
 
 use std::fmt::Display;
 use std::io;

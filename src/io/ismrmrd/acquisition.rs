@@ -24,6 +24,26 @@ const REVERSED: u32 = 22;
 /// The last in a slice, a repetition and the measurement.
 const LAST: [u32; 3] = [8, 14, 25];
 
+/// Those that say what a `record` does. One of a purpose that has no flag is marked as a navigator.
+pub(super) fn flags(record: &Record) -> u64 {
+    let own = PURPOSES
+        .iter()
+        .find(|(_, purpose)| *purpose == record.purpose);
+    let purpose = own.or(PURPOSES
+        .get(2)
+        .filter(|_| record.purpose != Purpose::Imaging));
+    let flags = [
+        purpose.map(|&(flag, _)| flag),
+        record.is_reversed.then_some(REVERSED),
+        record.is_last.then_some(LAST[0]),
+    ];
+    flags
+        .into_iter()
+        .flatten()
+        .map(|flag| 1 << (flag - 1))
+        .sum()
+}
+
 /// The function from the bytes of a row to its record. `find` locates a member by its path and
 /// the number of its elements.
 pub(super) fn decoder(

@@ -4,7 +4,8 @@ use std::io;
 
 use roxmltree::{Document, Node};
 
-use crate::io::{EncodingHeader, RawHeader, Space, invalid};
+use crate::io::protocol::{Patient, patient_position, positive};
+use crate::io::{EncodingHeader, Protocol, Ramps, RawHeader, Space, invalid};
 
 fn children<'a>(node: Node<'a, 'a>, name: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
     node.children()
@@ -72,6 +73,55 @@ fn space(encoding: Node<'_, '_>, name: &str) -> io::Result<Option<Space>> {
     Ok(is_given.then_some(space))
 }
 
+/// From the parameters that Gadgetron reads.
+fn ramps(encoding: Node<'_, '_>) -> Option<Ramps> {
+    let description = children(encoding, "trajectoryDescription").next()?;
+    let parameter = |name: &str| {
+        let own = description
+            .children()
+            .find(|&child| text(child, "name") == Some(name))?;
+        number(own, "value").ok()?
+    };
+    let ramps = Ramps {
+        rise: parameter("rampUpTime")?,
+        flat: parameter("flatTopTime")?,
+        fall: parameter("rampDownTime")?,
+        delay: parameter("acqDelayTime")?,
+        dwell: parameter("dwellTime")?,
+        samples: parameter("numSamples")? as usize,
+        is_sinusoidal: parameter("sinusoidalRamps") == Some(1.0),
+    };
+    // Converters give the ramps also where only the flat top is sampled.
+    ramps.checked().filter(|ramps| ramps.delay < ramps.rise)
+}
+
+fn protocol(root: Node<'_, '_>) -> Protocol {
+    let first = |path| text(root, path).unwrap_or_default();
+    let setting = |path| positive(first(path).parse().ok());
+    let echo_times =
+        texts(root, "sequenceParameters/TE").map_while(|time| positive(time.parse().ok()));
+    let sex = first("subjectInformation/patientGender");
+    Protocol {
+        repetition_time: setting("sequenceParameters/TR").map(|milliseconds| milliseconds / 1e3),
+        echo_times: echo_times.map(|milliseconds| milliseconds / 1e3).collect(),
+        flip_angle: setting("sequenceParameters/flipAngle_deg"),
+        field_strength: setting("acquisitionSystemInformation/systemFieldStrength_T"),
+        frequency: setting("experimentalConditions/H1resonanceFrequency_Hz"),
+        slice_thickness: None,
+        vendor: first("acquisitionSystemInformation/systemVendor").into(),
+        patient_position: patient_position(first("measurementInformation/patientPosition")),
+        patient: Patient {
+            name: first("subjectInformation/patientName").into(),
+            id: first("subjectInformation/patientID").into(),
+            birth_date: first("subjectInformation/patientBirthdate").into(),
+            sex: ["F", "M", "O"]
+                .into_iter()
+                .find(|&code| code == sex)
+                .unwrap_or_default(),
+        },
+    }
+}
+
 /// `multiband_factor` stands where the encoding gives none.
 fn encoding(node: Node<'_, '_>, multiband_factor: usize) -> io::Result<EncodingHeader> {
     let encoded =
@@ -97,6 +147,7 @@ fn encoding(node: Node<'_, '_>, multiband_factor: usize) -> io::Result<EncodingH
         acceleration: acceleration.and_then(|text| text.parse().ok()).unwrap_or(1),
         multiband_factor: count(node, "parallelImaging/multiband/multiband_factor")?
             .map_or(multiband_factor, usize::from),
+        ramps: ramps(node),
     })
 }
 
@@ -118,11 +169,11 @@ pub(super) fn parse(xml: &str) -> io::Result<RawHeader> {
         .map(|node| encoding(node, multiband_factor).map_err(|fault| fault.to_string()));
     let first = |path| text(root, path).unwrap_or_default().to_owned();
     let all = |path| texts(root, path).map(String::from).collect();
-    let vendor = first("acquisitionSystemInformation/systemVendor");
     let bandwidth = first("acquisitionSystemInformation/relativeReceiverNoiseBandwidth");
     Ok(RawHeader {
         encodings: encodings.collect(),
-        is_siemens: vendor.to_lowercase().contains("siemens"),
+        protocol: protocol(root),
+        is_cut_short: false,
         sequence_type: first("sequenceParameters/sequence_type"),
         noise_bandwidth: (bandwidth.parse().ok())
             .filter(|&share: &f64| share.is_normal() && share > 0.0),

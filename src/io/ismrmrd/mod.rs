@@ -3,6 +3,8 @@
 mod acquisition;
 mod header;
 mod table;
+pub(super) mod write;
+mod xml;
 
 use std::io;
 use std::path::Path;

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 
+use num_complex::Complex32;
 use rust_hdf5::DatatypeMessage as Datatype;
 
 use super::acquisition;
@@ -133,11 +134,25 @@ impl RecordStore for Table {
         Ok(())
     }
 
-    fn samples(&self, index: usize, values: &mut Vec<f64>) -> io::Result<()> {
-        self.sequence(&self.data, index, values)
+    fn samples(
+        &self,
+        index: usize,
+        record: &Record,
+        coils: Range<usize>,
+        values: &mut Vec<Complex32>,
+    ) -> io::Result<()> {
+        let mut parts = Vec::new();
+        self.sequence(&self.data, index, &mut parts)?;
+        let own = &parts.as_chunks().0[coils.start * record.length..coils.end * record.length];
+        values.clear();
+        values.extend(
+            own.iter()
+                .map(|&[re, im]| Complex32::new(re as f32, im as f32)),
+        );
+        Ok(())
     }
 
-    fn trajectory(&self, index: usize, values: &mut Vec<f64>) -> io::Result<()> {
+    fn trajectory(&self, index: usize, _: &Record, values: &mut Vec<f64>) -> io::Result<()> {
         self.sequence(&self.trajectories, index, values)
     }
 }

@@ -4,6 +4,7 @@
 
 mod elements;
 mod outermost;
+pub(super) mod write;
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;

@@ -23,7 +23,7 @@ pub(super) fn is_text(start: &[u8]) -> bool {
     !text.contains(|letter: char| letter.is_ascii_control() && !letter.is_whitespace())
 }
 
-pub(super) fn read(path: &Path) -> io::Result<Table> {
+pub(super) fn read_whole(path: &Path) -> io::Result<String> {
     let (mut file, size) = open_regular(path)?;
     if size > MOST_BYTES {
         return Err(invalid(format_args!(
@@ -33,7 +33,10 @@ pub(super) fn read(path: &Path) -> io::Result<Table> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes)?;
     // A byte-order mark overrides the encoding. Numbers are the same in all of 8 bits.
-    let lines = lines::Lines::new(&encoding_rs::UTF_8.decode(&bytes).0);
-    drop(bytes);
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub(super) fn read(path: &Path) -> io::Result<Table> {
+    let lines = lines::Lines::new(&read_whole(path)?);
     Table::parse(&lines)
 }

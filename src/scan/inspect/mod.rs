@@ -7,7 +7,7 @@ mod raw;
 
 use ndarray::Array2;
 
-use crate::io::Input;
+use crate::io::{Format, Input};
 use crate::mri::units::Span;
 use crate::{Message, Result};
 
@@ -82,7 +82,7 @@ impl Finding {
     }
 }
 
-/// Describes each raw scan among `inputs`, then each array that looks like a trajectory, and then
+/// Describes each raw scan and sequence among `inputs`, then each array that looks like a trajectory, and then
 /// each that looks like Cartesian k-space.
 ///
 /// ```
@@ -98,9 +98,19 @@ impl Finding {
 pub fn inspect(inputs: &[Input]) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let mut variables = Vec::new();
+    let sequences = Vec::from_iter(
+        inputs
+            .iter()
+            .filter(|input| input.format() == Format::Pulseq),
+    );
+    let is_pair = inputs.len() == 2 && sequences.len() == 1 && inputs.iter().any(Input::is_raw);
     for input in inputs {
         if input.is_raw() {
-            findings.push(raw::describe(input)?);
+            findings.push(raw::describe(input, is_pair.then(|| sequences[0]))?);
+        } else if input.format() == Format::Pulseq {
+            if !is_pair {
+                findings.push(raw::describe_sequence(input)?);
+            }
         } else if input.name().is_some() {
             variables.push(input.variable()?);
         } else {

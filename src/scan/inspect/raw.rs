@@ -3,7 +3,7 @@
 use ndarray::s;
 
 use super::{Finding, delays};
-use crate::io::{Input, Purpose, Space};
+use crate::io::{Format, Input, Purpose, Space};
 use crate::message::{joined, rounded};
 use crate::mri::TrajectoryUnit;
 use crate::mri::units::Span;
@@ -14,6 +14,7 @@ use crate::scan::records::{
     Reaches, Skip, Sorted, check_supported, column_spans, extent, has_doubtful_column,
     main_measurement, own_points,
 };
+use crate::scan::sequence::{SequenceFile, records_without_samples};
 use crate::scan::{AxisKind, Hints, ThirdColumn};
 use crate::{Error, Hint, Result};
 
@@ -63,8 +64,8 @@ fn add_header(finding: &mut Finding, sorted: &Sorted) {
 /// Adds the hints that opening it would ask for, and gives the likeliest unit.
 fn add_hints(finding: &mut Finding, sorted: &Sorted) -> Result<TrajectoryUnit> {
     let spans = column_spans(sorted, &Hints::default())?;
-    if spans.is_empty() {
-        if sorted.header.trajectory != "cartesian" {
+    if spans.is_empty() || sorted.header.is_pulseq() {
+        if spans.is_empty() && sorted.header.trajectory != "cartesian" {
             finding.add_hint(Hint::Trajectory);
         }
         return Ok(TrajectoryUnit::CyclesPerFov);
@@ -88,14 +89,34 @@ fn add_hints(finding: &mut Finding, sorted: &Sorted) -> Result<TrajectoryUnit> {
     Ok(reaches.likeliest())
 }
 
-pub(super) fn describe(input: &Input) -> Result<Finding> {
-    let (raw, group) = main_measurement(input)?;
+/// With the `sequence` that measured it, if that is among the files.
+pub(super) fn describe(input: &Input, sequence: Option<&Input>) -> Result<Finding> {
+    let (mut raw, group) = main_measurement(input)?;
+    let hints = Hints {
+        trajectory: sequence.map(|input| (&input.paths()[0]).into()),
+        ..Hints::default()
+    };
+    if let Some(file) = SequenceFile::of_hints(&hints)? {
+        raw = file.apply(raw, &hints)?.raw;
+    }
     let sorted = &Sorted::new(raw, &Hints::default())?;
     let name = match input.name().or(group.as_deref()) {
         Some(group) => format!("{}:{group}", sorted.name()),
         None => sorted.name(),
     };
-    let mut finding = Finding::new(format!("{name} is an ISMRMRD scan"), Some(name.clone()));
+    let kind = if input.format() == Format::Twix {
+        "a Siemens"
+    } else {
+        "an ISMRMRD"
+    };
+    let mut finding = Finding::new(format!("{name} is {kind} scan"), Some(name.clone()));
+    if let Some(sequence) = sequence {
+        finding.add_hint(Hint::Trajectory.with_word(sequence.paths()[0].display()));
+    }
+    let measurements = input.measurements()?.len();
+    if measurements > 1 {
+        finding.add_fact("measurements", measurements.to_string());
+    }
     add_header(&mut finding, sorted);
     match check_supported(sorted, &Hints::default()) {
         Err(Error::Refused(reason)) => finding.add_fact("refused", reason),
@@ -119,10 +140,12 @@ pub(super) fn describe(input: &Input) -> Result<Finding> {
     } else {
         (ThirdColumn::Kz, ndim)
     };
-    if delays::is_radial(
-        points.slice(s![.., ..coordinates]),
-        &extent(&sorted.raw, first),
-    ) {
+    if sequence.is_none()
+        && delays::is_radial(
+            points.slice(s![.., ..coordinates]),
+            &extent(&sorted.raw, first),
+        )
+    {
         let hints = Hints {
             units: Some(unit),
             third_column: Some(third_column),
@@ -140,5 +163,31 @@ pub(super) fn describe(input: &Input) -> Result<Finding> {
         }
     }
     finding.points = (!points.is_empty()).then(|| points.slice_move(s![.., ..ndim]));
+    Ok(finding)
+}
+
+/// The images that a Pulseq sequence would measure.
+pub(super) fn describe_sequence(input: &Input) -> Result<Finding> {
+    let path = &input.paths()[0];
+    let mut finding = Finding::new(format!("{} is a Pulseq sequence", path.display()), None);
+    finding.add_hint(Hint::Trajectory.with_word(path.display()));
+    let hints = Hints {
+        trajectory: Some(path.into()),
+        ..Hints::default()
+    };
+    let Some(file) = SequenceFile::of_hints(&hints)? else {
+        return Ok(finding);
+    };
+    let sequenced = match file.apply(records_without_samples(&file), &hints) {
+        Err(Error::Refused(reason)) => {
+            finding.add_fact("refused", reason);
+            return Ok(finding);
+        }
+        other => other?,
+    };
+    let sorted = &Sorted::new(sequenced.raw, &sequenced.hints)?;
+    add_header(&mut finding, sorted);
+    finding.facts.retain(|fact| fact.label != "coils");
+    finding.points = Some(own_points(&sorted.raw, sorted.stack.first_image())?.values);
     Ok(finding)
 }

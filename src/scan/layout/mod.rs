@@ -4,6 +4,7 @@ mod extent;
 mod matching;
 mod output;
 mod rows;
+mod series;
 
 pub(super) use extent::Extent;
 pub(super) use matching::{

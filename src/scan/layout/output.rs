@@ -1,12 +1,13 @@
 //! Puts a result in the axes that each format's users expect.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ndarray::{ArcArrayD, ArrayD, ArrayViewD, Axis};
 use num_complex::Complex32;
 
 use super::Extent;
-use crate::io::{Format, Geometry, Output};
+use crate::io::{Draft, Format, Geometry, Output, Protocol};
 use crate::scalar::{narrowed, widened};
 use crate::scan::StackAxis;
 use crate::scan::axis::bart;
@@ -30,9 +31,9 @@ pub(in crate::scan) enum Layout {
 ///
 /// | Format | Images | Samples |
 /// |---|---|---|
-/// | .npy | `[stack..., x, y, z]` | `[stack..., coils, the trajectory's axes...]` |
+/// | .npy, HDF5 | `[stack..., x, y, z]` | `[stack..., coils, the trajectory's axes...]` |
 /// | cfl | `[x, y, z, BART's dimensions...]` | `[1, readout, spokes, coils, BART's dimensions...]` |
-/// | NIfTI, PNG | `[x, y, z or slices, the rest...]` | |
+/// | NIfTI, MATLAB, PNG | `[x, y, z or slices, the rest...]` | |
 ///
 /// ```
 /// use larmor::io::Format;
@@ -47,10 +48,11 @@ pub(in crate::scan) enum Layout {
 #[derive(Clone, Debug)]
 pub struct ScanArray<E> {
     /// In row-major order.
-    values: ArcArrayD<E>,
-    axes: Vec<StackAxis>,
-    layout: Layout,
-    geometry: Option<Geometry>,
+    pub(super) values: ArcArrayD<E>,
+    pub(super) axes: Vec<StackAxis>,
+    pub(super) layout: Layout,
+    pub(super) geometry: Option<Geometry>,
+    pub(super) protocol: Arc<Protocol>,
     notes: Vec<Note>,
 }
 
@@ -84,12 +86,20 @@ impl<E: Element> ScanArray<E> {
             axes,
             layout,
             geometry: None,
+            protocol: Arc::default(),
             notes: Vec::new(),
         }
     }
 
     pub(in crate::scan) fn with_geometry(self, geometry: Option<Geometry>) -> Self {
         Self { geometry, ..self }
+    }
+
+    pub(in crate::scan) fn with_protocol(self, protocol: &Arc<Protocol>) -> Self {
+        Self {
+            protocol: Arc::clone(protocol),
+            ..self
+        }
     }
 
     pub(in crate::scan) fn with_notes(self, notes: Vec<Note>) -> Self {
@@ -126,6 +136,11 @@ impl<E: Element> ScanArray<E> {
 
     /// The array with the axes that a file of this format gets.
     pub fn in_format(&self, format: Format) -> ArrayViewD<'_, E> {
+        let format = if format == Format::Hdf5 {
+            Format::Npy
+        } else {
+            format
+        };
         let mut array = self.values.view();
         let mut has_coordinate_dimension = false;
         match &self.layout {
@@ -186,21 +201,31 @@ impl<E: Element> ScanArray<E> {
         order
     }
 
-    /// Writes it in the format of the path's extension. The file appears whole, or not at all. NIfTI
-    /// gets the geometry and, for viewers, the magnitudes of complex numbers.
+    /// Writes it to a temporary file, in the axes of the output's format. NIfTI gets the geometry and, for viewers,
+    /// the magnitudes of complex numbers. ISMRMRD gets each image with its counters and its place.
     ///
     /// # Errors
-    /// Those of [`io::write`](crate::io::write).
-    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
-        let mut output = Output::new(path)?;
+    /// Those of [`Output::draft`]; [`Error::Refused`](crate::Error::Refused) for ISMRMRD unless it is images.
+    pub fn draft(&self, output: &Output) -> Result<Draft> {
+        let mut output = output.clone();
         if let Some(geometry) = self.geometry {
             output = output.with_geometry(geometry);
         }
         let array = self.in_format(output.format());
-        if output.format() == Format::Nifti && E::IS_COMPLEX {
-            let magnitudes = array.mapv(|value| narrowed::<E::Real>(widened(value).norm().into()));
-            return output.draft(&magnitudes)?.commit();
+        match output.format() {
+            Format::Ismrmrd => output.draft_series(&self.series()?),
+            Format::Nifti if E::IS_COMPLEX => {
+                output.draft(&array.mapv(|value| narrowed::<E::Real>(widened(value).norm().into())))
+            }
+            _ => output.draft(&array),
         }
-        output.draft(&array)?.commit()
+    }
+
+    /// The same in the format of the path's extension. The file appears whole, or not at all.
+    ///
+    /// # Errors
+    /// Those of [`Output::new`], [`Self::draft`] and [`Draft::commit`].
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.draft(&Output::new(path)?)?.commit()
     }
 }

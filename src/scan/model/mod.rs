@@ -20,7 +20,7 @@ pub(super) use series::FrameUse;
 
 use super::axis::bart;
 use super::readouts::Readouts;
-use super::{AxisKind, Scan, Settings, StackAxis};
+use super::{AxisKind, Delays, Scan, Settings, StackAxis};
 use crate::message::{message, refusal};
 use crate::mri::{KSpace, Method, OffResonance};
 use crate::{Hint, Note, Result, Topic};
@@ -74,6 +74,14 @@ fn frame_use(settings: &Settings, basis: Option<&Basis>) -> FrameUse {
 impl Model {
     pub fn new(scan: &Scan, settings: &Settings, notes: &mut Vec<Note>) -> Result<Self> {
         settings.check(scan.frames.is_some())?;
+        if scan.has_estimated_delay && matches!(settings.delays, Some(Delays::Known(_))) {
+            return Err(scan.blame(refusal!(
+                "its gradients' delay has been corrected already; for ",
+                Hint::Delays,
+                " to apply, pass ",
+                Hint::GradientDelay.with_count(0)
+            )));
+        }
         let basis = settings.basis.as_ref().map(Basis::read).transpose();
         let basis = basis.map_err(|error| error.about(Hint::Basis))?;
         let frame_use = frame_use(settings, basis.as_ref());
@@ -87,6 +95,8 @@ impl Model {
             .sampling
             .within_matrix()
             .map_err(|error| scan.blame(error))?
+            // A delay moves the ends of the readouts past the edge, which is nothing to warn of.
+            .filter(|kept| !scan.has_estimated_delay || 20 * kept.len() < 19 * scan.sampling.len())
         {
             notes.push(scan.sampling.left_out(&kept));
         }

@@ -39,7 +39,7 @@ impl Times {
         Ok(Self { seconds, readouts })
     }
 
-    /// From the settings, or else from the scan's records.
+    /// From the settings, or else from the scan's sequence or its records.
     pub fn read(context: &mut Context<'_>) -> Result<Self> {
         let Context { scan, settings, .. } = *context;
         if let Some(source) = &settings.times {
@@ -48,6 +48,12 @@ impl Times {
         let echo = settings.echo_time.unwrap_or(0.0);
         if let Some(dwell) = settings.dwell_time {
             return Self::evenly_spaced(dwell, echo, context);
+        }
+        if let Some(seconds) = scan.times.as_ref().filter(|_| settings.echo_time.is_none()) {
+            context
+                .notes
+                .push(Note::new(Topic::Times, "from the sequence"));
+            return Self::new(seconds.to_owned(), None, "the sequence");
         }
         let Some(dwell) = scan.dwell_time else {
             return Err(scan.blame(refusal!(

@@ -199,6 +199,7 @@ impl<'a> Job<'a> {
         Ok(values.map(|values| {
             Images::new(values, axes, Layout::Image)
                 .with_geometry(geometry)
+                .with_protocol(&scan.protocol)
                 .with_notes(reporter.into_notes())
         }))
     }

@@ -12,7 +12,7 @@ use crate::array::DeviceView;
 use crate::backend::Rehearsal;
 use crate::mri::KSpace;
 use crate::mri::calibration::Calibrator;
-use crate::mri::field_of_view::{note_of_wider, shape_to_hold_object};
+use crate::mri::field_of_view::{Search, around_both, note_of_wider, shape_to_hold_object};
 use crate::mri::maps::Thumbnail;
 use crate::mri::partition::{CoilPartition, Placement};
 use crate::mri::reconstruction::{Problem, SolverSettings};
@@ -216,14 +216,28 @@ impl<'a> Task<'a> {
     ) -> Result<Option<Vec<usize>>> {
         let coils = self.coils();
         let mut shapes = Vec::new();
+        let mut positions = Vec::from_iter(indices.iter().map(|index| index.position));
+        positions.sort_unstable();
+        let mut landmarks = vec![0, positions.len() / 2, positions.len() - 1];
         for index in indices {
             if let Some(kspace) = loader.image(index.image, reporter)? {
                 let samples = DeviceView::of_host(&Device::cpu(), kspace.samples.view())?;
-                shapes.extend(shape_to_hold_object(&kspace.sampling, &samples, &coils)?);
+                // A thorough search takes about as long as an image, so only the middle and the ends get one.
+                let before = landmarks.len();
+                landmarks.retain(|&at| positions[at] != index.position);
+                let search = if landmarks.len() < before {
+                    Search::Thorough
+                } else {
+                    Search::Quick
+                };
+                shapes.extend(shape_to_hold_object(
+                    &kspace.sampling,
+                    &samples,
+                    &coils,
+                    search,
+                )?);
             }
         }
-        let around_both =
-            |a: Vec<usize>, b: Vec<usize>| a.into_iter().zip(b).map(|(a, b)| a.max(b)).collect();
         Ok(shapes.into_iter().reduce(around_both))
     }
 

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
+use super::echo_planar::has_both_directions;
 use super::profile::{PEAK_SLACK, Profile, choose_centre};
 use crate::Result;
 use crate::cpu::zeroed_vec;
-use crate::io::{EncodingHeader, RawData, Record};
+use crate::io::{EncodingHeader, Ramps, RawData, Record};
 
 /// So many lines around the centre of k-space show where their echo is.
 const CENTRAL_LINES: usize = 8;
@@ -68,6 +69,14 @@ pub(in crate::scan) struct Grid {
     pub(super) centres: [usize; 2],
     /// The [place](Record::place_of) along each kind of readout.
     echoes: HashMap<Readout, usize>,
+    spacing: Spacing,
+}
+
+/// Of the samples along a readout, in cells of the encoded matrix.
+enum Spacing {
+    Even(f64),
+    /// With the cells that they span.
+    Ramped(Ramps, f64),
 }
 
 impl Grid {
@@ -76,6 +85,7 @@ impl Grid {
         Self {
             centres,
             echoes: HashMap::new(),
+            spacing: Spacing::Even(1.0),
         }
     }
 
@@ -91,6 +101,15 @@ impl Grid {
             kinds.entry(readout).or_default().push(index);
         }
         let mut grid = Self::of_steps(centres);
+        if let Some(ramps) = header.ramps {
+            let cells = header.encoded.matrix[0] as f64;
+            // A reference scan with ordinary readouts has the same oversampling.
+            grid.spacing = Spacing::Even(cells / ramps.samples as f64);
+            if has_both_directions(raw, records) {
+                grid.spacing = Spacing::Ramped(ramps, cells);
+                return Ok(grid);
+            }
+        }
         for (readout, own) in &kinds {
             // The mirrored count is the likelier where it makes the readout centred, or like forward ones.
             let is_likelier = |&mirrored: &usize| {
@@ -160,7 +179,14 @@ impl Grid {
             let echo = self.echo(record) as f64;
             let [y, z] = self.offsets(record);
             for (point, sample) in points[start..].iter_mut().zip(record.kept.clone()) {
-                *point = [record.place_of(sample) as f64 - echo, y, z];
+                let x = match self.spacing {
+                    Spacing::Even(step) => step * (record.place_of(sample) as f64 - echo),
+                    Spacing::Ramped(ramps, cells) if record.is_reversed => {
+                        -cells * ramps.position(sample)
+                    }
+                    Spacing::Ramped(ramps, cells) => cells * ramps.position(sample),
+                };
+                *point = [x, y, z];
             }
             start += record.kept.len();
         }

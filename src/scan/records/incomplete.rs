@@ -202,6 +202,25 @@ fn partial_phases(images: &[Image<'_>]) -> Result<HashSet<ImageKey>> {
     Ok(keys)
 }
 
+/// In a file that is known to be cut short, an image is whole if its last record is marked so, or if it has as many as
+/// the longest that is.
+fn unfinished(images: &[&Image<'_>]) -> Vec<ImageKey> {
+    let is_marked = |image: &Image<'_>| image.raw.records()[image.end].is_last;
+    let whole = images
+        .iter()
+        .filter(|image| is_marked(image))
+        .map(|image| image.records.len())
+        .max();
+    let is_unfinished = |image: &Image<'_>| {
+        !is_marked(image) && whole.is_none_or(|count| image.records.len() < count)
+    };
+    images
+        .iter()
+        .filter(|image| is_unfinished(image))
+        .map(|image| image.key)
+        .collect()
+}
+
 /// Takes them out of `images`, and says so.
 pub(super) fn leave_out(
     raw: &RawData,
@@ -216,22 +235,38 @@ pub(super) fn leave_out(
     let mut keys = partial_phases(&all)?;
     let mut others: Vec<_> = all.iter().collect();
     others.retain(|image| !keys.contains(&image.key));
-    if is_stopped_in_first_pass(&others)? {
+    let is_cut_short = raw.header().is_cut_short;
+    if !is_cut_short && is_stopped_in_first_pass(&others)? {
         return Err(refusal!(
             "{name}: it was stopped while its first slices or echoes were measured in turn, so none is known \
              to be complete; to reconstruct what there is, pass ",
             Hint::KeepIncomplete
         ));
     }
-    let cut_short = stopped(&others)?;
-    let cause = if cut_short.is_empty() {
+    let cut_short = if is_cut_short {
+        unfinished(&others)
+    } else {
+        stopped(&others)?
+    };
+    if is_cut_short && cut_short.len() == others.len() {
+        return Err(refusal!(
+            "{name}: it is cut short before any image is complete; to reconstruct what there is, pass ",
+            Hint::KeepIncomplete
+        ));
+    }
+    let cause = if is_cut_short {
+        "it is cut short"
+    } else if cut_short.is_empty() {
         "only some heartbeats reach its last phases"
     } else {
         "it was stopped"
     };
     keys.extend(cut_short);
     let Some(&first) = keys.iter().min() else {
-        return Ok(None);
+        let text = format!(
+            "{name}: it is cut short; its images are complete, but later ones may be missing"
+        );
+        return Ok(is_cut_short.then(|| Note::warning(Topic::Skipped, text)));
     };
     let (first, dropped, count) = (describe_key(first, images), keys.len(), images.len());
     let removed = keys.iter().filter_map(|key| images.remove(key));

@@ -2,13 +2,13 @@
 
 use super::uses::has_image_data;
 use crate::Result;
-use crate::io::{Input, Purpose, RawData, Record};
+use crate::io::{Format, Input, Purpose, RawData, Record};
 
-/// The one that the name asks for, or the only one. Otherwise it is the only one with images that no other
+/// The one that the name asks for, or the only one, or Siemens's last. Otherwise it is the only one with images that no other
 /// depends on, and comes with its name: the others are noise scans and the scanner's adjustments.
 pub(in crate::scan) fn main_measurement(input: &Input) -> Result<(RawData, Option<String>)> {
-    let error = match input.ismrmrd() {
-        Err(error) if input.name().is_none() => error,
+    let error = match input.raw() {
+        Err(error) if input.name().is_none() && input.format() == Format::Ismrmrd => error,
         only => return Ok((only?, None)),
     };
     let is_imaging =

@@ -2,7 +2,9 @@
 
 mod calibration;
 mod cartesian;
+mod echo_planar;
 mod encodes;
+mod ghosts;
 mod incomplete;
 mod isotropy;
 mod measurements;
@@ -16,8 +18,11 @@ mod sorting;
 mod stack;
 mod steps;
 mod stored;
+mod timing;
 mod unsupported;
 mod uses;
+
+use std::collections::BTreeSet;
 
 pub(super) use measurements::main_measurement;
 pub(super) use nyquist::Reaches;
@@ -28,14 +33,18 @@ pub(super) use unsupported::check_supported;
 pub(super) use uses::Skip;
 
 use super::noise::{self, Receiver};
+use super::sequence::{SampleTimes, SequenceFile, Sequenced};
 use super::{Hints, Scan};
-use crate::io::{Input, RawData};
+use crate::io::{Input, Protocol, RawData};
 use crate::message::{joined, refusal};
 use crate::{Hint, Note, Result, Topic};
 
 pub(super) fn open(input: &Input, hints: &Hints) -> Result<Scan> {
     let (raw, group) = main_measurement(input)?;
-    let mut scan = open_measurement(raw, Some(input), hints)?;
+    let mut scan = match SequenceFile::of_hints(hints)? {
+        Some(file) => open_sequenced(file.apply(raw, hints)?, Some(input))?,
+        None => open_measurement(raw, Some(input), hints, None)?,
+    };
     if let Some(group) = group {
         let text = format!("the file's other measurements, which only adjust {group:?}");
         scan.notes.insert(0, Note::new(Topic::Skipped, text));
@@ -43,13 +52,46 @@ pub(super) fn open(input: &Input, hints: &Hints) -> Result<Scan> {
     Ok(scan)
 }
 
+pub(super) fn open_sequenced(sequenced: Sequenced, file: Option<&Input>) -> Result<Scan> {
+    open_measurement(
+        sequenced.raw,
+        file,
+        &sequenced.hints,
+        Some(&sequenced.times),
+    )
+}
+
+/// With the echo times of the stack's echoes alone.
+fn protocol(sorted: &Sorted, slice_thickness: Option<f64>) -> Protocol {
+    let (whole, records) = (&sorted.raw.header().protocol, sorted.raw.records());
+    let echoes = BTreeSet::from_iter(
+        sorted
+            .stack
+            .images()
+            .map(|image| records[image[0]].counters.contrast),
+    );
+    let times = echoes
+        .into_iter()
+        .map(|echo| whole.echo_times.get(usize::from(echo)).copied());
+    Protocol {
+        echo_times: times.collect::<Option<_>>().unwrap_or_default(),
+        slice_thickness: slice_thickness.filter(|_| sorted.ndim == 2),
+        ..whole.clone()
+    }
+}
+
 /// `file` may hold its noise scan as another measurement.
-pub(super) fn open_measurement(raw: RawData, file: Option<&Input>, hints: &Hints) -> Result<Scan> {
+pub(super) fn open_measurement(
+    raw: RawData,
+    file: Option<&Input>,
+    hints: &Hints,
+    times: Option<&SampleTimes>,
+) -> Result<Scan> {
     let name = raw.path().display().to_string();
     let named_axis = hints.named_axes().first().map(|&(hint, _)| hint);
     if let Some(hint) = named_axis.or(hints.kspace_axes.as_ref().map(|_| Hint::KspaceAxes)) {
         return Err(refusal!(
-            "{name}: an ISMRMRD scan has no axis for ",
+            "{name}: a scan of records has no axis for ",
             hint,
             " to name"
         ));
@@ -57,7 +99,8 @@ pub(super) fn open_measurement(raw: RawData, file: Option<&Input>, hints: &Hints
     let sorted = Sorted::new(raw, hints)?;
     check_supported(&sorted, hints)?;
     let mut notes = describe_sorting(&sorted);
-    let reader = RecordReader::new(sorted, hints, &mut notes)?;
+    let mut reader = RecordReader::new(sorted, hints, &mut notes)?;
+    reader.settle_timing(hints, &mut notes)?;
     let RecordReader { sorted, matrix, .. } = &reader;
     let Sorted { raw, stack, .. } = sorted;
     let sampling = reader.image_sampling(stack.first_image())?;
@@ -68,7 +111,7 @@ pub(super) fn open_measurement(raw: RawData, file: Option<&Input>, hints: &Hints
         None => noise::found(raw, file, &receiver, &mut notes)?,
     };
     let cropped = matrix.kept();
-    let is_siemens = raw.header().is_siemens;
+    let is_siemens = raw.header().is_siemens();
     let place = |voxels| slices::place(voxels, &stack.slices, &cropped, is_siemens);
     let geometry = matrix.voxels().map(place);
     let extent = extent(raw, stack.first_image());
@@ -79,7 +122,11 @@ pub(super) fn open_measurement(raw: RawData, file: Option<&Input>, hints: &Hints
         noise,
         geometry,
         is_siemens,
-        dwell_time: sorted.dwell_time(),
+        // The lines of an echo train do not start at the same time after their excitation.
+        dwell_time: sorted.dwell_time().filter(|_| !sorted.is_echo_planar),
+        times: times.map(|times| times.of_records(raw, stack.first_image())),
+        has_estimated_delay: reader.timing.is_estimated,
+        protocol: protocol(sorted, matrix.thickness).into(),
         notes,
         ..Scan::new(name, reader, sampling, extent)
     })

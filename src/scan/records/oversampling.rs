@@ -35,7 +35,7 @@ pub(super) fn correct_header(
 ) -> Option<String> {
     let (encoded, image) = (&mut header.encoded, &header.reconstructed);
     let ([readout, lines, _], [length, height, _]) = (spans, encoded.matrix);
-    if is_about(readout, length) || !is_within(counts[1], height) {
+    if header.ramps.is_some() || is_about(readout, length) || !is_within(counts[1], height) {
         return None;
     }
     let views = encoded.field_of_view[0].zip(image.field_of_view[0]);

@@ -177,7 +177,7 @@ impl Difference {
 
 pub(super) fn split(raw: &RawData, images: &mut ImageRecords, notes: &mut Vec<Note>) -> Result<()> {
     let is_centre = |counter: &usize| {
-        raw.header().is_siemens && [CENTRE_COUNTER, CENTRE_COUNTER + 1].contains(counter)
+        raw.header().is_siemens() && [CENTRE_COUNTER, CENTRE_COUNTER + 1].contains(counter)
     };
     let counters = (0..8).filter(|counter| !is_centre(counter));
     let differences = [Difference::Place, Difference::Encoding].into_iter();

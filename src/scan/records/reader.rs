@@ -12,6 +12,7 @@ use super::stored::{
     column_spans, extent, given_order, given_points, has_doubtful_column, has_third_column,
     own_points,
 };
+use super::timing::Timing;
 use super::{Sorted, isotropy};
 use crate::lock::locked;
 use crate::message::refusal;
@@ -47,6 +48,7 @@ impl<T: Clone> LastRead<T> {
 pub(super) struct RecordReader {
     pub sorted: Sorted,
     pub matrix: Matrix,
+    pub timing: Timing,
     hints: Hints,
     /// How many of the image's axes a stored trajectory gives. The counters give the others.
     stored_axes: usize,
@@ -70,6 +72,12 @@ impl RecordReader {
         let ndim = sorted.ndim;
         let mut matrix = Matrix::new(&sorted.header, ndim, hints)?;
         let kind = &sorted.header.trajectory;
+        if spans.is_empty() && kind != "cartesian" && sorted.header.is_pulseq() {
+            return Err(refusal!(
+                "{name}: it was measured with a Pulseq sequence; pass its .seq file as ",
+                Hint::Trajectory
+            ));
+        }
         if spans.len() == 1 || spans.is_empty() && kind != "cartesian" {
             return Err(refusal!(
                 "{name}: its header calls the trajectory {kind:?}, but the records hold no 2D or 3D one; pass ",
@@ -80,7 +88,7 @@ impl RecordReader {
             Some(ThirdColumn::Weight) if !has_third_column(&spans) => {
                 return Err(refusal!("{name}: there are no weights in a third column"));
             }
-            None if has_doubtful_column(&spans, ndim == 3) => {
+            None if has_doubtful_column(&spans, ndim == 3) && !sorted.header.is_pulseq() => {
                 return Err(third_column_doubt(&name, spans[2]));
             }
             None | Some(ThirdColumn::Kz) if has_third_column(&spans) => ndim,
@@ -90,7 +98,7 @@ impl RecordReader {
             let text = "the trajectory's columns after the third";
             notes.push(Note::new(Topic::Skipped, text));
         }
-        let unit = if stored_axes == 0 {
+        let unit = if stored_axes == 0 || sorted.header.is_pulseq() && hints.trajectory.is_none() {
             TrajectoryUnit::CyclesPerFov
         } else {
             Reaches::new(&spans, &matrix.axes[..stored_axes]).settle(&name, hints.units, notes)?
@@ -114,6 +122,7 @@ impl RecordReader {
             masks: vec![OnceLock::new(); sorted.stack.image_count()],
             sorted,
             matrix,
+            timing: Timing::default(),
             hints: hints.clone(),
             stored_axes,
             unit,
@@ -157,6 +166,7 @@ impl RecordReader {
             };
             column *= ratio * image.widening;
         }
+        self.apply_delays(records, &mut cycles);
         let trajectory = extent.trajectory(cycles.view());
         let trajectory = trajectory.map_err(|error| error.about(self.sorted.name()))?;
         let mut sampling = Sampling::new(&self.matrix.solved(), trajectory);
@@ -244,7 +254,7 @@ impl ImageReader for RecordReader {
             let read = || read_weights(source, &extent, 0, &mut Vec::new());
             sampling.weights = Some(self.given_weights.get(&extent, read)?);
         }
-        let samples = self.sorted.raw.samples(records, coils.clone())?.into();
+        let samples = self.corrected_samples(records, coils.clone())?.into();
         Ok(Some(KSpace { sampling, samples }))
     }
 
@@ -286,11 +296,7 @@ impl ImageReader for RecordReader {
             let mask = self.read_mask(&scan.records, &sampling.trajectory)?;
             let measured = mask
                 .and_then(|mask| mask.measured(self.sorted.typical.coils, &sampling.trajectory));
-            let samples = self
-                .sorted
-                .raw
-                .samples(&scan.records, coils.clone())?
-                .into();
+            let samples = self.corrected_samples(&scan.records, coils.clone())?.into();
             let stored = KSpace { sampling, samples };
             match measured {
                 None => scans.push(stored),

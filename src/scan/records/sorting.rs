@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::calibration::{self, CalibrationScan};
 use super::cartesian::Grid;
+use super::echo_planar::has_both_directions;
 use super::stack::Stack;
 use super::uses::{RecordUses, Skip};
 use super::{incomplete, oversampling, parts, steps, stored};
@@ -26,6 +27,8 @@ pub(in crate::scan) struct Sorted {
     pub ndim: usize,
     /// Whether the records or the hints give one.
     pub(super) has_trajectory: bool,
+    /// Whether the lines of an image run in both directions.
+    pub(super) is_echo_planar: bool,
     /// Whether each phase encoding's counter places the records in k-space.
     pub(super) is_counted: [bool; 2],
     pub grid: Grid,
@@ -45,6 +48,12 @@ impl Sorted {
         let is_3d = header.encoded.matrix[2] > 1 || hints.shape.as_ref().is_some_and(has_depth);
         let has_trajectory =
             hints.trajectory.is_some() || stored::has_own_trajectory(&raw, &uses.all_imaging())?;
+        let is_echo_planar = has_both_directions(&raw, uses.first_image());
+        if !has_trajectory && header.trajectory == "epi" {
+            // Its counters place it, and its name stays known.
+            header.trajectory_identifier =
+                std::mem::replace(&mut header.trajectory, "cartesian".into());
+        }
         let is_on_grid = header.trajectory == "cartesian" && !has_trajectory;
         let counts_partitions = is_3d && !stored::gives_kz(&raw, uses.first_image(), hints);
         let is_counted = [is_on_grid, counts_partitions];
@@ -92,6 +101,7 @@ impl Sorted {
             other_encodings: uses.other_encodings,
             ndim: if is_3d { 3 } else { 2 },
             has_trajectory,
+            is_echo_planar,
             is_counted,
             grid,
             calibration: Vec::new(),

@@ -65,7 +65,7 @@ impl AllowedCentres {
 
         // A centre of 0 is more often one that the writer did not set than that of half a scan.
         let likely = [
-            in_counter.filter(|_| raw.header().is_siemens),
+            in_counter.filter(|_| raw.header().is_siemens()),
             declared.filter(|&centre| centre > 0),
             Some(half),
         ];

@@ -2,13 +2,14 @@
 
 use std::collections::HashSet;
 
+use super::echo_planar::is_named_echo_planar;
 use super::encodes::Encode;
 use super::oversampling::{cell_counts, is_within};
 use super::parts::parts_of;
 use super::profile::{Profile, record_energy};
 use super::sorting::Sorted;
 use super::steps::StepRange;
-use crate::io::{Purpose, Record};
+use crate::io::Purpose;
 use crate::message::{joined, refusal};
 use crate::scan::Hints;
 use crate::scan::hints::per_axis;
@@ -23,7 +24,7 @@ const SPOKE_SHARE: f64 = 0.1;
 pub(in crate::scan) fn check_supported(sorted: &Sorted, hints: &Hints) -> Result<()> {
     check_multiband(sorted)?;
     check_encodings(sorted, hints)?;
-    if !sorted.has_trajectory {
+    if !sorted.has_trajectory && (sorted.is_on_grid() || !sorted.header.is_pulseq()) {
         check_spectra(sorted)?;
         check_echo_planar(sorted)?;
     }
@@ -102,44 +103,12 @@ fn check_spectra(sorted: &Sorted) -> Result<()> {
     ))
 }
 
-/// As `epi`, `ConventionalEPI` and `Echo-Planar` do, but not GE's `EPIC`.
-fn names_echo_planar(text: &str) -> bool {
-    let lower = text.to_lowercase();
-    let words: Vec<_> = lower
-        .split(|letter: char| !letter.is_alphabetic())
-        .collect();
-    text.contains("EPI") && !text.contains("EPIC")
-        || words.iter().any(|word| word.ends_with("epi"))
-        || words.concat().contains("echoplanar")
-}
-
-/// By any name in its header, or by lines of both directions in one image and reversed ones to correct
-/// their phase with.
-fn is_echo_planar(sorted: &Sorted) -> bool {
-    let (header, records) = (&sorted.header, sorted.raw.records());
-    let names = [
-        &header.trajectory,
-        &header.trajectory_identifier,
-        &sorted.raw.header().sequence_type,
-    ];
-    let image = sorted.stack.first_image();
-    let has_direction = |reversed| {
-        image
-            .iter()
-            .any(|&index| records[index].is_reversed == reversed)
-    };
-    let is_correction =
-        |record: &Record| record.purpose == Purpose::PHASE_CORRECTION && record.is_reversed;
-    names.into_iter().any(|name| names_echo_planar(name))
-        || has_direction(true) && has_direction(false) && records.iter().any(is_correction)
-}
-
 fn check_echo_planar(sorted: &Sorted) -> Result<()> {
-    if is_echo_planar(sorted) {
+    if is_named_echo_planar(&sorted.raw, &sorted.header) && !sorted.is_echo_planar {
         let name = sorted.name();
         return Err(refusal!(
-            "{name}: it is an echo-planar scan with no trajectory, and its ghosts and ramps cannot be \
-             corrected here; pass its measured trajectory as ",
+            "{name}: it is an echo-planar scan that does not mark its reversed lines, so its ghost cannot be \
+             corrected; pass its measured trajectory as ",
             Hint::Trajectory
         ));
     }
@@ -218,7 +187,12 @@ fn check_matrix(sorted: &Sorted, hints: &Hints) -> Result<()> {
     let counts = &cell_counts(raw, &all)[..sorted.ndim];
     let encoded = &header.encoded.matrix[..sorted.ndim];
     let fits = |(&count, &length): (&usize, &usize)| is_within(count, length);
-    if hints.shape.is_some() || counts.iter().zip(encoded).all(fits) {
+    // Ramps say how far a readout reaches, whatever its length.
+    let mut axes = counts
+        .iter()
+        .zip(encoded)
+        .skip(header.ramps.is_some().into());
+    if hints.shape.is_some() || axes.all(fits) {
         return Ok(());
     }
     let spans = sorted.grid.spans(raw, &all);

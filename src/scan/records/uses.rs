@@ -50,6 +50,9 @@ fn typical(raw: &RawData, encoding: Option<usize>) -> Result<Record> {
             let (name, hint) = (raw.path().display(), Hint::Encoding.with_count(index));
             Err(refusal!("{name}: it has no images for ", hint))
         }
+        (None, None) if raw.header().is_cut_short => {
+            Err(raw.damaged("it is cut short before its first image"))
+        }
         (None, None)
             if raw
                 .records()

@@ -15,22 +15,18 @@ const CENTRE: u16 = LINES / 2;
 struct Store(Vec<Vec<f64>>);
 
 impl RecordStore for Store {
-    fn capacity(&self) -> u64 {
-        u64::MAX
-    }
-
-    fn check(&self, index: usize, record: &Record) -> io::Result<()> {
+    fn samples(
+        &self,
+        index: usize,
+        record: &Record,
+        _: Range<usize>,
+        values: &mut Vec<Complex32>,
+    ) -> io::Result<()> {
         assert_eq!(self.0[index].len(), 2 * record.length);
-        Ok(())
-    }
-
-    fn samples(&self, index: usize, values: &mut Vec<f64>) -> io::Result<()> {
-        values.clone_from(&self.0[index]);
-        Ok(())
-    }
-
-    fn trajectory(&self, _: usize, values: &mut Vec<f64>) -> io::Result<()> {
-        values.clear();
+        let pairs = self.0[index].chunks(2);
+        *values = pairs
+            .map(|pair| Complex32::new(pair[0] as f32, pair[1] as f32))
+            .collect();
         Ok(())
     }
 }
@@ -110,7 +106,7 @@ impl Builder {
             ..RawHeader::default()
         };
         let raw = RawData::new("raw".as_ref(), header, self.records, Store(self.numbers));
-        crate::scan::records::open_measurement(raw, None, &Hints::default())
+        crate::scan::records::open_measurement(raw, None, &Hints::default(), None)
     }
 }
 

@@ -1,0 +1,305 @@
+//! Gives the readouts of a scan the trajectory and the counters of its Pulseq sequence.
+
+mod arrays;
+mod counters;
+mod paths;
+mod space;
+
+use std::sync::Arc;
+
+pub(super) use arrays::{records_of_array, records_without_samples};
+use counters::Role;
+use ndarray::ArcArray1;
+use paths::Path;
+use space::Encoding;
+
+use super::Hints;
+use crate::io::geometry::moved;
+use crate::io::pulseq::{Label, Sequence};
+use crate::io::{EncodingHeader, Input, Protocol, Purpose, RawData, RawHeader, Record};
+use crate::message::refusal;
+use crate::mri::TrajectoryUnit;
+use crate::{Hint, Result};
+
+/// The part of a sequence's readout that one record holds. Scanners cut long readouts into several.
+#[derive(Clone, Copy)]
+struct Part {
+    readout: usize,
+    first_sample: usize,
+}
+
+/// The sequence that the hint `trajectory` names.
+pub(super) struct SequenceFile {
+    name: String,
+    sequence: Arc<Sequence>,
+}
+
+/// Records that now have their own trajectory.
+pub(super) struct Sequenced {
+    pub raw: RawData,
+    /// Those that they are to be read with.
+    pub hints: Hints,
+    pub times: SampleTimes,
+}
+
+pub(super) struct SampleTimes {
+    sequence: Arc<Sequence>,
+    parts: Arc<[Option<Part>]>,
+}
+
+impl SampleTimes {
+    /// The seconds for which off-resonance has acted on each sample of these `records`.
+    pub fn of_records(&self, raw: &RawData, records: &[usize]) -> ArcArray1<f64> {
+        let of_record = |&index: &usize| {
+            let Part {
+                readout,
+                first_sample,
+            } = self.parts[index].expect("an image's records are in the sequence");
+            let samples = raw.records()[index].kept.clone();
+            samples
+                .map(move |sample| self.sequence.readouts[readout].dephasing(first_sample + sample))
+        };
+        records.iter().flat_map(of_record).collect()
+    }
+}
+
+impl SequenceFile {
+    /// `None` if the hint is another kind of trajectory.
+    pub fn of_hints(hints: &Hints) -> Result<Option<Self>> {
+        let Some(path) = hints.trajectory.as_ref().and_then(|source| source.path()) else {
+            return Ok(None);
+        };
+        let Some(sequence) = Input::sequence_at(path)? else {
+            return Ok(None);
+        };
+        let name = path.display().to_string();
+        let has_other_units = hints
+            .units
+            .is_some_and(|unit| unit != TrajectoryUnit::CyclesPerMetre);
+        let other = super::hints::first_given([
+            (Hint::Units, has_other_units),
+            (Hint::ThirdColumn, hints.third_column.is_some()),
+            (Hint::CoordinateAxis, hints.coordinate_axis.is_some()),
+        ]);
+        match other {
+            Some(hint) => Err(refusal!("{name}: a Pulseq sequence has no use for ", hint)),
+            None => Ok(Some(Self { name, sequence })),
+        }
+    }
+
+    /// The part that each of the `records` holds, if those that are `counted` fill the readouts exactly.
+    fn parts(
+        &self,
+        records: &[Record],
+        is_counted: impl Fn(&Record) -> bool,
+    ) -> Option<Vec<Option<Part>>> {
+        let (readouts, mut parts) = (&self.sequence.readouts, Vec::new());
+        let mut next = Part {
+            readout: 0,
+            first_sample: 0,
+        };
+        for record in records {
+            parts.push(is_counted(record).then_some(next));
+            if is_counted(record) {
+                next.first_sample += record.length;
+                if readouts
+                    .get(next.readout)?
+                    .len()
+                    .checked_sub(next.first_sample)?
+                    == 0
+                {
+                    next = Part {
+                        readout: next.readout + 1,
+                        first_sample: 0,
+                    };
+                }
+            }
+        }
+        (next.readout == readouts.len()).then_some(parts)
+    }
+
+    fn matched(&self, raw: &RawData) -> Result<Vec<Option<Part>>> {
+        // The scanner may add a noise scan of its own.
+        let is_measured = |record: &Record| record.purpose != Purpose::Noise && record.length > 0;
+        let all = self.parts(raw.records(), |record| record.length > 0);
+        all.or_else(|| self.parts(raw.records(), is_measured)).ok_or_else(|| {
+            let lengths = Vec::from_iter(raw.records().iter().filter(|record| is_measured(record)).map(|record| record.length));
+            let (data, records, samples) = (raw.path().display(), lengths.len(), lengths.iter().sum::<usize>());
+            let cause = if raw.header().is_cut_short { ", and is cut short" } else { "" };
+            let theirs = self.describe();
+            refusal!("{data}: it has {records} readouts with {samples} samples in all{cause}, but {theirs}")
+        })
+    }
+
+    fn describe(&self) -> String {
+        let (readouts, samples) = (self.sequence.readouts.len(), self.sequence.sample_count());
+        format!(
+            "the sequence {} has {readouts} readouts with {samples} samples",
+            self.name
+        )
+    }
+
+    /// The timing of the first image.
+    fn protocol(&self, scanner: &Protocol, roles: &[Role], paths: &[Path]) -> Protocol {
+        let Sequence {
+            readouts,
+            excitations,
+            ..
+        } = &*self.sequence;
+        let first = roles
+            .iter()
+            .find(|role| role.is_imaging())
+            .expect("there is an image");
+        let in_slice = || {
+            (0..roles.len()).filter(|&at| {
+                roles[at].is_imaging() && roles[at].counters.slice == first.counters.slice
+            })
+        };
+        let excitation_of = |at: usize| {
+            &excitations[readouts[at]
+                .excitation()
+                .expect("an image's readouts follow one")]
+        };
+        let mut central = std::collections::BTreeMap::new();
+        for at in in_slice() {
+            let best: &mut usize = central.entry(roles[at].counters.contrast).or_insert(at);
+            if paths[at].least_radius() < paths[*best].least_radius() - 0.25 {
+                *best = at;
+            }
+        }
+        let mut echo_times = Vec::new();
+        for (echo, at) in central {
+            echo_times.resize(
+                usize::from(echo) + 1,
+                readouts[at].time(paths[at].nearest_sample) - excitation_of(at).time,
+            );
+        }
+        let times = Vec::from_iter(in_slice().map(|at| excitation_of(at).time));
+        let mut intervals = Vec::from_iter(
+            times
+                .windows(2)
+                .map(|pair| pair[1] - pair[0])
+                .filter(|&interval| interval > 0.0),
+        );
+        intervals.sort_by(f64::total_cmp);
+        // Sums of many durations are not exact.
+        let to_nanoseconds = |seconds: f64| (seconds * 1e9).round() / 1e9;
+        Protocol {
+            repetition_time: intervals
+                .get(intervals.len() / 2)
+                .copied()
+                .map(to_nanoseconds),
+            echo_times: echo_times.into_iter().map(to_nanoseconds).collect(),
+            flip_angle: in_slice()
+                .next()
+                .map(|at| (excitation_of(at).flip_angle * 10.0).round() / 10.0),
+            ..scanner.clone()
+        }
+    }
+
+    pub fn apply(&self, raw: RawData, hints: &Hints) -> Result<Sequenced> {
+        let parts: Arc<[_]> = self.matched(&raw)?.into();
+        let sequence = Arc::clone(&self.sequence);
+        let encoding = Encoding::new(&sequence, raw.encoding(0).ok(), hints)
+            .map_err(|error| error.about(self.name.as_str()))?;
+        let paths = Vec::from_iter(
+            sequence
+                .readouts
+                .iter()
+                .map(|readout| Path::of(readout, &encoding)),
+        );
+        let roles = counters::roles(&sequence, &encoding, &paths)
+            .map_err(|error| error.about(self.name.as_str()))?;
+
+        // A scanner that was told of the slices has given their positions already.
+        let mut places = raw
+            .records()
+            .iter()
+            .zip(&*parts)
+            .filter(|(record, part)| part.is_some() && record.purpose != Purpose::Noise);
+        let first_position = places.next().map(|(record, _)| record.position);
+        let is_placed = places.any(|(record, _)| Some(record.position) != first_position);
+        let mut records = raw.records().to_vec();
+        for (record, part) in records.iter_mut().zip(&*parts) {
+            record.columns = 0;
+            let Some(part) = part else { continue };
+            let (readout, role) = (&sequence.readouts[part.readout], &roles[part.readout]);
+            let count = |label| readout.label(label).clamp(0, u16::MAX.into()) as u16;
+            let directions = encoding.axes.map(|axis| record.directions[axis]);
+            *record = Record {
+                purpose: role.purpose,
+                encoding: 0,
+                columns: encoding.ndim,
+                centre_sample: None,
+                is_reversed: role.is_reversed,
+                steps: [
+                    count(Label::Line),
+                    if encoding.ndim == 3 {
+                        count(Label::Partition)
+                    } else {
+                        0
+                    },
+                ],
+                counters: role.counters,
+                average: count(Label::Average),
+                segment: count(Label::Segment),
+                user_counters: [0; 8],
+                dwell_time: Some(readout.dwell_time()).filter(|&seconds| seconds > 0.0),
+                position: moved(
+                    record.position,
+                    if is_placed { 0.0 } else { role.offset },
+                    directions[2],
+                ),
+                directions,
+                ..record.clone()
+            };
+        }
+        let imaging = || {
+            paths
+                .iter()
+                .zip(&roles)
+                .filter(|(_, role)| role.is_imaging())
+        };
+        let only = EncodingHeader {
+            trajectory: match () {
+                () if imaging().any(|(_, role)| role.is_reversed) => "epi",
+                () if imaging().all(|(path, _)| path.is_spoke()) => "radial",
+                () => "other",
+            }
+            .into(),
+            trajectory_identifier: EncodingHeader::PULSEQ.into(),
+            ..EncodingHeader::cartesian(encoding.space(imaging().map(|(path, _)| path)))
+        };
+        let header = RawHeader {
+            encodings: vec![Ok(only)],
+            sequence_type: String::new(),
+            is_cut_short: false,
+            protocol: self.protocol(&raw.header().protocol, &roles, &paths),
+            ..raw.header().clone()
+        };
+        let hints = Hints {
+            trajectory: None,
+            units: None,
+            keep_incomplete: true,
+            ..hints.clone()
+        };
+        let times = SampleTimes {
+            sequence: Arc::clone(&sequence),
+            parts: Arc::clone(&parts),
+        };
+        let raw = raw.with_trajectory(header, records, move |index, length, points| {
+            if let Some(Part {
+                readout,
+                first_sample,
+            }) = parts[index]
+            {
+                for sample in first_sample..first_sample + length {
+                    points.extend(
+                        &encoding.cycles(sequence.readouts[readout].k(sample))[..encoding.ndim],
+                    );
+                }
+            }
+        });
+        Ok(Sequenced { raw, hints, times })
+    }
+}

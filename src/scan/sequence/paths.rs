@@ -1,0 +1,82 @@
+//! The outline of each readout's path through k-space, in cycles per field of view.
+
+use super::space::Encoding;
+use crate::io::geometry::{Vector, dot, moved};
+use crate::io::pulseq::Readout;
+
+/// A path is straight if its ends lie this share of its length apart. An echo-planar line has half a blip at each.
+const STRAIGHT: f64 = 0.97;
+/// A spoke passes this near the centre.
+const THROUGH_CENTRE: f64 = 0.25;
+
+pub(super) struct Path {
+    pub start: Vector,
+    pub end: Vector,
+    /// The point that is nearest the centre, and its place among the samples, which may be between two.
+    pub nearest: Vector,
+    pub nearest_sample: f64,
+    /// The largest magnitude along each axis.
+    pub reach: Vector,
+    length: f64,
+}
+
+fn norm(vector: Vector) -> f64 {
+    dot(vector, vector).sqrt()
+}
+
+impl Path {
+    pub fn of(readout: &Readout, encoding: &Encoding) -> Self {
+        let start = encoding.cycles(readout.k(0));
+        let mut path = Self {
+            start,
+            end: start,
+            nearest: start,
+            nearest_sample: 0.0,
+            reach: start.map(f64::abs),
+            length: 0.0,
+        };
+        for sample in 1..readout.len() {
+            let point = encoding.cycles(readout.k(sample));
+            let step = moved(point, -1.0, path.end);
+            let share =
+                (-dot(path.end, step) / dot(step, step).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
+            let nearest = moved(path.end, share, step);
+            if dot(nearest, nearest) < dot(path.nearest, path.nearest) {
+                (path.nearest, path.nearest_sample) = (nearest, (sample - 1) as f64 + share);
+            }
+            path.reach = [0, 1, 2].map(|axis| path.reach[axis].max(point[axis].abs()));
+            (path.end, path.length) = (point, path.length + norm(step));
+        }
+        path
+    }
+
+    pub fn least_radius(&self) -> f64 {
+        norm(self.nearest)
+    }
+
+    fn chord(&self) -> Vector {
+        moved(self.end, -1.0, self.start)
+    }
+
+    /// In the plane of the first two axes, as in a stack of stars.
+    pub fn is_spoke(&self) -> bool {
+        norm(self.chord()) > STRAIGHT * self.length
+            && self.nearest[0].hypot(self.nearest[1]) < THROUGH_CENTRE
+    }
+
+    /// Which of the first two axes it runs along, and whether backwards, if it is a straight line that does.
+    pub fn direction(&self) -> Option<(usize, bool)> {
+        let axis = (0..2).find(|&axis| self.chord()[axis].abs() > STRAIGHT * self.length)?;
+        Some((axis, self.chord()[axis] < 0.0))
+    }
+
+    /// The same for readouts that pass the centre alike, in either direction.
+    pub fn line(&self) -> [i64; 3] {
+        self.nearest.map(|k| (2.0 * k).round() as i64)
+    }
+
+    /// The same for readouts that are played alike.
+    pub fn ends(&self) -> [[i64; 3]; 2] {
+        [self.start, self.end].map(|point| point.map(|k| (64.0 * k).round() as i64))
+    }
+}
