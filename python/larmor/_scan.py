@@ -222,7 +222,7 @@ class Scan:
 
         Args:
             path: Its extension gives the format. NIfTI gets the scan's geometry, and
-                holds magnitudes.
+                holds magnitudes unless the array is real.
             bids: Also writes a JSON with the echo and repetition times, beside NIfTI.
         """
         self._scan.write(
@@ -331,14 +331,14 @@ def read_scan(
     return scan
 
 
-def twix_to_ismrmrd(twix: Path, path: Path, *, sequence: Path | None = None) -> None:
+def twix_to_ismrmrd(twix: Path, path: Path, *, trajectory: Path | None = None) -> None:
     """Writes a Siemens file's records as ISMRMRD, without the patient's details.
 
     Args:
         path: Ends in .h5 or .mrd.
-        sequence: The Pulseq file that measured them, for their trajectory and counters.
+        trajectory: The Pulseq file that measured them, for their trajectory and counters.
     """
-    played = None if sequence is None else os.fsdecode(sequence)
+    played = None if trajectory is None else os.fsdecode(trajectory)
     _core.Scan.convert(os.fsdecode(twix), played, os.fsdecode(path))
 
 

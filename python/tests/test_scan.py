@@ -26,6 +26,25 @@ def test_a_raw_file_describes_itself(caplog):
     assert scan.notes and caplog.messages == [str(note) for note in scan.notes]
 
 
+def test_a_siemens_scan_is_written_in_other_formats(tmp_path):
+    scan = larmor.read_scan(RAW.with_name("twix.dat"))
+    images = scan.reconstruct(**QUICK)
+    larmor.twix_to_ismrmrd(RAW.with_name("twix.dat"), tmp_path / "scan.h5")
+    assert np.array_equal(larmor.read_scan(tmp_path / "scan.h5").samples, scan.samples)
+
+    scan.write(-abs(images), tmp_path / "a.nii", bids=True)
+    assert np.fromfile(tmp_path / "a.nii", "f4", offset=352).max() < 0
+    assert '"EchoTime": 0.004' in (tmp_path / "a.json").read_text()
+    for folder, has_details in [("plain", False), ("named", True)]:
+        scan.write_dicom(images, tmp_path / folder, patient_details=has_details)
+        files = list((tmp_path / folder).iterdir())
+        assert len(files) == 2 and (b"Zyxwv" in files[0].read_bytes()) == has_details
+    with pytest.raises(ValueError, match="signs"):
+        scan.write_dicom(-abs(images), tmp_path / "other")
+    with pytest.raises(ValueError, match="images"):
+        scan.write(images[0], tmp_path / "b.npy")
+
+
 def test_a_noise_scan_may_be_an_array():
     noise = np.array([[1, -1, 1, -1], [3j, 3j, -3j, -3j]], "complex64")
     scan = larmor.read_scan(Y, noise=noise, **HINTS)

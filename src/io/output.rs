@@ -252,6 +252,9 @@ fn format_of(path: &Path) -> io::Result<Format> {
         () if has_extension(path, "h5") || has_extension(path, "hdf5") => Ok(Format::Hdf5),
         () if has_extension(path, "mat") => Ok(Format::Matlab5),
         () if has_extension(path, "mrd") => Ok(Format::Ismrmrd),
+        () if has_extension(path, "dcm") => Err(invalid(
+            "DICOM is a series, which takes a folder and an option of its own",
+        )),
         () if has_extension(path, "png") => Ok(Format::Png),
         () => Err(invalid(
             "an output must end in .cfl, .npy, .nii, .nii.gz, .h5, .mat, .mrd or .png",
@@ -285,10 +288,11 @@ fn begin(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
 pub(super) fn begin_folder(path: &Path) -> io::Result<(TempDir, PathBuf)> {
     let target = std::path::absolute(path)?;
     let parent = match fs::read_dir(&target).map(|mut entries| entries.next()) {
-        Ok(Some(_)) => {
-            return Err(invalid(
-                "it is not empty; a series needs a folder of its own",
-            ));
+        Ok(Some(entry)) => {
+            let name = entry?.file_name();
+            return Err(invalid(format_args!(
+                "it is not empty, but holds {name:?}; a series needs a folder of its own"
+            )));
         }
         Ok(None) => &target,
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => target.parent().unwrap_or(&target),

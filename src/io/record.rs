@@ -47,6 +47,8 @@ pub struct EncodingHeader {
     pub has_embedded_calibration: bool,
     /// One line in so many is measured, outside any calibration region.
     pub acceleration: usize,
+    /// The same for partitions, which only a header that is written needs.
+    pub(crate) partition_acceleration: usize,
     /// How many slices are excited at once.
     pub multiband_factor: usize,
     /// Where the readouts are echo-planar ones that are sampled on their ramps. They then span the encoded matrix.
@@ -71,6 +73,7 @@ impl EncodingHeader {
             centres: [None; 2],
             has_embedded_calibration: false,
             acceleration: 1,
+            partition_acceleration: 1,
             multiband_factor: 1,
             ramps: None,
         }
@@ -207,6 +210,8 @@ pub struct Record {
     pub position: [f64; 3],
     /// Of the readout, the phase encoding and the slice. Writers that do not know leave them 0.
     pub directions: [[f64; 3]; 3],
+    /// Siemens's, in steps of 2.5 ms: the time of day, and the time since the last trigger.
+    pub(crate) time_stamps: [u32; 2],
 }
 
 impl Record {

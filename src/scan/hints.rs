@@ -99,7 +99,7 @@ pub struct Hints {
     /// Keeps a raw file's images that seem to be incomplete, as where the scan was stopped.
     pub keep_incomplete: bool,
     /// The seconds by which the gradients lag behind the receiver, up to ±0.001, for a raw file or a Pulseq sequence.
-    /// By default it is estimated for echo-planar scans and for a sequence's spokes. Zero keeps the nominal trajectory.
+    /// By default it is estimated for echo-planar scans and for a sequence's spokes. Zero corrects nothing.
     pub gradient_delay: Option<f64>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::hints::first_given;
 use super::sequence::SequenceFile;
 use super::{Hints, Source};
 use crate::io::{Draft, Format, Output, Purpose, RawData};
@@ -48,6 +49,22 @@ impl RawScan {
         if format != Format::Twix {
             return Err(refusal!(
                 "{name}: it is {format}, and only Siemens raw data are written as ISMRMRD records"
+            ));
+        }
+        let for_images = first_given([
+            (Hint::GradientDelay, hints.gradient_delay.is_some()),
+            (Hint::Shape, hints.shape.is_some()),
+            (
+                Hint::FieldOfView,
+                hints.field_of_view.is_some() && hints.trajectory.is_none(),
+            ),
+            (Hint::Noise, hints.noise.is_some()),
+        ]);
+        if let Some(hint) = for_images {
+            return Err(refusal!(
+                "{name}: its records are written as they are; pass ",
+                hint,
+                " when they are reconstructed"
             ));
         }
         let mut raw = input.twix()?;

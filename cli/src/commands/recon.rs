@@ -259,8 +259,9 @@ impl Recon {
                 Box::new(move || images.draft_dicom(&dicom)),
             ));
         }
-        for file in outputs.files().iter().filter(|_| self.bids).cloned() {
+        for file in outputs.files().iter().filter(|_| self.bids) {
             if let Some(path) = file.sidecar_path() {
+                let file = file.clone();
                 extras.push((path, Box::new(move || images.draft_sidecar(&file))));
             }
         }

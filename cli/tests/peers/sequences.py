@@ -55,9 +55,9 @@ def flat_readout(samples=N, duration=1.6e-3):
     return gradient, adc, trapezoid("x", -gradient.area * FOV / 2)
 
 
-def gradient_echoes(offsets=(0.0,), echoes=1, repetitions=1):
+def gradient_echoes(offsets=(0.0,), echoes=1, repetitions=1, depth=THICKNESS):
     """Bipolar echoes, with no labels."""
-    seq, (gradient, adc, prephase) = begin(), flat_readout()
+    seq, (gradient, adc, prephase) = begin(depth), flat_readout()
     for line in list(range(-N // 2, N // 2)) * repetitions:
         for offset in offsets:
             excite(seq, offset)
@@ -157,7 +157,7 @@ def spiral(arms=8, steps=400):
     return seq
 
 
-def echo_planar(navigators=0):
+def echo_planar(navigators=0, echoes=1):
     """It samples the ramps, and its blips are split between the blocks."""
     seq = begin()
     gradient = pp.make_trapezoid("x", area=1.01 * N / FOV, duration=6e-4, system=SYSTEM)
@@ -180,11 +180,28 @@ def echo_planar(navigators=0):
     seq.add_block(trapezoid("x", -sign * gradient.area * FOV / 2))
     for navigator in range(navigators):
         seq.add_block(pp.scale_grad(gradient, sign * (-1) ** navigator), adc)
-    seq.add_block(trapezoid("y", -N / 2))
-    for line in range(N):
-        seq.add_block(
-            pp.scale_grad(gradient, (-1) ** line), blips(line > 0, line < N - 1), adc
-        )
+    for echo in range(echoes):
+        seq.add_block(trapezoid("y", 1 - N if echo else -N / 2))
+        for line in range(N):
+            blip = blips(line > 0, line < N - 1)
+            seq.add_block(pp.scale_grad(gradient, (-1) ** line), blip, adc)
+    return seq
+
+
+def shots(trains):
+    """An excitation for each train of lines. `None` is a readout without gradients."""
+    seq, (gradient, adc, prephase) = begin(), flat_readout()
+    seq.add_block(pp.make_label("SLC", "SET", 0))
+    for train in trains:
+        excite(seq)
+        for line in train:
+            if line is None:
+                seq.add_block(prephase)
+                seq.add_block(adc)
+                continue
+            seq.add_block(prephase, trapezoid("y", line))
+            seq.add_block(gradient, adc)
+            seq.add_block(prephase, trapezoid("y", -line))
     return seq
 
 

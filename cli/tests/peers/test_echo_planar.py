@@ -100,6 +100,11 @@ def test_ghosts_and_ramps_are_corrected(larmor, navigators, lag, phase, is_sinus
     )
 
 
+def test_a_given_delay_leaves_the_phase_to_be_found(larmor):
+    twix.write(protocol(), readouts(train(navigators=False)))
+    assert error(larmor.result(f"{RECON} --gradient-delay 3e-6"), IMAGE) < 0.02
+
+
 def test_a_slice_away_from_the_centre_stays_sharp(larmor):
     twix.write(protocol(), readouts(train(offset=30), position=(-30, 0, 0)))
     assert error(larmor.result(RECON), IMAGE) < 0.02

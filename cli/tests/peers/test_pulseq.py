@@ -130,6 +130,80 @@ def test_slices_echoes_and_repetitions_come_from_the_sequence(larmor):
     assert "3 slices" in larmor.run("inspect a.seq")
 
 
+LINES = list(range(-N // 2, N // 2))
+TRAINS = [LINES[shot::8] for shot in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("trains", "unused"),
+    [
+        ([[0] * 4, *TRAINS], range(4)),
+        ([*TRAINS, [0] * 4], range(N, N + 4)),
+        ([[*train, 0] for train in TRAINS], range(4, 40, 5)),
+        ([*TRAINS, [None]], [N]),
+    ],
+)
+def test_navigators_without_labels_stay_out_of_the_image(larmor, trains, unused):
+    samples = measure(subject(), trajectory(save(sequences.shots(trains))))
+    samples[list(unused)] *= -0.5
+    scan(samples)
+    assert error(larmor.result(f"{RECON} --method gridding"), subject()) < 1e-3
+
+
+def test_an_echo_planar_scan_has_as_many_echoes_as_navigators(larmor):
+    k, images = (
+        trajectory(save(sequences.echo_planar(3, 3))),
+        [subject(echo) for echo in range(3)],
+    )
+    scan(
+        np.concatenate(
+            [measure(images[0], k[:3]), *map(measure, images, np.split(k[3:], 3))]
+        )
+    )
+    assert error(larmor.result(RECON), np.array(images)) < 0.03
+
+
+def test_lines_before_the_repetitions_are_their_reference(larmor):
+    k = trajectory(
+        save(sequences.shots([line] for line in LINES[4:-4] + 3 * LINES[::2]))
+    )
+    gains = np.r_[np.full(24, 0.8), np.repeat([1, 0.6, 0.3], N // 2)]
+    scan(measure(subject(), k) * gains[:, None, None])
+    assert (
+        error(larmor.result(RECON), np.multiply.outer([1, 0.6, 0.3], subject())) < 0.03
+    )
+    k = trajectory(save(sequences.shots([line] for line in [*LINES, 0, *LINES])))
+    scan(measure(subject(), k))
+    assert "label them with REP" in larmor.run(f"{RECON} -o a.npy", status=1)
+
+
+def test_an_odd_number_of_lines_keeps_its_size(larmor):
+    image = subject(shape=(N, N + 1))
+    k = trajectory(save(sequences.shots([line] for line in [*LINES, N // 2])))
+    scan(measure(image, k))
+    assert error(larmor.result(f"{RECON} --method gridding"), image) < 1e-3
+
+
+def test_the_field_of_view_of_a_stack_is_shared_among_its_slices(larmor):
+    k = trajectory(save(sequences.gradient_echoes([0, 0.012, 0.006], depth=0.012)))
+    np.save("data.npy", measure(subject(), k))
+    scan(np.load("data.npy"))
+    for line in [RECON, RECON.replace("meas.dat", "data.npy")]:
+        larmor.run(f"{line} --method gridding -o a.nii --bids")
+        assert np.allclose(
+            nibabel.load("a.nii").header.get_zooms(), [4, 4, 6], atol=1e-3
+        )
+        assert np.isclose(
+            json.loads(pathlib.Path("a.json").read_text())["SliceThickness"], 4
+        )
+
+
+def test_data_of_another_sequence_with_the_same_counts_are_refused(larmor):
+    k = trajectory(save(sequences.radial(64)))
+    scan(np.roll(measure(subject(), k), N, -1))
+    assert "another sequence" in larmor.run(f"{RECON} -o a.npy", status=1)
+
+
 def test_labels_give_noise_reference_lines_and_sets(larmor):
     k, images = trajectory(save(sequences.labelled())), [subject(0), subject(0) * 0.5]
     parts = [

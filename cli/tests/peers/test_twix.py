@@ -38,6 +38,7 @@ def assert_converts_as_twixtools_reads(larmor, path):
         for number, block in enumerate(theirs):
             record, counter = ours.read_acquisition(number), block.mdh.Counter
             assert np.array_equal(record.data, block.data)
+            assert record.acquisition_time_stamp == block.mdh.TimeStamp
             assert (
                 record.idx.kspace_encode_step_1,
                 record.idx.slice,
@@ -232,6 +233,17 @@ def test_a_file_without_an_image_says_what_it_is(larmor, texts, readouts, words)
     assert words in larmor.run(f"{RECON} -o a.npy", status=1)
 
 
+def test_a_multiband_factor_of_cmrr_is_refused(larmor):
+    twix.write(
+        twix.protocol((N, N), "cmrr_mbep2d_bold", more={"sWipMemBlock.alFree[13]": 4}),
+        twix.lines(K),
+    )
+    assert "4 slices at once" in larmor.run(f"{RECON} -o a.npy", status=1)
+
+
 def test_a_square_of_pulseq_lines_needs_no_sequence(larmor):
     twix.write(twix.protocol((64, 64), "pulseq"), twix.lines(K, centres=(0, 0)))
     assert error(larmor.result(GRID), IMAGE) < 0.01
+    centric = K[..., np.argsort(abs(np.arange(N) - N // 2))]
+    twix.write(twix.protocol((64, 64), "pulseq"), twix.lines(centric, centres=(0, 0)))
+    assert "not in order" in larmor.run(f"{GRID} -o a.npy", status=1)

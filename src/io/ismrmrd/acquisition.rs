@@ -10,7 +10,7 @@ const PURPOSES: [(u32, Purpose); 11] = [
     (19, Purpose::Noise),
     // Siemens's lines for phase correction have the flags 23 and 28 too.
     (24, Purpose::PHASE_CORRECTION),
-    (23, Purpose::Other("navigator")),
+    (NAVIGATOR, Purpose::Other("navigator")),
     (26, Purpose::Other("feedback")),
     (27, Purpose::Other("dummy scan")),
     (28, Purpose::Other("feedback")),
@@ -20,6 +20,7 @@ const PURPOSES: [(u32, Purpose); 11] = [
     (21, Purpose::CalibrationAndImaging),
     (20, Purpose::Calibration),
 ];
+const NAVIGATOR: u32 = 23;
 const REVERSED: u32 = 22;
 /// The last in a slice, a repetition and the measurement.
 const LAST: [u32; 3] = [8, 14, 25];
@@ -29,11 +30,9 @@ pub(super) fn flags(record: &Record) -> u64 {
     let own = PURPOSES
         .iter()
         .find(|(_, purpose)| *purpose == record.purpose);
-    let purpose = own.or(PURPOSES
-        .get(2)
-        .filter(|_| record.purpose != Purpose::Imaging));
+    let other = (record.purpose != Purpose::Imaging).then_some(NAVIGATOR);
     let flags = [
-        purpose.map(|&(flag, _)| flag),
+        own.map(|&(flag, _)| flag).or(other),
         record.is_reversed.then_some(REVERSED),
         record.is_last.then_some(LAST[0]),
     ];
@@ -113,6 +112,7 @@ pub(super) fn decoder(
             dwell_time: dwell_time.filter(|time| time.is_finite() && *time > 0.0),
             position: millimetres.floats(row).map(|length| length / 1e3),
             directions: directions.each_ref().map(|field| field.floats(row)),
+            time_stamps: [0; 2],
         }
     })
 }

@@ -147,6 +147,7 @@ fn encoding(node: Node<'_, '_>, multiband_factor: usize) -> io::Result<EncodingH
         acceleration: acceleration.and_then(|text| text.parse().ok()).unwrap_or(1),
         multiband_factor: count(node, "parallelImaging/multiband/multiband_factor")?
             .map_or(multiband_factor, usize::from),
+        partition_acceleration: 1,
         ramps: ramps(node),
     })
 }

@@ -114,7 +114,7 @@ fn encoding(header: &EncodingHeader, records: &[&Record]) -> String {
         .find(|name| *name == header.trajectory);
     let factors = [
         ("kspace_encoding_step_1", header.acceleration),
-        ("kspace_encoding_step_2", 1),
+        ("kspace_encoding_step_2", header.partition_acceleration),
     ];
     element(
         "encoding",

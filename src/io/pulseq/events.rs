@@ -1,6 +1,5 @@
-//! The tables of shapes and events that a sequence's blocks refer to.
+//! The tables of events that a sequence's blocks refer to.
 
-use std::cell::Cell;
 use std::collections::HashMap;
 use std::f64::consts::TAU;
 use std::io;
@@ -11,18 +10,15 @@ use num_complex::Complex64;
 use super::gradient::{Gradient, Margins, Waveform};
 use super::labels::Label;
 use super::sections::{Row, Sections};
+use super::shapes::Shapes;
 use crate::io::geometry::{Vector, rotation_columns};
 
 const MICROSECONDS: f64 = 1e-6;
-/// In all shapes, and in the waveforms that are made of them. A short file could claim any number.
-const MOST_SHAPE_SAMPLES: usize = 1 << 25;
 const LONGEST_READOUT: i32 = 1 << 22;
 /// In degrees. Before version 1.5 a pulse does not say what it is for, and a stronger one is taken to refocus.
 const STRONGEST_EXCITATION: f64 = 90.5;
 /// A pulse's centre is the middle of where it has this share of its peak.
 const PEAK: f64 = 0.99999;
-/// The time shape of a gradient that has two samples for each step of the raster.
-const OVERSAMPLED: i32 = -1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum PulseUse {
@@ -64,114 +60,6 @@ pub(super) struct Events {
     pub adcs: HashMap<i32, Adc>,
     /// Each with the id of the next in its list.
     pub extensions: HashMap<i32, (Extension, i32)>,
-}
-
-struct Shapes {
-    values: HashMap<i32, Vec<f64>>,
-    samples_left: Cell<usize>,
-}
-
-impl Shapes {
-    fn new(sections: &Sections<'_>) -> io::Result<Self> {
-        let mut shapes = Self {
-            values: HashMap::new(),
-            samples_left: Cell::new(MOST_SHAPE_SAMPLES),
-        };
-        let starts_shape = |row: &Row<'_>| row.word(0).is_ok_and(|word| word == "shape_id");
-        for rows in sections
-            .rows("[SHAPES]")
-            .chunk_by(|_, next| !starts_shape(next))
-        {
-            let [id, count, stored @ ..] = rows else {
-                return Err(rows[0].error("its shape is cut short"));
-            };
-            let count = usize::try_from(count.integer(1)?).unwrap_or(0);
-            shapes.claim(count, id)?;
-            let stored = stored
-                .iter()
-                .map(|row| row.number(0))
-                .collect::<io::Result<Vec<_>>>()?;
-            let is_plain = sections.minor_version >= 4 && stored.len() == count;
-            let values = if is_plain {
-                Some(stored)
-            } else {
-                decompressed(&stored, count)
-            };
-            let values = values.filter(|values| !values.is_empty());
-            let lacking = || {
-                id.error(format_args!(
-                    "its shape does not have {count} samples; the file may be cut short"
-                ))
-            };
-            shapes
-                .values
-                .insert(id.integer(1)?, values.ok_or_else(lacking)?);
-        }
-        Ok(shapes)
-    }
-
-    fn claim(&self, samples: usize, row: &Row<'_>) -> io::Result<()> {
-        let left = self.samples_left.get().checked_sub(samples);
-        let too_many = || {
-            row.error(format_args!(
-                "the shapes have more samples than the limit of {MOST_SHAPE_SAMPLES}"
-            ))
-        };
-        self.samples_left.set(left.ok_or_else(too_many)?);
-        Ok(())
-    }
-
-    /// The shape in a `column`, and the time of each of its samples. Those are the shape in the column `timing`, if
-    /// there is one, and else in the middle of each step of the `raster`.
-    fn timed(
-        &self,
-        row: &Row<'_>,
-        column: usize,
-        timing: Option<usize>,
-        raster: f64,
-    ) -> io::Result<(&[f64], Vec<f64>)> {
-        let values = row.referred(column, &self.values, "shape")?;
-        self.claim(values.len(), row)?;
-        let steps = (0..values.len()).map(|at| at as f64);
-        let times: Vec<f64> = match timing
-            .map(|column| Ok::<_, io::Error>((column, row.integer(column)?)))
-            .transpose()?
-        {
-            None | Some((_, 0)) => steps.map(|at| (at + 0.5) * raster).collect(),
-            Some((_, OVERSAMPLED)) => steps.map(|at| (at + 1.0) * raster / 2.0).collect(),
-            Some((column, _)) => row
-                .referred(column, &self.values, "shape")?
-                .iter()
-                .map(|at| at * raster)
-                .collect(),
-        };
-        if times.len() != values.len() || !times.is_sorted() {
-            return Err(row.error("its shape of times does not give a rising time for each sample"));
-        }
-        Ok((values, times))
-    }
-}
-
-/// What is stored are differences. Two equal ones are followed by the number of times that they recur after that.
-fn decompressed(mut stored: &[f64], count: usize) -> Option<Vec<f64>> {
-    let (mut values, mut sum) = (Vec::new(), 0.0);
-    while let [difference, rest @ ..] = stored {
-        let repeats;
-        (repeats, stored) = match rest {
-            [next, more, rest @ ..] if next == difference => {
-                ((*more as usize).saturating_add(2), rest)
-            }
-            _ => (1, rest),
-        };
-        if repeats > count - values.len() {
-            return None;
-        }
-        for _ in 0..repeats {
-            sum += difference;
-            values.push(sum);
-        }
-    }
-    (values.len() == count).then_some(values)
 }
 
 /// Of a pulse with an amplitude of 1 Hz and no delay.

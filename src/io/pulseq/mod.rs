@@ -4,6 +4,7 @@ mod events;
 mod gradient;
 mod labels;
 mod sections;
+mod shapes;
 mod timeline;
 
 use std::io;
@@ -31,8 +32,6 @@ pub(crate) struct Sequence {
     pub slice_thickness: Option<f64>,
     pub excitations: Vec<Excitation>,
     pub readouts: Vec<Readout>,
-    /// Those that any block sets or increments.
-    pub used_labels: Vec<Label>,
 }
 
 /// From a file's first bytes.
@@ -61,7 +60,6 @@ pub(super) fn read(path: &Path) -> io::Result<Sequence> {
         slice_thickness: metres("SliceThickness", 0),
         excitations: timeline.excitations,
         readouts: timeline.readouts,
-        used_labels: timeline.used_labels,
     })
 }
 

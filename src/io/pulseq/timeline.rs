@@ -106,6 +106,13 @@ impl Readout {
         self.history.dephasing + self.time_in_block(sample as f64)
     }
 
+    /// Whether it moves through k-space.
+    pub fn has_gradient(&self) -> bool {
+        [self.len() / 2, self.len() - 1]
+            .into_iter()
+            .any(|sample| self.k(sample) != self.k(0))
+    }
+
     /// In cycles per metre.
     pub fn k(&self, sample: usize) -> Vector {
         moved(
@@ -120,7 +127,6 @@ impl Readout {
 pub(super) struct Timeline {
     pub excitations: Vec<Excitation>,
     pub readouts: Vec<Readout>,
-    pub used_labels: Vec<Label>,
     labels: Labels,
 }
 
@@ -154,9 +160,6 @@ impl Timeline {
                 Extension::Other => continue,
             };
             self.labels[label as usize] = value;
-            if !self.used_labels.contains(&label) {
-                self.used_labels.push(label);
-            }
         }
         Ok(rotation)
     }

@@ -7,6 +7,8 @@ use crate::io::{EncodingHeader, Protocol, Purpose, Ramps, RawHeader, Record, Spa
 
 /// The share of the sampled band in which Siemens's receivers pass noise.
 const NOISE_BANDWIDTH: f64 = 0.793;
+/// The user counters that have the line and the partition at the centre of k-space.
+const CENTRE_COUNTERS: [usize; 2] = [5, 6];
 /// In time stamps. The lines of an echo train follow each other sooner.
 const LEAST_LINE_INTERVAL: f64 = 1.5;
 
@@ -73,9 +75,12 @@ fn spaces(parameters: &Parameters, has_ramps: bool) -> Option<[Space; 2]> {
         ],
         ..reconstructed
     };
-    for axis in 0..2 + usize::from(partitions.is_some()) {
-        encoded.field_of_view[axis] =
-            encoded.field_of_view[axis].map(|metres| metres * oversampling[axis]);
+    let encoded_axes = encoded
+        .field_of_view
+        .iter_mut()
+        .take(2 + usize::from(partitions.is_some()));
+    for (metres, factor) in encoded_axes.zip(oversampling) {
+        *metres = metres.map(|metres| metres * factor);
     }
     Some([encoded, reconstructed])
 }
@@ -86,7 +91,7 @@ fn are_plain_lines(readouts: &Readouts, imaging: &[usize]) -> bool {
     let stamps = Vec::from_iter(
         imaging
             .iter()
-            .map(|&index| f64::from(readouts.time_stamps[index])),
+            .map(|&index| f64::from(readouts.records[index].time_stamps[0])),
     );
     let mean = (stamps[stamps.len() - 1] - stamps[0]) / (stamps.len() - 1).max(1) as f64;
     let is_next_line = |(line, &index): (usize, &usize)| {
@@ -100,6 +105,18 @@ fn are_plain_lines(readouts: &Readouts, imaging: &[usize]) -> bool {
         && imaging.iter().enumerate().all(is_next_line)
 }
 
+/// CMRR's sequences keep theirs among the parameters that are free for any use.
+fn multiband_factor(parameters: &Parameters) -> usize {
+    let is_cmrr = parameters
+        .text("tSequenceFileName")
+        .is_some_and(|name| name.contains("mbep2d"));
+    let of_cmrr = ["sWipMemBlock.alFree[13]", "sWiPMemBlock.alFree[13]"]
+        .iter()
+        .find_map(|name| parameters.count(name));
+    let of_vendor = parameters.count("sSliceAcceleration.lMultiBandFactor");
+    of_vendor.max(of_cmrr.filter(|_| is_cmrr)).unwrap_or(1)
+}
+
 fn encoding(
     parameters: &Parameters,
     readouts: &Readouts,
@@ -110,7 +127,7 @@ fn encoding(
     let ramps = first.and_then(|first| ramps(parameters, first.length));
     let [encoded, reconstructed] =
         spaces(parameters, ramps.is_some()).ok_or("its protocol has no matrix")?;
-    let centre = |counter: usize| first.map(|first| first.user_counters[counter]);
+    let centres = CENTRE_COUNTERS.map(|counter| first.map(|first| first.user_counters[counter]));
     let mut header = EncodingHeader {
         reconstructed,
         trajectory: match parameters.count("sKSpace.ucTrajectory") {
@@ -120,18 +137,18 @@ fn encoding(
             Some(_) => "other",
         }
         .into(),
-        centres: [centre(5), centre(6)],
+        centres,
         // Mode 4 is a separate scan.
         has_embedded_calibration: parameters.count("sPat.ucRefScanMode") == Some(2),
         acceleration: parameters.count("sPat.lAccelFactPE").unwrap_or(1),
-        multiband_factor: parameters
-            .count("sSliceAcceleration.lMultiBandFactor")
-            .unwrap_or(1),
+        partition_acceleration: parameters.count("sPat.lAccelFact3D").unwrap_or(1),
+        multiband_factor: multiband_factor(parameters),
         ramps,
         ..EncodingHeader::cartesian(encoded)
     };
     // Only labels make the scanner fill in the matrix and the centre of a Pulseq sequence.
-    if is_pulseq && centre(5) == Some(0) {
+    if is_pulseq && centres[0] == Some(0) {
+        header.centres = [None; 2];
         if are_plain_lines(readouts, imaging) {
             header.reconstructed.matrix = [imaging.len(), imaging.len(), 1];
             header.encoded = header.reconstructed;

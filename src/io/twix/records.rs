@@ -91,8 +91,6 @@ pub(super) struct Store {
 pub(super) struct Readouts {
     pub records: Vec<Record>,
     pub store: Store,
-    /// Of each record, in steps of 2.5 ms.
-    pub time_stamps: Vec<u32>,
     /// Whether the mark of the measurement's end is there.
     pub is_whole: bool,
 }
@@ -151,6 +149,7 @@ fn record(description: &[u8], layout: &Layout, has: impl Fn(u32) -> bool) -> Rec
         is_last: LAST.into_iter().any(&has),
         position: [0, 1, 2].map(|axis| float(axis) / 1e3),
         directions: directions.unwrap_or_default(),
+        time_stamps: [12, 16].map(|at| u32::from_le_bytes(word(description, at))),
         ..Record::default()
     }
 }
@@ -158,7 +157,7 @@ fn record(description: &[u8], layout: &Layout, has: impl Fn(u32) -> bool) -> Rec
 /// Those that are whole within these `bytes` of a file. Their samples stay there.
 pub(super) fn read(file: File, software: Software, bytes: Range<u64>) -> io::Result<Readouts> {
     let layout = software.layout();
-    let (mut records, mut offsets, mut time_stamps) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut records, mut offsets) = (Vec::new(), Vec::new());
     let (mut description, mut offset, mut is_whole) =
         (vec![0; layout.description], bytes.start, false);
     while offset + layout.description as u64 <= bytes.end {
@@ -182,7 +181,6 @@ pub(super) fn read(file: File, software: Software, bytes: Range<u64>) -> io::Res
         if !has(SYNCHRONISATION) {
             records.push(record);
             offsets.push(offset);
-            time_stamps.push(u32::from_le_bytes(word(&description, 12)));
         }
         offset = end;
     }
@@ -194,7 +192,6 @@ pub(super) fn read(file: File, software: Software, bytes: Range<u64>) -> io::Res
     Ok(Readouts {
         records,
         store,
-        time_stamps,
         is_whole,
     })
 }

@@ -7,11 +7,11 @@ use ndarray::ArrayView2;
 use num_complex::Complex64;
 use num_traits::Zero;
 
+use super::one_coil::check_one_coil;
 use super::{Calibration, CoilMaps, EstimatedMaps, MapEstimate, VirtualCoils};
 use crate::array::DeviceView;
 use crate::error::check_count;
 use crate::mri::Array;
-use crate::mri::aliasing::Aliasing;
 use crate::mri::covariance::{Covariance, Mixture};
 use crate::mri::encoding::uniform_maps;
 use crate::mri::kspace::Sampling;
@@ -22,14 +22,12 @@ use crate::mri::maps::{
 use crate::mri::partition::{CoilPartition, Placement, RecentPlans};
 use crate::mri::reconstruction::{Problem, SolverSettings};
 use crate::scalar::narrowed;
-use crate::{Complex, Device, Error, Real, Result};
+use crate::{Complex, Error, Real, Result};
 
 /// More coils add little to an image, and ESPIRiT's time grows with their cube.
 const VIRTUAL_COILS: usize = 16;
 /// Data that cover this much less of the centre than the best would only add their gaps to the maps.
 const COVERAGE_SLACK: f64 = 0.02;
-/// That of a spiral whose turns are a third too far apart, or of ten spokes.
-const LEAST_COVERAGE_OF_ONE_COIL: f64 = 0.8;
 
 /// What the centre of one image's k-space, or of a calibration scan's, shows of the measured coils.
 #[derive(Default)]
@@ -104,8 +102,9 @@ impl<T: Real> Calibrator<T> {
         if finds_maps {
             map_settings.check_coils(virtual_count)?;
         }
-        // A method that is asked for may suit an object that is known to be sparse.
-        if finds_maps && coils.total() == 1 && settings.method.is_none() {
+        // A method that is asked for may suit an object that is known to be sparse, and frames fill each other's gaps.
+        let is_plain = settings.method.is_none() && problem.sampling.frames.is_none();
+        if finds_maps && coils.total() == 1 && is_plain {
             check_one_coil(&problem.sampling, &map_settings, coils, device)?;
         }
         let whitening = noise.map(|noise| Mixture::whitening_of_ranks(noise, coils, device));
@@ -466,26 +465,6 @@ impl<T: Real> Calibrator<T> {
         }
         Ok(maps.clone())
     }
-}
-
-/// Refuses samples off the grid that lie too far apart at the centre of k-space. They fold the coarse shape of the
-/// object onto itself, which no penalty can tell from anatomy.
-fn check_one_coil<T: Real>(
-    sampling: &Sampling<T>,
-    settings: &MapSettings,
-    coils: &CoilPartition,
-    device: &Device,
-) -> Result<()> {
-    let centre = Centre::of(settings, sampling);
-    if !centre.on_grid().contains(&false) {
-        return Ok(());
-    }
-    let coverage =
-        coils.value_once(|| RegionFitter::<T>::new(centre, settings, device).coverage())?;
-    if coverage < LEAST_COVERAGE_OF_ONE_COIL {
-        return Err(Aliasing::cannot_unfold());
-    }
-    Ok(())
 }
 
 /// The calibration regions of `observations`, in the virtual coils.

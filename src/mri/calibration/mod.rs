@@ -2,6 +2,7 @@
 
 mod calibrator;
 mod coils;
+mod one_coil;
 
 use std::sync::Arc;
 

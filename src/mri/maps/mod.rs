@@ -1,5 +1,6 @@
 //! Coil maps from the centre of k-space.
 
+mod block;
 mod centre;
 mod eigenvectors;
 mod espirit;

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayD, Axis};
+use ndarray::{ArrayD, Axis};
 use num_complex::Complex64;
 
 use super::centre::{Centre, MARGIN};
 use super::resample::{magnitudes, spectra};
-use super::unexplained::share_beyond_noise;
-use super::{MapMethod, MapSettings, grappa, nlinv};
+use super::{MapMethod, MapSettings, nlinv};
 use crate::array::Feed;
 use crate::backend::Gpu;
 use crate::linalg::Operator;
@@ -32,12 +31,8 @@ const MOST_COILS_AT_ONCE: usize = 16;
 const BELL_WIDTH: f64 = 2.5;
 /// A fully sampled block with fewer lines gives worse maps than NLINV does from all the lines about it.
 const FEW_LINES: usize = 12;
-/// A block with fewer lines has too few patches for two sets of maps, so GRAPPA fills the lines about it.
-const AMPLE_LINES: usize = 20;
 /// From this many lines on, GRAPPA does as well as NLINV. With fewer, it is for objects that NLINV cannot fit.
 const LINES_FOR_GRAPPA: usize = 10;
-/// NLINV leaves less than this share of a block unexplained, unless the object wraps around.
-const MOST_UNEXPLAINED: f64 = 0.01;
 /// A hole at the centre of k-space has little volume, but above this radius it holds most of the signal.
 const NEGLIGIBLE_HOLE: f64 = 1.2;
 /// Around a wider hole at the centre of k-space, in cycles per field of view, no image has the right contrast.
@@ -104,9 +99,9 @@ pub(super) fn least_squares<T: Real>(mut fit: Fit<'_, Complex<T>>) -> LeastSquar
 /// Finds the calibration region of any samples of one pattern.
 pub(in crate::mri) struct RegionFitter<T> {
     centre: Arc<Centre>,
-    settings: MapSettings,
+    pub(super) settings: MapSettings,
     /// Where this is known, the samples are the region and need no fit.
-    cartesian_block: Option<Vec<usize>>,
+    pub(super) cartesian_block: Option<Vec<usize>>,
     /// Made when they are first needed.
     weighted: Option<(Trajectory, DeviceArray<T>)>,
     coverage: Option<f64>,
@@ -262,81 +257,6 @@ impl<T: Real> RegionFitter<T> {
             None => coverage < LEAST_COVERAGE || self.centre.least_radius() > NEGLIGIBLE_HOLE,
         };
         has_gaps || self.settings.method == MapMethod::Nlinv
-    }
-
-    /// Whether the Cartesian block is shorter than this along some axis, and than the region.
-    fn has_fewer_lines(&self, least: usize) -> bool {
-        let mut axes = self
-            .cartesian_block
-            .iter()
-            .flatten()
-            .zip(self.settings.region());
-        axes.any(|(&lines, most)| lines < most.min(least))
-    }
-
-    /// A small `block` and the lines about it, where GRAPPA can fill those and NLINV was not asked for.
-    fn filled(&self, central: &Array<T>, block: &[usize]) -> Result<Option<ArrayD<Complex64>>> {
-        if !self.has_fewer_lines(AMPLE_LINES) || self.settings.method == MapMethod::Nlinv {
-            return Ok(None);
-        }
-        let cells = self
-            .settings
-            .capped(self.settings.calibration.saturating_add(2 * MARGIN));
-        let (values, is_measured) = self.placed(central, &cells)?;
-        Ok(grappa::filled(
-            &values,
-            &is_measured,
-            block,
-            &self.settings.region(),
-        ))
-    }
-
-    /// Whether a `fitted` region agrees with the Cartesian samples in it.
-    fn explains_block(&self, fitted: &ArrayD<Complex64>, central: &Array<T>) -> Result<bool> {
-        let (values, is_measured) = self.placed(central, &fitted.shape()[1..])?;
-        let measured = |cells: ArrayD<Complex64>| {
-            let sizes = cells
-                .mapv(|z| z.norm_sqr())
-                .sum_axis(Axis(0))
-                .mapv(f64::sqrt);
-            let sizes = sizes.into_iter().zip(&is_measured);
-            Vec::from_iter(sizes.filter_map(|(size, &is)| is.then_some(size)))
-        };
-        let (residuals, signals) = (measured(fitted - &values), measured(values));
-        let share = share_beyond_noise(&residuals, &signals, &vec![1.0; signals.len()]);
-        Ok(share < MOST_UNEXPLAINED)
-    }
-
-    /// Cartesian samples in the cells of a `block`, and which cells have any. Several in one cell are averaged.
-    fn placed(
-        &self,
-        central: &Array<T>,
-        block: &[usize],
-    ) -> Result<(ArrayD<Complex64>, ArrayD<bool>)> {
-        let (coils, cells) = (central.entries(), block.iter().product());
-        let samples = central.to_host()?;
-        let mut sums = Array2::<Complex64>::zeros((coils, cells));
-        let mut counts = ndarray::Array1::<f64>::zeros(cells);
-        'picks: for (pick, cell) in self.centre.picked_cells().enumerate() {
-            let mut place = 0;
-            for (&offset, &length) in cell.iter().zip(block) {
-                match (length / 2).checked_add_signed(offset as isize) {
-                    Some(index) if index < length => place = place * length + index,
-                    _ => continue 'picks,
-                }
-            }
-            counts[place] += 1.0;
-            for coil in 0..coils {
-                sums[[coil, place]] += widened(samples[[coil, pick]]);
-            }
-        }
-        let means = sums / counts.mapv(|count| Complex64::from(count.max(1.0)));
-        let means = means.into_shape_with_order([&[coils], block].concat());
-        let is_measured = counts
-            .mapv(|count| count > 0.0)
-            .into_shape_with_order(block);
-        let fits = "the block has so many cells";
-        Ok((means.expect(fits), is_measured.expect(fits)))
     }
 
     /// The data term of the central samples, for a `group` of coils that is the same in every call.

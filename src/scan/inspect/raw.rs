@@ -18,6 +18,9 @@ use crate::scan::sequence::{SequenceFile, records_without_samples};
 use crate::scan::{AxisKind, Hints, ThirdColumn};
 use crate::{Error, Hint, Result};
 
+/// A longer sequence would take too long to follow, for a file that may be tiny.
+const MOST_SAMPLES_PLAYED: usize = 1 << 25;
+
 fn describe_space(space: Space) -> String {
     let millimetres = space
         .field_of_view
@@ -178,6 +181,10 @@ pub(super) fn describe_sequence(input: &Input) -> Result<Finding> {
     let Some(file) = SequenceFile::of_hints(&hints)? else {
         return Ok(finding);
     };
+    finding.add_fact("size", file.describe());
+    if file.sample_count() > MOST_SAMPLES_PLAYED {
+        return Ok(finding);
+    }
     let sequenced = match file.apply(records_without_samples(&file), &hints) {
         Err(Error::Refused(reason)) => {
             finding.add_fact("refused", reason);

@@ -201,8 +201,13 @@ impl<E: Element> ScanArray<E> {
         order
     }
 
+    /// As a map of phases or of the field is.
+    pub(super) fn is_real(&self) -> bool {
+        self.values.iter().all(|&value| widened(value).im == 0.0)
+    }
+
     /// Writes it to a temporary file, in the axes of the output's format. NIfTI gets the geometry and, for viewers,
-    /// the magnitudes of complex numbers. ISMRMRD gets each image with its counters and its place.
+    /// the magnitudes, unless all values are real. ISMRMRD gets each image with its counters and its place.
     ///
     /// # Errors
     /// Those of [`Output::draft`]; [`Error::Refused`](crate::Error::Refused) for ISMRMRD unless it is images.
@@ -214,6 +219,9 @@ impl<E: Element> ScanArray<E> {
         let array = self.in_format(output.format());
         match output.format() {
             Format::Ismrmrd => output.draft_series(&self.series()?),
+            Format::Nifti if E::IS_COMPLEX && self.is_real() => {
+                output.draft(&array.mapv(|value| narrowed::<E::Real>(widened(value))))
+            }
             Format::Nifti if E::IS_COMPLEX => {
                 output.draft(&array.mapv(|value| narrowed::<E::Real>(widened(value).norm().into())))
             }

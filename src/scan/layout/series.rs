@@ -5,6 +5,7 @@ use std::path::Path;
 use super::output::{Layout, ScanArray};
 use crate::io::{Counters, DicomOutput, Draft, Output, Series};
 use crate::message::refusal;
+use crate::scalar::widened;
 use crate::scan::{AxisKind, StackAxis};
 use crate::{Element, Result};
 
@@ -64,12 +65,17 @@ impl<E: Element> ScanArray<E> {
     /// Its magnitudes as a DICOM series, in a temporary folder.
     ///
     /// # Errors
-    /// [`Error::Refused`](crate::Error::Refused) unless it is images; [`Error::File`](crate::Error::File).
+    /// [`Error::Refused`](crate::Error::Refused) unless it is images, or if it is real and has signs; [`Error::File`](crate::Error::File).
     pub fn draft_dicom(&self, output: &DicomOutput) -> Result<Draft> {
+        if self.is_real() && self.values.iter().any(|&value| widened(value).re < 0.0) {
+            return Err(refusal!(
+                "a DICOM series holds magnitudes, and would lose these values' signs; write NIfTI"
+            ));
+        }
         output.draft(&self.series()?)
     }
 
-    /// The same in a new or empty `folder`, without the patient's details. The series appears whole, or not at all.
+    /// The same in a new or empty `folder`, without the patient's details. The files appear once all are written.
     ///
     /// # Errors
     /// Those of [`DicomOutput::new`], [`Self::draft_dicom`] and [`Draft::commit`].

@@ -97,10 +97,11 @@ pub(super) fn navigator_product(navigators: &[Line]) -> Array1<Complex64> {
         .collect()
 }
 
-/// The least `cost`, and the mean over the first grid.
-fn search(cost: impl Fn(Mismatch) -> f64) -> (Mismatch, f64) {
+/// The least `cost`, and the mean over the first grid. Unless it `may_shift`, only the phase varies.
+fn search(may_shift: bool, cost: impl Fn(Mismatch) -> f64) -> (Mismatch, f64) {
     let around = |centre: Mismatch, steps: [f64; 2], counts: [i32; 2]| {
-        let offsets = (-counts[0]..=counts[0])
+        let shifts = counts[0] * i32::from(may_shift);
+        let offsets = (-shifts..=shifts)
             .flat_map(|a| (-counts[1]..=counts[1]).map(move |b| [a, b].map(f64::from)));
         let points = offsets.map(|[a, b]| Mismatch {
             shift: centre.shift + a * steps[0],
@@ -136,26 +137,26 @@ impl Mismatch {
     }
 
     /// From a sum of [products](navigator_product), unless they are noise.
-    pub fn of_navigators(product: &Array1<Complex64>) -> Option<Self> {
+    pub fn of_navigators(product: &Array1<Complex64>, may_shift: bool) -> Option<Self> {
         let coherent = |mismatch: Self| {
             product
                 .indexed_iter()
                 .map(|(pixel, value)| (value * mismatch.undoing(pixel)).re)
                 .sum::<f64>()
         };
-        let (best, _) = search(|mismatch| -coherent(mismatch));
+        let (best, _) = search(may_shift, |mismatch| -coherent(mismatch));
         (coherent(best) > LEAST_COHERENCE * product.iter().map(|value| value.norm()).sum::<f64>())
             .then_some(best)
     }
 
     /// The one that gives the image of these `lines` the least sum of magnitudes, as a ghost spreads its energy over
     /// more pixels. It is `None` if none stands out.
-    pub fn of_image(lines: &[Line]) -> Option<Self> {
+    pub fn of_image(lines: &[Line], may_shift: bool) -> Option<Self> {
         let image = PartialImages::new(lines)?;
-        let (mut best, mean) = search(|mismatch| image.magnitudes(mismatch, |_| 1.0));
+        let (mut best, mean) = search(may_shift, |mismatch| image.magnitudes(mismatch, |_| 1.0));
         let least = image.magnitudes(best, |_| 1.0);
         let is_as_good = |other: Self| image.magnitudes(other, |_| 1.0) <= (1.0 + TIE) * least;
-        if !(least < (1.0 - LEAST_CONTRAST) * mean) {
+        if least.is_nan() || least >= (1.0 - LEAST_CONTRAST) * mean {
             return None;
         }
         // The opposite sign swaps the image with its ghost. The image is the one in the middle.
@@ -219,7 +220,7 @@ impl PartialImages {
                 .filter(|&distance| distance > 0.25)
                 .reduce(f64::min)?,
             energy: pixels().map_collect(|a, b| products(a, a).re + products(b, b).re),
-            product: pixels().map_collect(|a, b| products(a, b)),
+            product: pixels().map_collect(products),
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod calibration;
 mod cartesian;
+mod delay_search;
 mod echo_planar;
 mod encodes;
 mod ghosts;
@@ -33,10 +34,10 @@ pub(super) use unsupported::check_supported;
 pub(super) use uses::Skip;
 
 use super::noise::{self, Receiver};
-use super::sequence::{SampleTimes, SequenceFile, Sequenced};
+use super::sequence::{SampleTimes, SequenceFile, Sequenced, check_energy};
 use super::{Hints, Scan};
 use crate::io::{Input, Protocol, RawData};
-use crate::message::{joined, refusal};
+use crate::message::{joined, message, refusal};
 use crate::{Hint, Note, Result, Topic};
 
 pub(super) fn open(input: &Input, hints: &Hints) -> Result<Scan> {
@@ -53,12 +54,17 @@ pub(super) fn open(input: &Input, hints: &Hints) -> Result<Scan> {
 }
 
 pub(super) fn open_sequenced(sequenced: Sequenced, file: Option<&Input>) -> Result<Scan> {
-    open_measurement(
-        sequenced.raw,
-        file,
-        &sequenced.hints,
-        Some(&sequenced.times),
-    )
+    let Sequenced {
+        raw,
+        hints,
+        times,
+        name,
+        notes,
+    } = sequenced;
+    let mut scan = open_measurement(raw, file, &hints, Some(&times))?;
+    check_energy(&scan, &name)?;
+    scan.notes.extend(notes);
+    Ok(scan)
 }
 
 /// With the echo times of the stack's echoes alone.
@@ -75,7 +81,10 @@ fn protocol(sorted: &Sorted, slice_thickness: Option<f64>) -> Protocol {
         .map(|echo| whole.echo_times.get(usize::from(echo)).copied());
     Protocol {
         echo_times: times.collect::<Option<_>>().unwrap_or_default(),
-        slice_thickness: slice_thickness.filter(|_| sorted.ndim == 2),
+        slice_thickness: whole
+            .slice_thickness
+            .or(slice_thickness)
+            .filter(|_| sorted.ndim == 2),
         ..whole.clone()
     }
 }
@@ -125,7 +134,7 @@ pub(super) fn open_measurement(
         // The lines of an echo train do not start at the same time after their excitation.
         dwell_time: sorted.dwell_time().filter(|_| !sorted.is_echo_planar),
         times: times.map(|times| times.of_records(raw, stack.first_image())),
-        has_estimated_delay: reader.timing.is_estimated,
+        has_estimated_delay: reader.timing.is_estimated(),
         protocol: protocol(sorted, matrix.thickness).into(),
         notes,
         ..Scan::new(name, reader, sampling, extent)
@@ -145,6 +154,13 @@ fn describe_sorting(sorted: &Sorted) -> Vec<Note> {
                 Note::warning(Topic::Skipped, text)
             }
         });
+    }
+    if sorted.has_unlabelled_lines() {
+        let text = message!(
+            "its Pulseq lines have no labels, and are taken in order; to be sure, pass the .seq as ",
+            Hint::Trajectory
+        );
+        notes.push(Note::new(Topic::Samples, text));
     }
     for axis in stack.axes() {
         notes.push(Note::new(Topic::Stack, axis.to_string()));

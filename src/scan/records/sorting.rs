@@ -122,6 +122,13 @@ impl Sorted {
         self.is_counted[0]
     }
 
+    /// Whether it is a Pulseq scan whose lines only their order places.
+    pub(super) fn has_unlabelled_lines(&self) -> bool {
+        self.is_on_grid()
+            && self.header.is_pulseq()
+            && self.typical.user_counters[steps::CENTRE_COUNTER] == 0
+    }
+
     /// In seconds, if all imaging records give the same.
     pub fn dwell_time(&self) -> Option<f64> {
         let mut records = self.stack.images().flatten();

@@ -6,7 +6,7 @@ use super::echo_planar::is_named_echo_planar;
 use super::encodes::Encode;
 use super::oversampling::{cell_counts, is_within};
 use super::parts::parts_of;
-use super::profile::{Profile, record_energy};
+use super::profile::{PEAK_SLACK, Profile, record_energy};
 use super::sorting::Sorted;
 use super::steps::StepRange;
 use crate::io::Purpose;
@@ -30,6 +30,7 @@ pub(in crate::scan) fn check_supported(sorted: &Sorted, hints: &Hints) -> Result
     }
     if sorted.is_on_grid() {
         check_spokes(sorted, hints)?;
+        check_line_order(sorted)?;
         check_acceleration(sorted)?;
         check_matrix(sorted, hints)?;
     }
@@ -148,6 +149,23 @@ fn check_spokes(sorted: &Sorted, hints: &Hints) -> Result<()> {
             Hint::Trajectory,
             ", or for a Cartesian scan of a thin line ",
             Hint::Shape
+        ));
+    }
+    Ok(())
+}
+
+/// Lines without labels are in order only if their energy peaks in the middle.
+fn check_line_order(sorted: &Sorted) -> Result<()> {
+    if !sorted.has_unlabelled_lines() {
+        return Ok(());
+    }
+    let (image, name) = (sorted.stack.first_image(), sorted.name());
+    let profile = Profile::along_steps(&sorted.raw, image, 0)?;
+    if profile.peak().is_some() && profile.strongest().abs_diff(image.len() / 2) as f64 > PEAK_SLACK
+    {
+        return Err(refusal!(
+            "{name}: its Pulseq lines have no labels, and are not in order; pass its .seq file as ",
+            Hint::Trajectory
         ));
     }
     Ok(())

@@ -1,8 +1,9 @@
 //! What each readout of a sequence is for, and which image it belongs to. Labels say so where the sequence uses
 //! them, and otherwise its pulses and gradients do.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::navigators;
 use super::paths::Path;
 use super::space::Encoding;
 use crate::Result;
@@ -15,6 +16,8 @@ const SAME_SLICE: f64 = 1e-4;
 /// Fewer lines after one excitation are no echo train.
 const SHORTEST_TRAIN: usize = 3;
 
+const UNENCODED: Purpose = Purpose::Other("no gradient");
+
 pub(super) struct Role {
     pub purpose: Purpose,
     pub counters: Counters,
@@ -25,6 +28,11 @@ pub(super) struct Role {
 }
 
 impl Role {
+    /// Whether it moves through k-space after an excitation.
+    fn is_encoded(&self) -> bool {
+        ![Purpose::Noise, UNENCODED].contains(&self.purpose)
+    }
+
     pub fn is_imaging(&self) -> bool {
         matches!(
             self.purpose,
@@ -47,6 +55,7 @@ fn labelled(sequence: &Sequence, encoding: &Encoding, at: usize) -> Result<Role>
         .map(|index| sequence.excitations[index]);
     let purpose = match () {
         () if has(Label::Noise) || excitation.is_none() => Purpose::Noise,
+        () if !readout.has_gradient() => UNENCODED,
         () if has(Label::Navigator) => Purpose::PHASE_CORRECTION,
         () if has(Label::Reference) && has(Label::Imaging) => Purpose::CalibrationAndImaging,
         () if has(Label::Reference) => Purpose::Calibration,
@@ -75,8 +84,8 @@ fn labelled(sequence: &Sequence, encoding: &Encoding, at: usize) -> Result<Role>
     })
 }
 
-/// In their order in space.
-fn count_slices(roles: &mut [Role]) -> Result<()> {
+/// Of each slice that is imaged, rising.
+pub(super) fn slice_offsets(roles: &[Role]) -> Vec<f64> {
     let mut offsets = Vec::from_iter(
         roles
             .iter()
@@ -85,35 +94,7 @@ fn count_slices(roles: &mut [Role]) -> Result<()> {
     );
     offsets.sort_by(f64::total_cmp);
     offsets.dedup_by(|later, earlier| *later - *earlier < SAME_SLICE);
-    for role in roles {
-        role.counters.slice = counter(
-            offsets
-                .partition_point(|&first| first <= role.offset)
-                .saturating_sub(1),
-        )?;
-    }
-    Ok(())
-}
-
-/// Lines that repeat each other before a train moves on are its navigators. An echo's lines recur equally often.
-fn mark_navigators(roles: &mut [Role], paths: &[Path]) {
-    let leading = paths
-        .iter()
-        .take_while(|path| path.line() == paths[0].line())
-        .count();
-    let Some(next) = paths.get(leading) else {
-        return;
-    };
-    if leading
-        > paths
-            .iter()
-            .filter(|path| path.line() == next.line())
-            .count()
-    {
-        for role in roles[..leading].iter_mut().filter(|role| role.is_imaging()) {
-            role.purpose = Purpose::PHASE_CORRECTION;
-        }
-    }
+    offsets
 }
 
 /// A line that is measured again after one excitation is the next echo.
@@ -160,63 +141,127 @@ fn mark_reversed(roles: &mut [Role], paths: &[Path]) {
     }
 }
 
-/// Where every path of every image is measured equally often, each time is a repetition. They may differ in their
-/// preparation, so they are not averaged.
-fn count_repetitions(roles: &mut [Role], paths: &[Path]) -> Result<()> {
-    let (mut counts, mut repeats) = (HashMap::<_, usize>::new(), Vec::new());
-    for (role, path) in roles
+/// Which repeat each of these `readouts` is, if all their paths recur `count` times.
+fn repeats(readouts: &[usize], ids: &[usize], count: usize) -> Option<Vec<usize>> {
+    let mut seen = HashMap::<_, usize>::new();
+    let repeat_of = |&at: &usize| {
+        *seen
+            .entry(ids[at])
+            .and_modify(|last| *last += 1)
+            .or_insert(0)
+    };
+    let repeats = Vec::from_iter(readouts.iter().map(repeat_of));
+    seen.values()
+        .all(|&last| last + 1 == count)
+        .then_some(repeats)
+}
+
+/// Numbers the repeats of one image's `readouts`, if its paths recur equally often but for a shorter scan before them,
+/// which then serves as a reference. Repeats may differ in their preparation, so they are not averaged.
+fn count_repetitions(roles: &mut [Role], readouts: &[usize], ids: &[usize]) -> Result<()> {
+    let mut counts = HashMap::<_, usize>::new();
+    readouts
         .iter()
-        .zip(paths)
-        .filter(|(role, _)| role.is_imaging())
-    {
-        let count = counts.entry((role.counters, path.ends())).or_default();
-        repeats.push(*count);
-        *count += 1;
-    }
-    if BTreeSet::from_iter(counts.into_values()).len() == 1 {
-        for (role, repeat) in roles
-            .iter_mut()
-            .filter(|role| role.is_imaging())
-            .zip(repeats)
+        .for_each(|&at| *counts.entry(ids[at]).or_default() += 1);
+    let paths_from = |least: usize| counts.values().filter(|&&count| count >= least).count();
+    // The reference may have measured each path of the repeats once.
+    let fewest = counts
+        .values()
+        .copied()
+        .filter(|&count| count > 1)
+        .min()
+        .unwrap_or(1);
+    for count in [fewest, fewest - 1].into_iter().filter(|&count| count > 1) {
+        let (reference, repeated) = readouts.split_at(readouts.len() - count * paths_from(count));
+        if let Some(repeats) =
+            repeats(repeated, ids, count).filter(|_| reference.len() < repeated.len())
         {
-            role.counters.repetition = counter(repeat)?;
+            reference
+                .iter()
+                .for_each(|&at| roles[at].purpose = Purpose::Calibration);
+            for (&at, repeat) in repeated.iter().zip(repeats) {
+                roles[at].counters.repetition = counter(repeat)?;
+            }
+            return Ok(());
         }
+    }
+    if 2 * paths_from(2) > counts.len() {
+        return Err(refusal!(
+            "most of its readouts recur, but not equally often, so its images cannot be told apart; label them with \
+             REP, AVG or REF"
+        ));
     }
     Ok(())
 }
 
-/// One for each readout. Some are for an image.
-pub(super) fn roles(sequence: &Sequence, encoding: &Encoding, paths: &[Path]) -> Result<Vec<Role>> {
+/// One for each readout. Some are for an image. Unless the records give directions, their offsets order them.
+pub(super) fn roles(
+    sequence: &Sequence,
+    encoding: &Encoding,
+    paths: &[Path],
+    has_directions: bool,
+) -> Result<Vec<Role>> {
     let mut roles = (0..paths.len())
         .map(|at| labelled(sequence, encoding, at))
         .collect::<Result<Vec<_>>>()?;
-    let uses = |label| sequence.used_labels.contains(&label);
-    if !uses(Label::Slice) {
-        count_slices(&mut roles)?;
+    let readouts = &sequence.readouts;
+    let varies = |label| {
+        readouts
+            .iter()
+            .any(|readout| readout.label(label) != readouts[0].label(label))
+    };
+    let offsets = slice_offsets(&roles);
+    if !varies(Label::Slice) || !has_directions && offsets.len() > 1 {
+        for role in &mut roles {
+            role.counters.slice = counter(
+                offsets
+                    .partition_point(|&first| first <= role.offset)
+                    .saturating_sub(1),
+            )?;
+        }
     }
-    let mut start = 0;
-    for train in sequence
-        .readouts
-        .chunk_by(|a, b| a.excitation() == b.excitation())
-    {
-        let (roles, paths) = (
-            &mut roles[start..start + train.len()],
-            &paths[start..start + train.len()],
+
+    let (mut trains, mut start, ids) = (Vec::new(), 0, Path::ids(paths));
+    let kind = |at: &usize| (readouts[*at].excitation(), roles[*at].is_encoded());
+    for train in Vec::from_iter(0..roles.len()).chunk_by(|a, b| kind(a) == kind(b)) {
+        trains.extend(
+            roles[start]
+                .is_encoded()
+                .then_some(start..start + train.len()),
         );
         start += train.len();
-        if !uses(Label::Navigator) {
-            mark_navigators(roles, paths);
+    }
+    if !varies(Label::Navigator) {
+        for (role, is_navigator) in roles.iter_mut().zip(navigators::find(paths, &ids, &trains)) {
+            if is_navigator && role.is_imaging() {
+                role.purpose = Purpose::PHASE_CORRECTION;
+            }
         }
-        if !uses(Label::Echo) {
+    }
+    let has_echo_labels = varies(Label::Echo);
+    for train in trains {
+        let (roles, paths) = (&mut roles[train.clone()], &paths[train]);
+        if !has_echo_labels {
             count_echoes(roles, paths)?;
         }
         mark_reversed(roles, paths);
     }
-    if ![Label::Repetition, Label::Average].into_iter().any(uses) {
-        count_repetitions(&mut roles, paths)?;
+
+    let mut images = BTreeMap::<_, Vec<usize>>::new();
+    for (at, role) in roles
+        .iter()
+        .enumerate()
+        .filter(|(_, role)| role.is_imaging())
+    {
+        images.entry(role.counters).or_default().push(at);
     }
-    if !roles.iter().any(Role::is_imaging) {
+    if images.is_empty() {
         return Err(refusal!("none of its readouts is for an image"));
+    }
+    if !varies(Label::Repetition) && !varies(Label::Average) {
+        for own in images.values() {
+            count_repetitions(&mut roles, own, &ids)?;
+        }
     }
     Ok(roles)
 }

@@ -2,13 +2,16 @@
 
 mod arrays;
 mod counters;
+mod energy;
+mod navigators;
 mod paths;
 mod space;
+mod timing;
 
 use std::sync::Arc;
 
 pub(super) use arrays::{records_of_array, records_without_samples};
-use counters::Role;
+pub(super) use energy::check_energy;
 use ndarray::ArcArray1;
 use paths::Path;
 use space::Encoding;
@@ -19,7 +22,7 @@ use crate::io::pulseq::{Label, Sequence};
 use crate::io::{EncodingHeader, Input, Protocol, Purpose, RawData, RawHeader, Record};
 use crate::message::refusal;
 use crate::mri::TrajectoryUnit;
-use crate::{Hint, Result};
+use crate::{Hint, Note, Result, Topic};
 
 /// The part of a sequence's readout that one record holds. Scanners cut long readouts into several.
 #[derive(Clone, Copy)]
@@ -40,6 +43,9 @@ pub(super) struct Sequenced {
     /// Those that they are to be read with.
     pub hints: Hints,
     pub times: SampleTimes,
+    /// Of the sequence.
+    pub name: String,
+    pub notes: Vec<Note>,
 }
 
 pub(super) struct SampleTimes {
@@ -131,7 +137,11 @@ impl SequenceFile {
         })
     }
 
-    fn describe(&self) -> String {
+    pub fn sample_count(&self) -> usize {
+        self.sequence.sample_count()
+    }
+
+    pub fn describe(&self) -> String {
         let (readouts, samples) = (self.sequence.readouts.len(), self.sequence.sample_count());
         format!(
             "the sequence {} has {readouts} readouts with {samples} samples",
@@ -139,68 +149,10 @@ impl SequenceFile {
         )
     }
 
-    /// The timing of the first image.
-    fn protocol(&self, scanner: &Protocol, roles: &[Role], paths: &[Path]) -> Protocol {
-        let Sequence {
-            readouts,
-            excitations,
-            ..
-        } = &*self.sequence;
-        let first = roles
-            .iter()
-            .find(|role| role.is_imaging())
-            .expect("there is an image");
-        let in_slice = || {
-            (0..roles.len()).filter(|&at| {
-                roles[at].is_imaging() && roles[at].counters.slice == first.counters.slice
-            })
-        };
-        let excitation_of = |at: usize| {
-            &excitations[readouts[at]
-                .excitation()
-                .expect("an image's readouts follow one")]
-        };
-        let mut central = std::collections::BTreeMap::new();
-        for at in in_slice() {
-            let best: &mut usize = central.entry(roles[at].counters.contrast).or_insert(at);
-            if paths[at].least_radius() < paths[*best].least_radius() - 0.25 {
-                *best = at;
-            }
-        }
-        let mut echo_times = Vec::new();
-        for (echo, at) in central {
-            echo_times.resize(
-                usize::from(echo) + 1,
-                readouts[at].time(paths[at].nearest_sample) - excitation_of(at).time,
-            );
-        }
-        let times = Vec::from_iter(in_slice().map(|at| excitation_of(at).time));
-        let mut intervals = Vec::from_iter(
-            times
-                .windows(2)
-                .map(|pair| pair[1] - pair[0])
-                .filter(|&interval| interval > 0.0),
-        );
-        intervals.sort_by(f64::total_cmp);
-        // Sums of many durations are not exact.
-        let to_nanoseconds = |seconds: f64| (seconds * 1e9).round() / 1e9;
-        Protocol {
-            repetition_time: intervals
-                .get(intervals.len() / 2)
-                .copied()
-                .map(to_nanoseconds),
-            echo_times: echo_times.into_iter().map(to_nanoseconds).collect(),
-            flip_angle: in_slice()
-                .next()
-                .map(|at| (excitation_of(at).flip_angle * 10.0).round() / 10.0),
-            ..scanner.clone()
-        }
-    }
-
     pub fn apply(&self, raw: RawData, hints: &Hints) -> Result<Sequenced> {
         let parts: Arc<[_]> = self.matched(&raw)?.into();
         let sequence = Arc::clone(&self.sequence);
-        let encoding = Encoding::new(&sequence, raw.encoding(0).ok(), hints)
+        let mut encoding = Encoding::new(&sequence, raw.encoding(0).ok(), hints)
             .map_err(|error| error.about(self.name.as_str()))?;
         let paths = Vec::from_iter(
             sequence
@@ -208,8 +160,14 @@ impl SequenceFile {
                 .iter()
                 .map(|readout| Path::of(readout, &encoding)),
         );
-        let roles = counters::roles(&sequence, &encoding, &paths)
+        let has_directions = raw
+            .records()
+            .iter()
+            .any(|record| record.directions[2] != [0.0; 3]);
+        let roles = counters::roles(&sequence, &encoding, &paths, has_directions)
             .map_err(|error| error.about(self.name.as_str()))?;
+        let slice_thickness =
+            encoding.fit_to_slices(&counters::slice_offsets(&roles), has_directions);
 
         // A scanner that was told of the slices has given their positions already.
         let mut places = raw
@@ -268,15 +226,25 @@ impl SequenceFile {
             }
             .into(),
             trajectory_identifier: EncodingHeader::PULSEQ.into(),
-            ..EncodingHeader::cartesian(encoding.space(imaging().map(|(path, _)| path)))
+            ..EncodingHeader::cartesian(
+                encoding.space(&Vec::from_iter(imaging().map(|(path, _)| path))),
+            )
         };
         let header = RawHeader {
             encodings: vec![Ok(only)],
             sequence_type: String::new(),
             is_cut_short: false,
-            protocol: self.protocol(&raw.header().protocol, &roles, &paths),
+            protocol: Protocol {
+                slice_thickness,
+                ..timing::protocol(&sequence, &roles, &paths, &raw.header().protocol)
+            },
             ..raw.header().clone()
         };
+        let mut notes = Vec::new();
+        if sequence.field_of_view[0].is_none() && hints.field_of_view.is_none() {
+            let text = "the field of view is the raw file's, as the sequence defines none";
+            notes.push(Note::new(Topic::Geometry, text));
+        }
         let hints = Hints {
             trajectory: None,
             units: None,
@@ -300,6 +268,12 @@ impl SequenceFile {
                 }
             }
         });
-        Ok(Sequenced { raw, hints, times })
+        Ok(Sequenced {
+            raw,
+            hints,
+            times,
+            name: self.name.clone(),
+            notes,
+        })
     }
 }

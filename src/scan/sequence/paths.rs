@@ -1,5 +1,7 @@
 //! The outline of each readout's path through k-space, in cycles per field of view.
 
+use std::collections::HashMap;
+
 use super::space::Encoding;
 use crate::io::geometry::{Vector, dot, moved};
 use crate::io::pulseq::Readout;
@@ -9,11 +11,14 @@ const STRAIGHT: f64 = 0.97;
 /// A spoke passes this near the centre.
 const THROUGH_CENTRE: f64 = 0.25;
 
+/// A file's rounding moves a point by less.
+pub(super) const SAME_POINT: f64 = 0.01;
+
 pub(super) struct Path {
     pub start: Vector,
     pub end: Vector,
     /// The point that is nearest the centre, and its place among the samples, which may be between two.
-    pub nearest: Vector,
+    nearest: Vector,
     pub nearest_sample: f64,
     /// The largest magnitude along each axis.
     pub reach: Vector,
@@ -75,8 +80,42 @@ impl Path {
         self.nearest.map(|k| (2.0 * k).round() as i64)
     }
 
-    /// The same for readouts that are played alike.
-    pub fn ends(&self) -> [[i64; 3]; 2] {
-        [self.start, self.end].map(|point| point.map(|k| (64.0 * k).round() as i64))
+    pub fn is_central(&self) -> bool {
+        self.line()[..2]
+            .iter()
+            .all(|half_cells| half_cells.abs() <= 1)
+    }
+
+    /// For each of the `paths`, the index of the first that has its ends.
+    pub fn ids(paths: &[Self]) -> Vec<usize> {
+        let mut firsts = HashMap::<_, Vec<usize>>::new();
+        let id_of = |(index, path): (usize, &Self)| {
+            // Neither end alone tells all spirals apart, and nor does their sum all spokes.
+            let place = moved(path.end, -0.5, path.start);
+            let cell = |offset: Vector| {
+                moved(place, 2.0 * SAME_POINT, offset)
+                    .map(|k| (k / (8.0 * SAME_POINT)).round() as i64)
+            };
+            let corners = (0..8)
+                .map(|corner: u8| [1, 2, 4].map(|bit| if corner & bit == 0 { -1.0 } else { 1.0 }));
+            let is_same = |&other: &usize| {
+                [
+                    (path.start, paths[other].start),
+                    (path.end, paths[other].end),
+                ]
+                .iter()
+                .all(|&(a, b)| norm(moved(a, -1.0, b)) < SAME_POINT)
+            };
+            let known = corners
+                .filter_map(|corner| firsts.get(&cell(corner)))
+                .flatten()
+                .copied()
+                .find(is_same);
+            known.unwrap_or_else(|| {
+                firsts.entry(cell([0.0; 3])).or_default().push(index);
+                index
+            })
+        };
+        paths.iter().enumerate().map(id_of).collect()
     }
 }
