@@ -33,7 +33,9 @@ def write(path: Path) -> None:
 
 
 def with_twixtools(path: Path) -> Samples:
-    scan = twixtools.read_twix(str(path), verbose=False, parse_geometry=False)[-1]
+    scan = twixtools.read_twix(
+        str(path), verbose=False, parse_geometry=False, parse_pmu=False
+    )[-1]
     samples = np.empty((SLICES, COILS, LINES, READOUT), np.complex64)
     for block in scan["mdb"]:
         samples[block.cSlc, :, block.cLin] = block.data

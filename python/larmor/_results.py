@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-ArrayAndNotes = tuple[bytearray, list[int], list[dict[str, Any]]]
+ArrayAndNotes = tuple[ArrayLike, list[int], list[dict[str, Any]]]
 """An array's bytes, its shape, and the fields of each note that came with it."""
 ImageAndNotes = tuple[Any, list[dict[str, Any]]]
 """The same for an array that the native module had the package allocate."""
@@ -40,4 +40,4 @@ def received(result: ArrayAndNotes, dtype: str, stacklevel: int = 2) -> NDArray[
     """The array, once its notes are reported."""
     values, shape, notes = result
     report((Note(**fields) for fields in notes), stacklevel + 1)
-    return np.frombuffer(values, dtype).reshape(shape)
+    return np.asarray(values).view(dtype).reshape(shape)

@@ -29,18 +29,18 @@ pub struct Scan {
 
 impl Scan {
     /// Runs `work` without the GIL, and gives its array with the notes that the scan does not have.
-    fn result_of<'py, E: Typed + Element>(
+    fn result_of<E: Typed + Element>(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         work: impl FnOnce() -> Result<ScanArray<E>> + Send,
-    ) -> Result<ArrayAndNotes<'py>> {
+    ) -> Result<ArrayAndNotes> {
         let result = py.detach(|| {
             let _guard = self.one_at_a_time.lock();
             work()
         })?;
         let mut notes = result.notes().to_vec();
         notes.retain(|note| !self.scan.notes().contains(note));
-        ArrayAndNotes::new(py, &result.array(), &notes)
+        Ok(ArrayAndNotes::new(result.into_array(), &notes))
     }
 
     fn images(&self, array: &Lent) -> Result<Images> {
@@ -110,18 +110,16 @@ impl Scan {
         self.scan.geometry()?.affine()
     }
 
-    fn noise<'py>(&self, py: Python<'py>) -> Result<Option<ArrayAndNotes<'py>>> {
-        let noise = self.scan.noise();
-        noise
-            .map(|noise| ArrayAndNotes::new(py, &noise, &[]))
-            .transpose()
+    fn noise(&self) -> Option<ArrayAndNotes> {
+        let noise = self.scan.noise()?.as_standard_layout().into_owned();
+        Some(ArrayAndNotes::new(noise, &[]))
     }
 
-    fn samples<'py>(&self, py: Python<'py>) -> Result<ArrayAndNotes<'py>> {
+    fn samples(&self, py: Python<'_>) -> Result<ArrayAndNotes> {
         self.result_of(py, || pooled(|| Ok(self.scan.samples()?)))
     }
 
-    fn calibration<'py>(&self, py: Python<'py>) -> Result<Option<ArrayAndNotes<'py>>> {
+    fn calibration(&self, py: Python<'_>) -> Result<Option<ArrayAndNotes>> {
         if !self.scan.has_calibration_lines()? {
             return Ok(None);
         }
@@ -129,7 +127,7 @@ impl Scan {
         Ok(Some(grids))
     }
 
-    fn trajectory<'py>(&self, py: Python<'py>) -> Result<ArrayAndNotes<'py>> {
+    fn trajectory(&self, py: Python<'_>) -> Result<ArrayAndNotes> {
         self.result_of(py, || pooled(|| Ok(self.scan.trajectories()?)))
     }
 
@@ -171,7 +169,7 @@ impl Scan {
         py.detach(|| Ok(RawScan::open(data, &hints)?.write(path)?))
     }
 
-    fn coil_maps<'py>(&self, py: Python<'py>, maps: MapKeywords) -> Result<ArrayAndNotes<'py>> {
+    fn coil_maps(&self, py: Python<'_>, maps: MapKeywords) -> Result<ArrayAndNotes> {
         self.result_of(py, || {
             self.run_job(&maps.settings()?, &maps, |job, device| {
                 job.coil_maps(device)
@@ -179,12 +177,12 @@ impl Scan {
         })
     }
 
-    fn reconstruct<'py>(
+    fn reconstruct(
         &self,
-        py: Python<'py>,
+        py: Python<'_>,
         maps: MapKeywords,
         images: ImageKeywords,
-    ) -> Result<ArrayAndNotes<'py>> {
+    ) -> Result<ArrayAndNotes> {
         self.result_of(py, || {
             let settings = images.settings(maps.settings()?)?;
             self.run_job(&settings, &maps, |job, device| job.reconstruct(device))

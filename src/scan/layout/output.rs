@@ -111,12 +111,15 @@ impl<E: Element> ScanArray<E> {
         self.in_format(Format::Npy)
     }
 
-    /// The same, without a copy where it is images.
+    /// The same in row-major order, without a copy where it is stored so.
     pub fn into_array(self) -> ArrayD<E> {
-        match self.layout {
-            Layout::Image => self.values.into_owned(),
-            _ => self.array().to_owned(),
+        let array = self.array();
+        if !array.is_standard_layout() || array.len() != self.values.len() {
+            return array.as_standard_layout().into_owned();
         }
+        let shape = array.raw_dim();
+        let values = self.values.into_owned().into_shape_with_order(shape);
+        values.expect("they are in row-major order")
     }
 
     /// The leading axes of the [array](Self::array). Those of one image, or of its samples, follow.
