@@ -20,6 +20,8 @@ const MOST_UNEXPLAINED_BY_EACH: f64 = 0.004;
 const CURED: f64 = 0.5;
 /// The quarters that are added in turn. An image that is too wide does as well as one that just fits.
 const QUARTERS: [usize; 2] = [2, 4];
+/// A smaller image has too few pixels to tell smooth maps from anatomy.
+const LEAST_LENGTH: usize = 16;
 
 /// The `sampling`'s own shape, or a wider one.
 pub(super) fn shape_that_fits<T: Real>(
@@ -29,7 +31,8 @@ pub(super) fn shape_that_fits<T: Real>(
 ) -> Result<Vec<usize>> {
     let mut best = sampling.shape.clone();
     // One coil cannot undo the aliasing of a wider image, and the frames of a series fit no single image.
-    if coils.total() == 1 || sampling.frames.is_some() {
+    let is_tiny = best.iter().all(|&length| length < LEAST_LENGTH);
+    if coils.total() == 1 || sampling.frames.is_some() || is_tiny {
         return Ok(best);
     }
     let fitter_of = |sampling: &Sampling<T>, quarters: usize| {
