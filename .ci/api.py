@@ -85,24 +85,27 @@ def definitions(body: list[ast.stmt], indent: str) -> Iterator[str]:
             yield from definitions(node.body, indent + "    ")
 
 
-def python() -> Iterator[str]:
-    def body(module: str) -> list[ast.stmt]:
-        return ast.parse((PACKAGE / f"{module}.py").read_text(encoding="utf-8")).body
+def body(path: Path) -> list[ast.stmt]:
+    return ast.parse(path.read_text(encoding="utf-8")).body
 
-    yield "import larmor"
-    for node in body("__init__"):
+
+def exports(package: Path) -> Iterator[ast.stmt]:
+    for node in body(package / "__init__.py"):
         if isinstance(node, ast.ImportFrom) and node.module not in (None, "_core"):
             # Their base class has the operators' methods.
             names = {alias.name for alias in node.names} | {"Operator"}
-            exported = [
-                own
-                for own in body(str(node.module))
-                if getattr(own, "name", "") in names
-            ]
-            yield from definitions(exported, "    ")
-    for path in sorted(PACKAGE.glob("[a-z]*.py")):
-        yield f"import larmor.{path.stem}"
-        yield from definitions(body(path.stem), "    ")
+            module = body(package / f"{node.module}.py")
+            yield from (own for own in module if getattr(own, "name", "") in names)
+
+
+def python() -> Iterator[str]:
+    yield "import larmor"
+    yield from definitions(list(exports(PACKAGE)), "    ")
+    for path in sorted(PACKAGE.glob("[a-z]*")):
+        if path.is_dir() or path.suffix == ".py":
+            yield f"import larmor.{path.stem}"
+            nodes = list(exports(path)) if path.is_dir() else body(path)
+            yield from definitions(nodes, "    ")
 
 
 if __name__ == "__main__":

@@ -2,13 +2,13 @@
 
 `read_scan` opens a file as the command `larmor` does. The other calls take NumPy,
 PyTorch or CuPy arrays, and give the same kind back. `larmor.torch` adds autograd,
-and `larmor.mrinufft` a backend for mri-nufft.
+`larmor.finufft` FINUFFT's interface, and `larmor.mrinufft` a backend for mri-nufft.
 """
 
 from ._core import VERSION as __version__
 from ._devices import DeviceInfo, devices
 from ._mri import coil_maps, density
-from ._operators import Nufft, Sense
+from ._operators import Nufft, Sense, Type3
 from ._reconstruction import PreparedReconstruction, prepare, reconstruct
 from ._results import Note
 from ._scan import Axis, Geometry, Scan, read_scan, twix_to_ismrmrd
@@ -22,6 +22,7 @@ __all__ = [
     "PreparedReconstruction",
     "Scan",
     "Sense",
+    "Type3",
     "__version__",
     "coil_maps",
     "density",

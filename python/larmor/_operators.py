@@ -1,5 +1,6 @@
 """Planned linear operators."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ from ._arguments import (
     real_part,
 )
 from ._arrays import NUMPY, Array, dtype_name, find_library, library_of, on_host
+from ._devices import device_name
+from ._results import received
 
 if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
@@ -29,12 +32,37 @@ class Operator:
 
     Arrays must have its dtype, and may have any strides. Contiguous ones on its device
     are used where they are, in the order of their library's current stream. Those on
-    the host are copied to a GPU and back.
+    the host are copied to a GPU and back. A copy or a pickle of it is planned anew.
     """
 
-    def __init__(self, plan: _core.Plan, dtype: str) -> None:
-        self._plan, self._dtype = plan, dtype
+    def __init__(
+        self, common: CommonArguments, dtype: str, tol: float | None, maps: Any = None
+    ) -> None:
+        self._dtype, self._tol = dtype, tol
+        self._plan = self._make_plan(common, maps)
+        # The plan has the points, so that they are not held twice.
+        self._common = common._replace(points=np.empty(0))
         self._read_shapes()
+
+    def _make_plan(self, common: CommonArguments, maps: Any) -> _core.Plan:
+        raise NotImplementedError
+
+    def __getstate__(self) -> dict[str, Any]:
+        dtypes = "float64", real_part(self._dtype), self._dtype
+        contents = [
+            array and received(array, dtype)
+            for array, dtype in zip(self._plan.contents(), dtypes, strict=True)
+        ]
+        return {**self.__dict__, "_plan": contents}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        points, weights, maps = state["_plan"]
+        common = self._common._replace(
+            points=points, device=device_name(self._common.device)
+        )
+        self._plan = self._make_plan(common, maps)
+        self.set_weights(weights)
 
     def _read_shapes(self) -> None:
         self._input_shape, self._output_shape = map(tuple, self._plan.shapes())
@@ -159,16 +187,17 @@ class Nufft(Operator):
         reproducible: bool = False,
     ) -> None:
         name = dtype_name("dtype", dtype, COMPLEX)
-        plan = _core.Plan.nufft(
-            CommonArguments.of(
-                points, shape, units, field_of_view, device, memory, reproducible
-            ),
-            name == "complex128",
-            tol,
-            optional_count("batch", batch),
-            self._is_differentiable,
+        common = CommonArguments.of(
+            points, shape, units, field_of_view, device, memory, reproducible
         )
-        super().__init__(plan, name)
+        self._batch = optional_count("batch", batch)
+        super().__init__(common, name, tol)
+
+    def _make_plan(self, common: CommonArguments, maps: None) -> _core.Plan:
+        is_double = self._dtype == "complex128"
+        return _core.Plan.nufft(
+            common, is_double, self._tol, self._batch, self._is_differentiable
+        )
 
     def set_points(self, points: Any) -> None:
         """Moves the plan to other points, of any number, in the same units.
@@ -184,6 +213,49 @@ class Nufft(Operator):
         else:
             self._plan.set_points(as_rows(on_host("points", points, np.float64)), None)
         self._read_shapes()
+
+
+class Type3(Operator):
+    """From scattered values to scattered frequencies: y[m] = Σ x[j] exp(-i k[m] · p[j]).
+
+    Time and memory grow with the product of the two clouds' extents along each axis.
+
+    Args:
+        positions: p, as [values, axes], with one to three axes.
+        frequencies: k, as [samples, axes], in radians per unit of the positions.
+        batch, tol, dtype, device, memory, reproducible: As for `Nufft`.
+    """
+
+    def __init__(
+        self,
+        positions: Any,
+        frequencies: Any,
+        *,
+        batch: int | None = None,
+        tol: float | None = None,
+        dtype: Any = "complex64",
+        device: object = "cpu",
+        memory: int | None = None,
+        reproducible: bool = False,
+    ) -> None:
+        name = dtype_name("dtype", dtype, COMPLEX)
+        self._positions = as_rows(on_host("positions", positions, np.float64)).copy()
+        self._batch = optional_count("batch", batch)
+        points = as_rows(on_host("frequencies", frequencies, np.float64))
+        if points.ndim != 2:
+            raise ValueError(
+                f"`frequencies` has shape {list(points.shape)}, but must be 2-dimensional"
+            )
+        common = CommonArguments.of(
+            points, (), "radians", None, device, memory, reproducible
+        )
+        super().__init__(common, name, tol)
+
+    def _make_plan(self, common: CommonArguments, maps: None) -> _core.Plan:
+        is_double = self._dtype == "complex128"
+        return _core.Plan.type3(
+            common, self._positions, is_double, self._tol, self._batch
+        )
 
 
 class Sense(Operator):
@@ -233,11 +305,13 @@ class Sense(Operator):
                 f"`maps` has shape {tuple(maps.shape)}, but must have an axis of coils "
                 f"and one for each column of `points`, of shape {common.points.shape}"
             )
-        plan = _core.Plan.sense(
-            common,
-            SignalModel.of(field, times, decay, frames, basis, dtype),
-            tol,
-            library.plain(maps),
-            library.stream(maps),
+        self._model = copy.deepcopy(
+            SignalModel.of(field, times, decay, frames, basis, dtype)
         )
-        super().__init__(plan, dtype)
+        super().__init__(common, dtype, tol, maps)
+
+    def _make_plan(self, common: CommonArguments, maps: Any) -> _core.Plan:
+        library = library_of("maps", maps)
+        return _core.Plan.sense(
+            common, self._model, self._tol, library.plain(maps), library.stream(maps)
+        )

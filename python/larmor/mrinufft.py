@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -73,10 +74,10 @@ class MRILarmor(FourierOperatorBase):
             self.compute_density(self._density_method)
 
     def _plan(self) -> Operator:
-        """mri-nufft changes the maps and the coils of an operator as it goes."""
+        """The coils of an operator may change, and so may its maps, also in place."""
         if self._planned:
             maps, coils, plan = self._planned
-            if maps is self.smaps and coils == self.n_coils:
+            if coils == self.n_coils and np.array_equal(maps, self.smaps):
                 return plan
         if self.uses_sense:
             maps = np.asarray(self.smaps, self.cpx_dtype)
@@ -90,7 +91,7 @@ class MRILarmor(FourierOperatorBase):
                 dtype=self.cpx_dtype,
                 **self._settings,
             )
-        self._planned = self.smaps, self.n_coils, plan
+        self._planned = copy(self.smaps), self.n_coils, plan
         return plan
 
     def _apply(self, data: Any, out: Any, is_adjoint: bool) -> Any:
@@ -124,6 +125,13 @@ class MRILarmor(FourierOperatorBase):
         """From samples, times any density, to images."""
         self.check_shape(image=img, ksp=coeffs)
         return self._apply(coeffs, img, True)
+
+    def data_consistency(self, image_data: Any, obs_data: Any) -> Any:
+        """`adj_op` of the residual. The samples may have any of the shapes of `op`."""
+        samples = self.op(image_data)
+        return self.adj_op(
+            (samples - obs_data.reshape(samples.shape)).reshape(self.ksp_full_shape)
+        )
 
     @classmethod
     def pipe(cls, samples: Any, shape: Sequence[int], **_: Any) -> Any:

@@ -1,5 +1,7 @@
 """Against mri-nufft's exact transform, and its FINUFFT backend for what that lacks."""
 
+import pickle
+
 import larmor.mrinufft  # noqa: F401
 import numpy as np
 import pytest
@@ -41,6 +43,32 @@ def test_batches_and_density_are_as_with_finufft(kind, smaps):
         theirs.get_lipschitz_cst(99), 0.1
     )
     assert_alike(kind, ours, theirs)
+
+
+def test_maps_edited_in_place_apply_and_a_pickle_has_them(kind):
+    ours, theirs = (
+        get_operator(name)(K, SHAPE, n_coils=3, smaps=MAPS.copy(), **settings)
+        for name, settings in [("larmor", {"device": kind.device}), ("finufft", {})]
+    )
+    assert_alike(kind, ours, theirs)
+    ours.smaps[1] = theirs.smaps[1] = 0
+    assert_alike(kind, ours, theirs)
+    assert_alike(kind, pickle.loads(pickle.dumps(ours)), theirs)
+
+
+@pytest.mark.parametrize("batches", [1, 2])
+@pytest.mark.parametrize(
+    "settings", [{}, {"n_coils": 3}, {"n_coils": 3, "smaps": MAPS}]
+)
+def test_data_consistency_is_as_with_finufft(batches, settings):
+    ours, theirs = (
+        get_operator(name)(K, SHAPE, n_batchs=batches, **settings)
+        for name in ("larmor", "finufft")
+    )
+    x, y = random(ours.img_full_shape), random(ours.ksp_full_shape, 1)
+    actual, expected = ours.data_consistency(x, y), theirs.data_consistency(x, y)
+    assert actual.shape == expected.shape
+    assert distance(actual, expected) < 2e-4
 
 
 def test_samples_with_another_number_of_axes_are_refused():

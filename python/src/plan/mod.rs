@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError, RwLock};
 
 use larmor::num_complex::Complex64;
 use larmor::{Device, Units};
-use planned::{Planned, Settings, Untyped};
+use planned::{Contents, Planned, Settings, Untyped};
 use pyo3::prelude::*;
 
 use crate::arguments::{CommonArguments, SignalModel};
@@ -123,6 +123,33 @@ impl Plan {
             }
         };
         py.detach(|| Self::new(&common, maps.on_stream(stream, || pooled(plan))?))
+    }
+
+    #[staticmethod]
+    fn type3(
+        py: Python<'_>,
+        common: CommonArguments,
+        positions: Lent,
+        is_double: bool,
+        tolerance: Option<f64>,
+        batch: Option<usize>,
+    ) -> Result<Self> {
+        let settings = Settings {
+            common: &common,
+            tolerance,
+        };
+        let plan = || {
+            if is_double {
+                Planned::<f64>::type3(settings, &positions, batch)
+            } else {
+                Planned::<f32>::type3(settings, &positions, batch)
+            }
+        };
+        py.detach(|| Self::new(&common, pooled(plan)?))
+    }
+
+    fn contents(&self, py: Python<'_>) -> Result<Contents> {
+        py.detach(|| self.with(|planned| pooled(|| planned.contents())))
     }
 
     fn device(&self) -> String {

@@ -4,13 +4,16 @@ use std::sync::OnceLock;
 
 use larmor::linalg::{BoxedOperator, Operator};
 use larmor::mri::Encoding;
-use larmor::ndarray::Ix2;
-use larmor::{Complex, Device, DeviceArray, DifferentiableNufft, Nufft, Real, Trajectory, Units};
+use larmor::ndarray::{ArrayD, Ix2};
+use larmor::{
+    Complex, Device, DeviceArray, DifferentiableNufft, Nufft, Real, Trajectory, Type3, Units,
+};
 
 use super::Direction;
 use crate::arguments::{CommonArguments, SignalModel};
 use crate::arrays::{Lent, Typed};
 use crate::failure::{Failure, Result};
+use crate::results::ArrayAndNotes;
 
 /// What Python can ask of either precision.
 pub trait Untyped: Send + Sync {
@@ -25,7 +28,11 @@ pub trait Untyped: Send + Sync {
     fn gradient(&self, images: &Lent, samples: &Lent, out: &Lent) -> Result<()>;
     fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()>;
     fn set_weights(&mut self, weights: Option<&Lent>) -> Result<()>;
+    fn contents(&self) -> Result<Contents>;
 }
+
+/// Copies on the host of a plan's points, weights and maps, from which an equal one can be made.
+pub type Contents = (ArrayAndNotes, Option<ArrayAndNotes>, Option<ArrayAndNotes>);
 
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
@@ -39,25 +46,38 @@ pub struct Planned<T: Real> {
     normal: OnceLock<BoxedOperator<'static, Complex<T>>>,
     weights: Option<DeviceArray<T>>,
     kind: Kind<T>,
-    device_points: Option<FetchPoints>,
+    points: Points,
 }
 
-/// Copies points from a GPU, in the precision that they have there.
-type FetchPoints = Box<dyn Fn() -> Result<Trajectory> + Send + Sync>;
+enum Points {
+    OnHost(Trajectory),
+    /// Copies them from the GPU, in the precision that they have there.
+    OnDevice(Box<dyn Fn() -> Result<Trajectory> + Send + Sync>),
+}
+
+impl Points {
+    fn on_host(&self) -> Result<Trajectory> {
+        match self {
+            Self::OnHost(trajectory) => Ok(trajectory.clone()),
+            Self::OnDevice(fetch) => fetch(),
+        }
+    }
+}
 
 enum Kind<T> {
     Plain(Box<Nufft<T>>),
     Differentiable(Box<DifferentiableNufft<T>>),
     Sense(Box<Encoding<T>>),
+    Type3(Box<Type3<T>>),
 }
 
 impl<T: Real + Typed> Planned<T> {
-    fn boxed(kind: Kind<T>) -> Box<dyn Untyped> {
+    fn boxed(kind: Kind<T>, trajectory: Trajectory) -> Box<dyn Untyped> {
         Box::new(Self {
             normal: OnceLock::new(),
             weights: None,
             kind,
-            device_points: None,
+            points: Points::OnHost(trajectory),
         })
     }
 
@@ -76,11 +96,32 @@ impl<T: Real + Typed> Planned<T> {
             builder = builder.batch(batch);
         }
         let nufft = builder.build(&common.device()?)?;
-        Ok(Self::boxed(if is_differentiable {
+        let kind = if is_differentiable {
             Kind::Differentiable(DifferentiableNufft::new(nufft)?.into())
         } else {
             Kind::Plain(nufft.into())
-        }))
+        };
+        Ok(Self::boxed(kind, trajectory))
+    }
+
+    /// The points of `common` are the frequencies.
+    pub fn type3(
+        Settings { common, tolerance }: Settings<'_>,
+        positions: &Lent,
+        batch: Option<usize>,
+    ) -> Result<Box<dyn Untyped>> {
+        let frequencies = common.trajectory::<Ix2>()?;
+        let positions = positions.on_host::<f64, Ix2>("positions")?;
+        let mut builder =
+            Type3::<T>::builder(positions, frequencies.points()).reproducible(common.reproducible);
+        if let Some(tolerance) = tolerance {
+            builder = builder.tolerance(tolerance);
+        }
+        if let Some(batch) = batch {
+            builder = builder.batch(batch);
+        }
+        let type3 = builder.build(&common.device()?)?;
+        Ok(Self::boxed(Kind::Type3(type3.into()), frequencies))
     }
 
     pub fn sense(
@@ -108,9 +149,8 @@ impl<T: Real + Typed> Planned<T> {
             &maps.reached_from(&device),
             |maps: DeviceArray<Complex<T>>| Ok(maps.try_clone()?),
         )?;
-        Ok(Self::boxed(Kind::Sense(
-            builder.device_maps(maps).build(&device)?.into(),
-        )))
+        let encoding = builder.device_maps(maps).build(&device)?;
+        Ok(Self::boxed(Kind::Sense(encoding.into()), trajectory))
     }
 
     fn operator(&self) -> &dyn Operator<Element = Complex<T>> {
@@ -118,6 +158,7 @@ impl<T: Real + Typed> Planned<T> {
             Kind::Plain(nufft) => &**nufft,
             Kind::Differentiable(plan) => plan.nufft(),
             Kind::Sense(encoding) => &**encoding,
+            Kind::Type3(type3) => &**type3,
         }
     }
 
@@ -128,13 +169,13 @@ impl<T: Real + Typed> Planned<T> {
             match &mut self.kind {
                 Kind::Plain(nufft) => nufft.set_device_points(&points, units)?,
                 Kind::Differentiable(plan) => plan.set_device_points(&points, units)?,
-                Kind::Sense(_) => return Err(lacks("new points")),
+                Kind::Sense(_) | Kind::Type3(_) => return Err(lacks("new points")),
             }
             Ok(copy)
         })?;
         let units = units.clone();
         let fetch = move || Ok(Trajectory::new(&copy.to_host()?, units.clone())?);
-        self.device_points = Some(Box::new(fetch));
+        self.points = Points::OnDevice(Box::new(fetch));
         Ok(())
     }
 
@@ -143,11 +184,20 @@ impl<T: Real + Typed> Planned<T> {
         match &mut self.kind {
             Kind::Plain(nufft) => nufft.set_points(trajectory)?,
             Kind::Differentiable(plan) => plan.set_points(trajectory)?,
-            Kind::Sense(_) => return Err(lacks("new points")),
+            Kind::Sense(_) | Kind::Type3(_) => return Err(lacks("new points")),
         }
-        self.device_points = None;
+        self.points = Points::OnHost(trajectory.clone());
         Ok(())
     }
+}
+
+/// An encoding keeps the axis of sets after that of coils, and is given it before.
+fn given_maps<T: Real>(encoding: &Encoding<T>, axes: usize) -> Result<ArrayD<Complex<T>>> {
+    let mut maps = encoding.maps().to_host()?;
+    if maps.ndim() == axes + 2 {
+        maps.swap_axes(0, 1);
+    }
+    Ok(maps.as_standard_layout().into_owned())
 }
 
 fn lacks(feature: &str) -> Failure {
@@ -167,13 +217,13 @@ impl<T: Real + Typed> Untyped for Planned<T> {
     }
 
     fn has_device_points(&self) -> bool {
-        self.device_points.is_some()
+        matches!(self.points, Points::OnDevice(_))
     }
 
     fn fetch_points(&mut self) -> Result<()> {
-        match &self.device_points {
-            Some(fetch) => self.set_host_points(&fetch()?),
-            None => Ok(()),
+        match &self.points {
+            Points::OnDevice(fetch) => self.set_host_points(&fetch()?),
+            Points::OnHost(_) => Ok(()),
         }
     }
 
@@ -186,6 +236,7 @@ impl<T: Real + Typed> Untyped for Planned<T> {
             Kind::Plain(nufft) => nufft.accurate_normal(weights)?,
             Kind::Differentiable(plan) => plan.nufft().accurate_normal(weights)?,
             Kind::Sense(encoding) => encoding.accurate_normal(weights)?,
+            Kind::Type3(type3) => type3.normal(weights)?,
         };
         // Another thread may have been faster.
         let _ = self.normal.set(normal);
@@ -264,5 +315,28 @@ impl<T: Real + Typed> Untyped for Planned<T> {
         self.normal.take();
         self.weights = weights;
         Ok(())
+    }
+
+    fn contents(&self) -> Result<Contents> {
+        let points = self
+            .points
+            .on_host()?
+            .points()
+            .as_standard_layout()
+            .into_owned();
+        let weights = self
+            .weights
+            .as_ref()
+            .map(DeviceArray::to_host)
+            .transpose()?;
+        let maps = match &self.kind {
+            Kind::Sense(encoding) => Some(given_maps(encoding, points.ncols())?),
+            _ => None,
+        };
+        Ok((
+            ArrayAndNotes::new(points, &[]),
+            weights.map(|weights| ArrayAndNotes::new(weights, &[])),
+            maps.map(|maps| ArrayAndNotes::new(maps, &[])),
+        ))
     }
 }
