@@ -230,7 +230,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 k = sums.scattered(512**2)
 y = sums.random(len(k))
 sampling = dict(shape=(512, 512), units="radians")
-endless = dict(strength=0, iterations=10**6)
+endless = dict(method="dct", strength=0, iterations=10**6)
 {start}
 threading.Timer(0.5, print, ["solving"]).start()
 {call}
