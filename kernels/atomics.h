@@ -46,17 +46,22 @@ FUNCTION cplx fetch_add(GLOBAL cplx *at, cplx value) {
 #endif
 }
 
-// Adds `value` without waiting for an answer.
+// These add `value` without waiting for an answer.
+FUNCTION void plain_add_real_if(bool wanted, GLOBAL real *at, real value) {
+#if NVIDIA_ARCH >= 60
+    asm volatile(PTX_IF("red.global.add." PTX_TYPE " [%1], %2") : : "r"((int)wanted), "l"(at), PTX_REGISTER(value));
+#else
+    if (wanted) fetch_add_real(at, value);
+#endif
+}
+
 FUNCTION void plain_add_if(bool wanted, GLOBAL cplx *at, cplx value) {
 #if VECTOR_ATOMICS
     asm volatile(PTX_IF("red.global.add.v2.f32 [%1], {%2, %3}")
                  : : "r"((int)wanted), "l"(at), "f"(value.x), "f"(value.y));
-#elif NVIDIA_ARCH >= 60
-    UNROLL for (int part = 0; part < 2; part++)
-        asm volatile(PTX_IF("red.global.add." PTX_TYPE " [%1], %2")
-                     : : "r"((int)wanted), "l"((GLOBAL real *)at + part), PTX_REGISTER(part ? value.y : value.x));
 #else
-    if (wanted) fetch_add(at, value);
+    plain_add_real_if(wanted, (GLOBAL real *)at, value.x);
+    plain_add_real_if(wanted, (GLOBAL real *)at + 1, value.y);
 #endif
 }
 

@@ -12,6 +12,15 @@ FUNCTION int run_of(u32 place) { return place >> 24; }
     GLOBAL const Item *RESTRICT items, GLOBAL const u32 *RESTRICT order,                   \
     GLOBAL const u32 *RESTRICT places, GLOBAL const weight *RESTRICT rows, u32 sample_count
 
+// With `in_sorted_order`, `samples` is the copy that pell_reorder.cl describes.
+#define INTERPOLATION_PARAMETERS                                                                  \
+    MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RESTRICT grid, GLOBAL cplx *RESTRICT samples, \
+    u32 first_coil, u32 end_coil, u32 in_sorted_order
+#define SPREADING_PARAMETERS                                                                      \
+    MATRIX_PARAMETERS, u32 item_count, u32 plain_terms, GLOBAL const u32 *RESTRICT exponents,     \
+    GLOBAL const cplx *RESTRICT samples, u32 first_coil, u32 end_coil, u32 in_sorted_order,       \
+    GLOBAL cplx *grid, GLOBAL cplx *residue
+
 #if STORED_WEIGHTS
 typedef cplx weight;
 #define WEIGHT(value) make_cplx(value, 0)
@@ -45,15 +54,6 @@ FUNCTION Sample fetch_sample(GLOBAL const u32 *order, GLOBAL const u32 *places, 
     return sample;
 }
 #define FETCH_SAMPLE(sorted) fetch_sample(order, places, rows, sample_count, sorted)
-
-// Values are the caller's, or with IN_SORTED_ORDER the copy that pell_reorder.cl describes.
-FUNCTION u64 coil_offset(u32 coil, u32 sample_count) { return IN_SORTED_ORDER ? coil : COIL_START(coil, sample_count); }
-FUNCTION u64 coil_step(u32 coil, u32 further, u32 sample_count) {
-    return IN_SORTED_ORDER ? further : COILS_APART(coil, further, sample_count);
-}
-FUNCTION u64 sample_offset(Sample sample) {
-    return IN_SORTED_ORDER ? (u64)sample.sorted * LANES : past_start(sample.index);
-}
 
 #if STORED_WEIGHTS
 #define DEFINE_TAPS(axis, AXIS)                                                                   \

@@ -38,7 +38,7 @@ KERNEL write_items(CUT_PARAMETERS, GLOBAL const u32 *RESTRICT first_items, u32 p
     if (GLOBAL_ID == 0) summary->item_count = first_items[box_count];
     if (GLOBAL_ID >= first_items[box_count]) return;
     u32 index = GLOBAL_ID, box = count_at_most(first_items, box_count, index) - 1;
-    u32 planes = axes[Z].step, width = axes[Z].width;
+    u32 planes = axes[Z].step, reach = axes[Z].width + axes[Z].band - 1;
     bounds += (u64)box * planes;
     u32 length = item_length(bounds[planes] - bounds[0], item_samples);
 
@@ -50,20 +50,21 @@ KERNEL write_items(CUT_PARAMETERS, GLOBAL const u32 *RESTRICT first_items, u32 p
     item.end = item.first + min(length, bounds[planes] - item.first);
     item.room_x = room(axes + X, x);
     item.room_y = room(axes + Y, y);
-    item.room_z = room(axes + Z, z);
 
     // The most samples of the box that reach one of the item's planes.
     u32 lowest = count_at_most(bounds, planes, item.first) - 1, depth = 0;
     u32 highest = count_at_most(bounds, planes, item.end - 1) - 1;
-    for (u32 plane = lowest; plane < highest + width; plane++)
-        depth = max(depth, bounds[min(plane + 1, planes)] - bounds[max(plane + 1, width) - width]);
+    for (u32 plane = lowest; plane < highest + reach; plane++)
+        depth = max(depth, bounds[min(plane + 1, planes)] - bounds[max(plane + 1, reach) - reach]);
     u32 atomic_terms = adds_exactly ? 0 : (depth / length + 2) * overlap(axes + X) * overlap(axes + Y);
     item.compensated = min(depth, max(length, atomic_terms)) > plain_terms;
+    item.first_plane = lowest;
+    item.end_plane = min((int)(highest + reach), room(axes + Z, z));
     items[index] = item;
 
     // If the item before reaches all these planes too, it is as crowded and has them listed.
     if (item.compensated && !adds_exactly && (lowest < highest || item.first == bounds[lowest])) {
-        Crowd crowd = {index, lowest, highest + width};
+        Crowd crowd = {index, lowest, (u32)item.end_plane};
         crowds[ATOMIC_ADD(&summary->crowd_count, 1u)] = crowd;
     }
 }

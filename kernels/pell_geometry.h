@@ -9,6 +9,7 @@ typedef struct {
     u32 step, boxes;  // The cells in a box, and the boxes along the axis.
     u32 column;       // Of the points, or MISSING.
     u32 is_transformed;
+    u32 band;         // Along z, the planes whose samples have the same key.
 } Axis;
 
 enum { Z, Y, X };
@@ -17,6 +18,7 @@ enum { Z, Y, X };
 // What the host learns about the samples.
 typedef struct {
     u32 has_bad_point, item_count, crowd_count, fullest_box;
+    u32 neighbours;  // Of the samples that were probed, those that have the next one in their box.
 } Summary;
 
 // How many of the ascending `values` are at most `value`.

@@ -44,8 +44,7 @@ FUNCTION Item part_of(Item item, u32 part) {
 }
 
 // The tile is in registers, so each cell is loaded once for all its samples.
-KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RESTRICT grid,
-                        GLOBAL cplx *RESTRICT samples, u32 first_coil, u32 end_coil) {
+KERNEL interpolate_tile(INTERPOLATION_PARAMETERS) {
     SHARED weight staged[STAGE][STAGED_LENGTH] ALIGNED(16);
     SHARED cplx shares[STAGE][GROUP_SIZE | 1];
     SHARED u32 staged_places[STAGE + 1];
@@ -63,7 +62,7 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
     GLOBAL const cplx *line = grid + min((int)(thread.id / row_lines), item.room_y - 1) * STRIDE_Y
                               + thread.id % row_lines * (64 / REAL_BYTES);
     grid += thread_offset(thread);
-    GLOBAL cplx *helpers_coil = samples + coil_offset(coil + helper, sample_count);
+    GLOBAL cplx *helpers_coil = samples + COIL_START(coil + helper, sample_count);
     int lanes_to_store = (int)min((u32)LANES, end_coil - coil) - (int)helper;
 
     // `ahead` is loaded early, with the plane that follows those in the slots.
@@ -80,7 +79,10 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
             stage_weights(staged[stager], sample, rows, sample_count, false);
             staged_places[stager] = sample.place;
         }
-        GLOBAL cplx *result = helpers_coil + sample_offset(sample);
+        GLOBAL cplx *result = helpers_coil + past_start(sample.index);
+        // Items are in parts where values outgrow the cache. A store to part of a sector is twice as fast once that is there.
+        if (PARTS > 1) UNROLL for (int base = 0; base < LANES; base += HELPERS)
+            if (base < lanes_to_store) PREFETCH(result + COILS_APART(coil + helper, base, sample_count));
         sample = FETCH_SAMPLE(min(first + STAGE + stager, item.end - 1));
         BARRIER();
 
@@ -107,8 +109,8 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
                         if (needed >= lowest + WIDTH_Z) load_plane(cells[slot], grid + needed * STRIDE_Z, thread);
                     }
                 }
-                if (LOAD_AHEAD) load_plane(ahead, grid + min(plane + WIDTH_Z, item.room_z - 1) * STRIDE_Z, thread);
-                PREFETCH(line + min(plane + WIDTH_Z + 2, item.room_z - 1) * STRIDE_Z);
+                if (LOAD_AHEAD) load_plane(ahead, grid + min(plane + WIDTH_Z, item.end_plane - 1) * STRIDE_Z, thread);
+                PREFETCH(line + min(plane + WIDTH_Z + 2, item.end_plane - 1) * STRIDE_Z);
                 lowest = plane;
             }
             int end = min(at + run_of(place), count);
@@ -119,15 +121,10 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
         }
         BARRIER();
 
-        if (IN_SORTED_ORDER) {
-            UNROLL for (u32 base = 0, at = thread.id; base < STAGE * LANES; base += GROUP_SIZE, at += GROUP_SIZE)
-                if (at < count * LANES) samples[(u64)first * LANES + at] = add_shares(&shares[at / LANES][at % LANES]);
-            continue;
-        }
         int lanes = stager < count ? lanes_to_store : 0;
         UNROLL_BY(4) for (int base = 0; base < lanes; base += HELPERS) {
             *result = add_shares(&shares[stager][base + helper]);
-            result += coil_step(coil + helper + base, HELPERS, sample_count);
+            result += COILS_APART(coil + helper + base, HELPERS, sample_count);
         }
     }
 }
@@ -135,8 +132,7 @@ KERNEL interpolate_tile(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RE
 
 #ifdef ENTRY_interpolate_cached
 // One thread for each sample and coil. Neighbours share the grid through the cache.
-KERNEL interpolate_cached(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RESTRICT grid,
-                          GLOBAL cplx *RESTRICT samples, u32 first_coil, u32 end_coil) {
+KERNEL interpolate_cached(INTERPOLATION_PARAMETERS) {
     Item item = items[GROUP_ID % item_count];
     u32 group = GROUP_ID / item_count, lane = LOCAL_ID % LANES, coil = first_coil + group * LANES + lane;
     if (coil >= end_coil || LOCAL_ID / LANES >= GROUP_SIZE / LANES) return;
@@ -144,6 +140,8 @@ KERNEL interpolate_cached(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *
 
     for (u32 sorted = item.first + LOCAL_ID / LANES; sorted < item.end; sorted += GROUP_SIZE / LANES) {
         Sample sample = FETCH_SAMPLE(sorted);
+        u64 target = (u64)sorted * LANES + lane;
+        if (!in_sorted_order) target = COIL_START(coil, sample_count) + past_start(order[sorted]);
         weight z[WIDTH_Z], y[WIDTH_Y], x[WIDTH_X];
         taps_z(z, sample, rows, sample_count);
         taps_y(y, sample, rows, sample_count);
@@ -161,7 +159,7 @@ KERNEL interpolate_cached(MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *
             }
             sum = add_weighted(sum, plane, z[k]);
         }
-        samples[coil_offset(coil, sample_count) + sample_offset(sample)] = sum;
+        samples[target] = sum;
     }
 }
 #endif

@@ -7,7 +7,8 @@
 typedef struct {
     i64 origin;  // The tile's first cell in the plane that `plane_of` counts from.
     u32 first, end;
-    int room_x, room_y, room_z;  // The cells from the origin to the end of the tile or the grid.
+    short room_x, room_y;          // The cells from the origin to the end of the tile or the grid.
+    short first_plane, end_plane;  // Those that its samples may reach.
     int compensated;
 } Item;
 

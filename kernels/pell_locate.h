@@ -57,9 +57,10 @@ FUNCTION u32 split(Coordinate k, GLOBAL const Axis *axis, real *offset) {
     return start == (int)cells ? 0 : start;
 }
 
-// Samples are sorted by `key`: their box, and then their plane within it.
+// Samples are sorted by `key`: their box, and then their band of planes within it.
 typedef struct {
     u32 key, place;
+    u32 cell;  // The start's offset in the grid, if that fits.
     real offsets[3];
     bool is_valid;
 } Located;
@@ -68,7 +69,7 @@ typedef struct {
     GLOBAL const Axis *RESTRICT axes, GLOBAL const u32 *RESTRICT points, u32 format, u32 sample_count
 
 FUNCTION Located locate(GLOBAL const Axis *axes, GLOBAL const u32 *points, u32 format, u32 sample) {
-    Located located = {0, 0, {0, 0, 0}, true};
+    Located located = {0, 0, 0, {0, 0, 0}, true};
     u32 box = 0;
     UNROLL for (int along = Z; along <= X; along++) {
         GLOBAL const Axis *axis = axes + along;
@@ -80,8 +81,9 @@ FUNCTION Located locate(GLOBAL const Axis *axes, GLOBAL const u32 *points, u32 f
                                            : as_index(k);
         located.is_valid &= start < axis->cells && (k.is_finite || format == START_CELLS);
         box = box * axis->boxes + (u32)start / axis->step;
+        located.cell += (u32)start * (u32)axis->stride;
         located.place |= (u32)start % axis->step << 8 * (X - along);
     }
-    located.key = box * axes[Z].step + (located.place >> 16);
+    located.key = box * axes[Z].step + (located.place >> 16 & -axes[Z].band);
     return located;
 }

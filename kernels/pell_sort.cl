@@ -12,6 +12,28 @@ KERNEL count_keys(POINT_PARAMETERS, GLOBAL u32 *bounds, GLOBAL Summary *summary)
 }
 #endif
 
+// A thread takes one of every PROBE_SPACING samples, and the one after it.
+#ifdef ENTRY_probe_order
+KERNEL probe_order(POINT_PARAMETERS, GLOBAL Summary *summary) {
+    u64 sample = GLOBAL_ID * PROBE_SPACING;
+    if (sample + 1 >= sample_count) return;
+    u32 difference = 0;
+    NO_UNROLL for (int next = 0; next < 2; next++) difference ^= locate(axes, points, format, sample + next).key / axes[Z].step;
+    if (difference == 0) ATOMIC_ADD(&summary->neighbours, 1u);
+}
+#endif
+
+// Each sample's start and offsets, in the caller's order.
+#ifdef ENTRY_locate_rows
+KERNEL locate_rows(POINT_PARAMETERS, GLOBAL u32 *RESTRICT starts, GLOBAL real *RESTRICT rows) {
+    if (GLOBAL_ID >= sample_count) return;
+    Located located = locate(axes, points, format, GLOBAL_ID);
+    starts[GLOBAL_ID] = located.cell;
+    UNROLL for (int along = Z; along <= X; along++)
+        if (axes[along].column != MISSING) rows[(u64)axes[along].column * sample_count + GLOBAL_ID] = located.offsets[along];
+}
+#endif
+
 // `ranks` is the inverse of `order`, for the plans that need it.
 #ifdef ENTRY_scatter
 KERNEL scatter(POINT_PARAMETERS, GLOBAL u32 *bounds, GLOBAL u32 *order, GLOBAL u32 *ranks, u32 has_ranks) {

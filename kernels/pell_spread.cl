@@ -1,5 +1,12 @@
 // spmvh. A work-group sums one item in registers, and adds each finished plane to the grid.
 
+// Whether the values come in sorted order is a constant here, as it decides the steps between coils.
+FUNCTION u64 coil_offset(u32 coil, u32 sample_count) { return IN_SORTED_ORDER ? coil : COIL_START(coil, sample_count); }
+FUNCTION u64 coil_step(u32 coil, u32 further, u32 sample_count) {
+    return IN_SORTED_ORDER ? further : COILS_APART(coil, further, sample_count);
+}
+FUNCTION u64 sample_offset(Sample sample) { return IN_SORTED_ORDER ? (u64)sample.sorted * LANES : past_start(sample.index); }
+
 FUNCTION void add_sample(Plane *sums, cplx value, Weights w, u32 place) {
     UNROLL for (int start = 0; start < BRANCHES; start++) {
         if (!takes_branch(place, start)) continue;
@@ -37,9 +44,7 @@ FUNCTION void flush_in_fixed_point(Plane sums, real scale, GLOBAL cplx *re, GLOB
 // Compensated items flush all their planes after every `plain_terms` samples, a multiple of STAGE,
 // and add what is left of a finished plane to `residue`, which is laid out as `grid` is.
 // With FIXED_POINT, the two are as pell_fixed_point.cl describes.
-KERNEL spread(MATRIX_PARAMETERS, u32 item_count, u32 plain_terms, GLOBAL const u32 *RESTRICT exponents,
-              GLOBAL const cplx *RESTRICT samples, u32 first_coil, u32 end_coil,
-              GLOBAL cplx *grid, GLOBAL cplx *residue) {
+KERNEL spread(SPREADING_PARAMETERS) {
     SHARED weight staged[STAGE][STAGED_LENGTH] ALIGNED(16);
     SHARED cplx values[STAGE][LANES | 1];
     SHARED u32 staged_places[STAGE + 1];

@@ -1,4 +1,4 @@
-// Hides whether this is CUDA or OpenCL, and f32 or f64, from all but atomics.h and fixed_point.h.
+// Hides whether this is CUDA or OpenCL, and f32 or f64, from all but atomics.h, fixed_point.h and tensor_cores.h.
 // The host defines FP64, GROUP_SIZE, WORKSPACE_BYTES and NVIDIA_ARCH.
 
 #ifdef __CUDACC__
@@ -21,6 +21,7 @@ typedef long long i64;
 // Declares an array in local memory. WORKSPACE is the one that may exceed 48 KiB.
 #define SHARED __shared__
 #define WORKSPACE(type, name) extern __shared__ __align__(16) type name[]
+#define LOCAL_ADDRESS(pointer) ((u32)__cvta_generic_to_shared(pointer))
 #define LOCAL_ID ((int)threadIdx.x)
 #define GROUP_ID ((u32)blockIdx.x)
 #define GROUP_COUNT ((u32)gridDim.x)
@@ -44,6 +45,7 @@ typedef long i64;
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define SHARED __local
 #define WORKSPACE(type, name) __local type name[WORKSPACE_BYTES / sizeof(type)] ALIGNED(16)
+#define LOCAL_ADDRESS(pointer) ((u32)(size_t)(pointer))
 #define LOCAL_ID ((int)get_local_id(0))
 #define GROUP_ID ((u32)get_group_id(0))
 #define GROUP_COUNT ((u32)get_num_groups(0))
@@ -179,10 +181,10 @@ FUNCTION void store_half(GLOBAL f16 *to, real value) { vstore_half_rte(value, 0,
 
 // Copies a complex number from global to local memory, by FINISH_COPIES at the latest. Where the
 // hardware can, it passes through no register.
-#if defined(__CUDACC__) && NVIDIA_ARCH >= 80
+#if NVIDIA_ARCH >= 80
 #define START_COPY_IF(wanted, to, from)                                                        \
     asm volatile(PTX_IF("cp.async.ca.shared.global [%1], [%2], %3")                            \
-                 : : "r"((int)(wanted)), "r"((u32)__cvta_generic_to_shared(to)), "l"(from), "n"(2 * REAL_BYTES))
+                 : : "r"((int)(wanted)), "r"(LOCAL_ADDRESS(to)), "l"(from), "n"(2 * REAL_BYTES))
 #define FINISH_COPIES() asm volatile("cp.async.wait_all;" : : : "memory")
 #else
 #define START_COPY_IF(wanted, to, from) if (wanted) *(to) = *(from)

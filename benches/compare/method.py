@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 MIN_REPEATS, MAX_REPEATS = 3, 51
-SET_POINTS_REPEATS = 9
+SET_POINTS_REPEATS, PLANS = 9, 3
 GPU_SECONDS, CPU_SECONDS = 0.05, 1.0
 # A setting whose first timed run is this many times slower than the best is not repeated.
 HOPELESS = 2

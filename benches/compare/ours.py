@@ -5,7 +5,7 @@ from statistics import median
 
 import numpy as np
 from driver import Driver, DriverError
-from method import SET_POINTS_REPEATS, gpu_peak, host_peak, median_seconds
+from method import PLANS, SET_POINTS_REPEATS, gpu_peak, host_peak, median_seconds
 from problem import Problem
 from results import DIRECTIONS, Trial, quotient
 
@@ -33,7 +33,7 @@ def measure(
             trial.error = error(driver, problem, direction)
             transform, fill = partial(ask, direction), partial(ask, "fill")
             trial.seconds = median_seconds(transform, fill, gpu)
-        plan_seconds = ask(f"plan {mode}")
+        plan_seconds = median(ask(f"plan {mode}") for _ in range(PLANS))
         for trial in trials.values():
             trial.plan_seconds = plan_seconds
     except DriverError as failure:

@@ -11,7 +11,7 @@ import toeplitz
 import trial
 from libraries import LIBRARIES, Library
 from problem import Problem
-from results import Trial, accurate, fastest, fastest_with_points
+from results import Trial, accurate, fastest_with_points
 
 
 class PeerError(Exception):
@@ -52,12 +52,10 @@ class Peers:
         trials = list(self.missing)
         for library in self.present:
             for settings in library.settings(problem, direction):
-                leader = fastest(trials, problem.workload)
-                best = leader.seconds if leader else math.inf
                 leader = fastest_with_points(trials, problem.workload)
                 best_sum = leader.seconds_with_points if leader else math.inf
                 try:
-                    arguments = library, problem, direction, settings, best, best_sum
+                    arguments = library, problem, direction, settings, best_sum
                     result = self.call(trial.measure, *arguments)
                 except PeerError as error:
                     result = Trial(library.name, failure=str(error))

@@ -72,6 +72,12 @@ class Trial:
             return None
         return self.seconds + self.set_points_seconds
 
+    @property
+    def seconds_once(self) -> float | None:
+        if self.seconds is None or self.plan_seconds is None:
+            return None
+        return self.seconds + self.plan_seconds
+
 
 @dataclass
 class Row:
@@ -165,6 +171,12 @@ def fastest(trials: list[Trial], workload: Workload) -> Trial | None:
     """The fastest of the trials that are accurate enough."""
     timed = [trial for trial in accurate(trials, workload) if trial.seconds]
     return min(timed, key=lambda trial: trial.seconds or 0, default=None)
+
+
+def least_once(trials: list[Trial], workload: Workload) -> float | None:
+    """The time of a plan and one transform, with the best setting for that sum."""
+    times = (trial.seconds_once for trial in accurate(trials, workload))
+    return min((time for time in times if time is not None), default=None)
 
 
 def fastest_with_points(trials: list[Trial], workload: Workload) -> Trial | None:

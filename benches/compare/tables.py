@@ -1,7 +1,7 @@
 """The report's tables, one for each topic."""
 
 from markdown import Line, errors, figure, figures, section, table
-from results import NEIGHBOURS, Row, Startup, Trial, quotient
+from results import NEIGHBOURS, Row, Startup, Trial, least_once, quotient
 
 # A workload's forward and adjoint rows, by its name.
 Pairs = dict[str, list[Row]]
@@ -68,21 +68,25 @@ def planning(device: str, pairs: Pairs) -> str:
     lines = []
     for name, rows in pairs.items():
         mine, peers = rows[0].ours, [row.peer or ABSENT for row in rows]
+        once = [row.ours.seconds_once for row in rows]
+        theirs = [least_once(row.peers, row.workload) for row in rows]
         lines.append(
             [
                 ("Workload", name),
                 ("Plan, ms", figure(mine.plan_seconds, 1e3)),
-                ("Peer's", figures((peer.plan_seconds for peer in peers), 1e3)),
+                ("With one transform", figures(once, 1e3)),
+                ("Peer's", figures(theirs, 1e3)),
+                ("Speed-up", figures(map(quotient, theirs, once), 1)),
                 ("Memory, MB", figure(mine.peak_bytes, 1e-6)),
                 ("Peer's", figures((peer.peak_bytes for peer in peers), 1e-6)),
             ]
         )
     legend = (
-        "One larmor plan serves both directions, and starts from points on the host.\n"
+        "One larmor plan serves both directions, and starts from points on the device.\n"
         "Times are of a second, equal plan, whose windows and kernels larmor remembers.\n"
-        "The peer's pairs are forward / adjoint. Memory is the peak beyond input and output."
+        "Pairs are forward / adjoint, and the peer has its best setting for the sum. Memory is the peak beyond input and output."
     )
-    return section(f"Planning and memory: {device}", legend, lines)
+    return section(f"Used once, and memory: {device}", legend, lines)
 
 
 def values(row: Row) -> int:

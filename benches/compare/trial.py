@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from statistics import median
 from typing import Any
 
 import numpy as np
 from libraries import Library, Settings
-from method import SET_POINTS_REPEATS, gpu_peak, host_peak, median_seconds
+from method import PLANS, SET_POINTS_REPEATS, gpu_peak, host_peak, median_seconds
 from problem import Problem
 from results import SLACK, Trial
 
@@ -90,10 +91,9 @@ def measure(
     problem: Problem,
     direction: str,
     settings: Settings,
-    best: float,
     best_sum: float,
 ) -> Trial:
-    """The times to beat are `best` for a transform, and `best_sum` with set-points."""
+    """`best_sum` is the time to beat, for set-points and a transform."""
     trial = Trial(library.name)
     operands = operands_for(library, problem, direction)
     plans = []
@@ -139,7 +139,9 @@ def measure(
         except RuntimeError as failure:
             trial.set_points_failure = str(failure)
             return trial
-    if trial.seconds <= best:
+    times = []
+    for _ in range(PLANS):
         plans.clear()
-        trial.plan_seconds = operands.seconds(plan)
+        times.append(operands.seconds(plan))
+    trial.plan_seconds = median(times)
     return trial

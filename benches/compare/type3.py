@@ -20,7 +20,7 @@ from markdown import Line, errors, figure, figures, table
 from peers import Peers
 from prepare import export
 from problem import Problem
-from results import Series, Trial, Workload, fastest, quotient
+from results import Series, Trial, Workload, fastest, least_once, quotient
 
 # The sides take turns, since a shared machine's speed drifts.
 TURNS = 3
@@ -69,8 +69,8 @@ GPU_PEER = Library("cuFINUFFT", "cufinufft", True, True, gpu_settings, plan)
 CPU_PEER = Library("FINUFFT", "finufft", False, True, cpu_settings, plan)
 
 
-def race(binary: Path, problem: Problem, series: Series) -> tuple[Trial, Trial]:
-    """The fastest turn of each side, the peer with its best setting."""
+def race(binary: Path, problem: Problem, series: Series) -> tuple[Trial, Trial, float]:
+    """The fastest turn of each side, the peer with its best setting, and the peer's least time when used once."""
     library, workload = GPU_PEER if series.gpu else CPU_PEER, problem.workload
     with (
         closing(Peers(series.gpu, [library])) as peers,
@@ -83,7 +83,7 @@ def race(binary: Path, problem: Problem, series: Series) -> tuple[Trial, Trial]:
         settings = library.settings(problem, "forward")[searched.index(leader)]
         if not series.gpu:
             settings["fftw"] = FFTW_MEASURE
-        arguments = library, problem, "forward", settings, math.inf, math.inf
+        arguments = library, problem, "forward", settings, math.inf
         mine: list[Trial] = []
         theirs = [leader]
         for _ in range(TURNS):
@@ -97,10 +97,11 @@ def race(binary: Path, problem: Problem, series: Series) -> tuple[Trial, Trial]:
     return (
         replace(own, peak_bytes=mine[0].peak_bytes),
         replace(peer, peak_bytes=leader.peak_bytes, plan_seconds=leader.plan_seconds),
+        least_once(searched, workload) or math.nan,
     )
 
 
-def line(workload: Workload, own: Trial, peer: Trial) -> Line:
+def line(workload: Workload, own: Trial, peer: Trial, peer_once: float) -> Line:
     return [
         ("Extent", " × ".join(map(str, workload.shape))),
         ("Type", "f64" if workload.double else "f32"),
@@ -110,6 +111,7 @@ def line(workload: Workload, own: Trial, peer: Trial) -> Line:
         ("Speed-up", figure(quotient(peer.seconds, own.seconds))),
         ("Error", errors([own.error, peer.error])),
         ("Plan, ms", figures([own.plan_seconds, peer.plan_seconds], 1e3)),
+        ("Speed-up used once", figure(quotient(peer_once, own.seconds_once))),
         ("Memory, MB", figures([own.peak_bytes, peer.peak_bytes], 1e-6)),
     ]
 

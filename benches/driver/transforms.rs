@@ -1,31 +1,61 @@
 //! The commands for a workload's two transforms, and for setting its points.
 
 use anyhow::{Context, Result, bail};
-use larmor::{Complex, Device, DeviceArray, Nufft, Real, Trajectory};
+use larmor::ndarray::Array2;
+use larmor::{Complex, Device, DeviceArray, Nufft, Real, Trajectory, Units};
 use serde_json::Value;
 
 use crate::serve::{obey, spot_values};
 use crate::workloads::Workload;
 use crate::workloads::operands::Operands;
 
-/// Points as a user of the device holds them: on a GPU in the plan's precision, else on the host.
+/// Points as a user of the device holds them: in the plan's precision, and on a GPU if it is one.
 struct Points<T> {
-    trajectory: Trajectory,
+    on_host: Array2<T>,
     on_gpu: Option<DeviceArray<T>>,
+    units: Units,
 }
 
 impl<T: Real> Points<T> {
-    fn new(trajectory: Trajectory, device: &Device) -> larmor::Result<Self> {
-        let rounded = |k: f64| T::from(k).expect("a float converts to a float");
-        let upload = || DeviceArray::from_host(device, &trajectory.points().mapv(rounded));
-        let on_gpu = device.info().is_gpu.then(upload).transpose()?;
-        Ok(Self { trajectory, on_gpu })
+    fn new(trajectory: &Trajectory, sign: f64, device: &Device) -> larmor::Result<Self> {
+        let rounded = |k: f64| T::from(sign * k).expect("a float converts to a float");
+        let on_host = trajectory.points().mapv(rounded);
+        let upload = || DeviceArray::from_host(device, &on_host);
+        Ok(Self {
+            on_gpu: device.info().is_gpu.then(upload).transpose()?,
+            on_host,
+            units: trajectory.units().clone(),
+        })
+    }
+
+    fn trajectory(&self) -> larmor::Result<Trajectory> {
+        Trajectory::new(&self.on_host, self.units.clone())
+    }
+
+    fn plan(
+        &self,
+        workload: &Workload,
+        device: &Device,
+        reproducible: bool,
+    ) -> larmor::Result<Nufft<T>> {
+        let trajectory;
+        let builder = match &self.on_gpu {
+            Some(points) => Nufft::device_builder(workload.shape, points, &self.units)?,
+            None => {
+                trajectory = self.trajectory()?;
+                Nufft::builder(workload.shape, &trajectory)
+            }
+        };
+        workload
+            .configure(builder)
+            .reproducible(reproducible)
+            .build(device)
     }
 
     fn set(&self, nufft: &mut Nufft<T>) -> larmor::Result<()> {
         match &self.on_gpu {
-            Some(points) => nufft.set_device_points(points, self.trajectory.units()),
-            None => nufft.set_points(&self.trajectory),
+            Some(points) => nufft.set_device_points(points, &self.units),
+            None => nufft.set_points(&self.trajectory()?),
         }
     }
 }
@@ -33,12 +63,12 @@ impl<T: Real> Points<T> {
 pub fn serve<T: Real>(workload: &Workload, device: &Device) -> Result<()> {
     let trajectory = workload.trajectory()?;
     let mut operands = Operands::<T>::new(workload, trajectory.len(), device)?;
-    let (mut plan, mut points) = (None, None);
+    let (points, mut plan) = (Points::<T>::new(&trajectory, 1.0, device)?, None);
     obey(device, |command, clock| {
         if let Some(mode @ ("default" | "reproducible")) = command.strip_prefix("plan ") {
             plan = None;
             return clock.seconds(|| {
-                plan = Some(workload.plan(&trajectory, device, mode == "reproducible")?);
+                plan = Some(points.plan(workload, device, mode == "reproducible")?);
                 Ok(())
             });
         }
@@ -53,18 +83,12 @@ pub fn serve<T: Real>(workload: &Workload, device: &Device) -> Result<()> {
             "check adjoint" => spot_values(&operands.adjoint_result, workload.shape.len()),
             // After this, a check passes only if `set points` and the transform did their work.
             "set other points" => {
-                let mirrored = trajectory.points().mapv(|k| -k);
-                let mirrored = Trajectory::new(&mirrored, trajectory.units().clone())?;
-                Points::new(mirrored, device)?.set(nufft)?;
+                Points::new(&trajectory, -1.0, device)?.set(nufft)?;
                 operands.forward_result.fill(Complex::from(T::zero()))?;
                 operands.adjoint_result.fill(Complex::from(T::zero()))?;
-                points = Some(Points::new(trajectory.clone(), device)?);
                 Ok(Value::Null)
             }
-            "set points" => {
-                let points = points.as_ref().context("other points must be set first")?;
-                clock.after_fill(|| points.set(nufft))
-            }
+            "set points" => clock.after_fill(|| points.set(nufft)),
             other => bail!("there is no command {other:?}"),
         }
     })

@@ -70,7 +70,21 @@ pub fn export(workload: &Workload, directory: &Path) -> Result<()> {
 
 pub fn serve<T: Real>(workload: &Workload, device: &Device) -> Result<()> {
     let [positions, frequencies] = clouds(workload)?;
-    let builder = Type3::<T>::builder(&positions, &frequencies).tolerance(workload.tolerance);
+    // As a user of the device holds them.
+    let rounded = |x: f64| T::from(x).expect("a float converts to a float");
+    let clouds = [positions, frequencies].map(|cloud| cloud.mapv(rounded));
+    let [positions, frequencies] = &clouds;
+    let on_device = [
+        DeviceArray::from_host(device, positions)?,
+        DeviceArray::from_host(device, frequencies)?,
+    ];
+    let builder = || {
+        if device.info().is_gpu {
+            Type3::<T>::device_builder(&on_device[0], &on_device[1])
+        } else {
+            Ok(Type3::builder(positions, frequencies))
+        }
+    };
     let values = DeviceArray::from_host(device, &noise(&[POINTS]))?;
     let mut samples = DeviceArray::from_host(device, &noise(&[POINTS]))?;
     let mut plan = None;
@@ -78,7 +92,7 @@ pub fn serve<T: Real>(workload: &Workload, device: &Device) -> Result<()> {
         if command == "plan default" {
             plan = None;
             return clock.seconds(|| {
-                plan = Some(builder.build(device)?);
+                plan = Some(builder()?.tolerance(workload.tolerance).build(device)?);
                 Ok(())
             });
         }

@@ -5,7 +5,7 @@ pub mod operands;
 use std::f64::consts::{PI, TAU};
 
 use larmor::ndarray::Array2;
-use larmor::{Device, Nufft, Real, Result, Trajectory, Units, mri};
+use larmor::{Device, Nufft, NufftBuilder, Real, Result, Trajectory, Units, mri};
 use rand_pcg::Pcg64;
 use rand_pcg::rand_core::Rng;
 
@@ -173,10 +173,11 @@ impl Workload {
         device: &Device,
         reproducible: bool,
     ) -> Result<Nufft<T>> {
-        Nufft::builder(self.shape, trajectory)
-            .tolerance(self.tolerance)
-            .batch(self.batch)
-            .reproducible(reproducible)
-            .build(device)
+        let builder = self.configure(Nufft::builder(self.shape, trajectory));
+        builder.reproducible(reproducible).build(device)
+    }
+
+    pub fn configure<'a, T: Real>(&self, builder: NufftBuilder<'a, T>) -> NufftBuilder<'a, T> {
+        builder.tolerance(self.tolerance).batch(self.batch)
     }
 }

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ._arrays import on_host
+from ._arrays import find_library, on_host
 from ._devices import device_name
 
 Units = Literal["radians", "cycles-per-pixel", "cycles-per-fov", "cycles-per-metre"]
@@ -57,6 +57,16 @@ def as_rows(points: Any) -> Any:
     return points[:, None] if points.ndim == 1 else points
 
 
+def rows_in_place(argument: str, points: Any) -> Any:
+    """Rows of real numbers on a GPU stay there. Any others become float64 on the host."""
+    library = find_library(points)
+    if library and library.place(points).startswith("cuda"):
+        is_real = str(points.dtype).removeprefix("torch.") in REAL
+        if is_real and points.ndim in (1, 2):
+            return library.plain(as_rows(library.detached(points)))
+    return as_rows(on_host(argument, points, np.float64))
+
+
 def flattened(
     argument: str, values: Any, sample_shape: tuple[int, ...], leading_axes: int = 0
 ) -> Any:
@@ -78,7 +88,8 @@ def flattened(
 class CommonArguments(NamedTuple):
     """What every call with points takes: those, the shape, and where and how to run."""
 
-    points: NDArray[np.float64]
+    points: Any
+    """float64 on the host, unless the call takes them `in_place`."""
     shape: tuple[int, ...]
     units: str
     field_of_view: list[float] | None
@@ -96,6 +107,7 @@ class CommonArguments(NamedTuple):
         device: object,
         memory: int | None,
         reproducible: bool,
+        in_place: bool = False,
     ) -> "CommonArguments":
         if not np.iterable(shape):
             raise TypeError(f"`shape` is {shape!r}, but must be a sequence of lengths")
@@ -103,8 +115,10 @@ class CommonArguments(NamedTuple):
         metres = optional_on_host("field_of_view", field_of_view, np.float64)
         if metres is not None and metres.size == 1:
             metres = metres.repeat(len(lengths))
+        if not in_place:
+            points = on_host("points", points, np.float64)
         return cls(
-            as_rows(on_host("points", points, np.float64)),
+            rows_in_place("points", points),
             lengths,
             str(units),
             None if metres is None else metres.ravel().tolist(),
@@ -115,7 +129,7 @@ class CommonArguments(NamedTuple):
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
-        return self.points.shape[:-1]
+        return tuple(self.points.shape[:-1])
 
 
 class SignalModel(NamedTuple):

@@ -34,6 +34,13 @@ class Library:
             return x
         return x.astype(x.dtype.newbyteorder("="), order="C")
 
+    def detached(self, x: Any) -> Any:
+        """The values of `x`, without any gradient."""
+        return x
+
+    def copied(self, x: Any) -> Any:
+        return x.copy()
+
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return np.empty(shape, dtype)
 
@@ -98,6 +105,12 @@ class PyTorch(Library):
         if self.is_plain(x):
             return x
         return x.detach().resolve_conj().resolve_neg().contiguous()
+
+    def detached(self, x: Any) -> Any:
+        return x.detach()
+
+    def copied(self, x: Any) -> Any:
+        return x.clone()
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return like.new_empty(shape, dtype=getattr(self.module, dtype))

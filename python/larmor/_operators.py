@@ -18,6 +18,7 @@ from ._arguments import (
     as_rows,
     optional_count,
     real_part,
+    rows_in_place,
 )
 from ._arrays import NUMPY, Array, dtype_name, find_library, library_of, on_host
 from ._devices import device_name
@@ -157,7 +158,8 @@ class Nufft(Operator):
     """The non-uniform FFT: y[m] = Σ x[n] exp(-i k[m] · (n - N // 2)), k in radians.
 
     Args:
-        points: [samples, axes]. Column a goes with the image's axis a.
+        points: [samples, axes]. Column a goes with the image's axis a. Those on the
+            plan's GPU stay there.
         shape: One to three lengths.
         units: The edge of k-space is at ±π for "radians", ±0.5 for "cycles-per-pixel",
             ±N/2 for "cycles-per-fov" and ±N / (2 field_of_view) for "cycles-per-metre".
@@ -188,21 +190,22 @@ class Nufft(Operator):
     ) -> None:
         name = dtype_name("dtype", dtype, COMPLEX)
         common = CommonArguments.of(
-            points, shape, units, field_of_view, device, memory, reproducible
+            points, shape, units, field_of_view, device, memory, reproducible, True
         )
         self._batch = optional_count("batch", batch)
         super().__init__(common, name, tol)
 
     def _make_plan(self, common: CommonArguments, maps: None) -> _core.Plan:
         is_double = self._dtype == "complex128"
+        stream = library_of("points", common.points).stream(common.points)
         return _core.Plan.nufft(
-            common, is_double, self._tol, self._batch, self._is_differentiable
+            common, is_double, self._tol, self._batch, self._is_differentiable, stream
         )
 
     def set_points(self, points: Any) -> None:
         """Moves the plan to other points, of any number, in the same units.
 
-        Points on its GPU are sorted there, and go to the host only if `normal` is called.
+        Points on its GPU stay there.
         Any weights stay until `set_weights` replaces them.
         """
         library = find_library(points) or NUMPY
@@ -223,6 +226,7 @@ class Type3(Operator):
     Args:
         positions: p, as [values, axes], with one to three axes.
         frequencies: k, as [samples, axes], in radians per unit of the positions.
+            If both are on the plan's GPU, it plans from them there.
         batch, tol, dtype, device, memory, reproducible: As for `Nufft`.
     """
 
@@ -239,22 +243,30 @@ class Type3(Operator):
         reproducible: bool = False,
     ) -> None:
         name = dtype_name("dtype", dtype, COMPLEX)
-        self._positions = as_rows(on_host("positions", positions, np.float64)).copy()
         self._batch = optional_count("batch", batch)
-        points = as_rows(on_host("frequencies", frequencies, np.float64))
-        if points.ndim != 2:
-            raise ValueError(
-                f"`frequencies` has shape {list(points.shape)}, but must be 2-dimensional"
-            )
+        given = {"positions": positions, "frequencies": frequencies}
+        clouds = [rows_in_place(*cloud) for cloud in given.items()]
+        if len({(type(x), x.dtype, library_of("x", x).place(x)) for x in clouds}) > 1:
+            clouds = [as_rows(on_host(*cloud, np.float64)) for cloud in given.items()]
+        self._clouds = [library_of("x", cloud).copied(cloud) for cloud in clouds]
         common = CommonArguments.of(
-            points, (), "radians", None, device, memory, reproducible
+            (), (), "radians", None, device, memory, reproducible
         )
         super().__init__(common, name, tol)
 
+    def __getstate__(self) -> dict[str, Any]:
+        clouds = [on_host("x", cloud, np.float64) for cloud in self._clouds]
+        return {**super().__getstate__(), "_clouds": clouds}
+
     def _make_plan(self, common: CommonArguments, maps: None) -> _core.Plan:
-        is_double = self._dtype == "complex128"
+        positions, frequencies = self._clouds
         return _core.Plan.type3(
-            common, self._positions, is_double, self._tol, self._batch
+            common._replace(points=frequencies),
+            positions,
+            self._dtype == "complex128",
+            self._tol,
+            self._batch,
+            library_of("positions", positions).stream(positions),
         )
 
 

@@ -35,7 +35,7 @@ pub fn open_device(name: &str, memory: Option<u64>) -> Result<Device> {
 /// What every call with points takes: those, the image's shape, and where and how to run.
 #[derive(FromPyObject)]
 pub struct CommonArguments {
-    points: Lent,
+    pub points: Lent,
     pub shape: Vec<usize>,
     units: String,
     field_of_view: Option<Vec<f64>>,

@@ -1,5 +1,8 @@
 """On a GPU: work keeps the order of the caller's stream, and the host does not wait."""
 
+import pickle
+from functools import partial
+
 import larmor
 import pytest
 from sums import distance, radial, random
@@ -78,3 +81,28 @@ def test_arrays_on_another_device_or_of_another_library_are_refused(cuda):
         plan(cuda).forward(x, out=torch.zeros(9, dtype=x.dtype))
     with pytest.raises(TypeError, match="`out` must be a PyTorch array"):
         plan(cuda).forward(x, out=cupy.zeros(9, "complex64"))
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+@pytest.mark.parametrize("precision", ["f4", "f8"])
+def test_plans_start_from_points_on_the_gpu(cuda, library, precision):
+    module = pytest.importorskip(library)
+
+    def there(x):
+        return module.asarray(x) if library == "cupy" else module.asarray(x).cuda()
+
+    k = radial(40, 32).astype(precision)
+    positions = (k[::3] + 2).copy()
+    for make, arrays in (
+        (partial(larmor.Nufft, shape=(16, 16), units="radians"), [k]),
+        (larmor.Type3, [positions, k]),
+    ):
+        expected, given = make(*arrays), [there(x) for x in arrays]
+        plans = [make(*given, device=device) for device in (cuda, "cpu")]
+        plans.append(make(*given[:-1], arrays[-1], device=cuda))
+        for points in given:
+            points *= 0
+        x = random(expected.input_shape)
+        for plan in (*plans, pickle.loads(pickle.dumps(plans[0]))):
+            assert distance(plan.forward(x), expected.forward(x)) < 3e-4
+            assert distance(plan.normal(x), expected.normal(x)) < 3e-4

@@ -70,6 +70,7 @@ fn describe(ordinal: i32, (major, minor): (i32, i32)) -> Result<Found, DriverErr
         memory_bytes,
         max_allocation_bytes: memory_bytes,
         nvidia_arch: arch as u32,
+        has_tensor_cores: super::has_tensor_cores(arch as u32),
     };
     Ok(Found {
         device,

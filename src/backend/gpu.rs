@@ -38,12 +38,15 @@ pub(crate) struct Gpu {
     pub(super) scratch: Arc<Mutex<Option<Memory>>>,
 }
 
+type Slot = Mutex<Option<Arc<Kernel>>>;
+
 #[derive(Default)]
 struct Loaded {
     cache: Option<PathBuf>,
     /// That of which this is a [sibling](Gpu::sibling), and which loads its kernels.
     first: Option<Gpu>,
-    by_source: Mutex<HashMap<Source, Arc<Kernel>>>,
+    /// Of the threads that need a kernel at once, one loads it and the others wait for its slot.
+    by_source: Mutex<HashMap<Source, Arc<Slot>>>,
     by_name: Mutex<HashMap<(&'static str, TypeId), Arc<Kernel>>>,
     rehearsals: Rehearsals,
 }
@@ -178,7 +181,10 @@ impl Gpu {
 
     /// Loads kernels that [differ only in their entry](Source::is_in_program_of). Any that are missing are compiled
     /// as one program, since NVRTC starts one program at a time, and takes as long for that as for a small kernel.
-    pub(super) fn load_together(&self, sources: &[Source]) -> Result<()> {
+    pub fn kernels_together(&self, sources: &[Source]) -> Result<Vec<Arc<Kernel>>> {
+        if let Some(first) = &self.kernels.first {
+            first.kernels_together(sources)?;
+        }
         let binary = OnceCell::new();
         let compile = |text: &str| {
             if binary.get().is_none() {
@@ -187,31 +193,43 @@ impl Gpu {
             }
             Ok(binary.get().cloned().unwrap_or_default())
         };
-        (sources.iter()).try_for_each(|source| self.kernel_from(source, &compile).map(drop))
+        (sources.iter())
+            .map(|source| self.kernel_from(source, &compile))
+            .collect()
     }
 
     fn kernel_from(&self, source: &Source, compile: Compile<'_>) -> Result<Arc<Kernel>> {
-        let loaded = || locked(&self.kernels.by_source);
-        if let Some(kernel) = loaded().get(source) {
+        self.require(source.precision)?;
+        let slot = self.slot(source);
+        let mut slot = locked(&slot);
+        if let Some(kernel) = &*slot {
             return Ok(kernel.clone());
         }
-        self.require(source.precision)?;
         let first = self.kernels.first.as_ref();
         let original = first.map(|gpu| gpu.kernel(source)).transpose()?;
         let kernel = Arc::new(Kernel {
             driver: self.driver.clone(),
-            handle: original
-                .as_ref()
-                .map_or_else(|| self.load(source, compile), |kernel| Ok(kernel.handle))?,
+            handle: match &original {
+                Some(kernel) => kernel.handle,
+                None => self.load(source, compile)?,
+            },
             original,
             group_size: source.group_size,
             workspace: source.workspace,
         });
-        let mut loaded = loaded();
-        if loaded.len() >= KERNELS_KEPT {
-            loaded.retain(|_, kernel| Arc::strong_count(kernel) > 1);
+        Ok(slot.insert(kernel).clone())
+    }
+
+    fn slot(&self, source: &Source) -> Arc<Slot> {
+        let mut slots = locked(&self.kernels.by_source);
+        if let Some(slot) = slots.get(source) {
+            return slot.clone();
         }
-        Ok(loaded.entry(source.clone()).or_insert(kernel).clone())
+        if slots.len() >= KERNELS_KEPT {
+            let is_held = |kernel: &Arc<Kernel>| Arc::strong_count(kernel) > 1;
+            slots.retain(|_, slot| Arc::strong_count(slot) > 1 || locked(slot).iter().any(is_held));
+        }
+        slots.entry(source.clone()).or_default().clone()
     }
 
     /// A kernel whose source depends only on `name` and `Types`. Finding it allocates nothing.

@@ -34,6 +34,13 @@ pub(crate) struct Capabilities {
     pub max_allocation_bytes: u64,
     /// An NVIDIA GPU's compute capability, such as 90, or 0. It unlocks PTX in either language.
     pub nvidia_arch: u32,
+    /// Whether they are several times as fast as its plain arithmetic, in both precisions.
+    pub has_tensor_cores: bool,
+}
+
+/// Of NVIDIA's GPUs, those for data centres do: the A100, the H100 and the B200.
+fn has_tensor_cores(nvidia_arch: u32) -> bool {
+    [80, 90, 100].contains(&nvidia_arch)
 }
 
 /// A driver's name for an allocation.

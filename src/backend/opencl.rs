@@ -74,6 +74,7 @@ fn describe(device: Device) -> Result<Found, ClError> {
         memory_bytes: device.global_mem_size()?,
         max_allocation_bytes: device.max_mem_alloc_size()?,
         nvidia_arch,
+        has_tensor_cores: super::has_tensor_cores(nvidia_arch),
     };
     Ok(Found {
         alignment: device.mem_base_addr_align()? as usize / 8,

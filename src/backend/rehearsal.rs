@@ -91,7 +91,7 @@ impl Shared {
             programs.iter().par_bridge().for_each(|sources| {
                 if !self.is_over.load(Relaxed) {
                     // The job meets any failure again, and reports it.
-                    let _ = self.gpu.load_together(sources);
+                    let _ = self.gpu.kernels_together(sources);
                 }
             });
         });

@@ -150,7 +150,7 @@ impl<'a> Density<'a> {
         }
         let in_parts =
             Lags::<T>::need_parts(&self.shape, trajectory.len(), self.reproducible, device)?;
-        let lags = Lags::new(&self.shape, trajectory, in_parts, |lags| {
+        let lags = Lags::new(&self.shape, &trajectory.into(), in_parts, |lags| {
             self.build(lags, device)
         });
         self.iterate(plan.insert(lags?))

@@ -6,10 +6,10 @@ use super::design::Design;
 use super::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem, Sizes};
 use super::plan::{self, CheckedEngine};
 use super::planner::{Planner, Request};
-use super::rows::Rows;
+use super::points::Points;
 use super::settings::TransformSettings;
 use super::window::plain_terms;
-use super::{Interpolator, Nufft, Trajectory};
+use super::{Interpolator, Nufft};
 use crate::backend::Capabilities;
 use crate::error::{bounded_product, check_tolerance};
 use crate::fft::next_smooth;
@@ -31,7 +31,7 @@ use crate::{Device, Error, Real, Result};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct NufftBuilder<'a, T> {
-    trajectory: &'a Trajectory,
+    points: Points<'a>,
     settings: NufftSettings,
     precision: PhantomData<T>,
 }
@@ -44,6 +44,7 @@ pub(super) struct NufftSettings {
     widths: Option<Vec<usize>>,
     interpolator: Interpolator,
     untransformed: Vec<usize>,
+    is_only_adjoint: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -62,7 +63,7 @@ struct DesignKey {
 }
 
 impl<'a, T: Real> NufftBuilder<'a, T> {
-    pub(super) fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
+    pub(super) fn new(shape: &[usize], points: Points<'a>) -> Self {
         let settings = NufftSettings {
             shape: shape.to_vec(),
             common: TransformSettings::new::<T>(),
@@ -70,13 +71,14 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             widths: None,
             interpolator: Interpolator::default(),
             untransformed: Vec::new(),
+            is_only_adjoint: false,
         };
-        Self::with(settings, trajectory)
+        Self::with(settings, points)
     }
 
-    pub(super) fn with(settings: NufftSettings, trajectory: &'a Trajectory) -> Self {
+    pub(super) fn with(settings: NufftSettings, points: Points<'a>) -> Self {
         Self {
-            trajectory,
+            points,
             settings,
             precision: PhantomData,
         }
@@ -151,6 +153,12 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// ```
     pub fn untransformed(mut self, axes: &[usize]) -> Self {
         self.settings.untransformed = axes.to_vec();
+        self
+    }
+
+    /// The plan may refuse to run forwards.
+    pub(super) fn only_adjoint(mut self) -> Self {
+        self.settings.is_only_adjoint = true;
         self
     }
 
@@ -231,8 +239,8 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
 
     /// Checks every setting.
     fn design(&self, device: &Device, allowance: Allowance) -> Result<Design> {
-        let (settings, samples) = (&self.settings, self.trajectory.len());
-        self.trajectory.on_image(&settings.shape)?;
+        let (settings, samples) = (&self.settings, self.points.len());
+        self.points.check_image(&settings.shape)?;
         plan::check_batch(settings.common.batch_size(), &settings.shape, samples)?;
         check_tolerance(settings.common.tolerance)?;
         let problem = |axes, allowance| Problem {
@@ -243,6 +251,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             stored_weights: settings.interpolator == Interpolator::MinMax,
             reproducible: settings.common.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
+            is_only_adjoint: false,
             allowance,
         };
         let (requests, tolerance) = (settings.requests()?, settings.common.tolerance);
@@ -277,6 +286,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
 
     fn assemble(&self, device: &Device, mut design: Design) -> Result<Nufft<T>> {
         let (settings, accuracy) = (&self.settings, design.accuracy());
+        design.problem.is_only_adjoint = settings.is_only_adjoint;
         plan::check_fits(device, &design.problem)?;
         design.fill_corrections()?;
         let estimated_error = accuracy.expected_error(T::PRECISION);
@@ -286,14 +296,13 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             settings.common.tolerance
         };
         design.problem.plain_terms = plain_terms(T::PRECISION, tolerance, accuracy.gain.rms);
-        let rows = Rows::of(self.trajectory, &design)?;
         Ok(Nufft {
-            plan: CheckedEngine::new(device, &design.problem, &rows, "images")?,
+            plan: CheckedEngine::at(device, &design, &self.points, "images")?,
             grid: design.problem.axes.iter().map(|axis| axis.cells).collect(),
             estimated_error,
             tolerance,
             has_batch_axis: settings.common.batch.is_some(),
-            trajectory: Some(self.trajectory.clone()),
+            points: self.points.to_owned(),
             settings: settings.clone(),
             design,
         })

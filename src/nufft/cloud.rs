@@ -2,14 +2,14 @@
 
 use ndarray::ArrayView2;
 
-use super::engine::MAX_COUNT;
+use super::points::rows_of;
 use crate::cpu::zeroed_vec;
-use crate::error::bounded_product;
 use crate::{Error, Real, Result};
 
 /// The product of two such coordinates is finite.
-const MAX_COORDINATE: f64 = 1e150;
+pub(super) const MAX_COORDINATE: f64 = 1e150;
 
+#[derive(Clone, Debug)]
 pub(super) struct Cloud {
     /// `[point][axis]`.
     pub values: Vec<f64>,
@@ -22,22 +22,7 @@ impl Cloud {
         positions: ArrayView2<'_, P>,
         frequencies: ArrayView2<'_, K>,
     ) -> Result<[Self; 2]> {
-        let ndim = positions.ncols();
-        if !(1..=3).contains(&ndim) {
-            let shape = format!("an array of shape {:?}", positions.shape());
-            let expected = "of shape [count, axes], with 1 to 3 axes";
-            return Err(Error::invalid("positions", shape, expected));
-        }
-        if frequencies.ncols() != ndim {
-            let expected = [frequencies.nrows(), ndim];
-            return Err(Error::shape("frequencies", frequencies.shape(), &expected));
-        }
-        bounded_product("the number of positions", [positions.nrows()], MAX_COUNT)?;
-        bounded_product(
-            "the number of frequencies",
-            [frequencies.nrows()],
-            MAX_COUNT,
-        )?;
+        check_shapes(positions.shape(), frequencies.shape())?;
         Ok([
             Self::new("positions", positions)?,
             Self::new("frequencies", frequencies)?,
@@ -65,11 +50,24 @@ impl Cloud {
         &self.values[index * self.ndim..][..self.ndim]
     }
 
-    /// The least and the greatest coordinate along an axis, or zeros if there is none.
-    pub fn bounds(&self, axis: usize) -> [f64; 2] {
-        let first = *self.values.get(axis).unwrap_or(&0.0);
-        let widen =
-            |[low, high]: [f64; 2], point: &[f64]| [low.min(point[axis]), high.max(point[axis])];
-        self.values.chunks_exact(self.ndim).fold([first; 2], widen)
+    /// The least and the greatest coordinate along each axis, or zeros if there is none.
+    pub fn bounds(&self) -> Vec<[f64; 2]> {
+        let along = |axis: usize| {
+            let first = *self.values.get(axis).unwrap_or(&0.0);
+            let widen = |[low, high]: [f64; 2], point: &[f64]| {
+                [low.min(point[axis]), high.max(point[axis])]
+            };
+            self.values.chunks_exact(self.ndim).fold([first; 2], widen)
+        };
+        (0..self.ndim).map(along).collect()
     }
+}
+
+pub(super) fn check_shapes(positions: &[usize], frequencies: &[usize]) -> Result<()> {
+    let [_, ndim] = rows_of("positions", positions)?;
+    let expected = [*frequencies.first().unwrap_or(&1), ndim];
+    if frequencies != expected {
+        return Err(Error::shape("frequencies", frequencies, &expected));
+    }
+    rows_of("frequencies", frequencies).map(drop)
 }

@@ -1,7 +1,7 @@
 //! A plan as plain data, before anything is allocated for it.
 
 use super::engine::Problem;
-use super::window::{Accuracy, Window};
+use super::window::{Accuracy, Polynomial, Window};
 use crate::Result;
 
 /// What an engine is asked to do, and the windows that its weights come from.
@@ -16,6 +16,17 @@ impl Design {
     /// Of all windows together.
     pub fn accuracy(&self) -> Accuracy {
         Accuracy::of_axes(self.windows.iter().flatten().map(|window| window.accuracy))
+    }
+
+    /// An axis without a window has the one weight 1.
+    pub fn polynomials(&self) -> Vec<Polynomial> {
+        let polynomial = |window: &Option<Window>| match window {
+            Some(window) => window.polynomial.clone(),
+            None => Polynomial {
+                coefficients: vec![vec![1.0]],
+            },
+        };
+        self.windows.iter().map(polynomial).collect()
     }
 
     /// The planner leaves the corrections empty, as they are as long as the axes.

@@ -31,6 +31,8 @@ pub(crate) struct Problem {
     /// How many terms may be added one after another, without compensation, before their rounding
     /// could break the tolerance. At least [`MIN_PLAIN_TERMS`].
     pub plain_terms: usize,
+    /// Whether no forward transform will be asked for, so that a GPU need not compile its kernels.
+    pub is_only_adjoint: bool,
     pub allowance: Allowance,
 }
 

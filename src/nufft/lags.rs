@@ -8,6 +8,7 @@ use std::f64::consts::TAU;
 use ndarray::aview1;
 use rayon::prelude::*;
 
+use super::points::Points;
 use super::{BYTES_PER_SAMPLE, Nufft, NufftBuilder, Trajectory};
 use crate::cpu::zeroed_vec;
 use crate::scalar::narrowed;
@@ -40,8 +41,8 @@ fn lengths(shape: &[usize]) -> Vec<usize> {
     axes.map(|(length, factor)| length * factor).collect()
 }
 
-fn widened(trajectory: &Trajectory, shape: &[usize]) -> Result<Trajectory> {
-    trajectory.widened(factors(shape).into_iter().map(|factor| factor as f64))
+fn widening(shape: &[usize]) -> impl Iterator<Item = f64> {
+    factors(shape).into_iter().map(|factor| factor as f64)
 }
 
 impl<T: Real> Lags<T> {
@@ -86,7 +87,9 @@ impl<T: Real> Lags<T> {
         build: impl FnOnce(NufftBuilder<'_, T>) -> Result<Nufft<T>>,
     ) -> Result<Self> {
         let frames = frame_of_sample.iter().max().map_or(1, |last| last + 1);
-        let points = widened(trajectory, shape)?.with_indices(frame_of_sample)?;
+        let points = trajectory
+            .widened(widening(shape))?
+            .with_indices(frame_of_sample)?;
         let builder = Nufft::builder(&[vec![frames], lengths(shape)].concat(), &points);
         Ok(Self {
             nufft: build(builder.untransformed(&[0]))?,
@@ -98,32 +101,28 @@ impl<T: Real> Lags<T> {
     /// `build` gives their transform its tolerance and its device.
     pub fn new(
         shape: &[usize],
-        trajectory: &Trajectory,
+        points: &Points<'_>,
         in_parts: bool,
         build: impl FnOnce(NufftBuilder<'_, T>) -> Result<Nufft<T>>,
     ) -> Result<Self> {
-        let nufft = if in_parts {
-            build(Nufft::builder(shape, &trajectory.doubled(shape)?))
-        } else {
-            build(Nufft::builder(
-                &lengths(shape),
-                &widened(trajectory, shape)?,
-            ))
-        }?;
-        let mut lags = Self {
+        let of = |nufft| Self {
             nufft,
             shape: shape.to_vec(),
             steps: Vec::new(),
         };
-        if in_parts {
-            lags.set_steps(trajectory)?;
+        if !in_parts {
+            let widened = points.widened(widening(shape))?;
+            return build(NufftBuilder::new(&lengths(shape), widened)).map(of);
         }
+        let trajectory = points.on_host()?;
+        let mut lags = of(build(Nufft::builder(shape, &trajectory.doubled(shape)?))?);
+        lags.set_steps(&trajectory)?;
         Ok(lags)
     }
 
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
         if self.steps.is_empty() {
-            return (self.nufft).set_points(&widened(trajectory, &self.shape)?);
+            return (self.nufft).set_points(&trajectory.widened(widening(&self.shape))?);
         }
         self.nufft.set_points(&trajectory.doubled(&self.shape)?)?;
         self.set_steps(trajectory)

@@ -18,6 +18,7 @@ mod normal;
 mod pell;
 mod plan;
 mod planner;
+mod points;
 mod rows;
 mod sampler;
 mod settings;

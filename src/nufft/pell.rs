@@ -200,6 +200,7 @@ impl<T: Real> PellBuilder<'_, T> {
             stored_weights: true,
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
+            is_only_adjoint: false,
             allowance: Allowance::on(device, self.reproducible)?,
         };
         check_cells(&problem.axes)?;

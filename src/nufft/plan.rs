@@ -2,13 +2,15 @@
 
 use std::marker::PhantomData;
 
+use super::design::Design;
 use super::engine::{Engine, Estimate, MAX_COUNT, Problem};
-use super::gpu::{GpuEngine, Points};
+use super::gpu::GpuEngine;
+use super::points::Points;
 use super::rows::Rows;
 use super::{cpu, gpu};
 use crate::error::{bounded_product, check_count};
 use crate::fft::Axis;
-use crate::{Complex, Device, DeviceArray, Error, Real, Result, Units};
+use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
 /// A guess at what a plan and one coil take for each sample, for use before there is a plan. In 3D and
 /// `f32` a GPU holds 20 bytes of sorted rows, 24 of coordinates while it sorts, a value and a weight.
@@ -110,10 +112,47 @@ impl<T: Real> CheckedEngine<T> {
         grid_name: &'static str,
     ) -> Result<Self> {
         let engine = match device.gpu() {
-            Some(_) => AnyEngine::Gpu(Box::new(GpuEngine::new(device, problem, rows)?)),
+            Some(_) => {
+                let mut engine = GpuEngine::new(device, problem, rows.polynomials())?;
+                engine.add_frame(problem, rows)?;
+                AnyEngine::Gpu(Box::new(engine))
+            }
             None => AnyEngine::Cpu(cpu::plan(device, problem, rows)?),
         };
-        Ok(Self {
+        Ok(Self::around(engine, device, problem, grid_name))
+    }
+
+    /// A GPU that has the points and recomputes the weights sorts them where they are.
+    pub fn at(
+        device: &Device,
+        design: &Design,
+        points: &Points<'_>,
+        grid_name: &'static str,
+    ) -> Result<Self> {
+        let problem = &design.problem;
+        if let Points::Gpu(rows, units) = points
+            && rows.is_on(device)
+            && !problem.stored_weights
+        {
+            let polynomials = design.polynomials();
+            let mut engine = GpuEngine::new(device, problem, &polynomials)?;
+            if engine.set_gpu_points(problem, &polynomials, rows, units)? {
+                let engine = AnyEngine::Gpu(Box::new(engine));
+                return Ok(Self::around(engine, device, problem, grid_name));
+            }
+        }
+        // This also names the coordinate that a GPU has refused.
+        let trajectory = points.on_host()?;
+        Self::new(device, problem, &Rows::of(&trajectory, design)?, grid_name)
+    }
+
+    fn around(
+        engine: AnyEngine,
+        device: &Device,
+        problem: &Problem,
+        grid_name: &'static str,
+    ) -> Self {
+        Self {
             device: device.clone(),
             shape: problem.shape(),
             widths: problem.axes.iter().map(|axis| axis.width).collect(),
@@ -122,7 +161,7 @@ impl<T: Real> CheckedEngine<T> {
             grid_name,
             engine,
             precision: PhantomData,
-        })
+        }
     }
 
     /// Takes other samples of the same problem, or else stays as it is.
@@ -139,23 +178,24 @@ impl<T: Real> CheckedEngine<T> {
         Ok(())
     }
 
-    /// Takes `[samples, axes]` coordinates without moving them, and returns true, if this is a GPU that
-    /// recomputes the weights and finds every coordinate valid.
-    pub fn sort_on_gpu<P: Real>(
-        &mut self,
-        problem: &Problem,
-        points: &DeviceArray<P>,
-        units: &Units,
-    ) -> Result<bool> {
-        let (AnyEngine::Gpu(engine), false) = (&mut self.engine, problem.stored_weights) else {
-            return Ok(false);
-        };
-        let points = Points::coordinates(points.buffer().gpu()?, P::PRECISION, units);
-        let is_taken = engine.set_points(0, problem, &points)?;
-        if is_taken {
+    /// Takes other points of this device or the host, or else stays as it is.
+    pub fn set_points(&mut self, design: &mut Design, points: &Points<'_>) -> Result<()> {
+        design.problem.samples = points.len();
+        let outcome = self.take_points(design, points);
+        design.problem.samples = self.samples[0];
+        outcome
+    }
+
+    fn take_points(&mut self, design: &Design, points: &Points<'_>) -> Result<()> {
+        let problem = &design.problem;
+        if let (AnyEngine::Gpu(engine), Points::Gpu(rows, units)) = (&mut self.engine, points)
+            && !problem.stored_weights
+            && engine.set_gpu_points(problem, &design.polynomials(), rows, units)?
+        {
             self.samples[0] = problem.samples;
+            return Ok(());
         }
-        Ok(is_taken)
+        self.set_rows(problem, &Rows::of(&*points.on_host()?, design)?)
     }
 
     pub fn forward_into(

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::design::Design;
 use super::trajectory::{Coordinates, Trajectory};
 use super::turns::nearest_integer;
-use super::window::{Polynomial, Window};
+use super::window::Polynomial;
 use crate::Result;
 use crate::cpu::zeroed_vec;
 use crate::fft::Axis;
@@ -44,20 +44,18 @@ impl<'a> Rows<'a> {
             Self::stored(&coordinates, design)
                 .map(|(starts, weights)| Self::Stored { starts, weights })
         } else {
-            Ok(Self::computed(coordinates, windows))
+            Ok(Self::Computed {
+                coordinates,
+                polynomials: design.polynomials(),
+            })
         }
     }
 
-    pub(super) fn computed(coordinates: Coordinates<'a>, windows: &[Option<Window>]) -> Self {
-        let polynomial = |window: &Option<Window>| match window {
-            Some(window) => window.polynomial.clone(),
-            None => Polynomial {
-                coefficients: vec![vec![1.0]],
-            },
-        };
-        Self::Computed {
-            coordinates,
-            polynomials: windows.iter().map(polynomial).collect(),
+    /// None if weights are stored.
+    pub fn polynomials(&self) -> &[Polynomial] {
+        match self {
+            Self::Computed { polynomials, .. } => polynomials,
+            Self::Stored { .. } => &[],
         }
     }
 

@@ -74,6 +74,26 @@ impl Units {
             _ => 1.0,
         }
     }
+
+    /// Those in which the same numbers keep their meaning on an image that is wider by these factors.
+    pub(super) fn widened(&self, factors: impl IntoIterator<Item = f64>) -> Self {
+        let widened = |(axis, factor)| self.field_of_view(axis) * factor;
+        match self {
+            Self::RadiansPerPixel | Self::CyclesPerPixel => self.clone(),
+            _ => Self::CyclesPerMetre {
+                field_of_view: factors.into_iter().enumerate().map(widened).collect(),
+            },
+        }
+    }
+}
+
+/// Refuses a `shape` that is no image for points with so many axes.
+pub(super) fn check_axes(shape: &[usize], ndim: usize) -> Result<()> {
+    if shape.len() != ndim || shape.contains(&0) {
+        let expected = format!("{ndim} positive lengths, one per trajectory column");
+        return Err(Error::invalid("shape", format_args!("{shape:?}"), expected));
+    }
+    Ok(())
 }
 
 /// Sample positions in k-space: one row per sample, and column `a` for image axis `a`.
@@ -234,14 +254,7 @@ impl Trajectory {
 
     /// The same frequencies, for an image of the same pixels that is `factors` times as long.
     pub(crate) fn widened(&self, factors: impl IntoIterator<Item = f64>) -> Result<Self> {
-        let widened = |(axis, factor)| self.units.field_of_view(axis) * factor;
-        let units = match self.units {
-            Units::RadiansPerPixel | Units::CyclesPerPixel => self.units.clone(),
-            _ => Units::CyclesPerMetre {
-                field_of_view: factors.into_iter().enumerate().map(widened).collect(),
-            },
-        };
-        self.in_units(units)
+        self.in_units(self.units.widened(factors))
     }
 
     /// With a first coordinate more: each sample's `indices` along an axis that is not transformed.
@@ -320,13 +333,7 @@ impl Trajectory {
 
     /// The points on an image of this shape.
     pub(crate) fn on_image(&self, shape: &[usize]) -> Result<Coordinates<'_>> {
-        if shape.len() != self.ndim() || shape.contains(&0) {
-            let expected = format!(
-                "{} positive lengths, one per trajectory column",
-                self.ndim()
-            );
-            return Err(Error::invalid("shape", format_args!("{shape:?}"), expected));
-        }
+        check_axes(shape, self.ndim())?;
         let per_unit = |(axis, &length): (usize, &usize)| match self.units {
             Units::RadiansPerPixel => ONE_RADIAN,
             Units::CyclesPerPixel => Turns::quotient(1.0, 1.0),

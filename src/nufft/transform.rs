@@ -8,6 +8,7 @@ use super::builder::NufftSettings;
 use super::design::Design;
 use super::engine::MAX_COUNT;
 use super::plan::{CheckedEngine, check_batch, estimate};
+use super::points::Points;
 use super::rows::Rows;
 use super::{NufftBuilder, Trajectory, Units};
 use crate::error::bounded_product;
@@ -42,8 +43,8 @@ pub struct Nufft<T> {
     /// What is promised: the setting, unless a grid and widths replace it.
     pub(super) tolerance: f64,
     pub(crate) has_batch_axis: bool,
-    /// For planning the normal operator. Absent while the points are only on a GPU.
-    pub(super) trajectory: Option<Trajectory>,
+    /// For the plans that are derived from this one.
+    pub(super) points: Points<'static>,
     pub(super) settings: NufftSettings,
     /// Its samples are those of frame 0.
     pub(super) design: Design,
@@ -52,7 +53,39 @@ pub struct Nufft<T> {
 impl<T: Real> Nufft<T> {
     /// Starts a plan for images of this shape, with one length for each column of `trajectory`.
     pub fn builder<'a>(shape: &[usize], trajectory: &'a Trajectory) -> NufftBuilder<'a, T> {
-        NufftBuilder::new(shape, trajectory)
+        NufftBuilder::new(shape, trajectory.into())
+    }
+
+    /// The same for `[samples, axes]` points on a device, in either precision. They are copied there, and a plan on
+    /// that device never brings them to the host, except to compute the weights of
+    /// [`Interpolator::MinMax`](crate::Interpolator::MinMax).
+    ///
+    /// ```
+    /// use larmor::{Device, DeviceArray, Nufft, Units, ndarray::array};
+    ///
+    /// let device = Device::cpu();
+    /// let points = DeviceArray::from_host(&device, &array![[0.25f32, 0.0], [-0.5, 0.125]])?;
+    /// let nufft = Nufft::<f32>::device_builder(&[8, 8], &points, &Units::CyclesPerPixel)?.build(&device)?;
+    /// assert_eq!(nufft.trajectory()?.points()[[1, 0]], -0.5);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`Trajectory::new`], though on a GPU it is [`NufftBuilder::build`] that checks the coordinates.
+    pub fn device_builder<P: Real>(
+        shape: &[usize],
+        points: &DeviceArray<P>,
+        units: &Units,
+    ) -> Result<NufftBuilder<'static, T>> {
+        Ok(NufftBuilder::new(shape, Points::of(points, units)?))
+    }
+
+    /// The plan's points, on the host.
+    ///
+    /// # Errors
+    /// Those of a download, if they are on a GPU.
+    pub fn trajectory(&self) -> Result<Trajectory> {
+        Ok(self.points.on_host()?.into_owned())
     }
 
     /// Moves the plan to another trajectory, of any length, without compiling anything. The grid and
@@ -76,11 +109,9 @@ impl<T: Real> Nufft<T> {
     /// [`NufftBuilder::build`]. The plan is then as it was, except that after an [`Error::Driver`]
     /// it may refuse to run until it has taken points again.
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
-        let samples = self.check_points("trajectory", trajectory.points().shape())?;
-        self.change_plan(samples, |plan, design| {
-            plan.set_rows(&design.problem, &Rows::of(trajectory, design)?)
-        })?;
-        self.trajectory = Some(trajectory.clone());
+        self.check_points("trajectory", trajectory.points().shape())?;
+        self.plan.set_points(&mut self.design, &trajectory.into())?;
+        self.points = trajectory.clone().into();
         Ok(())
     }
 
@@ -110,31 +141,16 @@ impl<T: Real> Nufft<T> {
         units: &Units,
     ) -> Result<()> {
         self.device().check_holds("points", points.device())?;
-        let shape @ [samples, axes] = [
-            self.check_points("points", points.shape())?,
-            self.shape().len(),
-        ];
-        units.check(axes)?;
-        if self.change_plan(samples, |plan, design| {
-            plan.sort_on_gpu(&design.problem, points, units)
-        })? {
-            self.trajectory = None;
-            return Ok(());
-        }
-        // This also names the coordinate that a GPU has refused.
-        let on_host = points.to_host()?.into_shape_with_order(shape);
-        let on_host = on_host.map_err(|_| Error::shape("points", points.shape(), &shape))?;
-        self.set_points(&Trajectory::new(&on_host, units.clone())?)
+        self.check_points("points", points.shape())?;
+        let take = |points: &Points<'_>| self.plan.set_points(&mut self.design, points);
+        self.points.replace(points, units, take)
     }
 
     /// Frees this plan, and only then asks for the batch of one that is otherwise like it. It stays as
     /// it is while its points are only on a GPU.
     pub(crate) fn with_batch(self, batch: impl FnOnce() -> Result<usize>) -> Result<Self> {
-        let Some(trajectory) = self.trajectory.clone() else {
-            return Ok(self);
-        };
         let (builder, device) = (
-            NufftBuilder::with(self.settings.clone(), &trajectory),
+            NufftBuilder::with(self.settings.clone(), self.points.clone()),
             self.device().clone(),
         );
         drop(self);
@@ -174,15 +190,6 @@ impl<T: Real> Nufft<T> {
         result
     }
 
-    /// Refuses this plan, as `argument`, while its points are only on a GPU.
-    pub(super) fn host_trajectory(&self, argument: &'static str) -> Result<&Trajectory> {
-        let (value, expected) = (
-            "a plan whose points are on a GPU",
-            "one with points from the host",
-        );
-        (self.trajectory.as_ref()).ok_or_else(|| Error::invalid(argument, value, expected))
-    }
-
     /// For each axis, the factors of its pixels that make up for the
     /// [interpolation](Nufft::interpolation_matrix). Those of an untransformed axis are 1.
     pub fn corrections(&self) -> Vec<Array1<T>> {
@@ -199,7 +206,8 @@ impl<T: Real> Nufft<T> {
 
     /// The starts and the weights of [`Rows::Stored`], whatever the interpolator.
     pub(crate) fn stored_rows(&self) -> Result<(Vec<u32>, Vec<Complex<f64>>)> {
-        let coordinates = self.host_trajectory("self")?.on_image(self.shape())?;
+        let trajectory = self.points.on_host()?;
+        let coordinates = trajectory.on_image(self.shape())?;
         Rows::stored(&coordinates, &self.design)
     }
 

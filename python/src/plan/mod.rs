@@ -33,12 +33,21 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn new(common: &CommonArguments, planned: Box<dyn Untyped>) -> Result<Self> {
-        Ok(Self {
-            device: common.device()?,
-            units: common.units()?,
-            planned: planned.into(),
-            one_at_a_time: common.has_memory_limit().then(Mutex::default),
+    /// `first` is the array on whose `stream` the work is ordered.
+    fn new(
+        py: Python<'_>,
+        settings: Settings<'_>,
+        (first, stream): (&Lent, Option<usize>),
+        plan: impl FnOnce(Settings<'_>) -> Result<Box<dyn Untyped>> + Send,
+    ) -> Result<Self> {
+        let common = settings.common;
+        py.detach(|| {
+            Ok(Self {
+                planned: (first.on_stream(stream, || pooled(|| plan(settings)))?).into(),
+                device: common.device()?,
+                units: common.units()?,
+                one_at_a_time: common.has_memory_limit().then(Mutex::default),
+            })
         })
     }
 
@@ -61,11 +70,6 @@ impl Plan {
         stream: Option<usize>,
     ) -> Result<()> {
         out.check_beside("out", input)?;
-        if matches!(direction, Direction::Normal)
-            && self.with(|planned| planned.has_device_points())
-        {
-            self.change(|planned| planned.fetch_points())?;
-        }
         self.with(|planned| {
             if matches!(direction, Direction::Normal) && !planned.has_normal() {
                 pooled(|| planned.plan_normal())?;
@@ -87,19 +91,20 @@ impl Plan {
         tolerance: Option<f64>,
         batch: Option<usize>,
         is_differentiable: bool,
+        stream: Option<usize>,
     ) -> Result<Self> {
         let settings = Settings {
             common: &common,
             tolerance,
         };
-        let plan = || {
+        let plan = |settings: Settings<'_>| {
             if is_double {
                 Planned::<f64>::nufft(settings, batch, is_differentiable)
             } else {
                 Planned::<f32>::nufft(settings, batch, is_differentiable)
             }
         };
-        py.detach(|| Self::new(&common, pooled(plan)?))
+        Self::new(py, settings, (&common.points, stream), plan)
     }
 
     #[staticmethod]
@@ -115,14 +120,14 @@ impl Plan {
             common: &common,
             tolerance,
         };
-        let plan = || {
+        let plan = |settings: Settings<'_>| {
             if maps.holds::<Complex64>() {
                 Planned::<f64>::sense(settings, &model, &maps)
             } else {
                 Planned::<f32>::sense(settings, &model, &maps)
             }
         };
-        py.detach(|| Self::new(&common, maps.on_stream(stream, || pooled(plan))?))
+        Self::new(py, settings, (&maps, stream), plan)
     }
 
     #[staticmethod]
@@ -133,19 +138,20 @@ impl Plan {
         is_double: bool,
         tolerance: Option<f64>,
         batch: Option<usize>,
+        stream: Option<usize>,
     ) -> Result<Self> {
         let settings = Settings {
             common: &common,
             tolerance,
         };
-        let plan = || {
+        let plan = |settings: Settings<'_>| {
             if is_double {
                 Planned::<f64>::type3(settings, &positions, batch)
             } else {
                 Planned::<f32>::type3(settings, &positions, batch)
             }
         };
-        py.detach(|| Self::new(&common, pooled(plan)?))
+        Self::new(py, settings, (&common.points, stream), plan)
     }
 
     fn contents(&self, py: Python<'_>) -> Result<Contents> {

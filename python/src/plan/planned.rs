@@ -6,7 +6,8 @@ use larmor::linalg::{BoxedOperator, Operator};
 use larmor::mri::Encoding;
 use larmor::ndarray::{ArrayD, Ix2};
 use larmor::{
-    Complex, Device, DeviceArray, DifferentiableNufft, Nufft, Real, Trajectory, Type3, Units,
+    Complex, Device, DeviceArray, DifferentiableNufft, Nufft, NufftBuilder, Real, Trajectory,
+    Type3, Units,
 };
 
 use super::Direction;
@@ -19,9 +20,6 @@ use crate::results::ArrayAndNotes;
 pub trait Untyped: Send + Sync {
     fn shapes(&self) -> [Vec<usize>; 2];
     fn has_normal(&self) -> bool;
-    /// Whether the points are only on a GPU. The normal operator is planned from points on the host.
-    fn has_device_points(&self) -> bool;
-    fn fetch_points(&mut self) -> Result<()>;
     fn plan_normal(&self) -> Result<()>;
     fn apply(&self, direction: Direction, input: &Lent, out: &Lent) -> Result<()>;
     /// Of `Re Σ conj(samples) forward(images)`, with respect to the points.
@@ -31,8 +29,8 @@ pub trait Untyped: Send + Sync {
     fn contents(&self) -> Result<Contents>;
 }
 
-/// Copies on the host of a plan's points, weights and maps, from which an equal one can be made.
-pub type Contents = (ArrayAndNotes, Option<ArrayAndNotes>, Option<ArrayAndNotes>);
+/// Copies on the host of a plan's points, weights and maps, from which an equal one can be made. Type 3 keeps no points.
+pub type Contents = [Option<ArrayAndNotes>; 3];
 
 #[derive(Clone, Copy)]
 pub struct Settings<'a> {
@@ -46,38 +44,21 @@ pub struct Planned<T: Real> {
     normal: OnceLock<BoxedOperator<'static, Complex<T>>>,
     weights: Option<DeviceArray<T>>,
     kind: Kind<T>,
-    points: Points,
-}
-
-enum Points {
-    OnHost(Trajectory),
-    /// Copies them from the GPU, in the precision that they have there.
-    OnDevice(Box<dyn Fn() -> Result<Trajectory> + Send + Sync>),
-}
-
-impl Points {
-    fn on_host(&self) -> Result<Trajectory> {
-        match self {
-            Self::OnHost(trajectory) => Ok(trajectory.clone()),
-            Self::OnDevice(fetch) => fetch(),
-        }
-    }
 }
 
 enum Kind<T> {
     Plain(Box<Nufft<T>>),
     Differentiable(Box<DifferentiableNufft<T>>),
-    Sense(Box<Encoding<T>>),
+    Sense(Box<Encoding<T>>, Trajectory),
     Type3(Box<Type3<T>>),
 }
 
 impl<T: Real + Typed> Planned<T> {
-    fn boxed(kind: Kind<T>, trajectory: Trajectory) -> Box<dyn Untyped> {
+    fn boxed(kind: Kind<T>) -> Box<dyn Untyped> {
         Box::new(Self {
             normal: OnceLock::new(),
             weights: None,
             kind,
-            points: Points::OnHost(trajectory),
         })
     }
 
@@ -86,42 +67,83 @@ impl<T: Real + Typed> Planned<T> {
         batch: Option<usize>,
         is_differentiable: bool,
     ) -> Result<Box<dyn Untyped>> {
-        let trajectory = common.trajectory::<Ix2>()?;
-        let mut builder =
-            Nufft::<T>::builder(&common.shape, &trajectory).reproducible(common.reproducible);
+        let (points, device) = (&common.points, common.device()?);
+        let trajectory;
+        let builder = if points.place == Device::cpu() {
+            trajectory = common.trajectory::<Ix2>()?;
+            Nufft::builder(&common.shape, &trajectory)
+        } else if points.holds::<f32>() {
+            Self::device_builder::<f32>(common, &device)?
+        } else {
+            Self::device_builder::<f64>(common, &device)?
+        };
+        let mut builder = builder.reproducible(common.reproducible);
         if let Some(tolerance) = tolerance {
             builder = builder.tolerance(tolerance);
         }
         if let Some(batch) = batch {
             builder = builder.batch(batch);
         }
-        let nufft = builder.build(&common.device()?)?;
-        let kind = if is_differentiable {
+        let nufft = builder.build(&device)?;
+        Ok(Self::boxed(if is_differentiable {
             Kind::Differentiable(DifferentiableNufft::new(nufft)?.into())
         } else {
             Kind::Plain(nufft.into())
-        };
-        Ok(Self::boxed(kind, trajectory))
+        }))
     }
 
-    /// The points of `common` are the frequencies.
+    fn device_builder<P: Real + Typed>(
+        common: &CommonArguments,
+        device: &Device,
+    ) -> Result<NufftBuilder<'static, T>> {
+        let (points, units) = (&common.points, common.units()?);
+        points.read(
+            "points",
+            holder(points, device),
+            |points: DeviceArray<P>| Ok(Nufft::device_builder(&common.shape, &points, &units)?),
+        )
+    }
+
+    /// The points of `common` are the frequencies. The `positions` have their place and dtype.
     pub fn type3(
+        settings: Settings<'_>,
+        positions: &Lent,
+        batch: Option<usize>,
+    ) -> Result<Box<dyn Untyped>> {
+        if positions.holds::<f32>() {
+            Self::type3_from::<f32>(settings, positions, batch)
+        } else {
+            Self::type3_from::<f64>(settings, positions, batch)
+        }
+    }
+
+    fn type3_from<P: Real + Typed>(
         Settings { common, tolerance }: Settings<'_>,
         positions: &Lent,
         batch: Option<usize>,
     ) -> Result<Box<dyn Untyped>> {
-        let frequencies = common.trajectory::<Ix2>()?;
-        let positions = positions.on_host::<f64, Ix2>("positions")?;
-        let mut builder =
-            Type3::<T>::builder(positions, frequencies.points()).reproducible(common.reproducible);
+        let (frequencies, device) = (&common.points, common.device()?);
+        let builder = if positions.place == Device::cpu() {
+            Type3::<T>::builder(
+                positions.on_host::<P, Ix2>("positions")?,
+                frequencies.on_host::<P, Ix2>("frequencies")?,
+            )
+        } else {
+            let holder = holder(positions, &device);
+            positions.read("positions", holder, |positions| {
+                frequencies.read("frequencies", holder, |frequencies| {
+                    Ok(Type3::device_builder(&positions, &frequencies)?)
+                })
+            })?
+        };
+        let mut builder = builder.reproducible(common.reproducible);
         if let Some(tolerance) = tolerance {
             builder = builder.tolerance(tolerance);
         }
         if let Some(batch) = batch {
             builder = builder.batch(batch);
         }
-        let type3 = builder.build(&common.device()?)?;
-        Ok(Self::boxed(Kind::Type3(type3.into()), frequencies))
+        Ok(Self::boxed(Kind::Type3(builder.build(&device)?.into())))
     }
 
     pub fn sense(
@@ -150,44 +172,36 @@ impl<T: Real + Typed> Planned<T> {
             |maps: DeviceArray<Complex<T>>| Ok(maps.try_clone()?),
         )?;
         let encoding = builder.device_maps(maps).build(&device)?;
-        Ok(Self::boxed(Kind::Sense(encoding.into()), trajectory))
+        Ok(Self::boxed(Kind::Sense(encoding.into(), trajectory)))
     }
 
     fn operator(&self) -> &dyn Operator<Element = Complex<T>> {
         match &self.kind {
             Kind::Plain(nufft) => &**nufft,
             Kind::Differentiable(plan) => plan.nufft(),
-            Kind::Sense(encoding) => &**encoding,
+            Kind::Sense(encoding, _) => &**encoding,
             Kind::Type3(type3) => &**type3,
         }
     }
 
     fn set_device_points<P: Real + Typed>(&mut self, points: &Lent, units: &Units) -> Result<()> {
         let device = self.operator().device().clone();
-        let copy = points.read("points", &device, |points: DeviceArray<P>| {
-            let copy = points.try_clone()?;
-            match &mut self.kind {
-                Kind::Plain(nufft) => nufft.set_device_points(&points, units)?,
-                Kind::Differentiable(plan) => plan.set_device_points(&points, units)?,
-                Kind::Sense(_) | Kind::Type3(_) => return Err(lacks("new points")),
-            }
-            Ok(copy)
-        })?;
-        let units = units.clone();
-        let fetch = move || Ok(Trajectory::new(&copy.to_host()?, units.clone())?);
-        self.points = Points::OnDevice(Box::new(fetch));
-        Ok(())
+        points.read("points", &device, |points: DeviceArray<P>| {
+            Ok(match &mut self.kind {
+                Kind::Plain(nufft) => nufft.set_device_points(&points, units),
+                Kind::Differentiable(plan) => plan.set_device_points(&points, units),
+                Kind::Sense(..) | Kind::Type3(_) => return Err(lacks("new points")),
+            }?)
+        })
     }
+}
 
-    fn set_host_points(&mut self, trajectory: &Trajectory) -> Result<()> {
-        self.normal.take();
-        match &mut self.kind {
-            Kind::Plain(nufft) => nufft.set_points(trajectory)?,
-            Kind::Differentiable(plan) => plan.set_points(trajectory)?,
-            Kind::Sense(_) | Kind::Type3(_) => return Err(lacks("new points")),
-        }
-        self.points = Points::OnHost(trajectory.clone());
-        Ok(())
+/// Where a builder takes an array on a GPU from: `device` if that has it, so that its memory limit counts.
+fn holder<'a>(array: &'a Lent, device: &'a Device) -> &'a Device {
+    if array.place == *device {
+        device
+    } else {
+        &array.place
     }
 }
 
@@ -216,17 +230,6 @@ impl<T: Real + Typed> Untyped for Planned<T> {
         self.normal.get().is_some()
     }
 
-    fn has_device_points(&self) -> bool {
-        matches!(self.points, Points::OnDevice(_))
-    }
-
-    fn fetch_points(&mut self) -> Result<()> {
-        match &self.points {
-            Points::OnDevice(fetch) => self.set_host_points(&fetch()?),
-            Points::OnHost(_) => Ok(()),
-        }
-    }
-
     fn plan_normal(&self) -> Result<()> {
         // SAFETY: `self` is boxed, and the result stays in `self.normal`, which is emptied before any
         // other field changes or is dropped.
@@ -235,7 +238,7 @@ impl<T: Real + Typed> Untyped for Planned<T> {
         let normal = match &this.kind {
             Kind::Plain(nufft) => nufft.accurate_normal(weights)?,
             Kind::Differentiable(plan) => plan.nufft().accurate_normal(weights)?,
-            Kind::Sense(encoding) => encoding.accurate_normal(weights)?,
+            Kind::Sense(encoding, _) => encoding.accurate_normal(weights)?,
             Kind::Type3(type3) => type3.normal(weights)?,
         };
         // Another thread may have been faster.
@@ -294,7 +297,12 @@ impl<T: Real + Typed> Untyped for Planned<T> {
             };
         }
         let points = points.on_host::<f64, Ix2>("points")?;
-        self.set_host_points(&Trajectory::new(points, units.clone())?)
+        let trajectory = Trajectory::new(points, units.clone())?;
+        Ok(match &mut self.kind {
+            Kind::Plain(nufft) => nufft.set_points(&trajectory),
+            Kind::Differentiable(plan) => plan.set_points(&trajectory),
+            Kind::Sense(..) | Kind::Type3(_) => return Err(lacks("new points")),
+        }?)
     }
 
     fn set_weights(&mut self, weights: Option<&Lent>) -> Result<()> {
@@ -318,25 +326,17 @@ impl<T: Real + Typed> Untyped for Planned<T> {
     }
 
     fn contents(&self) -> Result<Contents> {
-        let points = self
-            .points
-            .on_host()?
-            .points()
-            .as_standard_layout()
-            .into_owned();
-        let weights = self
-            .weights
-            .as_ref()
-            .map(DeviceArray::to_host)
-            .transpose()?;
-        let maps = match &self.kind {
-            Kind::Sense(encoding) => Some(given_maps(encoding, points.ncols())?),
-            _ => None,
+        let (trajectory, maps) = match &self.kind {
+            Kind::Plain(nufft) => (Some(nufft.trajectory()?), None),
+            Kind::Differentiable(plan) => (Some(plan.nufft().trajectory()?), None),
+            Kind::Sense(encoding, k) => (Some(k.clone()), Some(given_maps(encoding, k.ndim())?)),
+            Kind::Type3(_) => (None, None),
         };
-        Ok((
-            ArrayAndNotes::new(points, &[]),
-            weights.map(|weights| ArrayAndNotes::new(weights, &[])),
+        let weights = self.weights.as_ref().map(DeviceArray::to_host);
+        Ok([
+            trajectory.map(|k| ArrayAndNotes::new(k.points().to_owned(), &[])),
+            (weights.transpose()?).map(|weights| ArrayAndNotes::new(weights, &[])),
             maps.map(|maps| ArrayAndNotes::new(maps, &[])),
-        ))
+        ])
     }
 }

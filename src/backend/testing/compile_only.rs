@@ -16,6 +16,7 @@ pub(crate) fn h100() -> Capabilities {
         memory_bytes: 80 << 30,
         max_allocation_bytes: 80 << 30,
         nvidia_arch: 90,
+        has_tensor_cores: true,
     }
 }
 

@@ -35,6 +35,7 @@ pub(crate) struct Counts {
     pub transfers: usize,
     /// Uploaded beside queued work.
     pub streamed_bytes: usize,
+    pub downloaded_bytes: usize,
     pub launches: usize,
 }
 
@@ -195,6 +196,7 @@ impl Backend for Watched {
 
     unsafe fn download(&self, from: MemoryHandle, offset: usize, to: &mut [u8]) -> Result<()> {
         self.probe.record().counts.transfers += 1;
+        self.probe.record().counts.downloaded_bytes += to.len();
         // SAFETY: as in `release`.
         unsafe { self.inner.download(from, offset, to) }
     }

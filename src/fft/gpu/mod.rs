@@ -72,6 +72,17 @@ impl Fft {
         )
     }
 
+    /// Its forward direction does nothing.
+    pub fn plan_adjoint(
+        gpu: &Gpu,
+        precision: Precision,
+        axes: &[Axis],
+        layout: &Layout,
+    ) -> Result<Self> {
+        let tuning = Tuning::new(gpu.capabilities(), precision);
+        Self::tuned(gpu, &tuning, axes, layout, &[Direction::Adjoint])
+    }
+
     /// The most that the tables and one group's scratch take.
     pub fn bytes(
         capabilities: &Capabilities,
@@ -98,7 +109,7 @@ impl Fft {
             * precision.complex_bytes()
     }
 
-    /// It can run only in these `directions`, which include the forward one.
+    /// It can run only in these `directions`.
     fn tuned(
         gpu: &Gpu,
         tuning: &Tuning,
@@ -130,7 +141,7 @@ impl Fft {
         };
         let elements = sizes.grid_per_group + sizes.scratch_per_group;
         gpu.make_room((elements * precision.complex_bytes()) as u64)?;
-        let tables = upload_tables(gpu, precision, axes, &forward)?;
+        let tables = upload_tables(gpu, precision, axes, forward.iter().chain(&adjoint))?;
 
         let pass = |pass: &Pass| {
             let (source, twiddles) = source::source(pass, tuning, &sizes, transform::scale(axes));
@@ -250,12 +261,12 @@ impl Fft {
     }
 }
 
-/// The tables that `passes` and their adjoints use, by axis.
-fn upload_tables(
+/// The tables that `passes` use, by axis.
+fn upload_tables<'a>(
     gpu: &Gpu,
     precision: Precision,
     axes: &[Axis],
-    passes: &[Pass],
+    passes: impl Iterator<Item = &'a Pass>,
 ) -> Result<Tables> {
     let mut tables = Tables::new();
     for Pass { transform, .. } in passes {

@@ -1,5 +1,6 @@
 //! Twiddles, corrections and chirps, computed in f64.
 
+use std::borrow::Cow;
 use std::f64::consts::FRAC_PI_2;
 
 use num_complex::Complex64;
@@ -52,18 +53,23 @@ impl Table {
     }
 
     /// The factors; complex ones as pairs.
-    pub fn reals(self, axis: &Axis) -> Result<Vec<f64>> {
-        let correction = axis.correction.iter().flatten().copied();
+    pub fn reals(self, axis: &Axis) -> Result<Cow<'_, [f64]>> {
+        let correction = axis.correction.as_deref().unwrap_or_default();
         let centre = axis.modes / 2;
         let chirp = |n: usize| {
             let order = 2 * axis.cells;
             root(((n as u128).pow(2) % order as u128) as usize, order)
         };
         let values = match self {
-            Self::Correction => return Ok(correction.collect()),
+            Self::Correction => return Ok(correction.into()),
             Self::ChirpedCorrection => {
                 let chirped = |(n, factor): (usize, f64)| chirp(n.abs_diff(centre)) * factor;
-                correction.enumerate().map(chirped).collect()
+                correction
+                    .iter()
+                    .copied()
+                    .enumerate()
+                    .map(chirped)
+                    .collect()
             }
             Self::ChirpSpectrum(length) => {
                 // A cell less a centred mode is below `cells + centre`. The rest stand for negatives.
@@ -80,7 +86,7 @@ impl Table {
             }
             Self::ConjugateChirp => Vec::from_iter((0..axis.cells).map(|g| chirp(g).conj())),
         };
-        Ok(bytemuck::cast_slice(&values).to_vec())
+        Ok(bytemuck::cast_slice(&values).to_vec().into())
     }
 }
 

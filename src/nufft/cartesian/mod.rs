@@ -90,7 +90,8 @@ impl<T: Real> CartesianTransform<T> {
     }
 
     fn normal(&self, regularity: Regularity) -> NormalBuilder<'_, T> {
-        let builder = NormalBuilder::new(&self.shape, &self.trajectory).tolerance(self.tolerance);
+        let builder =
+            NormalBuilder::new(&self.shape, (&self.trajectory).into()).tolerance(self.tolerance);
         builder
             .reproducible(self.reproducible)
             .regularity(regularity)

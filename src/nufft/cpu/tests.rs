@@ -36,6 +36,7 @@ fn problem<T: Real>(rng: &mut Rng, sizes: &[Size], batch: usize, samples: usize)
         stored_weights: false,
         reproducible: true,
         plain_terms: 32,
+        is_only_adjoint: false,
         allowance: crate::nufft::engine::Allowance::Bytes(u64::MAX),
     }
 }

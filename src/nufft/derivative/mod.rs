@@ -70,10 +70,9 @@ impl<T: Real> DifferentiableNufft<T> {
     /// Takes a plan, and memory for one more batch of images and of samples.
     ///
     /// # Errors
-    /// [`OutOfMemory`](crate::Error::OutOfMemory), or [`InvalidArgument`](crate::Error::InvalidArgument) if the plan's points are only on a GPU,
-    /// where it does not know their units: call [`DifferentiableNufft::set_device_points`] instead.
+    /// [`OutOfMemory`](crate::Error::OutOfMemory).
     pub fn new(nufft: Nufft<T>) -> Result<Self> {
-        let units = nufft.host_trajectory("nufft")?.units();
+        let units = nufft.points.units();
         let (device, shape) = (nufft.device(), nufft.shape());
         let ramp = |axis: usize| {
             let mut values = zeroed_vec(shape[axis..].iter().product())?;

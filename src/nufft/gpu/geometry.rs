@@ -33,6 +33,8 @@ pub(super) struct AxisGeometry {
     boxes: u32,
     column: u32,
     is_transformed: u32,
+    band: u32,
+    padding: u32,
 }
 
 /// Along z, y and x, for points in `units`.
@@ -56,6 +58,8 @@ pub(super) fn geometry(
             boxes: tiling.boxes(along) as u32,
             column: column.map_or(MISSING, |column| column as u32),
             is_transformed: transformed.is_some().into(),
+            band: tiling.band as u32,
+            padding: 0,
         }
     })
 }

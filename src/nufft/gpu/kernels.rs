@@ -7,10 +7,10 @@ use rayon::join;
 
 use super::fixed_point::FixedPoint;
 use super::matrix::{Matrix, Sorted};
-use super::reorder::{Order, Reorder};
-use super::source::Sources;
+use super::reorder::{Reorder, Towards};
+use super::source::{SPAN, Sources};
 use super::tiling::{Y, Z};
-use super::tuning::Tuning;
+use super::tuning::{Interpolation, Order, SortedCopy, Spreading, Tuning};
 use super::workspace::Workspace;
 use super::{count, wide};
 use crate::Result;
@@ -18,19 +18,20 @@ use crate::backend::{Gpu, Kernel, Memory};
 use crate::fft::gpu::Layout;
 use crate::nufft::Interleaving;
 use crate::nufft::engine::Problem;
-use crate::nufft::rows::Rows;
+use crate::nufft::window::Polynomial;
 
 pub(super) struct Kernels {
-    lanes: usize,
-    width_z: usize,
+    tuning: Tuning,
     strides: [usize; 3],
     group_stride: usize,
     plain_run: usize,
-    interpolate: Arc<Kernel>,
-    parts: usize,
-    /// Present if `interpolate` leaves its results in sorted order.
+    /// Absent in a plan that is only for the adjoint.
+    interpolate: Option<Arc<Kernel>>,
+    /// Present if it takes the place of `interpolate` for lines.
+    interpolate_unsorted: Option<Arc<Kernel>>,
+    /// Present if `interpolate` may leave its results in sorted order.
     unsort: Option<Reorder>,
-    /// Present if `spread` takes its values in sorted order.
+    /// Present if `spread` may take its values in sorted order.
     sort: Option<Reorder>,
     spread: Arc<Kernel>,
     sums: Sums,
@@ -65,29 +66,41 @@ impl Kernels {
     pub fn load(
         gpu: &Gpu,
         problem: &Problem,
-        rows: &Rows<'_>,
+        polynomials: &[Polynomial],
         tuning: &Tuning,
         layout: &Layout,
         interleaving: &Interleaving,
     ) -> Result<Self> {
         let (capabilities, precision) = (gpu.capabilities(), problem.precision);
-        let sources = Sources::new(capabilities, precision, tuning, layout, rows, interleaving);
-        let [interpolate, spread] = [sources.interpolate(), sources.spread(problem.reproducible)];
-        let (interpolate, spread) = join(|| gpu.kernel(&interpolate), || gpu.kernel(&spread));
-        let reorder = |wanted: bool, to| {
+        let sources = Sources::new(
+            capabilities,
+            precision,
+            tuning,
+            layout,
+            polynomials,
+            interleaving,
+        );
+        let interpolate = (!problem.is_only_adjoint).then(|| sources.interpolate());
+        let (interpolate, spread) = join(
+            || interpolate.map(|source| gpu.kernel(&source)).transpose(),
+            || gpu.kernel(&sources.spread(problem.reproducible)),
+        );
+        let reorder = |copy, to| {
             let load = || Reorder::load(gpu, precision, layout.lanes, interleaving, to);
-            wanted.then(load).transpose()
+            (copy != SortedCopy::Never).then(load).transpose()
         };
         Ok(Self {
-            lanes: layout.lanes,
-            width_z: tuning.tiling.shape.widths[Z],
+            tuning: *tuning,
             strides: tuning.tiling.strides(layout),
             group_stride: layout.group_stride,
             plain_run: problem.plain_run(),
             interpolate: interpolate?,
-            parts: tuning.parts,
-            unsort: reorder(tuning.interpolates_sorted, Order::Callers)?,
-            sort: reorder(tuning.spreads_sorted, Order::Sorted)?,
+            interpolate_unsorted: (tuning
+                .follows_lines
+                .then(|| gpu.kernel(&sources.interpolate_unsorted())))
+            .transpose()?,
+            unsort: reorder(tuning.interpolation_copy, Towards::Caller)?,
+            sort: reorder(tuning.spreading_copy, Towards::Sorted)?,
             spread: spread?,
             sums: if problem.reproducible {
                 Sums::Fixed(FixedPoint::new(gpu, precision, layout, interleaving)?)
@@ -102,18 +115,40 @@ impl Kernels {
     /// From the workspace's grid to the samples.
     #[rustfmt::skip]
     pub fn interpolate(&self, sweep: &Sweep<'_>) -> Result<()> {
-        let Sweep { matrix: Matrix { sorted, work, .. }, workspace, .. } = sweep;
+        let Sweep { matrix: Matrix { sorted, work, order: kind, .. }, workspace, .. } = sweep;
+        if let (Some(kernel), Order::Lines) = (&self.interpolate_unsorted, kind) {
+            return self.interpolate_unsorted(kernel, sweep);
+        }
         let Sorted { order, places, rows, .. } = sorted;
-        let (values, coils) = sweep.values(self.unsort.is_some());
+        let unsort = self.unsort.as_ref().filter(|_| self.tuning.interpolation_copy.is_made(*kind));
+        let (values, coils) = sweep.values(unsort.is_some());
         let args = [
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), (&workspace.grid).into(),
-            values.into(), count(coils.start), count(coils.end),
+            values.into(), count(coils.start), count(coils.end), count(unsort.is_some().into()),
         ];
-        let groups = self.parts * work.item_count * coils.len().div_ceil(self.lanes);
+        let lanes = self.tuning.tiling.lanes;
+        let groups_per_item = match self.tuning.interpolation {
+            Interpolation::Tiled { parts, .. } => parts * coils.len().div_ceil(lanes),
+            Interpolation::Tensor(team) => coils.len().div_ceil(team.coils),
+            Interpolation::Cached => coils.len().div_ceil(lanes),
+        };
+        let kernel = self.interpolate.as_ref().expect("the plan is for both directions");
         // SAFETY: items lie within the sorted samples and the grid, which holds a sweep's groups.
-        unsafe { self.interpolate.launch(groups, args) }?;
-        self.unsort.iter().try_for_each(|unsort| unsort.run(sweep))
+        unsafe { kernel.launch(work.item_count * groups_per_item, args) }?;
+        unsort.iter().try_for_each(|unsort| unsort.run(sweep))
+    }
+
+    #[rustfmt::skip]
+    fn interpolate_unsorted(&self, kernel: &Kernel, sweep: &Sweep<'_>) -> Result<()> {
+        let Sweep { matrix: Matrix { sorted, .. }, workspace, samples, coils } = sweep;
+        let args = [
+            (&sorted.unsorted_starts).into(), (&sorted.unsorted_rows).into(), count(sorted.samples),
+            (&workspace.grid).into(), (*samples).into(), count(coils.start), count(coils.end),
+        ];
+        let groups = sorted.samples.div_ceil(SPAN) * coils.len().div_ceil(self.tuning.tiling.lanes);
+        // SAFETY: for lines the sorter has located every sample within the grid, which holds a sweep's groups.
+        unsafe { kernel.launch(groups, args) }
     }
 
     /// From the samples to the workspace's grid, which must be clear.
@@ -133,30 +168,36 @@ impl Kernels {
 
     #[rustfmt::skip]
     fn spread_items(&self, sweep: &Sweep<'_>) -> Result<()> {
-        self.sort.iter().try_for_each(|sort| sort.run(sweep))?;
+        let sort = self.sort.as_ref().filter(|_| self.tuning.spreading_copy.is_made(sweep.matrix.order));
+        sort.iter().try_for_each(|sort| sort.run(sweep))?;
         let Sweep { matrix: Matrix { sorted, work, .. }, workspace, .. } = sweep;
         let Sorted { order, places, rows, .. } = sorted;
-        let (values, coils) = sweep.values(self.sort.is_some());
+        let (values, coils) = sweep.values(sort.is_some());
         let args = [
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), count(self.plain_run), (&workspace.exponents).into(),
-            values.into(), count(coils.start), count(coils.end),
+            values.into(), count(coils.start), count(coils.end), count(sort.is_some().into()),
             (&workspace.grid).into(), (&workspace.residue).into(),
         ];
+        let at_once = match self.tuning.spreading {
+            Spreading::Tiled(_) => self.tuning.tiling.lanes,
+            Spreading::Tensor(team) => team.coils,
+        };
         // SAFETY: items lie within the samples and the grid, which holds a sweep's groups. So does the
         // residue wherever an item is compensated or sums are in fixed point.
-        unsafe { self.spread.launch(work.item_count * coils.len().div_ceil(self.lanes), args) }
+        unsafe { self.spread.launch(work.item_count * coils.len().div_ceil(at_once), args) }
     }
 
     #[rustfmt::skip]
     fn add_residue(&self, kernel: &Kernel, sweep: &Sweep<'_>) -> Result<()> {
+        let (lanes, width_z) = (self.tuning.tiling.lanes, self.tuning.tiling.shape.widths[Z]);
         let Sweep { matrix: Matrix { work, .. }, workspace, coils, .. } = sweep;
         let args = [
-            (&work.items).into(), (&work.crowds).into(), count(work.crowd_count), count(self.width_z),
-            count(self.lanes), wide(self.strides[Y]), wide(self.strides[Z]), wide(self.group_stride),
+            (&work.items).into(), (&work.crowds).into(), count(work.crowd_count), count(width_z),
+            count(lanes), wide(self.strides[Y]), wide(self.strides[Z]), wide(self.group_stride),
             (&workspace.grid).into(), (&workspace.residue).into(),
         ];
-        let groups = work.crowd_count * self.width_z * coils.len().div_ceil(self.lanes);
+        let groups = work.crowd_count * width_z * coils.len().div_ceil(lanes);
         // SAFETY: crowds lie within their items' tiles, and with crowds the workspace has a residue.
         unsafe { kernel.launch(groups, args) }
     }

@@ -5,12 +5,13 @@
 use num_complex::Complex64;
 use rayon::prelude::*;
 
-use super::tuning::Tuning;
+use super::tuning::{Order, Tuning};
 use crate::Result;
 use crate::backend::{Gpu, Memory};
 use crate::cpu::zeroed_vec;
 use crate::nufft::engine::Problem;
 use crate::nufft::rows::Rows;
+use crate::nufft::window::Polynomial;
 
 /// Of the structs in `kernels/pell_item.h`.
 pub(super) const ITEM_BYTES: usize = 32;
@@ -20,6 +21,7 @@ pub(super) struct Matrix {
     pub sorted: Sorted,
     pub work: Work,
     pub gains: Gains,
+    pub order: Order,
     /// False before the first sort, and after the device failed in the middle of one.
     pub is_whole: bool,
 }
@@ -33,6 +35,9 @@ pub(super) struct Sorted {
     pub ranks: Memory,
     pub places: Memory,
     pub rows: Memory,
+    /// Those of `kernels/pell_unsorted.cl`, or empty unless it may run.
+    pub unsorted_starts: Memory,
+    pub unsorted_rows: Memory,
 }
 
 /// How the sorted samples are shared among work-groups.
@@ -57,6 +62,7 @@ impl Matrix {
             sorted: Sorted::allocate(gpu, problem, tuning, problem.samples)?,
             work: Work::allocate(gpu, 0)?,
             gains: Gains::Shared(0.0),
+            order: Order::Scattered,
             is_whole: false,
         })
     }
@@ -66,12 +72,16 @@ impl Sorted {
     /// Room for `samples`, and none in it.
     pub fn allocate(gpu: &Gpu, problem: &Problem, tuning: &Tuning, samples: usize) -> Result<Self> {
         let indices = samples * size_of::<u32>();
+        let rows = samples * problem.row_reals() * problem.precision.real_bytes();
+        let unsorted = usize::from(tuning.follows_lines);
         Ok(Self {
             samples: 0,
             order: gpu.allocate(indices)?,
-            ranks: gpu.allocate(indices * usize::from(tuning.reorders()))?,
+            ranks: gpu.allocate(indices * usize::from(tuning.makes_copy(Order::Scattered)))?,
             places: gpu.allocate(indices)?,
-            rows: gpu.allocate(samples * problem.row_reals() * problem.precision.real_bytes())?,
+            rows: gpu.allocate(rows)?,
+            unsorted_starts: gpu.allocate(unsorted * indices)?,
+            unsorted_rows: gpu.allocate(unsorted * rows)?,
         })
     }
 
@@ -97,12 +107,13 @@ impl Work {
 }
 
 impl Gains {
+    pub fn of_polynomials(polynomials: &[Polynomial]) -> Self {
+        Self::Shared(polynomials.iter().map(Polynomial::bound).product())
+    }
+
     pub fn of(gpu: &Gpu, problem: &Problem, rows: &Rows<'_>) -> Result<Self> {
         let weights = match rows {
-            Rows::Computed { polynomials, .. } => {
-                let bounds = polynomials.iter().map(|polynomial| polynomial.bound());
-                return Ok(Self::Shared(bounds.product()));
-            }
+            Rows::Computed { polynomials, .. } => return Ok(Self::of_polynomials(polynomials)),
             Rows::Stored { weights, .. } => weights,
         };
         let mut gains = zeroed_vec(problem.samples)?;

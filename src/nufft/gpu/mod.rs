@@ -1,8 +1,9 @@
 //! The engine that runs kernels.
 //!
-//! [`tuning`] picks a [`tiling`] by the [`model`] of its time, and [`source`] makes its [`kernels`].
+//! [`tuning`] picks a [`tiling`] from the [`candidates`] by a [`trial`] with the [`model`] of its time, and [`source`] makes its [`kernels`].
 //! [`sort`] turns the caller's [`points`] into the [`matrix`]. [`workspace`] holds the grid.
 
+mod candidates;
 mod fixed_point;
 mod geometry;
 mod kernels;
@@ -13,9 +14,11 @@ mod prefix_sum;
 mod reorder;
 mod sort;
 mod source;
+mod tensor;
 #[cfg(test)]
 mod tests;
 mod tiling;
+mod trial;
 mod tuning;
 mod workspace;
 
@@ -24,19 +27,20 @@ use std::sync::{Mutex, MutexGuard};
 
 use self::kernels::{Kernels, Sweep};
 use self::matrix::{Gains, Matrix, Sorted};
-pub(super) use self::points::Points;
-use self::points::with_uploaded;
+use self::points::{Unsorted, with_uploaded};
 use self::sort::Sorter;
 use self::tuning::Tuning;
 use self::workspace::{Needs, Workspace};
 use super::Interleaving;
 use super::engine::{Engine, Estimate, Problem};
+use super::points::GpuRows;
 use super::rows::Rows;
+use super::window::Polynomial;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu};
 use crate::fft::gpu::{Fft, Layout};
 use crate::lock::locked;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, Units};
 
 pub(super) fn estimate(capabilities: &Capabilities, problem: &Problem) -> Estimate {
     Tuning::choose(capabilities, problem).estimate
@@ -57,11 +61,15 @@ pub(super) fn estimates_about<'a>(
 /// The most that a plan must allocate, wherever its samples lie.
 pub(super) fn needed_bytes(capabilities: &Capabilities, problem: &Problem) -> u64 {
     let Tuning {
-        tiling, estimate, ..
+        tiling,
+        coils,
+        estimate,
+        ..
     } = Tuning::choose(capabilities, problem);
     let layout = Layout::new(&problem.axes, tiling.lanes);
     let fft = Fft::bytes(capabilities, problem.precision, &problem.axes, &layout);
-    estimate.bytes as u64 + (fft + Sorter::bytes(capabilities, problem, &tiling)) as u64
+    estimate.bytes as u64
+        + (fft * (coils / tiling.lanes) + Sorter::bytes(capabilities, problem, &tiling)) as u64
 }
 
 fn count(value: usize) -> Arg<'static> {
@@ -92,20 +100,35 @@ pub(super) struct GpuEngine {
 }
 
 impl GpuEngine {
-    pub fn new(device: &Device, problem: &Problem, rows: &Rows<'_>) -> Result<Self> {
+    /// With no frame yet. There is a polynomial for each axis, unless weights are stored.
+    pub fn new(device: &Device, problem: &Problem, polynomials: &[Polynomial]) -> Result<Self> {
         let gpu = gpu_of(device);
         let tuning = Tuning::choose(gpu.capabilities(), problem);
         let layout = Layout::new(&problem.axes, tuning.tiling.lanes);
+        let plan_fft = if problem.is_only_adjoint {
+            Fft::plan_adjoint
+        } else {
+            Fft::plan
+        };
         let ((fft, kernels), sorter) = rayon::join(
             || {
                 rayon::join(
-                    || Fft::plan(gpu, problem.precision, &problem.axes, &layout),
-                    || Kernels::load(gpu, problem, rows, &tuning, &layout, &Interleaving::none()),
+                    || plan_fft(gpu, problem.precision, &problem.axes, &layout),
+                    || {
+                        Kernels::load(
+                            gpu,
+                            problem,
+                            polynomials,
+                            &tuning,
+                            &layout,
+                            &Interleaving::none(),
+                        )
+                    },
                 )
             },
-            || Sorter::new(gpu, problem.precision, tuning.tiling, &layout),
+            || Sorter::new(gpu, problem.precision, &tuning, &layout),
         );
-        let mut engine = Self {
+        Ok(Self {
             device: device.clone(),
             batch: problem.batch,
             fft: fft?,
@@ -116,18 +139,33 @@ impl GpuEngine {
             workspace: Mutex::new(Workspace::empty(gpu)?),
             tuning,
             layout,
-        };
-        engine.add_frame(problem, rows)?;
-        Ok(engine)
+        })
+    }
+
+    /// Gives the first frame coordinates from this GPU, as [`Self::set_points`] does. An engine without a frame gets one.
+    pub fn set_gpu_points(
+        &mut self,
+        problem: &Problem,
+        polynomials: &[Polynomial],
+        rows: &GpuRows,
+        units: &Units,
+    ) -> Result<bool> {
+        if self.matrices.is_empty() {
+            let mut matrix = Matrix::allocate(gpu_of(&self.device), problem, &self.tuning)?;
+            matrix.gains = Gains::of_polynomials(polynomials);
+            self.matrices.push(matrix);
+        }
+        let points = Unsorted::coordinates(&rows.values, rows.precision, units);
+        self.set_points(0, problem, &points)
     }
 
     /// Takes other samples of the same problem. It stays as it is if memory is short, or if it
     /// returns false because a coordinate is invalid.
-    pub fn set_points(
+    fn set_points(
         &mut self,
         frame: usize,
         problem: &Problem,
-        points: &Points<'_>,
+        points: &Unsorted<'_>,
     ) -> Result<bool> {
         let gpu = gpu_of(&self.device);
         let Some(survey) = self.sorter.survey(gpu, problem, points)? else {
@@ -135,9 +173,16 @@ impl GpuEngine {
         };
         let needs = Needs {
             residue: problem.reproducible || survey.has_crowds(),
-            sorted_samples: problem.samples * usize::from(self.tuning.reorders()),
+            sorted_samples: problem.samples * usize::from(self.tuning.makes_copy(survey.order)),
         };
-        (self.workspace()).provide(gpu, problem, &self.layout, &self.fft, needs)?;
+        (self.workspace()).provide(
+            gpu,
+            problem,
+            self.tuning.coils,
+            &self.layout,
+            &self.fft,
+            needs,
+        )?;
         let matrix = &mut self.matrices[frame];
         if matrix.sorted.capacity() < problem.samples {
             matrix.sorted = Sorted::allocate(gpu, problem, &self.tuning, problem.samples)?;
@@ -226,7 +271,7 @@ impl Engine for GpuEngine {
         let device = self.device.clone();
         let gpu = gpu_of(&device);
         let gains = Gains::of(gpu, problem, rows)?;
-        let take = |points: &Points<'_>| self.set_points(frame, problem, points);
+        let take = |points: &Unsorted<'_>| self.set_points(frame, problem, points);
         // The host has checked these points.
         if !with_uploaded(gpu, problem.precision, rows, take)? {
             return Err(Error::driver("sorting samples", "the device refused one"));
@@ -253,7 +298,14 @@ impl Engine for GpuEngine {
             return Ok(false);
         }
         let (gpu, tuning) = (gpu_of(&self.device), &self.tuning);
-        let kernels = Kernels::load(gpu, problem, rows, tuning, &self.layout, &interleaving)?;
+        let kernels = Kernels::load(
+            gpu,
+            problem,
+            rows.polynomials(),
+            tuning,
+            &self.layout,
+            &interleaving,
+        )?;
         self.interleaved.insert(frame, kernels);
         Ok(true)
     }

@@ -1,5 +1,6 @@
-//! A model of the pELL kernels' time, fitted on an H200, for samples spread evenly over the grid.
+//! A model of the pELL kernels' time, fitted on an H100 and an H200, for samples spread evenly over the grid.
 
+use super::tensor::{BLOCK, TensorTeam};
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use crate::fft::gpu::REGISTERS_PER_UNIT;
 use crate::nufft::engine::Problem;
@@ -32,11 +33,27 @@ const HALF_BUSY_WARPS: f64 = 4.0;
 /// What a group of several warps loses at its barriers.
 const BARRIER_FACTOR: f64 = 1.1;
 
+/// The instructions in whose time tensor cores do one product, by the terms that a thread brings. They hold up the others.
+fn product_instructions(depth: usize) -> usize {
+    match depth {
+        1 => 16,
+        2 => 11,
+        _ => 20,
+    }
+}
+
+/// Tensor kernels take this many times as long as their instructions, however many warps are resident.
+const TENSOR_FACTOR: f64 = 1.2;
+const TENSOR_HALF_BUSY_WARPS: f64 = 2.5;
+
+/// The other kernels take longer than this model says, for one coil and for several. Tensor kernels get the same discount.
+const TENSOR_DISCOUNTS: [f64; 2] = [0.75, 0.9];
+
 const REGISTERS_PER_THREAD: usize = 255;
 const LOCAL_BYTES_PER_UNIT: usize = 200 << 10;
 const GROUPS_PER_UNIT: usize = 32;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Job {
     Spread,
     Interpolate,
@@ -52,6 +69,7 @@ pub(super) struct CostModel {
     /// How many stages are not full.
     items: f64,
     cycle: f64,
+    batch: usize,
     in_fixed_point: bool,
 }
 
@@ -79,16 +97,21 @@ impl Job {
 
     /// How many work-groups share a compute unit.
     pub fn resident_groups(self, tiling: &Tiling, team: &Team) -> usize {
-        let registers = self
-            .registers(tiling, team)
-            .min(REGISTERS_PER_THREAD)
-            .next_multiple_of(8);
-        // Each quarter of a unit holds whole warps.
-        let warps = 4 * (REGISTERS_PER_UNIT / 4 / (registers * WARP));
-        (warps * WARP / team.group_size(tiling))
-            .min(LOCAL_BYTES_PER_UNIT / self.local_bytes(tiling, team))
-            .clamp(1, GROUPS_PER_UNIT)
+        resident_groups(
+            self.registers(tiling, team),
+            team.group_size(tiling),
+            self.local_bytes(tiling, team),
+        )
     }
+}
+
+fn resident_groups(registers: usize, group_size: usize, local_bytes: usize) -> usize {
+    let registers = registers.min(REGISTERS_PER_THREAD).next_multiple_of(8);
+    // Each quarter of a unit holds whole warps.
+    let warps = 4 * (REGISTERS_PER_UNIT / 4 / (registers * WARP));
+    (warps * WARP / group_size)
+        .min(LOCAL_BYTES_PER_UNIT / local_bytes)
+        .clamp(1, GROUPS_PER_UNIT)
 }
 
 impl CostModel {
@@ -111,6 +134,7 @@ impl CostModel {
             transfers: (occupied(width) + items * (width - 1.0)).min(moves * width),
             items,
             cycle: 1.0 / (CYCLES_PER_SECOND * compute_units as f64),
+            batch: problem.batch,
             in_fixed_point: problem.reproducible,
         }
     }
@@ -215,6 +239,72 @@ impl CostModel {
             (self.samples / per_warp + self.items / 2.0) * per_round,
             CACHE_RATE,
         )
+    }
+
+    /// The pass between one group's values and their sorted copy.
+    pub fn transposing(&self) -> f64 {
+        let bytes = 2 * self.tiling.lanes * self.tiling.shape.complex_bytes;
+        self.cycle * self.samples * bytes as f64 / MEMORY_RATE
+    }
+
+    /// In the caller's order, where that follows lines. The last-level cache lacks the share `missed` of the grid.
+    pub fn unsorted(&self, missed: f64) -> f64 {
+        let (tiling, shape) = (&self.tiling, &self.tiling.shape);
+        let taps = shape.widths.iter().product::<usize>() as f64;
+        let cell_lines = (tiling.lanes * shape.complex_bytes) as f64 / 128.0;
+        let fresh_bytes = 1.3 * shape.widths[X] as f64 * 128.0 * cell_lines;
+        let per_sample = (1.5 * taps + 4.0) * cell_lines + 3.0 + missed * fresh_bytes / MEMORY_RATE;
+        self.cycle * self.samples * per_sample
+    }
+
+    /// For the team's coils.
+    pub fn tensor(&self, team: &TensorTeam) -> f64 {
+        let (tiling, shape) = (&self.tiling, &self.tiling.shape);
+        let (blocks, steps, depth) = (
+            team.row_blocks(tiling),
+            team.steps(tiling),
+            team.depth(tiling),
+        );
+        let (words, product) = (shape.complex_bytes / 8, product_instructions(depth));
+        // To weigh and split one term of a product.
+        let term = if shape.is_double() { 3 } else { 4 };
+        let (batch, per_batch, per_cell) = match team.job {
+            Job::Interpolate => {
+                let per_slot = blocks * (steps * product + 4 * words) + 1;
+                let rest = 5 * steps * depth + 8 * blocks + 30;
+                (BLOCK, team.slots * per_slot + rest, 3 * term)
+            }
+            Job::Spread => {
+                let per_slot = steps * (depth * term + blocks * product);
+                let rest = 10 * depth * (1 + blocks) + 20;
+                (4 * depth, team.slots * per_slot + rest, 7 * words)
+            }
+        };
+        // A batch ends early where the next sample needs another window.
+        let starts = team.starts(tiling) as f64;
+        let batches = (self.samples / batch as f64 + 0.55 * self.moves / starts.powi(2))
+            .max(self.moves / starts)
+            + self.items / 2.0;
+        let slabs = self.transfers / team.slab(tiling) as f64;
+        let warps = team.warps as f64;
+        let rounds = self.samples / WARP as f64 + self.items / 2.0;
+        let instructions = warps
+            * (batches * per_batch as f64
+                + slabs * (30 + per_cell * team.cells(tiling)) as f64
+                + rounds * (25 + 25 * blocks) as f64
+                + self.items * 250.0)
+            + rounds * (self.weight_instructions() * words as f64 + 200.0);
+        let resident = resident_groups(
+            team.registers(tiling),
+            team.warps * WARP,
+            team.local_bytes(tiling),
+        );
+        let stalls = TENSOR_FACTOR + TENSOR_HALF_BUSY_WARPS / (resident as f64 * warps);
+        let groups = team.coils.div_ceil(tiling.lanes) as f64;
+        let arithmetic = instructions / INSTRUCTIONS_PER_CYCLE * stalls;
+        TENSOR_DISCOUNTS[usize::from(self.batch > 1)]
+            * groups
+            * self.with_traffic(arithmetic / groups, team.job)
     }
 
     /// What a warp spends on the weights of its samples.

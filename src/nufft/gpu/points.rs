@@ -13,7 +13,7 @@ pub(super) enum Format {
     StartCells,
 }
 
-pub(in crate::nufft) struct Points<'a> {
+pub(super) struct Unsorted<'a> {
     /// `[sample][axis]`.
     pub(super) values: &'a Memory,
     pub(super) format: Format,
@@ -22,7 +22,7 @@ pub(in crate::nufft) struct Points<'a> {
     pub(super) weights: Option<&'a Memory>,
 }
 
-impl<'a> Points<'a> {
+impl<'a> Unsorted<'a> {
     /// `values` must hold a real of `precision` for each sample and axis of the problem.
     pub fn coordinates(values: &'a Memory, precision: Precision, units: &'a Units) -> Self {
         Self {
@@ -42,17 +42,17 @@ pub(super) fn with_uploaded<R>(
     gpu: &Gpu,
     precision: Precision,
     rows: &Rows<'_>,
-    take: impl FnOnce(&Points<'_>) -> Result<R>,
+    take: impl FnOnce(&Unsorted<'_>) -> Result<R>,
 ) -> Result<R> {
     match rows {
         Rows::Computed { coordinates, .. } => {
-            let of = |values| Points::coordinates(values, Precision::Double, coordinates.units());
+            let of = |values| Unsorted::coordinates(values, Precision::Double, coordinates.units());
             match coordinates.values_on(gpu) {
                 Some(values) => take(&of(values)),
                 None => take(&of(&gpu.upload(coordinates.values())?)),
             }
         }
-        Rows::Stored { starts, weights } => take(&Points {
+        Rows::Stored { starts, weights } => take(&Unsorted {
             values: &gpu.upload(starts)?,
             format: Format::StartCells,
             units: &Units::CyclesPerPixel,

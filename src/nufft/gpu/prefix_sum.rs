@@ -21,16 +21,15 @@ pub(super) struct PrefixSum {
 
 impl PrefixSum {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        let load = |entry| {
-            let source = shared_source(gpu.capabilities(), entry, Precision::Single)
+        let sources = ["sum_chunks", "prefix_sum"].map(|entry| {
+            shared_source(gpu.capabilities(), entry, Precision::Single)
                 .define("COUNTS_PER_THREAD", COUNTS_PER_THREAD)
-                .include(template!("prefix_sum.cl"));
-            gpu.kernel(&source)
-        };
-        let (sum_chunks, prefix_sum) = rayon::join(|| load("sum_chunks"), || load("prefix_sum"));
+                .include(template!("prefix_sum.cl"))
+        });
+        let kernels = gpu.kernels_together(&sources)?;
         Ok(Self {
-            sum_chunks: sum_chunks?,
-            prefix_sum: prefix_sum?,
+            sum_chunks: kernels[0].clone(),
+            prefix_sum: kernels[1].clone(),
             totals: gpu.allocate(MAX_CHUNKS * size_of::<u32>())?,
         })
     }

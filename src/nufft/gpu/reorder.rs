@@ -14,9 +14,9 @@ use crate::scalar::Precision;
 const VALUES_PER_THREAD: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Order {
+pub(super) enum Towards {
     Sorted,
-    Callers,
+    Caller,
 }
 
 pub(super) struct Reorder {
@@ -31,9 +31,9 @@ impl Reorder {
         precision: Precision,
         lanes: usize,
         interleaving: &Interleaving,
-        to: Order,
+        to: Towards,
     ) -> Result<Self> {
-        let gathers = lanes == 1 && to == Order::Callers;
+        let gathers = lanes == 1 && to == Towards::Caller;
         let entry = if gathers { "unsort" } else { "transpose" };
         let source = shared_source(gpu.capabilities(), entry, precision);
         let tile = if gathers {
@@ -45,7 +45,7 @@ impl Reorder {
             source.define("LANES", lanes).define("TILE", tile),
             interleaving,
         )
-        .flag("TO_SORTED", to == Order::Sorted)
+        .flag("TO_SORTED", to == Towards::Sorted)
         .include(template!("pell_reorder.cl"));
         let kernel = gpu.kernel(&source)?;
         Ok(Self { kernel, tile })

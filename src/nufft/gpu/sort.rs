@@ -6,15 +6,15 @@
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use rayon::prelude::*;
 
+use super::count;
 use super::geometry::{AxisGeometry, TURN_WORDS, WHOLE_TURN_WORDS, geometry};
 use super::matrix::{CROWD_BYTES, ITEM_BYTES, Matrix, Work};
-use super::points::Points;
+use super::points::Unsorted;
 use super::prefix_sum::{MAX_CHUNKS, PrefixSum};
 use super::source::shared_source;
 use super::tiling::{Tiling, WARP, Z};
-use super::{count, tuning};
+use super::tuning::{Order, Tuning};
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, template};
 use crate::fft::gpu::Layout;
 use crate::nufft::engine::Problem;
@@ -24,6 +24,9 @@ use crate::{Result, Units};
 /// One pass of the merge sort makes runs this many times as long.
 const MERGED_RUNS: usize = 32;
 
+/// One in so many samples is probed for whether the order follows lines. It is prime, so as to divide no readout.
+const PROBE_SPACING: usize = 257;
+
 /// As in `kernels/pell_geometry.h`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -32,19 +35,23 @@ struct Summary {
     item_count: u32,
     crowd_count: u32,
     fullest_box: u32,
+    neighbours: u32,
 }
 
 /// Proof that the points are good, and that the sorter has counted them.
-pub(super) struct Survey(Summary);
+pub(super) struct Survey {
+    summary: Summary,
+    pub order: Order,
+}
 
 impl Survey {
     pub fn has_crowds(&self) -> bool {
-        self.0.crowd_count > 0
+        self.summary.crowd_count > 0
     }
 }
 
 pub(super) struct Sorter {
-    tiling: Tiling,
+    tuning: Tuning,
     strides: [usize; 3],
     kernels: Kernels,
     prefix_sum: PrefixSum,
@@ -65,48 +72,55 @@ struct Kernels {
     scatter: Arc<Kernel>,
     merge_runs: Arc<Kernel>,
     gather_rows: Arc<Kernel>,
+    /// These two are loaded for the plans that need them.
+    probe_order: Option<Arc<Kernel>>,
+    locate_rows: Option<Arc<Kernel>>,
 }
 
 impl Kernels {
-    fn load(gpu: &Gpu, precision: Precision) -> Result<Self> {
-        // Only the rows are reals, so both precisions share the other kernels.
-        let entries = [
-            ("count_keys", Precision::Single),
-            ("count_items", Precision::Single),
-            ("write_items", Precision::Single),
-            ("scatter", Precision::Single),
-            ("merge_runs", Precision::Single),
-            ("gather_rows", precision),
-        ];
-        let load = |(entry, precision)| {
-            let source = shared_source(gpu.capabilities(), entry, precision)
+    fn load(gpu: &Gpu, precision: Precision, tuning: &Tuning) -> Result<Self> {
+        let source = |entry, precision| {
+            shared_source(gpu.capabilities(), entry, precision)
                 .define("TURN_WORDS", TURN_WORDS)
                 .define("WHOLE_TURN_WORDS", WHOLE_TURN_WORDS)
                 .define("MERGED_RUNS", MERGED_RUNS)
+                .define("PROBE_SPACING", PROBE_SPACING)
                 .define("WARP", WARP)
                 .include(template!("pell_item.h"))
                 .include(template!("pell_geometry.h"))
                 .include(template!("pell_locate.h"))
                 .include(template!("pell_sort.cl"))
-                .include(template!("pell_cut.cl"));
-            gpu.kernel(&source)
+                .include(template!("pell_cut.cl"))
         };
-        let loaded: Vec<_> = entries.into_par_iter().map(load).collect::<Result<_>>()?;
-        let [
-            count_keys,
-            count_items,
-            write_items,
-            scatter,
-            merge_runs,
-            gather_rows,
-        ] = std::array::from_fn(|entry| loaded[entry].clone());
+        // Only the rows are reals, so both precisions share the other kernels.
+        let shared = [
+            "count_keys",
+            "count_items",
+            "write_items",
+            "scatter",
+            "merge_runs",
+        ];
+        let (shared, gather_rows) = rayon::join(
+            || gpu.kernels_together(&shared.map(|entry| source(entry, Precision::Single))),
+            || gpu.kernel(&source("gather_rows", precision)),
+        );
+        let shared = shared?;
+        let [count_keys, count_items, write_items, scatter, merge_runs] =
+            std::array::from_fn(|entry| shared[entry].clone());
+        let load_if = |is_needed: bool, entry, precision| {
+            is_needed
+                .then(|| gpu.kernel(&source(entry, precision)))
+                .transpose()
+        };
         Ok(Self {
             count_keys,
             count_items,
             write_items,
             scatter,
             merge_runs,
-            gather_rows,
+            gather_rows: gather_rows?,
+            probe_order: load_if(tuning.depends_on_order(), "probe_order", Precision::Single)?,
+            locate_rows: load_if(tuning.follows_lines, "locate_rows", precision)?,
         })
     }
 }
@@ -132,19 +146,22 @@ fn most_items(tiling: &Tiling, problem: &Problem, item_samples: usize) -> usize 
 impl Sorter {
     /// The most that a sorter and the work that it cuts take.
     pub fn bytes(capabilities: &Capabilities, problem: &Problem, tiling: &Tiling) -> usize {
-        let item_samples = tuning::item_samples(capabilities, problem, tiling.lanes);
+        let item_samples = tiling.item_samples(capabilities, problem);
         let bounds = tiling.keys() + tiling.keys() / tiling.steps[Z] + 2;
         (bounds + MAX_CHUNKS) * size_of::<u32>()
             + size_of::<([AxisGeometry; 3], Summary)>()
             + most_items(tiling, problem, item_samples) * (ITEM_BYTES + CROWD_BYTES)
     }
 
-    pub fn new(gpu: &Gpu, precision: Precision, tiling: Tiling, layout: &Layout) -> Result<Self> {
-        let (kernels, prefix_sum) =
-            rayon::join(|| Kernels::load(gpu, precision), || PrefixSum::new(gpu));
+    pub fn new(gpu: &Gpu, precision: Precision, tuning: &Tuning, layout: &Layout) -> Result<Self> {
+        let tiling = &tuning.tiling;
+        let (kernels, prefix_sum) = rayon::join(
+            || Kernels::load(gpu, precision, tuning),
+            || PrefixSum::new(gpu),
+        );
         let bounds_of = |things: usize| gpu.allocate((things + 1) * size_of::<u32>());
         Ok(Self {
-            tiling,
+            tuning: *tuning,
             strides: tiling.strides(layout),
             kernels: kernels?,
             prefix_sum: prefix_sum?,
@@ -162,17 +179,22 @@ impl Sorter {
         &mut self,
         gpu: &Gpu,
         problem: &Problem,
-        points: &Points<'_>,
+        points: &Unsorted<'_>,
     ) -> Result<Option<Survey>> {
         if self.units.as_ref() != Some(points.units) {
             self.units = None;
-            let axes = geometry(&problem.axes, &self.tiling, self.strides, points.units);
+            let axes = geometry(
+                &problem.axes,
+                &self.tuning.tiling,
+                self.strides,
+                points.units,
+            );
             self.geometry.write(bytemuck::bytes_of(&axes))?;
             self.units = Some(points.units.clone());
         }
-        let boxes = self.tiling.keys() / self.tiling.steps[Z];
-        let item_samples = tuning::item_samples(gpu.capabilities(), problem, self.tiling.lanes);
-        let most_items = most_items(&self.tiling, problem, item_samples);
+        let boxes = self.tuning.tiling.keys() / self.tuning.tiling.steps[Z];
+        let item_samples = self.tuning.tiling.item_samples(gpu.capabilities(), problem);
+        let most_items = most_items(&self.tuning.tiling, problem, item_samples);
         if self.work.capacity() < most_items {
             self.work = Work::allocate(gpu, most_items)?;
         }
@@ -187,6 +209,7 @@ impl Sorter {
         ].map(Arg::from);
         let [format, samples] = [points.format as usize, problem.samples].map(count);
         let [box_count, item_samples] = [boxes, item_samples].map(count);
+        let probes = problem.samples.div_ceil(PROBE_SPACING);
         // SAFETY: keys and boxes follow from the geometry, as the buffers' sizes do, and there is
         // room for the most items.
         #[rustfmt::skip]
@@ -194,6 +217,9 @@ impl Sorter {
             for_each(&self.kernels.count_keys, problem.samples, [
                 axes, values, format, samples, bounds, summary,
             ])?;
+            if let Some(probe_order) = &self.kernels.probe_order {
+                for_each(probe_order, probes, [axes, values, format, samples, summary])?;
+            }
             self.prefix_sum.apply(&self.bounds)?;
             for_each(&self.kernels.count_items, boxes, [
                 axes, bounds, box_count, item_samples, first_items, summary,
@@ -206,7 +232,12 @@ impl Sorter {
         };
         let mut summary = Summary::zeroed();
         self.summary.read(bytemuck::bytes_of_mut(&mut summary))?;
-        Ok((summary.has_bad_point == 0).then_some(Survey(summary)))
+        let order = if 4 * summary.neighbours as usize > probes {
+            Order::Lines
+        } else {
+            Order::Scattered
+        };
+        Ok((summary.has_bad_point == 0).then_some(Survey { summary, order }))
     }
 
     /// Overwrites `matrix`, which must have room, with the points of the last survey.
@@ -214,16 +245,16 @@ impl Sorter {
     pub fn sort(
         &mut self,
         problem: &Problem,
-        points: &Points<'_>,
-        Survey(summary): Survey,
+        points: &Unsorted<'_>,
+        Survey { summary, order }: Survey,
         matrix: &mut Matrix,
     ) -> Result<()> {
         let (sorted, samples) = (&mut matrix.sorted, problem.samples);
         let [axes, values, bounds, ranks] =
             [&self.geometry, points.values, &self.bounds, &sorted.ranks].map(Arg::from);
-        let has_ranks = sorted.ranks.bytes() > 0;
+        let has_ranks = self.tuning.makes_copy(order);
         let [format, sample_count, keys, has_ranks] =
-            [points.format as usize, samples, self.tiling.keys(), has_ranks.into()].map(count);
+            [points.format as usize, samples, self.tuning.tiling.keys(), has_ranks.into()].map(count);
         let weights = points.weights.map_or(values, Arg::from);
         // SAFETY: the survey counted these very points, so each gets a place of its own below `samples`.
         unsafe {
@@ -244,8 +275,14 @@ impl Sorter {
                 axes, values, format, sample_count, bounds, (&sorted.order).into(), weights,
                 count(points.weights.map_or(0, |_| problem.taps())), (&sorted.places).into(), (&sorted.rows).into(),
             ])?;
+            if let (Some(locate_rows), Order::Lines) = (&self.kernels.locate_rows, order) {
+                for_each(locate_rows, samples, [
+                    axes, values, format, sample_count, (&sorted.unsorted_starts).into(), (&sorted.unsorted_rows).into(),
+                ])?;
+            }
         }
         sorted.samples = samples;
+        matrix.order = order;
         std::mem::swap(&mut matrix.work, &mut self.work);
         matrix.work.item_count = summary.item_count as usize;
         matrix.work.crowd_count = summary.crowd_count as usize;

@@ -2,14 +2,17 @@
 
 use super::fixed_point::with_fixed_point;
 use super::model::Job;
+use super::tensor::TensorTeam;
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
-use super::tuning::{Interpolation, Tuning};
+use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::{Capabilities, Source, template};
 use crate::fft::gpu::Layout;
 use crate::nufft::Interleaving;
-use crate::nufft::rows::Rows;
 use crate::nufft::window::Polynomial;
 use crate::scalar::Precision;
+
+/// The samples that a work-group interpolates in the caller's order.
+pub(super) const SPAN: usize = 32;
 
 pub(super) struct Sources<'a> {
     capabilities: &'a Capabilities,
@@ -52,7 +55,7 @@ impl<'a> Sources<'a> {
         precision: Precision,
         tuning: &'a Tuning,
         layout: &'a Layout,
-        rows: &'a Rows<'_>,
+        polynomials: &'a [Polynomial],
         interleaving: &'a Interleaving,
     ) -> Self {
         Self {
@@ -61,18 +64,18 @@ impl<'a> Sources<'a> {
             tuning,
             layout,
             interleaving,
-            polynomials: match rows {
-                Rows::Computed { polynomials, .. } => polynomials,
-                Rows::Stored { .. } => &[],
-            },
+            polynomials,
         }
     }
 
     pub fn interpolate(&self) -> Source {
         let source = match self.tuning.interpolation {
-            Interpolation::Tiled(team) => {
-                (self.with_team("interpolate_tile", &team, Job::Interpolate))
-                    .define("PARTS", self.tuning.parts)
+            Interpolation::Tensor(team) => {
+                return (self.with_tensor_team("interpolate_tensor", &team))
+                    .include(template!("pell_tensor_interpolate.cl"));
+            }
+            Interpolation::Tiled { team, parts } => {
+                (self.with_team("interpolate_tile", &team, Job::Interpolate)).define("PARTS", parts)
             }
             Interpolation::Cached => {
                 let taps: usize = self.tuning.tiling.shape.widths.iter().product();
@@ -83,17 +86,35 @@ impl<'a> Sources<'a> {
                 )
             }
         };
-        source
-            .flag("IN_SORTED_ORDER", self.tuning.interpolates_sorted)
-            .include(template!("pell_interpolate.cl"))
+        source.include(template!("pell_interpolate.cl"))
+    }
+
+    pub fn interpolate_unsorted(&self) -> Source {
+        let threads_per_sample = self.layout.lanes * self.precision.complex_bytes() / 16;
+        let at_once = (self.capabilities.max_group_size / threads_per_sample).min(SPAN / 2);
+        (self.matrix("interpolate_unsorted", at_once * threads_per_sample))
+            .define("SPAN", SPAN)
+            .include(template!("pell_unsorted.cl"))
     }
 
     pub fn spread(&self, in_fixed_point: bool) -> Source {
-        with_fixed_point(self.with_team("spread", &self.tuning.spread, Job::Spread))
+        let (source, kernel) = match &self.tuning.spreading {
+            Spreading::Tiled(team) => (
+                self.with_team("spread", team, Job::Spread).flag(
+                    "IN_SORTED_ORDER",
+                    self.tuning.spreading_copy == SortedCopy::Always,
+                ),
+                template!("pell_spread.cl"),
+            ),
+            Spreading::Tensor(team) => (
+                self.with_tensor_team("spread_tensor", team),
+                template!("pell_tensor_spread.cl"),
+            ),
+        };
+        with_fixed_point(source)
             .flag("FIXED_POINT", in_fixed_point)
-            .flag("IN_SORTED_ORDER", self.tuning.spreads_sorted)
             .include(template!("atomics.h"))
-            .include(template!("pell_spread.cl"))
+            .include(kernel)
     }
 
     pub fn add_residue(&self) -> Source {
@@ -101,6 +122,11 @@ impl<'a> Sources<'a> {
             .include(template!("pell_item.h"))
             .include(template!("atomics.h"))
             .include(template!("pell_residue.cl"))
+    }
+
+    fn with_tensor_team(&self, entry: &'static str, team: &TensorTeam) -> Source {
+        let source = self.matrix(entry, team.warps * WARP);
+        team.extend(source, self.capabilities, &self.tuning.tiling)
     }
 
     fn with_team(&self, entry: &'static str, team: &Team, job: Job) -> Source {

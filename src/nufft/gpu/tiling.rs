@@ -1,5 +1,6 @@
 //! How the grid is cut into tiles, and a tile among threads. `kernels/pell_tile.h` has the picture.
 
+use crate::backend::Capabilities;
 pub(super) use crate::fft::gpu::WARP;
 use crate::nufft::engine::Problem;
 
@@ -7,6 +8,9 @@ use crate::nufft::engine::Problem;
 pub(super) const Z: usize = 0;
 pub(super) const Y: usize = 1;
 pub(super) const X: usize = 2;
+
+/// Items are short enough to give each compute unit this many.
+const ITEMS_PER_UNIT: usize = 64;
 
 /// A problem's sizes along z, y and x.
 #[derive(Clone, Copy, Debug)]
@@ -43,22 +47,37 @@ impl Shape {
         }
     }
 
+    pub fn is_double(&self) -> bool {
+        self.complex_bytes == 16
+    }
+
     pub fn has(&self, axis: usize) -> bool {
         self.axes[axis].is_some()
     }
 }
 
-/// Samples are sorted by the box of `steps` cells in which they start, and then by z.
+/// Samples are sorted by the box of `steps` cells in which they start, and then by their band of planes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tiling {
     pub shape: Shape,
     /// The coils in a group.
     pub lanes: usize,
-    /// Along z, the width times a power of two.
+    /// Along z, for [`Team`]s the width times a power of two.
     pub steps: [usize; 3],
+    /// A power of two, and for [`Team`]s 1. Wider bands keep more neighbours in the caller's order together.
+    pub band: usize,
+    pub max_item_samples: usize,
 }
 
 impl Tiling {
+    /// The most samples in an item, unless they are very crowded. No kernel depends on it.
+    pub fn item_samples(&self, capabilities: &Capabilities, problem: &Problem) -> usize {
+        // With longer items, more groups of coils would be under way at once than the cache holds.
+        let work = problem.samples * problem.batch.min(2 * WARP).div_ceil(self.lanes);
+        let even_share = work / (ITEMS_PER_UNIT * capabilities.compute_units);
+        (even_share.clamp(WARP, self.max_item_samples)).next_multiple_of(WARP)
+    }
+
     /// The cells that the samples of one box touch.
     pub fn extent(&self, axis: usize) -> usize {
         self.steps[axis] + self.shape.widths[axis] - 1

@@ -55,6 +55,7 @@ impl Workspace {
         &mut self,
         gpu: &Gpu,
         problem: &Problem,
+        coils_together: usize,
         layout: &Layout,
         fft: &Fft,
         needs: Needs,
@@ -80,13 +81,16 @@ impl Workspace {
             layout.lanes * size_of::<u32>() * usize::from(problem.reproducible),
             bytes(layout.lanes * needs.sorted_samples),
         ];
-        let total: usize = per_group.iter().sum();
+        let together = coils_together / layout.lanes;
+        let total = together * per_group.iter().sum::<usize>();
         gpu.make_room(total as u64)?;
         // Half of what is free stays for the caller's arrays.
         let allowance = (gpu.available_bytes()? / 2).min(gpu.capabilities().max_allocation_bytes);
         let all_groups = problem.batch.div_ceil(layout.lanes);
         let groups = match needs.sorted_samples {
-            0 => groups_in_sweep(all_groups, total, allowance as usize),
+            0 => (together
+                * groups_in_sweep(all_groups.div_ceil(together), total, allowance as usize))
+            .min(all_groups),
             _ => 1,
         };
         *self = Self::allocate(gpu, per_group, groups, layout.lanes)?;

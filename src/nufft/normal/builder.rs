@@ -10,6 +10,7 @@ use crate::fft::next_smooth;
 use crate::nufft::Lattice;
 use crate::nufft::lags::{Lags, factors};
 use crate::nufft::plan::check_batch;
+use crate::nufft::points::Points;
 use crate::nufft::settings::TransformSettings;
 use crate::{
     Complex, Device, DeviceArray, Element, Error, Nufft, NufftBuilder, Real, Result, Trajectory,
@@ -61,7 +62,7 @@ impl Regularity {
 #[must_use]
 pub struct NormalBuilder<'a, T> {
     pub(super) shape: Vec<usize>,
-    pub(super) trajectory: &'a Trajectory,
+    pub(super) points: Points<'a>,
     pub(super) regularity: Regularity,
     pub(super) settings: TransformSettings,
     weights: Option<ArrayView1<'a, T>>,
@@ -71,10 +72,10 @@ pub struct NormalBuilder<'a, T> {
 }
 
 impl<'a, T: Real> NormalBuilder<'a, T> {
-    pub(crate) fn new(shape: &[usize], trajectory: &'a Trajectory) -> Self {
+    pub(crate) fn new(shape: &[usize], points: Points<'a>) -> Self {
         Self {
             shape: shape.to_vec(),
-            trajectory,
+            points,
             regularity: Regularity::Scattered,
             settings: TransformSettings::new::<T>(),
             weights: None,
@@ -174,7 +175,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// With the maps, unless the method holds them.
     fn plan(&self, batch: usize, device: &Device) -> Result<(Method<T>, Option<Array<T>>)> {
         let extent = self.extent(batch, self.maps.is_some());
-        let transform = Nufft::builder(&self.shape, self.trajectory).batch(batch);
+        let transform = NufftBuilder::new(&self.shape, self.points.clone()).batch(batch);
         let transform = self.with_share(transform, GRIDDING_SHARE);
         let gridding_seconds = transform.seconds(device)?;
         let maps = uploaded(device, self.maps.as_deref())?;
@@ -206,12 +207,12 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
 
     /// Checks every setting.
     fn checked_batch(&self) -> Result<usize> {
-        self.trajectory.on_image(&self.shape)?;
+        self.points.check_image(&self.shape)?;
         check_tolerance(self.settings.tolerance)?;
         if self.half_precision && self.toeplitz == Some(false) {
             return Err(Error::invalid("toeplitz", false, "true for half precision"));
         }
-        let samples = self.trajectory.len();
+        let samples = self.points.len();
         if let Some(weights) = &self.weights {
             if weights.len() != samples {
                 return Err(Error::shape("weights", weights.shape(), &[samples]));
@@ -291,14 +292,14 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     pub(super) fn needs_parts(&self, device: &Device) -> Result<bool> {
         Lags::<T>::need_parts(
             &self.shape,
-            self.trajectory.len(),
+            self.points.len(),
             self.settings.reproducible,
             device,
         )
     }
 
     pub(super) fn lags(&self, in_parts: bool, device: &Device) -> Result<Lags<T>> {
-        Lags::new(&self.shape, self.trajectory, in_parts, |lags| {
+        Lags::new(&self.shape, &self.points, in_parts, |lags| {
             self.build_lags(lags, device)
         })
     }
@@ -308,7 +309,10 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         lags: NufftBuilder<'_, T>,
         device: &Device,
     ) -> Result<Nufft<T>> {
-        let build = |share| self.with_share(lags.clone(), share).build(device);
+        let build = |share| {
+            self.with_share(lags.clone().only_adjoint(), share)
+                .build(device)
+        };
         match build(KERNEL_SHARE) {
             Err(Error::UnreachableTolerance { .. }) => build(GRIDDING_SHARE),
             result => result,

@@ -188,7 +188,7 @@ impl<T: Real> NormalBuilder<'_, T> {
         let lags = if self.regularity == Regularity::Scattered {
             AnyLags::Scattered(Box::new(self.lags(in_parts, device)?))
         } else {
-            let lattice = lattice(&self.shape, self.trajectory, tolerance)?;
+            let lattice = lattice(&self.shape, &*self.points.on_host()?, tolerance)?;
             AnyLags::Lattice(Box::new(LatticeLags::new(&extent, &lattice, device)?))
         };
         Ok(FamilyPlanner {

@@ -75,7 +75,7 @@ pub(crate) fn if_feasible<M>(method: Result<M>, reproducible: bool) -> Result<Op
 impl<T: Real> Normal<T> {
     /// Starts a plan for images of this shape, with one length for each column of `trajectory`.
     pub fn builder<'a>(shape: &[usize], trajectory: &'a Trajectory) -> NormalBuilder<'a, T> {
-        NormalBuilder::new(shape, trajectory)
+        NormalBuilder::new(shape, trajectory.into())
     }
 
     /// The operator applied to a host array, which may have any strides.

@@ -11,12 +11,11 @@ pub(crate) const FINER_SHARES: [f64; 2] = [1.0 / 4.0, 1.0 / 2.0];
 impl<T: Real> Nufft<T> {
     /// A plan like this one whose round trip keeps this one's tolerance, unless none can be had.
     pub(crate) fn finer(&self) -> Result<Option<Self>> {
-        let is_fixed = self.settings.is_fixed();
-        let Some(trajectory) = self.trajectory.as_ref().filter(|_| !is_fixed) else {
+        if self.settings.is_fixed() {
             return Ok(None);
-        };
+        }
         for share in FINER_SHARES {
-            let builder = NufftBuilder::with(self.settings.clone(), trajectory);
+            let builder = NufftBuilder::with(self.settings.clone(), self.points.clone());
             let finer = builder
                 .tolerance(share * self.tolerance)
                 .build(self.device());
@@ -48,12 +47,11 @@ impl<T: Real> Nufft<T> {
     ) -> Result<Option<Family<T>>> {
         let is_convolution = self.design.windows.iter().all(Option::is_some)
             && weights.is_none_or(|weights| weights.shape() == [self.sample_count()]);
-        let is_suited = is_convolution && self.tolerance <= MAX_TOLERANCE;
-        let (Some(trajectory), true) = (&self.trajectory, is_suited) else {
+        if !is_convolution || self.tolerance > MAX_TOLERANCE {
             return Ok(None);
-        };
+        }
         let (device, reproducible) = (self.device(), self.is_reproducible());
-        let builder = (NormalBuilder::new(self.shape(), trajectory))
+        let builder = (NormalBuilder::new(self.shape(), self.points.clone()))
             .tolerance(self.tolerance)
             .reproducible(reproducible);
         let extent = builder.extent(self.batch(), has_maps);

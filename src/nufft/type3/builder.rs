@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use ndarray::ArrayView2;
 
 use super::Type3;
+use super::clouds::Clouds;
 use super::extents::Extents;
 use super::search::Search;
 use super::stages;
@@ -30,17 +31,22 @@ use crate::{Device, Real, Result};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Type3Builder<'a, T, P = f64, K = P> {
-    positions: ArrayView2<'a, P>,
-    frequencies: ArrayView2<'a, K>,
+    given: Given<'a, P, K>,
     settings: TransformSettings,
     precision: PhantomData<T>,
 }
 
+/// The positions and the frequencies.
+#[derive(Clone, Debug)]
+pub(super) enum Given<'a, P, K> {
+    Views(ArrayView2<'a, P>, ArrayView2<'a, K>),
+    Copies(Clouds),
+}
+
 impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
-    pub(super) fn new(positions: ArrayView2<'a, P>, frequencies: ArrayView2<'a, K>) -> Self {
+    pub(super) fn new(given: Given<'a, P, K>) -> Self {
         Self {
-            positions,
-            frequencies,
+            given,
             settings: TransformSettings::new::<T>(),
             precision: PhantomData,
         }
@@ -79,15 +85,17 @@ impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
     /// - [`Error::Unsupported`](crate::Error::Unsupported) for `f64` on a device without it.
     pub fn build(&self, device: &Device) -> Result<Type3<T>> {
         check_tolerance(self.settings.tolerance)?;
-        let clouds = Cloud::pair(self.positions, self.frequencies)?;
-        let (batch, counts) = (
-            self.settings.batch_size(),
-            clouds.each_ref().map(Cloud::len),
-        );
+        let mut clouds = match &self.given {
+            &Given::Views(positions, frequencies) => {
+                Clouds::Host(Cloud::pair(positions, frequencies)?)
+            }
+            Given::Copies(clouds) => clouds.clone(),
+        };
+        let (batch, counts) = (self.settings.batch_size(), clouds.counts());
         check_batch(batch, &[], counts[0].max(counts[1]))?;
         let search = Search {
             device,
-            extents: &Extents::of(&clouds),
+            extents: &Extents::of(&clouds.bounds(device)?),
             precision: T::PRECISION,
             tolerance: self.settings.tolerance,
             batch,
@@ -95,6 +103,9 @@ impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
             reproducible: self.settings.reproducible,
             allowance: Allowance::on(device, self.settings.reproducible)?,
         };
-        stages::plan(&search, &clouds, self.settings.batch.is_some())
+        clouds.settle(device, search.extents, search.is_exact())?;
+        stages::plan(&search, self.settings.batch.is_some(), |stages, side| {
+            clouds.side(device, stages, side)
+        })
     }
 }

@@ -2,7 +2,6 @@
 
 use std::f64::consts::TAU;
 
-use crate::nufft::cloud::Cloud;
 use crate::nufft::turns::{ONE_RADIAN, Turns};
 
 /// A box may grow by this share to be centred on zero, which spares a phase factor.
@@ -10,6 +9,9 @@ const CENTRING_SLACK: f64 = 0.01;
 
 /// An axis whose phases stay below this needs no cells.
 const NEGLIGIBLE_RADIANS: f64 = f64::EPSILON;
+
+/// A cloud's least and greatest coordinate along each axis.
+pub(super) type Bounds = Vec<[f64; 2]>;
 
 /// A cloud along one axis.
 #[derive(Clone, Copy, Default)]
@@ -28,6 +30,10 @@ impl Interval {
             radius: (high - centre).max(centre - low),
         }
     }
+
+    fn reach(&self) -> f64 {
+        self.centre.abs() + self.radius
+    }
 }
 
 /// One axis of the lattice.
@@ -43,25 +49,33 @@ pub(super) struct Extents {
     pub centres: [Vec<f64>; 2],
     /// The axes along which both clouds extend or, if there is none, one with no extent.
     pub spans: Vec<Span>,
+    /// Of a position and a frequency along one axis, in radians.
+    pub largest_phase: f64,
 }
 
 impl Extents {
-    pub fn of(clouds: &[Cloud; 2]) -> Self {
+    pub fn of([positions, frequencies]: &[Bounds; 2]) -> Self {
         let span = |column| Span {
             column,
-            positions: Interval::of(clouds[0].bounds(column)),
-            frequencies: Interval::of(clouds[1].bounds(column)),
+            positions: Interval::of(positions[column]),
+            frequencies: Interval::of(frequencies[column]),
         };
-        let mut spans = Vec::from_iter((0..clouds[0].ndim).map(span));
+        let mut spans = Vec::from_iter((0..positions.len()).map(span));
         let centres = [
             spans.iter().map(|span| span.positions.centre).collect(),
             spans.iter().map(|span| span.frequencies.centre).collect(),
         ];
+        let phase = |span: &Span| span.positions.reach() * span.frequencies.reach();
+        let largest_phase = spans.iter().map(phase).fold(0.0, f64::max);
         spans.retain(|span| span.radians() > NEGLIGIBLE_RADIANS);
         if spans.is_empty() {
             spans.push(Span::default());
         }
-        Self { centres, spans }
+        Self {
+            centres,
+            spans,
+            largest_phase,
+        }
     }
 
     /// How far a phase can move when the places of both its points are rounded to `f64`.
@@ -106,9 +120,9 @@ impl Span {
 /// Measures one coordinate of a cloud, with no rounding to speak of.
 #[derive(Clone, Copy)]
 pub(super) struct Ruler {
-    column: usize,
-    origin: f64,
-    per_unit: Turns,
+    pub column: usize,
+    pub origin: f64,
+    pub per_unit: Turns,
 }
 
 impl Ruler {

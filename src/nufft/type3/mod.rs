@@ -3,10 +3,13 @@
 //! The [`extents`] of both clouds are centred, which takes a phase factor on each side. Values are
 //! spread from their positions to a lattice, which is the image of an ordinary transform to the
 //! frequencies, and there the spreading window is divided out. [`search`] sizes these two stages so
-//! that they keep their [`promise`], and [`stages`] plans them.
+//! that they keep their [`promise`], and [`stages`] plans them from what is worked out [`on_host`] or [`on_gpu`].
 
 mod builder;
+mod clouds;
 mod extents;
+mod on_gpu;
+mod on_host;
 mod promise;
 mod search;
 mod stages;
@@ -15,7 +18,9 @@ mod tests;
 
 use std::fmt;
 
+use builder::Given;
 pub use builder::Type3Builder;
+use clouds::Clouds;
 use ndarray::{ArrayD, ArrayRef, AsArray, Dimension, Ix2};
 
 use super::map_host_array;
@@ -70,7 +75,33 @@ impl<T: Real> Type3<T> {
         positions: impl AsArray<'a, P, Ix2>,
         frequencies: impl AsArray<'a, K, Ix2>,
     ) -> Type3Builder<'a, T, P, K> {
-        Type3Builder::new(positions.into(), frequencies.into())
+        Type3Builder::new(Given::Views(positions.into(), frequencies.into()))
+    }
+
+    /// The same for arrays on one device. They are copied there, and a GPU with `f64` plans from them where they
+    /// are, unless phases pass 10¹² radians or the tolerance is near the rounding of the largest.
+    ///
+    /// ```
+    /// use larmor::{Complex, Device, DeviceArray, Type3, ndarray::array};
+    ///
+    /// let device = Device::cpu();
+    /// let positions = DeviceArray::from_host(&device, &array![[0.0], [2.5]])?;
+    /// let frequencies = DeviceArray::from_host(&device, &array![[-1.0], [0.4]])?;
+    /// let type3 = Type3::<f32>::device_builder(&positions, &frequencies)?.build(&device)?;
+    /// assert!((type3.forward(&array![Complex::ZERO, Complex::ONE])?[1] - Complex::cis(-1.0)).norm() < 3e-4);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::DeviceMismatch`](crate::Error::DeviceMismatch), and those of [`Type3Builder::build`] for the arrays.
+    pub fn device_builder<'a, P: Real, K: Real>(
+        positions: &DeviceArray<P>,
+        frequencies: &DeviceArray<K>,
+    ) -> Result<Type3Builder<'a, T, P, K>> {
+        Ok(Type3Builder::new(Given::Copies(Clouds::of(
+            positions,
+            frequencies,
+        )?)))
     }
 
     /// The samples of host values, which may have any strides.

@@ -48,5 +48,5 @@ impl Promise {
 fn leakage(outer: &Window, length: usize) -> f64 {
     let edge = outer.extent.edge_frequency();
     let nearer = (edge - outer.extent.width as f64 / length as f64).max(0.0);
-    outer.correction_at(edge) / outer.correction_at(nearer)
+    outer.correction.at(edge) / outer.correction.at(nearer)
 }

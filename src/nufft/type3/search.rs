@@ -73,7 +73,7 @@ impl Search<'_> {
     }
 
     /// Whether places in `f64` are too coarse, so that weights are computed on the host and stored.
-    fn is_exact(&self) -> bool {
+    pub fn is_exact(&self) -> bool {
         self.extents.slip() > SLIP_SHARE * self.tolerance
     }
 
@@ -152,6 +152,7 @@ impl Search<'_> {
             stored_weights: is_exact,
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
+            is_only_adjoint: false,
             allowance: self.allowance,
         };
         let request = |&modes: &usize| Request {

@@ -1,87 +1,122 @@
-//! Plans the two engines, and computes the factors on both sides of them.
+//! Plans the two engines, with the factors on both sides of them.
 //!
 //! With centres `c` of the positions and `d` of the frequencies, the engines get the phase
 //! `(k - d) · (p - c)`. The rest of `k · p` is `d · p` at the positions, and `k · c - d · c` at the
-//! frequencies.
+//! frequencies. Side 0 is that of the positions and the outer engine, and side 1 that of the frequencies.
 
-use ndarray::{Array2, aview1};
-use num_complex::{Complex, Complex64};
-use rayon::prelude::*;
-
-use super::extents::Ruler;
+use super::extents::{Extents, Ruler};
 use super::search::{Choice, Search};
 use super::{Factors, Type3};
 use crate::array::Scratch;
-use crate::cpu::zeroed_vec;
-use crate::nufft::cloud::Cloud;
 use crate::nufft::design::Design;
 use crate::nufft::plan::{CheckedEngine, check_batch, check_fits};
-use crate::nufft::rows::{Rows, split};
-use crate::nufft::turns::wave;
-use crate::nufft::window::plain_terms;
-use crate::scalar::{narrowed, widened};
-use crate::{Device, DeviceArray, Real, Result, Trajectory, Units};
+use crate::nufft::points::Points;
+use crate::nufft::rows::Rows;
+use crate::nufft::window::{Correction, plain_terms};
+use crate::{Complex, DeviceArray, Real, Result};
 
-/// The fewest points that a thread takes.
-const TASK_POINTS: usize = 1 << 12;
+pub(super) struct Stages<'a> {
+    pub extents: &'a Extents,
+    pub choice: Choice,
+}
 
+/// What a stage needs of its cloud.
+pub(super) struct Side<'a, T> {
+    pub places: Places<'a>,
+    pub factors: Option<DeviceArray<Complex<T>>>,
+    /// The sum over the points, of the other stage's correction there.
+    pub squared_corrections: f64,
+}
+
+pub(super) enum Places<'a> {
+    /// In cycles over the lattice's length.
+    Rounded(Points<'a>),
+    Exact(Rows<'a>),
+}
+
+impl<'a> From<Points<'a>> for Places<'a> {
+    fn from(points: Points<'a>) -> Self {
+        Self::Rounded(points)
+    }
+}
+
+impl Stages<'_> {
+    pub fn design(&self, side: usize) -> &Design {
+        [&self.choice.outer, &self.choice.inner][side]
+    }
+
+    /// What turns positions into cells from the middle, or frequencies into cycles per cell.
+    pub fn rulers(&self, side: usize) -> Vec<Ruler> {
+        let edge = self.choice.window.extent.edge_frequency();
+        Vec::from_iter(
+            self.extents
+                .spans
+                .iter()
+                .map(|span| span.rulers(edge)[side]),
+        )
+    }
+
+    /// That of the other side's window.
+    pub fn correction(&self, side: usize, axis: usize) -> Correction {
+        let window = self.design(1 - side).windows[axis].as_ref();
+        window.expect("every axis has one").correction
+    }
+
+    /// Positions need none if the frequencies are centred already.
+    pub fn has_factors(&self, side: usize) -> bool {
+        side == 1 || self.extents.centres[1].iter().any(|&x| x != 0.0)
+    }
+
+    /// The root mean square of the other stage's correction at a side's points, over its largest value.
+    fn share<T>(&self, number: usize, side: &Side<'_, T>) -> f64 {
+        let windows = self.design(1 - number).windows.iter().flatten();
+        let at_edges = windows.map(|window| window.correction.at(window.extent.edge_frequency()));
+        let count = self.design(number).problem.samples.max(1) as f64;
+        (side.squared_corrections / count).sqrt() / at_edges.product::<f64>()
+    }
+}
+
+/// `side_of` works out each side.
 pub(super) fn plan<T: Real>(
     search: &Search<'_>,
-    [positions, frequencies]: &[Cloud; 2],
     has_batch_axis: bool,
+    side_of: impl Fn(&Stages<'_>, usize) -> Result<Side<'static, T>>,
 ) -> Result<Type3<T>> {
-    let mut choice = search.choose()?;
-    let (device, batch, extents) = (search.device, search.batch, search.extents);
-    let shape = choice.outer.problem.shape();
+    let (device, batch) = (search.device, search.batch);
+    let mut stages = Stages {
+        extents: search.extents,
+        choice: search.choose()?,
+    };
+    let shape = stages.choice.outer.problem.shape();
     check_batch(batch, &shape, 0)?;
-    check_fits(device, &choice.inner.problem)?;
+    check_fits(device, &stages.choice.inner.problem)?;
     let lattice = Scratch::new(device, &[&[batch], &shape[..]].concat())?;
-    choice.inner.fill_corrections()?;
-    let edge = choice.window.extent.edge_frequency();
-    let [to_cells, to_cycles] =
-        [0, 1].map(|side| Vec::from_iter(extents.spans.iter().map(|span| span.rulers(edge)[side])));
+    stages.choice.inner.fill_corrections()?;
+    let (positions, frequencies) = (side_of(&stages, 0)?, side_of(&stages, 1)?);
+    let shares = [stages.share(1, &frequencies), stages.share(0, &positions)];
+    limit_plain_terms(&mut stages.choice, search, shares);
 
-    let [c, d] = &extents.centres;
-    let at_centres = wave(d, c).conj();
-    let [shifts_positions, shifts_frequencies] =
-        [c, d].map(|centre| centre.iter().any(|&x| x != 0.0));
-    let corrections = factors::<T>(frequencies, &|k| {
-        let along = |ruler: &Ruler| choice.window.correction_at(ruler.measure(k).high);
-        let correction: f64 = to_cycles.iter().map(along).product();
-        if shifts_positions {
-            wave(k, c) * at_centres * correction
-        } else {
-            correction.into()
-        }
-    })?;
-    let phases = || Factors::new(device, batch, &factors(positions, &|p| wave(d, p))?);
-
-    let squares = corrections.iter().map(|&factor| widened(factor).norm_sqr());
-    let outer_share = rms(squares) / choice.window.correction_at(edge).powi(shape.len() as i32);
-    let inner_share = inner_share(&choice.inner, positions, &to_cells);
-    limit_plain_terms(&mut choice, search, [outer_share, inner_share]);
-
-    let in_lattice = |point: usize, axis: usize| {
-        let (whole, fraction) = to_cells[axis].measure(positions.point(point)).times(1.0);
-        (whole + (shape[axis] / 2) as f64, fraction)
+    let engine = |design, places| match places {
+        Places::Rounded(points) => CheckedEngine::at(device, design, &points, "lattice"),
+        Places::Exact(rows) => CheckedEngine::new(device, &design.problem, &rows, "lattice"),
     };
-    let grid = Vec::from_iter(choice.inner.problem.axes.iter().map(|axis| axis.cells));
-    let in_grid = |point: usize, axis: usize| {
-        (to_cycles[axis].measure(frequencies.point(point))).times(grid[axis] as f64)
+    let with_product = |factors: DeviceArray<Complex<T>>| {
+        let product = Scratch::new(device, &[batch, factors.len()])?;
+        Result::Ok(Factors { factors, product })
     };
+    let Choice { outer, inner, .. } = &stages.choice;
     Ok(Type3 {
-        outer: plan_stage(&choice.outer, device, &in_lattice)?,
-        inner: plan_stage(&choice.inner, device, &in_grid)?,
+        outer: engine(outer, positions.places)?,
+        inner: engine(inner, frequencies.places)?,
         lattice,
-        at_positions: shifts_frequencies.then(phases).transpose()?,
-        at_frequencies: Factors::new(device, batch, &corrections)?,
-        grid,
+        at_positions: positions.factors.map(with_product).transpose()?,
+        at_frequencies: with_product(frequencies.factors.expect("they have the correction"))?,
+        grid: inner.problem.axes.iter().map(|axis| axis.cells).collect(),
         has_batch_axis,
     })
 }
 
-/// A stage's sums err alike in all cells, and the corrections at the other cloud magnify that. Each
-/// share is their root mean square there, over their largest value.
+/// A stage's sums err alike in all cells, and the corrections at the other cloud magnify that by their share of the largest.
 fn limit_plain_terms(
     choice: &mut Choice,
     search: &Search<'_>,
@@ -93,80 +128,4 @@ fn limit_plain_terms(
     outer.problem.plain_terms = terms(outer_gain * outer_share);
     // These terms have been through the outer correction as well.
     inner.problem.plain_terms = terms(outer_gain * inner_gain * inner_share);
-}
-
-/// The root mean square of the inner correction at the positions, over its largest value.
-fn inner_share(inner: &Design, positions: &Cloud, to_cells: &[Ruler]) -> f64 {
-    let tables = inner.problem.axes.iter().flat_map(|axis| &axis.correction);
-    let share = |point: usize| {
-        let along = |(table, ruler): (&Vec<f64>, &Ruler)| {
-            let pixel = ruler.measure(positions.point(point)).high + table.len() as f64 / 2.0;
-            table[pixel as usize] / table[0]
-        };
-        tables
-            .clone()
-            .zip(to_cells)
-            .map(along)
-            .product::<f64>()
-            .powi(2)
-    };
-    rms((0..positions.len()).map(share))
-}
-
-fn rms(squares: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = squares.len().max(1) as f64;
-    (squares.sum::<f64>() / count).sqrt()
-}
-
-fn factors<T: Real>(
-    cloud: &Cloud,
-    at: &(dyn Fn(&[f64]) -> Complex64 + Sync),
-) -> Result<Vec<Complex<T>>> {
-    let mut factors = zeroed_vec(cloud.len())?;
-    (factors.par_iter_mut().enumerate().with_min_len(TASK_POINTS))
-        .for_each(|(point, factor)| *factor = narrowed(at(cloud.point(point))));
-    Ok(factors)
-}
-
-impl<T: Real> Factors<T> {
-    fn new(device: &Device, batch: usize, factors: &[Complex<T>]) -> Result<Self> {
-        Ok(Self {
-            factors: DeviceArray::from_host(device, &aview1(factors))?,
-            product: Scratch::new(device, &[batch, factors.len()])?,
-        })
-    }
-}
-
-/// `place` gives a point's cell along an axis, as a whole number and a small remainder.
-fn plan_stage<T: Real>(
-    design: &Design,
-    device: &Device,
-    place: &(dyn Fn(usize, usize) -> (f64, f64) + Sync),
-) -> Result<CheckedEngine<T>> {
-    let Design { problem, windows } = design;
-    let (axes, ndim) = (&problem.axes, problem.axes.len());
-    let plan = |rows| CheckedEngine::new(device, problem, &rows, "lattice");
-    if problem.stored_weights {
-        let locate = |point, axis: usize| split(&axes[axis], place(point, axis));
-        let (starts, weights) = Rows::stored_at(design, &locate)?;
-        return plan(Rows::Stored { starts, weights });
-    }
-    let per_cell = Vec::from_iter(
-        axes.iter()
-            .map(|axis| axis.modes as f64 / axis.cells as f64),
-    );
-    let mut cells = zeroed_vec(problem.samples * ndim)?;
-    let rows = cells.par_chunks_mut(ndim).enumerate();
-    rows.with_min_len(TASK_POINTS).for_each(|(point, row)| {
-        for (axis, cell) in row.iter_mut().enumerate() {
-            let (whole, fraction) = place(point, axis);
-            *cell = (whole + fraction) * per_cell[axis];
-        }
-    });
-    let cells = Array2::from_shape_vec((problem.samples, ndim), cells).expect("it has this size");
-    let trajectory = Trajectory::of_valid(cells, Units::CyclesPerFov);
-    plan(Rows::computed(
-        trajectory.on_image(&problem.shape())?,
-        windows,
-    ))
 }

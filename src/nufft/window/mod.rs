@@ -65,7 +65,7 @@ pub(super) struct Window {
     pub extent: Extent,
     pub polynomial: Polynomial,
     pub accuracy: Accuracy,
-    correction: Correction,
+    pub correction: Correction,
 }
 
 /// Enough frequencies to pin down the widest window.
@@ -133,10 +133,10 @@ impl Extent {
 
 /// The reciprocal of a Kaiser-Bessel window's Fourier transform.
 #[derive(Clone, Copy, Debug)]
-struct Correction {
-    beta: f64,
-    width: f64,
-    at_zero: f64,
+pub(crate) struct Correction {
+    pub beta: f64,
+    pub width: f64,
+    pub at_zero: f64,
 }
 
 impl Correction {
@@ -149,10 +149,17 @@ impl Correction {
         }
     }
 
-    fn at(&self, x: f64) -> f64 {
+    /// At `x` cycles per cell.
+    pub fn at(&self, x: f64) -> f64 {
         let square = self.beta.powi(2) - (PI * self.width * x).powi(2);
         let z = square.max(f64::MIN_POSITIVE).sqrt();
-        z / z.sinh() / self.at_zero
+        // From 1 on this is as exact as `sinh`, which takes three times as long.
+        let sinh = if z < 1.0 {
+            z.sinh()
+        } else {
+            0.5 * (z.exp() - 1.0 / z.exp())
+        };
+        z / (sinh * self.at_zero)
     }
 }
 
@@ -190,11 +197,6 @@ impl Window {
         (factors.par_iter_mut().enumerate().with_min_len(1 << 12))
             .for_each(|(pixel, factor)| *factor = self.correction.at(self.extent.frequency(pixel)));
         Ok(factors)
-    }
-
-    /// The factor for a wave of `x` cycles per cell.
-    pub fn correction_at(&self, x: f64) -> f64 {
-        self.correction.at(x)
     }
 
     /// The weights at `t`, with the phase that moves their centre to pixel `floor(modes / 2)`.

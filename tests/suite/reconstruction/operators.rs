@@ -183,7 +183,7 @@ fn a_sweep_of_sense_on_16_by_15_equals_the_direct_sums() -> Result<()> {
 }
 
 #[test]
-fn a_sweep_of_plans_without_a_convolution_has_the_right_normal_operator() -> Result<()> {
+fn a_sweep_of_moved_and_untransformed_plans_has_the_right_normal_operator() -> Result<()> {
     let k = mri::golden_angle(200, 16)?;
     let mut indexed = k.points().to_owned();
     indexed.column_mut(0).mapv_inplace(|k| k.abs().floor());

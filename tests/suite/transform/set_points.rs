@@ -168,3 +168,33 @@ fn bad_points_on_the_device_are_named_and_leave_the_plan_as_it_was() {
         assert_eq!(nufft.forward(&images).unwrap(), before);
     }
 }
+
+#[test]
+fn a_plan_starts_from_points_on_any_device_and_names_a_bad_one() -> larmor::Result<()> {
+    let mut points = random_points(SAMPLES, 2, 4).mapv(|k| k as f32);
+    let k = radians(&points.mapv(f64::from));
+    points[[7, 1]] = f32::NAN;
+    for (holder, device) in devices()
+        .iter()
+        .flat_map(|a| devices().iter().map(move |b| (a, b)))
+    {
+        let mut there = DeviceArray::from_host(holder, &k.points().mapv(|k| k as f32))?;
+        let builder = Nufft::<f32>::device_builder(&SHAPE, &there, k.units())?;
+        there.copy_from_host(&points)?;
+        let nufft = builder.build(device)?;
+        assert_one_draw_matches(&nufft, &k, TOLERANCE);
+        assert_eq!(nufft.trajectory()?, k);
+
+        let refused = Nufft::<f32>::device_builder(&SHAPE, &there, k.units())
+            .and_then(|builder| builder.build(device));
+        assert!(matches!(
+            refused,
+            Err(Error::InvalidCoordinate {
+                sample: 7,
+                axis: 1,
+                ..
+            })
+        ));
+    }
+    Ok(())
+}

@@ -146,6 +146,38 @@ fn a_small_plan() {
     clouds.probed::<f32>().assert_matches(devices(), 1e-2);
 }
 
+#[test]
+fn a_sweep_of_clouds_on_a_device_is_planned_on_any_and_checked() -> larmor::Result<()> {
+    let mut clouds = Clouds::filling(&[4.0, 3.0], 40, 30).moved(5.0, -2.0);
+    clouds.positions.mapv_inplace(|p| f64::from(p as f32));
+    let case = clouds.probed::<f32>();
+    for holder in devices_for::<f64>() {
+        let positions = DeviceArray::from_host(holder, &clouds.positions.mapv(|p| p as f32))?;
+        for device in devices() {
+            let plan = |frequencies: &Array2<f64>| {
+                let frequencies = DeviceArray::from_host(holder, frequencies)?;
+                let builder = Type3::<f32>::device_builder(&positions, &frequencies)?;
+                builder.tolerance(1e-2).batch(2).build(device)
+            };
+            case.assert_within(&plan(&clouds.frequencies)?, &[1e-2, STRUCTURED * 1e-2]);
+            for bad in [f64::NAN, f64::NEG_INFINITY, 1e151] {
+                let message = plan(&array![[0.0, 1.0], [bad, 2.0]])
+                    .unwrap_err()
+                    .to_string();
+                assert!(
+                    message.contains("frequencies") && message.contains("[1, 0]"),
+                    "{message}"
+                );
+            }
+            assert!(matches!(
+                plan(&array![[0.0]]),
+                Err(Error::ShapeMismatch { .. })
+            ));
+        }
+    }
+    Ok(())
+}
+
 /// An emulated device takes only the tolerance at `emulated`, for each number of axes.
 fn sweep<T: Real>(tolerances: &[f64], emulated: [Option<usize>; 3]) {
     for (shape, emulated) in SHAPES.into_iter().zip(emulated) {

@@ -36,6 +36,7 @@ pub fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
         memory_bytes: 80 << 30,
         max_allocation_bytes: 80 << 30,
         nvidia_arch: 90,
+        has_tensor_cores: false,
     }
 }
 

@@ -3,7 +3,10 @@
 use ndarray::{Array2, ArrayD};
 
 use crate::backend::testing::{minimal, watched_devices};
-use crate::{Complex, DeviceArray, Error, Interpolator, Nufft, Result, Trajectory, Units, direct};
+use crate::scalar::widened;
+use crate::{
+    Complex, DeviceArray, Error, Interpolator, Nufft, Result, Trajectory, Type3, Units, direct,
+};
 
 const SAMPLES: usize = 300;
 
@@ -176,6 +179,29 @@ fn as_many_points_on_the_device_need_no_memory_and_stay_there() {
         );
         Arrays::new(&nufft).check(&nufft, &k);
     }
+}
+
+#[test]
+fn a_large_plan_its_toeplitz_kernel_and_type_3_leave_points_on_the_device() -> Result<()> {
+    let k = scattered(20_000, 2);
+    for (device, probe) in watched_devices(|_| ()) {
+        let points = DeviceArray::from_host(&device, &k.points().mapv(|k| k as f32))?;
+        let nufft = Nufft::<f32>::device_builder(&[12, 10], &points, k.units())?.build(&device)?;
+        let normal = nufft
+            .toeplitz(None)?
+            .expect("so many samples make it the faster way");
+        if device.info().supports_f64 {
+            Type3::<f32>::device_builder(&points, &points)?.build(&device)?;
+        }
+        assert!(probe.counts().downloaded_bytes < points.bytes() as usize / 10);
+
+        let x = Array2::from_shape_fn((12, 10), |at| Complex::cis((at.0 * at.1) as f32));
+        let exact = direct::adjoint(&[12, 10], &k, &direct::forward(&[12, 10], &k, &x)?)?;
+        let found = normal.apply(&x)?.mapv(widened);
+        let [off, size] = [found - &exact, exact].map(|x| x.mapv(|v| v.norm_sqr()).sum().sqrt());
+        assert!(off < BOUND * size, "{:e}", off / size);
+    }
+    Ok(())
 }
 
 #[test]

@@ -2,4 +2,5 @@
 
 mod interleaving;
 mod limits;
+mod tensor;
 mod variants;

@@ -1,0 +1,398 @@
+//! One tiling of a problem, and the best kernels for it.
+
+use super::candidates::{self, MAX_BRANCHES};
+use super::model::{CostModel, Job, SECTOR_BYTES};
+use super::tensor::{self, BLOCK, TensorTeam};
+use super::tiling::{Shape, Tiling, WARP, X, Y};
+use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
+use crate::backend::Capabilities;
+use crate::fft::gpu::{self as fft, Layout};
+use crate::nufft::engine::{Estimate, Problem};
+
+pub(super) const MAX_ITEM_SAMPLES: usize = 1024;
+
+/// Where values outgrow the cache, short items and bands of planes let neighbours in the caller's order meet in it.
+const SHORT_ITEM_SAMPLES: usize = 128;
+const BAND: usize = 4;
+
+/// How much of the samples the last-level cache holds for each compute unit.
+const CACHED_BYTES_PER_UNIT: usize = 320 << 10;
+
+/// A sample's coils in the sorted copy: two sectors move as fast as more, and keep the copy small.
+const MAX_COPIED_BYTES: usize = 2 * SECTOR_BYTES;
+
+/// Tensor cores need the copy only for scattered samples, and gain from a whole cache line.
+const MAX_TENSOR_COPIED_BYTES: usize = 4 * SECTOR_BYTES;
+
+/// From this many samples on, a pass that restores their order pays for its launch.
+const UNSORT_FROM: usize = 1 << 19;
+
+/// How far the samples outgrow the cache, which merges accesses to parts of a sector.
+#[derive(Clone, Copy, PartialEq)]
+enum Overflow {
+    /// Also in 3D, where arithmetic hides the cost.
+    Harmless,
+    /// Shorter runs of stores are still merged.
+    Slight,
+    /// A pass through a sorted copy costs less than the scattered accesses.
+    Severe,
+}
+
+impl Overflow {
+    fn of(capabilities: &Capabilities, problem: &Problem, shape: &Shape) -> Self {
+        // Groups of coils run one after another, so only the widest has to fit.
+        let bytes = problem.samples * shape.complex_bytes * problem.batch.min(WARP);
+        let copy_fits =
+            (problem.samples * MAX_TENSOR_COPIED_BYTES) as u64 <= max_grid_bytes(capabilities);
+        match bytes / (CACHED_BYTES_PER_UNIT * capabilities.compute_units) {
+            _ if shape.has(Y) => Self::Harmless,
+            0 => Self::Harmless,
+            2.. if copy_fits => Self::Severe,
+            _ => Self::Slight,
+        }
+    }
+}
+
+/// The most that one group's grid or sorted copy may take.
+fn max_grid_bytes(capabilities: &Capabilities) -> u64 {
+    (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cores {
+    Plain,
+    Tensor,
+}
+
+/// The coils that work-groups take together: those that share a grid, or for tensor cores several grids of one lane.
+#[derive(Clone, Copy)]
+struct Group {
+    cores: Cores,
+    lanes: usize,
+    coils: usize,
+    /// These two are of one grid. The FFT runs in both directions.
+    grid_bytes: usize,
+    fft_seconds: f64,
+}
+
+/// Its teams are yet to be chosen.
+pub(super) struct Trial<'a> {
+    capabilities: &'a Capabilities,
+    problem: &'a Problem,
+    overflow: Overflow,
+    group: Group,
+    tiling: Tiling,
+    model: CostModel,
+}
+
+impl Group {
+    /// `None` if such a group does not suit the problem.
+    fn of(
+        capabilities: &Capabilities,
+        problem: &Problem,
+        cores: Cores,
+        lanes: usize,
+        coils: usize,
+    ) -> Option<Self> {
+        let (shape, layout) = (Shape::of(problem), Layout::new(&problem.axes, lanes));
+        let is_severe = Overflow::of(capabilities, problem, &shape) == Overflow::Severe;
+        let cell_bytes = lanes * shape.complex_bytes;
+        let suits = match cores {
+            Cores::Plain => !is_severe || cell_bytes <= MAX_COPIED_BYTES,
+            Cores::Tensor if !tensor::serves(capabilities, problem, &shape) => false,
+            // In 2D and f32 they do no more than plain cores, but need no sorted copy.
+            Cores::Tensor if lanes == 1 => shape.has(Y) || shape.is_double(),
+            Cores::Tensor => {
+                is_severe && !shape.is_double() && cell_bytes <= MAX_TENSOR_COPIED_BYTES
+            }
+        };
+        let grid_bytes = layout.group_stride * shape.complex_bytes;
+        let fits =
+            coils == 1 || (grid_bytes * (coils / lanes)) as u64 <= max_grid_bytes(capabilities);
+        (suits && fits).then(|| Self {
+            cores,
+            lanes,
+            coils,
+            grid_bytes,
+            fft_seconds: 2.0 * fft::cost(capabilities, problem.precision, &problem.axes, &layout),
+        })
+    }
+}
+
+impl<'a> Trial<'a> {
+    pub fn all(capabilities: &'a Capabilities, problem: &'a Problem) -> Vec<Self> {
+        let shape = Shape::of(problem);
+        let lane_counts = candidates::lane_counts(problem.batch, &shape);
+        let mut kinds = Vec::from_iter(
+            lane_counts
+                .iter()
+                .map(|&lanes| (Cores::Plain, lanes, lanes)),
+        );
+        kinds.extend(
+            lane_counts
+                .iter()
+                .map(|&lanes| (Cores::Tensor, lanes, lanes)),
+        );
+        if shape.has(Y) {
+            let together = [2, 4, BLOCK].into_iter();
+            let useful = together.filter(|&coils| coils < 2 * problem.batch);
+            kinds.extend(useful.map(|coils| (Cores::Tensor, 1, coils)));
+        }
+        let mut trials = Vec::new();
+        for (cores, lanes, coils) in kinds {
+            let Some(group) = Group::of(capabilities, problem, cores, lanes, coils) else {
+                continue;
+            };
+            let boxes = match cores {
+                Cores::Plain => candidates::box_sizes(&shape),
+                Cores::Tensor => candidates::tensor_box_sizes(&shape, lanes),
+            };
+            let trial = |steps| Self::new(capabilities, problem, group, steps);
+            trials.extend(boxes.into_iter().map(trial));
+        }
+        trials
+    }
+
+    /// With the kind of kernels, the coils and the boxes of a `tuning` for a similar problem.
+    pub fn like(
+        capabilities: &'a Capabilities,
+        problem: &'a Problem,
+        tuning: &Tuning,
+    ) -> Option<Self> {
+        let [z, y, x] = tuning.tiling.steps;
+        let (cores, planes) = match tuning.spreading {
+            Spreading::Tiled(_) => (Cores::Plain, candidates::box_planes(&Shape::of(problem))),
+            Spreading::Tensor(_) => (Cores::Tensor, z),
+        };
+        let group = Group::of(
+            capabilities,
+            problem,
+            cores,
+            tuning.tiling.lanes,
+            tuning.coils,
+        )?;
+        Some(Self::new(capabilities, problem, group, [planes, y, x]))
+    }
+
+    fn new(
+        capabilities: &'a Capabilities,
+        problem: &'a Problem,
+        group: Group,
+        steps: [usize; 3],
+    ) -> Self {
+        let shape = Shape::of(problem);
+        let (band, max_item_samples) = if group.cores == Cores::Tensor && group.lanes > 1 {
+            (BAND, SHORT_ITEM_SAMPLES)
+        } else {
+            (1, MAX_ITEM_SAMPLES)
+        };
+        let tiling = Tiling {
+            shape,
+            lanes: group.lanes,
+            steps,
+            band,
+            max_item_samples,
+        };
+        let item_samples = tiling.item_samples(capabilities, problem);
+        Self {
+            capabilities,
+            problem,
+            overflow: Overflow::of(capabilities, problem, &shape),
+            group,
+            tiling,
+            model: CostModel::new(tiling, problem, item_samples, capabilities.compute_units),
+        }
+    }
+
+    /// From the `seconds` that spreading and interpolating take for all coils.
+    fn estimate(&self, seconds: f64) -> Estimate {
+        let group = &self.group;
+        let grids = group.fft_seconds + self.model.prepare_grid(group.grid_bytes);
+        Estimate {
+            seconds: self.times(group.lanes) * grids + seconds,
+            bytes: bytes(
+                self.problem,
+                group.coils,
+                group.grid_bytes * (group.coils / group.lanes),
+            ),
+        }
+    }
+
+    /// How often a kernel runs that takes so many `coils` at a time.
+    fn times(&self, coils: usize) -> f64 {
+        self.problem.batch.div_ceil(coils) as f64
+    }
+
+    /// No choice of teams takes less.
+    pub fn least(&self) -> Estimate {
+        if self.group.cores == Cores::Tensor {
+            return self.estimate(0.0);
+        }
+        let columns = if self.tiling.steps[X] <= MAX_BRANCHES {
+            self.tiling.shape.widths[X]
+        } else {
+            self.tiling.extent(X)
+        };
+        let least = |job| self.model.least_tiled(columns, job);
+        let interpolating = least(Job::Interpolate).min(self.cached_or_unsorted());
+        self.estimate(self.times(self.group.lanes) * (least(Job::Spread) + interpolating))
+    }
+
+    /// Whether several lanes of values far outgrow the cache.
+    fn transposes(&self) -> bool {
+        self.overflow == Overflow::Severe && self.tiling.lanes > 1
+    }
+
+    fn follows_lines(&self) -> bool {
+        let cell_bytes = self.tiling.lanes * self.tiling.shape.complex_bytes;
+        self.transposes()
+            && !self.problem.stored_weights
+            && cell_bytes.is_multiple_of(16)
+            && u32::try_from(self.group.grid_bytes / self.tiling.shape.complex_bytes).is_ok()
+    }
+
+    /// For one grid. Many coils on one trajectory mostly come from readouts.
+    fn cached_or_unsorted(&self) -> f64 {
+        if self.follows_lines() {
+            // The samples take the other half of the cache.
+            let cached = CACHED_BYTES_PER_UNIT * self.capabilities.compute_units / 2;
+            (self.model).unsorted((1.0 - cached as f64 / self.group.grid_bytes as f64).max(0.0))
+        } else if self.transposes() {
+            self.model.cached() + self.model.transposing()
+        } else {
+            self.model.cached()
+        }
+    }
+
+    fn fastest_tensor(&self, job: Job) -> Option<(f64, TensorTeam)> {
+        let local_bytes = candidates::local_bytes(self.capabilities);
+        let teams = tensor::teams(&self.tiling, job, self.group.coils, local_bytes);
+        fastest(
+            teams.filter(|team| team.warps * WARP <= self.capabilities.max_group_size),
+            |team| self.times(team.coils) * self.model.tensor(team),
+        )
+    }
+
+    /// `None` if no team fits the device.
+    pub fn best(&self) -> Option<Tuning> {
+        let (tiling, groups) = (self.tiling, self.times(self.group.lanes));
+        let fastest_tiled = |job| {
+            let teams = candidates::teams(self.capabilities, &tiling, job);
+            fastest(teams, |team| groups * self.model.tiled(team, job))
+        };
+        let (spreading_seconds, spreading) = match self.group.cores {
+            Cores::Plain => {
+                fastest_tiled(Job::Spread).map(|(time, team)| (time, Spreading::Tiled(team)))
+            }
+            Cores::Tensor => (self.fastest_tensor(Job::Spread))
+                .map(|(time, team)| (time, Spreading::Tensor(team))),
+        }?;
+        let parts = 1 + usize::from(self.overflow == Overflow::Slight);
+        let in_registers = match self.group.cores {
+            _ if self.transposes() => None,
+            Cores::Plain => fastest_tiled(Job::Interpolate)
+                .map(|(time, team)| (time, Interpolation::Tiled { team, parts })),
+            Cores::Tensor => (self.fastest_tensor(Job::Interpolate))
+                .map(|(time, team)| (time, Interpolation::Tensor(team))),
+        };
+        let cached = (groups * self.cached_or_unsorted(), Interpolation::Cached);
+        let (seconds, interpolation) = in_registers
+            .filter(|other| other.0 < cached.0)
+            .unwrap_or(cached);
+
+        let unsorts = self.group.coils == 1 && self.problem.samples >= UNSORT_FROM;
+        let interpolation_copy = match interpolation {
+            _ if self.follows_lines() => SortedCopy::IfScattered,
+            Interpolation::Cached if unsorts || self.transposes() => SortedCopy::Always,
+            Interpolation::Tensor(_) if unsorts => SortedCopy::IfScattered,
+            _ => SortedCopy::Never,
+        };
+        let spreading_copy = match spreading {
+            _ if !self.transposes() => SortedCopy::Never,
+            Spreading::Tiled(_) => SortedCopy::Always,
+            Spreading::Tensor(_) => SortedCopy::IfScattered,
+        };
+        let mut estimate = self.estimate(spreading_seconds + seconds);
+        if spreading_copy == SortedCopy::Always {
+            estimate.seconds += groups * self.model.transposing();
+        }
+        if interpolation_copy != SortedCopy::Never {
+            let copied = size_of::<u32>() + tiling.lanes * tiling.shape.complex_bytes;
+            let unsorted = usize::from(self.follows_lines()) * row_bytes(self.problem);
+            estimate.bytes += self.problem.samples as f64 * (copied + unsorted) as f64;
+        }
+        Some(Tuning {
+            tiling,
+            coils: self.group.coils,
+            spreading,
+            interpolation,
+            spreading_copy,
+            interpolation_copy,
+            follows_lines: self.follows_lines(),
+            estimate,
+        })
+    }
+}
+
+fn fastest<T>(teams: impl Iterator<Item = T>, seconds: impl Fn(&T) -> f64) -> Option<(f64, T)> {
+    let timed = teams.map(|team| (seconds(&team), team));
+    timed.min_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+/// Of a sample's place and row.
+fn row_bytes(problem: &Problem) -> usize {
+    size_of::<u32>() + problem.row_reals() * problem.precision.real_bytes()
+}
+
+/// The matrix, the points while they are sorted, and the grids of some `coils` with their residue.
+pub(super) fn bytes(problem: &Problem, coils: usize, grid_bytes: usize) -> f64 {
+    let (real, ndim) = (problem.precision.real_bytes(), problem.axes.len());
+    let index = size_of::<u32>();
+    let given = if problem.stored_weights {
+        ndim * index + problem.row_reals() * real + real
+    } else {
+        ndim * size_of::<f64>()
+    };
+    let per_sample = index + row_bytes(problem) + given;
+    problem.samples as f64 * per_sample as f64 + 2.0 * grid_bytes as f64 + (coils * index) as f64
+}
+
+#[test]
+fn no_team_takes_less_than_the_least_of_its_tiling() {
+    use crate::scalar::Precision::{Double, Single};
+
+    let capabilities = crate::backend::testing::h100();
+    let mut random = fastrand::Rng::with_seed(0);
+    for _ in 0..40 {
+        let width = random.usize(2..=12);
+        let axis = |modes| crate::fft::Axis {
+            modes,
+            cells: crate::fft::next_smooth(modes * 3 / 2),
+            width,
+            correction: Some(Vec::new()),
+        };
+        let problem = Problem {
+            precision: if random.bool() { Single } else { Double },
+            axes: (0..random.usize(1..=3))
+                .map(|_| axis(random.usize(4..200)))
+                .collect(),
+            batch: random.usize(1..40),
+            samples: 1 << random.usize(4..24),
+            stored_weights: random.bool(),
+            reproducible: random.bool(),
+            plain_terms: WARP,
+            is_only_adjoint: false,
+            allowance: crate::nufft::engine::Allowance::Least,
+        };
+        for trial in Trial::all(&capabilities, &problem) {
+            let best = trial
+                .best()
+                .map_or(f64::INFINITY, |best| best.estimate.seconds);
+            assert!(
+                trial.least().seconds <= best,
+                "{problem:?} in {:?}",
+                trial.tiling
+            );
+        }
+    }
+}
