@@ -95,7 +95,8 @@ KERNEL spread_tensor(SPREADING_PARAMETERS) {
             NO_UNROLL for (; lowest < past; lowest++) {
                 Sums sums;
                 WITH_SLOT_OF(lowest, EACH_SUM(step, block, n) {
-                    sums[step][block][n] = window[slot][step][block][n] * inverse_of(scales[LEADER(block)] * RIGHT_SCALE);
+                    cplx sum = window[slot][step][block][n] * inverse_of(scales[LEADER(block)] * RIGHT_SCALE);
+ MOVE(sums[step][block][n], sum);
                     MOVE(window[slot][step][block][n], CPLX_ZERO);
                 })
 #define CELL(step, block, n) (origins[block] + column_offset(item, lowest, step, n) + row_offset(item, row_of(block)))
