@@ -20,17 +20,36 @@ pub(crate) enum Search {
     Thorough,
 }
 
+/// Whether an object must also keep clear of the borders.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Margin {
+    None,
+    /// Estimated maps repeat with the field of view, so they cannot be right at two opposite borders.
+    ForMaps,
+}
+
+impl Margin {
+    pub fn of(estimates_maps: bool) -> Self {
+        if estimates_maps {
+            Self::ForMaps
+        } else {
+            Self::None
+        }
+    }
+}
+
 /// A shape with the same pixels that holds the object, if that is more than the `sampling` has.
 pub(crate) fn shape_to_hold_object<T: Real>(
     sampling: &Sampling<T>,
     samples: &Array<T>,
     coils: &CoilPartition,
     search: Search,
+    margin: Margin,
 ) -> Result<Option<Vec<usize>>> {
     if sampling.trajectory.is_empty() {
         return Ok(None);
     }
-    let extent = spectra::extent(sampling, samples, coils)?;
+    let extent = spectra::extent(sampling, samples, coils, margin)?;
     let mut shape = extent.shape;
     if search == Search::Thorough && !extent.is_certain {
         shape = around_both(shape, fit::shape_that_fits(sampling, samples, coils)?);

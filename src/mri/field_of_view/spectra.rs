@@ -5,10 +5,10 @@
 
 use std::f64::consts::TAU;
 
-use ndarray::{Array1, ArrayD, Axis, Dimension, IxDyn, indices};
+use ndarray::{Array1, ArrayD, ArrayViewD, Axis, Dimension, IxDyn, indices};
 use rayon::prelude::*;
 
-use super::lengthened;
+use super::{Margin, lengthened};
 use crate::mri::kspace::Sampling;
 use crate::mri::partition::CoilPartition;
 use crate::mri::{Array, root_sum_of_squares};
@@ -24,7 +24,9 @@ const MOST_WALK: usize = 4096;
 const RUNS: [usize; 3] = [4, 64, 256];
 /// The bins by which Blackman's window blurs a spectrum.
 const BLUR: f64 = 3.0;
-/// A bin is signal by as much as it exceeds its spectrum's lower quartile times this.
+/// The mean of that window's squares.
+const WINDOW_POWER: f64 = 0.305;
+/// A bin is signal by as much as it exceeds its spectrum's noise times this.
 const NOISE_PEAK: f64 = 30.0;
 /// A run may have this share of a typical run's amplitude outside.
 const MOST_OUTSIDE: f64 = 0.02;
@@ -32,6 +34,10 @@ const MOST_OUTSIDE: f64 = 0.02;
 const QUARTERS: usize = 4;
 /// A run is straight if its ends lie this share of its length apart.
 const STRAIGHT: f64 = 0.99;
+/// A run lies along an axis if it moves along no other by this share as much.
+const MOST_SLOPE: f64 = 0.15;
+/// An object touches a border if it reaches this share of the way there.
+const NEAR_BORDER: f64 = 0.98;
 
 pub(super) struct Extent {
     /// The least with the same pixels that holds what the readouts show.
@@ -156,8 +162,15 @@ fn powers<T: Real>(
 ) -> Result<ArrayD<f64>> {
     let (mut picked, count) = (samples.picked(&runs.concat())?, runs[0].len());
     picked.unscale(coils.norm(picked.norm()?)?)?;
-    let mut powers = ArrayD::zeros(IxDyn(&[runs.len(), count]));
+    // The spectra, and then the samples themselves.
+    let mut both = ArrayD::zeros(IxDyn(&[2, runs.len(), count]));
     if !picked.is_empty() {
+        let power_of = |values: &mut Array<T>| {
+            values.reshape(&[coils.own().len(), runs.len(), count])?;
+            let amplitudes = root_sum_of_squares(values)?.to_host()?;
+            Result::Ok(amplitudes.mapv(|amplitude| amplitude.into().powi(2)))
+        };
+        (both.index_axis_mut(Axis(0), 1)).assign(&power_of(&mut picked)?);
         let blackman = Array1::from_shape_fn(count, |at| {
             let angle = TAU * (at as f64 + 0.5) / count as f64;
             T::rounded(0.42 - 0.5 * angle.cos() + 0.08 * (2.0 * angle).cos())
@@ -165,19 +178,45 @@ fn powers<T: Real>(
         picked.reshape(&[picked.len() / count, count])?;
         picked.multiply(&DeviceArray::from_host(picked.device(), &blackman)?)?;
         let mut spectra = picked.partial_dft(&[count], &[-(count as f64)])?;
-        spectra.reshape(&[coils.own().len(), runs.len(), count])?;
-        powers = root_sum_of_squares(&spectra)?
-            .to_host()?
-            .mapv(|amplitude| amplitude.into().powi(2));
+        (both.index_axis_mut(Axis(0), 0)).assign(&power_of(&mut spectra)?);
     }
-    coils.sum_values(powers.as_slice_mut().expect("it is in row-major order"))?;
+    let values = both.as_slice_mut().expect("it is in row-major order");
+    coils.sum_values(values)?;
+    // A spectrum's lower quartile is noise unless the object fills it. Most samples are faint even then.
+    let of_samples = &mut values[runs.len() * count..];
+    let median = *(of_samples.select_nth_unstable_by(of_samples.len() / 2, f64::total_cmp)).1;
+    let most_noise = median * WINDOW_POWER * count as f64;
+    let mut powers = both.index_axis_move(Axis(0), 0);
     let typical = (powers.sum() / runs.len() as f64).max(f64::MIN_POSITIVE);
     for mut spectrum in powers.outer_iter_mut() {
         let mut sorted = Vec::from_iter(spectrum.iter().copied());
-        let noise = *sorted.select_nth_unstable_by(count / 4, f64::total_cmp).1;
+        let noise = most_noise.min(*sorted.select_nth_unstable_by(count / 4, f64::total_cmp).1);
         spectrum.mapv_inplace(|power| (power - NOISE_PEAK * noise).max(0.0) / typical);
     }
     Ok(powers)
+}
+
+/// The axis along which a run with these `steps` lies, if any, and the quarters by which that must grow
+/// so that the object in the run's `spectrum` does not touch both its borders.
+fn quarters_to_clear(steps: &[[f64; 3]], spectrum: ArrayViewD<'_, f64>) -> Option<(usize, usize)> {
+    let longest = [0, 1, 2].map(|axis| steps.iter().map(|step| step[axis]).fold(0.0, f64::max));
+    let along = (0..3).find(|&along| {
+        (0..3).all(|axis| axis == along || longest[axis] < MOST_SLOPE * longest[along])
+    })?;
+    let count = spectrum.len();
+    let touches = |more: usize, side: f64| {
+        let border = NEAR_BORDER * width(more) * longest[along] * count as f64 / 2.0;
+        let bins = spectrum.iter().enumerate();
+        let beyond = bins.filter(|&(bin, _)| side * (bin as f64 - (count / 2) as f64) > border);
+        beyond.map(|(_, power)| power).sum::<f64>() > MOST_OUTSIDE * MOST_OUTSIDE
+    };
+    let spanned = (0..QUARTERS).take_while(|&more| touches(more, -1.0) && touches(more, 1.0));
+    Some((along, spanned.count()))
+}
+
+/// In fields of view, with so many quarters `more`.
+fn width(more: usize) -> f64 {
+    1.0 + more as f64 / QUARTERS as f64
 }
 
 /// The `sampling` has samples.
@@ -185,6 +224,7 @@ pub(super) fn extent<T: Real>(
     sampling: &Sampling<T>,
     samples: &Array<T>,
     coils: &CoilPartition,
+    margin: Margin,
 ) -> Result<Extent> {
     let (shape, axes) = (&sampling.shape, sampling.trajectory.sample_shape());
     let strides = (0..axes.len())
@@ -213,12 +253,8 @@ pub(super) fn extent<T: Real>(
             1.0
         };
         let reach = |step: &[f64; 3]| -> f64 {
-            let widths = quarters
-                .iter()
-                .map(|&more| 1.0 + more as f64 / QUARTERS as f64);
-            widths
-                .zip(step)
-                .map(|(width, step)| width * step / 2.0)
+            (quarters.iter().zip(step))
+                .map(|(&more, step)| width(more) * step / 2.0)
                 .sum()
         };
         steps
@@ -234,6 +270,13 @@ pub(super) fn extent<T: Real>(
     let mut choices: Vec<_> = indices(vec![QUARTERS + 1; shape.len()])
         .into_iter()
         .collect();
+    if margin == Margin::ForMaps && coils.total() > 1 {
+        for (steps, spectrum) in steps.iter().zip(powers.outer_iter()) {
+            if let Some((axis, least)) = quarters_to_clear(steps, spectrum) {
+                choices.retain(|quarters| quarters[axis] >= least);
+            }
+        }
+    }
     choices.sort_by_key(|quarters| {
         quarters
             .slice()

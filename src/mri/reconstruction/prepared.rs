@@ -13,7 +13,7 @@ use crate::array::{DeviceView, check_host_array};
 use crate::backend::Rehearsal;
 use crate::message::{joined, refusal};
 use crate::mri::calibration::{Calibration, Calibrator};
-use crate::mri::field_of_view::{Search, continued, note_of_wider, shape_to_hold_object};
+use crate::mri::field_of_view::{Margin, Search, continued, note_of_wider, shape_to_hold_object};
 use crate::mri::kspace::{Sampling, check_size};
 use crate::mri::partition::{CoilPartition, Placement};
 use crate::mri::sets::{sets_and_coils, swap_sets_and_coils};
@@ -188,7 +188,15 @@ impl<'a, T: Real> PreparedReconstruction<'a, T> {
         }
         let mut wider = None;
         if problem.may_widen(settings) {
-            wider = shape_to_hold_object(&problem.sampling, &samples, &coils, Search::Thorough)?;
+            // A caller's penalty is made for the caller's shape, so it goes without a margin.
+            let margin = Margin::of(!has_maps && job.penalty.is_none());
+            wider = shape_to_hold_object(
+                &problem.sampling,
+                &samples,
+                &coils,
+                Search::Thorough,
+                margin,
+            )?;
         }
         if let Some(wider) = wider.as_ref().filter(|_| job.penalty.is_some()) {
             let wider = joined(wider);

@@ -12,7 +12,7 @@ use crate::array::DeviceView;
 use crate::backend::Rehearsal;
 use crate::mri::KSpace;
 use crate::mri::calibration::Calibrator;
-use crate::mri::field_of_view::{Search, around_both, note_of_wider, shape_to_hold_object};
+use crate::mri::field_of_view::{Margin, Search, around_both, note_of_wider, shape_to_hold_object};
 use crate::mri::maps::Thumbnail;
 use crate::mri::partition::{CoilPartition, Placement};
 use crate::mri::reconstruction::{Problem, SolverSettings};
@@ -235,6 +235,7 @@ impl<'a> Task<'a> {
                     &samples,
                     &coils,
                     search,
+                    Margin::of(self.model.maps.is_none()),
                 )?);
             }
         }

@@ -264,6 +264,28 @@ fn a_large_body_outside_the_field_of_view_is_solved_for_and_cropped() -> Result<
 }
 
 #[test]
+fn a_large_body_that_fills_the_readouts_or_touches_both_borders_is_solved_on_a_wider_image()
+-> Result<()> {
+    let k = spokes(64, 34, 0.0);
+    let arms =
+        |[y, x, z]: [f64; 3]| 2.0 * ellipsoid([y, x.abs(), z], [0.1, 0.47, 0.0], [0.1, 0.045, 1.0]);
+    let subjects = [
+        Subject::new(&SHAPE, 8, |at| {
+            ellipsoid(at, [0.0; 3], [0.4, 0.92, 1.0]) + head(at, 0.4)
+        }),
+        Subject::new(&SHAPE, 8, |at| head(at, 0.36) + arms(at)),
+    ];
+    for (subject, shape) in subjects.iter().zip(["on 64x128", "on 64x80"]) {
+        let samples = subject.samples(&k, 0.002)?;
+        let result = subject.reconstruction(&k).run(&samples, &Device::cpu())?;
+        let error = subject.error(result.image(), false);
+        assert!(result.to_string().contains(shape), "{result}");
+        assert!(error < 0.05, "{shape}: {error}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_large_scan_with_a_sparse_centre_gets_its_maps_by_nlinv() -> Result<()> {
     let few_lines = lines(64, |line| line % 3 == 0 || line.abs() <= 1);
     for (k, coils, most) in [
