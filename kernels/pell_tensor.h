@@ -106,7 +106,8 @@ FUNCTION bool is_in_window(int band, int slab) { return band + BAND - 1 + WIDTH_
     }
 
 // Half precision has a narrow range. So in f32 each row of a Left is multiplied by a power of two, its scale, which keeps
-// all its terms so far below 2^15. A Right holds weights, which are at most 1.
+// every term that it has had below 2^15. A Right holds weights, which are at most 1. Undoing the largest scales gives
+// subnormal numbers, which must not be flushed to zero.
 #define IS_SCALED (!FP64)
 #define FIRST_SCALE (IS_SCALED ? REAL(0x1p116) : 1)
 #define RIGHT_SCALE (IS_SCALED ? REAL(0x1p10) : 1)

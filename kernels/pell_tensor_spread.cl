@@ -87,7 +87,8 @@ KERNEL spread_tensor(SPREADING_PARAMETERS) {
         for (int at = 0; at < count + is_last;) {
             int wanted = least_in_warp((int)IN_WARP >= at ? band : PAST_ALL_BANDS) / SLAB;
             int end = count_in_warp(is_in_window(band, wanted));
-            // Rounding towards zero adds up even where samples differ, so no sum may grow long. None began before the mark before last.
+            // Tensor cores round towards zero, so their errors add up and no sum may get `plain_terms` terms. The count
+            // starts again whenever all slots have been renewed, so a sum spans at most two counts.
             bool is_full = 2 * terms >= plain_terms;
             if (is_full || wanted >= marked + SLOTS) marked = wanted, terms = 0;
 
@@ -96,7 +97,7 @@ KERNEL spread_tensor(SPREADING_PARAMETERS) {
                 Sums sums;
                 WITH_SLOT_OF(lowest, EACH_SUM(step, block, n) {
                     cplx sum = window[slot][step][block][n] * inverse_of(scales[LEADER(block)] * RIGHT_SCALE);
- MOVE(sums[step][block][n], sum);
+                    MOVE(sums[step][block][n], sum);
                     MOVE(window[slot][step][block][n], CPLX_ZERO);
                 })
 #define CELL(step, block, n) (origins[block] + column_offset(item, lowest, step, n) + row_offset(item, row_of(block)))

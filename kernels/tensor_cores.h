@@ -88,7 +88,7 @@ FUNCTION void make_left(Left *left, const cplx *terms) {
     }
 }
 
-// The same in one of many branches, for the reason that MOVE has.
+// The same for one of many branches, where a plain assignment would make the compiler copy what all the others assign.
 FUNCTION void replace_left(Left *left, const cplx *terms) {
     Left made;
     make_left(&made, terms);

@@ -49,7 +49,7 @@ impl<T: Real> Nufft<T> {
     /// errors of both this plan's transforms, since a solver needs it to share those of the adjoint.
     ///
     /// Without Toeplitz embedding it takes a second, finer plan. It does without that where the grid and the
-    /// widths were given, the points are only on a GPU, or there is no memory for it.
+    /// widths were given, or there is no memory for it.
     ///
     /// # Errors
     /// As for [`Operator::normal`].

@@ -296,13 +296,14 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             settings.common.tolerance
         };
         design.problem.plain_terms = plain_terms(T::PRECISION, tolerance, accuracy.gain.rms);
+        let points = self.points.kept_for(device)?;
         Ok(Nufft {
-            plan: CheckedEngine::at(device, &design, &self.points, "images")?,
+            plan: CheckedEngine::at(device, &design, &points, "images")?,
             grid: design.problem.axes.iter().map(|axis| axis.cells).collect(),
             estimated_error,
             tolerance,
             has_batch_axis: settings.common.batch.is_some(),
-            points: self.points.to_owned(),
+            points,
             settings: settings.clone(),
             design,
         })

@@ -106,7 +106,7 @@ impl Points<'_> {
         })
     }
 
-    /// Hands `points` to `take` and, if that succeeds, becomes a copy of them. Memory comes first, and as many points as before need none.
+    /// Hands `points` to `take` and, if that succeeds, becomes a copy of them. It allocates before that call, and not at all for as many points as before.
     pub fn replace<P: Real>(
         &mut self,
         points: &DeviceArray<P>,
@@ -115,6 +115,7 @@ impl Points<'_> {
     ) -> Result<()> {
         if let Self::Gpu(rows, own_units) = self
             && (rows.precision, &[rows.count, rows.ndim][..]) == (P::PRECISION, points.shape())
+            && rows.is_on(points.device())
             && let Some(own) = Arc::get_mut(&mut rows.values)
         {
             units.check(rows.ndim)?;
@@ -162,6 +163,14 @@ impl Points<'_> {
         match self {
             Self::Host(trajectory) => Trajectory::clone(trajectory).into(),
             Self::Gpu(rows, units) => Points::Gpu(rows.clone(), units.clone()),
+        }
+    }
+
+    /// What a plan on `device` keeps. It takes no memory of another GPU.
+    pub fn kept_for<'b>(&self, device: &Device) -> Result<Points<'b>> {
+        match self {
+            Self::Gpu(rows, _) if !rows.is_on(device) => Ok(self.on_host()?.into_owned().into()),
+            _ => Ok(self.to_owned()),
         }
     }
 

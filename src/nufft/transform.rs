@@ -146,8 +146,7 @@ impl<T: Real> Nufft<T> {
         self.points.replace(points, units, take)
     }
 
-    /// Frees this plan, and only then asks for the batch of one that is otherwise like it. It stays as
-    /// it is while its points are only on a GPU.
+    /// Frees this plan, and only then asks for the batch of one that is otherwise like it.
     pub(crate) fn with_batch(self, batch: impl FnOnce() -> Result<usize>) -> Result<Self> {
         let (builder, device) = (
             NufftBuilder::with(self.settings.clone(), self.points.clone()),

@@ -31,7 +31,7 @@ impl Scan {
         }
     }
 
-    /// The samples of all images as they are stored, not whitened: `[stack..., coils, readouts, readout]`.
+    /// The samples of all images as `[stack..., coils, readouts, readout]`. They are not whitened, but echo-planar lines have their phase corrected.
     /// Its [noise](Self::noise_samples) and [calibration lines](Self::calibration_grids) are arrays of their own.
     ///
     /// # Errors

@@ -23,7 +23,6 @@ impl<T: Real> Nufft<T> {
     /// ```
     ///
     /// # Errors
-    /// [`InvalidArgument`](crate::Error::InvalidArgument) while the plan's points are only on a GPU;
     /// [`TooLarge`](crate::Error::TooLarge) from 2³¹ values on;
     /// [`OutOfMemory`](crate::Error::OutOfMemory).
     pub fn interpolation_matrix(&self) -> Result<SparseMatrix<Complex<T>>> {

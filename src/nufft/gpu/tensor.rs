@@ -178,7 +178,8 @@ impl TensorTeam {
         // These pitches keep the reads of neighbouring threads in different banks.
         let (pitch, lines) = if tiling.slot_planes() == 1 {
             let word = 16 / shape.weight_bytes;
-            (((x + tiling.padded_extent(X)) / word | 1) * word, samples)
+            let words = (x + tiling.padded_extent(X)) / word;
+            ((words | 1) * word, samples)
         } else {
             (samples + 12, shape.widths[Z] + shape.widths[X] + 2)
         };

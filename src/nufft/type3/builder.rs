@@ -104,8 +104,6 @@ impl<'a, T: Real, P: Real, K: Real> Type3Builder<'a, T, P, K> {
             allowance: Allowance::on(device, self.settings.reproducible)?,
         };
         clouds.settle(device, search.extents, search.is_exact())?;
-        stages::plan(&search, self.settings.batch.is_some(), |stages, side| {
-            clouds.side(device, stages, side)
-        })
+        stages::plan(&search, self.settings.batch.is_some(), clouds)
     }
 }

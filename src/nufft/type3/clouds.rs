@@ -96,15 +96,26 @@ impl Clouds {
         Ok(())
     }
 
-    pub fn side<T: Real>(
-        &self,
+    /// Each cloud is dropped as soon as its side is made.
+    pub fn into_sides<T: Real>(
+        self,
         device: &Device,
         stages: &Stages<'_>,
-        side: usize,
-    ) -> Result<Side<'static, T>> {
+    ) -> Result<[Side<'static, T>; 2]> {
         match self {
-            Self::Host(clouds) => on_host::side(device, stages, side, &clouds[side]),
-            Self::Gpu(clouds) => on_gpu::side(device, stages, side, &clouds[side]),
+            Self::Host(clouds) => each(clouds, |side, cloud| {
+                on_host::side(device, stages, side, &cloud)
+            }),
+            Self::Gpu(clouds) => each(clouds, |side, cloud| {
+                on_gpu::side(device, stages, side, &cloud)
+            }),
         }
     }
+}
+
+fn each<C, S>(
+    [positions, frequencies]: [C; 2],
+    side_of: impl Fn(usize, C) -> Result<S>,
+) -> Result<[S; 2]> {
+    Ok([side_of(0, positions)?, side_of(1, frequencies)?])
 }

@@ -4,6 +4,7 @@
 //! `(k - d) · (p - c)`. The rest of `k · p` is `d · p` at the positions, and `k · c - d · c` at the
 //! frequencies. Side 0 is that of the positions and the outer engine, and side 1 that of the frequencies.
 
+use super::clouds::Clouds;
 use super::extents::{Extents, Ruler};
 use super::search::{Choice, Search};
 use super::{Factors, Type3};
@@ -76,11 +77,10 @@ impl Stages<'_> {
     }
 }
 
-/// `side_of` works out each side.
 pub(super) fn plan<T: Real>(
     search: &Search<'_>,
     has_batch_axis: bool,
-    side_of: impl Fn(&Stages<'_>, usize) -> Result<Side<'static, T>>,
+    clouds: Clouds,
 ) -> Result<Type3<T>> {
     let (device, batch) = (search.device, search.batch);
     let mut stages = Stages {
@@ -92,7 +92,7 @@ pub(super) fn plan<T: Real>(
     check_fits(device, &stages.choice.inner.problem)?;
     let lattice = Scratch::new(device, &[&[batch], &shape[..]].concat())?;
     stages.choice.inner.fill_corrections()?;
-    let (positions, frequencies) = (side_of(&stages, 0)?, side_of(&stages, 1)?);
+    let [positions, frequencies] = clouds.into_sides(device, &stages)?;
     let shares = [stages.share(1, &frequencies), stages.share(0, &positions)];
     limit_plain_terms(&mut stages.choice, search, shares);
 

@@ -8,6 +8,8 @@ use std::f64::consts::{PI, TAU};
 use ndarray::{Array1, Array2, Array3, Axis, Zip};
 use num_complex::{Complex32, Complex64};
 
+use crate::scalar::widened;
+
 /// Along each axis. Finer detail adds little.
 const PIXELS: usize = 128;
 /// In cycles per field of view, to either side.
@@ -76,11 +78,10 @@ fn products<'a>(
     forward: impl IntoIterator<Item = &'a Complex32>,
     reversed: impl IntoIterator<Item = &'a Complex32>,
 ) -> Complex64 {
-    let wide = |value: &Complex32| Complex64::new(value.re.into(), value.im.into());
     forward
         .into_iter()
         .zip(reversed)
-        .map(|(a, b)| wide(a) * wide(b).conj())
+        .map(|(&a, &b)| widened(a) * widened(b).conj())
         .sum()
 }
 

@@ -81,7 +81,8 @@ impl Case {
         let mut rng = fastrand::Rng::with_seed(2);
         let mut random = |per_coil: &[usize], orders: i32| {
             ArrayD::from_shape_fn([&[self.batch], per_coil].concat(), |at| {
-                let size = 1e8f64.powi(at[0] as i32 % 5 - 2) * 10f64.powi(rng.i32(0..=orders));
+                let of_coil = [1e-16, 1e-33, 1.0, 1e24, 0.0, 1e-8, 1e8][at[0] % 7];
+                let size = of_coil * 10f64.powi(rng.i32(0..=orders));
                 Complex::new(
                     T::rounded(size * rng.f64()),
                     T::rounded(size * (rng.f64() - 0.5)),
@@ -116,7 +117,7 @@ impl Case {
                 let outputs = (exact.len() / self.batch) as f64;
                 let (offs, inputs) = (norms(wide(&actual) - &exact), norms(wide(input)));
                 for ((off, size), input) in offs.into_iter().zip(norms(exact)).zip(inputs) {
-                    let error = off / size.max(outputs.sqrt() * input);
+                    let error = off / size.max(outputs.sqrt() * input).max(f64::MIN_POSITIVE);
                     assert!(
                         error < 3.0 * nufft.estimated_error(),
                         "{error:e} in {nufft:?}"
