@@ -38,6 +38,8 @@ const STRAIGHT: f64 = 0.99;
 const MOST_SLOPE: f64 = 0.15;
 /// An object touches a border if it reaches this share of the way there.
 const NEAR_BORDER: f64 = 0.98;
+/// With fewer bins from the centre to a border, the blur alone makes an object seem to touch it.
+const LEAST_TO_BORDER: f64 = 5.0 * BLUR;
 
 pub(super) struct Extent {
     /// The least with the same pixels that holds what the readouts show.
@@ -204,8 +206,12 @@ fn quarters_to_clear(steps: &[[f64; 3]], spectrum: ArrayViewD<'_, f64>) -> Optio
         (0..3).all(|axis| axis == along || longest[axis] < MOST_SLOPE * longest[along])
     })?;
     let count = spectrum.len();
+    let to_border = longest[along] * count as f64 / 2.0;
+    if to_border < LEAST_TO_BORDER {
+        return None;
+    }
     let touches = |more: usize, side: f64| {
-        let border = NEAR_BORDER * width(more) * longest[along] * count as f64 / 2.0;
+        let border = NEAR_BORDER * width(more) * to_border;
         let bins = spectrum.iter().enumerate();
         let beyond = bins.filter(|&(bin, _)| side * (bin as f64 - (count / 2) as f64) > border);
         beyond.map(|(_, power)| power).sum::<f64>() > MOST_OUTSIDE * MOST_OUTSIDE
