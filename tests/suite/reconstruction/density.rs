@@ -6,6 +6,7 @@ use larmor::solve::{LeastSquares, PrimalDual, Tikhonov};
 use larmor::{Nufft, Trajectory, Units, direct};
 
 use super::dense::{Matrix, adjoint};
+use super::subject::fast_devices;
 use super::*;
 
 #[test]
@@ -35,9 +36,7 @@ fn a_sweep_of_dense_trajectories_grids_to_the_scale_of_the_object() -> Result<()
         (&[32, 32], mri::spiral(8, 900, 4.0)?),
         (&[14, 15, 16], mri::radial_3d(900, 32)?),
     ];
-    for (device, (shape, k)) in devices()
-        .iter()
-        .flat_map(|d| cases.iter().map(move |case| (d, case)))
+    for (device, (shape, k)) in fast_devices().flat_map(|d| cases.iter().map(move |case| (d, case)))
     {
         let blob = Exact::from_shape_fn(*shape, |at| {
             let offsets = shape

@@ -10,8 +10,8 @@ use larmor::solve::LeastSquares;
 use larmor::{Nufft, io};
 
 use super::scan_files::{self, Scan, folder};
+use super::subject::fast_devices;
 use super::*;
-use crate::transform::measure::is_emulated;
 
 #[test]
 fn cg_sense_of_the_heart_is_the_exact_minimiser() -> Result<()> {
@@ -20,7 +20,7 @@ fn cg_sense_of_the_heart_is_the_exact_minimiser() -> Result<()> {
     };
     let ((k, samples), maps) = (bart::read_scan(&folder)?, bart::read_maps(&folder)?);
     let exact = io::read::<Complex32>(folder.join("sense_lambda_1e4.npy"))?;
-    for device in devices() {
+    for device in fast_devices() {
         let sense = Sense::new(
             Nufft::builder(&[256, 256], &k).batch(12).build(device)?,
             &maps,
@@ -62,7 +62,7 @@ fn check_defaults((k, samples): Scan, reference: &Path) -> Result<()> {
         theirs.mapv(|mean| Complex32::from(f32::from(0.0 < mean.re && mean.re < level / 2.0)));
     let haze =
         |blocks: &ArrayD<Complex32>| (blocks * &background).sum().re / (blocks * &object).sum().re;
-    for device in devices().iter().filter(|device| !is_emulated(device)) {
+    for device in fast_devices() {
         let result = Reconstruction::new(reference.shape(), &k).run(&samples, device)?;
         let (ours, report) = (blocks(result.image()), result.report().unwrap());
         let (error, haze) = (

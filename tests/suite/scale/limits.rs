@@ -6,6 +6,7 @@ use larmor::solve::LeastSquares;
 use larmor::{Interpolator, Normal, Nufft, Units, direct};
 
 use super::*;
+use crate::reconstruction::subject::fast_devices;
 use crate::support::random_points;
 
 #[track_caller]
@@ -195,7 +196,7 @@ fn a_large_sense_problem_is_solved_in_less_memory_than_its_maps() -> Result<()> 
         };
         let (plain, batch) = solve(&Device::cpu())?;
         assert_eq!(batch, coils);
-        for device in devices() {
+        for device in fast_devices() {
             let limit = 8 * maps.len() as u64 * 9 / 10;
             for limit in
                 [limit, 4 * limit]

@@ -27,8 +27,8 @@ const SINGLE: [Case; 3] = [
 
 #[rustfmt::skip]
 const DOUBLE: [Case; 2] = [
-    Case { shape: &[30, 9], grid: &[60, 18], width: 10, samples: 1500, batch: 1, reproducible: false, kernels: BOTH },
     Case { shape: &[6, 7, 7], grid: &[12, 14, 14], width: 10, samples: 1500, batch: 1, reproducible: false, kernels: BOTH },
+    Case { shape: &[30, 9], grid: &[60, 18], width: 10, samples: 1500, batch: 1, reproducible: false, kernels: BOTH },
 ];
 
 /// With one compute unit, small problems have long items and outgrow the cache.
@@ -132,10 +132,15 @@ impl Case {
     }
 }
 
+/// The model is slow to compile, so it is spared the first.
+fn cases_for<'a>(device: &Device, cases: &'a [Case]) -> std::slice::Iter<'a, Case> {
+    cases[usize::from(!device.info().is_gpu)..].iter()
+}
+
 #[test]
 fn a_sweep_in_single_precision_meets_its_estimate() -> Result<()> {
     for (device, probe) in watched_devices(small) {
-        (SINGLE.iter()).try_for_each(|case| case.check::<f32>(&device, &probe))?;
+        cases_for(&device, &SINGLE).try_for_each(|case| case.check::<f32>(&device, &probe))?;
     }
     Ok(())
 }
@@ -146,7 +151,7 @@ fn a_sweep_in_double_precision_meets_its_estimate() -> Result<()> {
     let older = watched_devices(small_a100).into_iter();
     devices.extend(older.filter(|(device, _)| device.info().is_gpu));
     for (device, probe) in devices {
-        (DOUBLE.iter()).try_for_each(|case| case.check::<f64>(&device, &probe))?;
+        cases_for(&device, &DOUBLE).try_for_each(|case| case.check::<f64>(&device, &probe))?;
     }
     Ok(())
 }
