@@ -95,8 +95,14 @@ FUNCTION cplx operator/(cplx a, real s) { return make_cplx(a.x / s, a.y / s); }
 #endif
 
 #define CPLX_ZERO make_cplx(0, 0)
+#ifdef __CUDACC__
 FUNCTION cplx conjugate(cplx a) { return make_cplx(a.x, -a.y); }
 FUNCTION cplx cmul(cplx a, cplx b) { return make_cplx(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+#else
+// Written part by part, these give wrong results after a barrier in Intel's runtime for CPUs (2024 to 2026).
+FUNCTION cplx conjugate(cplx a) { return a * make_cplx(1, -1); }
+FUNCTION cplx cmul(cplx a, cplx b) { return a.xx * b + a.yy * b.yx * make_cplx(-1, 1); }
+#endif
 
 // What rounding lost from sum = a + b, exactly (Knuth's two-sum).
 FUNCTION real rounding_error(real a, real b, real sum) {
