@@ -1,8 +1,10 @@
 //! OpenCL 1.2, loaded at run time.
 
 use std::ffi::{CString, c_void};
+use std::hint::spin_loop;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use cl3::OpenClRuntime;
 use opencl3::command_queue::{self as queue, CommandQueue};
@@ -29,6 +31,10 @@ const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
 const MOST_COPIED_BYTES: usize = 128 << 10;
 /// The room for all such copies between two waits.
 const STAGING_BYTES: usize = 1 << 20;
+
+/// A thread tries this often to enter the driver before it sleeps. The pauses let another make several calls in a row.
+const ATTEMPTS_TO_ENTER: u32 = 300;
+const BETWEEN_ATTEMPTS: Duration = Duration::from_micros(3);
 
 /// A device that some platform reports.
 pub(crate) struct Found {
@@ -89,8 +95,8 @@ fn describe(device: Device) -> Result<Found, ClError> {
 /// A context and an in-order queue on one device.
 pub(crate) struct OpenCl {
     context: Arc<Context>,
-    /// Held while a launch on any sibling sets its arguments, which OpenCL does not make thread-safe.
-    launching: Arc<Mutex<()>>,
+    /// See [`Self::enter`]. All siblings share it.
+    in_driver: Arc<Mutex<()>>,
     queue: Mutex<CommandQueue>,
     /// What queued uploads read from. It never grows past its capacity, so its bytes stay in place.
     staging: Mutex<Vec<u8>>,
@@ -110,7 +116,7 @@ impl OpenCl {
     fn new(found: &Found, context: Context, queue: CommandQueue) -> Self {
         Self {
             context: Arc::new(context),
-            launching: Arc::default(),
+            in_driver: Arc::default(),
             queue: Mutex::new(queue),
             staging: Mutex::new(Vec::with_capacity(STAGING_BYTES)),
             side_queue: Mutex::default(),
@@ -147,8 +153,27 @@ impl OpenCl {
         Ok((found, backend))
     }
 
+    /// Threads call the driver one at a time. OpenCL does not make setting a kernel's arguments thread-safe, and NVIDIA's driver
+    /// has one lock for all calls anyway. Waking a thread takes longer than a call, so those that wait spin at first.
+    fn enter(&self) -> MutexGuard<'_, ()> {
+        if let Ok(guard) = self.in_driver.try_lock() {
+            return guard;
+        }
+        let start = Instant::now();
+        for attempt in 1..=ATTEMPTS_TO_ENTER {
+            while start.elapsed() < attempt * BETWEEN_ATTEMPTS {
+                spin_loop();
+            }
+            if let Ok(guard) = self.in_driver.try_lock() {
+                return guard;
+            }
+        }
+        locked(&self.in_driver)
+    }
+
     fn enqueue(&self, command: impl Command) -> Result<(), cl_int> {
         let queue = locked(&self.queue).get();
+        let _inside = self.enter();
         enqueue(queue, command)
     }
 
@@ -228,7 +253,7 @@ impl Backend for OpenCl {
         let queue = CommandQueue::create_default(&self.context, 0);
         Ok(Some(Box::new(Self {
             context: self.context.clone(),
-            launching: self.launching.clone(),
+            in_driver: self.in_driver.clone(),
             queue: Mutex::new(
                 queue.map_err(|error| Error::driver("making an OpenCL queue", error))?,
             ),
@@ -427,14 +452,15 @@ impl Backend for OpenCl {
     ) -> Result<()> {
         let (function, items) = (kernel.function as cl_kernel, groups * group_size);
         let launch = || {
-            let _launching = locked(&self.launching);
+            let queue = locked(&self.queue).get();
+            let _inside = self.enter();
             for (index, arg) in (0..).zip(args) {
                 // SAFETY: the caller vouches for the arguments, and the lock guards setting them.
                 unsafe {
                     kernel::set_kernel_arg(function, index, arg.size, arg.bytes.as_ptr().cast())?
                 };
             }
-            self.enqueue(|api, on| {
+            enqueue(queue, |api, on| {
                 api.clEnqueueNDRangeKernel(
                     on,
                     function,
