@@ -67,7 +67,7 @@ impl<E: Storable> DeviceArray<E> {
     /// # Errors
     /// As for [`DeviceArray::zeros`].
     pub fn converted<Y: Storable<Single = E::Single>>(&self) -> Result<DeviceArray<Y>> {
-        let mut copy = DeviceArray::zeros(&self.device, &self.shape)?;
+        let mut copy = DeviceArray::unwritten(&self.device, &self.shape)?;
         copy.assign_converted(self)?;
         Ok(copy)
     }

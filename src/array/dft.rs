@@ -103,7 +103,7 @@ impl<T: Real> DeviceArray<Complex<T>> {
                 turns: period.recip(),
             };
             let shape = [&[x.entries()], &x.shape[2..], &[length]].concat();
-            let mut y = Self::zeros(&x.device, &shape)?;
+            let mut y = Self::unwritten(&x.device, &shape)?;
             y.assign_pass(x, pass)?;
             result = Some(y);
         }

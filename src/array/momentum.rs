@@ -95,12 +95,13 @@ impl<E: Element> Momentum<E> {
 
     /// With the `product` of `x`, if that is known.
     pub fn like(x: &DeviceArray<E>, product: Option<DeviceArray<E>>) -> Result<Self> {
+        let vector = || DeviceArray::unwritten(x.device(), x.shape());
         Ok(Self {
-            product: product.map_or_else(|| x.zeros_like(), Ok)?,
-            next: x.zeros_like()?,
-            next_product: x.zeros_like()?,
-            ahead: x.zeros_like()?,
-            ahead_product: x.zeros_like()?,
+            product: product.map_or_else(vector, Ok)?,
+            next: vector()?,
+            next_product: vector()?,
+            ahead: vector()?,
+            ahead_product: vector()?,
             sizes: [1.0; 2],
         })
     }

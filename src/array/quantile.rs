@@ -93,7 +93,7 @@ impl<T: Real> DeviceArray<T> {
         if !(0.0..=1.0).contains(&share) {
             return Err(Error::invalid("share", share, "from 0 to 1"));
         }
-        let mut out = Self::zeros(&self.device, shape)?;
+        let mut out = Self::unwritten(&self.device, shape)?;
         let Some(gpu) = self.device.gpu() else {
             let _copy = self.device.claim_on_host(lines.length * size_of::<T>())?;
             select_on_host(out.host_mut()?, self.host()?, lines, share)?;

@@ -26,7 +26,7 @@ pub(super) fn mixed<E: Element>(
     let (_, entry) = split_coils("x", x)?;
     let (rows, columns) = (matrix.shape()[0], matrix.shape()[1]);
     x.check_is("x", matrix.device(), &[&[columns], entry].concat())?;
-    let mut mixed = DeviceArray::zeros(x.device(), &[&[rows], entry].concat())?;
+    let mut mixed = DeviceArray::unwritten(x.device(), &[&[rows], entry].concat())?;
     mixed.assign_matrix_product(matrix, x)?;
     Ok(mixed)
 }

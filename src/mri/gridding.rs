@@ -52,7 +52,7 @@ pub fn gridding<T: Real>(
 /// [`InvalidArgument`](crate::Error::InvalidArgument) for an array without coils, or [`OutOfMemory`](crate::Error::OutOfMemory).
 pub fn root_sum_of_squares<T: Real>(images: &DeviceArray<Complex<T>>) -> Result<DeviceArray<T>> {
     let (_, shape) = split_coils("images", images)?;
-    let mut combined = DeviceArray::zeros(images.device(), shape)?;
+    let mut combined = DeviceArray::unwritten(images.device(), shape)?;
     combined.assign_root_sum_of_squares(images)?;
     Ok(combined)
 }
@@ -76,7 +76,7 @@ pub fn combine_with_maps<T: Real>(
     images: &DeviceArray<Complex<T>>,
     maps: &DeviceArray<Complex<T>>,
 ) -> Result<DeviceArray<Complex<T>>> {
-    let mut combined = DeviceArray::zeros(images.device(), split_coils("images", images)?.1)?;
+    let mut combined = DeviceArray::unwritten(images.device(), split_coils("images", images)?.1)?;
     combined.assign_merged(maps, images)?;
     divide_by_sensitivity(combined, &root_sum_of_squares(maps)?)
 }
