@@ -12,14 +12,17 @@ FUNCTION int run_of(u32 place) { return place >> 24; }
     GLOBAL const Item *RESTRICT items, GLOBAL const u32 *RESTRICT order,                   \
     GLOBAL const u32 *RESTRICT places, GLOBAL const weight *RESTRICT rows, u32 sample_count
 
+// In general kernels, STRIDE_Z and GROUP_STRIDE stand for these.
+typedef struct { u32 plane, group; } Strides;
+
 // With `in_sorted_order`, `samples` is the copy that pell_reorder.cl describes.
 #define INTERPOLATION_PARAMETERS                                                                  \
     MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RESTRICT grid, GLOBAL cplx *RESTRICT samples, \
-    u32 first_coil, u32 end_coil, u32 in_sorted_order
+    u32 first_coil, u32 end_coil, u32 in_sorted_order, Strides strides
 #define SPREADING_PARAMETERS                                                                      \
     MATRIX_PARAMETERS, u32 item_count, u32 plain_terms, GLOBAL const u32 *RESTRICT exponents,     \
     GLOBAL const cplx *RESTRICT samples, u32 first_coil, u32 end_coil, u32 in_sorted_order,       \
-    GLOBAL cplx *grid, GLOBAL cplx *residue
+    GLOBAL cplx *grid, GLOBAL cplx *residue, Strides strides
 
 #if STORED_WEIGHTS
 typedef cplx weight;

@@ -2,7 +2,7 @@
 
 use fearless_simd::Level;
 
-use super::{Axis, cpu, gpu};
+use super::{Axis, Correction, Runs, cpu, gpu};
 use crate::array::{Buffer, Scratch};
 use crate::cpu::simd::{Lane, Simd, Vector, with_simd};
 use crate::cpu::{Pool, zeroed_vec};
@@ -34,8 +34,8 @@ pub(crate) struct Cartesian<T> {
 
 impl<T: Real> Cartesian<T> {
     /// `shape` has one to three positive lengths, whose product is below 2³¹.
-    pub fn new(device: &Device, shape: &[usize], batch: Option<usize>) -> Result<Self> {
-        let passes = plan(device, T::PRECISION, shape, batch.unwrap_or(1))?;
+    pub fn new(device: &Device, shape: &[usize], batch: Option<usize>, runs: Runs) -> Result<Self> {
+        let passes = plan(device, T::PRECISION, shape, batch.unwrap_or(1), runs)?;
         let scratch = |size| Scratch::new(device, &[batch.as_slice(), &[size]].concat());
         let [grids, scratch] = passes.sizes().map(scratch);
         Ok(Self {
@@ -112,12 +112,13 @@ fn plan(
     precision: Precision,
     shape: &[usize],
     batch: usize,
+    runs: Runs,
 ) -> Result<Box<dyn Passes>> {
     let axes = Vec::from_iter(shape.iter().map(|&length| Axis {
         modes: length,
         cells: length,
         width: 1,
-        correction: Some(vec![1.0; length]),
+        correction: Some(Correction::Uniform(1.0)),
     }));
     let Some(gpu) = device.gpu() else {
         return with_simd!(Level::new(), simd => match precision {
@@ -126,7 +127,8 @@ fn plan(
         });
     };
     let layout = gpu::Layout::new(&axes, 1);
-    let fft = gpu::Fft::plan(gpu, precision, &axes, &layout)?;
+    let runs = runs.of_size(precision, batch.saturating_mul(layout.group_stride));
+    let fft = gpu::Fft::plan(gpu, precision, &axes, &layout, runs)?;
     let scratch = fft.scratch_bytes_per_group() / precision.complex_bytes();
     Ok(Box::new(OnGpu {
         fft,

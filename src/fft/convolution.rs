@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use num_complex::Complex64;
 
-use super::{Axis, cpu, gpu, next_smooth};
+use super::{Axis, Correction, cpu, gpu, next_smooth};
 use crate::array::Buffer;
 use crate::scalar::Precision;
 use crate::{Device, Result};
@@ -136,7 +136,7 @@ impl Extent {
             modes: lags / spacing,
             cells: cells / spacing,
             width: 1,
-            correction: Some(vec![1.0 / cells as f64; lags / spacing]),
+            correction: Some(Correction::Uniform(1.0 / cells as f64)),
         };
         self.lags()
             .into_iter()

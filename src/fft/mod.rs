@@ -2,8 +2,36 @@
 
 pub(crate) mod cartesian;
 pub(crate) mod convolution;
+mod correction;
 pub(crate) mod cpu;
 pub(crate) mod gpu;
+
+pub(crate) use correction::{Correction, KaiserBessel};
+
+use crate::scalar::Precision;
+
+/// The most cells or samples, in all coils, for which general kernels lose less than a millisecond.
+const MOST_GENERAL_VALUES: usize = 1 << 23;
+
+/// How often a plan will run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Runs {
+    Many,
+    /// So seldom that a GPU would take far longer to compile kernels for its sizes than those could save. It takes general
+    /// kernels, which read their sizes at run time and are about half as fast.
+    Few,
+}
+
+impl Runs {
+    /// What to plan for with so many `values`. There are general kernels only for small work in `f32`.
+    pub fn of_size(self, precision: Precision, values: usize) -> Self {
+        if precision == Precision::Single && values <= MOST_GENERAL_VALUES {
+            self
+        } else {
+            Self::Many
+        }
+    }
+}
 
 /// One axis of the map from an image to a grid.
 ///
@@ -17,7 +45,7 @@ pub(crate) struct Axis {
     pub cells: usize,
     /// How many consecutive cells a sample touches. It may exceed `cells`.
     pub width: usize,
-    pub correction: Option<Vec<f64>>,
+    pub correction: Option<Correction>,
 }
 
 impl Axis {

@@ -7,6 +7,7 @@ use ndarray::{ArrayViewD, AsArray, Dimension};
 
 use super::shapes::{Shapes, answered_by_shapes};
 use super::{Array, Operator};
+use crate::fft::Runs;
 use crate::fft::cartesian::Cartesian;
 use crate::nufft::check_image;
 use crate::{Complex, Device, DeviceArray, Indices, Real, Result};
@@ -105,7 +106,7 @@ impl<'a, T: Real> FftBuilder<'a, T> {
             Result::Ok(factors)
         };
         let mask = self.mask.as_ref().map(upload).transpose()?;
-        let plan = Cartesian::new(device, &self.shape, self.batch)?;
+        let plan = Cartesian::new(device, &self.shape, self.batch, Runs::Many)?;
         Ok(Fft {
             frequencies: plan.all_frequencies(&self.shape)?,
             plan,

@@ -6,7 +6,7 @@ use ndarray::Array1;
 
 use super::Frames;
 use crate::nufft::check_sampled_image;
-use crate::nufft::{KERNEL_SHARE, Lags, Lattice, stacked};
+use crate::nufft::{Lags, Lattice, stacked};
 use crate::{Device, DeviceArray, Nufft, NufftBuilder, Real, Result, Trajectory};
 
 pub(super) const TOLERANCE: f64 = 1e-4;
@@ -61,15 +61,6 @@ impl<'a> Density<'a> {
     pub fn iterations(mut self, iterations: usize) -> Self {
         self.iterations = iterations;
         self
-    }
-
-    /// Where that costs a GPU less than compiling another would, it takes the finer transform of a Toeplitz kernel of
-    /// this `tolerance`.
-    pub(super) fn like_toeplitz(self, tolerance: f64, device: &Device) -> Self {
-        if device.gpu().is_none() || self.shape.len() == 3 || self.frames.is_some() {
-            return self;
-        }
-        self.tolerance(KERNEL_SHARE * tolerance)
     }
 
     pub(super) fn tolerance(mut self, tolerance: f64) -> Self {

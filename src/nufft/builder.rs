@@ -9,10 +9,10 @@ use super::planner::{Planner, Request};
 use super::points::Points;
 use super::settings::TransformSettings;
 use super::window::plain_terms;
-use super::{Interpolator, Nufft};
+use super::{Interpolator, Nufft, general};
 use crate::backend::Capabilities;
 use crate::error::{bounded_product, check_tolerance};
-use crate::fft::next_smooth;
+use crate::fft::{Runs, next_smooth};
 use crate::memo::Memo;
 use crate::{Device, Error, Real, Result};
 
@@ -156,6 +156,11 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         self
     }
 
+    pub(crate) fn runs(mut self, runs: Runs) -> Self {
+        self.settings.common.runs = runs;
+        self
+    }
+
     /// The plan may refuse to run forwards.
     pub(super) fn only_adjoint(mut self) -> Self {
         self.settings.is_only_adjoint = true;
@@ -252,6 +257,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
             reproducible: settings.common.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
             is_only_adjoint: false,
+            runs: Runs::Many,
             allowance,
         };
         let (requests, tolerance) = (settings.requests()?, settings.common.tolerance);
@@ -267,6 +273,14 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         };
         if allowance == Allowance::Least {
             return choose(allowance);
+        }
+        if settings.common.runs == Runs::Few
+            && device.gpu().is_some()
+            && let Some(design) =
+                general::design(&requests, tolerance, &problem(Vec::new(), allowance))
+            && allowance.holds(plan::estimate(device, &design.problem))
+        {
+            return Ok(design);
         }
         static FASTEST: Memo<DesignKey, Option<Design>> = Memo::new(256);
         let key = DesignKey {
@@ -288,7 +302,6 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         let (settings, accuracy) = (&self.settings, design.accuracy());
         design.problem.is_only_adjoint = settings.is_only_adjoint;
         plan::check_fits(device, &design.problem)?;
-        design.fill_corrections()?;
         let estimated_error = accuracy.expected_error(T::PRECISION);
         let tolerance = if settings.is_fixed() {
             estimated_error

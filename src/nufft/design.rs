@@ -2,7 +2,6 @@
 
 use super::engine::Problem;
 use super::window::{Accuracy, Polynomial, Window};
-use crate::Result;
 
 /// What an engine is asked to do, and the windows that its weights come from.
 #[derive(Clone)]
@@ -27,13 +26,5 @@ impl Design {
             },
         };
         self.windows.iter().map(polynomial).collect()
-    }
-
-    /// The planner leaves the corrections empty, as they are as long as the axes.
-    pub fn fill_corrections(&mut self) -> Result<()> {
-        for (axis, window) in self.problem.axes.iter_mut().zip(&self.windows) {
-            axis.correction = window.as_ref().map(Window::correction).transpose()?;
-        }
-        Ok(())
     }
 }

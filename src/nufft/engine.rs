@@ -3,7 +3,7 @@
 use super::Interleaving;
 use super::rows::Rows;
 use crate::array::Buffer;
-use crate::fft::Axis;
+use crate::fft::{Axis, Runs};
 use crate::scalar::Precision;
 use crate::{Device, Result};
 
@@ -20,7 +20,7 @@ pub(crate) const MIN_PLAIN_TERMS: usize = 32;
 #[derive(Clone, Debug)]
 pub(crate) struct Problem {
     pub precision: Precision,
-    /// One to three axes. While candidates are compared, their corrections are empty.
+    /// One to three axes.
     pub axes: Vec<Axis>,
     /// At least 1.
     pub batch: usize,
@@ -33,6 +33,8 @@ pub(crate) struct Problem {
     pub plain_terms: usize,
     /// Whether no forward transform will be asked for, so that a GPU need not compile its kernels.
     pub is_only_adjoint: bool,
+    /// Few only in a [general design](super::general).
+    pub runs: Runs,
     pub allowance: Allowance,
 }
 

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::points::Points;
 use super::{BYTES_PER_SAMPLE, Nufft, NufftBuilder, Trajectory};
 use crate::cpu::zeroed_vec;
+use crate::fft::Runs;
 use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Real, Result};
 
@@ -112,7 +113,7 @@ impl<T: Real> Lags<T> {
         };
         if !in_parts {
             let widened = points.widened(widening(shape))?;
-            return build(NufftBuilder::new(&lengths(shape), widened)).map(of);
+            return build(NufftBuilder::new(&lengths(shape), widened).runs(Runs::Few)).map(of);
         }
         let trajectory = points.on_host()?;
         let mut lags = of(build(Nufft::builder(shape, &trajectory.doubled(shape)?))?);

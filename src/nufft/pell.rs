@@ -12,6 +12,7 @@ use super::rows::Rows;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
 use crate::fft::Axis;
+use crate::fft::Runs;
 use crate::scalar::widened;
 use crate::{Complex, Device, DeviceArray, Error, Real, Result};
 
@@ -201,6 +202,7 @@ impl<T: Real> PellBuilder<'_, T> {
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
             is_only_adjoint: false,
+            runs: Runs::Many,
             allowance: Allowance::on(device, self.reproducible)?,
         };
         check_cells(&problem.axes)?;

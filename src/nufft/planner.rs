@@ -9,7 +9,7 @@ use super::engine::{MAX_COUNT, MAX_WIDTH, Problem};
 use super::plan;
 use super::window::{Accuracy, Extent, Interpolator, Window};
 use crate::error::bounded_product;
-use crate::fft::{Axis, smooth_lengths};
+use crate::fft::{Axis, Correction, smooth_lengths};
 use crate::scalar::Precision;
 use crate::{Device, Error, Result};
 
@@ -96,8 +96,7 @@ impl<'a> Planner<'a> {
         self
     }
 
-    /// The cheapest on `device` of the problems that `problem` makes of some axes. Its corrections
-    /// are empty.
+    /// The cheapest on `device` of the problems that `problem` makes of some axes.
     pub fn choose(
         mut self,
         device: &Device,
@@ -124,16 +123,22 @@ impl<'a> Planner<'a> {
         let Some((_, sizes)) = refined.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) else {
             return Err(self.unreachable(&lengths));
         };
-        let axes = axes_of(requests, &sizes);
+        let mut axes = axes_of(requests, &sizes);
         check_cells(&axes)?;
         let window = |(request, size): (&Request, Size)| {
             request
                 .transformed
                 .then(|| self.window(request, size).clone())
         };
+        let windows = Vec::from_iter(requests.iter().zip(sizes).map(window));
+        for (axis, window) in axes.iter_mut().zip(&windows) {
+            if let Some(window) = window {
+                *axis = window.axis();
+            }
+        }
         Ok(Design {
             problem: problem(axes),
-            windows: requests.iter().zip(sizes).map(window).collect(),
+            windows,
         })
     }
 
@@ -318,12 +323,13 @@ pub(super) fn always_reachable(precision: Precision) -> f64 {
     }
 }
 
+/// Without their windows' corrections, which no cost depends on.
 fn axes_of(requests: &[Request], sizes: &[Size]) -> Vec<Axis> {
     let axis = |(request, &(cells, width)): (&Request, &Size)| Axis {
         modes: request.modes,
         cells,
         width,
-        correction: request.transformed.then(Vec::new),
+        correction: request.transformed.then_some(Correction::Uniform(1.0)),
     };
     requests.iter().zip(sizes).map(axis).collect()
 }

@@ -1,7 +1,7 @@
 //! The fastest transform that a trajectory allows.
 
 use super::cartesian::CartesianTransform;
-use super::{Array, StackedNufft};
+use super::{Array, StackedNufft, TransformSettings};
 use crate::{Device, Error, Nufft, Real, Result, Trajectory};
 
 pub(crate) enum Sampler<T> {
@@ -15,28 +15,19 @@ impl<T: Real> Sampler<T> {
     pub fn new(
         shape: &[usize],
         (frames, trajectory_of): (usize, impl Fn(usize) -> Result<Trajectory>),
-        batch: usize,
-        tolerance: f64,
-        reproducible: bool,
+        settings: TransformSettings,
         device: &Device,
     ) -> Result<Self> {
         let first = trajectory_of(0)?;
         let others = || (1..frames).map(&trajectory_of);
-        let cartesian = CartesianTransform::new(
-            shape,
-            (&first, others()),
-            batch,
-            tolerance,
-            reproducible,
-            device,
-        )?;
+        let cartesian = CartesianTransform::new(shape, (&first, others()), settings, device)?;
         if let Some(cartesian) = cartesian {
             return Ok(Self::Cartesian(Box::new(cartesian)));
         }
         let stack = StackedNufft::builder(shape, &first)
-            .batch(batch)
-            .tolerance(tolerance)
-            .reproducible(reproducible)
+            .batch(settings.batch_size())
+            .tolerance(settings.tolerance)
+            .reproducible(settings.reproducible)
             .build_if_stack(others(), device);
         match stack {
             Ok(Some(stack)) => return Ok(Self::Stacked(Box::new(stack))),
@@ -46,9 +37,10 @@ impl<T: Real> Sampler<T> {
             Err(error) => return Err(error),
         }
         let mut nufft = Nufft::builder(shape, &first)
-            .batch(batch)
-            .tolerance(tolerance)
-            .reproducible(reproducible)
+            .batch(settings.batch_size())
+            .tolerance(settings.tolerance)
+            .reproducible(settings.reproducible)
+            .runs(settings.runs)
             .build(device)?;
         for trajectory in others() {
             nufft.add_frame(&trajectory?)?;

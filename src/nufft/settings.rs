@@ -1,13 +1,15 @@
 //! The settings that the builders of all transforms share.
 
 use crate::Real;
+use crate::fft::Runs;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct TransformSettings {
+pub(crate) struct TransformSettings {
     pub tolerance: f64,
     /// `None` for one image, and an operator without a batch axis.
     pub batch: Option<usize>,
     pub reproducible: bool,
+    pub runs: Runs,
 }
 
 impl TransformSettings {
@@ -17,6 +19,7 @@ impl TransformSettings {
             tolerance: T::PRECISION.default_tolerance(),
             batch: None,
             reproducible: false,
+            runs: Runs::Many,
         }
     }
 

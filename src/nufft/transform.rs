@@ -192,10 +192,8 @@ impl<T: Real> Nufft<T> {
     /// For each axis, the factors of its pixels that make up for the
     /// [interpolation](Nufft::interpolation_matrix). Those of an untransformed axis are 1.
     pub fn corrections(&self) -> Vec<Array1<T>> {
-        let factors = |axis: &Axis| match &axis.correction {
-            Some(factors) => factors.iter().map(|&factor| T::rounded(factor)).collect(),
-            None => Array1::ones(axis.modes),
-        };
+        let factors =
+            |axis: &Axis| Array1::from_shape_fn(axis.modes, |pixel| T::rounded(axis.factor(pixel)));
         self.axes().iter().map(factors).collect()
     }
 

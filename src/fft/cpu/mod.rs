@@ -30,8 +30,8 @@ use rows::RowPass;
 
 use super::Axis;
 use crate::Result;
+use crate::cpu::Team;
 use crate::cpu::simd::{Lane, Simd, Split, Vector};
-use crate::cpu::{Team, zeroed_vec};
 
 /// Where the modes of an axis lie among its cells.
 #[derive(Clone, Copy)]
@@ -87,12 +87,10 @@ struct Image<T> {
 
 impl<T: Lane> Image<T> {
     fn new(axes: &[Axis]) -> Result<Self> {
-        let [z, y, x] = as_three(axes, None, |axis| axis.correction.as_deref()).map(|exact| {
-            let exact = exact.unwrap_or_default();
-            let mut rounded = zeroed_vec(exact.len())?;
-            (rounded.iter_mut().zip(exact)).for_each(|(to, &from)| *to = T::rounded(from));
-            Result::Ok(rounded)
-        });
+        let [z, y, x] = as_three(axes, None, |axis| {
+            axis.correction.is_some().then(|| axis.clone())
+        })
+        .map(|axis| axis.map_or(Ok(Vec::new()), |axis| axis.factors()));
         Ok(Self {
             along: as_three(axes, Placement::full(1), Placement::of),
             corrections: [z?, y?, x?],

@@ -13,7 +13,7 @@ const MEMORY_BYTES_PER_SECOND: f64 = 4.1e12;
 /// Thread instructions on 32-bit words.
 const INSTRUCTIONS_PER_SECOND: f64 = 3.6e13;
 
-/// Estimated seconds for one direction of one group. The corrections may be empty.
+/// Estimated seconds for one direction of one group.
 pub(crate) fn cost(
     capabilities: &Capabilities,
     precision: Precision,

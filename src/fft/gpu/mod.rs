@@ -1,12 +1,13 @@
 //! The pruned FFT on a GPU: one fused pass for each axis.
 //!
 //! [`transform`] lists the DFTs, [`schedule`] splits them into passes whose work-groups [`tuning`]
-//! shapes, and [`source`] turns each pass into a kernel.
+//! shapes, and [`source`] turns each pass into a kernel. A plan that seldom runs has [`general`] passes instead.
 
 mod butterfly;
 pub(crate) mod convolution;
 mod copy;
 mod cost;
+mod general;
 mod layout;
 mod schedule;
 mod source;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub(crate) use self::cost::cost;
+use self::general::{GeneralPass, PassSizes};
 pub(crate) use self::layout::Layout;
 use self::schedule::{Direction, Pass, schedule, scratch_size};
 use self::source::Sizes;
@@ -32,10 +34,9 @@ use self::tables::Table;
 use self::transform::{End, Place};
 use self::tuning::Tuning;
 pub(crate) use self::tuning::{REGISTERS_PER_UNIT, WARP, groups_in_sweep};
-use super::Axis;
+use super::{Axis, Runs};
 use crate::Result;
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory};
-use crate::cpu::check_available;
 use crate::error::bounded_product;
 use crate::scalar::Precision;
 
@@ -55,21 +56,26 @@ struct Launch {
     /// The work-groups for one group of coils.
     tiles: usize,
     ends: [Place; 2],
-    /// A pass's twiddles and the tables of its ends. The copy has none.
+    /// A pass's twiddles, after its sizes if it is general, and the tables of its ends. The copy has none.
     tables: Option<(Memory, [Option<Arc<Memory>>; 2])>,
 }
 
 type Tables = HashMap<(usize, Table), Arc<Memory>>;
 
 impl Fft {
-    pub fn plan(gpu: &Gpu, precision: Precision, axes: &[Axis], layout: &Layout) -> Result<Self> {
-        Self::tuned(
-            gpu,
-            &Tuning::new(gpu.capabilities(), precision),
-            axes,
-            layout,
-            &Direction::BOTH,
-        )
+    /// `runs` has been [judged by the size](Runs::of_size).
+    pub fn plan(
+        gpu: &Gpu,
+        precision: Precision,
+        axes: &[Axis],
+        layout: &Layout,
+        runs: Runs,
+    ) -> Result<Self> {
+        let tuning = Tuning {
+            runs,
+            ..Tuning::new(gpu.capabilities(), precision)
+        };
+        Self::tuned(gpu, &tuning, axes, layout, &Direction::BOTH)
     }
 
     /// Its forward direction does nothing.
@@ -78,8 +84,12 @@ impl Fft {
         precision: Precision,
         axes: &[Axis],
         layout: &Layout,
+        runs: Runs,
     ) -> Result<Self> {
-        let tuning = Tuning::new(gpu.capabilities(), precision);
+        let tuning = Tuning {
+            runs,
+            ..Tuning::new(gpu.capabilities(), precision)
+        };
         Self::tuned(gpu, &tuning, axes, layout, &[Direction::Adjoint])
     }
 
@@ -102,7 +112,8 @@ impl Fft {
                 .into_iter()
                 .flatten()
                 .map(|table| table.len(&axes[transform.axis]));
-            let twiddles = 2 * pass.length + 4 * (transform.length.isqrt() + 1);
+            let sizes = size_of::<PassSizes>() / precision.complex_bytes();
+            let twiddles = 2 * pass.length + 4 * (transform.length.isqrt() + 1) + sizes;
             factors.sum::<usize>() + twiddles
         };
         (scratch_half * halves + passes.iter().map(tables).sum::<usize>())
@@ -144,8 +155,24 @@ impl Fft {
         let tables = upload_tables(gpu, precision, axes, forward.iter().chain(&adjoint))?;
 
         let pass = |pass: &Pass| {
-            let (source, twiddles) = source::source(pass, tuning, &sizes, transform::scale(axes));
-            let twiddles = gpu.upload_reals(precision, bytemuck::cast_slice(&twiddles))?;
+            let scale = transform::scale(axes);
+            let general = (tuning.runs == Runs::Few && scale == 1.0)
+                .then(|| GeneralPass::of(&pass.transform, tuning, &sizes));
+            let (source, tiles, twiddles) = match general.flatten() {
+                Some(pass) => (
+                    general::source(tuning),
+                    pass.tiles,
+                    gpu.upload(&pass.table)?,
+                ),
+                None => {
+                    let (source, twiddles) = source::source(pass, tuning, &sizes, scale);
+                    (
+                        source,
+                        pass.tiles(),
+                        gpu.upload_reals(precision, bytemuck::cast_slice(&twiddles))?,
+                    )
+                }
+            };
             let ends = [&pass.transform.from, &pass.transform.to];
             let table = |end: &End| {
                 tables
@@ -154,7 +181,7 @@ impl Fft {
             };
             Ok(Launch {
                 kernel: gpu.kernel(&source)?,
-                tiles: pass.tiles(),
+                tiles,
                 ends: ends.map(|end| end.place),
                 tables: Some((twiddles, ends.map(table))),
             })
@@ -273,9 +300,11 @@ fn upload_tables<'a>(
         let used = [&transform.from, &transform.to].map(|end| end.window.table);
         for table in used.into_iter().flatten() {
             if let Entry::Vacant(entry) = tables.entry((transform.axis, table)) {
-                check_available(table.host_bytes(&axes[transform.axis]))?;
-                let reals = table.reals(&axes[transform.axis])?;
-                entry.insert(Arc::new(gpu.upload_reals(precision, &reals)?));
+                entry.insert(Arc::new(table.on_gpu(
+                    gpu,
+                    precision,
+                    &axes[transform.axis],
+                )?));
             }
         }
     }

@@ -1,13 +1,19 @@
 //! Twiddles, corrections and chirps, computed in f64.
 
-use std::borrow::Cow;
-use std::f64::consts::FRAC_PI_2;
+use std::f64::consts::{FRAC_PI_2, PI};
 
 use num_complex::Complex64;
 
+use super::tuning::WARP;
 use crate::Result;
-use crate::fft::Axis;
+use crate::backend::{Arg, Gpu, Memory, Source, template};
+use crate::cpu::check_available;
 use crate::fft::cpu::transform_table;
+use crate::fft::{Axis, Correction};
+use crate::scalar::Precision;
+
+/// The host takes a fifth of a millisecond to compute and upload the correction of so many pixels.
+const LEAST_COMPUTED_ON_GPU: usize = 1 << 15;
 
 /// `exp(-2πi power / order)`. The angle is first reduced exactly to an eighth of a turn.
 pub(super) fn root(power: usize, order: usize) -> Complex64 {
@@ -43,7 +49,7 @@ impl Table {
     }
 
     /// The most host memory that making and uploading the factors takes.
-    pub fn host_bytes(self, axis: &Axis) -> u64 {
+    fn host_bytes(self, axis: &Axis) -> u64 {
         let copies_of_complex = match self {
             Self::Correction => axis.modes,
             Self::ChirpedCorrection | Self::ConjugateChirp => 3 * axis.cells,
@@ -52,24 +58,53 @@ impl Table {
         copies_of_complex as u64 * size_of::<Complex64>() as u64
     }
 
+    pub fn on_gpu(self, gpu: &Gpu, precision: Precision, axis: &Axis) -> Result<Memory> {
+        if let (Self::Correction, Some(Correction::Window(curve, centre))) =
+            (self, &axis.correction)
+            && axis.modes >= LEAST_COMPUTED_ON_GPU
+            && gpu.capabilities().fp64
+        {
+            let threads = gpu.capabilities().max_group_size.min(8 * WARP);
+            let factor = if precision == Precision::Single {
+                "float"
+            } else {
+                "double"
+            };
+            let source =
+                Source::new("fft_correction", Precision::Double, threads).define("FACTOR", factor);
+            let kernel = gpu.kernel(&source.include(template!("fft_correction.cl")))?;
+            let factors = gpu.allocate(axis.modes * precision.real_bytes())?;
+            let stretch = PI * curve.width / axis.cells as f64;
+            let [centre, stretch, beta, at_zero] =
+                [*centre, stretch, curve.beta, curve.at_zero].map(Arg::value);
+            let args = [
+                (&factors).into(),
+                Arg::value(axis.modes as u64),
+                centre,
+                stretch,
+                beta,
+                at_zero,
+            ];
+            // SAFETY: there is room for a factor of each pixel.
+            unsafe { kernel.launch(axis.modes.div_ceil(threads), args)? };
+            return Ok(factors);
+        }
+        check_available(self.host_bytes(axis))?;
+        gpu.upload_reals(precision, &self.reals(axis)?)
+    }
+
     /// The factors; complex ones as pairs.
-    pub fn reals(self, axis: &Axis) -> Result<Cow<'_, [f64]>> {
-        let correction = axis.correction.as_deref().unwrap_or_default();
+    fn reals(self, axis: &Axis) -> Result<Vec<f64>> {
         let centre = axis.modes / 2;
         let chirp = |n: usize| {
             let order = 2 * axis.cells;
             root(((n as u128).pow(2) % order as u128) as usize, order)
         };
         let values = match self {
-            Self::Correction => return Ok(correction.into()),
+            Self::Correction => return axis.factors(),
             Self::ChirpedCorrection => {
-                let chirped = |(n, factor): (usize, f64)| chirp(n.abs_diff(centre)) * factor;
-                correction
-                    .iter()
-                    .copied()
-                    .enumerate()
-                    .map(chirped)
-                    .collect()
+                let chirped = |n: usize| chirp(n.abs_diff(centre)) * axis.factor(n);
+                (0..axis.modes).map(chirped).collect()
             }
             Self::ChirpSpectrum(length) => {
                 // A cell less a centred mode is below `cells + centre`. The rest stand for negatives.
@@ -86,7 +121,7 @@ impl Table {
             }
             Self::ConjugateChirp => Vec::from_iter((0..axis.cells).map(|g| chirp(g).conj())),
         };
-        Ok(bytemuck::cast_slice(&values).to_vec().into())
+        Ok(bytemuck::cast_slice(&values).to_vec())
     }
 }
 

@@ -128,7 +128,7 @@ pub(super) fn initial_extent(axis: &Axis) -> usize {
 /// The corrections of the axes that need no DFT.
 pub(super) fn scale(axes: &[Axis]) -> f64 {
     let others = axes.iter().filter(|axis| !needs_dft(axis));
-    others.flat_map(|axis| &axis.correction).flatten().product()
+    others.map(|axis| axis.factor(0)).product()
 }
 
 /// Whether the images reach the grid by a copy, because no transform can take them there.

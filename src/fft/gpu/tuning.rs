@@ -1,6 +1,7 @@
 //! Every choice that affects only speed: radices, lines and threads of a work-group.
 
 use crate::backend::Capabilities;
+use crate::fft::Runs;
 use crate::scalar::Precision;
 
 const KIB: usize = 1024;
@@ -21,6 +22,7 @@ const RESERVED_LOCAL_BYTES: usize = 64;
 #[derive(Clone, Debug)]
 pub(super) struct Tuning {
     pub precision: Precision,
+    pub runs: Runs,
     /// At least 7.
     pub max_radix: usize,
     /// The most points in a thread's registers: at least `max_radix`.
@@ -57,6 +59,7 @@ impl Tuning {
         };
         Self {
             precision,
+            runs: Runs::Many,
             max_radix,
             max_held,
             min_threads: capabilities.max_group_size.min(128),

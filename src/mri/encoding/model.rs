@@ -6,8 +6,9 @@ use num_traits::Zero;
 
 use crate::array::check_host_array;
 use crate::error::{bounded_product, check_tolerance};
+use crate::fft::Runs;
 use crate::mri::{Frames, OffResonance};
-use crate::nufft::check_sampled_image;
+use crate::nufft::{TransformSettings, check_sampled_image};
 use crate::scalar::widened;
 use crate::{Complex, Error, Real, Result, Trajectory};
 
@@ -21,6 +22,8 @@ pub(in crate::mri) struct SignalModel {
     pub trajectory: Trajectory,
     pub tolerance: f64,
     pub reproducible: bool,
+    /// Of the transforms.
+    pub runs: Runs,
     pub off_resonance: Option<OffResonance>,
     pub frames: Option<Frames>,
     /// `[frames, components]`.
@@ -36,6 +39,7 @@ impl SignalModel {
             trajectory: trajectory.clone(),
             tolerance,
             reproducible: false,
+            runs: Runs::Many,
             off_resonance: None,
             frames: None,
             basis: None,
@@ -74,6 +78,16 @@ impl SignalModel {
             frames.check(&self.trajectory)?;
         }
         Ok(())
+    }
+
+    /// For so many images at a time.
+    pub fn transform_settings(&self, batch: usize) -> TransformSettings {
+        TransformSettings {
+            tolerance: self.tolerance,
+            batch: Some(batch),
+            reproducible: self.reproducible,
+            runs: self.runs,
+        }
     }
 
     /// The frames, where each has an image and a trajectory of its own.

@@ -6,7 +6,7 @@ use crate::mri::Array;
 use crate::mri::off_resonance::Segments;
 use crate::mri::partition::CoilGroups;
 use crate::mri::sets::{distribute, merge};
-use crate::nufft::Sampler;
+use crate::nufft::{Sampler, TransformSettings};
 use crate::{Complex, DeviceArray, Nufft, Real, Result};
 
 /// With off-resonance, the time segments and the transform each have this share of the tolerance.
@@ -118,9 +118,10 @@ impl<T: Real> Readout<T> {
         let sampler = Sampler::new(
             &model.shape,
             (model.parts(), |part| model.trajectory_of(part)),
-            count * groups.size(),
-            (share * model.tolerance).max(f64::MIN_POSITIVE),
-            model.reproducible,
+            TransformSettings {
+                tolerance: (share * model.tolerance).max(f64::MIN_POSITIVE),
+                ..model.transform_settings(count * groups.size())
+            },
             &groups.device,
         );
         Ok(Self {

@@ -10,6 +10,7 @@ use super::resample::{magnitudes, spectra};
 use super::{MapMethod, MapSettings, nlinv};
 use crate::array::Feed;
 use crate::backend::Gpu;
+use crate::fft::Runs;
 use crate::linalg::Operator;
 use crate::message::refusal;
 use crate::mri::aliasing::Aliasing;
@@ -142,7 +143,6 @@ impl<T: Real> RegionFitter<T> {
         trajectory.keep_on(&self.device)?;
         let weights = Density::new(&self.fitted_shape(), &trajectory)
             .tolerance(TOLERANCE)
-            .like_toeplitz(TOLERANCE, &self.device)
             .reproducible(self.settings.reproducible)
             .weights(&self.device)?;
         Ok(self.weighted.insert((trajectory, weights)))
@@ -268,6 +268,7 @@ impl<T: Real> RegionFitter<T> {
                 .batch(group)
                 .tolerance(TOLERANCE)
                 .reproducible(self.settings.reproducible)
+                .runs(Runs::Few)
                 .build(&self.device)?;
             let toeplitz = nufft.toeplitz(Some(weights))?;
             self.transforms = Some((nufft, toeplitz));

@@ -31,9 +31,7 @@ impl<T: Real> Gridder<T> {
         let sampler = Sampler::new(
             &model.shape,
             (1, |part| model.trajectory_of(part)),
-            group_size,
-            model.tolerance,
-            model.reproducible,
+            model.transform_settings(group_size),
             device,
         )?;
         Ok(Self {

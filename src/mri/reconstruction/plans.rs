@@ -38,7 +38,6 @@ pub(super) fn density_weights<T: Real>(
     if let Some(frames) = model.separate_frames() {
         density = density.frames(frames);
     }
-    let density = density.like_toeplitz(model.tolerance, device);
     coils.once(device, &[model.trajectory.len()], || {
         density.weights(device)
     })

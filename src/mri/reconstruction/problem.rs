@@ -4,6 +4,7 @@ use ndarray::Array2;
 
 use super::{Method, SolverSettings};
 use crate::error::check_not_negative;
+use crate::fft::Runs;
 use crate::mri::OffResonance;
 use crate::mri::encoding::SignalModel;
 use crate::mri::kspace::Sampling;
@@ -80,7 +81,10 @@ impl<T: Real> Problem<T> {
             // The adjoint would apply the decay a second time.
             off_resonance = off_resonance.map(|model| model.without_decay());
         }
+        // The iterations for one plain image use a convolution instead of the transforms.
+        let is_plain = off_resonance.is_none() && self.sampling.frames.is_none();
         let model = SignalModel {
+            runs: if is_plain { Runs::Few } else { Runs::Many },
             reproducible: settings.reproducible,
             off_resonance,
             frames: self.sampling.frames.clone(),

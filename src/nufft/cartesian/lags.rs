@@ -3,6 +3,7 @@
 use ndarray::{Dimension, indices};
 
 use super::Lattice;
+use crate::fft::Runs;
 use crate::fft::cartesian::Cartesian;
 use crate::fft::convolution::{Coupling, Extent};
 use crate::nufft::Array;
@@ -37,7 +38,7 @@ impl<T: Real> LatticeLags<T> {
             let places = Vec::from_iter(indices(lags.clone()).into_iter().map(place));
             continuation = Some(Indices::new(device, &shape, &places)?);
         }
-        let fft = Cartesian::new(device, &shape, None)?;
+        let fft = Cartesian::new(device, &shape, None, Runs::Few)?;
         Ok(Self {
             frequencies: fft.frequencies(lattice.cells.iter().map(|cell| cell / line))?,
             fft,

@@ -10,6 +10,7 @@ use super::Array;
 use super::normal::{Family, NormalBuilder, Regularity, if_feasible};
 use super::plan::check_batch;
 use super::planner::always_reachable;
+use super::settings::TransformSettings;
 use crate::fft::cartesian::Cartesian;
 use crate::{Device, DeviceArray, Indices, Real, Result, Trajectory};
 
@@ -30,11 +31,10 @@ impl<T: Real> CartesianTransform<T> {
     pub(super) fn new(
         shape: &[usize],
         (first, others): (&Trajectory, impl Iterator<Item = Result<Trajectory>>),
-        batch: usize,
-        tolerance: f64,
-        reproducible: bool,
+        settings: TransformSettings,
         device: &Device,
     ) -> Result<Option<Self>> {
+        let (batch, tolerance) = (settings.batch_size(), settings.tolerance);
         let mut lattices = Vec::new();
         for trajectory in [Ok(first.clone())].into_iter().chain(others) {
             match Lattice::find(shape, &trajectory?, tolerance)? {
@@ -45,7 +45,7 @@ impl<T: Real> CartesianTransform<T> {
             }
         }
         check_batch(batch, shape, first.len())?;
-        let fft = Cartesian::new(device, shape, Some(batch))?;
+        let fft = Cartesian::new(device, shape, Some(batch), settings.runs)?;
         let frames = lattices
             .into_iter()
             .map(|lattice| fft.frequencies(lattice.cells.into_iter()));
@@ -56,7 +56,7 @@ impl<T: Real> CartesianTransform<T> {
             shape: shape.to_vec(),
             batch,
             tolerance,
-            reproducible,
+            reproducible: settings.reproducible,
         }))
     }
 

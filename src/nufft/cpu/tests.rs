@@ -12,7 +12,7 @@ use super::sharing::Sharing;
 use super::{plan, plan_at};
 use crate::array::Buffer;
 use crate::cpu::simd::levels;
-use crate::fft::Axis;
+use crate::fft::{Axis, Correction};
 use crate::nufft::engine::{Engine, Problem};
 use crate::nufft::rows::Rows;
 use crate::nufft::window::Polynomial;
@@ -26,7 +26,8 @@ fn problem<T: Real>(rng: &mut Rng, sizes: &[Size], batch: usize, samples: usize)
         modes: if modes == 0 { cells } else { modes },
         cells,
         width,
-        correction: (modes > 0).then(|| (0..modes).map(|_| 0.5 + rng.f64()).collect()),
+        correction: (modes > 0)
+            .then(|| Correction::Table((0..modes).map(|_| 0.5 + rng.f64()).collect())),
     };
     Problem {
         precision: T::PRECISION,
@@ -37,6 +38,7 @@ fn problem<T: Real>(rng: &mut Rng, sizes: &[Size], batch: usize, samples: usize)
         reproducible: true,
         plain_terms: 32,
         is_only_adjoint: false,
+        runs: crate::fft::Runs::Many,
         allowance: crate::nufft::engine::Allowance::Bytes(u64::MAX),
     }
 }
@@ -75,9 +77,9 @@ fn matrix_row(axes: &[Axis], rows: &Rows<'_>, sample: usize) -> Vec<Complex64> {
             };
             let entry = |cell: usize, n: usize| match &axis.correction {
                 None => f64::from(cell == n).into(),
-                Some(c) => {
+                Some(_) => {
                     let turns = cell * (n + axis.cells - axis.modes / 2) % axis.cells;
-                    Complex::from_polar(c[n], -TAU * turns as f64 / axis.cells as f64)
+                    Complex::from_polar(axis.factor(n), -TAU * turns as f64 / axis.cells as f64)
                 }
             };
             let mode = |n| {

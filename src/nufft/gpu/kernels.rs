@@ -14,7 +14,7 @@ use super::tuning::{Interpolation, Order, SortedCopy, Spreading, Tuning};
 use super::workspace::Workspace;
 use super::{count, wide};
 use crate::Result;
-use crate::backend::{Gpu, Kernel, Memory};
+use crate::backend::{Arg, Gpu, Kernel, Memory};
 use crate::fft::gpu::Layout;
 use crate::nufft::Interleaving;
 use crate::nufft::engine::Problem;
@@ -74,7 +74,7 @@ impl Kernels {
         let (capabilities, precision) = (gpu.capabilities(), problem.precision);
         let sources = Sources::new(
             capabilities,
-            precision,
+            problem,
             tuning,
             layout,
             polynomials,
@@ -112,6 +112,11 @@ impl Kernels {
         })
     }
 
+    /// Only general kernels read them, and their grids are small.
+    fn strides(&self) -> Arg<'static> {
+        Arg::value([self.strides[Z], self.group_stride].map(|stride| stride as u32))
+    }
+
     /// From the workspace's grid to the samples.
     #[rustfmt::skip]
     pub fn interpolate(&self, sweep: &Sweep<'_>) -> Result<()> {
@@ -125,7 +130,7 @@ impl Kernels {
         let args = [
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), (&workspace.grid).into(),
-            values.into(), count(coils.start), count(coils.end), count(unsort.is_some().into()),
+            values.into(), count(coils.start), count(coils.end), count(unsort.is_some().into()), self.strides(),
         ];
         let lanes = self.tuning.tiling.lanes;
         let groups_per_item = match self.tuning.interpolation {
@@ -177,7 +182,7 @@ impl Kernels {
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), count(self.plain_run), (&workspace.exponents).into(),
             values.into(), count(coils.start), count(coils.end), count(sort.is_some().into()),
-            (&workspace.grid).into(), (&workspace.residue).into(),
+            (&workspace.grid).into(), (&workspace.residue).into(), self.strides(),
         ];
         let at_once = match self.tuning.spreading {
             Spreading::Tiled(_) => self.tuning.tiling.lanes,

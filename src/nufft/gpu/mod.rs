@@ -113,7 +113,7 @@ impl GpuEngine {
         let ((fft, kernels), sorter) = rayon::join(
             || {
                 rayon::join(
-                    || plan_fft(gpu, problem.precision, &problem.axes, &layout),
+                    || plan_fft(gpu, problem.precision, &problem.axes, &layout, problem.runs),
                     || {
                         Kernels::load(
                             gpu,

@@ -6,8 +6,10 @@ use super::tensor::TensorTeam;
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::{Capabilities, Source, template};
+use crate::fft::Runs;
 use crate::fft::gpu::Layout;
 use crate::nufft::Interleaving;
+use crate::nufft::engine::Problem;
 use crate::nufft::window::Polynomial;
 use crate::scalar::Precision;
 
@@ -17,6 +19,7 @@ pub(super) const SPAN: usize = 32;
 pub(super) struct Sources<'a> {
     capabilities: &'a Capabilities,
     precision: Precision,
+    runs: Runs,
     tuning: &'a Tuning,
     layout: &'a Layout,
     /// One for each axis, or none if weights are stored.
@@ -52,7 +55,7 @@ pub(super) fn with_samples(source: Source, interleaving: &Interleaving) -> Sourc
 impl<'a> Sources<'a> {
     pub fn new(
         capabilities: &'a Capabilities,
-        precision: Precision,
+        problem: &Problem,
         tuning: &'a Tuning,
         layout: &'a Layout,
         polynomials: &'a [Polynomial],
@@ -60,7 +63,8 @@ impl<'a> Sources<'a> {
     ) -> Self {
         Self {
             capabilities,
-            precision,
+            precision: problem.precision,
+            runs: problem.runs,
             tuning,
             layout,
             interleaving,
@@ -158,13 +162,15 @@ impl<'a> Sources<'a> {
     fn matrix(&self, entry: &'static str, group_size: usize) -> Source {
         let tiling = &self.tuning.tiling;
         let stored = self.polynomials.is_empty();
+        let mut strides = tiling.strides(self.layout).map(|stride| stride.to_string());
+        let mut group_stride = self.layout.group_stride.to_string();
+        if self.runs == Runs::Few {
+            (strides[Z], group_stride) = ("strides.plane".into(), "strides.group".into());
+        }
         let mut source = Source::new(entry, self.precision, group_size)
             .flag("STORED_WEIGHTS", stored)
             .define("LANES", tiling.lanes)
-            .define(
-                "GROUP_STRIDE",
-                format_args!("((i64){})", self.layout.group_stride),
-            );
+            .define("GROUP_STRIDE", format_args!("((i64){group_stride})"));
         let mut row = 0;
         for (along, name) in [(Z, 'Z'), (Y, 'Y'), (X, 'X')] {
             let (axis, width) = (tiling.shape.axes[along], tiling.shape.widths[along]);
@@ -177,7 +183,7 @@ impl<'a> Sources<'a> {
                 .define(format_args!("ROW_{name}"), row)
                 .define(
                     format_args!("STRIDE_{name}"),
-                    format_args!("((i64){})", tiling.strides(self.layout)[along]),
+                    format_args!("((i64){})", strides[along]),
                 )
                 .define(format_args!("DEGREE_{name}"), coefficients.len() - 1)
                 .define(

@@ -369,7 +369,7 @@ fn no_team_takes_less_than_the_least_of_its_tiling() {
             modes,
             cells: crate::fft::next_smooth(modes * 3 / 2),
             width,
-            correction: Some(Vec::new()),
+            correction: Some(crate::fft::Correction::Uniform(1.0)),
         };
         let problem = Problem {
             precision: if random.bool() { Single } else { Double },
@@ -382,6 +382,7 @@ fn no_team_takes_less_than_the_least_of_its_tiling() {
             reproducible: random.bool(),
             plain_terms: WARP,
             is_only_adjoint: false,
+            runs: crate::fft::Runs::Many,
             allowance: crate::nufft::engine::Allowance::Least,
         };
         for trial in Trial::all(&capabilities, &problem) {

@@ -1,12 +1,19 @@
 //! Everything about a plan's kernels that is a matter of speed, and the search for what the model likes best.
 
+use super::candidates::box_planes;
 use super::tensor::TensorTeam;
-use super::tiling::{Shape, Team, Tiling, Y, Z};
+use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use super::trial::{self, MAX_ITEM_SAMPLES, Trial};
 use crate::backend::Capabilities;
+use crate::fft::Runs;
 use crate::fft::gpu::Layout;
 use crate::memo::Memo;
 use crate::nufft::engine::{Allowance, Estimate, Problem, Sizes};
+
+/// General kernels take a memory sector of coils and so many cells along x at a time, and are this much slower than the best.
+const GENERAL_LANES: usize = 4;
+const GENERAL_TILE: usize = 16;
+const GENERAL_SLOWDOWN: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Spreading {
@@ -71,6 +78,9 @@ impl Tuning {
     }
 
     pub fn choose(capabilities: &Capabilities, problem: &Problem) -> Self {
+        if problem.runs == Runs::Few {
+            return Self::general(capabilities, problem);
+        }
         static FASTEST: Memo<(Capabilities, Sizes), Tuning> = Memo::new(4096);
         let unlimited = || Self::search(capabilities, problem, Allowance::Bytes(u64::MAX));
         let fastest = (problem.allowance != Allowance::Least)
@@ -103,6 +113,34 @@ impl Tuning {
                 .or(best);
         }
         best.unwrap_or_else(|| Self::smallest(problem))
+    }
+
+    /// For a plane. Its kernels depend only on the window, and on whether there are several coils.
+    fn general(capabilities: &Capabilities, problem: &Problem) -> Self {
+        let (smallest, shape) = (Self::smallest(problem), Shape::of(problem));
+        let lanes = if problem.batch == 1 { 1 } else { GENERAL_LANES };
+        let steps = [box_planes(&shape), 1, GENERAL_TILE + 1 - shape.widths[X]];
+        let mut tuning = Self {
+            tiling: Tiling {
+                lanes,
+                steps,
+                ..smallest.tiling
+            },
+            coils: lanes,
+            spreading: Spreading::Tiled(Team {
+                threads_y: 1,
+                threads_x: GENERAL_TILE.min(WARP / lanes),
+                stage: WARP,
+                load_ahead: false,
+            }),
+            ..smallest
+        };
+        tuning.estimate = match Trial::like(capabilities, problem, &tuning) {
+            Some(trial) => trial.least(),
+            None => return smallest,
+        };
+        tuning.estimate.seconds *= GENERAL_SLOWDOWN;
+        tuning
     }
 
     /// For a device on which nothing else fits.

@@ -21,7 +21,7 @@ type Array<T> = DeviceArray<Complex<T>>;
 /// A transform's share of the tolerance. Gridding has two transforms, and the weights from which
 /// the Toeplitz kernel comes are structured input.
 const GRIDDING_SHARE: f64 = 1.0 / 2.0;
-pub(crate) const KERNEL_SHARE: f64 = 1.0 / 4.0;
+const KERNEL_SHARE: f64 = 1.0 / 4.0;
 
 /// What lets a convolution do with less than a doubled grid. The later ones need less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

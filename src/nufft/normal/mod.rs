@@ -10,7 +10,6 @@ mod tests;
 
 use std::fmt;
 
-pub(crate) use builder::KERNEL_SHARE;
 pub use builder::NormalBuilder;
 pub(crate) use builder::Regularity;
 pub(crate) use family::Family;

@@ -10,6 +10,7 @@ use super::partitions::{Partitions, untransformed};
 use crate::array::{Scratch, shaped};
 use crate::backend::Gpu;
 use crate::cpu::zeroed_vec;
+use crate::fft::Runs;
 use crate::fft::gpu::{Fft, Layout};
 use crate::nufft::Array;
 use crate::scalar::narrowed;
@@ -73,7 +74,7 @@ impl<T: Real> GpuFft<T> {
             strides: vec![stride, plane, 1],
             group_stride: length * plane,
         };
-        let fft = Fft::plan(gpu, T::PRECISION, &axes, &layout)?;
+        let fft = Fft::plan(gpu, T::PRECISION, &axes, &layout, Runs::Many)?;
         let scratch = fft.scratch_bytes_per_group() / size_of::<Complex<T>>();
         Ok(Self {
             scratch: Scratch::new(device, &[batch, scratch])?,

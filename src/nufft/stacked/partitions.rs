@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 
 use num_complex::Complex64;
 
-use crate::fft::Axis;
+use crate::fft::{Axis, Correction};
 
 /// One sampled frequency along the stack.
 #[derive(Clone, Copy, Debug)]
@@ -77,7 +77,7 @@ impl Partitions {
     /// The axis of the FFT along the stack, with a real factor for each slice.
     pub fn transformed(&self, factors: impl Iterator<Item = f64>) -> Axis {
         Axis {
-            correction: Some(factors.take(self.length()).collect()),
+            correction: Some(Correction::Table(factors.take(self.length()).collect())),
             ..untransformed(self.length())
         }
     }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::stages::{Places, Side, Stages};
 use crate::cpu::zeroed_vec;
+use crate::fft::Axis;
 use crate::nufft::cloud::Cloud;
 use crate::nufft::points::Points;
 use crate::nufft::rows::{Rows, split};
@@ -25,13 +26,19 @@ pub(super) fn side<T: Real>(
 ) -> Result<Side<'static, T>> {
     let (rulers, inner) = (stages.rulers(side), &stages.choice.inner.problem.axes);
     let outer = stages.correction(1, 0);
+    let tables: Result<Vec<Vec<f64>>> = inner
+        .iter()
+        .filter(|_| side == 0)
+        .map(Axis::factors)
+        .collect();
+    let tables = tables?;
     // The other stage's. At the positions it only sets a margin, so the nearest pixel's will do.
     let correction = |point: &[f64]| {
         let along = |axis: usize| {
             let place = rulers[axis].measure(point).high;
-            match &inner[axis].correction {
-                Some(table) if side == 0 => table[(place + table.len() as f64 / 2.0) as usize],
-                _ => outer.at(place),
+            match tables.get(axis) {
+                Some(table) => table[(place + table.len() as f64 / 2.0) as usize],
+                None => outer.at(place),
             }
         };
         (0..rulers.len()).map(along).product::<f64>()

@@ -8,6 +8,7 @@ use super::extents::Extents;
 use super::promise::Promise;
 use crate::error::bounded_product;
 use crate::fft::Axis;
+use crate::fft::Runs;
 use crate::nufft::design::Design;
 use crate::nufft::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
 use crate::nufft::plan::cost;
@@ -153,6 +154,7 @@ impl Search<'_> {
             reproducible: self.reproducible,
             plain_terms: MIN_PLAIN_TERMS,
             is_only_adjoint: false,
+            runs: Runs::Many,
             allowance: self.allowance,
         };
         let request = |&modes: &usize| Request {

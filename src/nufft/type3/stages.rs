@@ -9,11 +9,12 @@ use super::extents::{Extents, Ruler};
 use super::search::{Choice, Search};
 use super::{Factors, Type3};
 use crate::array::Scratch;
+use crate::fft::KaiserBessel;
 use crate::nufft::design::Design;
 use crate::nufft::plan::{CheckedEngine, check_batch, check_fits};
 use crate::nufft::points::Points;
 use crate::nufft::rows::Rows;
-use crate::nufft::window::{Correction, plain_terms};
+use crate::nufft::window::plain_terms;
 use crate::{Complex, DeviceArray, Real, Result};
 
 pub(super) struct Stages<'a> {
@@ -58,7 +59,7 @@ impl Stages<'_> {
     }
 
     /// That of the other side's window.
-    pub fn correction(&self, side: usize, axis: usize) -> Correction {
+    pub fn correction(&self, side: usize, axis: usize) -> KaiserBessel {
         let window = self.design(1 - side).windows[axis].as_ref();
         window.expect("every axis has one").correction
     }
@@ -91,7 +92,6 @@ pub(super) fn plan<T: Real>(
     check_batch(batch, &shape, 0)?;
     check_fits(device, &stages.choice.inner.problem)?;
     let lattice = Scratch::new(device, &[&[batch], &shape[..]].concat())?;
-    stages.choice.inner.fill_corrections()?;
     let [positions, frequencies] = clouds.into_sides(device, &stages)?;
     let shares = [stages.share(1, &frequencies), stages.share(0, &positions)];
     limit_plain_terms(&mut stages.choice, search, shares);

@@ -4,7 +4,8 @@ use std::f64::consts::TAU;
 
 use num_complex::Complex64;
 
-use super::{Correction, Extent, PIXEL_NODES, Polynomial};
+use super::{Extent, PIXEL_NODES, Polynomial};
+use crate::fft::KaiserBessel;
 use crate::nufft::engine::MIN_PLAIN_TERMS;
 use crate::scalar::Precision;
 
@@ -77,7 +78,7 @@ impl Gauge {
         }
     }
 
-    pub fn measure(&self, correction: &Correction, taps: &Polynomial) -> Accuracy {
+    pub fn measure(&self, correction: &KaiserBessel, taps: &Polynomial) -> Accuracy {
         let mut factors = [0.0; PIXEL_NODES];
         for (factor, &x) in factors.iter_mut().zip(&self.frequencies) {
             *factor = correction.at(x);

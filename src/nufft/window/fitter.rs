@@ -4,7 +4,8 @@ use std::f64::consts::{PI, TAU};
 
 use super::accuracy::Gauge;
 use super::least_squares::LeastSquares;
-use super::{Correction, Extent, Polynomial, Window};
+use super::{Extent, Polynomial, Window};
+use crate::fft::KaiserBessel;
 
 /// All that does not depend on the shape.
 pub(super) struct Fitter {
@@ -43,7 +44,7 @@ impl Fitter {
     pub fn fit(&self, shape: f64) -> Window {
         let (width, edge) = (self.extent.width, self.extent.edge_frequency());
         let beta = PI * width as f64 * (shape * (1.0 - edge)).max(edge);
-        let correction = Correction::new(beta, width as f64);
+        let correction = KaiserBessel::new(beta, width as f64);
         let gains: Vec<f64> = self.nodes.iter().map(|&x| 2.0 * correction.at(x)).collect();
         let column = |wave: &Vec<f64>| {
             gains

@@ -12,15 +12,14 @@ mod polynomial;
 use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
+use accuracy::Gauge;
 pub(super) use accuracy::{Accuracy, RANDOM_SHARE, ROUNDINGS, STRUCTURED_FACTOR, plain_terms};
 use fitter::Fitter;
 use num_complex::Complex64;
 pub(super) use polynomial::Polynomial;
-use rayon::prelude::*;
 
-use crate::Result;
 use crate::cpu::simd::clear_upper_lanes;
-use crate::cpu::zeroed_vec;
+use crate::fft::{Axis, Correction, KaiserBessel};
 use crate::memo::Memo;
 use crate::scalar::Precision;
 
@@ -65,7 +64,7 @@ pub(super) struct Window {
     pub extent: Extent,
     pub polynomial: Polynomial,
     pub accuracy: Accuracy,
-    pub correction: Correction,
+    pub correction: KaiserBessel,
 }
 
 /// Enough frequencies to pin down the widest window.
@@ -131,43 +130,20 @@ impl Extent {
     }
 }
 
-/// The reciprocal of a Kaiser-Bessel window's Fourier transform.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Correction {
-    pub beta: f64,
-    pub width: f64,
-    pub at_zero: f64,
-}
-
-impl Correction {
-    fn new(beta: f64, width: f64) -> Self {
-        let at_zero = beta / beta.sinh();
-        Self {
-            beta,
-            width,
-            at_zero,
-        }
-    }
-
-    /// At `x` cycles per cell.
-    pub fn at(&self, x: f64) -> f64 {
-        let square = self.beta.powi(2) - (PI * self.width * x).powi(2);
-        let z = square.max(f64::MIN_POSITIVE).sqrt();
-        // From 1 on this is as exact as `sinh`, which takes three times as long.
-        let sinh = if z < 1.0 {
-            z.sinh()
-        } else {
-            0.5 * (z.exp() - 1.0 / z.exp())
-        };
-        z / (sinh * self.at_zero)
-    }
-}
-
 impl Window {
     /// The most accurate window.
     pub fn design(extent: Extent) -> Arc<Self> {
         static DESIGNED: Memo<Extent, Arc<Window>> = Memo::new(4096);
         DESIGNED.get(extent, || Arc::new(Self::search(extent)))
+    }
+
+    /// The same weights on an `extent` that is oversampled at least as much.
+    pub fn applied_to(&self, extent: Extent) -> Self {
+        Self {
+            accuracy: Gauge::new(&extent).measure(&self.correction, &self.polynomial),
+            extent,
+            ..self.clone()
+        }
     }
 
     /// A golden-section search over the Kaiser-Bessel shape.
@@ -191,12 +167,20 @@ impl Window {
         best
     }
 
-    /// The factor for each pixel.
-    pub fn correction(&self) -> Result<Vec<f64>> {
-        let mut factors = zeroed_vec(self.extent.modes)?;
-        (factors.par_iter_mut().enumerate().with_min_len(1 << 12))
-            .for_each(|(pixel, factor)| *factor = self.correction.at(self.extent.frequency(pixel)));
-        Ok(factors)
+    pub fn axis(&self) -> Axis {
+        let Extent {
+            modes,
+            cells,
+            width,
+            ..
+        } = self.extent;
+        let correction = Some(Correction::Window(self.correction, self.extent.centre()));
+        Axis {
+            modes,
+            cells,
+            width,
+            correction,
+        }
     }
 
     /// The weights at `t`, with the phase that moves their centre to pixel `floor(modes / 2)`.

@@ -7,6 +7,7 @@ use super::steps::dense_layout;
 use crate::Result;
 use crate::array::Buffer;
 use crate::backend::{Arg, Gpu};
+use crate::fft::Runs;
 use crate::fft::convolution::{Extent, Kernel};
 use crate::fft::gpu::Fft;
 use crate::fft::gpu::schedule::Direction;
@@ -19,12 +20,15 @@ pub(crate) fn add_to_spectrum(
     spectrum: Option<Buffer>,
 ) -> Result<Buffer> {
     let (precision, axes) = (extent.precision, extent.kernel_axes(kernel));
-    let tuning = Tuning::new(gpu.capabilities(), precision);
     let layout = dense_layout(&Vec::from_iter(axes.iter().map(|axis| axis.cells)), 1);
-    let fft = Fft::tuned(gpu, &tuning, &axes, &layout, &[Direction::Forward])?;
     let (lags, bytes) = (kernel.lags.gpu()?, precision.complex_bytes());
     let members = lags.bytes() / bytes / axes.iter().map(|axis| axis.modes).product::<usize>();
     assert!(kernel.member + members <= extent.members);
+    let tuning = Tuning {
+        runs: Runs::Few.of_size(precision, members * layout.group_stride),
+        ..Tuning::new(gpu.capabilities(), precision)
+    };
+    let fft = Fft::tuned(gpu, &tuning, &axes, &layout, &[Direction::Forward])?;
     let grid = gpu.allocate(members * layout.group_stride * bytes)?;
     let scratch = gpu.allocate(members * fft.scratch_bytes_per_group())?;
     fft.forward(lags, 0..members, &grid, &scratch)?;

@@ -3,7 +3,6 @@
 use num_complex::Complex64;
 
 use crate::backend::{Source, template};
-use crate::fft::Axis;
 use crate::fft::convolution::{Coupling, Extent};
 use crate::fft::gpu::Layout;
 use crate::fft::gpu::cost::pass_seconds;
@@ -12,6 +11,7 @@ use crate::fft::gpu::source::{Sizes, of_line, parts};
 use crate::fft::gpu::stages::{Pitches, stages};
 use crate::fft::gpu::transform::{Place, Transform, Window, dense_strides, transforms};
 use crate::fft::gpu::tuning::{REGISTERS_PER_UNIT, Tuning};
+use crate::fft::{Axis, Correction};
 use crate::scalar::Precision;
 
 /// The most coils side by side. More would not fit a work-group with lines of a useful length.
@@ -80,7 +80,7 @@ impl Steps {
                 modes,
                 cells: cells.max(modes),
                 width: 1,
-                correction: (cells > 1).then(Vec::new),
+                correction: (cells > 1).then_some(Correction::Uniform(1.0)),
             },
         ));
         let mut stored = Vec::from_iter(axes.iter().map(|axis| axis.cells));

@@ -99,6 +99,41 @@ fn small_devices() {
 }
 
 #[test]
+fn general_passes() {
+    let general = |tuning: &mut Tuning| tuning.runs = Runs::Few;
+    check_tuned(Single, &[axis(33, 50, 6), axis(100, 168, 6)], 4, 6, general);
+    check_tuned(
+        Single,
+        &[axis(5, 5, 1), axis(3, 16, 2), axis(6, 27, 3)],
+        1,
+        2,
+        general,
+    );
+    check_tuned(Single, &[axis(1, 2, 7), untransformed(5, 1)], 3, 2, general);
+    // Those that are too long or not smooth get kernels of their own.
+    check_tuned(Single, &[axis(7, 11, 3), axis(20, 32, 4)], 2, 3, general);
+    check_tuned(Single, &[axis(99, 1 << 13, 4)], 1, 1, general);
+}
+
+#[test]
+fn a_sweep_of_lengths_needs_one_general_kernel() {
+    for (device, probe) in watched_devices(|_| ()) {
+        for cells in smooth_lengths(2).take_while(|&cells| cells <= 2000) {
+            let axes = [axis(cells.div_ceil(2).min(20), cells, 3)];
+            check_on(
+                device.gpu().unwrap(),
+                Single,
+                &axes,
+                1 + cells % 3,
+                2,
+                |tuning| tuning.runs = Runs::Few,
+            );
+        }
+        assert_eq!(probe.sources().len(), 1);
+    }
+}
+
+#[test]
 fn wide_indices() {
     check_tuned(
         Single,
@@ -116,7 +151,7 @@ fn short_buffers_are_refused() {
     let axes = [axis(4, 11, 2)];
     let layout = Layout::new(&axes, 2);
     for gpu in gpus() {
-        let fft = Fft::plan(gpu, Single, &axes, &layout).unwrap();
+        let fft = Fft::plan(gpu, Single, &axes, &layout, Runs::Many).unwrap();
         let needed = [
             3 * 4 * 8,
             layout.group_stride * 8,
@@ -183,7 +218,14 @@ fn every_kind_of_pass_compiles_for_cuda() {
         return;
     };
     let axes = [untransformed(2, 3), axis(5, 11, 3), axis(1000, 1 << 20, 4)];
-    Fft::plan(device.gpu().unwrap(), Double, &axes, &Layout::new(&axes, 1)).unwrap();
+    Fft::plan(
+        device.gpu().unwrap(),
+        Double,
+        &axes,
+        &Layout::new(&axes, 1),
+        Runs::Many,
+    )
+    .unwrap();
     let compiled = probe.sources().concat();
     for feature in [
         "ENTRY_fft_copy 1",
@@ -203,7 +245,7 @@ fn runs_on_a_minimal_device_without_allocating() {
             [untransformed(1, 2), axis(100, 3000, 4)],
         );
         let layout = Layout::new(&axes, 32);
-        let fft = Fft::plan(gpu, Single, &axes, &layout).unwrap();
+        let fft = Fft::plan(gpu, Single, &axes, &layout, Runs::Many).unwrap();
         let sizes = [
             100 * 8,
             layout.group_stride * 8,

@@ -9,6 +9,7 @@ use num_complex::Complex64;
 use super::super::*;
 use crate::Device;
 use crate::backend::Capabilities;
+use crate::fft::Correction;
 
 use Precision::{Double, Single};
 
@@ -41,7 +42,9 @@ pub fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
 }
 
 pub fn axis(modes: usize, cells: usize, width: usize) -> Axis {
-    let correction = Some((0..modes).map(|n| 1.5 + (n as f64 + 1.0).sin()).collect());
+    let correction = Some(Correction::Table(
+        (0..modes).map(|n| 1.5 + (n as f64 + 1.0).sin()).collect(),
+    ));
     Axis {
         modes,
         cells,
@@ -73,7 +76,7 @@ fn reference(axes: &[Axis], mut x: ArrayD<Complex64>, direction: Direction) -> A
             .map(|k| (k as f64 - (2 * k / axis.cells * axis.cells) as f64) / axis.cells as f64);
         let roots = Vec::from_iter(turns.map(|turns| Complex64::cis(-TAU * turns)));
         let entry = |g: usize, n: usize| match &axis.correction {
-            Some(c) => roots[g * (n + axis.cells - axis.modes / 2) % axis.cells] * c[n],
+            Some(_) => roots[g * (n + axis.cells - axis.modes / 2) % axis.cells] * axis.factor(n),
             None => f64::from(g % axis.cells == n).into(),
         };
         let (along, mut shape) = (ndarray::Axis(index + 1), x.raw_dim());
@@ -130,7 +133,8 @@ fn assert_close(
 
 /// Checks both directions on the coils `1..=coils` of images whose other coils hold NaN, like
 /// everything else that must not be read. `adjust` changes the tuning.
-pub fn check_tuned(
+pub fn check_on(
+    gpu: &Gpu,
     precision: Precision,
     axes: &[Axis],
     lanes: usize,
@@ -153,51 +157,61 @@ pub fn check_tuned(
     let mut every_lane = y.raw_dim();
     every_lane[0] = groups * lanes;
 
+    let mut tuning = Tuning::new(gpu.capabilities(), precision);
+    adjust(&mut tuning);
+    let fft = Fft::tuned(gpu, &tuning, axes, &layout, &Direction::BOTH).unwrap();
+    let upload = |values: &[Complex64]| {
+        gpu.upload_reals(precision, bytemuck::cast_slice(values))
+            .unwrap()
+    };
+    let scratch = upload(&vec![
+        UNSET;
+        groups * fft.scratch_bytes_per_group()
+            / precision.complex_bytes()
+    ]);
+    let images = upload(&[&spare_coil, x.as_slice().unwrap(), &spare_coil].concat());
+    let mut cells = vec![UNSET; (groups + 1) * layout.group_stride];
+
+    let grid = upload(&cells);
+    fft.forward(&images, 1..coils + 1, &grid, &scratch).unwrap();
+    let actual = download(&grid, precision);
+    let exact = reference(axes, x.clone(), Direction::Forward);
+    assert_close(offsets(y.raw_dim()).map(|at| actual[at]), &exact, precision);
+    assert!(
+        offsets(every_lane.clone())
+            .skip(y.len())
+            .all(|at| actual[at] == Complex64::ZERO)
+    );
+    assert!(
+        actual[groups * layout.group_stride..]
+            .iter()
+            .all(|cell| cell.is_nan())
+    );
+
+    offsets(y.raw_dim())
+        .zip(&y)
+        .for_each(|(at, &value)| cells[at] = value);
+    fft.adjoint(&upload(&cells), &images, 1..coils + 1, &scratch)
+        .unwrap();
+    let mut actual = download(&images, precision);
+    let exact = reference(axes, y.clone(), Direction::Adjoint);
+    assert_close(
+        actual.drain(spare_coil.len()..spare_coil.len() + x.len()),
+        &exact,
+        precision,
+    );
+    assert!(actual.iter().all(|pixel| pixel.is_nan()));
+}
+
+pub fn check_tuned(
+    precision: Precision,
+    axes: &[Axis],
+    lanes: usize,
+    coils: usize,
+    adjust: impl Fn(&mut Tuning),
+) {
     for gpu in gpus().filter(|gpu| gpu.require(precision).is_ok()) {
-        let mut tuning = Tuning::new(gpu.capabilities(), precision);
-        adjust(&mut tuning);
-        let fft = Fft::tuned(gpu, &tuning, axes, &layout, &Direction::BOTH).unwrap();
-        let upload = |values: &[Complex64]| {
-            gpu.upload_reals(precision, bytemuck::cast_slice(values))
-                .unwrap()
-        };
-        let scratch = upload(&vec![
-            UNSET;
-            groups * fft.scratch_bytes_per_group()
-                / precision.complex_bytes()
-        ]);
-        let images = upload(&[&spare_coil, x.as_slice().unwrap(), &spare_coil].concat());
-        let mut cells = vec![UNSET; (groups + 1) * layout.group_stride];
-
-        let grid = upload(&cells);
-        fft.forward(&images, 1..coils + 1, &grid, &scratch).unwrap();
-        let actual = download(&grid, precision);
-        let exact = reference(axes, x.clone(), Direction::Forward);
-        assert_close(offsets(y.raw_dim()).map(|at| actual[at]), &exact, precision);
-        assert!(
-            offsets(every_lane.clone())
-                .skip(y.len())
-                .all(|at| actual[at] == Complex64::ZERO)
-        );
-        assert!(
-            actual[groups * layout.group_stride..]
-                .iter()
-                .all(|cell| cell.is_nan())
-        );
-
-        offsets(y.raw_dim())
-            .zip(&y)
-            .for_each(|(at, &value)| cells[at] = value);
-        fft.adjoint(&upload(&cells), &images, 1..coils + 1, &scratch)
-            .unwrap();
-        let mut actual = download(&images, precision);
-        let exact = reference(axes, y.clone(), Direction::Adjoint);
-        assert_close(
-            actual.drain(spare_coil.len()..spare_coil.len() + x.len()),
-            &exact,
-            precision,
-        );
-        assert!(actual.iter().all(|pixel| pixel.is_nan()));
+        check_on(gpu, precision, axes, lanes, coils, &adjust);
     }
 }
 

@@ -20,13 +20,13 @@ pub(super) fn scattered(samples: usize, ndim: usize) -> Trajectory {
 }
 
 /// Random images and samples, and outputs for them, on the plan's device.
-struct Arrays {
+pub(super) struct Arrays {
     inputs: [DeviceArray<Complex<f32>>; 2],
     outputs: [DeviceArray<Complex<f32>>; 2],
 }
 
 impl Arrays {
-    fn new(nufft: &Nufft<f32>) -> Self {
+    pub fn new(nufft: &Nufft<f32>) -> Self {
         let mut rng = fastrand::Rng::with_seed(2);
         let mut random = |per_coil: &[usize]| {
             let shape = [&[nufft.batch()], per_coil].concat();
@@ -54,7 +54,7 @@ impl Arrays {
 
     /// Runs both directions and compares them with the direct sum.
     #[track_caller]
-    fn check(&mut self, nufft: &Nufft<f32>, k: &Trajectory) {
+    pub fn check(&mut self, nufft: &Nufft<f32>, k: &Trajectory) {
         self.run(nufft).unwrap();
         let [images, samples] = self.inputs.each_ref().map(|input| input.to_host().unwrap());
         let exact = [

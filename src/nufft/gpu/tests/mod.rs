@@ -1,5 +1,6 @@
 //! The engine on devices that only unit tests can make.
 
+mod general;
 mod interleaving;
 mod limits;
 mod tensor;
