@@ -66,6 +66,15 @@ def the_slice() -> Job:
     return Job("Slice", (256, 256), 12, radial(34, 512))
 
 
+def other_shapes() -> list[Job]:
+    """They follow the slice in a cold start."""
+    return [
+        Job("240², 12 coils", (240, 240), 12, radial(34, 480)),
+        Job("320², 20 coils", (320, 320), 20, radial(55, 640)),
+        Job("Cartesian 288², 12 coils", (288, 288), 12, cartesian(288, 3)),
+    ]
+
+
 def calls() -> list[Job]:
     return [
         the_slice(),

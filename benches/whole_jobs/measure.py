@@ -85,13 +85,13 @@ def main() -> None:
             )
 
     if not is_cpu and "cold" in parts:
-        other = jobs.Job("Another shape", (240, 240), 12, jobs.radial(34, 480))
-        first, second = processes.cold_seconds(
-            [jobs.the_slice(), other], binary, devices[0]
-        )
-        remarks.append(
-            f"With empty caches the slice takes {first:.2f} s, and another shape after it {second:.2f} s."
-        )
+        cold = [jobs.the_slice(), *jobs.other_shapes()]
+        for kind, times in (
+            ("calls", processes.cold_calls(cold, devices[0], repeats)),
+            ("processes", processes.cold_processes(cold, binary, devices[0])),
+        ):
+            each = (f"{job.name} {time:.2f} s" for job, time in zip(cold, times))
+            remarks.append(f"From empty caches, as {kind}: {'; '.join(each)}.")
     print("", *remarks, sep="\n")
 
 

@@ -1,7 +1,9 @@
 """Jobs that are whole processes, from a file to a file."""
 
 import os
+import pickle
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,18 +98,32 @@ class Stack:
         return f"| {name} | {device} | {found.seconds:.2f} s | {count} | {ratio:.1f} | {error(image, self.truth):.4f} |"
 
 
-def cold_seconds(jobs: list[Job], binary: Path, device: str) -> list[float]:
-    """One slice of each job in turn, with our cache and the driver's empty at first."""
+def empty_caches(folder: Path) -> dict[str, str]:
+    """Ours and the driver's."""
+    return {"LARMOR_CACHE_DIR": f"{folder}/ours", "CUDA_CACHE_PATH": f"{folder}/driver"}
+
+
+def cold_calls(jobs: list[Job], device: str, repeats: int) -> NDArray[np.floating]:
+    """The seconds of each job's first call, in a process that starts with empty caches."""
+    scans, runs = [(job, simulate(job, np)[0]) for job in jobs], []
+    program = [sys.executable, str(Path(__file__).resolve().with_name("cold.py"))]
+    for _ in range(repeats):
+        with TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "scans").write_bytes(pickle.dumps(scans))
+            done = run([*program, "scans", device], folder, empty_caches(folder))
+            runs.append([float(line) for line in done.notes.split()])
+    return np.median(runs, axis=0)
+
+
+def cold_processes(jobs: list[Job], binary: Path, device: str) -> list[float]:
+    """The same for the command, with one slice of each job in turn."""
     seconds = []
     with TemporaryDirectory() as name:
         folder = Path(name)
-        caches = {
-            "LARMOR_CACHE_DIR": f"{folder}/ours",
-            "CUDA_CACHE_PATH": f"{folder}/driver",
-        }
         for job in jobs:
             command = Stack(job, 1, folder).command(binary, device)
-            seconds.append(run(command, folder, caches).seconds)
+            seconds.append(run(command, folder, empty_caches(folder)).seconds)
     return seconds
 
 
