@@ -2,6 +2,7 @@
 
 mod cache;
 pub(crate) mod cuda;
+pub(crate) mod fork;
 mod gpu;
 mod idle;
 mod memory;

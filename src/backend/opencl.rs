@@ -18,7 +18,7 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_command_queue, cl_int, cl_kernel, cl_mem};
 use opencl3::{kernel, memory, platform};
 
-use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg};
+use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, fork};
 use crate::lock::locked;
 use crate::{Error, Result};
 
@@ -36,6 +36,9 @@ const STAGING_BYTES: usize = 1 << 20;
 const ATTEMPTS_TO_ENTER: u32 = 300;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_micros(3);
 
+/// A status of our own, for a call in a forked child.
+const FORKED: cl_int = cl_int::MIN;
+
 /// A device that some platform reports.
 pub(crate) struct Found {
     device: Device,
@@ -48,6 +51,7 @@ pub(crate) struct Found {
 
 /// The devices of all platforms, GPUs first, or why there are none.
 pub(crate) fn discover() -> Result<Vec<Found>, String> {
+    fork::watch();
     let platforms = platform::get_platforms().map_err(|error| match error.0 {
         DLOPEN_RUNTIME_LOAD_FAILED => "no OpenCL loader is installed".into(),
         _ => format!("the OpenCL loader reports {error}"),
@@ -213,6 +217,9 @@ trait Command: FnOnce(&OpenClRuntime, cl_command_queue) -> Option<cl_int> {}
 impl<F: FnOnce(&OpenClRuntime, cl_command_queue) -> Option<cl_int>> Command for F {}
 
 fn enqueue(queue: cl_command_queue, command: impl Command) -> Result<(), cl_int> {
+    if fork::has_happened() {
+        return Err(FORKED);
+    }
     let api = cl3::load_library().as_ref();
     let api = api.map_err(|_| DLOPEN_RUNTIME_LOAD_FAILED)?;
     match command(api, queue).unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
@@ -241,7 +248,10 @@ unsafe fn write(from: &[u8], to: MemoryHandle, offset: usize, blocks: bool) -> i
 }
 
 fn failed(operation: &'static str) -> impl Fn(cl_int) -> Error {
-    move |code| Error::driver(operation, ClError(code))
+    move |code| match code {
+        FORKED => Error::driver(operation, fork::REASON),
+        _ => Error::driver(operation, ClError(code)),
+    }
 }
 
 impl Backend for OpenCl {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::{LazyLock, Mutex};
 
 use super::{Device, DeviceInfo, DeviceKind};
-use crate::backend::{Backend, Capabilities, cuda, opencl};
+use crate::backend::{Backend, Capabilities, cuda, fork, opencl};
 use crate::lock::locked;
 use crate::{Error, Result};
 
@@ -36,6 +36,12 @@ impl Device {
     /// [`Error::DeviceUnavailable`] without an OpenCL loader or such a device.
     pub fn opencl(index: usize) -> Result<Self> {
         let found = select(&OPENCL, "opencl", index)?;
+        if fork::has_happened() {
+            return Err(Error::DeviceUnavailable {
+                device: format!("opencl:{index}"),
+                reason: fork::REASON.into(),
+            });
+        }
         Self::open(opencl_info(index, found), || opencl::OpenCl::open(found))
     }
 
