@@ -15,7 +15,7 @@ FUNCTION int run_of(u32 place) { return place >> 24; }
 // In general kernels, STRIDE_Z and GROUP_STRIDE stand for these.
 typedef struct { u32 plane, group; } Strides;
 
-// With `in_sorted_order`, `samples` is the copy that pell_reorder.cl describes.
+// With `in_sorted_order`, `samples` is the copy that pell_reorder.cl describes. With one lane, `order` then holds the slots in it.
 #define INTERPOLATION_PARAMETERS                                                                  \
     MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RESTRICT grid, GLOBAL cplx *RESTRICT samples, \
     u32 first_coil, u32 end_coil, u32 in_sorted_order, Strides strides

@@ -19,6 +19,7 @@ enum { Z, Y, X };
 typedef struct {
     u32 has_bad_point, item_count, crowd_count, fullest_box;
     u32 neighbours;  // Of the samples that were probed, those that have the next one in their box.
+    u32 taken_slots[MOST_BUCKETS];
 } Summary;
 
 // How many of the ascending `values` are at most `value`.

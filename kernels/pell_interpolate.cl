@@ -140,7 +140,7 @@ KERNEL interpolate_cached(INTERPOLATION_PARAMETERS) {
 
     for (u32 sorted = item.first + LOCAL_ID / LANES; sorted < item.end; sorted += GROUP_SIZE / LANES) {
         Sample sample = FETCH_SAMPLE(sorted);
-        u64 target = (u64)sorted * LANES + lane;
+        u64 target = LANES == 1 ? order[sorted] : (u64)sorted * LANES + lane;
         if (!in_sorted_order) target = COIL_START(coil, sample_count) + past_start(order[sorted]);
         weight z[WIDTH_Z], y[WIDTH_Y], x[WIDTH_X];
         taps_z(z, sample, rows, sample_count);

@@ -77,3 +77,31 @@ KERNEL gather_rows(POINT_PARAMETERS, GLOBAL const u32 *RESTRICT bounds, GLOBAL c
             rows[(u64)axes[along].column * sample_count + sorted] = located.offsets[along];
 }
 #endif
+
+// Says where one coil's interpolated values wait for `unsort`. The 2^bucket_bits samples that are neighbours in the caller's order
+// share a bucket, which fits the cache. A work-group's samples of one bucket get neighbouring slots, so they are stored in runs.
+#ifdef ENTRY_assign_slots
+KERNEL assign_slots(GLOBAL const u32 *RESTRICT order, u32 sample_count, u32 bucket_bits, GLOBAL Summary *summary,
+                    GLOBAL u32 *RESTRICT slots, GLOBAL u32 *RESTRICT ranks) {
+    // A byte for each bucket counts the group's earlier samples in it, of which there are at most 255.
+    SHARED u64 earlier[GROUP_SIZE + 1];
+    SHARED u32 first_slots[MOST_BUCKETS];
+    const bool exists = GLOBAL_ID < sample_count;
+    const u32 sample = exists ? order[GLOBAL_ID] : 0, bucket = sample >> bucket_bits;
+    earlier[LOCAL_ID + 1] = (u64)exists << 8 * bucket;
+    if (LOCAL_ID == 0) earlier[0] = 0;
+    BARRIER();
+    for (int distance = 1; distance < GROUP_SIZE; distance *= 2) {
+        const u64 sum = earlier[LOCAL_ID] + (LOCAL_ID >= distance ? earlier[LOCAL_ID - distance] : 0);
+        BARRIER();
+        earlier[LOCAL_ID] = sum;
+        BARRIER();
+    }
+    if (LOCAL_ID < MOST_BUCKETS) {
+        const u32 count = (earlier[GROUP_SIZE - 1] >> 8 * LOCAL_ID & 255) + (earlier[GROUP_SIZE] >> 8 * LOCAL_ID & 255);
+        first_slots[LOCAL_ID] = ((u32)LOCAL_ID << bucket_bits) + ATOMIC_ADD(summary->taken_slots + LOCAL_ID, count);
+    }
+    BARRIER();
+    if (exists) slots[GLOBAL_ID] = ranks[sample] = first_slots[bucket] + (earlier[LOCAL_ID] >> 8 * bucket & 255);
+}
+#endif

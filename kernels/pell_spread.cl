@@ -68,6 +68,7 @@ KERNEL spread(SPREADING_PARAMETERS) {
     UNROLL for (int slot = 0; slot < WIDTH_Z; slot++) EACH_CELL(j, i) sums[slot][j][i] = CPLX_ZERO;
     int lowest = plane_of(places[item.first]);
     Sample sample = FETCH_SAMPLE(min(item.first + stager, item.end - 1));
+    u32 following = order[min(item.first + STAGE + stager, item.end - 1)];
 
     for (u32 first = item.first; first < item.end; first += STAGE) {
         BARRIER();
@@ -76,6 +77,9 @@ KERNEL spread(SPREADING_PARAMETERS) {
             START_COPY_IF(base < lanes_to_copy, &values[stager][base + helper], value);
             value += coil_step(coil + helper + base, HELPERS, sample_count);
         }
+        // One coil has too little arithmetic to hide the wait for its values.
+        if (LANES == 1 && helper == 0) PREFETCH(samples + past_start(following));
+        following = order[min(first + 2 * STAGE + stager, item.end - 1)];
         if (helper == 0) {
             stage_weights(staged[stager], sample, rows, sample_count, true);
             staged_places[stager] = sample.place;

@@ -76,7 +76,7 @@ KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
             BARRIER();
             stage_weights(STAGED_AT(LOCAL_ID), sample);
             bands[LOCAL_ID] = first + LOCAL_ID < item.end ? band_of(sample.place) : PAST_ALL_BANDS;
-            indices[LOCAL_ID] = in_sorted_order ? sample.sorted : past_start(sample.index);
+            indices[LOCAL_ID] = in_sorted_order ? sample.index : past_start(sample.index);
             sample = FETCH_SAMPLE(min(first + GROUP_SIZE + LOCAL_ID, item.end - 1));
             BARRIER();
         }

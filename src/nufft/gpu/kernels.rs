@@ -127,6 +127,7 @@ impl Kernels {
         let Sorted { order, places, rows, .. } = sorted;
         let unsort = self.unsort.as_ref().filter(|_| self.tuning.interpolation_copy.is_made(*kind));
         let (values, coils) = sweep.values(unsort.is_some());
+        let order = if self.tuning.has_slots(*kind) { &sorted.slots } else { order };
         let args = [
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), (&workspace.grid).into(),

@@ -33,6 +33,8 @@ pub(super) struct Sorted {
     pub order: Memory,
     /// The inverse of `order`, or empty unless values are copied into sorted order.
     pub ranks: Memory,
+    /// Empty unless that copy has one lane. It is then in this order, of which `ranks` are the inverse.
+    pub slots: Memory,
     pub places: Memory,
     pub rows: Memory,
     /// Those of `kernels/pell_unsorted.cl`, or empty unless it may run.
@@ -78,6 +80,7 @@ impl Sorted {
             samples: 0,
             order: gpu.allocate(indices)?,
             ranks: gpu.allocate(indices * usize::from(tuning.makes_copy(Order::Scattered)))?,
+            slots: gpu.allocate(indices * usize::from(tuning.has_slots(Order::Scattered)))?,
             places: gpu.allocate(indices)?,
             rows: gpu.allocate(rows)?,
             unsorted_starts: gpu.allocate(unsorted * indices)?,

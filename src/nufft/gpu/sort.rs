@@ -14,6 +14,7 @@ use super::points::Unsorted;
 use super::prefix_sum::{MAX_CHUNKS, PrefixSum};
 use super::source::shared_source;
 use super::tiling::{Tiling, WARP, Z};
+use super::trial::CACHED_BYTES_PER_UNIT;
 use super::tuning::{Order, Tuning};
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, template};
 use crate::fft::gpu::Layout;
@@ -27,6 +28,9 @@ const MERGED_RUNS: usize = 32;
 /// One in so many samples is probed for whether the order follows lines. It is prime, so as to divide no readout.
 const PROBE_SPACING: usize = 257;
 
+/// With more, interpolation would store its values in runs that are too short. `assign_slots` counts each in one of 8 bytes.
+const MOST_BUCKETS: usize = 8;
+
 /// As in `kernels/pell_geometry.h`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -36,6 +40,7 @@ struct Summary {
     crowd_count: u32,
     fullest_box: u32,
     neighbours: u32,
+    taken_slots: [u32; MOST_BUCKETS],
 }
 
 /// Proof that the points are good, and that the sorter has counted them.
@@ -53,6 +58,8 @@ impl Survey {
 pub(super) struct Sorter {
     tuning: Tuning,
     strides: [usize; 3],
+    /// The values of so many take a quarter of the cache.
+    cached_samples: usize,
     kernels: Kernels,
     prefix_sum: PrefixSum,
     geometry: Memory,
@@ -72,9 +79,10 @@ struct Kernels {
     scatter: Arc<Kernel>,
     merge_runs: Arc<Kernel>,
     gather_rows: Arc<Kernel>,
-    /// These two are loaded for the plans that need them.
+    /// These are loaded for the plans that need them.
     probe_order: Option<Arc<Kernel>>,
     locate_rows: Option<Arc<Kernel>>,
+    assign_slots: Option<Arc<Kernel>>,
 }
 
 impl Kernels {
@@ -85,6 +93,7 @@ impl Kernels {
                 .define("WHOLE_TURN_WORDS", WHOLE_TURN_WORDS)
                 .define("MERGED_RUNS", MERGED_RUNS)
                 .define("PROBE_SPACING", PROBE_SPACING)
+                .define("MOST_BUCKETS", MOST_BUCKETS)
                 .define("WARP", WARP)
                 .include(template!("pell_item.h"))
                 .include(template!("pell_geometry.h"))
@@ -121,6 +130,11 @@ impl Kernels {
             gather_rows: gather_rows?,
             probe_order: load_if(tuning.depends_on_order(), "probe_order", Precision::Single)?,
             locate_rows: load_if(tuning.follows_lines, "locate_rows", precision)?,
+            assign_slots: load_if(
+                tuning.has_slots(Order::Scattered),
+                "assign_slots",
+                Precision::Single,
+            )?,
         })
     }
 }
@@ -163,6 +177,9 @@ impl Sorter {
         Ok(Self {
             tuning: *tuning,
             strides: tiling.strides(layout),
+            cached_samples: CACHED_BYTES_PER_UNIT * gpu.capabilities().compute_units
+                / 4
+                / precision.complex_bytes(),
             kernels: kernels?,
             prefix_sum: prefix_sum?,
             geometry: gpu.allocate(size_of::<[AxisGeometry; 3]>())?,
@@ -252,7 +269,8 @@ impl Sorter {
         let (sorted, samples) = (&mut matrix.sorted, problem.samples);
         let [axes, values, bounds, ranks] =
             [&self.geometry, points.values, &self.bounds, &sorted.ranks].map(Arg::from);
-        let has_ranks = self.tuning.makes_copy(order);
+        let assign_slots = self.kernels.assign_slots.as_ref().filter(|_| self.tuning.has_slots(order));
+        let has_ranks = self.tuning.makes_copy(order) && assign_slots.is_none();
         let [format, sample_count, keys, has_ranks] =
             [points.format as usize, samples, self.tuning.tiling.keys(), has_ranks.into()].map(count);
         let weights = points.weights.map_or(values, Arg::from);
@@ -275,6 +293,13 @@ impl Sorter {
                 axes, values, format, sample_count, bounds, (&sorted.order).into(), weights,
                 count(points.weights.map_or(0, |_| problem.taps())), (&sorted.places).into(), (&sorted.rows).into(),
             ])?;
+            if let Some(assign_slots) = assign_slots {
+                let bucket = self.cached_samples.max(samples.div_ceil(MOST_BUCKETS)).next_power_of_two();
+                for_each(assign_slots, samples, [
+                    (&sorted.order).into(), sample_count, count(bucket.ilog2() as usize), (&self.summary).into(),
+                    (&sorted.slots).into(), ranks,
+                ])?;
+            }
             if let (Some(locate_rows), Order::Lines) = (&self.kernels.locate_rows, order) {
                 for_each(locate_rows, samples, [
                     axes, values, format, sample_count, (&sorted.unsorted_starts).into(), (&sorted.unsorted_rows).into(),

@@ -16,7 +16,7 @@ const SHORT_ITEM_SAMPLES: usize = 128;
 const BAND: usize = 4;
 
 /// How much of the samples the last-level cache holds for each compute unit.
-const CACHED_BYTES_PER_UNIT: usize = 320 << 10;
+pub(super) const CACHED_BYTES_PER_UNIT: usize = 320 << 10;
 
 /// A sample's coils in the sorted copy: two sectors move as fast as more, and keep the copy small.
 const MAX_COPIED_BYTES: usize = 2 * SECTOR_BYTES;
@@ -317,7 +317,8 @@ impl<'a> Trial<'a> {
             estimate.seconds += groups * self.model.transposing();
         }
         if interpolation_copy != SortedCopy::Never {
-            let copied = size_of::<u32>() + tiling.lanes * tiling.shape.complex_bytes;
+            let indices = 1 + usize::from(tiling.lanes == 1);
+            let copied = indices * size_of::<u32>() + tiling.lanes * tiling.shape.complex_bytes;
             let unsorted = usize::from(self.follows_lines()) * row_bytes(self.problem);
             estimate.bytes += self.problem.samples as f64 * (copied + unsorted) as f64;
         }

@@ -73,6 +73,11 @@ impl Tuning {
         self.interpolation_copy.is_made(order) || self.spreading_copy.is_made(order)
     }
 
+    /// Whether that copy is divided into buckets. With several lanes, a sample fills whole memory sectors and needs none.
+    pub fn has_slots(&self, order: Order) -> bool {
+        self.makes_copy(order) && self.tiling.lanes == 1
+    }
+
     pub fn depends_on_order(&self) -> bool {
         [self.interpolation_copy, self.spreading_copy].contains(&SortedCopy::IfScattered)
     }
