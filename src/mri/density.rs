@@ -136,7 +136,7 @@ impl<'a> Density<'a> {
             .as_mut()
             .filter(|lags| lags.image_shape() == self.shape)
         {
-            lags.set_points(trajectory)?;
+            lags.set_points(&trajectory.into())?;
             return self.iterate(lags);
         }
         let in_parts =

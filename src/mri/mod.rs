@@ -64,6 +64,6 @@ pub use trajectories::{golden_angle, radial, radial_3d, spiral, stack};
 pub use units::TrajectoryUnit;
 pub use unwarp::Unwarp;
 
-pub use crate::nufft::{StackedNufft, StackedNufftBuilder};
+pub use crate::nufft::{SenseBatch, StackedNufft, StackedNufftBuilder};
 
 type Array<T> = crate::DeviceArray<crate::Complex<T>>;

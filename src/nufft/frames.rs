@@ -1,5 +1,6 @@
 //! Further trajectories for one plan, which share its kernels, its FFT and its grid.
 
+use super::points::Points;
 use super::rows::Rows;
 use super::{Interleaving, Nufft, Trajectory};
 use crate::{Complex, DeviceArray, Real, Result};
@@ -8,10 +9,22 @@ impl<T: Real> Nufft<T> {
     /// Sorts the samples of one more frame, or else stays as it is. Frame 0 is the plan's own
     /// trajectory, and what [`Nufft::set_points`] says of accuracy holds for the others.
     pub(crate) fn add_frame(&mut self, trajectory: &Trajectory) -> Result<()> {
-        let samples = self.check_points("trajectory", trajectory.points().shape())?;
-        self.change_plan(samples, |plan, design| {
-            plan.add_frame(&design.problem, &Rows::of(trajectory, design)?)
-        })
+        self.set_frame(self.plan.samples.len(), "trajectory", &trajectory.into())
+    }
+
+    /// Moves a frame to other points, or adds the one after the last.
+    pub(super) fn set_frame(
+        &mut self,
+        frame: usize,
+        argument: &'static str,
+        points: &Points<'_>,
+    ) -> Result<()> {
+        self.check_points(argument, &[points.len(), points.ndim()])?;
+        self.plan.set_points(frame, &mut self.design, points)?;
+        if frame == 0 {
+            self.points = points.to_owned();
+        }
+        Ok(())
     }
 
     /// Whether the arrays of `frame`, in their usual shape, hold the samples of its `trajectory` like

@@ -121,12 +121,13 @@ impl<T: Real> Lags<T> {
         Ok(lags)
     }
 
-    pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
+    pub fn set_points(&mut self, points: &Points<'_>) -> Result<()> {
         if self.steps.is_empty() {
-            return (self.nufft).set_points(&trajectory.widened(widening(&self.shape))?);
+            return (self.nufft).set_frame(0, "points", &points.widened(widening(&self.shape))?);
         }
+        let trajectory = points.on_host()?;
         self.nufft.set_points(&trajectory.doubled(&self.shape)?)?;
-        self.set_steps(trajectory)
+        self.set_steps(&trajectory)
     }
 
     fn set_steps(&mut self, trajectory: &Trajectory) -> Result<()> {

@@ -136,7 +136,7 @@ impl<T: Real> CheckedEngine<T> {
         {
             let polynomials = design.polynomials();
             let mut engine = GpuEngine::new(device, problem, &polynomials)?;
-            if engine.set_gpu_points(problem, &polynomials, rows, units)? {
+            if engine.set_gpu_points(0, problem, &polynomials, rows, units)? {
                 let engine = AnyEngine::Gpu(Box::new(engine));
                 return Ok(Self::around(engine, device, problem, grid_name));
             }
@@ -164,38 +164,45 @@ impl<T: Real> CheckedEngine<T> {
         }
     }
 
-    /// Takes other samples of the same problem, or else stays as it is.
-    pub fn set_rows(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
-        self.engine.get_mut().set_rows(0, problem, rows)?;
-        self.samples[0] = problem.samples;
+    /// Gives a frame other samples of the same problem, or else stays as it is. The frame after the last is added.
+    pub fn set_rows(&mut self, frame: usize, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
+        if frame == self.samples.len() {
+            self.engine.get_mut().add_frame(problem, rows)?;
+        } else {
+            self.engine.get_mut().set_rows(frame, problem, rows)?;
+        }
+        self.set_count(frame, problem.samples);
         Ok(())
     }
 
-    /// Adds a frame with other samples of the same problem, or else stays as it is.
-    pub fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
-        self.engine.get_mut().add_frame(problem, rows)?;
-        self.samples.push(problem.samples);
-        Ok(())
+    fn set_count(&mut self, frame: usize, samples: usize) {
+        self.samples.resize(self.samples.len().max(frame + 1), 0);
+        self.samples[frame] = samples;
     }
 
-    /// Takes other points of this device or the host, or else stays as it is.
-    pub fn set_points(&mut self, design: &mut Design, points: &Points<'_>) -> Result<()> {
+    /// The same for points of this device or the host.
+    pub fn set_points(
+        &mut self,
+        frame: usize,
+        design: &mut Design,
+        points: &Points<'_>,
+    ) -> Result<()> {
         design.problem.samples = points.len();
-        let outcome = self.take_points(design, points);
+        let outcome = self.take_points(frame, design, points);
         design.problem.samples = self.samples[0];
         outcome
     }
 
-    fn take_points(&mut self, design: &Design, points: &Points<'_>) -> Result<()> {
+    fn take_points(&mut self, frame: usize, design: &Design, points: &Points<'_>) -> Result<()> {
         let problem = &design.problem;
         if let (AnyEngine::Gpu(engine), Points::Gpu(rows, units)) = (&mut self.engine, points)
             && !problem.stored_weights
-            && engine.set_gpu_points(problem, &design.polynomials(), rows, units)?
+            && engine.set_gpu_points(frame, problem, &design.polynomials(), rows, units)?
         {
-            self.samples[0] = problem.samples;
+            self.set_count(frame, problem.samples);
             return Ok(());
         }
-        self.set_rows(problem, &Rows::of(&*points.on_host()?, design)?)
+        self.set_rows(frame, problem, &Rows::of(&*points.on_host()?, design)?)
     }
 
     pub fn forward_into(

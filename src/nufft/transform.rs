@@ -109,10 +109,7 @@ impl<T: Real> Nufft<T> {
     /// [`NufftBuilder::build`]. The plan is then as it was, except that after an [`Error::Driver`]
     /// it may refuse to run until it has taken points again.
     pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
-        self.check_points("trajectory", trajectory.points().shape())?;
-        self.plan.set_points(&mut self.design, &trajectory.into())?;
-        self.points = trajectory.clone().into();
-        Ok(())
+        self.set_frame(0, "trajectory", &trajectory.into())
     }
 
     /// Does what [`Nufft::set_points`] does, for points of shape `[samples, axes]` on the plan's
@@ -142,7 +139,7 @@ impl<T: Real> Nufft<T> {
     ) -> Result<()> {
         self.device().check_holds("points", points.device())?;
         self.check_points("points", points.shape())?;
-        let take = |points: &Points<'_>| self.plan.set_points(&mut self.design, points);
+        let take = |points: &Points<'_>| self.plan.set_points(0, &mut self.design, points);
         self.points.replace(points, units, take)
     }
 

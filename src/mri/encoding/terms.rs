@@ -166,7 +166,7 @@ impl<T: Real> Encoder<'_, T> {
             let mut planner = builder.planner(extent, device)?;
             for part in 0..model.parts() {
                 if part > 0 {
-                    planner.set_points(&model.trajectory_of(part)?)?;
+                    planner.set_points(&model.trajectory_of(part)?.into())?;
                 }
                 let samples = model.samples_of(part);
                 let own = self.weights_of(part, samples.len(), weights)?;

@@ -142,21 +142,27 @@ impl GpuEngine {
         })
     }
 
-    /// Gives the first frame coordinates from this GPU, as [`Self::set_points`] does. An engine without a frame gets one.
+    /// Gives a frame coordinates from this GPU, as [`Self::set_points`] does. The frame after the last is added.
     pub fn set_gpu_points(
         &mut self,
+        frame: usize,
         problem: &Problem,
         polynomials: &[Polynomial],
         rows: &GpuRows,
         units: &Units,
     ) -> Result<bool> {
-        if self.matrices.is_empty() {
+        let frames = self.matrices.len();
+        if frame == frames {
             let mut matrix = Matrix::allocate(gpu_of(&self.device), problem, &self.tuning)?;
             matrix.gains = Gains::of_polynomials(polynomials);
             self.matrices.push(matrix);
         }
         let points = Unsorted::coordinates(&rows.values, rows.precision, units);
-        self.set_points(0, problem, &points)
+        let outcome = self.set_points(frame, problem, &points);
+        if !matches!(outcome, Ok(true)) {
+            self.matrices.truncate(frames);
+        }
+        outcome
     }
 
     /// Takes other samples of the same problem. It stays as it is if memory is short, or if it

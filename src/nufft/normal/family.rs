@@ -9,6 +9,7 @@ use crate::fft::convolution::{Convolution, Extent, Kernel};
 use crate::nufft::Lags;
 use crate::nufft::cartesian::{Lattice, LatticeLags};
 use crate::nufft::engine::MAX_COUNT;
+use crate::nufft::points::Points;
 use crate::{Complex, Device, DeviceArray, Real, Result, Trajectory};
 
 type Array<T> = DeviceArray<Complex<T>>;
@@ -205,11 +206,11 @@ impl<T: Real> NormalBuilder<'_, T> {
 
 impl<T: Real> FamilyPlanner<T> {
     /// The samples of the members that follow. They are as regular as the first.
-    pub fn set_points(&mut self, trajectory: &Trajectory) -> Result<()> {
+    pub fn set_points(&mut self, points: &Points<'_>) -> Result<()> {
         match &mut self.lags {
-            AnyLags::Scattered(lags) => lags.set_points(trajectory),
+            AnyLags::Scattered(lags) => lags.set_points(points),
             AnyLags::Lattice(lags) => {
-                lags.set_points(&lattice(&self.shape, trajectory, self.tolerance)?)
+                lags.set_points(&lattice(&self.shape, &*points.on_host()?, self.tolerance)?)
             }
         }
     }

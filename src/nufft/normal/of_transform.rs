@@ -2,6 +2,7 @@
 
 use super::{Family, MAX_TOLERANCE, Method, Normal, NormalBuilder};
 use crate::nufft::if_feasible;
+use crate::nufft::points::Points;
 use crate::{DeviceArray, Nufft, NufftBuilder, Real, Result};
 
 /// The shares of a tolerance that the transforms of an accurate normal operator are planned for: the first
@@ -39,21 +40,46 @@ impl<T: Real> Nufft<T> {
         }))
     }
 
-    /// The same as a family of one, which may take a map for each of the batch.
+    /// `None` if the plan is no convolution, or too coarse for one.
+    fn normal_builder(&self) -> Option<NormalBuilder<'static, T>> {
+        let is_convolution = self.design.windows.iter().all(Option::is_some);
+        (is_convolution && self.tolerance <= MAX_TOLERANCE).then(|| {
+            (NormalBuilder::new(self.shape(), self.points.clone()))
+                .tolerance(self.tolerance)
+                .reproducible(self.is_reproducible())
+        })
+    }
+
+    /// For maps, with a member for the plan's own points and then one for each of the `others`.
+    pub(in crate::nufft) fn family_with(&self, others: &[Points<'_>]) -> Result<Option<Family<T>>> {
+        let Some(builder) = self.normal_builder() else {
+            return Ok(None);
+        };
+        let plan = || {
+            let mut extent = builder.extent(self.batch(), true);
+            extent.members += others.len();
+            let mut planner = builder.planner(extent, self.device())?;
+            planner.add(None)?;
+            for points in others {
+                planner.set_points(points)?;
+                planner.add(None)?;
+            }
+            planner.finish()
+        };
+        if_feasible(plan(), self.is_reproducible())
+    }
+
+    /// Its [Toeplitz operator](Self::toeplitz) as a family of one, which may take a map for each of the batch.
     pub(crate) fn family(
         &self,
         weights: Option<&DeviceArray<T>>,
         has_maps: bool,
     ) -> Result<Option<Family<T>>> {
-        let is_convolution = self.design.windows.iter().all(Option::is_some)
-            && weights.is_none_or(|weights| weights.shape() == [self.sample_count()]);
-        if !is_convolution || self.tolerance > MAX_TOLERANCE {
+        let fits_weights = weights.is_none_or(|weights| weights.shape() == [self.sample_count()]);
+        let Some(builder) = self.normal_builder().filter(|_| fits_weights) else {
             return Ok(None);
-        }
+        };
         let (device, reproducible) = (self.device(), self.is_reproducible());
-        let builder = (NormalBuilder::new(self.shape(), self.points.clone()))
-            .tolerance(self.tolerance)
-            .reproducible(reproducible);
         let extent = builder.extent(self.batch(), has_maps);
         // A reproducible plan cannot try and then give up, so under a limit it keeps to what is sure.
         let is_doubtful = reproducible && extent.spectrum_bytes() > device.room(true)? / 2;

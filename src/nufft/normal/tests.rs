@@ -18,7 +18,7 @@ fn check<T: Real>(shape: &[usize], units: Units, device: &Device) -> Result<()> 
     let builder = Normal::<T>::builder(shape, &first);
     let mut planner = builder.planner_in(true, builder.extent(1, false), device)?;
     let weights = Array1::from_shape_fn(k.len(), |sample| 1.0 + (sample % 7) as f64);
-    planner.set_points(&k)?;
+    planner.set_points(&(&k).into())?;
     planner.add(Some(&DeviceArray::from_host(
         device,
         &weights.mapv(T::rounded),

@@ -1,5 +1,6 @@
 //! The parts of MRI, and simulated scans that need them.
 
+mod batches;
 mod cartesian;
 mod delays;
 mod distortion;
