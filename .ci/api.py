@@ -16,6 +16,8 @@ PACKAGE = Path(__file__).parent.parent / "python" / "larmor"
 # Of the traits that the compiler implements, only these are promised.
 AUTO_TRAITS = re.compile(r" (Send|Sync) for ")
 
+BASES = {"Operator", "_Transform", "_Layer"}
+
 # Another crate's type, whose listing follows that crate's version.
 FOREIGN = {"Complex"}
 
@@ -74,9 +76,9 @@ def command(larmor: str) -> Iterator[str]:
 
 def definitions(body: list[ast.stmt], indent: str) -> Iterator[str]:
     for node in body:
-        if not isinstance(node, ast.ClassDef | ast.FunctionDef) or re.match(
-            r"_[^_]", node.name
-        ):
+        if not isinstance(node, ast.ClassDef | ast.FunctionDef):
+            continue
+        if re.match(r"_[^_]", node.name) and node.name not in BASES:
             continue
         if isinstance(node, ast.FunctionDef):
             yield f"{indent}def {node.name}({ast.unparse(node.args)})"
@@ -92,8 +94,8 @@ def body(path: Path) -> list[ast.stmt]:
 def exports(package: Path) -> Iterator[ast.stmt]:
     for node in body(package / "__init__.py"):
         if isinstance(node, ast.ImportFrom) and node.module not in (None, "_core"):
-            # Their base class has the operators' methods.
-            names = {alias.name for alias in node.names} | {"Operator"}
+            # Base classes have some of the methods.
+            names = {alias.name for alias in node.names} | BASES
             module = body(package / f"{node.module}.py")
             yield from (own for own in module if getattr(own, "name", "") in names)
 

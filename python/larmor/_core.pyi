@@ -4,11 +4,14 @@ from typing import Any, Self, final
 from ._arguments import CommonArguments, SignalModel
 from ._reconstruction import Settings
 from ._results import ArrayAndNotes, ImageAndNotes
+from .solve._solvers import Problem, Stop
 
 VERSION: str
 
 def devices() -> list[dict[str, Any]]: ...
-def density(common: CommonArguments, out: Any, stream: int | None) -> None: ...
+def density(
+    common: CommonArguments, iterations: int, out: Any, stream: int | None
+) -> None: ...
 def coil_maps(
     common: CommonArguments,
     settings: dict[str, Any],
@@ -54,6 +57,21 @@ class Scan:
     ) -> ArrayAndNotes: ...
 
 @final
+class Batch:
+    def __new__(
+        cls,
+        common: CommonArguments,
+        is_double: bool,
+        tolerance: float | None,
+        coils: int,
+        stream: int | None,
+    ) -> Self: ...
+    def set_points(self, points: Any, stream: int | None) -> None: ...
+    def apply(
+        self, direction: str, input: Any, maps: Any, out: Any, stream: int | None
+    ) -> None: ...
+
+@final
 class Plan:
     @staticmethod
     def nufft(
@@ -61,7 +79,7 @@ class Plan:
         is_double: bool,
         tolerance: float | None,
         batch: int | None,
-        is_differentiable: bool,
+        is_stack: bool,
         stream: int | None,
     ) -> Plan: ...
     @staticmethod
@@ -89,8 +107,6 @@ class Plan:
     def forward(self, x: Any, out: Any, stream: int | None) -> None: ...
     def adjoint(self, y: Any, out: Any, stream: int | None) -> None: ...
     def normal(self, x: Any, out: Any, stream: int | None) -> None: ...
-    def gradient(
-        self, images: Any, samples: Any, out: Any, stream: int | None
-    ) -> None: ...
+    def solve(self, problem: Problem) -> tuple[list[float], Stop]: ...
     def set_points(self, points: Any, stream: int | None) -> None: ...
     def set_weights(self, weights: Any) -> None: ...

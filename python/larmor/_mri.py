@@ -25,6 +25,7 @@ def density(
     *,
     units: Units,
     field_of_view: FieldOfView = None,
+    iterations: int = 10,
     dtype: Any = "float32",
     device: object = None,
     memory: int | None = None,
@@ -33,8 +34,8 @@ def density(
     """Each sample's share of k-space, so that Aᴴ W A is near the identity.
 
     For `points` of shape [spokes, readout, axes] the result is [spokes, readout]. It is the
-    same kind of array, and by default is computed where they are. The other arguments
-    are as for `Nufft`.
+    same kind of array, and by default is computed where they are. The `iterations` are
+    those of Pipe and Menon's method. The other arguments are as for `Nufft`.
     """
     library = find_library(points) or NUMPY
     device = library.place(points) if device is None else device
@@ -43,7 +44,9 @@ def density(
     )
     name = dtype_name("dtype", dtype, REAL)
     weights = library.empty(points, (math.prod(common.sample_shape),), name)
-    _core.density(common, weights, library.stream(points))
+    _core.density(
+        common, count("iterations", iterations), weights, library.stream(points)
+    )
     return weights.reshape(common.sample_shape)
 
 

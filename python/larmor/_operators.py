@@ -154,7 +154,42 @@ class Operator:
         )
 
 
-class Nufft(Operator):
+class _Transform(Operator):
+    """Between images of a shape and the samples at some points."""
+
+    _is_stack = False
+
+    def __init__(
+        self,
+        points: Any,
+        shape: Sequence[int],
+        *,
+        units: Units,
+        field_of_view: FieldOfView = None,
+        batch: int | None = None,
+        tol: float | None = None,
+        dtype: Any = "complex64",
+        device: object = "cpu",
+        memory: int | None = None,
+        reproducible: bool = False,
+    ) -> None:
+        name = dtype_name("dtype", dtype, COMPLEX)
+        in_place = not self._is_stack
+        common = CommonArguments.of(
+            points, shape, units, field_of_view, device, memory, reproducible, in_place
+        )
+        self._batch = optional_count("batch", batch)
+        super().__init__(common, name, tol)
+
+    def _make_plan(self, common: CommonArguments, maps: None) -> _core.Plan:
+        is_double = self._dtype == "complex128"
+        stream = library_of("points", common.points).stream(common.points)
+        return _core.Plan.nufft(
+            common, is_double, self._tol, self._batch, self._is_stack, stream
+        )
+
+
+class Nufft(_Transform):
     """The non-uniform FFT: y[m] = Σ x[n] exp(-i k[m] · (n - N // 2)), k in radians.
 
     Args:
@@ -172,36 +207,6 @@ class Nufft(Operator):
         reproducible: Gives the same bits on every run.
     """
 
-    _is_differentiable = False
-
-    def __init__(
-        self,
-        points: Any,
-        shape: Sequence[int],
-        *,
-        units: Units,
-        field_of_view: FieldOfView = None,
-        batch: int | None = None,
-        tol: float | None = None,
-        dtype: Any = "complex64",
-        device: object = "cpu",
-        memory: int | None = None,
-        reproducible: bool = False,
-    ) -> None:
-        name = dtype_name("dtype", dtype, COMPLEX)
-        common = CommonArguments.of(
-            points, shape, units, field_of_view, device, memory, reproducible, True
-        )
-        self._batch = optional_count("batch", batch)
-        super().__init__(common, name, tol)
-
-    def _make_plan(self, common: CommonArguments, maps: None) -> _core.Plan:
-        is_double = self._dtype == "complex128"
-        stream = library_of("points", common.points).stream(common.points)
-        return _core.Plan.nufft(
-            common, is_double, self._tol, self._batch, self._is_differentiable, stream
-        )
-
     def set_points(self, points: Any) -> None:
         """Moves the plan to other points, of any number, in the same units.
 
@@ -216,6 +221,16 @@ class Nufft(Operator):
         else:
             self._plan.set_points(as_rows(on_host("points", points, np.float64)), None)
         self._read_shapes()
+
+
+class StackedNufft(_Transform):
+    """`Nufft` for a 3D stack of stars or spirals, which it transforms several times as fast.
+
+    The arguments are the same. Points that are no stack are a ValueError, which says why.
+    `Sense` and `reconstruct` recognise a stack by themselves.
+    """
+
+    _is_stack = True
 
 
 class Type3(Operator):

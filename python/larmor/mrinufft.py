@@ -1,5 +1,6 @@
 """Importing this module adds the backend "larmor" to mri-nufft."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -133,12 +134,49 @@ class MRILarmor(FourierOperatorBase):
             (samples - obs_data.reshape(samples.shape)).reshape(self.ksp_full_shape)
         )
 
+    def _op(self, image: Any, coeffs: Any) -> Any:
+        """Later versions of mri-nufft ask for this: coil images to samples, in place."""
+        return self._apply_to_coils(image, coeffs, False)
+
+    def _adj_op(self, coeffs: Any, image: Any) -> Any:
+        """Its adjoint, after any density."""
+        return self._apply_to_coils(coeffs, image, True)
+
+    def _apply_to_coils(self, data: Any, out: Any, is_adjoint: bool) -> Any:
+        plain = copy(self)
+        plain._smaps, plain._planned, plain.n_batchs = None, None, 1
+        size = self.n_samples if is_adjoint else math.prod(self.shape)
+        plain.n_coils = math.prod(data.shape) // size
+        plain._apply(data, out, is_adjoint)
+        return out
+
     @classmethod
-    def pipe(cls, samples: Any, shape: Sequence[int], **_: Any) -> Any:
-        """Weights with which `adj_op` nearly undoes `op`."""
-        points = proper_trajectory(samples.reshape(-1, len(shape)), "pi")
-        weights = _mri.density(points, shape, units="radians")
-        return weights * float(np.prod(shape) * 2 ** len(shape))
+    def pipe(
+        cls,
+        kspace_loc: Any,
+        volume_shape: Sequence[int],
+        max_iter: int = 10,
+        osf: float = 2,
+        normalize: bool = True,
+        **settings: Any,
+    ) -> Any:
+        """Weights with which `adj_op` nearly undoes `op`.
+
+        A larger `osf` narrows the kernel that measures the density. With `normalize`, a
+        uniform image keeps its mean magnitude. Other `settings` are the operator's.
+        """
+        if not osf > 0:
+            raise ValueError(f"`osf` is {osf}, but must be positive")
+        nufft = cls(kspace_loc, volume_shape, **settings)
+        wider = [math.ceil(length * osf / 2) for length in volume_shape]
+        weights = _mri.density(
+            nufft.samples, wider, units="radians", iterations=max_iter
+        )
+        weights *= float(nufft.norm_factor) ** 2
+        if normalize:
+            uniform = np.ones(nufft.shape, nufft.cpx_dtype)
+            weights /= abs(nufft.adj_op(weights * nufft.op(uniform))).mean()
+        return weights
 
     def _make_plan_grad(self) -> None:
         """One plan serves both signs."""

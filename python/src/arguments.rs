@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::Lent;
 use crate::failure::{Failure, Result};
+use crate::plan::Settings;
 
 /// The library's value of this name, if one is given.
 pub fn parsed<V: FromStr<Err = Error>>(name: &Option<String>) -> Result<Option<V>> {
@@ -45,6 +46,13 @@ pub struct CommonArguments {
 }
 
 impl CommonArguments {
+    pub fn with_tolerance(&self, tolerance: Option<f64>) -> Settings<'_> {
+        Settings {
+            common: self,
+            tolerance,
+        }
+    }
+
     pub fn has_memory_limit(&self) -> bool {
         self.memory.is_some()
     }

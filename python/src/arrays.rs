@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLDeviceType};
 use dlpark::python::consumer::stream::no_sync;
@@ -77,7 +77,7 @@ pub struct Lent {
     dtype: DLDataType,
     bytes: Range<usize>,
     is_writable: bool,
-    _owner: Mutex<AllocationDeleter>,
+    owner: Arc<Mutex<AllocationDeleter>>,
 }
 
 impl<'a, 'py> FromPyObject<'a, 'py> for Lent {
@@ -120,7 +120,7 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Lent {
             dtype: tensor.dtype(),
             bytes: start..start + tensor.num_bytes(),
             is_writable: !imported.flags().contains(DlpackFlags::READ_ONLY),
-            _owner: imported.into_deleter().into(),
+            owner: Arc::new(imported.into_deleter().into()),
         })
     }
 }
@@ -128,6 +128,26 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Lent {
 impl Lent {
     pub fn holds<E: Typed>(&self) -> bool {
         self.dtype.matches(E::DTYPE)
+    }
+
+    /// Along the first axis.
+    pub fn entry(&self, index: usize) -> Result<Self> {
+        let Some((&entries, shape)) = self
+            .shape
+            .split_first()
+            .filter(|(entries, _)| index < **entries)
+        else {
+            return Err(Failure::of_value(format!("an array has no entry {index}")));
+        };
+        let bytes = self.bytes.len() / entries;
+        let start = self.bytes.start + index * bytes;
+        Ok(Self {
+            place: self.place.clone(),
+            shape: shape.to_vec(),
+            bytes: start..start + bytes,
+            owner: self.owner.clone(),
+            ..*self
+        })
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

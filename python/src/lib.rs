@@ -3,6 +3,7 @@
 
 mod arguments;
 mod arrays;
+mod batch;
 mod failure;
 mod messages;
 mod mri;
@@ -39,6 +40,8 @@ fn devices(py: Python<'_>) -> Vec<Fields> {
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::batch::Batch;
     #[pymodule_export]
     use super::devices;
     #[pymodule_export]

@@ -15,12 +15,19 @@ use crate::threads::pooled;
 pub fn density(
     py: Python<'_>,
     common: CommonArguments,
+    iterations: usize,
     out: Lent,
     stream: Option<usize>,
 ) -> Result<()> {
-    fn weigh<T: Real + Typed>(common: &CommonArguments, out: &Lent) -> Result<()> {
+    fn weigh<T: Real + Typed>(
+        common: &CommonArguments,
+        iterations: usize,
+        out: &Lent,
+    ) -> Result<()> {
         let (device, trajectory) = (common.device()?, common.trajectory::<IxDyn>()?);
-        let density = Density::new(&common.shape, &trajectory).reproducible(common.reproducible);
+        let density = Density::new(&common.shape, &trajectory)
+            .iterations(iterations)
+            .reproducible(common.reproducible);
         out.write::<T>("points", &device, |out| {
             out.assign(&density.weights(&device)?)
         })
@@ -30,7 +37,7 @@ pub fn density(
     } else {
         weigh::<f32>
     };
-    py.detach(|| out.on_stream(stream, || pooled(|| weigh(&common, &out))))
+    py.detach(|| out.on_stream(stream, || pooled(|| weigh(&common, iterations, &out))))
 }
 
 #[derive(FromPyObject)]

@@ -12,7 +12,7 @@ use crate::arguments::{CommonArguments, SignalModel, map_method, parsed};
 use crate::arrays::{Lent, Typed};
 use crate::failure::Result;
 use crate::messages::{NoteFields, note_fields};
-use crate::threads::{Interrupt, interruptible, pooled, pooled_on_cpu};
+use crate::threads::{Caller, Interrupt, interruptible, pooled, pooled_on_cpu};
 
 /// All that a reconstruction takes besides its samples.
 #[derive(FromPyObject)]
@@ -122,7 +122,7 @@ fn reconstruct_in<'py, T: Real + Typed>(
     stream: Option<usize>,
 ) -> Result<ImageAndNotes<'py>> {
     let interrupt = Interrupt::default();
-    let solve = || {
+    let solve = |_: &Caller| {
         settings.with_job::<T, _>(|job, device| {
             let watched = interrupt.clone();
             let mut job = job.callback(move |_| watched.poll());
@@ -187,7 +187,7 @@ impl<T: Real + Typed> PreparedIn<T> {
         let image = allocate.py().detach(|| {
             let mut guard = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
             let prepared = &mut *guard;
-            let solve = || {
+            let solve = |_: &Caller| {
                 if samples.place == Device::cpu() {
                     Ok(Image::OnHost(
                         prepared.run(&samples.on_host::<_, IxDyn>("samples")?)?,

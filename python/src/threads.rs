@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use larmor::Device;
+use larmor::{Device, Error};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -14,6 +14,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::failure::Result;
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+const ERRAND_INTERVAL: Duration = Duration::from_millis(1);
 
 /// This process's pool. A forked child, such as a data loader, would wait for ever on its parent's.
 fn pool() -> Result<&'static ThreadPool> {
@@ -61,27 +62,51 @@ impl Interrupt {
     }
 }
 
+type Errand = Box<dyn FnOnce(Python<'_>) + Send>;
+
+/// The Python thread that waits for some work. Libraries keep their stream and their modes with a thread.
+pub struct Caller(Sender<Errand>);
+
+impl Caller {
+    /// Runs an `errand` there. Meanwhile this thread serves the pool, since the errand may call the library.
+    pub fn run(
+        &self,
+        errand: impl FnOnce(Python<'_>) -> PyResult<()> + Send + 'static,
+    ) -> Result<()> {
+        let (sender, receiver) = channel();
+        let _ = self.0.send(Box::new(move |py| _ = sender.send(errand(py))));
+        loop {
+            match receiver.recv_timeout(ERRAND_INTERVAL) {
+                Ok(result) => return Ok(result?),
+                Err(RecvTimeoutError::Timeout) => _ = rayon::yield_now(),
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled.into()),
+            }
+        }
+    }
+}
+
 /// Runs `work` in the pool. If a signal's handler raises an exception meanwhile, this sets `interrupt`,
 /// which `work` should poll, and returns that exception.
 pub fn interruptible<R: Send>(
     interrupt: &Interrupt,
-    work: impl FnOnce() -> Result<R> + Send,
+    work: impl FnOnce(&Caller) -> Result<R> + Send,
 ) -> Result<R> {
     interrupt.0.store(false, Relaxed);
-    let (sender, receiver) = channel();
+    let (sender, receiver) = channel::<Errand>();
     let (mut result, mut signal) = (None, Ok(()));
     pool()?.in_place_scope(|scope| {
-        scope.spawn(|_| {
-            let _hangs_up_at_the_end: std::sync::mpsc::Sender<()> = sender;
-            result = Some(work());
-        });
-        // Python runs its handlers only on the main thread, so this one has to ask.
-        while signal.is_ok()
-            && receiver.recv_timeout(SIGNAL_INTERVAL) == Err(RecvTimeoutError::Timeout)
-        {
-            signal = Python::attach(|py| py.check_signals());
+        // It hangs up when the work ends.
+        scope.spawn(|_| result = Some(work(&Caller(sender))));
+        while signal.is_ok() {
+            match receiver.recv_timeout(SIGNAL_INTERVAL) {
+                Ok(errand) => Python::attach(errand),
+                // Python runs its handlers only on the main thread, so this one has to ask.
+                Err(RecvTimeoutError::Timeout) => signal = Python::attach(|py| py.check_signals()),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
         }
         interrupt.0.store(true, Relaxed);
+        drop(receiver);
     });
     signal?;
     result.expect("the scope has ended")

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 
 import larmor
 import numpy as np
@@ -40,6 +42,17 @@ def sense_of_a_stack(kind):
     )
 
 
+def stack(kind):
+    planes = [np.c_[np.full(40, z * np.pi / 4), scattered(40)] for z in range(-4, 4)]
+    return larmor.StackedNufft(
+        np.concatenate(planes),
+        (8, *SHAPE),
+        units="radians",
+        batch=2,
+        device=kind.device,
+    )
+
+
 def sense_of_one_set(kind):
     maps = kind.of(random((1, 3, *SHAPE)))
     return larmor.Sense(scattered(), maps, units="radians", device=kind.device)
@@ -53,7 +66,8 @@ def type3(kind):
 
 
 @pytest.mark.parametrize(
-    "make", [moved_nufft, sense_with_a_field, sense_of_a_stack, sense_of_one_set, type3]
+    "make",
+    [moved_nufft, sense_with_a_field, sense_of_a_stack, sense_of_one_set, stack, type3],
 )
 @pytest.mark.parametrize(
     "copied", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
@@ -70,3 +84,29 @@ def test_a_copy_is_the_operator_as_it_is_now(kind, make, copied):
         [other.forward(x), other.normal(x)], expected, strict=True
     ):
         assert distance(kind.to_numpy(actual), kind.to_numpy(wanted)) < 2e-4
+
+
+FORKED = """
+import os, sys, larmor, numpy as np
+make = lambda: larmor.Nufft([0.5], (4,), units="radians", device="opencl")
+plan, x = make(), np.ones(4, "c8")
+plan.forward(x)
+if os.fork() == 0:
+    for call in make, lambda: plan.forward(x):
+        try:
+            call()
+        except (RuntimeError, ValueError) as error:
+            print(error, flush=True)
+    os._exit(0)
+os.wait()
+plan.forward(x)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_a_child_that_was_forked_after_opencl_is_told_to_spawn():
+    if "opencl:0" not in [device.name for device in larmor.devices()]:
+        pytest.skip("there is no OpenCL device")
+    command = [sys.executable, "-c", FORKED]
+    output = subprocess.check_output(command, text=True, timeout=120)
+    assert output.count("spawn") == 2

@@ -99,3 +99,29 @@ def test_gradients_are_as_with_finufft():
 
     for ours, theirs in zip(gradients("larmor"), gradients("finufft"), strict=True):
         assert distance(ours, theirs) < 1e-3
+
+
+def test_pipe_takes_its_options():
+    k, pipe = radial(25, 32), get_operator("larmor").pipe
+    usual = pipe(k, (16, 16))
+    nufft = get_operator("finufft")(k, (16, 16), density=usual)
+    assert abs(
+        nufft.adj_op(nufft.op(np.ones((16, 16), complex)))
+    ).mean() == pytest.approx(1, 1e-3)
+    gains = pipe(k, (16, 16), normalize=False) / usual
+    assert np.ptp(gains) < 1e-4 < abs(gains[0] - 1)
+    assert np.ptp(pipe(k, (16, 16), max_iter=0)) == 0
+    assert distance(pipe(k, (16, 16), osf=3), usual) > 0.01
+    with pytest.raises(TypeError, match="maxiter"):
+        pipe(k, (16, 16), maxiter=3)
+
+
+def test_the_transforms_of_coil_images_leave_the_maps_out():
+    ours = get_operator("larmor")(K, SHAPE, n_coils=3, smaps=MAPS)
+    theirs = get_operator("numpy")(K, SHAPE, n_coils=3)
+    x, y = random((3, *SHAPE)), random((3, len(K)), 1)
+    samples, images = np.empty_like(y), np.empty_like(x)
+    ours._op(x, samples)
+    ours._adj_op(y, images)
+    assert distance(samples, theirs.op(x)) < 1e-4
+    assert distance(images, theirs.adj_op(y)) < 1e-4

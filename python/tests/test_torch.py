@@ -24,7 +24,7 @@ def test_gradcheck_for_data_and_points(device, direction, units):
     x, points = tensors(device, direction)
     transform = getattr(module(points.detach().clone(), units), direction)
     assert torch.autograd.gradcheck(transform, (x, points))
-    assert torch.autograd.gradgradcheck(transform, (x,))
+    assert torch.autograd.gradgradcheck(transform, (x, points), fast_mode=True)
 
 
 def test_each_call_keeps_the_gradient_of_its_own_points(device):
@@ -87,13 +87,35 @@ def test_what_would_lose_a_gradient_is_refused():
     with torch.no_grad():
         assert plan.forward(x).shape == (2, 7)
 
-    loss = module(points)(x, points).abs().sum()
-    (gradient,) = torch.autograd.grad(loss, points, create_graph=True)
-    with pytest.raises(NotImplementedError):
-        gradient.sum().backward()
     with pytest.raises(ValueError, match="`x` has shape"):
         module(points)(x.mT)
     with pytest.raises(ValueError, match="is on meta"):
         plan.forward(x.detach().to("meta"))
     with pytest.raises(TypeError, match="`x` has dtype float64"):
         module(points)(x.real)
+
+
+def test_each_item_has_its_own_points_and_their_gradient(device):
+    arrays = random((2, 3, *SHAPE), dtype=complex), scattered(14).reshape(2, 7, 2)
+    x, points = (torch.tensor(a, device=device, requires_grad=True) for a in arrays)
+    settings = {"units": "radians", "per_item": True, "tol": 1e-12}
+    nufft = larmor.torch.Nufft(points, SHAPE, reproducible=True, **settings)
+    for item, y in enumerate(nufft(x).numpy(force=True)):
+        exact = arrays[0][item].reshape(3, 20) @ matrix(arrays[1][item], SHAPE).T
+        assert distance(y, exact) < 1e-11
+    both = lambda x, k: nufft.adjoint(nufft(x, k), k)
+    assert torch.autograd.gradcheck(both, (x, points), fast_mode=True)
+    with pytest.raises(ValueError, match="`x` has a batch of 1"):
+        nufft(x[:1])
+
+
+def test_a_gradient_is_that_of_the_points_as_they_were(device):
+    x, points = tensors(device, "forward")
+    nufft = module(points.detach().clone())
+    (expected,) = torch.autograd.grad(nufft(x).abs().sum(), x)
+    loss = nufft(x).abs().sum()
+    nufft.points += 1
+    nufft(x)
+    larmor.torch.free_plans()
+    del nufft
+    assert torch.allclose(torch.autograd.grad(loss, x)[0], expected)

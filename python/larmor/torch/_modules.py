@@ -1,104 +1,41 @@
-"""The non-uniform FFT as a PyTorch module, with gradients for data and points."""
+"""The modules, which check their arguments and hold the points."""
 
 import math
 from collections.abc import Sequence
-from threading import Lock
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from . import _operators
-from ._arguments import COMPLEX, FieldOfView, Units, as_rows, real_part
-from ._arrays import dtype_name, library_of, on_host
-
-__all__ = ["Nufft"]
-
-
-class _Plan(_operators.Nufft):
-    """A plan that follows whichever points it is called with."""
-
-    def __init__(self, points: Tensor, learns: bool, **settings: Any) -> None:
-        self._is_differentiable = learns
-        super().__init__(points, **settings)
-        self._points, self._lock = points, Lock()
-
-    def _move(self, points: Tensor) -> None:
-        if points is not self._points:
-            self.set_points(points)
-            self._points = points
-
-    def transform(self, x: Tensor, points: Tensor, is_adjoint: bool) -> Tensor:
-        with self._lock:
-            self._move(points)
-            return self.adjoint(x) if is_adjoint else self.forward(x)
-
-    def gradient(self, images: Tensor, samples: Tensor, points: Tensor) -> Tensor:
-        library = library_of("x", images)
-        out = library.empty(images, as_rows(points).shape, real_part(self._dtype))
-        images, samples = library.plain(images), library.plain(samples)
-        with self._lock:
-            self._move(points)
-            self._plan.gradient(images, samples, out, library.stream(images))
-        return out.to(points).reshape(points.shape)
+from .._arguments import CommonArguments, FieldOfView, Units, count
+from .._arrays import on_host
+from ._operators import Geometry
+from ._plans import Settings
 
 
-class _Transform(torch.autograd.Function):
-    """`points` link the graph, and `snapshot` has their values for good."""
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        points: Tensor,
-        snapshot: Tensor,
-        plan: _Plan,
-        is_adjoint: bool,
-    ) -> Tensor:
-        ctx.save_for_backward(x if points.requires_grad else None)
-        ctx.settings = points, snapshot, plan, is_adjoint
-        return plan.transform(x, snapshot, is_adjoint)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x,), (points, snapshot, plan, is_adjoint) = ctx.saved_tensors, ctx.settings
-        of_x = of_points = None
-        if ctx.needs_input_grad[0]:
-            of_x = _Transform.apply(gradient, points, snapshot, plan, not is_adjoint)
-        if ctx.needs_input_grad[1]:
-            images, samples = (gradient, x) if is_adjoint else (x, gradient)
-            of_points = _PointsGradient.apply(images, samples, points, snapshot, plan)
-        return of_x, of_points, None, None, None
+def _check(argument: str, x: Tensor, shape: Sequence[int], like: Tensor) -> None:
+    """`like` has been checked, unless it is `x` itself."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"`{argument}` must be a tensor")
+    if x.dtype != like.dtype or x.dtype not in (torch.complex64, torch.complex128):
+        wanted = "complex64 or complex128" if x is like else like.dtype
+        message = f"`{argument}` has dtype {x.dtype}, but must have {wanted}"
+        raise TypeError(message.replace("torch.", ""))
+    if x.device != like.device:
+        raise ValueError(f"`{argument}` is on {x.device}, but must be on {like.device}")
+    if x.shape != tuple(shape):
+        raise ValueError(
+            f"`{argument}` has shape {tuple(x.shape)}, but must have {tuple(shape)}"
+        )
 
 
-class _PointsGradient(torch.autograd.Function):
-    """A node of its own, so that a second derivative is an error and not zero."""
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        images: Tensor,
-        samples: Tensor,
-        points: Tensor,
-        snapshot: Tensor,
-        plan: _Plan,
-    ) -> Tensor:
-        return plan.gradient(images, samples, snapshot)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> None:
-        raise NotImplementedError("the gradient of the points has no derivative")
+def _axes_before(x: Tensor, last: Sequence[int]) -> tuple[int, ...]:
+    shape = x.shape if isinstance(x, Tensor) else ()
+    return tuple(shape[: max(len(shape) - len(last), 0)])
 
 
-class Nufft(torch.nn.Module):
-    """`larmor.Nufft`, from [..., *shape] to [..., samples].
-
-    Give the points as a `torch.nn.Parameter` to learn them, or pass computed ones to
-    each call. The module keeps a plan for each device, dtype and batch that it meets.
-    The other arguments are as for `larmor.Nufft`.
-    """
-
+class _Layer(torch.nn.Module):
     points: Tensor
 
     def __init__(
@@ -108,6 +45,7 @@ class Nufft(torch.nn.Module):
         *,
         units: Units,
         field_of_view: FieldOfView = None,
+        per_item: bool = False,
         tol: float | None = None,
         reproducible: bool = False,
     ) -> None:
@@ -120,75 +58,159 @@ class Nufft(torch.nn.Module):
             # A copy, since a change through NumPy would go unseen.
             values = on_host("points", points, np.float64)
             self.register_buffer("points", torch.tensor(values))
-        self.shape = tuple(shape)
-        self._settings = {
-            "units": units,
-            "field_of_view": field_of_view,
-            "tol": tol,
-            "reproducible": reproducible,
-        }
-        self._plans: dict[tuple[Any, ...], _Plan] = {}
-        self._snapshot: Tensor | None = None
-        self._source: tuple[Tensor | None, int] = None, 0
+        common = CommonArguments.of(
+            (), shape, units, field_of_view, "cpu", None, reproducible
+        )
+        self.shape, self.per_item = common.shape, bool(per_item)
+        metres = None if common.field_of_view is None else tuple(common.field_of_view)
+        tol = None if tol is None else float(tol)
+        self._settings = str(
+            Settings(self.shape, units, metres, tol, common.reproducible)
+        )
+        self._frozen: tuple[Tensor, int, Tensor] | None = None
+
+    def _geometry(self, points: Tensor | None) -> Geometry:
+        points = self.points if points is None else points
+        if not isinstance(points, Tensor) or points.is_complex():
+            raise TypeError("`points` must be a real tensor")
+        rows = points if self.per_item else points.unsqueeze(0)
+        if rows.ndim == 2 and len(self.shape) == 1:
+            rows = rows.unsqueeze(2)
+        if rows.ndim != 3 or rows.shape[2] != len(self.shape):
+            raise ValueError(
+                f"`points` has shape {tuple(points.shape)}, but must be "
+                f"[{'batch, ' * self.per_item}samples, {len(self.shape)}]"
+            )
+        if rows.dtype != torch.float32:
+            rows = rows.double()
+        if torch.compiler.is_compiling():
+            # Compiled code writes into its tensors again, so plans compare the values.
+            return Geometry(rows, self._settings, False)
+        return Geometry(self._frozen_copy(points, rows), self._settings, True)
+
+    def _frozen_copy(self, points: Tensor, rows: Tensor) -> Tensor:
+        """The same as last time for the same fixed points, which spares a GPU a wait.
+
+        Learned ones are often changed through `.data`, which their version does not show.
+        """
+        if points.requires_grad or points.is_inference():
+            return rows.clone()
+        last = self._frozen
+        if last is None or last[0] is not points or last[1] != points._version:
+            with torch.inference_mode(False):
+                last = self._frozen = points, points._version, rows.clone()
+        return last[2]
+
+    def _check_items(self, argument: str, entries: int, geometry: Geometry) -> None:
+        items = geometry.points.shape[0]
+        if self.per_item and entries != items:
+            raise ValueError(
+                f"`{argument}` has a batch of {entries}, but `points` one of {items}"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_frozen": None}
+
+
+class Nufft(_Layer):
+    """`larmor.Nufft`, from [..., *shape] to [..., samples].
+
+    Give the points as a `torch.nn.Parameter` to learn them, or pass others to a call.
+    With `per_item` they are [batch, samples, axes], and go with the data's first axis.
+    The other arguments are as for `larmor.Nufft`.
+    """
 
     def forward(self, x: Tensor, points: Tensor | None = None) -> Tensor:
         """The samples of images `x`, at `points` or at the module's own."""
-        return self._transform("x", x, points, False)
+        return self._transform("forward", "x", x, self._geometry(points))
 
     def adjoint(self, y: Tensor, points: Tensor | None = None) -> Tensor:
         """The images of samples `y`, with no weights and no scaling."""
-        return self._transform("y", y, points, True)
+        return self._transform("adjoint", "y", y, self._geometry(points))
 
     def _transform(
-        self, argument: str, x: Tensor, points: Tensor | None, is_adjoint: bool
+        self, direction: str, argument: str, x: Tensor, geometry: Geometry
     ) -> Tensor:
-        points = self.points if points is None else points
-        if not (isinstance(x, Tensor) and isinstance(points, Tensor)):
-            raise TypeError(f"`{argument}` and `points` must be tensors")
-        given, made = self.shape, tuple(points.shape[:1])
-        if is_adjoint:
+        entries, samples, _ = geometry.points.shape
+        given, made = self.shape, (samples,)
+        if direction == "adjoint":
             given, made = made, given
-        leading = x.shape[: x.ndim - len(given)]
-        if x.shape != (*leading, *given):
-            raise ValueError(
-                f"`{argument}` has shape {tuple(x.shape)}, but must end in {given}"
-            )
-        dtype, batch = dtype_name(argument, x.dtype, COMPLEX), math.prod(leading)
-        snapshot, learns = self._snapshot_of(points), points.requires_grad
-        key = x.device, dtype, batch, learns
-        if key not in self._plans:
-            self._plans[key] = _Plan(
-                snapshot,
-                learns,
-                shape=self.shape,
-                batch=batch,
-                dtype=dtype,
-                device=x.device,
-                **self._settings,
-            )
-        result: Tensor = _Transform.apply(
-            x.reshape(batch, *given), points, snapshot, self._plans[key], is_adjoint
-        )
+        leading = _axes_before(x, given)
+        _check(argument, x, (*leading, *given), x)
+        self._check_items(argument, leading[0] if leading else 0, geometry)
+        coils = math.prod(leading[1:] if self.per_item else leading)
+        result = geometry(direction, x.reshape(entries, coils, *given))
         return result.reshape(*leading, *made)
 
-    def _snapshot_of(self, points: Tensor) -> Tensor:
-        """The same copy as last time, if the values are the same.
 
-        Comparing them waits for a GPU, so fixed points go by their version. Learned ones
-        are often changed through `.data`, which leaves that as it is.
+class Sense(_Layer):
+    """From images to the samples of all coils: y[b, c] = F (maps[b, c] x[b]).
+
+    Images are [batch, *shape], maps [batch, coils, *shape] and samples
+    [batch, coils, samples]. The arguments are as for `Nufft`, and each call may be given
+    `points` of its own. Neither new maps nor new points need a new plan.
+    """
+
+    def forward(self, x: Tensor, maps: Tensor, points: Tensor | None = None) -> Tensor:
+        """A x."""
+        geometry = self._checked(maps, points)
+        _check("x", x, (maps.shape[0], *self.shape), maps)
+        return geometry("forward", x, maps)
+
+    def adjoint(self, y: Tensor, maps: Tensor, points: Tensor | None = None) -> Tensor:
+        """Aᴴ y, with no weights and no scaling."""
+        geometry = self._checked(maps, points)
+        _check("y", y, (*maps.shape[:2], geometry.points.shape[1]), maps)
+        return geometry("adjoint", y, maps)
+
+    def normal(self, x: Tensor, maps: Tensor, points: Tensor | None = None) -> Tensor:
+        """Aᴴ A x, by Toeplitz embedding if `tol` is 1e-4 or less."""
+        geometry = self._checked(maps, points)
+        _check("x", x, (maps.shape[0], *self.shape), maps)
+        return geometry("normal", x, maps)
+
+    def solve(
+        self,
+        y: Tensor,
+        maps: Tensor,
+        points: Tensor | None = None,
+        *,
+        prior: Tensor | None = None,
+        lam: Tensor | float = 0.0,
+        iterations: int = 10,
+    ) -> Tensor:
+        """Minimises ‖A x - y‖² + lam ‖x - prior‖², by conjugate gradients from the prior.
+
+        The gradients are those of the exact minimiser, and take one more such solve.
+
+        Args:
+            prior: By default zero.
+            lam: A number, or a tensor of one value or of one for each item. A is not
+                scaled, so ‖A‖² is at least the number of samples.
         """
-        last, (source, version) = self._snapshot, self._source
-        is_fixed = not (points.requires_grad or points.is_inference())
-        self._source = (points, points._version) if is_fixed else (None, 0)
-        if last is not None and (last.device, last.dtype) == (
-            points.device,
-            points.dtype,
-        ):
-            is_untouched = is_fixed and points._version == version and points is source
-            if is_untouched or last.equal(points):
-                return last
-        self._snapshot = points.detach().clone()
-        return self._snapshot
+        geometry = self._checked(maps, points)
+        _check("y", y, (*maps.shape[:2], geometry.points.shape[1]), maps)
+        if isinstance(lam, Tensor) and lam.is_complex():
+            raise TypeError("`lam` must be real")
+        real = torch.float32 if y.dtype == torch.complex64 else torch.float64
+        lam = torch.as_tensor(lam, dtype=real, device=y.device)
+        if lam.numel() != 1 and lam.numel() != y.shape[0]:
+            raise ValueError(f"`lam` must have 1 or {y.shape[0]} values")
+        lam = lam.reshape(-1, *(1,) * len(self.shape))
+        b = geometry("adjoint", y, maps)
+        if prior is not None:
+            _check("prior", prior, b.shape, maps)
+            b, prior = b + lam * prior, prior.detach()
+        return geometry.solve(b, prior, maps, lam, count("iterations", iterations))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_plans": {}, "_snapshot": None, "_source": (None, 0)}
+    def _checked(self, maps: Tensor, points: Tensor | None) -> Geometry:
+        leading = _axes_before(maps, self.shape)
+        _check("maps", maps, (*leading, *self.shape), maps)
+        if len(leading) != 2:
+            raise ValueError(
+                f"`maps` has shape {tuple(maps.shape)}, "
+                f"but must have a batch and coils before {self.shape}"
+            )
+        geometry = self._geometry(points)
+        self._check_items("maps", leading[0], geometry)
+        return geometry

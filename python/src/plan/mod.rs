@@ -1,21 +1,28 @@
 //! A planned operator, as Python holds it.
 
+mod penalty;
 mod planned;
+mod settings;
+mod solve;
 
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+use std::thread::{self, ThreadId};
 
 use larmor::num_complex::Complex64;
 use larmor::{Device, Units};
-use planned::{Contents, Planned, Settings, Untyped};
+use penalty::Session;
+use planned::{Contents, Planned, Request, Untyped};
 use pyo3::prelude::*;
+pub use settings::Settings;
+use solve::{History, Problem};
 
 use crate::arguments::{CommonArguments, SignalModel};
 use crate::arrays::Lent;
-use crate::failure::Result;
-use crate::threads::{pooled, pooled_on_cpu};
+use crate::failure::{Failure, Result};
+use crate::threads::{Interrupt, interruptible, pooled, pooled_on_cpu};
 
 #[derive(Clone, Copy)]
-enum Direction {
+pub enum Direction {
     Forward,
     Adjoint,
     Normal,
@@ -30,33 +37,61 @@ pub struct Plan {
     /// Under a memory limit, calls run one at a time, because the pool's threads cannot wait for the
     /// plan's scratch memory.
     one_at_a_time: Option<Mutex<()>>,
+    /// The threads that wait for a solver, and so hold the locks. Their denoisers must not ask for those again.
+    solving: Mutex<Vec<ThreadId>>,
 }
 
 impl Plan {
-    /// `first` is the array on whose `stream` the work is ordered.
     fn new(
         py: Python<'_>,
         settings: Settings<'_>,
-        (first, stream): (&Lent, Option<usize>),
-        plan: impl FnOnce(Settings<'_>) -> Result<Box<dyn Untyped>> + Send,
+        request: Request<'_>,
+        is_double: bool,
+        stream: Option<usize>,
     ) -> Result<Self> {
         let common = settings.common;
+        let on_gpu = match request {
+            Request::Sense(_, maps) => maps,
+            _ => &common.points,
+        };
+        let plan = if is_double {
+            Planned::<f64>::boxed
+        } else {
+            Planned::<f32>::boxed
+        };
         py.detach(|| {
             Ok(Self {
-                planned: (first.on_stream(stream, || pooled(|| plan(settings)))?).into(),
+                planned: (on_gpu.on_stream(stream, || pooled(|| plan(settings, request)))?).into(),
                 device: common.device()?,
                 units: common.units()?,
                 one_at_a_time: common.has_memory_limit().then(Mutex::default),
+                solving: Mutex::default(),
             })
         })
     }
 
-    fn with<R>(&self, work: impl FnOnce(&dyn Untyped) -> R) -> R {
+    fn solving(&self) -> MutexGuard<'_, Vec<ThreadId>> {
+        self.solving.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn check_not_solving(&self) -> Result<()> {
+        if self.solving().contains(&thread::current().id()) {
+            return Err(Failure::of_value(
+                "a denoiser cannot use the operator that is being solved with; give it a copy"
+                    .into(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn with<R>(&self, work: impl FnOnce(&dyn Untyped) -> Result<R>) -> Result<R> {
+        self.check_not_solving()?;
         let _guard = self.one_at_a_time.as_ref().map(Mutex::lock);
         work(&**self.planned.read().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn change(&self, work: impl FnOnce(&mut dyn Untyped) -> Result<()> + Send) -> Result<()> {
+        self.check_not_solving()?;
         let mut guard = self.planned.write().unwrap_or_else(PoisonError::into_inner);
         let planned = &mut **guard;
         pooled(|| work(planned))
@@ -90,21 +125,21 @@ impl Plan {
         is_double: bool,
         tolerance: Option<f64>,
         batch: Option<usize>,
-        is_differentiable: bool,
+        is_stack: bool,
         stream: Option<usize>,
     ) -> Result<Self> {
-        let settings = Settings {
-            common: &common,
-            tolerance,
+        let request = if is_stack {
+            Request::Stack(batch)
+        } else {
+            Request::Nufft(batch)
         };
-        let plan = |settings: Settings<'_>| {
-            if is_double {
-                Planned::<f64>::nufft(settings, batch, is_differentiable)
-            } else {
-                Planned::<f32>::nufft(settings, batch, is_differentiable)
-            }
-        };
-        Self::new(py, settings, (&common.points, stream), plan)
+        Self::new(
+            py,
+            common.with_tolerance(tolerance),
+            request,
+            is_double,
+            stream,
+        )
     }
 
     #[staticmethod]
@@ -116,18 +151,14 @@ impl Plan {
         maps: Lent,
         stream: Option<usize>,
     ) -> Result<Self> {
-        let settings = Settings {
-            common: &common,
-            tolerance,
-        };
-        let plan = |settings: Settings<'_>| {
-            if maps.holds::<Complex64>() {
-                Planned::<f64>::sense(settings, &model, &maps)
-            } else {
-                Planned::<f32>::sense(settings, &model, &maps)
-            }
-        };
-        Self::new(py, settings, (&maps, stream), plan)
+        let (request, is_double) = (Request::Sense(&model, &maps), maps.holds::<Complex64>());
+        Self::new(
+            py,
+            common.with_tolerance(tolerance),
+            request,
+            is_double,
+            stream,
+        )
     }
 
     #[staticmethod]
@@ -140,18 +171,14 @@ impl Plan {
         batch: Option<usize>,
         stream: Option<usize>,
     ) -> Result<Self> {
-        let settings = Settings {
-            common: &common,
-            tolerance,
-        };
-        let plan = |settings: Settings<'_>| {
-            if is_double {
-                Planned::<f64>::type3(settings, &positions, batch)
-            } else {
-                Planned::<f32>::type3(settings, &positions, batch)
-            }
-        };
-        Self::new(py, settings, (&common.points, stream), plan)
+        let request = Request::Type3(&positions, batch);
+        Self::new(
+            py,
+            common.with_tolerance(tolerance),
+            request,
+            is_double,
+            stream,
+        )
     }
 
     fn contents(&self, py: Python<'_>) -> Result<Contents> {
@@ -162,8 +189,8 @@ impl Plan {
         self.device.to_string()
     }
 
-    fn shapes(&self, py: Python<'_>) -> [Vec<usize>; 2] {
-        py.detach(|| self.with(|planned| planned.shapes()))
+    fn shapes(&self, py: Python<'_>) -> Result<[Vec<usize>; 2]> {
+        py.detach(|| self.with(|planned| Ok(planned.shapes())))
     }
 
     fn forward(&self, py: Python<'_>, x: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
@@ -178,18 +205,17 @@ impl Plan {
         py.detach(|| self.apply(Direction::Normal, &x, &out, stream))
     }
 
-    fn gradient(
-        &self,
-        py: Python<'_>,
-        images: Lent,
-        samples: Lent,
-        out: Lent,
-        stream: Option<usize>,
-    ) -> Result<()> {
-        let gradient = |planned: &dyn Untyped| {
-            pooled_on_cpu(&self.device, || planned.gradient(&images, &samples, &out))
+    fn solve(&self, py: Python<'_>, problem: Problem) -> Result<History> {
+        let (interrupt, own) = (Interrupt::default(), thread::current().id());
+        let solve = |planned: &dyn Untyped| {
+            self.solving().push(own);
+            let history = interruptible(&interrupt, |caller| {
+                planned.solve(&problem, &Session::new(&interrupt, caller))
+            });
+            self.solving().retain(|&other| other != own);
+            history
         };
-        py.detach(|| images.on_stream(stream, || self.with(gradient)))
+        py.detach(|| problem.x.on_stream(problem.stream, || self.with(solve)))
     }
 
     fn set_points(&self, py: Python<'_>, points: Lent, stream: Option<usize>) -> Result<()> {

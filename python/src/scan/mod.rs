@@ -56,7 +56,7 @@ impl Scan {
         run: impl FnOnce(Job<'_>, &Device) -> larmor::Result<Images> + Send,
     ) -> Result<Images> {
         let interrupt = Interrupt::default();
-        interruptible(&interrupt, || {
+        interruptible(&interrupt, |_| {
             let job = self.scan.job(settings).observer(|_| interrupt.poll());
             Ok(run(job, &keywords.device()?)?)
         })
