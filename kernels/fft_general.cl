@@ -18,27 +18,27 @@ typedef struct {
     End from, to;
 } Pass;
 
-// A thread's share of one end: every so many points of one line.
+// What a thread reads or writes: every so many points of one line.
 typedef struct {
     u32 line, first_point;
     bool exists;
     u64 start;
-} Share;
+} Access;
 
 // Neighbouring threads take neighbouring elements.
-FUNCTION Share share_of(GLOBAL const Pass *pass, End end, u64 first_coil, u64 coils) {
+FUNCTION Access access_of(GLOBAL const Pass *pass, End end, u64 first_coil, u64 coils) {
     const u32 id = LOCAL_ID, bits = pass->line_bits, per_line = GROUP_SIZE >> bits;
-    Share share;
-    share.line = end.step == 1 ? id / per_line : id & ((1 << bits) - 1);
-    share.first_point = end.step == 1 ? id % per_line : id >> bits;
-    const u32 group = GROUP_ID / pass->tiles, line = (GROUP_ID % pass->tiles << bits) + share.line;
+    Access access;
+    access.line = end.step == 1 ? id / per_line : id & ((1 << bits) - 1);
+    access.first_point = end.step == 1 ? id % per_line : id >> bits;
+    const u32 group = GROUP_ID / pass->tiles, line = (GROUP_ID % pass->tiles << bits) + access.line;
     const u32 inner = line % pass->lines[2], middle = line / pass->lines[2] % pass->lines[1];
     const u32 outer = line / pass->lines[2] / pass->lines[1];
     // The lanes of the images are their last axis of lines.
-    share.exists = outer < pass->lines[0] && (!end.is_images || group * pass->lanes + inner < coils);
-    share.start = (end.is_images ? first_coil * end.strides[2] : 0) + (u64)group * end.group_stride
+    access.exists = outer < pass->lines[0] && (!end.is_images || group * pass->lanes + inner < coils);
+    access.start = (end.is_images ? first_coil * end.strides[2] : 0) + (u64)group * end.group_stride
                   + outer * end.strides[0] + middle * end.strides[1] + inner * end.strides[2];
-    return share;
+    return access;
 }
 
 FUNCTION u32 slot_of(u32 point, End end, u32 length) { return point + end.shift - (point + end.shift < length ? 0 : length); }
@@ -66,24 +66,24 @@ KERNEL fft_general(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u64
     const real sign = pass->is_conjugate ? -1 : 1;
 
     End end = pass->from;
-    Share share = share_of(pass, end, first_coil, coils);
-    from += share.start;
+    Access access = access_of(pass, end, first_coil, coils);
+    from += access.start;
     // A thread asks for several points before it uses any.
-    for (u32 first = share.first_point; first < length; first += LOADS * per_line) {
+    for (u32 first = access.first_point; first < length; first += LOADS * per_line) {
         cplx values[LOADS];
         real factors[LOADS];
         UNROLL for (int i = 0; i < LOADS; i++) {
             const u32 point = first + i * per_line, slot = slot_of(point, end, length);
-            const bool is_stored = share.exists && point < length && slot < end.period;
+            const bool is_stored = access.exists && point < length && slot < end.period;
             values[i] = is_stored ? from[slot * end.step] : CPLX_ZERO;
             factors[i] = is_stored && end.has_table ? from_table[slot] : 1;
         }
         UNROLL for (int i = 0; i < LOADS; i++) {
             const u32 point = first + i * per_line, slot = slot_of(point, end, length);
             if (point >= length) continue;
-            NO_UNROLL for (u32 ghost = slot + end.period; share.exists && slot < end.period && ghost < end.count; ghost += end.period)
+            NO_UNROLL for (u32 ghost = slot + end.period; access.exists && slot < end.period && ghost < end.count; ghost += end.period)
                 values[i] = values[i] + from[ghost * end.step];
-            tile[share.line * pass->pitch + point] = make_cplx(values[i].x, values[i].y * sign) * factors[i];
+            tile[access.line * pass->pitch + point] = make_cplx(values[i].x, values[i].y * sign) * factors[i];
         }
     }
     BARRIER();
@@ -96,13 +96,13 @@ KERNEL fft_general(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u64
     }
 
     end = pass->to;
-    share = share_of(pass, end, first_coil, coils);
+    access = access_of(pass, end, first_coil, coils);
     // The lanes past the last coil hold zeros, which a grid gets too.
-    to += share.start;
-    UNROLL_BY(4) for (u32 point = share.first_point; point < length; point += per_line) {
+    to += access.start;
+    UNROLL_BY(4) for (u32 point = access.first_point; point < length; point += per_line) {
         const u32 slot = slot_of(point, end, length);
-        if (!share.exists || slot >= end.period) continue;
-        const cplx value = tile[share.line * pass->pitch + places[point]] * (end.has_table ? to_table[slot] : 1);
+        if (!access.exists || slot >= end.period) continue;
+        const cplx value = tile[access.line * pass->pitch + places[point]] * (end.has_table ? to_table[slot] : 1);
         NO_UNROLL for (u32 element = slot; element < end.count; element += end.period)
             to[element * end.step] = make_cplx(value.x, value.y * sign);
     }

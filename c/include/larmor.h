@@ -95,12 +95,13 @@ extern "C" {
 const char *larmor_last_error(void);
 
 /**
- * Makes a plan, which then needs points. On failure `*plan` is null.
+ * Opens the device and makes a plan, whose other settings are checked when it gets points. On failure `*plan` is null.
  *
  * # Safety
  * In every call, a pointer that is not null must point to what its description says.
  */
-int32_t larmor_plan_create(const struct larmor_settings *settings, struct larmor_plan **plan);
+int32_t larmor_plan_create(const struct larmor_settings *settings,
+                           struct larmor_plan **plan);
 
 /**
  * Frees a plan. Null does nothing.
@@ -124,7 +125,7 @@ int32_t larmor_set_points(struct larmor_plan *plan,
                           void *stream);
 
 /**
- * Copies the W of `larmor_normal`: a real weight for each sample, or null for 1.
+ * Copies the W of `larmor_normal`: a finite real weight for each sample, or null for 1.
  *
  * # Safety
  * See `larmor_plan_create`.
@@ -172,7 +173,7 @@ int32_t larmor_normal(struct larmor_plan *plan,
 
 /**
  * One `[shape...]` complex image from `[batch][count]` complex samples of as many coils, at `[count][axes]` points.
- * It finds the weights, the coil maps and the penalty. `method` is a name such as "sense" or "tv", or null for the default.
+ * It finds the weights, the coil maps, the penalty and its own tolerance. `method` is a name such as "sense" or "tv", or null for the default.
  *
  * # Safety
  * See `larmor_plan_create`.

@@ -36,7 +36,7 @@ pub extern "C" fn larmor_last_error() -> *const c_char {
     failure::last_message()
 }
 
-/// Makes a plan, which then needs points. On failure `*plan` is null.
+/// Opens the device and makes a plan, whose other settings are checked when it gets points. On failure `*plan` is null.
 ///
 /// # Safety
 /// In every call, a pointer that is not null must point to what its description says.
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn larmor_set_points(
     })
 }
 
-/// Copies the W of `larmor_normal`: a real weight for each sample, or null for 1.
+/// Copies the W of `larmor_normal`: a finite real weight for each sample, or null for 1.
 ///
 /// # Safety
 /// See `larmor_plan_create`.
@@ -181,7 +181,7 @@ pub unsafe extern "C" fn larmor_normal(
 }
 
 /// One `[shape...]` complex image from `[batch][count]` complex samples of as many coils, at `[count][axes]` points.
-/// It finds the weights, the coil maps and the penalty. `method` is a name such as "sense" or "tv", or null for the default.
+/// It finds the weights, the coil maps, the penalty and its own tolerance. `method` is a name such as "sense" or "tv", or null for the default.
 ///
 /// # Safety
 /// See `larmor_plan_create`.

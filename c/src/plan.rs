@@ -135,7 +135,13 @@ impl<T: Real> Untyped for Planned<T> {
             memory.ordered(device, || {
                 // SAFETY: the caller vouches for the weights.
                 let weights = unsafe { memory.input::<T>(device, "weights", weights, &[count]) }?;
-                copy = Some(weights.to_host()?.into_flat());
+                let weights = weights.to_host()?.into_flat();
+                if let Some(sample) = weights.iter().position(|weight| !weight.is_finite()) {
+                    return Err(Failure::invalid(format!(
+                        "the weight of sample {sample} is not finite"
+                    )));
+                }
+                copy = Some(weights);
                 Ok(())
             })?;
         }

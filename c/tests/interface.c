@@ -120,6 +120,8 @@ int main(int argc, char **argv) {
     CHECK(larmor_normal(plan, x, y, WHERE) == LARMOR_OK && distance(y, sums, COILS * PIXELS) < 3 * TOLERANCE);
     direct_sum(1, weights);
     CHECK(larmor_set_weights(plan, w, WHERE) == LARMOR_OK);
+    weights[5] = (real)NAN;
+    REFUSED(larmor_set_weights(plan, weights, LARMOR_HOST, NULL), LARMOR_INVALID, "sample 5");
     CHECK(larmor_normal(plan, x, x, WHERE) == LARMOR_OK && distance(x, sums, COILS * PIXELS) < 3 * TOLERANCE);
     larmor_plan_destroy(plan), larmor_plan_destroy(NULL);
 

@@ -14,7 +14,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::failure::Result;
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
-const ERRAND_INTERVAL: Duration = Duration::from_millis(1);
+const CALL_INTERVAL: Duration = Duration::from_millis(1);
 
 /// This process's pool. A forked child, such as a data loader, would wait for ever on its parent's.
 fn pool() -> Result<&'static ThreadPool> {
@@ -62,21 +62,21 @@ impl Interrupt {
     }
 }
 
-type Errand = Box<dyn FnOnce(Python<'_>) + Send>;
+type PythonCall = Box<dyn FnOnce(Python<'_>) + Send>;
 
 /// The Python thread that waits for some work. Libraries keep their stream and their modes with a thread.
-pub struct Caller(Sender<Errand>);
+pub struct Caller(Sender<PythonCall>);
 
 impl Caller {
-    /// Runs an `errand` there. Meanwhile this thread serves the pool, since the errand may call the library.
+    /// Runs a `call` there. Meanwhile this thread serves the pool, since the call may call the library.
     pub fn run(
         &self,
-        errand: impl FnOnce(Python<'_>) -> PyResult<()> + Send + 'static,
+        call: impl FnOnce(Python<'_>) -> PyResult<()> + Send + 'static,
     ) -> Result<()> {
         let (sender, receiver) = channel();
-        let _ = self.0.send(Box::new(move |py| _ = sender.send(errand(py))));
+        let _ = self.0.send(Box::new(move |py| _ = sender.send(call(py))));
         loop {
-            match receiver.recv_timeout(ERRAND_INTERVAL) {
+            match receiver.recv_timeout(CALL_INTERVAL) {
                 Ok(result) => return Ok(result?),
                 Err(RecvTimeoutError::Timeout) => _ = rayon::yield_now(),
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::Cancelled.into()),
@@ -92,14 +92,14 @@ pub fn interruptible<R: Send>(
     work: impl FnOnce(&Caller) -> Result<R> + Send,
 ) -> Result<R> {
     interrupt.0.store(false, Relaxed);
-    let (sender, receiver) = channel::<Errand>();
+    let (sender, receiver) = channel::<PythonCall>();
     let (mut result, mut signal) = (None, Ok(()));
     pool()?.in_place_scope(|scope| {
         // It hangs up when the work ends.
         scope.spawn(|_| result = Some(work(&Caller(sender))));
         while signal.is_ok() {
             match receiver.recv_timeout(SIGNAL_INTERVAL) {
-                Ok(errand) => Python::attach(errand),
+                Ok(call) => Python::attach(call),
                 // Python runs its handlers only on the main thread, so this one has to ask.
                 Err(RecvTimeoutError::Timeout) => signal = Python::attach(|py| py.check_signals()),
                 Err(RecvTimeoutError::Disconnected) => break,

@@ -100,9 +100,9 @@ def test_mistakes_and_a_denoisers_exceptions_reach_the_caller():
         (ZeroDivisionError, "zero", lambda x, step: 1 / 0),
         (ValueError, "returned shape", lambda x, step: x[0]),
         (TypeError, "denoiser's result", lambda x, step: None),
-        (ValueError, "give it a copy", lambda x, step: nufft.normal(x)),
+        (ValueError, "deepcopy", lambda x, step: nufft.normal(x)),
         (RuntimeError, "diverged", lambda x, step: x * np.nan),
-        (ValueError, "`lambda` is -1", solve.L1(-1)),
+        (ValueError, "`lam` is -1", solve.L1(-1)),
         (ValueError, "`axes` is", solve.TotalVariation(1, axes=[2])),
         (TypeError, "must be a Penalty", "tv"),
     ]:

@@ -119,3 +119,27 @@ def test_a_gradient_is_that_of_the_points_as_they_were(device):
     larmor.torch.free_plans()
     del nufft
     assert torch.allclose(torch.autograd.grad(loss, x)[0], expected)
+
+
+def test_points_that_change_without_a_new_version_are_followed(device):
+    x, points = tensors(device, "forward")
+    nufft = module(torch.nn.Parameter(points.detach().clone())).requires_grad_(False)
+    nufft(x)
+    nufft.requires_grad_(True)(x)
+    nufft.points.data += 0.5
+    assert nufft.requires_grad_(False)(x).allclose(nufft(x, points + 0.5))
+
+    shared = scattered(7)
+    nufft = module(torch.from_numpy(shared))
+    nufft(x)
+    shared += 0.5
+    assert nufft(x).allclose(nufft(x, points + 0.5))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_forward_mode_and_points_in_half_precision_are_refused():
+    x, points = (tensor.detach() for tensor in tensors("cpu", "forward"))
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(module(points), (x,), (x,))
+    with pytest.raises(TypeError, match="half precision"):
+        module(points).bfloat16()(x)

@@ -103,7 +103,7 @@ def test_a_solve_keeps_no_iterate_and_no_item_depends_on_another(device):
         )
         assert torch.allclose(both[0], first[0], atol=1e-5)
         assert torch.allclose(both[1], gain * first[0], atol=1e-5 * gain)
-    assert sense.solve(y * torch.nan, maps).isnan().all()
+    assert sense.solve(y * torch.nan, maps, lam=1).isnan().all()
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -161,8 +161,12 @@ def test_bad_arguments_are_refused_and_do_no_harm(device):
         (ValueError, "`y` has shape", lambda: sense.adjoint(y[:, :2], maps)),
         (ValueError, "`points` has shape", lambda: sense(x, maps, points[0])),
         (ValueError, "sample 2", lambda: sense(x, maps, bad)),
-        (ValueError, "`lam` must be finite", lambda: sense.solve(y, maps, lam=-1)),
-        (ValueError, "`prior` has shape", lambda: sense.solve(y, maps, prior=x[0])),
+        (ValueError, "`lam` must be finite", lambda: sense.solve(y, maps, lam=0)),
+        (
+            ValueError,
+            "`prior` has shape",
+            lambda: sense.solve(y, maps, prior=x[0], lam=1),
+        ),
         (TypeError, "`x` has dtype complex64", lambda: sense(x.cfloat(), maps)),
         (
             TypeError,
@@ -173,6 +177,23 @@ def test_bad_arguments_are_refused_and_do_no_harm(device):
         with pytest.raises(error, match=words):
             call()
         assert sense(x, maps).equal(expected)
+
+
+def test_a_negligible_lam_keeps_the_least_norm_solution_and_refuses_a_gradient(device):
+    for seed in range(4):
+        points, x = scattered(30 + 40 * seed, seed=seed), random((1, 16, 16), seed)
+        a = matrix(points, (16, 16))
+        y = torch.tensor(
+            (a @ x.ravel()).astype("c8"), device=device, requires_grad=True
+        )
+        sense = larmor.torch.Sense(points, (16, 16), units="radians")
+        maps = y.new_ones(1, 1, 16, 16)
+        found = sense.solve(y[None, None], maps, lam=1e-9, iterations=300)
+        assert (
+            distance(found.numpy(force=True), np.linalg.pinv(a) @ a @ x.ravel()) < 0.05
+        )
+        with pytest.raises(ValueError, match="too small"):
+            found.abs().sum().backward()
 
 
 def test_the_example_learns():

@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) const REASON: &str =
-    "OpenCL was used before this process was forked; spawn the process instead";
+    "OpenCL was loaded before this process was forked; spawn the process instead";
 
 static HAS_HAPPENED: AtomicBool = AtomicBool::new(false);
 
-/// From now on. Only Linux needs it: elsewhere, programs such as Python spawn their workers.
+/// Starts to watch for forks. Only Linux needs it: elsewhere, programs such as Python spawn their workers.
 pub(super) fn watch() {
     #[cfg(target_os = "linux")]
     {

@@ -176,6 +176,7 @@ impl OpenCl {
     }
 
     fn enqueue(&self, command: impl Command) -> Result<(), cl_int> {
+        check_not_forked()?;
         let queue = locked(&self.queue).get();
         let _inside = self.enter();
         enqueue(queue, command)
@@ -183,6 +184,7 @@ impl OpenCl {
 
     /// Runs a `command` that waits for all queued work, after which earlier uploads no longer need their copies.
     fn wait_for(&self, command: impl Command) -> Result<(), cl_int> {
+        check_not_forked()?;
         let mut staging = locked(&self.staging);
         self.enqueue(command)?;
         staging.clear();
@@ -217,9 +219,6 @@ trait Command: FnOnce(&OpenClRuntime, cl_command_queue) -> Option<cl_int> {}
 impl<F: FnOnce(&OpenClRuntime, cl_command_queue) -> Option<cl_int>> Command for F {}
 
 fn enqueue(queue: cl_command_queue, command: impl Command) -> Result<(), cl_int> {
-    if fork::has_happened() {
-        return Err(FORKED);
-    }
     let api = cl3::load_library().as_ref();
     let api = api.map_err(|_| DLOPEN_RUNTIME_LOAD_FAILED)?;
     match command(api, queue).unwrap_or(DLOPEN_FUNCTION_NOT_AVAILABLE) {
@@ -244,6 +243,15 @@ unsafe fn write(from: &[u8], to: MemoryHandle, offset: usize, blocks: bool) -> i
             null(),
             null_mut(),
         )
+    }
+}
+
+/// It comes before any lock, which a thread of the parent may have held.
+fn check_not_forked() -> Result<(), cl_int> {
+    if fork::has_happened() {
+        Err(FORKED)
+    } else {
+        Ok(())
     }
 }
 
@@ -279,6 +287,7 @@ impl Backend for OpenCl {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Option<MemoryHandle>> {
+        check_not_forked().map_err(failed("allocating OpenCL memory"))?;
         // SAFETY: no host pointer is given, and the first four bytes exist.
         let buffer = unsafe {
             let (context, flags) = (self.context.get(), memory::CL_MEM_READ_WRITE);
@@ -355,6 +364,7 @@ impl Backend for OpenCl {
     }
 
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
+        check_not_forked().map_err(failed(UPLOAD))?;
         let mut staging = locked(&self.staging);
         let start = staging.len();
         if from.len() > MOST_COPIED_BYTES.min(STAGING_BYTES - start) {
@@ -372,6 +382,7 @@ impl Backend for OpenCl {
     }
 
     unsafe fn upload_beside(&self, from: &[u8], to: MemoryHandle) -> Result<()> {
+        check_not_forked().map_err(failed(UPLOAD))?;
         let mut side = locked(&self.side_queue);
         let mut upload = || {
             // A driver may hold queued work back until its own queue is waited for.
@@ -462,6 +473,7 @@ impl Backend for OpenCl {
     ) -> Result<()> {
         let (function, items) = (kernel.function as cl_kernel, groups * group_size);
         let launch = || {
+            check_not_forked()?;
             let queue = locked(&self.queue).get();
             let _inside = self.enter();
             for (index, arg) in (0..).zip(args) {

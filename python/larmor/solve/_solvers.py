@@ -1,5 +1,6 @@
 """Solvers for ‖√W (A x - y)‖² and a penalty. W is what A's `set_weights` was given."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple
@@ -79,6 +80,9 @@ def _solve(
 ) -> Solution[Array]:
     if not isinstance(operator, Operator):
         raise TypeError("`operator` must be a Nufft, StackedNufft, Sense or Type3")
+    for value in lam, *(each.lam for each in penalties if isinstance(each, Penalty)):
+        if not 0 <= value < math.inf:
+            raise ValueError(f"`lam` is {value}, but must be finite, and zero or more")
     library = library_of("y", y)
     if x0 is None:
         x = library.empty(y, operator.input_shape, operator.dtype.name)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from .._arguments import CommonArguments, FieldOfView, Units, count
 from .._arrays import on_host
@@ -14,10 +15,17 @@ from ._operators import Geometry
 from ._plans import Settings
 
 
+def _refuse_forward_mode(x: Tensor) -> None:
+    """PyTorch would take the derivative of our operators as zero."""
+    if not torch.compiler.is_compiling() and unpack_dual(x).tangent is not None:
+        raise NotImplementedError("larmor.torch has no forward-mode derivatives")
+
+
 def _check(argument: str, x: Tensor, shape: Sequence[int], like: Tensor) -> None:
     """`like` has been checked, unless it is `x` itself."""
     if not isinstance(x, Tensor):
         raise TypeError(f"`{argument}` must be a tensor")
+    _refuse_forward_mode(x)
     if x.dtype != like.dtype or x.dtype not in (torch.complex64, torch.complex128):
         wanted = "complex64 or complex128" if x is like else like.dtype
         message = f"`{argument}` has dtype {x.dtype}, but must have {wanted}"
@@ -27,6 +35,7 @@ def _check(argument: str, x: Tensor, shape: Sequence[int], like: Tensor) -> None
     if x.shape != tuple(shape):
         raise ValueError(
             f"`{argument}` has shape {tuple(x.shape)}, but must have {tuple(shape)}"
+            + " to go with the maps" * (x is not like)
         )
 
 
@@ -67,12 +76,17 @@ class _Layer(torch.nn.Module):
         self._settings = str(
             Settings(self.shape, units, metres, tol, common.reproducible)
         )
-        self._frozen: tuple[Tensor, int, Tensor] | None = None
+        self._frozen: tuple[Tensor, tuple[Any, ...], Tensor] | None = None
 
     def _geometry(self, points: Tensor | None) -> Geometry:
         points = self.points if points is None else points
         if not isinstance(points, Tensor) or points.is_complex():
             raise TypeError("`points` must be a real tensor")
+        if points.dtype in (torch.float16, torch.bfloat16):
+            raise TypeError(
+                "`points` are in half precision, which is too coarse for them"
+            )
+        _refuse_forward_mode(points)
         rows = points if self.per_item else points.unsqueeze(0)
         if rows.ndim == 2 and len(self.shape) == 1:
             rows = rows.unsqueeze(2)
@@ -93,12 +107,16 @@ class _Layer(torch.nn.Module):
 
         Learned ones are often changed through `.data`, which their version does not show.
         """
+        last, self._frozen = self._frozen, None
         if points.requires_grad or points.is_inference():
             return rows.clone()
-        last = self._frozen
-        if last is None or last[0] is not points or last[1] != points._version:
+        state = points._version, points.data_ptr(), points.dtype, points.device
+        is_same = last is not None and last[0] is points and last[1] == state
+        # NumPy may share a tensor on the CPU, and change it without a new version.
+        if last is None or not is_same or (points.is_cpu and not last[2].equal(rows)):
             with torch.inference_mode(False):
-                last = self._frozen = points, points._version, rows.clone()
+                last = points, state, rows.clone()
+        self._frozen = last
         return last[2]
 
     def _check_items(self, argument: str, entries: int, geometry: Geometry) -> None:
@@ -137,7 +155,9 @@ class Nufft(_Layer):
             given, made = made, given
         leading = _axes_before(x, given)
         _check(argument, x, (*leading, *given), x)
-        self._check_items(argument, leading[0] if leading else 0, geometry)
+        if self.per_item and not leading:
+            raise ValueError(f"`{argument}` needs a first axis for the items")
+        self._check_items(argument, leading[0] if leading else 1, geometry)
         coils = math.prod(leading[1:] if self.per_item else leading)
         result = geometry(direction, x.reshape(entries, coils, *given))
         return result.reshape(*leading, *made)
@@ -176,7 +196,7 @@ class Sense(_Layer):
         points: Tensor | None = None,
         *,
         prior: Tensor | None = None,
-        lam: Tensor | float = 0.0,
+        lam: Tensor | float,
         iterations: int = 10,
     ) -> Tensor:
         """Minimises ‖A x - y‖² + lam ‖x - prior‖², by conjugate gradients from the prior.
@@ -185,7 +205,7 @@ class Sense(_Layer):
 
         Args:
             prior: By default zero.
-            lam: A number, or a tensor of one value or of one for each item. A is not
+            lam: A positive number, or a tensor of one or of one for each item. A is not
                 scaled, so ‖A‖² is at least the number of samples.
         """
         geometry = self._checked(maps, points)
@@ -194,6 +214,7 @@ class Sense(_Layer):
             raise TypeError("`lam` must be real")
         real = torch.float32 if y.dtype == torch.complex64 else torch.float64
         lam = torch.as_tensor(lam, dtype=real, device=y.device)
+        _refuse_forward_mode(lam)
         if lam.numel() != 1 and lam.numel() != y.shape[0]:
             raise ValueError(f"`lam` must have 1 or {y.shape[0]} values")
         lam = lam.reshape(-1, *(1,) * len(self.shape))
@@ -201,7 +222,9 @@ class Sense(_Layer):
         if prior is not None:
             _check("prior", prior, b.shape, maps)
             b, prior = b + lam * prior, prior.detach()
-        return geometry.solve(b, prior, maps, lam, count("iterations", iterations))
+        return geometry.solve(
+            b, prior, maps, lam, count("iterations", iterations), False
+        )
 
     def _checked(self, maps: Tensor, points: Tensor | None) -> Geometry:
         leading = _axes_before(maps, self.shape)

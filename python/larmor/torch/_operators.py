@@ -6,6 +6,7 @@ are [entries, coils, samples], and maps [entries, coils, *shape]. Images are
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from ._plans import parsed, planned
 
 Gradients = tuple[Tensor | None, ...]
+DEFAULT_TOL = {torch.complex64: 1e-4, torch.complex128: 1e-9}
 
 
 def _result(
@@ -63,9 +65,15 @@ class Geometry:
         return result
 
     def solve(
-        self, b: Tensor, start: Tensor | None, maps: Tensor, lam: Tensor, steps: int
+        self,
+        b: Tensor,
+        start: Tensor | None,
+        maps: Tensor,
+        lam: Tensor,
+        steps: int,
+        is_backward: bool,
     ) -> Tensor:
-        rest = self.points, steps, self.settings, self.is_frozen
+        rest = self.points, steps, is_backward, self.settings, self.is_frozen
         result: Tensor = solve(b, start, maps, lam, *rest)
         return result
 
@@ -88,7 +96,7 @@ class Geometry:
     def gradients(
         self, ctx: Any, pairs: list[tuple[Tensor, Tensor]], maps: Tensor | None
     ) -> Gradients:
-        """Those for the maps and the points, of Σ Re⟨y, forward(x)⟩ over pairs of x and y."""
+        """The maps' and the points' gradients of Σ Re⟨y, forward(x)⟩, over pairs (x, y)."""
         of_maps: Any = None
         of_points: Any = None
         for x, y in pairs:
@@ -103,11 +111,11 @@ class Geometry:
     def normal_pairs(
         self, x: Tensor, other: Tensor, maps: Tensor | None
     ) -> list[tuple[Tensor, Tensor]]:
-        """Those whose gradients are those of Re⟨other, normal(x)⟩."""
+        """The pairs that give the gradients of Re⟨other, normal(x)⟩."""
         return [(x, self("forward", other, maps)), (other, self("forward", x, maps))]
 
 
-def _note_wishes(ctx: Any, maps: Tensor | None, points: Tensor) -> None:
+def _note_needed_gradients(ctx: Any, maps: Tensor | None, points: Tensor) -> None:
     ctx.wants_maps = maps is not None and maps.requires_grad
     ctx.wants_points = points.requires_grad
     ctx.wants_model = ctx.wants_maps or ctx.wants_points
@@ -115,7 +123,7 @@ def _note_wishes(ctx: Any, maps: Tensor | None, points: Tensor) -> None:
 
 def _save_transform(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, maps, points, ctx.direction, *ctx.rest = inputs
-    _note_wishes(ctx, maps, points)
+    _note_needed_gradients(ctx, maps, points)
     ctx.save_for_backward(x if ctx.wants_model else None, maps, points)
 
 
@@ -141,6 +149,51 @@ def _dot(a: Tensor, b: Tensor) -> Tensor:
     return products.sum(tuple(range(1, products.ndim)), keepdim=True)[..., 0]
 
 
+def _conjugate_gradients(
+    apply: Callable[[Tensor], Tensor],
+    b: Tensor,
+    start: Tensor | None,
+    steps: int,
+    tol: float,
+) -> tuple[Tensor, Tensor]:
+    """The solution, with each entry's own step lengths, and which entries are singular.
+
+    `apply` and `b` are right to `tol`. So an entry ends at such a residual, or at a direction
+    with that share of the greatest curvature: further steps would only magnify the errors.
+    """
+    residual = b if start is None else b - apply(start)
+    # Scaled to 1, the data's squares cannot overflow.
+    scale = torch.maximum(b.abs(), residual.abs()).amax(tuple(range(1, b.ndim)), True)
+    scale = torch.where(scale == 0, 1, scale)
+    b, residual = (torch.complex(v.real / scale, v.imag / scale) for v in (b, residual))
+    x, direction, squares = (
+        b.new_zeros(b.shape),
+        residual.clone(),
+        _dot(residual, residual),
+    )
+    enough, steepest, length = tol**2 * _dot(b, b), torch.zeros_like(squares), squares
+    has_ended = is_singular = torch.zeros_like(squares, dtype=torch.bool)
+    for _ in range(steps):
+        product = apply(direction)
+        curvature = _dot(direction, product)
+        has_ended = has_ended | (squares <= enough)
+        steepest = torch.fmax(steepest, curvature / length)
+        is_singular = is_singular | (
+            (curvature <= tol * steepest * length) & ~has_ended
+        )
+        has_ended = has_ended | is_singular
+        step = (squares / curvature).masked_fill_(has_ended, 0)
+        x.addcmul_(step, direction)
+        residual.addcmul_(step, product, value=-1)
+        earlier, squares = squares, _dot(residual, residual)
+        kept = (squares / earlier).masked_fill_(has_ended, 0)
+        direction = torch.addcmul(residual, kept, direction)
+        # The squared norm of the new direction, to which the residual is orthogonal.
+        length = squares + kept * kept * length
+    x *= scale
+    return x if start is None else x.add_(start), is_singular
+
+
 @torch.library.custom_op("larmor::solve", mutates_args=())
 def solve(
     b: Tensor,
@@ -149,15 +202,17 @@ def solve(
     lam: Tensor,
     points: Tensor,
     steps: int,
+    is_backward: bool,
     settings: str,
     is_frozen: bool,
 ) -> Tensor:
-    """Conjugate gradients for (normal + lam) x = b, with each entry's own step lengths.
+    """Solves (normal + lam) x = b, where `lam` broadcasts over b.
 
-    `lam` broadcasts over b. The result's gradients are those of the exact solution.
+    The result's gradients are those of the exact solution.
     """
-    if not ((lam >= 0) & lam.isfinite()).all():
-        raise ValueError("`lam` must be finite, and zero or more")
+    if not ((lam > 0) & lam.isfinite()).all():
+        raise ValueError("`lam` must be finite and above zero")
+    tol = parsed(settings).tol or DEFAULT_TOL[b.dtype]
     with (
         torch.no_grad(),
         planned(settings, points, is_frozen, b, maps.shape[1]) as plan,
@@ -168,25 +223,14 @@ def solve(
             plan.apply("normal", x, maps, product)
             return product.addcmul_(lam, x)
 
-        residual = b if start is None else b - apply(start)
-        # Squares of the scaled residual can neither overflow nor vanish.
-        scale = residual.abs().amax(tuple(range(1, b.ndim)), keepdim=True)
-        scale = torch.where(scale == 0, 1, scale)
-        residual = residual / scale
-        x, direction = b.new_zeros(b.shape), residual.clone()
-        squares = _dot(residual, residual)
-        enough = torch.finfo(lam.dtype).eps ** 2 * squares
-        for _ in range(steps):
-            curvature = _dot(direction, apply(direction))
-            has_ended = (squares <= enough) | (curvature <= 0)
-            length = (squares / curvature).masked_fill_(has_ended, 0)
-            x.addcmul_(length, direction)
-            residual.addcmul_(length, product, value=-1)
-            earlier, squares = squares, _dot(residual, residual)
-            kept = (squares / earlier).masked_fill_(has_ended, 0)
-            direction = torch.addcmul(residual, kept, direction)
-        x *= scale
-        return x if start is None else x.add_(start)
+        x, is_singular = _conjugate_gradients(apply, b, start, steps, tol)
+    # What the samples leave open stays as in the prior, but its gradient would be lost.
+    if is_backward and is_singular.any():
+        raise ValueError(
+            f"`lam` is too small for a gradient at tol={tol}: "
+            "raise it, or take a finer `tol` or fewer iterations"
+        )
+    return x
 
 
 @solve.register_fake
@@ -195,8 +239,8 @@ def _solution(b: Tensor, *_: Any) -> Tensor:
 
 
 def _save_solve(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    _, _, maps, lam, points, ctx.steps, *ctx.rest = inputs
-    _note_wishes(ctx, maps, points)
+    _, _, maps, lam, points, ctx.steps, _, *ctx.rest = inputs
+    _note_needed_gradients(ctx, maps, points)
     ctx.save_for_backward(output, maps, lam, points)
 
 
@@ -204,11 +248,11 @@ def _solve_backward(ctx: Any, gradient: Tensor) -> Gradients:
     """From d(M⁻¹b) = M⁻¹(db - dM x), so no iterate is kept."""
     x, maps, lam, points = ctx.saved_tensors
     geometry = Geometry(points, *ctx.rest)
-    of_b = geometry.solve(gradient, None, maps, lam, ctx.steps)
+    of_b = geometry.solve(gradient, None, maps, lam, ctx.steps, True)
     of_lam = -_dot(x, of_b).sum_to_size(lam.shape) if ctx.needs_input_grad[3] else None
     pairs = geometry.normal_pairs(x, -of_b, maps) if ctx.wants_model else []
     of_maps, of_points = geometry.gradients(ctx, pairs, maps)
-    return of_b, None, of_maps, of_lam, of_points, None, None, None
+    return of_b, None, of_maps, of_lam, of_points, None, None, None, None
 
 
 solve.register_autograd(_solve_backward, setup_context=_save_solve)

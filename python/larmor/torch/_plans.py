@@ -43,7 +43,7 @@ def no_tensor() -> None:
 
 
 class Plan:
-    """It can move to other points, of about as many samples."""
+    """A native plan and its present points. It can take others, of about as many samples."""
 
     def __init__(self, key: tuple[Any, ...], points: Tensor) -> None:
         settings, device, dtype, coils, _ = self.key = key
@@ -120,7 +120,10 @@ def planned(
     settings: str, points: Tensor, is_frozen: bool, like: Tensor, coils: int
 ) -> Iterator[Plan]:
     """For [items, samples, axes] `points`, of which frozen ones never change."""
-    key = settings, like.device, like.dtype, coils, points.shape[1].bit_length()
+    # The grid suits the number of samples that a plan first had, and decides the bits.
+    samples = points.shape[1]
+    size = samples if parsed(settings).reproducible else samples.bit_length()
+    key = settings, like.device, like.dtype, coils, size
     with _lock:
         known = (plan for plan in _plans if plan.key == key and plan.source() is points)
         plan = next(known, None) if is_frozen else None

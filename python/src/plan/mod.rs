@@ -77,7 +77,7 @@ impl Plan {
     fn check_not_solving(&self) -> Result<()> {
         if self.solving().contains(&thread::current().id()) {
             return Err(Failure::of_value(
-                "a denoiser cannot use the operator that is being solved with; give it a copy"
+                "a denoiser cannot use the operator that is being solved with; give it a copy.deepcopy of that"
                     .into(),
             ));
         }

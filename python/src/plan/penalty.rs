@@ -14,7 +14,7 @@ use crate::arrays::{Lent, Typed};
 use crate::failure::{Failure, Result};
 use crate::threads::{Caller, Interrupt};
 
-/// What the package makes of one. Each kind has only the fields that it needs.
+/// A penalty, as the package describes it in a dictionary. Each kind has only the fields that it needs.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Penalty {

@@ -58,7 +58,7 @@ impl Survey {
 pub(super) struct Sorter {
     tuning: Tuning,
     strides: [usize; 3],
-    /// The values of so many take a quarter of the cache.
+    /// How many samples of one coil fill a quarter of the cache.
     cached_samples: usize,
     kernels: Kernels,
     prefix_sum: PrefixSum,
