@@ -167,9 +167,8 @@ class MRILarmor(FourierOperatorBase):
         """
         if not osf > 0:
             raise ValueError(f"`osf` is {osf}, but must be positive")
-        nufft = cls(
-            kspace_loc, volume_shape, **settings | {"n_coils": 1, "n_batchs": 1}
-        )
+        settings.update(n_coils=1, n_batchs=1)
+        nufft = cls(kspace_loc, volume_shape, **settings)
         wider = [math.ceil(length * osf / 2) for length in volume_shape]
         weights = _mri.density(
             nufft.samples, wider, units="radians", iterations=max_iter
