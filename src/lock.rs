@@ -1,6 +1,12 @@
 //! Locks that outlive a panic, and the sharing of a plan's scratch memory among threads.
 
+use std::hint::spin_loop;
 use std::sync::{Condvar, LockResult, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+/// A thread tries this often before it sleeps. The pauses let another take the lock several times in a row.
+const ATTEMPTS: u32 = 300;
+const BETWEEN_ATTEMPTS: Duration = Duration::from_micros(3);
 use std::thread::{self, ThreadId};
 
 use crate::Result;
@@ -13,6 +19,23 @@ pub(crate) fn unpoisoned<G>(guard: LockResult<G>) -> G {
 
 pub(crate) fn locked<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
     unpoisoned(mutex.lock())
+}
+
+/// As [`locked`], but a thread that must wait spins at first.
+pub(crate) fn locked_spinning<V>(mutex: &Mutex<V>) -> MutexGuard<'_, V> {
+    if let Ok(guard) = mutex.try_lock() {
+        return guard;
+    }
+    let start = Instant::now();
+    for attempt in 1..=ATTEMPTS {
+        while start.elapsed() < attempt * BETWEEN_ATTEMPTS {
+            spin_loop();
+        }
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
+        }
+    }
+    locked(mutex)
 }
 
 /// Scratch buffers that are each lent to one borrower at a time.

@@ -1,10 +1,8 @@
 //! OpenCL 1.2, loaded at run time.
 
 use std::ffi::{CString, c_void};
-use std::hint::spin_loop;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
 
 use cl3::OpenClRuntime;
 use opencl3::command_queue::{self as queue, CommandQueue};
@@ -19,7 +17,7 @@ use opencl3::types::{CL_BLOCKING, cl_command_queue, cl_int, cl_kernel, cl_mem};
 use opencl3::{kernel, memory, platform};
 
 use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, fork};
-use crate::lock::locked;
+use crate::lock::{locked, locked_spinning};
 use crate::{Error, Result};
 
 const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
@@ -31,10 +29,6 @@ const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
 const MOST_COPIED_BYTES: usize = 128 << 10;
 /// The room for all such copies between two waits.
 const STAGING_BYTES: usize = 1 << 20;
-
-/// A thread tries this often to enter the driver before it sleeps. The pauses let another make several calls in a row.
-const ATTEMPTS_TO_ENTER: u32 = 300;
-const BETWEEN_ATTEMPTS: Duration = Duration::from_micros(3);
 
 /// A status of our own, for a call in a forked child.
 const FORKED: cl_int = cl_int::MIN;
@@ -158,21 +152,9 @@ impl OpenCl {
     }
 
     /// Threads call the driver one at a time. OpenCL does not make setting a kernel's arguments thread-safe, and NVIDIA's driver
-    /// has one lock for all calls anyway. Waking a thread takes longer than a call, so those that wait spin at first.
+    /// has one lock for all calls anyway. Waking a thread takes longer than a call.
     fn enter(&self) -> MutexGuard<'_, ()> {
-        if let Ok(guard) = self.in_driver.try_lock() {
-            return guard;
-        }
-        let start = Instant::now();
-        for attempt in 1..=ATTEMPTS_TO_ENTER {
-            while start.elapsed() < attempt * BETWEEN_ATTEMPTS {
-                spin_loop();
-            }
-            if let Ok(guard) = self.in_driver.try_lock() {
-                return guard;
-            }
-        }
-        locked(&self.in_driver)
+        locked_spinning(&self.in_driver)
     }
 
     fn enqueue(&self, command: impl Command) -> Result<(), cl_int> {

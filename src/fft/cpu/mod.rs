@@ -87,10 +87,8 @@ struct Image<T> {
 
 impl<T: Lane> Image<T> {
     fn new(axes: &[Axis]) -> Result<Self> {
-        let [z, y, x] = as_three(axes, None, |axis| {
-            axis.correction.is_some().then(|| axis.clone())
-        })
-        .map(|axis| axis.map_or(Ok(Vec::new()), |axis| axis.factors()));
+        let [z, y, x] = as_three(axes, None, |axis| axis.correction.is_some().then_some(axis))
+            .map(|axis| axis.map_or(Ok(Vec::new()), Axis::factors));
         Ok(Self {
             along: as_three(axes, Placement::full(1), Placement::of),
             corrections: [z?, y?, x?],

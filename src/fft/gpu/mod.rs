@@ -71,10 +71,7 @@ impl Fft {
         layout: &Layout,
         runs: Runs,
     ) -> Result<Self> {
-        let tuning = Tuning {
-            runs,
-            ..Tuning::new(gpu.capabilities(), precision)
-        };
+        let tuning = Tuning::new(gpu.capabilities(), precision).with_runs(runs);
         Self::tuned(gpu, &tuning, axes, layout, &Direction::BOTH)
     }
 
@@ -86,10 +83,7 @@ impl Fft {
         layout: &Layout,
         runs: Runs,
     ) -> Result<Self> {
-        let tuning = Tuning {
-            runs,
-            ..Tuning::new(gpu.capabilities(), precision)
-        };
+        let tuning = Tuning::new(gpu.capabilities(), precision).with_runs(runs);
         Self::tuned(gpu, &tuning, axes, layout, &[Direction::Adjoint])
     }
 

@@ -72,6 +72,10 @@ impl Tuning {
         }
     }
 
+    pub fn with_runs(self, runs: Runs) -> Self {
+        Self { runs, ..self }
+    }
+
     /// The shape for `line_count` DFTs of `length` whose points lie `steps` apart as read and as
     /// written, or `None` if they are too long for a work-group.
     pub fn shape(&self, length: usize, line_count: usize, steps: [usize; 2]) -> Option<Shape> {

@@ -24,10 +24,8 @@ pub(crate) fn add_to_spectrum(
     let (lags, bytes) = (kernel.lags.gpu()?, precision.complex_bytes());
     let members = lags.bytes() / bytes / axes.iter().map(|axis| axis.modes).product::<usize>();
     assert!(kernel.member + members <= extent.members);
-    let tuning = Tuning {
-        runs: Runs::Few.of_size(precision, members * layout.group_stride),
-        ..Tuning::new(gpu.capabilities(), precision)
-    };
+    let runs = Runs::Few.of_size(precision, members * layout.group_stride);
+    let tuning = Tuning::new(gpu.capabilities(), precision).with_runs(runs);
     let fft = Fft::tuned(gpu, &tuning, &axes, &layout, &[Direction::Forward])?;
     let grid = gpu.allocate(members * layout.group_stride * bytes)?;
     let scratch = gpu.allocate(members * fft.scratch_bytes_per_group())?;
