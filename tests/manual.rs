@@ -1,7 +1,7 @@
-//! The Rust code of `docs/`, word for word, with the inputs that the pages leave out.
+//! The Rust code of `docs/`, word for word, with the inputs that the pages leave out; and the pages' links.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use larmor::linalg::{
     Adjoint, Composition, Csr, Ilu, Operator, Qr, Scaled, Schedule, SparseMatrix, Sum,
@@ -25,20 +25,65 @@ fn bare(code: &str) -> String {
         .collect()
 }
 
+fn pages(folder: &str) -> std::io::Result<Vec<PathBuf>> {
+    let mut pages = Vec::new();
+    for entry in fs::read_dir(Path::new(ROOT).join(folder))? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "md") {
+            pages.push(path);
+        }
+    }
+    Ok(pages)
+}
+
 #[test]
 fn every_block_of_the_manual_is_here() -> std::io::Result<()> {
     let (here, mut blocks) = (bare(include_str!("manual.rs")), 0);
-    for page in fs::read_dir(Path::new(ROOT).join("docs"))? {
-        let page = page?.path();
-        if page.extension().is_some_and(|extension| extension == "md") {
-            for rest in fs::read_to_string(&page)?.split("```rust").skip(1) {
-                let block = rest.split("```").next().unwrap();
-                assert!(here.contains(&bare(block)), "{page:?}: {block}");
-                blocks += 1;
-            }
+    for page in pages("docs")? {
+        for rest in fs::read_to_string(&page)?.split("```rust").skip(1) {
+            let block = rest.split("```").next().unwrap();
+            assert!(here.contains(&bare(block)), "{page:?}: {block}");
+            blocks += 1;
         }
     }
     assert!(blocks > 0);
+    Ok(())
+}
+
+/// The text outside the blocks of code.
+fn prose(page: &Path) -> std::io::Result<String> {
+    Ok(fs::read_to_string(page)?.split("```").step_by(2).collect())
+}
+
+/// As GitHub names a heading.
+fn anchor(heading: &str) -> String {
+    let heading = heading.trim_start_matches('#').trim().to_lowercase();
+    let is_kept = |letter: &char| letter.is_alphanumeric() || "-_".contains(*letter);
+    heading.replace(' ', "-").chars().filter(is_kept).collect()
+}
+
+#[test]
+fn every_link_leads_somewhere() -> std::io::Result<()> {
+    let mut broken = Vec::new();
+    for page in pages(".")?.into_iter().chain(pages("docs")?) {
+        let text = prose(&page)?;
+        for rest in text.split("](").skip(1).chain(text.split("src=\"").skip(1)) {
+            let link = rest.split([')', '"']).next().unwrap();
+            let (file, name) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            let is_named = |line: &str| line.starts_with('#') && anchor(line) == name;
+            let found =
+                target.exists() && (name.is_empty() || prose(&target)?.lines().any(is_named));
+            if !found && !link.starts_with("https://") {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
     Ok(())
 }
 
@@ -151,30 +196,39 @@ fn dynamic() -> Result<()> {
     Ok(())
 }
 
-/// No other test here depends on the working folder.
+/// Tests share their working folder, so all enter the same one, and use other names in it.
+#[cfg(feature = "io")]
+fn enter_folder_with(files: [(&str, &str); 2]) -> std::io::Result<()> {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("manual");
+    fs::create_dir_all(&folder)?;
+    std::env::set_current_dir(folder)?;
+    for (source, name) in files {
+        fs::copy(Path::new(ROOT).join(source), name)?;
+    }
+    Ok(())
+}
+
 #[test]
 #[cfg(feature = "io")]
 fn formats() -> anyhow::Result<()> {
     use larmor::io;
 
-    let fixtures = Path::new(ROOT).join("tests/fixtures/files");
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("manual");
-    fs::create_dir_all(&folder)?;
-    std::env::set_current_dir(folder)?;
-    fs::copy(fixtures.join("v7.mat"), "scan.mat")?;
-    fs::copy(fixtures.join("ismrmrd.h5"), "scan.h5")?;
+    enter_folder_with([
+        ("tests/fixtures/files/v7.mat", "scan.mat"),
+        ("tests/fixtures/files/ismrmrd.h5", "meas.h5"),
+    ])?;
     let image = arr2(&[[1.0f32, 2.0], [3.0, 4.0]]).into_dyn();
 
     let samples = io::read::<Complex32>("scan.mat:cube")?;
     io::write("image.nii.gz", &image)?;
-    let scan = io::Input::open("scan.h5")?.ismrmrd()?;
+    let scan = io::Input::open("meas.h5")?.ismrmrd()?;
 
     assert_eq!((samples.ndim(), scan.trajectory_name()), (3, "radial"));
     assert!(io::read::<f32>("image.nii.gz")?.iter().eq(&image));
     scans()
 }
 
-/// In the folder of [`formats`], since tests share their working directory.
+/// Reads the file that [`formats`] has copied.
 #[cfg(feature = "io")]
 fn scans() -> anyhow::Result<()> {
     use larmor::scan::{Hints, Scan, Settings};
@@ -184,7 +238,7 @@ fn scans() -> anyhow::Result<()> {
     io::write("k.npy", &k.points())?;
     io::write("data.npy", &Phantom::new(&[16, 16], 2)?.samples::<f32>(&k)?)?;
 
-    let scan = Scan::open("scan.h5", &Hints::default())?;
+    let scan = Scan::open("meas.h5", &Hints::default())?;
     let images = scan.reconstruct(&Settings::default(), &device)?;
     images.write("t2.nii.gz")?;
 
@@ -367,4 +421,105 @@ fn type3() -> Result<()> {
     assert!((samples[[3, 1]] - 2.0 * 1f32.cos()).norm() < 1e-4);
     assert!((x.to_host()?[[3, 0]].re - (1.0 + 1f32.cos() + 2.5f32.cos())).abs() < 1e-4);
     Ok(())
+}
+
+/// In a module of its own, so that only the page's imports are there.
+#[cfg(feature = "io")]
+mod tutorial {
+    #[test]
+    fn gives_the_errors_that_it_states() -> larmor::Result<()> {
+        super::enter_folder_with([
+            ("docs/tutorial/scan.h5", "scan.h5"),
+            ("docs/tutorial/object.npy", "object.npy"),
+        ])
+        .unwrap();
+
+        use larmor::Device;
+        use larmor::mri::Method;
+        use larmor::scan::{Hints, Scan, Settings};
+
+        let device = Device::best()?;
+        let scan = Scan::open("scan.h5", &Hints::default())?;
+        let image = scan.reconstruct(&Settings::default(), &device)?;
+        let settings = Settings {
+            method: Some(Method::TotalVariation),
+            ..Settings::default()
+        };
+        let tv = scan.reconstruct(&settings, &device)?;
+        tv.write("tv.png")?;
+
+        use larmor::ndarray::{ArrayD, ArrayRefD};
+        use larmor::num_complex::Complex32;
+
+        let truth = larmor::io::read::<f32>("object.npy")?;
+        let error = |x: &ArrayRefD<Complex32>| {
+            let norm = |x: &ArrayD<f32>| x.pow2().sum().sqrt();
+            let x = x.mapv(Complex32::norm);
+            let gain = (&x * &truth).sum() / x.pow2().sum();
+            norm(&(gain * x - &truth)) / norm(&truth)
+        };
+        println!("{} {}", error(&image.array()), error(&tv.array())); // 0.058 and 0.044
+
+        use larmor::mri::{Density, Sense};
+        use larmor::solve::LeastSquares;
+        use larmor::{DeviceArray, Nufft};
+
+        let kspace = scan.kspace(0)?.expect("the first image was measured");
+        let (shape, points) = (kspace.shape(), kspace.trajectory());
+        let y = DeviceArray::from_host(&device, &kspace.samples())?;
+        let maps = scan.coil_maps(&Settings::default(), &device)?;
+
+        let nufft = Nufft::builder(shape, points).batch(scan.coil_count());
+        let model = Sense::new(nufft.build(&device)?, &maps.array())?;
+        let weights = Density::new(shape, points).weights(&device)?;
+        let mut plain = DeviceArray::zeros(&device, shape)?;
+        LeastSquares::new(&model)
+            .weights(&weights)
+            .lambda(1e-3)
+            .iterations(10)
+            .solve(&y, &mut plain)?;
+        println!("{}", error(&plain.to_host()?)); // 0.093
+
+        use larmor::solve::{Fista, Prox};
+
+        struct KeepEdges {
+            lambda: f64,
+            differences: DeviceArray<Complex32>,
+            change: DeviceArray<Complex32>,
+        }
+
+        impl Prox<Complex32> for KeepEdges {
+            fn prox(&mut self, x: &mut DeviceArray<Complex32>, step: f64) -> larmor::Result<()> {
+                self.differences.assign_differences(x, &[0, 1])?;
+                self.differences.clip_jointly((self.lambda * step) as f32)?;
+                self.change
+                    .assign_differences_adjoint(&self.differences, &[0, 1])?;
+                x.axpy(-1.0f32 / 8.0, &self.change)
+            }
+        }
+
+        let keep_edges = KeepEdges {
+            lambda: 0.15 * f64::from(plain.norm()?) / (plain.len() as f64).sqrt(),
+            differences: DeviceArray::zeros(&device, &[2, shape[0], shape[1]])?,
+            change: plain.zeros_like()?,
+        };
+        let mut own = plain.try_clone()?;
+        Fista::new(&model, keep_edges)
+            .weights(&weights)
+            .iterations(50)
+            .solve(&y, &mut own)?;
+        scan.images(own.to_host()?)?.write("own.png")?;
+        println!("{}", error(&own.to_host()?)); // 0.048
+
+        let images = [
+            image.into_array(),
+            tv.into_array(),
+            plain.to_host()?,
+            own.to_host()?,
+        ];
+        for (image, stated) in images.iter().zip([0.058, 0.044, 0.093, 0.048]) {
+            approx::assert_abs_diff_eq!(error(image), stated, epsilon = 0.003);
+        }
+        Ok(())
+    }
 }

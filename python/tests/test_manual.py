@@ -5,9 +5,14 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "docs" / f"{name}.md" for name in ("python", "torch", "migrating")]
-TEXT = "".join(page.read_text("utf-8") for page in PAGES)
-BLOCKS = re.findall(r"```python\n(.*?)```", TEXT, re.DOTALL)
+
+
+def blocks(name):
+    text = (ROOT / "docs" / f"{name}.md").read_text("utf-8")
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+
+
+BLOCKS = blocks("python") + blocks("torch") + blocks("migrating")
 
 
 @pytest.mark.filterwarnings("ignore:Samples will be rescaled")
@@ -17,3 +22,15 @@ def test_the_manuals_code_runs(number, tmp_path, monkeypatch):
     shutil.copy(ROOT / "tests" / "fixtures" / "files" / "disc.h5", "meas.h5")
     assert len(BLOCKS) == 9
     exec(BLOCKS[number], {})  # noqa: S102
+
+
+def test_the_tutorial_prints_the_errors_that_it_states(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in "scan.h5", "object.npy":
+        shutil.copy(ROOT / "docs" / "tutorial" / name, name)
+    script = "".join(blocks("tutorial"))
+    exec(script, {})  # noqa: S102
+    stated = re.findall(r"0\.\d+", " ".join(re.findall(r"print.*# (.*)", script)))
+    printed = [float(word) for word in capsys.readouterr().out.split()]
+    assert len(stated) == 4
+    assert printed == pytest.approx([float(word) for word in stated], abs=0.003)
