@@ -30,7 +30,7 @@ Examples:
   larmor recon scan.h5 -o image.nii.gz -o image.png
   larmor recon ksp -t traj --method tv -o image.cfl
 
-It reads BART cfl, .npy, .npz, MATLAB, HDF5, ISMRMRD, NIfTI and text. FILE:NAME names a variable or columns."
+It reads Siemens twix, ISMRMRD, Pulseq, BART cfl, .npy, .npz, MATLAB, HDF5, NIfTI and text. FILE:NAME names a variable or columns."
 )]
 struct Arguments {
     #[command(subcommand)]

@@ -19,7 +19,7 @@ pub struct Weights {
     #[command(flatten)]
     trajectory: TrajectoryOptions,
 
-    /// A .cfl, .npy, .nii, .nii.gz or .png file; repeat it for several
+    /// A .cfl, .npy, .nii, .nii.gz, .h5, .mat or .png file; repeat it for several
     #[arg(short, long = "output", value_name = "OUT")]
     #[arg(required = true, help_heading = "Output")]
     outputs: Vec<PathBuf>,

@@ -53,7 +53,7 @@ pub struct Pair {
     #[arg(long, value_name = "X", value_parser = positive)]
     smoothness: Option<f64>,
 
-    /// A .cfl, .npy, .nii, .nii.gz or .png file; repeat it for several
+    /// A .cfl, .npy, .nii, .nii.gz, .h5, .mat or .png file; repeat it for several
     #[arg(short, long = "output", value_name = "OUT", required = true)]
     outputs: Vec<PathBuf>,
 }
