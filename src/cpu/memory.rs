@@ -12,19 +12,20 @@ use crate::{Error, Result};
 /// Smaller allocations skip asking the system what is free, which would cost more than they do.
 const UNCHECKED_BYTES: u64 = 1 << 26;
 
-/// Total and available bytes, within the process's control group if it has one.
+/// Total and available bytes, within the process's control groups.
 fn system_memory() -> (u64, u64) {
-    if !sysinfo::IS_SUPPORTED_SYSTEM {
-        return (u64::MAX, u64::MAX);
-    }
     let ram_only = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
     let system = System::new_with_specifics(ram_only);
-    let (total, available) = (system.total_memory(), system.available_memory());
-    system.cgroup_limits().map_or((total, available), |group| {
-        // The group's own figure for free memory counts the page cache as used.
-        let unclaimed = group.total_memory.saturating_sub(group.rss);
-        (group.total_memory, available.min(unclaimed))
-    })
+    let (total, available) = or_unlimited(system.total_memory(), system.available_memory());
+    #[cfg(target_os = "linux")]
+    let (total, available) = super::control_groups::limited(total, available);
+    (total, available)
+}
+
+/// `sysinfo` gives zero for a figure that it cannot find out.
+fn or_unlimited(total: u64, available: u64) -> (u64, u64) {
+    let total = if total == 0 { u64::MAX } else { total };
+    (total, if available == 0 { total } else { available })
 }
 
 pub(crate) fn total_bytes() -> u64 {
@@ -193,4 +194,11 @@ impl HostMemory {
     pub fn start(&self) -> *mut u8 {
         self.bytes.as_ptr().cast()
     }
+}
+
+#[test]
+fn a_figure_that_the_system_does_not_give_refuses_nothing() {
+    assert_eq!(or_unlimited(800, 300), (800, 300));
+    assert_eq!(or_unlimited(800, 0), (800, 800));
+    assert_eq!(or_unlimited(0, 0), (u64::MAX, u64::MAX));
 }

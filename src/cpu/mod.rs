@@ -1,5 +1,7 @@
 //! The host as a device: its memory, threads and SIMD types.
 
+#[cfg(target_os = "linux")]
+mod control_groups;
 mod memory;
 pub(crate) mod simd;
 mod tasks;
