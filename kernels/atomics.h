@@ -8,8 +8,13 @@
 #define PTX_REGISTER "f"
 #endif
 
-// One instruction for both components came with CUDA 12.1.
-#if NVIDIA_ARCH >= 90 && !FP64 && !(__CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0)
+// One instruction for both components came with CUDA 12.1. For OpenCL, the host says if the driver is older.
+#ifdef __CUDACC__
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1201
+#define BEFORE_CUDA_12_1
+#endif
+#endif
+#if NVIDIA_ARCH >= 90 && !FP64 && !defined(BEFORE_CUDA_12_1)
 #define VECTOR_ATOMICS 1
 #else
 #define VECTOR_ATOMICS 0

@@ -66,11 +66,16 @@ impl Settings {
                 "multiply cycles per metre by the field of view, and pass \"cycles-per-fov\"",
             ));
         }
+        let open = if own.is_double {
+            Device::open_for::<f64>
+        } else {
+            Device::open_for::<f32>
+        };
         Ok(Checked {
             shape: own.shape[..own.axes].to_vec(),
             batch: own.batch.max(1),
             units: unit.with_field_of_view(Vec::new()),
-            device: device.as_deref().unwrap_or("best").parse()?,
+            device: open(device.as_deref().unwrap_or("best"))?,
             tolerance: Some(own.tolerance).filter(|&tolerance| tolerance != 0.0),
             is_double: own.is_double,
             reproducible: own.reproducible,

@@ -1,7 +1,7 @@
 //! The flags that say where and how every command runs.
 
 use anyhow::Result;
-use larmor::{Device, Error, Ranks};
+use larmor::{Device, Error, Ranks, Real};
 
 use crate::parse;
 
@@ -67,11 +67,19 @@ impl Running {
     }
 
     pub fn device(&self) -> larmor::Result<Device> {
-        self.device_of(&Ranks::single())
+        self.device_for::<f32>()
+    }
+
+    pub fn device_for<T: Real>(&self) -> larmor::Result<Device> {
+        Ok(self.limited(Device::open_for::<T>(self.name())?))
+    }
+
+    fn name(&self) -> &str {
+        self.device.as_deref().unwrap_or("best")
     }
 
     pub fn device_of(&self, ranks: &Ranks) -> larmor::Result<Device> {
-        Ok(self.limited(ranks.device(self.device.as_deref().unwrap_or("best"))?))
+        Ok(self.limited(ranks.device(self.name())?))
     }
 
     pub fn limited(&self, device: Device) -> Device {

@@ -25,8 +25,8 @@ pub fn map_method(keyword: &'static str, name: &str) -> Result<MapMethod> {
     Ok(method?)
 }
 
-pub fn open_device(name: &str, memory: Option<u64>) -> Result<Device> {
-    let device: Device = name.parse()?;
+pub fn open_device<T: Real>(name: &str, memory: Option<u64>) -> Result<Device> {
+    let device = Device::open_for::<T>(name)?;
     Ok(match memory {
         Some(bytes) => device.with_memory_limit(bytes),
         None => device,
@@ -57,8 +57,16 @@ impl CommonArguments {
         self.memory.is_some()
     }
 
-    pub fn device(&self) -> Result<Device> {
-        open_device(&self.device, self.memory)
+    pub fn device<T: Real>(&self) -> Result<Device> {
+        open_device::<T>(&self.device, self.memory)
+    }
+
+    pub fn device_for(&self, is_double: bool) -> Result<Device> {
+        if is_double {
+            self.device::<f64>()
+        } else {
+            self.device::<f32>()
+        }
     }
 
     pub fn units(&self) -> Result<Units> {

@@ -118,7 +118,7 @@ impl Batch {
         py.detach(|| {
             Ok(Self {
                 batch: common.points.on_stream(stream, || pooled(plan))?.into(),
-                device: common.device()?,
+                device: common.device_for(is_double)?,
                 units: common.units()?,
             })
         })

@@ -24,7 +24,7 @@ pub fn density(
         iterations: usize,
         out: &Lent,
     ) -> Result<()> {
-        let (device, trajectory) = (common.device()?, common.trajectory::<IxDyn>()?);
+        let (device, trajectory) = (common.device::<T>()?, common.trajectory::<IxDyn>()?);
         let density = Density::new(&common.shape, &trajectory)
             .iterations(iterations)
             .reproducible(common.reproducible);
@@ -57,7 +57,7 @@ impl MapSettings {
         samples: &Lent,
         out: &Lent,
     ) -> Result<()> {
-        let (device, trajectory) = (common.device()?, common.trajectory::<IxDyn>()?);
+        let (device, trajectory) = (common.device::<T>()?, common.trajectory::<IxDyn>()?);
         let mut estimator = MapEstimator::new(&common.shape, &trajectory)
             .method(map_method("method", &self.method)?)
             .reproducible(common.reproducible);

@@ -79,7 +79,7 @@ impl Settings {
         if let Some(basis) = self.model.basis()? {
             job = job.basis(basis);
         }
-        work(job, &self.common.device()?)
+        work(job, &self.common.device::<T>()?)
     }
 }
 

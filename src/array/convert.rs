@@ -44,7 +44,7 @@ impl<E: Storable> DeviceArray<E> {
             update_with(self.buffer.host_mut()?, x.buffer.host()?, convert);
             return Ok(());
         };
-        let kernel = gpu.named_kernel::<(X::Part, E::Part)>("convert", || {
+        let kernel = gpu.named_kernel::<(X::Part, E::Part)>("convert", |gpu| {
             source::<X::Part, E::Part>(group_size(gpu, GROUP_SIZE))
         })?;
         let parts = self.len() * (size_of::<E>() / size_of::<E::Part>());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use num_traits::{One, Zero};
 
 use super::DeviceArray;
-use super::launch::kernel;
+use super::launch::{GROUP_SIZE, group_size, kernel};
 use super::reduce::MAX_GROUPS;
 use crate::backend::{Arg, Gpu, Kernel, template};
 use crate::{Device, Element, Result};
@@ -191,7 +191,7 @@ impl<E: Element> Descent<E> {
     /// The kernel and its number of groups, which is the same for all three.
     fn kernel(&self, gpu: &Gpu, entry: &'static str) -> Result<(Arc<Kernel>, usize)> {
         let kernel = kernel::<E, E::Real>(gpu, template!("array_descent.cl"), entry)?;
-        let groups = self.residual.len().div_ceil(kernel.group_size());
+        let groups = self.residual.len().div_ceil(group_size(gpu, GROUP_SIZE));
         Ok((kernel, groups.clamp(1, MAX_GROUPS)))
     }
 

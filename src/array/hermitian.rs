@@ -50,7 +50,7 @@ impl<T: Real> DeviceArray<Complex<T>> {
         assert!(values.len() >= offsets.reach && self.shape() == [rows, rows]);
         self.check_same("addend", addend)?;
         let gpu = self.device.gpu().expect("the caller has a GPU");
-        let kernel = gpu.named_kernel::<Self>("hermitian_product", || {
+        let kernel = gpu.named_kernel::<Self>("hermitian_product", |gpu| {
             let limits = gpu.capabilities();
             let is_large = limits.max_group_size >= 256 && limits.local_bytes >= 48 << 10;
             let file = template!("array_calibration.cl");

@@ -16,7 +16,7 @@ pub(crate) fn kernel<E: Element, F: Element>(
     file: Template,
     entry: &'static str,
 ) -> Result<Arc<Kernel>> {
-    gpu.named_kernel::<DeviceArray<(E, F)>>(entry, || {
+    gpu.named_kernel::<DeviceArray<(E, F)>>(entry, |gpu| {
         source::<E, F>(file, entry, group_size(gpu, GROUP_SIZE))
     })
 }

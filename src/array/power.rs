@@ -121,7 +121,7 @@ impl<T: Real> DeviceArray<Complex<T>> {
             })?;
             return Ok(values);
         };
-        let kernel = gpu.named_kernel::<Self>("power_iterations", || {
+        let kernel = gpu.named_kernel::<Self>("power_iterations", |gpu| {
             let (file, threads) = (
                 template!("array_calibration.cl"),
                 group_size(gpu, GROUP_SIZE),

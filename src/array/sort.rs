@@ -97,7 +97,7 @@ fn sort_on_host<T: Real>(values: &mut [T], lines: Lines) -> Result<()> {
 
 /// Its work-group's keys take at most half of the local memory.
 pub(super) fn kernel<T: Real>(gpu: &Gpu, entry: &'static str, lines: Lines) -> Result<Arc<Kernel>> {
-    let source = || {
+    let source = |gpu: &Gpu| {
         let fitting = gpu.capabilities().local_bytes / 2 / (size_of::<T>() << HELD_BITS);
         Source::new(
             entry,
@@ -120,9 +120,9 @@ fn sort_on_gpu<T: Real>(gpu: &Gpu, x: &DeviceArray<T>, lines: Lines) -> Result<(
     let tiles = kernel::<T>(gpu, "sort_tiles", lines)?;
     let tile_bits = tiles.group_size().ilog2() + HELD_BITS;
     let bits = lines.length.next_power_of_two().ilog2().max(HELD_BITS);
-    let groups = (lines.count << bits).div_ceil(1 << tile_bits);
     let (x, count, shape) = (x.pointer()?, size(lines.count), lines.shape());
     let launch = |kernel: &Kernel, bit: u32, flag: bool| {
+        let groups = (lines.count << bits).div_ceil(kernel.group_size() << HELD_BITS);
         let [bits, bit, flag] = [bits, bit, flag.into()].map(Arg::value);
         // SAFETY: both kernels touch only the elements of the lines, and no level in a tile exceeds it.
         unsafe { kernel.launch(groups, [x, count, shape, bits, bit, flag]) }

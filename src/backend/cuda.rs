@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
+use super::nvrtc::{self, Nvrtc};
 use super::staging::{MOST_STAGED_BYTES, Staging};
-use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg, nvrtc};
+use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg};
 use crate::lock::locked;
 use crate::{Error, Result};
 
@@ -19,6 +20,8 @@ const FREE_BYTES_AGE: Duration = Duration::from_millis(10);
 /// A GPU that the driver reports.
 pub(crate) struct Found {
     device: sys::CUdevice,
+    /// Or why no installed version serves it.
+    nvrtc: Result<&'static Nvrtc, String>,
     pub model: String,
     pub capabilities: Capabilities,
 }
@@ -29,31 +32,23 @@ pub(crate) fn discover() -> Result<Vec<Found>, String> {
     if !unsafe { sys::is_culib_present() } {
         return Err("no CUDA driver is installed".into());
     }
-    let version = nvrtc::version().ok_or("the NVRTC library is not on the library path")?;
-    let mut driver = 0;
-    // SAFETY: the library is present, and this call needs no initialisation.
-    let known = unsafe { sys::cuDriverGetVersion(&mut driver) }
-        .result()
-        .is_ok();
-    // A driver loads no binary from a later major version.
-    if known && driver / 1000 < version.0 {
-        return Err(format!(
-            "NVRTC is version {}, but the driver supports only CUDA {}",
-            version.0,
-            driver / 1000
-        ));
+    if nvrtc::installed().next().is_none() {
+        return Err("no NVRTC library of version 11.2 or later is on the library path".into());
     }
     let describe_all = || {
         result::init()?;
+        let mut version = 0;
+        // SAFETY: the library is present.
+        unsafe { sys::cuDriverGetVersion(&mut version) }.result()?;
         let ordinals = 0..result::device::get_count()?;
         ordinals
-            .map(|ordinal| describe(ordinal, version))
+            .map(|ordinal| describe(ordinal, version / 1000))
             .collect::<Result<Vec<_>, _>>()
     };
     describe_all().map_err(|error: DriverError| format!("the CUDA driver reports {:?}", error.0))
 }
 
-fn describe(ordinal: i32, (major, minor): (i32, i32)) -> Result<Found, DriverError> {
+fn describe(ordinal: i32, driver_major: i32) -> Result<Found, DriverError> {
     let device = result::device::get(ordinal)?;
     // SAFETY: `device` came from the driver.
     let read = |name| unsafe { result::device::get_attribute(device, name).map(|v| v as usize) };
@@ -61,8 +56,9 @@ fn describe(ordinal: i32, (major, minor): (i32, i32)) -> Result<Found, DriverErr
     let memory_bytes = unsafe { result::device::total_mem(device) }? as u64;
     let arch = 10 * read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
         + read(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let nvrtc = nvrtc::choose(nvrtc::installed(), driver_major, arch as u32);
     let capabilities = Capabilities {
-        compiler: format!("NVRTC {major}.{minor} sm_{arch}"),
+        compiler: (nvrtc.as_ref()).map_or(String::new(), |nvrtc| format!("{nvrtc} sm_{arch}")),
         fp64: true,
         max_group_size: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         local_bytes: read(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
@@ -74,6 +70,7 @@ fn describe(ordinal: i32, (major, minor): (i32, i32)) -> Result<Found, DriverErr
     };
     Ok(Found {
         device,
+        nvrtc,
         model: result::device::get_name(device)?,
         capabilities,
     })
@@ -83,6 +80,7 @@ fn describe(ordinal: i32, (major, minor): (i32, i32)) -> Result<Found, DriverErr
 /// The context lasts as long as the process.
 pub(crate) struct Cuda {
     context: sys::CUcontext,
+    nvrtc: &'static Nvrtc,
     stream: sys::CUstream,
     /// Passes the turn from one stream to another.
     baton: Mutex<sys::CUevent>,
@@ -103,19 +101,21 @@ unsafe impl Sync for Cuda {}
 
 impl Cuda {
     pub fn open(found: &Found) -> Result<Self, String> {
-        let capabilities = found.capabilities.clone();
-        if !nvrtc::supports(capabilities.nvidia_arch) {
-            return Err(format!("{} is not a target", capabilities.compiler));
-        }
+        let (nvrtc, capabilities) = (found.nvrtc.clone()?, found.capabilities.clone());
         // SAFETY: `found.device` came from the driver.
         let context = unsafe { result::primary_ctx::retain(found.device) };
         let context = context.map_err(|error| error.to_string())?;
-        Self::on_context(context, capabilities).map_err(|error| error.to_string())
+        Self::on_context(context, nvrtc, capabilities).map_err(|error| error.to_string())
     }
 
-    fn on_context(context: sys::CUcontext, capabilities: Capabilities) -> Result<Self> {
+    fn on_context(
+        context: sys::CUcontext,
+        nvrtc: &'static Nvrtc,
+        capabilities: Capabilities,
+    ) -> Result<Self> {
         let mut cuda = Self {
             context,
+            nvrtc,
             free_bytes: Mutex::default(),
             stream: null_mut(),
             baton: Mutex::new(null_mut()),
@@ -210,6 +210,7 @@ impl Backend for Cuda {
     fn sibling(&self) -> Result<Option<Box<dyn Backend>>> {
         Ok(Some(Box::new(Self::on_context(
             self.context,
+            self.nvrtc,
             self.capabilities.clone(),
         )?)))
     }
@@ -361,7 +362,7 @@ impl Backend for Cuda {
     }
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
-        nvrtc::compile(source, self.capabilities.nvidia_arch)
+        self.nvrtc.compile(source, self.capabilities.nvidia_arch)
     }
 
     unsafe fn load(&self, binary: &[u8], entry: &str, workspace: usize) -> Result<KernelHandle> {

@@ -26,6 +26,12 @@ const KERNELS_KEPT: usize = 256;
 /// CUDA's limit on the groups of a launch.
 const MAX_GROUPS: usize = i32::MAX as usize;
 
+/// Every kernel has a form for work-groups of this size.
+const LEAST_GROUP_SIZE: usize = 64;
+
+/// The operation in the error that makes [`Gpu::fitting`] try again.
+const FITTING: &str = "fitting a kernel to its work-group";
+
 /// From a source's text to a binary that has its kernel.
 type Compile<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 
@@ -33,6 +39,8 @@ type Compile<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;
 pub(crate) struct Gpu {
     pub(super) driver: Arc<Driver>,
     pub(super) budget: Budget,
+    /// The backend's, or with smaller work-groups.
+    capabilities: Arc<Capabilities>,
     kernels: Arc<Loaded>,
     /// Allocated when it is first used.
     pub(super) scratch: Arc<Mutex<Option<Memory>>>,
@@ -70,6 +78,7 @@ impl Gpu {
         most_spare_bytes: u64,
     ) -> Self {
         Self {
+            capabilities: Arc::new(backend.capabilities().clone()),
             driver: Arc::new(Driver {
                 name,
                 backend,
@@ -97,6 +106,7 @@ impl Gpu {
                 heir: Some(self.driver.clone()),
             }),
             budget: self.budget.clone(),
+            capabilities: self.capabilities.clone(),
             kernels: Arc::new(Loaded {
                 first: Some(self.with_budget(self.budget.clone())),
                 ..Loaded::default()
@@ -111,6 +121,7 @@ impl Gpu {
         Self {
             driver: self.driver.clone(),
             budget,
+            capabilities: self.capabilities.clone(),
             kernels: self.kernels.clone(),
             scratch: self.scratch.clone(),
         }
@@ -126,7 +137,7 @@ impl Gpu {
     /// With the same capabilities and memory limit, so that it gets the same plans.
     pub(super) fn idle_twin(&self) -> Self {
         let name = &self.driver.name;
-        let backend = Idle::new(self.capabilities().clone(), |_, _| Ok(Vec::new()));
+        let backend = Idle::new(self.capabilities().clone(), Box::new(|_, _| Ok(Vec::new())));
         let budget = Budget::unlimited(name).limited(self.budget.limit().unwrap_or(u64::MAX));
         Self {
             kernels: Arc::default(),
@@ -151,7 +162,25 @@ impl Gpu {
     }
 
     pub fn capabilities(&self) -> &Capabilities {
-        self.driver.backend.capabilities()
+        &self.capabilities
+    }
+
+    /// Calls `plan`, and again with ever smaller work-groups while one of its kernels cannot have those that it chose.
+    /// A driver tells that only once the kernel is compiled.
+    pub fn fitting<R>(&self, plan: impl Fn(&Self) -> Result<R>) -> Result<R> {
+        let mut result = plan(self);
+        let mut size = self.capabilities.max_group_size;
+        while let Err(Error::Driver {
+            operation: FITTING, ..
+        }) = result
+            && size > LEAST_GROUP_SIZE
+        {
+            size = size.next_power_of_two() / 2;
+            let mut smaller = self.with_budget(self.budget.clone());
+            Arc::make_mut(&mut smaller.capabilities).max_group_size = size;
+            result = plan(&smaller);
+        }
+        result
     }
 
     pub fn finish(&self) -> Result<()> {
@@ -217,6 +246,15 @@ impl Gpu {
             group_size: source.group_size,
             workspace: source.workspace,
         });
+        // SAFETY: the handle is this backend's, or that of its sibling.
+        let most = unsafe { self.driver.backend.max_group_size_of(kernel.handle) }?;
+        if most < source.group_size {
+            let Source {
+                entry, group_size, ..
+            } = source;
+            let message = format_args!("`{entry}` needs {group_size} threads, and may have {most}");
+            return Err(Error::driver(FITTING, message));
+        }
         Ok(slot.insert(kernel).clone())
     }
 
@@ -232,18 +270,19 @@ impl Gpu {
         slots.entry(source.clone()).or_default().clone()
     }
 
-    /// A kernel whose source depends only on `name` and `Types`. Finding it allocates nothing.
+    /// A kernel whose source depends only on `name`, `Types` and the GPU that it is [fitted](Self::fitting) to. Finding it
+    /// allocates nothing.
     pub fn named_kernel<Types: 'static>(
         &self,
         name: &'static str,
-        source: impl FnOnce() -> Source,
+        source: impl Fn(&Self) -> Source,
     ) -> Result<Arc<Kernel>> {
         let loaded = || locked(&self.kernels.by_name);
         let key = (name, TypeId::of::<Types>());
         if let Some(kernel) = loaded().get(&key) {
             return Ok(kernel.clone());
         }
-        let kernel = self.kernel(&source())?;
+        let kernel = self.fitting(|gpu| gpu.kernel(&source(gpu)))?;
         loaded().insert(key, kernel.clone());
         Ok(kernel)
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg};
 use crate::Result;
 
-type Compiler = fn(&Capabilities, &str) -> Result<Vec<u8>>;
+type Compiler = Box<dyn Fn(&Capabilities, &str) -> Result<Vec<u8>> + Send + Sync>;
 
 pub(crate) struct Idle {
     capabilities: Capabilities,

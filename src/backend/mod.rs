@@ -142,6 +142,11 @@ pub(crate) trait Backend: Send + Sync {
     /// `binary` must be an intact result of [`Backend::compile`].
     unsafe fn load(&self, binary: &[u8], entry: &str, workspace: usize) -> Result<KernelHandle>;
 
+    /// A kernel that needs many registers may allow smaller work-groups than its device does.
+    unsafe fn max_group_size_of(&self, _kernel: KernelHandle) -> Result<usize> {
+        Ok(usize::MAX)
+    }
+
     unsafe fn unload(&self, kernel: KernelHandle);
 
     /// Queues `groups` work-groups, each with `workspace` bytes of local memory. The arguments

@@ -20,8 +20,6 @@ use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, fork};
 use crate::lock::{locked, locked_spinning};
 use crate::{Error, Result};
 
-const BUILD_OPTIONS: &str = "-cl-std=CL1.2 -w";
-
 /// NVIDIA's driver hangs or faults in a fill that reaches past 2 GiB, so the rest is copied.
 const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
 
@@ -38,6 +36,7 @@ pub(crate) struct Found {
     device: Device,
     /// In bytes. A sub-buffer starts at a multiple of it.
     alignment: usize,
+    build_options: &'static str,
     pub model: String,
     pub is_gpu: bool,
     pub capabilities: Capabilities,
@@ -82,12 +81,23 @@ fn describe(device: Device) -> Result<Found, ClError> {
     };
     Ok(Found {
         alignment: device.mem_base_addr_align()? as usize / 8,
+        build_options: build_options(nvidia_arch, &device.driver_version()?),
         device,
         model,
         // Simulators claim every type at once.
         is_gpu: kind & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU,
         capabilities,
     })
+}
+
+/// NVIDIA's driver 530 came with CUDA 12.1, whose instructions `atomics.h` asks about.
+fn build_options(nvidia_arch: u32, driver_version: &str) -> &'static str {
+    let major = driver_version.split('.').next().map(str::parse::<u32>);
+    if nvidia_arch > 0 && matches!(major, Some(Ok(..530))) {
+        "-cl-std=CL1.2 -w -D BEFORE_CUDA_12_1"
+    } else {
+        "-cl-std=CL1.2 -w"
+    }
 }
 
 /// A context and an in-order queue on one device.
@@ -101,6 +111,8 @@ pub(crate) struct OpenCl {
     /// For uploads beside the work, from the first on.
     side_queue: Mutex<Option<CommandQueue>>,
     alignment: usize,
+    build_options: &'static str,
+    device: Device,
     capabilities: Capabilities,
 }
 
@@ -119,6 +131,8 @@ impl OpenCl {
             staging: Mutex::new(Vec::with_capacity(STAGING_BYTES)),
             side_queue: Mutex::default(),
             alignment: found.alignment,
+            build_options: found.build_options,
+            device: found.device,
             capabilities: found.capabilities.clone(),
         }
     }
@@ -260,6 +274,8 @@ impl Backend for OpenCl {
             staging: Mutex::new(Vec::with_capacity(STAGING_BYTES)),
             side_queue: Mutex::default(),
             alignment: self.alignment,
+            build_options: self.build_options,
+            device: self.device,
             capabilities: self.capabilities.clone(),
         })))
     }
@@ -417,8 +433,9 @@ impl Backend for OpenCl {
 
     fn compile(&self, source: &str) -> Result<Vec<u8>> {
         const OPERATION: &str = "compiling an OpenCL kernel";
-        let program = Program::create_and_build_from_source(&self.context, source, BUILD_OPTIONS)
-            .map_err(|log| Error::driver(OPERATION, log))?;
+        let program =
+            Program::create_and_build_from_source(&self.context, source, self.build_options)
+                .map_err(|log| Error::driver(OPERATION, log))?;
         let binaries = program.get_binaries();
         let binaries = binaries.map_err(|error| Error::driver(OPERATION, error))?;
         // Other devices of a caller's context get none.
@@ -430,7 +447,7 @@ impl Backend for OpenCl {
         const OPERATION: &str = "loading an OpenCL kernel";
         let entry = CString::new(entry).map_err(|error| Error::driver(OPERATION, error))?;
         let program =
-            Program::create_and_build_from_binary(&self.context, &[binary], BUILD_OPTIONS)
+            Program::create_and_build_from_binary(&self.context, &[binary], self.build_options)
                 .map_err(|error| Error::driver(OPERATION, error))?;
         let function = kernel::create_kernel(program.get(), &entry).map_err(failed(OPERATION))?;
         // A kernel keeps its program alive by itself.
@@ -438,6 +455,19 @@ impl Backend for OpenCl {
             program: 0,
             function: function as usize,
         })
+    }
+
+    unsafe fn max_group_size_of(&self, kernel: KernelHandle) -> Result<usize> {
+        // NVIDIA's compiler fits a kernel to its `reqd_work_group_size`, and the driver's figure can be lower than what runs.
+        if self.capabilities.nvidia_arch > 0 {
+            return Ok(usize::MAX);
+        }
+        let (function, name) = (
+            kernel.function as cl_kernel,
+            kernel::CL_KERNEL_WORK_GROUP_SIZE,
+        );
+        let size = kernel::get_kernel_work_group_info(function, self.device.id(), name);
+        Ok(size.map_err(failed("examining an OpenCL kernel"))?.into())
     }
 
     unsafe fn unload(&self, kernel: KernelHandle) {
@@ -485,4 +515,11 @@ impl Backend for OpenCl {
         self.wait_for(|api, on| api.clFinish(on))
             .map_err(failed("running OpenCL kernels"))
     }
+}
+
+#[test]
+fn only_nvidias_old_drivers_go_without_vector_atomics() {
+    let is_old = |arch, version| build_options(arch, version).contains("BEFORE_CUDA_12_1");
+    assert!(is_old(90, "525.147.05"));
+    assert!(!is_old(90, "530.30.02") && !is_old(90, "580.65") && !is_old(0, "3.1+debian"));
 }

@@ -7,7 +7,8 @@ use std::sync::{LazyLock, Mutex};
 use super::{Device, DeviceInfo, DeviceKind};
 use crate::backend::{Backend, Capabilities, cuda, fork, opencl};
 use crate::lock::locked;
-use crate::{Error, Result};
+use crate::scalar::Precision;
+use crate::{Error, Real, Result};
 
 type Discovery<F> = LazyLock<Result<Vec<F>, String>>;
 static CUDA: Discovery<cuda::Found> = LazyLock::new(cuda::discover);
@@ -69,15 +70,30 @@ impl Device {
         ))
     }
 
-    /// The first GPU that opens, through CUDA or else OpenCL; without one, the native CPU path.
+    /// The first GPU that opens, through CUDA or else OpenCL; without one, the native CPU path. It may lack `f64`, unlike
+    /// the one from [`Self::open_for`].
     ///
     /// # Errors
     /// None at present: the CPU is always there.
     pub fn best() -> Result<Self> {
-        let gpus = cuda_list().chain(std::iter::once_with(opencl_list).flatten());
-        let mut opened = gpus
-            .filter(|info| info.is_gpu)
-            .flat_map(|info| info.name.parse());
+        Self::open_for::<f32>("best")
+    }
+
+    /// Opens the device of this [name](Self#impl-FromStr-for-Device) for work in `T`. For `f64`, `best` passes over GPUs that lack it.
+    ///
+    /// ```
+    /// assert!(larmor::Device::open_for::<f64>("best")?.info().supports_f64);
+    /// # Ok::<(), larmor::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::InvalidArgument`] for another name, or [`Error::DeviceUnavailable`].
+    pub fn open_for<T: Real>(name: &str) -> Result<Self> {
+        if !name.eq_ignore_ascii_case("best") {
+            return name.parse();
+        }
+        let listed = cuda_list().chain(std::iter::once_with(opencl_list).flatten());
+        let mut opened = gpus_for(T::PRECISION, listed).flat_map(|info| info.name.parse());
         Ok(opened.next().unwrap_or_else(Self::cpu))
     }
 
@@ -104,6 +120,13 @@ impl Device {
         opened.push(device.clone());
         Ok(device)
     }
+}
+
+fn gpus_for(
+    precision: Precision,
+    listed: impl Iterator<Item = DeviceInfo>,
+) -> impl Iterator<Item = DeviceInfo> {
+    listed.filter(move |info| info.is_gpu && (info.supports_f64 || precision == Precision::Single))
 }
 
 fn select<F>(discovery: &'static Discovery<F>, prefix: &str, index: usize) -> Result<&'static F> {
@@ -167,4 +190,24 @@ impl FromStr for Device {
             )),
         }
     }
+}
+
+#[test]
+fn the_best_device_for_f64_has_it() {
+    let info = |name: &str, is_gpu, supports_f64| DeviceInfo {
+        name: name.into(),
+        is_gpu,
+        supports_f64,
+        ..Device::cpu().info().clone()
+    };
+    let listed = [
+        info("integrated", true, false),
+        info("processor", false, true),
+        info("discrete", true, true),
+    ];
+    let names = |precision| {
+        Vec::from_iter(gpus_for(precision, listed.iter().cloned()).map(|info| info.name))
+    };
+    assert_eq!(names(Precision::Single), ["integrated", "discrete"]);
+    assert_eq!(names(Precision::Double), ["discrete"]);
 }

@@ -158,6 +158,20 @@ impl Device {
         })))
     }
 
+    /// As [`Gpu::fitting`], for a plan that keeps its device.
+    pub(crate) fn fitting<R>(&self, plan: impl Fn(&Self) -> Result<R>) -> Result<R> {
+        let Some(gpu) = self.gpu() else {
+            return plan(self);
+        };
+        gpu.fitting(|gpu| {
+            plan(&Self(Arc::new(Opened {
+                info: self.info().clone(),
+                gpu: Some(gpu.with_budget(gpu.budget().clone())),
+                budget: self.budget().clone(),
+            })))
+        })
+    }
+
     /// `script` runs a job on an idle twin of this device, if some kernel has to be compiled while the result lives.
     pub(crate) fn rehearsal(
         &self,

@@ -182,7 +182,7 @@ impl Extent {
     pub fn plan(&self, device: &Device) -> Result<Box<dyn Convolution>> {
         let allowance = device.room(self.reproducible)?;
         match device.gpu() {
-            Some(gpu) => gpu::convolution::plan(gpu, self, allowance),
+            Some(gpu) => gpu.fitting(|gpu| gpu::convolution::plan(gpu, self, allowance)),
             None => cpu::convolution::plan(device, self, allowance),
         }
     }

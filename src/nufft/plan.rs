@@ -113,7 +113,8 @@ impl<T: Real> CheckedEngine<T> {
     ) -> Result<Self> {
         let engine = match device.gpu() {
             Some(_) => {
-                let mut engine = GpuEngine::new(device, problem, rows.polynomials())?;
+                let mut engine =
+                    device.fitting(|device| GpuEngine::new(device, problem, rows.polynomials()))?;
                 engine.add_frame(problem, rows)?;
                 AnyEngine::Gpu(Box::new(engine))
             }
@@ -135,7 +136,8 @@ impl<T: Real> CheckedEngine<T> {
             && !problem.stored_weights
         {
             let polynomials = design.polynomials();
-            let mut engine = GpuEngine::new(device, problem, &polynomials)?;
+            let mut engine =
+                device.fitting(|device| GpuEngine::new(device, problem, &polynomials))?;
             if engine.set_gpu_points(0, problem, &polynomials, rows, units)? {
                 let engine = AnyEngine::Gpu(Box::new(engine));
                 return Ok(Self::around(engine, device, problem, grid_name));

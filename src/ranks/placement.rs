@@ -1,7 +1,7 @@
 //! Which of its machine's devices a rank takes.
 
 use super::Ranks;
-use crate::{Device, DeviceInfo, Result};
+use crate::{Device, DeviceInfo, Error, Result};
 
 impl Ranks {
     /// Opens the device of this [name](Device#impl-FromStr-for-Device). For `best`, `cuda` or `opencl`,
@@ -22,14 +22,35 @@ impl Ranks {
         } else {
             Device::list()
         };
-        let (name, sharers) = place(&name, &list, rank, count);
-        let device: Device = name.parse()?;
+        let (device, sharers) = open(&name, list, rank, count, str::parse::<Device>)?;
         // A launcher may show each rank only its own GPU.
         let sharers = sharers.unwrap_or(if device.info().is_gpu { 1 } else { count });
         Ok(match sharers {
             1 => device,
             _ => device.with_memory_limit(device.info().memory_bytes / sharers as u64),
         })
+    }
+}
+
+/// Opens the device that [`place`] gives. For `best`, it passes over GPUs that do not open, as a single process does.
+fn open<D>(
+    name: &str,
+    mut list: Vec<DeviceInfo>,
+    rank: usize,
+    count: usize,
+    open_named: impl Fn(&str) -> Result<D>,
+) -> Result<(D, Option<usize>)> {
+    loop {
+        let (placed, sharers) = place(name, &list, rank, count);
+        match (
+            open_named(placed),
+            list.iter().position(|info| info.name == placed),
+        ) {
+            (Err(Error::DeviceUnavailable { .. }), Some(index)) if name == "best" => {
+                _ = list.remove(index)
+            }
+            (device, _) => return Ok((device?, sharers)),
+        }
     }
 }
 
@@ -60,7 +81,7 @@ fn place<'a>(
 }
 
 #[test]
-fn ranks_take_the_gpus_of_one_driver_in_turn() {
+fn ranks_take_the_gpus_of_the_first_driver_that_opens_in_turn() {
     use crate::DeviceKind::{Cpu, Cuda, OpenCl};
     let info = |(name, kind, is_gpu): (&str, _, _)| DeviceInfo {
         name: name.into(),
@@ -88,4 +109,17 @@ fn ranks_take_the_gpus_of_one_driver_in_turn() {
     assert_eq!(of_three("opencl", &list), [("opencl:0", None); 3]);
     assert_eq!(of_three("cuda:1", &list), [("cuda:1", None); 3]);
     assert_eq!(of_three("best", &list[..1]), [("best", None); 3]);
+
+    let without_cuda = |name: &str| match name {
+        "cuda:0" | "cuda:1" => Err(Error::DeviceUnavailable {
+            device: name.into(),
+            reason: "NVRTC is too old".into(),
+        }),
+        _ => Ok(name.to_owned()),
+    };
+    for rank in 0..3 {
+        let opened = |name| open(name, list.to_vec(), rank, 3, without_cuda);
+        assert_eq!(opened("best").unwrap(), ("opencl:0".into(), None));
+        assert!(opened("cuda").is_err());
+    }
 }

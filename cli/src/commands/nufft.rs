@@ -69,7 +69,7 @@ impl Transform {
     }
 
     fn apply<T: Real>(&self, outputs: Outputs, running: &Running, console: &Console) -> Result<()> {
-        let device = running.device()?;
+        let device = running.device_for::<T>()?;
         let transform = scan::Transform {
             direction: self.direction,
             tolerance: self.tol,

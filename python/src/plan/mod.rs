@@ -62,7 +62,7 @@ impl Plan {
         py.detach(|| {
             Ok(Self {
                 planned: (on_gpu.on_stream(stream, || pooled(|| plan(settings, request)))?).into(),
-                device: common.device()?,
+                device: common.device_for(is_double)?,
                 units: common.units()?,
                 one_at_a_time: common.has_memory_limit().then(Mutex::default),
                 solving: Mutex::default(),

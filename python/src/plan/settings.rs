@@ -24,7 +24,7 @@ macro_rules! build {
         $(if let Some(batch) = $batch {
             builder = builder.batch(batch);
         })?
-        builder.build(&$settings.common.device()?)?
+        builder.build(&$settings.common.device::<T>()?)?
     }};
 }
 
@@ -53,7 +53,11 @@ impl Settings<'_> {
     }
 
     fn device_builder<T: Real, P: Real + Typed>(self) -> Result<NufftBuilder<'static, T>> {
-        let (common, units, device) = (self.common, self.common.units()?, self.common.device()?);
+        let (common, units, device) = (
+            self.common,
+            self.common.units()?,
+            self.common.device::<T>()?,
+        );
         (common.points).read(
             "points",
             holder(&common.points, &device),
@@ -77,7 +81,7 @@ impl Settings<'_> {
         positions: &Lent,
         batch: Option<usize>,
     ) -> Result<Type3<T>> {
-        let (frequencies, device) = (&self.common.points, self.common.device()?);
+        let (frequencies, device) = (&self.common.points, self.common.device::<T>()?);
         let builder = if positions.place == Device::cpu() {
             Type3::<T>::builder(
                 positions.on_host::<P, Ix2>("positions")?,
@@ -110,7 +114,7 @@ impl Settings<'_> {
         if let Some(basis) = model.basis()? {
             builder = builder.basis(basis);
         }
-        let place = maps.reached_from(&self.common.device()?);
+        let place = maps.reached_from(&self.common.device::<T>()?);
         let maps = maps.read("maps", &place, |maps: DeviceArray<Complex<T>>| {
             Ok(maps.try_clone()?)
         })?;

@@ -108,7 +108,7 @@ pub struct MapKeywords {
 
 impl MapKeywords {
     pub fn device(&self) -> Result<Device> {
-        open_device(&self.device, self.memory)
+        open_device::<f32>(&self.device, self.memory)
     }
 
     pub fn settings(&self) -> Result<Settings> {

@@ -95,7 +95,7 @@ fn kernel_for<T: Real>(gpu: &Gpu, layout: DctLayout) -> Result<(Arc<Kernel>, usi
 }
 
 fn kernel<T: Real, const FREQUENCIES: usize>(gpu: &Gpu) -> Result<Arc<Kernel>> {
-    gpu.named_kernel::<[T; FREQUENCIES]>("shrink_dct", || {
+    gpu.named_kernel::<[T; FREQUENCIES]>("shrink_dct", |gpu| {
         let capabilities = gpu.capabilities();
         let fitting = capabilities.local_bytes / (SHARED_VALUES * size_of::<Complex<T>>());
         let width = WIDTH.min(fitting.min(capabilities.max_group_size) / FREQUENCIES);

@@ -1,9 +1,8 @@
 //! A CUDA backend with a compiler and no GPU.
 
-use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
-
+use crate::backend::Capabilities;
 use crate::backend::idle::Idle;
-use crate::backend::{Capabilities, nvrtc};
+use crate::backend::nvrtc::Nvrtc;
 use crate::{Error, Result};
 
 pub(crate) fn h100() -> Capabilities {
@@ -20,21 +19,22 @@ pub(crate) fn h100() -> Capabilities {
     }
 }
 
-pub(super) fn backend((major, minor): (i32, i32), lower: impl Fn(&mut Capabilities)) -> Idle {
+pub(super) fn backend(nvrtc: &'static Nvrtc, lower: impl Fn(&mut Capabilities)) -> Idle {
     let mut capabilities = Capabilities {
-        compiler: format!("NVRTC {major}.{minor} sm_90 without a GPU"),
+        compiler: format!("{nvrtc} without a GPU"),
         ..h100()
     };
     lower(&mut capabilities);
-    Idle::new(capabilities, compile)
+    let compile = |capabilities: &_, source: &_| compile(nvrtc, capabilities, source);
+    Idle::new(capabilities, Box::new(compile))
 }
 
 /// It also checks that the kernel which the source names is there.
-fn compile(capabilities: &Capabilities, source: &str) -> Result<Vec<u8>> {
+fn compile(nvrtc: &Nvrtc, capabilities: &Capabilities, source: &str) -> Result<Vec<u8>> {
     let binary = if capabilities.fp64 {
-        nvrtc::compile(source, capabilities.nvidia_arch)?
+        nvrtc.compile(source, capabilities.nvidia_arch)?
     } else {
-        ptx_without_doubles(source)?
+        without_doubles(nvrtc.ptx(source, capabilities.nvidia_arch)?)?
     };
     let named = source.split_once("#define ENTRY_").unwrap().1;
     let (entry, text) = (
@@ -49,16 +49,15 @@ fn compile(capabilities: &Capabilities, source: &str) -> Result<Vec<u8>> {
 }
 
 /// PTX names the type of each instruction, so it shows even a double that a literal brought in.
-fn ptx_without_doubles(source: &str) -> Result<Vec<u8>> {
-    let options = CompileOptions {
-        arch: Some("compute_90"),
-        ..CompileOptions::default()
-    };
-    let failed = |message: String| Error::driver("compiling a CUDA kernel without f64", message);
-    let ptx = compile_ptx_with_opts(source, options).map_err(|error| failed(error.to_string()))?;
-    let ptx = ptx.to_src();
-    match (ptx.lines()).find(|line| line.contains(".f64") && !line.contains(".reg")) {
-        Some(line) => Err(failed(format!("it holds `{}`", line.trim()))),
-        None => Ok(ptx.into_bytes()),
+fn without_doubles(ptx: Vec<u8>) -> Result<Vec<u8>> {
+    let text = String::from_utf8_lossy(&ptx);
+    if let Some(line) = (text.lines()).find(|line| line.contains(".f64") && !line.contains(".reg"))
+    {
+        let message = format_args!("it holds `{}`", line.trim());
+        return Err(Error::driver(
+            "compiling a CUDA kernel without f64",
+            message,
+        ));
     }
+    Ok(ptx)
 }

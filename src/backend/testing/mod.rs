@@ -5,6 +5,7 @@
 
 mod compile_only;
 mod failures;
+mod group_limits;
 mod self_check;
 mod watched;
 
@@ -52,18 +53,23 @@ pub(crate) fn watched_devices(lower: impl Fn(&mut Capabilities)) -> Vec<(Device,
     devices_under_test().iter().filter_map(reopen).collect()
 }
 
+/// The newest that is installed.
+pub(crate) fn nvrtc_or_skip() -> Option<&'static nvrtc::Nvrtc> {
+    let newest = nvrtc::installed().next();
+    if newest.is_none() {
+        let required = std::env::var("LARMOR_TEST_NVRTC").is_ok_and(|value| value == "1");
+        assert!(!required, "NVRTC is not on the library path");
+        skipped("compiling the CUDA kernels: NVRTC is not on the library path");
+    }
+    newest
+}
+
 /// An H100, less what `lower` takes away, that compiles every kernel with NVRTC and runs none.
 /// Whatever is read from it is zero.
 pub(crate) fn compile_only_device(
     lower: impl Fn(&mut Capabilities),
 ) -> Option<(Device, Arc<Probe>)> {
-    let Some(version) = nvrtc::version() else {
-        let required = std::env::var("LARMOR_TEST_NVRTC").is_ok_and(|value| value == "1");
-        assert!(!required, "NVRTC is not on the library path");
-        skipped("compiling the CUDA kernels: NVRTC is not on the library path");
-        return None;
-    };
-    let backend = compile_only::backend(version, &lower);
+    let backend = compile_only::backend(nvrtc_or_skip()?, &lower);
     let info = DeviceInfo {
         name: "cuda:compile-only".into(),
         kind: DeviceKind::Cuda,

@@ -25,6 +25,9 @@ struct Record {
     failing_allocation: Option<usize>,
     /// Whether all allocations after the failing one fail too.
     stays_exhausted: bool,
+    group_limit: Option<fn(&str) -> usize>,
+    /// Of each loaded function.
+    group_limits: HashMap<usize, usize>,
 }
 
 /// How often each thing has happened since the device was opened.
@@ -78,6 +81,11 @@ impl Probe {
     pub fn fail_launch_after(&self, successes: usize) {
         let mut record = self.record();
         record.failing_launch = Some(record.counts.launches + successes);
+    }
+
+    /// Gives each kernel that is loaded from now on the largest work-group for its name.
+    pub fn limit_groups(&self, limit: fn(&str) -> usize) {
+        self.record().group_limit = Some(limit);
     }
 
     /// Whether a failure that was asked for is still to come.
@@ -239,7 +247,23 @@ impl Backend for Watched {
         // Copied because drivers may expect the alignment of an allocation.
         let binary = binary[end + 1..].to_vec();
         // SAFETY: this is the part that the inner backend compiled.
-        unsafe { self.inner.load(&binary, entry, workspace) }
+        let kernel = unsafe { self.inner.load(&binary, entry, workspace) }?;
+        let mut record = self.probe.record();
+        if let Some(limit) = record.group_limit {
+            record.group_limits.insert(kernel.function, limit(entry));
+        }
+        Ok(kernel)
+    }
+
+    unsafe fn max_group_size_of(&self, kernel: KernelHandle) -> Result<usize> {
+        let limit = self
+            .probe
+            .record()
+            .group_limits
+            .get(&kernel.function)
+            .copied();
+        // SAFETY: as in `release`.
+        limit.map_or_else(|| unsafe { self.inner.max_group_size_of(kernel) }, Ok)
     }
 
     unsafe fn unload(&self, kernel: KernelHandle) {
@@ -259,6 +283,9 @@ impl Backend for Watched {
         within("the work-group size", group_size, limits.max_group_size)?;
         within("local memory", local_bytes, limits.local_bytes)?;
         let mut record = self.probe.record();
+        if let Some(&limit) = record.group_limits.get(&kernel.function) {
+            within("this kernel's work-group size", group_size, limit)?;
+        }
         let so_far = record.counts.launches;
         let fails = (record.failing_launch.take_if(|failing| *failing == so_far)).is_some();
         record.counts.launches += 1;

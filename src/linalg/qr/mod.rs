@@ -162,7 +162,7 @@ impl<E: Element> Qr<E> {
             ranks: zeroed_vec(size.matrices)?,
             kernels: device
                 .gpu()
-                .map(|gpu| gpu::Kernels::new::<E>(gpu, size))
+                .map(|gpu| gpu.fitting(|gpu| gpu::Kernels::new::<E>(gpu, size)))
                 .transpose()?,
         };
         qr.set_matrices(matrices)?;

@@ -33,9 +33,11 @@ pub(super) struct Factors<E> {
 }
 
 fn kernel<E: Element>(gpu: &Gpu, entry: &'static str, block: usize) -> Result<Arc<Kernel>> {
-    let source = source::<E, E>(template!("sparse_ilu.cl"), entry, group_size(gpu, THREADS));
     let least = E::Real::PRECISION.literal(least_pivot::<E>());
-    gpu.kernel(&source.define("BLOCK", block).define("LEAST_PIVOT", least))
+    gpu.fitting(|gpu| {
+        let source = source::<E, E>(template!("sparse_ilu.cl"), entry, group_size(gpu, THREADS));
+        gpu.kernel(&source.define("BLOCK", block).define("LEAST_PIVOT", &least))
+    })
 }
 
 /// The least of what `task` returns for the parts of a stage.

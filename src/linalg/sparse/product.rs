@@ -73,7 +73,7 @@ impl<E: Element, F: Factor<E>> Product<E, F> {
             columns: Buffer::upload(device, &matrix.columns)?,
             launch: device
                 .gpu()
-                .map(|gpu| Launch::new::<E, F>(gpu, matrix))
+                .map(|gpu| gpu.fitting(|gpu| Launch::new::<E, F>(gpu, matrix)))
                 .transpose()?,
             element: PhantomData,
         })

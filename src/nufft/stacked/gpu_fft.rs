@@ -74,7 +74,7 @@ impl<T: Real> GpuFft<T> {
             strides: vec![stride, plane, 1],
             group_stride: length * plane,
         };
-        let fft = Fft::plan(gpu, T::PRECISION, &axes, &layout, Runs::Many)?;
+        let fft = gpu.fitting(|gpu| Fft::plan(gpu, T::PRECISION, &axes, &layout, Runs::Many))?;
         let scratch = fft.scratch_bytes_per_group() / size_of::<Complex<T>>();
         Ok(Self {
             scratch: Scratch::new(device, &[batch, scratch])?,

@@ -86,7 +86,7 @@ impl Order {
         } else {
             "to_partition_order"
         };
-        let kernel = gpu.named_kernel::<DeviceArray<(E, E)>>(entry, || {
+        let kernel = gpu.named_kernel::<DeviceArray<(E, E)>>(entry, |gpu| {
             source::<E, E>(
                 template!("stack_order.cl"),
                 entry,

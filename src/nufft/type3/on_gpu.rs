@@ -43,7 +43,7 @@ struct Stage {
 }
 
 fn kernel(gpu: &Gpu, entry: &'static str) -> Result<Arc<Kernel>> {
-    gpu.named_kernel::<f64>(entry, || {
+    gpu.named_kernel::<f64>(entry, |gpu| {
         let group_size = gpu.capabilities().max_group_size.min(256);
         Source::new(entry, Precision::Double, group_size)
             .define(

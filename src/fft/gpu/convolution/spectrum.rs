@@ -25,8 +25,11 @@ pub(crate) fn add_to_spectrum(
     let members = lags.bytes() / bytes / axes.iter().map(|axis| axis.modes).product::<usize>();
     assert!(kernel.member + members <= extent.members);
     let runs = Runs::Few.of_size(precision, members * layout.group_stride);
-    let tuning = Tuning::new(gpu.capabilities(), precision).with_runs(runs);
-    let fft = Fft::tuned(gpu, &tuning, &axes, &layout, &[Direction::Forward])?;
+    let (fft, tuning) = gpu.fitting(|gpu| {
+        let tuning = Tuning::new(gpu.capabilities(), precision).with_runs(runs);
+        let fft = Fft::tuned(gpu, &tuning, &axes, &layout, &[Direction::Forward])?;
+        Ok((fft, tuning))
+    })?;
     let grid = gpu.allocate(members * layout.group_stride * bytes)?;
     let scratch = gpu.allocate(members * fft.scratch_bytes_per_group())?;
     fft.forward(lags, 0..members, &grid, &scratch)?;
