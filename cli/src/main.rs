@@ -1,57 +1,5 @@
 //! The `larmor` command.
 
-mod commands;
-mod console;
-mod flags;
-mod job;
-mod options;
-mod outputs;
-mod parse;
-mod plain;
-mod running;
-mod signals;
-
-use std::process::ExitCode;
-
-use clap::Parser;
-use commands::Command;
-use console::Console;
-use running::Running;
-
-/// MRI reconstruction and the non-uniform FFT, on CUDA, OpenCL and the CPU.
-#[derive(Parser)]
-#[command(
-    name = "larmor",
-    version,
-    after_help = "\
-Examples:
-  larmor demo
-  larmor inspect scan.mat
-  larmor recon scan.h5 -o image.nii.gz -o image.png
-  larmor recon ksp -t traj --method tv -o image.cfl
-
-It reads Siemens twix, ISMRMRD, Pulseq, BART cfl, .npy, .npz, MATLAB, HDF5, NIfTI and text. FILE:NAME names a variable or columns."
-)]
-struct Arguments {
-    #[command(subcommand)]
-    command: Command,
-
-    #[command(flatten)]
-    running: Running,
-}
-
-fn main() -> ExitCode {
-    let Arguments { command, running } = Arguments::parse();
-    let console = Console::new(running.quiet);
-    match command {
-        Command::Recon(recon) if !recon.no_mpi && job::is_launched() => {
-            job::run(&recon, &running, &console)
-        }
-        command => {
-            let result = running
-                .start_threads()
-                .and_then(|()| command.run(&running, &console));
-            console.finish(&result)
-        }
-    }
+fn main() -> std::process::ExitCode {
+    larmor_cli::run(std::env::args_os())
 }

@@ -8,6 +8,7 @@ from .solve._solvers import Problem, Stop
 
 VERSION: str
 
+def command(arguments: list[str]) -> bool: ...
 def devices() -> list[dict[str, Any]]: ...
 def density(
     common: CommonArguments, iterations: int, out: Any, stream: int | None

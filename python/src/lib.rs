@@ -13,6 +13,9 @@ mod results;
 mod scan;
 mod threads;
 
+use std::ffi::OsString;
+use std::process::ExitCode;
+
 use larmor::{Device, DeviceInfo};
 use pyo3::prelude::*;
 
@@ -38,12 +41,16 @@ fn devices(py: Python<'_>) -> Vec<Fields> {
     py.detach(Device::list).into_iter().map(fields).collect()
 }
 
+/// Runs the command `larmor`, once in a process, and returns whether it succeeded.
+#[pyfunction]
+fn command(py: Python<'_>, arguments: Vec<OsString>) -> bool {
+    py.detach(|| larmor_cli::run(arguments)) == ExitCode::SUCCESS
+}
+
 #[pymodule]
 mod _core {
     #[pymodule_export]
     use super::batch::Batch;
-    #[pymodule_export]
-    use super::devices;
     #[pymodule_export]
     use super::mri::{coil_maps, density};
     #[pymodule_export]
@@ -52,6 +59,8 @@ mod _core {
     use super::reconstruction::{Prepared, reconstruct};
     #[pymodule_export]
     use super::scan::Scan;
+    #[pymodule_export]
+    use super::{command, devices};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
