@@ -298,27 +298,30 @@ pub(crate) fn check_count(argument: &'static str, count: usize) -> Result<()> {
 
 /// Refuses a negative number, an infinity or a NaN.
 pub(crate) fn check_not_negative(argument: &'static str, value: f64) -> Result<()> {
-    match value >= 0.0 && value.is_finite() {
-        true => Ok(()),
-        false => Err(Error::invalid(argument, value, "finite, and zero or more")),
+    if value >= 0.0 && value.is_finite() {
+        Ok(())
+    } else {
+        Err(Error::invalid(argument, value, "finite, and zero or more"))
     }
 }
 
 /// Refuses zero, a negative number, an infinity or a NaN.
 pub(crate) fn check_positive(argument: &'static str, value: f64) -> Result<()> {
-    match value > 0.0 && value.is_finite() {
-        true => Ok(()),
-        false => Err(Error::invalid(argument, value, "finite and positive")),
+    if value > 0.0 && value.is_finite() {
+        Ok(())
+    } else {
+        Err(Error::invalid(argument, value, "finite and positive"))
     }
 }
 
 pub(crate) fn check_tolerance(tolerance: f64) -> Result<()> {
-    match tolerance > 0.0 && tolerance < 1.0 {
-        true => Ok(()),
-        false => Err(Error::invalid(
+    if tolerance > 0.0 && tolerance < 1.0 {
+        Ok(())
+    } else {
+        Err(Error::invalid(
             "tolerance",
             tolerance,
             "above 0 and below 1",
-        )),
+        ))
     }
 }

@@ -233,7 +233,7 @@ mod tests {
     #[test]
     fn a_cycle_of_borrowers_is_broken_by_one_temporary_buffer() {
         for length in 1..=3 {
-            let lenders = Vec::from_iter((0..length).map(|_| Counted::new(true)));
+            let lenders: Vec<_> = (0..length).map(|_| Counted::new(true)).collect();
             let barrier = &Barrier::new(length);
             thread::scope(|scope| {
                 for (first, second) in lenders.iter().zip(lenders.iter().cycle().skip(1)) {

@@ -77,7 +77,8 @@ impl Plan {
 
 impl<T: Real> Planned<T> {
     fn nufft(&self) -> Result<&Nufft<T>> {
-        (self.nufft.as_ref())
+        self.nufft
+            .as_ref()
             .ok_or_else(|| Failure::invalid("the plan has no points yet: call larmor_set_points"))
     }
 

@@ -25,7 +25,7 @@ pub fn is_real<T: Real>(array: &ArrayRef<Complex<T>, IxDyn>) -> bool {
 /// The same for every spelling of a path, also before the file exists.
 fn identity(path: &Path) -> Option<PathBuf> {
     let absolute = std::path::absolute(path).ok()?;
-    (path.canonicalize().ok()).or_else(|| {
+    path.canonicalize().ok().or_else(|| {
         Some(
             absolute
                 .parent()?
@@ -196,7 +196,9 @@ impl Outputs {
             // A series must find its folder empty, also if another output goes there.
             let drafts = extras.iter().map(|(_, draft)| Ok(draft()?));
             let drafts = drafts.chain(files().map(|(file, content)| content(file)));
-            let drafts = Result::<Vec<_>>::from_iter(drafts.take_while(|_| !is_interrupted()))?;
+            let drafts = drafts
+                .take_while(|_| !is_interrupted())
+                .collect::<Result<Vec<_>>>()?;
             ensure!(!is_interrupted(), "interrupted");
             Ok(drafts.into_iter().try_for_each(Draft::commit)?)
         })?;

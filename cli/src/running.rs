@@ -42,7 +42,9 @@ fn device_name(name: &str) -> Result<String, Error> {
 }
 
 fn size(text: &str) -> Result<u64, String> {
-    (parse_size::parse_size(text).ok().filter(|&bytes| bytes > 0))
+    parse_size::parse_size(text)
+        .ok()
+        .filter(|&bytes| bytes > 0)
         .ok_or_else(|| format!("{text:?} is not a size above zero, such as 8GB or 500MiB"))
 }
 

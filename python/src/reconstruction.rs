@@ -110,7 +110,9 @@ impl<T: Real + Typed> Image<T> {
                 Self::OnGpu(result) => out.assign(result.image()),
             })
         };
-        (allocate.py()).detach(|| out.on_stream(stream, || pooled_on_cpu(&out.place, copy)))?;
+        allocate
+            .py()
+            .detach(|| out.on_stream(stream, || pooled_on_cpu(&out.place, copy)))?;
         Ok((array, note_fields(notes)))
     }
 }
@@ -137,7 +139,8 @@ fn reconstruct_in<'py, T: Real + Typed>(
             }
         })
     };
-    let image = (allocate.py())
+    let image = allocate
+        .py()
         .detach(|| samples.on_stream(stream, || interruptible(&interrupt, solve)))?;
     image.deliver(allocate, stream)
 }

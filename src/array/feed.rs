@@ -105,10 +105,12 @@ impl<'a, E: Element> Feed<'a, E> {
     ) -> Result<Self> {
         let mut feed = Self::new(whole, device, group)?;
         if let Way::Streamed(stream) = &mut feed.way {
-            let mut order = Vec::from_iter(0..feed.whole.entries().div_ceil(group));
+            let mut order: Vec<_> = (0..feed.whole.entries().div_ceil(group)).collect();
             order.sort_by_key(|index| index.reverse_bits());
             let copies = Mutex::default();
-            (device.budget()).register(stream.kept.insert(Arc::new(Kept { order, copies })));
+            device
+                .budget()
+                .register(stream.kept.insert(Arc::new(Kept { order, copies })));
             stream.keep_more(&feed.whole)?;
         }
         Ok(feed)
@@ -197,7 +199,8 @@ impl<E: Element> Stream<E> {
         // Pinning takes as long as a transfer or two.
         if let (Some(gpu), Some(_)) = (self.device.gpu(), &self.kept) {
             // SAFETY: a feed drops this before the whole.
-            (self.pinned).get_or_init(|| unsafe { gpu.pin(bytemuck::cast_slice(values)) });
+            self.pinned
+                .get_or_init(|| unsafe { gpu.pin(bytemuck::cast_slice(values)) });
         }
         let run = whole.run_of(index, &slots[0]);
         let is_full = run.len() == slots[0].len();

@@ -21,7 +21,10 @@ impl Offsets {
         let reach = last(rows) + last(columns) + 1;
         assert!(reach <= u32::MAX as usize && rows.len() <= u16::MAX.into());
         let upload = |offsets: &[usize]| {
-            Buffer::upload(device, &Vec::from_iter(offsets.iter().map(|&at| at as u32)))
+            Buffer::upload(
+                device,
+                &offsets.iter().map(|&at| at as u32).collect::<Vec<_>>(),
+            )
         };
         Ok(Self {
             rows: upload(rows)?,
@@ -33,8 +36,8 @@ impl Offsets {
 
     /// Of a plain square matrix.
     pub fn square(device: &Device, size: usize) -> Result<Self> {
-        let rows = Vec::from_iter((0..size).map(|row| row * size));
-        Self::new(device, &rows, &Vec::from_iter(0..size))
+        let rows: Vec<_> = (0..size).map(|row| row * size).collect();
+        Self::new(device, &rows, &(0..size).collect::<Vec<_>>())
     }
 }
 

@@ -67,7 +67,10 @@ impl Indices {
 
         let (cell_starts, picks_by_cell) = grouped(cells, picks, |pick| indices[pick])?;
         let mut cell_of_pick = zeroed_vec(picks)?;
-        (cell_of_pick.iter_mut().zip(indices)).for_each(|(to, &cell)| *to = cell as u32);
+        cell_of_pick
+            .iter_mut()
+            .zip(indices)
+            .for_each(|(to, &cell)| *to = cell as u32);
 
         let upload = |values: &[u32]| Buffer::upload(device, values);
         Ok(Self {
@@ -112,7 +115,8 @@ impl Indices {
 
 impl fmt::Debug for Indices {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Indices"))
+        formatter
+            .debug_struct("Indices")
             .field("device", &self.device)
             .field("shape", &self.shape)
             .field("len", &self.picks)

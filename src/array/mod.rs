@@ -319,7 +319,8 @@ impl<E> DeviceArray<E> {
 
 impl<E> fmt::Debug for DeviceArray<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("DeviceArray"))
+        formatter
+            .debug_struct("DeviceArray")
             .field("device", &self.device)
             .field("shape", &self.shape)
             .finish_non_exhaustive()

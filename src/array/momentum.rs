@@ -118,7 +118,8 @@ impl<E: Element> Momentum<E> {
     pub fn descend(&mut self, b: &DeviceArray<E>, step: f64) -> Result<()> {
         self.next.assign(&self.ahead_product)?;
         self.next.axpy(real::<E>(-1.0), b)?;
-        (self.next).axpby(real::<E>(1.0), &self.ahead, real::<E>(-2.0 * step))
+        self.next
+            .axpby(real::<E>(1.0), &self.ahead, real::<E>(-2.0 * step))
     }
 
     /// The caller has set the candidate and its product. This waits for the device.

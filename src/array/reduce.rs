@@ -96,7 +96,7 @@ impl<E: Element> DeviceArray<E> {
         }
         let (x, pairs) = (self.host()?, gram.host_mut()?);
         let row = |index: usize| &x[index * length..][..length];
-        (pairs.par_iter_mut().enumerate()).for_each(|(pair, sum)| {
+        pairs.par_iter_mut().enumerate().for_each(|(pair, sum)| {
             if pair / rows >= pair % rows {
                 *sum = dot_on_host(row(pair % rows), row(pair / rows), scale)[0];
             }

@@ -49,7 +49,7 @@ impl<E: Element> DeviceArray<E> {
         let cells = self.shape[batch.len()];
         assert!(cells <= u32::MAX as usize && picks.iter().all(|&pick| pick < cells));
         let mut picked = Self::unwritten(&self.device, &[batch, &[picks.len()]].concat())?;
-        let positions = Vec::from_iter(picks.iter().map(|&pick| pick as u32));
+        let positions: Vec<_> = picks.iter().map(|&pick| pick as u32).collect();
         // SAFETY: the batches are equal, and the positions were checked.
         unsafe {
             picked.gather(
@@ -84,10 +84,15 @@ impl<E: Element> DeviceArray<E> {
         } = selection;
         let Some(gpu) = self.device.gpu() else {
             let cell_of_pick = cell_of_pick.host::<u32>()?;
-            let rows =
-                (self.host_mut()?.par_chunks_mut(*cells)).zip(part.host()?.par_chunks(*picks));
+            let rows = self
+                .host_mut()?
+                .par_chunks_mut(*cells)
+                .zip(part.host()?.par_chunks(*picks));
             rows.with_min_len(TASK / picks).for_each(|(row, values)| {
-                (values.iter().zip(cell_of_pick)).for_each(|(&x, &cell)| row[cell as usize] = x);
+                values
+                    .iter()
+                    .zip(cell_of_pick)
+                    .for_each(|(&x, &cell)| row[cell as usize] = x);
             });
             return Ok(());
         };

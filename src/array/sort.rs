@@ -77,7 +77,8 @@ pub(super) fn ascending<T: Real>(a: &T, b: &T) -> Ordering {
 fn sort_on_host<T: Real>(values: &mut [T], lines: Lines) -> Result<()> {
     if lines.stride == 1 {
         let rows = values.par_chunks_mut(lines.length);
-        (rows.with_min_len(lines.per_task())).for_each(|row| row.par_sort_unstable_by(ascending));
+        rows.with_min_len(lines.per_task())
+            .for_each(|row| row.par_sort_unstable_by(ascending));
         return Ok(());
     }
     let values = Disjoint::new(values);
@@ -87,9 +88,13 @@ fn sort_on_host<T: Real>(values: &mut [T], lines: Lines) -> Result<()> {
     firsts.try_for_each(|first| {
         let mut copy = zeroed_vec::<T>(lines.length)?;
         for line in first..lines.count.min(first + lines.per_task()) {
-            (copy.iter_mut().zip(lines.offsets(line))).for_each(|(to, offset)| *to = *at(offset));
+            copy.iter_mut()
+                .zip(lines.offsets(line))
+                .for_each(|(to, offset)| *to = *at(offset));
             copy.sort_unstable_by(ascending);
-            (copy.iter().zip(lines.offsets(line))).for_each(|(&from, offset)| *at(offset) = from);
+            copy.iter()
+                .zip(lines.offsets(line))
+                .for_each(|(&from, offset)| *at(offset) = from);
         }
         Ok(())
     })

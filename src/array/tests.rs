@@ -29,7 +29,7 @@ fn check_every_operation<E: Element, F: Factor<E>>(device: &Device, probe: &Prob
         column_shift: 1,
     };
     let mut descent = Descent::new(device, &[33])?;
-    let selection = Selection::new(device, 33, &Vec::from_iter(0..33))?;
+    let selection = Selection::new(device, 33, &(0..33).collect::<Vec<_>>())?;
     let (mut blocks, mut singular) = (zeros(&[3, 2, 4])?, SingularValues::new(device, [3, 2, 4])?);
     row.gram(E::Real::one())?;
     DeviceArray::<E>::from_real(&reals)?;

@@ -49,7 +49,9 @@ impl<T: Real> Cartesian<T> {
 
     /// Where some frequencies lie in a grid. They are given by their row-major index, modulo the lengths.
     pub fn frequencies(&self, cells: impl ExactSizeIterator<Item = usize>) -> Result<Indices> {
-        let _tables = (self.device).claim_on_host(cells.len() * size_of::<(usize, [u32; 3])>())?;
+        let _tables = self
+            .device
+            .claim_on_host(cells.len() * size_of::<(usize, [u32; 3])>())?;
         let (mut offsets, [_, rows, columns]) = (zeroed_vec(cells.len())?, self.lengths);
         for (offset, cell) in offsets.iter_mut().zip(cells) {
             let row = cell / columns;
@@ -81,7 +83,8 @@ impl<T: Real> Cartesian<T> {
     ) -> Result<()> {
         self.grids.lend(|grids| {
             self.scratch.lend(|scratch| {
-                (self.passes).forward(images.buffer(), grids.buffer_mut(), scratch.buffer_mut())
+                self.passes
+                    .forward(images.buffer(), grids.buffer_mut(), scratch.buffer_mut())
             })?;
             spectra.assign_gathered(frequencies, grids)
         })
@@ -97,7 +100,7 @@ impl<T: Real> Cartesian<T> {
         self.grids.lend(|grids| {
             grids.assign_scattered(frequencies, spectra.unwrap_or(images))?;
             self.scratch.lend(|scratch| {
-                (self.passes).adjoint(
+                self.passes.adjoint(
                     grids.buffer_mut(),
                     images.buffer_mut(),
                     scratch.buffer_mut(),
@@ -114,12 +117,15 @@ fn plan(
     batch: usize,
     runs: Runs,
 ) -> Result<Box<dyn Passes>> {
-    let axes = Vec::from_iter(shape.iter().map(|&length| Axis {
-        modes: length,
-        cells: length,
-        width: 1,
-        correction: Some(Correction::Uniform(1.0)),
-    }));
+    let axes: Vec<_> = shape
+        .iter()
+        .map(|&length| Axis {
+            modes: length,
+            cells: length,
+            width: 1,
+            correction: Some(Correction::Uniform(1.0)),
+        })
+        .collect();
     let Some(gpu) = device.gpu() else {
         return with_simd!(Level::new(), simd => match precision {
             Precision::Single => OnHost::<f32, _>::boxed(simd, device, &axes),
@@ -156,11 +162,13 @@ impl Passes for OnGpu {
     }
 
     fn forward(&self, images: &Buffer, grids: &mut Buffer, scratch: &mut Buffer) -> Result<()> {
-        (self.fft).forward(images.gpu()?, 0..self.batch, grids.gpu()?, scratch.gpu()?)
+        self.fft
+            .forward(images.gpu()?, 0..self.batch, grids.gpu()?, scratch.gpu()?)
     }
 
     fn adjoint(&self, grids: &mut Buffer, images: &mut Buffer, scratch: &mut Buffer) -> Result<()> {
-        (self.fft).adjoint(grids.gpu()?, images.gpu()?, 0..self.batch, scratch.gpu()?)
+        self.fft
+            .adjoint(grids.gpu()?, images.gpu()?, 0..self.batch, scratch.gpu()?)
     }
 }
 
@@ -201,7 +209,10 @@ impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
         let _guard = self.lines.lock();
         let team = self.lines.team(rayon::current_num_threads());
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
-        (images.host()?.chunks(self.pixels).zip(grids))
+        images
+            .host()?
+            .chunks(self.pixels)
+            .zip(grids)
             .try_for_each(|(image, grid)| self.fft.forward(team, image, grid))
     }
 
@@ -209,7 +220,10 @@ impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
         let _guard = self.lines.lock();
         let team = self.lines.team(rayon::current_num_threads());
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
-        (images.host_mut()?.chunks_mut(self.pixels).zip(grids))
+        images
+            .host_mut()?
+            .chunks_mut(self.pixels)
+            .zip(grids)
             .try_for_each(|(image, grid)| self.fft.adjoint(team, grid, image))
     }
 }

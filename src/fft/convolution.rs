@@ -147,7 +147,7 @@ impl Extent {
 
     /// For each of three axes, what the place of a part's lags does to each frequency.
     pub(super) fn phases(&self, kernel: Kernel<'_>) -> [Vec<Complex64>; 3] {
-        let axes = Vec::from_iter(self.cells().into_iter().enumerate());
+        let axes: Vec<_> = self.cells().into_iter().enumerate().collect();
         cpu::as_three(&axes, vec![Complex64::ONE], |&(axis, cells)| {
             let is_odd = kernel.parities.get(axis) == Some(&true);
             let step = -TAU * f64::from(is_odd) / cells as f64;

@@ -64,7 +64,10 @@ impl Axis {
 
     pub fn factors<T: Real>(&self) -> Result<Vec<T>> {
         let mut factors = zeroed_vec(self.modes)?;
-        (factors.par_iter_mut().enumerate().with_min_len(1 << 12))
+        factors
+            .par_iter_mut()
+            .enumerate()
+            .with_min_len(1 << 12)
             .for_each(|(pixel, factor)| *factor = T::rounded(self.factor(pixel)));
         Ok(factors)
     }

@@ -46,12 +46,16 @@ pub(super) type Sink<'a> = dyn FnMut(Block<'_>) -> io::Result<()> + 'a;
 /// Covers `shape` in row-major order with blocks of whole `unit`s. Units of one element give runs.
 pub(super) fn cover(shape: &[usize], unit: &[usize]) -> impl Iterator<Item = Vec<Range<usize>>> {
     let clamped = |(&unit, &length): (&usize, &usize)| unit.clamp(1, length.max(1));
-    let mut block = Vec::from_iter(unit.iter().zip(shape).map(clamped));
+    let mut block: Vec<_> = unit.iter().zip(shape).map(clamped).collect();
     for axis in (0..shape.len()).rev() {
         let room = BLOCK_ELEMENTS / block.iter().product::<usize>();
         block[axis] = (block[axis] * room.max(1)).min(shape[axis].max(1));
     }
-    let counts = Vec::from_iter(shape.iter().zip(&block).map(|(n, &step)| n.div_ceil(step)));
+    let counts: Vec<_> = shape
+        .iter()
+        .zip(&block)
+        .map(|(n, &step)| n.div_ceil(step))
+        .collect();
     ndarray::indices(counts).into_iter().map(move |index| {
         let range = |axis: usize| {
             let start = index[axis] * block[axis];
@@ -93,11 +97,12 @@ pub(super) fn are_finite_in_f32(values: &[f64]) -> bool {
 
 /// Refuses a number that `f32` would turn into an infinity.
 pub(super) fn check_fits_f32(value: f64) -> io::Result<()> {
-    match value.is_finite() && (value as f32).is_infinite() {
-        true => Err(invalid(format_args!(
+    if value.is_finite() && (value as f32).is_infinite() {
+        Err(invalid(format_args!(
             "{value:e} is beyond the range of f32"
-        ))),
-        false => Ok(()),
+        )))
+    } else {
+        Ok(())
     }
 }
 

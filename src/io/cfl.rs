@@ -42,10 +42,13 @@ pub(super) fn paths(name: &Path) -> [PathBuf; 2] {
             };
             let mut path = stem.clone().into_os_string();
             path.push(".");
-            path.push(String::from_iter(extension.char_indices().map(letter)));
+            path.push(extension.char_indices().map(letter).collect::<String>());
             PathBuf::from(path)
         };
-        ((0..8).map(spelled).find(|path| path.exists())).unwrap_or_else(|| spelled(0))
+        (0..8)
+            .map(spelled)
+            .find(|path| path.exists())
+            .unwrap_or_else(|| spelled(0))
     })
 }
 
@@ -61,26 +64,36 @@ fn read_dimensions(path: &Path) -> io::Result<Vec<usize>> {
         .split(['\r', '\n'])
         .filter(|line| !line.trim().is_empty());
     let is_title = |line: &str| {
-        (line.split_once('#'))
+        line.split_once('#')
             .is_some_and(|(_, title)| title.trim().eq_ignore_ascii_case("dimensions"))
     };
-    let line = (lines.skip_while(|line| !is_title(line)).nth(1))
+    let line = lines
+        .skip_while(|line| !is_title(line))
+        .nth(1)
         .ok_or_else(|| invalid("it has no line `# Dimensions` followed by the dimensions"))?;
     let parse = |word: &str| {
-        (word.parse().ok().filter(|&length: &usize| length > 0)).ok_or_else(|| {
-            invalid(format_args!(
-                "a dimension is {word:.40?}, but must be a positive integer"
-            ))
-        })
+        word.parse()
+            .ok()
+            .filter(|&length: &usize| length > 0)
+            .ok_or_else(|| {
+                invalid(format_args!(
+                    "a dimension is {word:.40?}, but must be a positive integer"
+                ))
+            })
     };
-    let mut dimensions = io::Result::<Vec<_>>::from_iter(line.split_whitespace().map(parse))?;
+    let mut dimensions = line
+        .split_whitespace()
+        .map(parse)
+        .collect::<io::Result<Vec<_>>>()?;
     while dimensions.len() > 1 && dimensions.pop_if(|length| *length == 1).is_some() {}
     Ok(dimensions)
 }
 
 pub(super) fn list([data, header]: &[PathBuf; 2]) -> Result<Entries> {
     let shape = read_dimensions(header).map_err(about(header))?;
-    (open_regular(data).and_then(|(_, size)| check_size(&shape, 8, size))).map_err(about(data))?;
+    open_regular(data)
+        .and_then(|(_, size)| check_size(&shape, 8, size))
+        .map_err(about(data))?;
     let (data, stored_shape) = (data.clone(), in_storage_order(&shape, true));
     Ok(Entries::only(Stored {
         shape,
@@ -102,7 +115,7 @@ pub(super) fn write_header(writer: &mut dyn Write, shape: &[usize]) -> io::Resul
         )));
     }
     let lengths = shape.iter().chain(&[1; BART_AXES]).take(BART_AXES);
-    let line = Vec::from_iter(lengths.map(usize::to_string)).join(" ");
+    let line = lengths.map(usize::to_string).collect::<Vec<_>>().join(" ");
     write!(writer, "# Dimensions\n{line}\n")
 }
 

@@ -69,18 +69,20 @@ impl Entries {
 
 /// The axes in the order of storage, slowest first. It is its own inverse.
 pub(super) fn in_storage_order(axes: &[usize], is_column_major: bool) -> Vec<usize> {
-    match is_column_major {
-        true => axes.iter().rev().copied().collect(),
-        false => axes.to_vec(),
+    if is_column_major {
+        axes.iter().rev().copied().collect()
+    } else {
+        axes.to_vec()
     }
 }
 
 pub(super) fn check_axes(axes: usize) -> io::Result<()> {
-    match axes <= MOST_AXES {
-        true => Ok(()),
-        false => Err(invalid(format_args!(
+    if axes <= MOST_AXES {
+        Ok(())
+    } else {
+        Err(invalid(format_args!(
             "it has {axes} axes, above the limit of {MOST_AXES}"
-        ))),
+        )))
     }
 }
 
@@ -107,9 +109,10 @@ pub(super) fn check_size(shape: &[usize], element_bytes: usize, actual: u64) -> 
 /// The file and its size. Opening a pipe would block.
 pub(super) fn open_regular(path: &Path) -> io::Result<(File, u64)> {
     let metadata = fs::metadata(path)?;
-    match metadata.is_file() {
-        true => Ok((File::open(path)?, metadata.len())),
-        false => Err(invalid("it is not a regular file")),
+    if metadata.is_file() {
+        Ok((File::open(path)?, metadata.len()))
+    } else {
+        Err(invalid("it is not a regular file"))
     }
 }
 

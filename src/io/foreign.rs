@@ -45,20 +45,31 @@ pub(super) fn check_file(path: &Path, start: &[u8], is_text: bool) -> io::Result
     let logo = &start[..start.len().min(LOGO_BYTES)];
     let has_any = |extensions: &[&str]| extensions.iter().any(|ending| has_extension(path, ending));
     let is_list = || path.with_extension("data").exists() || contains(start, b" STD ");
-    let reason = match () {
-        () if start.get(128..132) == Some(b"DICM") => DICOM,
-        () if contains(logo, b"GE_MED_NMR") || contains(logo, b"INVALIDNMR") => GE_P_FILE,
-        () if is_text && start.starts_with(b"##TITLE=") && contains(start, b"Bruker") => BRUKER,
-        () if has_any(&["sin"]) => PHILIPS_RAW,
-        () if has_any(&["list"]) && is_list() => PHILIPS_LIST,
+    let reason = if start.get(128..132) == Some(b"DICM") {
+        DICOM
+    } else if contains(logo, b"GE_MED_NMR") || contains(logo, b"INVALIDNMR") {
+        GE_P_FILE
+    } else if is_text && start.starts_with(b"##TITLE=") && contains(start, b"Bruker") {
+        BRUKER
+    } else if has_any(&["sin"]) {
+        PHILIPS_RAW
+    } else if has_any(&["list"]) && is_list() {
+        PHILIPS_LIST
+    } else if is_text {
         // The other names are common enough for a table of numbers to have one.
-        () if is_text => return Ok(()),
-        () if has_any(&["raw", "lab"]) => PHILIPS_RAW,
-        () if has_any(&["data"]) => PHILIPS_LIST,
-        () if has_any(&["dcm", "ima"]) => DICOM,
-        () if is_p_file_name(&name) => GE_P_FILE,
-        () if name == "fid" || name == "ser" || name.starts_with("rawdata.job") => BRUKER,
-        () => return Ok(()),
+        return Ok(());
+    } else if has_any(&["raw", "lab"]) {
+        PHILIPS_RAW
+    } else if has_any(&["data"]) {
+        PHILIPS_LIST
+    } else if has_any(&["dcm", "ima"]) {
+        DICOM
+    } else if is_p_file_name(&name) {
+        GE_P_FILE
+    } else if name == "fid" || name == "ser" || name.starts_with("rawdata.job") {
+        BRUKER
+    } else {
+        return Ok(());
     };
     Err(invalid(reason))
 }

@@ -65,37 +65,44 @@ impl Format {
         let has = |at: usize, bytes: &[u8]| start.get(at..at + bytes.len()) == Some(bytes);
         // A user block of any power of two from 512 bytes may come first.
         let is_hdf5 = has(0, HDF5) || (9..17).any(|power| has(1 << power, HDF5));
-        Ok(match () {
-            () if has(0, npy::MAGIC) => Self::Npy,
-            () if has(0, b"PK\x03\x04") || has(0, b"PK\x05\x06") => Self::Npz,
-            () if has(0, b"MATLAB 7.3") => Self::Matlab73,
-            () if is_hdf5 => Self::Hdf5,
-            () if has(124, b"\x00\x01IM") || has(124, b"\x01\x00MI") => Self::Matlab5,
-            () if nifti::is_nifti(&start) => Self::Nifti,
-            () if twix::is_twix(&start) => Self::Twix,
-            () if pulseq::is_pulseq(&start) => Self::Pulseq,
-            () if start.is_empty() => return Err(invalid("it is empty")),
-            () if has_extension(path, "mat") => {
-                return Err(invalid("it is not MATLAB v5 to v7.3; save it with -v7"));
+        Ok(if has(0, npy::MAGIC) {
+            Self::Npy
+        } else if has(0, b"PK\x03\x04") || has(0, b"PK\x05\x06") {
+            Self::Npz
+        } else if has(0, b"MATLAB 7.3") {
+            Self::Matlab73
+        } else if is_hdf5 {
+            Self::Hdf5
+        } else if has(124, b"\x00\x01IM") || has(124, b"\x01\x00MI") {
+            Self::Matlab5
+        } else if nifti::is_nifti(&start) {
+            Self::Nifti
+        } else if twix::is_twix(&start) {
+            Self::Twix
+        } else if pulseq::is_pulseq(&start) {
+            Self::Pulseq
+        } else if start.is_empty() {
+            return Err(invalid("it is empty"));
+        } else if has_extension(path, "mat") {
+            return Err(invalid("it is not MATLAB v5 to v7.3; save it with -v7"));
+        } else {
+            let is_text = text::is_text(&start);
+            foreign::check_file(path, &start, is_text)?;
+            if is_text {
+                return Ok(Self::Text);
             }
-            () => {
-                let is_text = text::is_text(&start);
-                foreign::check_file(path, &start, is_text)?;
-                if is_text {
-                    return Ok(Self::Text);
-                }
-                return Err(invalid(if has_extension(path, "img") {
-                    "there is no NIfTI header, named .hdr, beside it"
-                } else {
-                    "it is not cfl, .npy, .npz, MATLAB, HDF5, ISMRMRD, twix, NIfTI or text"
-                }));
-            }
+            return Err(invalid(if has_extension(path, "img") {
+                "there is no NIfTI header, named .hdr, beside it"
+            } else {
+                "it is not cfl, .npy, .npz, MATLAB, HDF5, ISMRMRD, twix, NIfTI or text"
+            }));
         })
     }
 }
 
 pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
-    (path.extension()).is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
+    path.extension()
+        .is_some_and(|actual| actual.eq_ignore_ascii_case(extension))
 }
 
 impl fmt::Display for Format {

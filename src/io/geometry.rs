@@ -54,7 +54,9 @@ impl Geometry {
     /// # Errors
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) unless each is finite and positive.
     pub fn new(voxel_size: [f64; 3]) -> Result<Self> {
-        (voxel_size.iter()).try_for_each(|&size| check_positive("voxel_size", size))?;
+        voxel_size
+            .iter()
+            .try_for_each(|&size| check_positive("voxel_size", size))?;
         Ok(Self {
             voxel_size,
             placement: None,

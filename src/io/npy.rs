@@ -147,7 +147,7 @@ fn parse_descriptor(descriptor: &str) -> Option<(Number, bool)> {
 
 pub(super) fn list(path: &Path) -> io::Result<Entries> {
     let (mut file, size) = open_regular(path)?;
-    let header = (Header::read(&mut file, size)?)
+    let header = Header::read(&mut file, size)?
         .map_err(|what| invalid(format_args!("it holds {what}, not numbers")))?;
     let runs = runs_in_file(
         path,
@@ -168,7 +168,11 @@ pub(super) fn write<E: Element>(
     array: ArrayViewD<'_, E>,
 ) -> io::Result<()> {
     let kind = if E::IS_COMPLEX { 'c' } else { 'f' };
-    let lengths = String::from_iter(array.shape().iter().map(|length| format!("{length},")));
+    let lengths: String = array
+        .shape()
+        .iter()
+        .map(|length| format!("{length},"))
+        .collect();
     let text = format!(
         "{{'descr': '<{kind}{}', 'fortran_order': False, 'shape': ({lengths}), }}",
         size_of::<E>()

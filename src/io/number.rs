@@ -61,9 +61,10 @@ impl Number {
         macro_rules! each {
             ($type:ty, $widen:expr) => {{
                 let words = bytes.as_chunks().0.iter();
-                match self.is_big_endian {
-                    true => values.extend(words.map(|&word| $widen(<$type>::from_be_bytes(word)))),
-                    false => values.extend(words.map(|&word| $widen(<$type>::from_le_bytes(word)))),
+                if self.is_big_endian {
+                    values.extend(words.map(|&word| $widen(<$type>::from_be_bytes(word))))
+                } else {
+                    values.extend(words.map(|&word| $widen(<$type>::from_le_bytes(word))))
                 }
             }};
         }
@@ -86,9 +87,10 @@ impl Number {
     /// The bits of the one integer in `bytes`, which an `f64` would round.
     pub fn bits(self, bytes: &[u8]) -> u64 {
         let append = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-        match self.is_big_endian {
-            true => bytes.iter().fold(0, append),
-            false => bytes.iter().rev().fold(0, append),
+        if self.is_big_endian {
+            bytes.iter().fold(0, append)
+        } else {
+            bytes.iter().rev().fold(0, append)
         }
     }
 }

@@ -244,21 +244,30 @@ fn format_of(path: &Path) -> io::Result<Format> {
     let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
     let is_packed_nifti =
         has_extension(path, "gz") && has_extension(&path.with_extension(""), "nii");
-    match () {
-        () if is_folder || path.file_name().is_none() => Err(invalid("it is a folder, not a file")),
-        () if path.extension().is_none() || cfl::has_own_extension(path) => Ok(Format::Cfl),
-        () if has_extension(path, "npy") => Ok(Format::Npy),
-        () if has_extension(path, "nii") || is_packed_nifti => Ok(Format::Nifti),
-        () if has_extension(path, "h5") || has_extension(path, "hdf5") => Ok(Format::Hdf5),
-        () if has_extension(path, "mat") => Ok(Format::Matlab5),
-        () if has_extension(path, "mrd") => Ok(Format::Ismrmrd),
-        () if has_extension(path, "dcm") => Err(invalid(
+    if is_folder || path.file_name().is_none() {
+        Err(invalid("it is a folder, not a file"))
+    } else if path.extension().is_none() || cfl::has_own_extension(path) {
+        Ok(Format::Cfl)
+    } else if has_extension(path, "npy") {
+        Ok(Format::Npy)
+    } else if has_extension(path, "nii") || is_packed_nifti {
+        Ok(Format::Nifti)
+    } else if has_extension(path, "h5") || has_extension(path, "hdf5") {
+        Ok(Format::Hdf5)
+    } else if has_extension(path, "mat") {
+        Ok(Format::Matlab5)
+    } else if has_extension(path, "mrd") {
+        Ok(Format::Ismrmrd)
+    } else if has_extension(path, "dcm") {
+        Err(invalid(
             "DICOM is a series, which takes a folder and an option of its own",
-        )),
-        () if has_extension(path, "png") => Ok(Format::Png),
-        () => Err(invalid(
+        ))
+    } else if has_extension(path, "png") {
+        Ok(Format::Png)
+    } else {
+        Err(invalid(
             "an output must end in .cfl, .npy, .nii, .nii.gz, .h5, .mat, .mrd or .png",
-        )),
+        ))
     }
 }
 

@@ -20,14 +20,20 @@ const MOST_PIXELS: usize = 1 << 28;
 
 /// Of the levels above `floor`.
 fn quantile(levels: &Array2<f64>, floor: f64, share: f64) -> Option<f64> {
-    let mut levels = Vec::from_iter(levels.iter().copied().filter(|&level| level > floor));
+    let mut levels: Vec<_> = levels
+        .iter()
+        .copied()
+        .filter(|&level| level > floor)
+        .collect();
     let rank = (levels.len() as f64 * share) as usize;
     (!levels.is_empty()).then(|| *levels.select_nth_unstable_by(rank, f64::total_cmp).1)
 }
 
 fn white(levels: &Array2<f64>) -> f64 {
     let bright = quantile(levels, 0.0, BRIGHT);
-    (bright.and_then(|bright| quantile(levels, OBJECT * bright, WHITE))).unwrap_or(1.0)
+    bright
+        .and_then(|bright| quantile(levels, OBJECT * bright, WHITE))
+        .unwrap_or(1.0)
 }
 
 /// Tiles run across and then down, with axis 2 fastest.
@@ -56,14 +62,13 @@ fn montage<E: Element>(array: ArrayViewD<'_, E>) -> io::Result<Array2<f64>> {
             rest /= length;
         }
         let (top, left) = (tile / across * height, tile % across * width);
-        (picture.slice_mut(s![top..top + height, left..left + width])).zip_mut_with(
-            &slice,
-            |to, &from| {
+        picture
+            .slice_mut(s![top..top + height, left..left + width])
+            .zip_mut_with(&slice, |to, &from| {
                 *to = Some(widened(from).norm())
                     .filter(|level| level.is_finite())
                     .unwrap_or(0.0);
-            },
-        );
+            });
     }
     Ok(picture)
 }
@@ -75,11 +80,10 @@ pub(super) fn write<E: Element>(
     let magnitudes = montage(array)?;
     let white = white(&magnitudes);
     // The cast saturates.
-    let grey = Vec::from_iter(
-        magnitudes
-            .iter()
-            .map(|level| (level / white * 255.0).round() as u8),
-    );
+    let grey: Vec<_> = magnitudes
+        .iter()
+        .map(|level| (level / white * 255.0).round() as u8)
+        .collect();
     let (height, width) = magnitudes.dim();
     let mut encoder = png::Encoder::new(writer, width as u32, height as u32).write_header()?;
     encoder.write_image_data(&grey)?;

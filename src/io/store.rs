@@ -35,7 +35,7 @@ pub(super) fn store<E: Element>(
         values: &'v [V],
         within: impl Fn(usize) -> Slice,
     ) -> io::Result<ArrayViewD<'v, V>> {
-        let shape = Vec::from_iter(block.ranges.iter().map(Range::len));
+        let shape: Vec<_> = block.ranges.iter().map(Range::len).collect();
         let mut part = ArrayViewD::from_shape(shape, values).map_err(invalid)?;
         part.slice_each_axis_inplace(|axis| within(axis.axis.index()));
         Ok(part.insert_axis(Axis(0)).squeeze())
@@ -67,16 +67,17 @@ pub(super) fn store_rows<E: Element>(
     block: &Block<'_>,
 ) -> io::Result<()> {
     let mut ranges = block.ranges.to_vec();
-    (positions.iter().zip(block.ranges))
+    positions
+        .iter()
+        .zip(block.ranges)
         .for_each(|(&position, range)| ranges[position] = range.clone());
     let (across, along) = ranges.split_at(outer.len());
-    let inner = Vec::from_iter(
-        positions
-            .iter()
-            .filter_map(|position| position.checked_sub(outer.len())),
-    );
+    let inner: Vec<_> = positions
+        .iter()
+        .filter_map(|position| position.checked_sub(outer.len()))
+        .collect();
     let mut is_checked = false;
-    for index in indices(Vec::from_iter(across.iter().map(Range::len))) {
+    for index in indices(across.iter().map(Range::len).collect::<Vec<_>>()) {
         let steps = index.slice().iter().zip(across).zip(outer);
         let row = steps.fold(0, |row, ((at, range), length)| {
             row * length + range.start + at

@@ -121,7 +121,11 @@ impl Variable {
     /// As for [`Variable::read`], and [`Error::InvalidArgument`] unless `axes` names each axis once.
     pub fn read_permuted<E: Element>(&self, axes: &[usize]) -> Result<ArrayD<E>> {
         let positions = self.positions(axes)?;
-        let mut array = self.zeros(Vec::from_iter(axes.iter().map(|&axis| self.shape()[axis])))?;
+        let mut array = self.zeros(
+            axes.iter()
+                .map(|&axis| self.shape()[axis])
+                .collect::<Vec<_>>(),
+        )?;
         let mut in_storage = array.view_mut().permuted_axes(positions);
         (self.stored.source)(&mut |block| {
             check::<E>(&block)?;
@@ -159,7 +163,9 @@ impl Variable {
     ) -> Result<Array2<E>> {
         let (positions, shape) = (
             self.positions(axes)?,
-            Vec::from_iter(axes.iter().map(|&axis| self.shape()[axis])),
+            axes.iter()
+                .map(|&axis| self.shape()[axis])
+                .collect::<Vec<_>>(),
         );
         let Some((outer, inner)) = shape.split_at_checked(leading) else {
             return Err(Error::invalid(
@@ -202,9 +208,10 @@ impl Variable {
                 .into_shape_with_order((rows.len(), length))
                 .expect("it has so many"));
         }
-        let mut array = match rows.len() == count {
-            true => self.read_permuted(axes)?,
-            false => self.zeros([&[rows.len()], inner].concat())?,
+        let mut array = if rows.len() == count {
+            self.read_permuted(axes)?
+        } else {
+            self.zeros([&[rows.len()], inner].concat())?
         };
         if (1..count).contains(&rows.len()) {
             (self.stored.source)(&mut |block| {
@@ -212,10 +219,10 @@ impl Variable {
             })
             .map_err(about(&self.path))?;
         }
-        (array
+        array
             .into_shape_with_order((rows.len(), length))
-            .map_err(invalid))
-        .map_err(about(&self.path))
+            .map_err(invalid)
+            .map_err(about(&self.path))
     }
 
     /// Whether [rows](Self::read_rows) with these `axes` can be read without passing the others.
@@ -251,7 +258,7 @@ impl Variable {
     /// Where each axis of the storage is among `axes`.
     fn positions(&self, axes: &[usize]) -> Result<Vec<usize>> {
         let position = |axis| axes.iter().position(|&given| given == axis);
-        let positions = Option::<Vec<_>>::from_iter(self.storage_axes().into_iter().map(position));
+        let positions: Option<Vec<_>> = self.storage_axes().into_iter().map(position).collect();
         positions
             .filter(|positions| positions.len() == axes.len())
             .ok_or_else(|| {
@@ -262,12 +269,14 @@ impl Variable {
 
     fn zeros<E: Element>(&self, shape: Vec<usize>) -> Result<ArrayD<E>> {
         let values = zeroed_vec(shape.iter().product())?;
-        (ArrayD::from_shape_vec(shape, values).map_err(invalid)).map_err(about(&self.path))
+        ArrayD::from_shape_vec(shape, values)
+            .map_err(invalid)
+            .map_err(about(&self.path))
     }
 
     fn storage_axes(&self) -> Vec<usize> {
         in_storage_order(
-            &Vec::from_iter(0..self.shape().len()),
+            &(0..self.shape().len()).collect::<Vec<_>>(),
             self.stored.is_column_major,
         )
     }

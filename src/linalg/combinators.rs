@@ -93,7 +93,8 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Composition<A,
     }
 
     fn back_project(&self, y: &Array<A>, weights: Weights<'_, A>) -> Result<Array<A>> {
-        (self.inner).back_project(&self.outer.back_project(y, weights)?, None)
+        self.inner
+            .back_project(&self.outer.back_project(y, weights)?, None)
     }
 }
 

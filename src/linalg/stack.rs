@@ -96,7 +96,7 @@ impl<A: Operator, B: Operator<Element = A::Element>> Operator for Stack<A, B> {
         })?;
         self.outputs[1].lend(|part| {
             part.assign_part(y, self.bounds[0])?;
-            (self.input).lend(|term| {
+            self.input.lend(|term| {
                 self.lower.adjoint_into(part, term)?;
                 x.add(term)
             })

@@ -23,7 +23,7 @@ fn thinned<E: Element>(rows: &DeviceArray<E>) -> Result<DeviceView<'_, E>> {
     let pick =
         |index: usize| index * run + ((index as f64 * GOLDEN_RATIO).fract() * run as f64) as usize;
     Ok(rows
-        .picked(&Vec::from_iter((0..length / run).map(pick)))?
+        .picked(&(0..length / run).map(pick).collect::<Vec<_>>())?
         .into())
 }
 

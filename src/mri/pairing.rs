@@ -66,7 +66,7 @@ impl Pairing {
     /// For samples and points that have these axes, slowest first, and are equally many. Axes of equal
     /// length may have changed places, and those that one side has flattened may be in any order.
     pub fn new(samples: &[usize], points: &[usize]) -> Self {
-        let long = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|&n| n > 1));
+        let long = |shape: &[usize]| shape.iter().copied().filter(|&n| n > 1).collect::<Vec<_>>();
         let (samples, points) = (long(samples), long(points));
         let are_points_finer = points.len() > samples.len();
         let (finer, coarser) = if are_points_finer {

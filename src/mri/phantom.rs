@@ -102,7 +102,10 @@ impl Phantom {
         self.render(&shape, |coil, position| {
             let wave = |&frequency: &Vector| Complex64::cis(TAU * dot(frequency, position));
             let waves = self.frequencies.iter().map(wave);
-            (waves.zip(&self.amplitudes[coil]).map(|(wave, a)| wave * a)).sum()
+            waves
+                .zip(&self.amplitudes[coil])
+                .map(|(wave, a)| wave * a)
+                .sum()
         })
     }
 
@@ -120,20 +123,27 @@ impl Phantom {
             .map_err(|error| Error::invalid("shape", format_args!("{shape:?}"), error))?;
         let pixels = self.shape.iter().product::<usize>() as f64;
         let tasks = samples.axis_chunks_iter_mut(ndarray::Axis(1), SAMPLES_PER_TASK);
-        (tasks.enumerate().par_bridge()).for_each(|(task, mut samples)| {
-            for (sample, coils) in (task * SAMPLES_PER_TASK..).zip(samples.columns_mut()) {
-                let k = self.cycles_per_fov(trajectory, sample);
-                // A plane wave in the sensitivity shifts the head's spectrum by its frequency.
-                let spectra = Vec::from_iter(self.frequencies.iter().map(|frequency| {
-                    let k = [0, 1, 2].map(|axis| k[axis] - frequency[axis]);
-                    let parts = self.parts.iter().map(|part| part.spectrum_at(k));
-                    parts.sum::<Complex64>() * pixels
-                }));
-                for (value, amplitudes) in coils.into_iter().zip(&self.amplitudes) {
-                    *value = narrowed(spectra.iter().zip(amplitudes).map(|(s, a)| s * a).sum());
+        tasks
+            .enumerate()
+            .par_bridge()
+            .for_each(|(task, mut samples)| {
+                for (sample, coils) in (task * SAMPLES_PER_TASK..).zip(samples.columns_mut()) {
+                    let k = self.cycles_per_fov(trajectory, sample);
+                    // A plane wave in the sensitivity shifts the head's spectrum by its frequency.
+                    let spectra: Vec<_> = self
+                        .frequencies
+                        .iter()
+                        .map(|frequency| {
+                            let k = [0, 1, 2].map(|axis| k[axis] - frequency[axis]);
+                            let parts = self.parts.iter().map(|part| part.spectrum_at(k));
+                            parts.sum::<Complex64>() * pixels
+                        })
+                        .collect();
+                    for (value, amplitudes) in coils.into_iter().zip(&self.amplitudes) {
+                        *value = narrowed(spectra.iter().zip(amplitudes).map(|(s, a)| s * a).sum());
+                    }
                 }
-            }
-        });
+            });
         Ok(samples)
     }
 
@@ -153,14 +163,17 @@ impl Phantom {
         value: impl Fn(usize, Vector) -> Complex64 + Sync,
     ) -> Result<ArrayD<Complex<T>>> {
         let mut values = zeroed_vec(shape.iter().product())?;
-        (values.par_iter_mut().enumerate()).for_each(|(mut index, pixel)| {
-            let mut position = [0.0; 3];
-            for (position, &length) in position.iter_mut().rev().zip(self.shape.iter().rev()) {
-                *position = ((index % length) as f64 - (length / 2) as f64) / length as f64;
-                index /= length;
-            }
-            *pixel = narrowed(value(index, position));
-        });
+        values
+            .par_iter_mut()
+            .enumerate()
+            .for_each(|(mut index, pixel)| {
+                let mut position = [0.0; 3];
+                for (position, &length) in position.iter_mut().rev().zip(self.shape.iter().rev()) {
+                    *position = ((index % length) as f64 - (length / 2) as f64) / length as f64;
+                    index /= length;
+                }
+                *pixel = narrowed(value(index, position));
+            });
         shaped(shape, values)
     }
 }

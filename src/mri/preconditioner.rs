@@ -35,7 +35,7 @@ pub fn kspace_preconditioner<T: Real>(
     let (coils, shape) = split_coils("maps", maps)?;
     let total_norm = maps.finite_norm("maps")?;
     check_sampled_image(shape, trajectory)?;
-    let doubled = Vec::from_iter(shape.iter().map(|length| 2 * length));
+    let doubled: Vec<_> = shape.iter().map(|length| 2 * length).collect();
     let widened = trajectory.widened(vec![2.0; shape.len()])?;
     let builder = Nufft::<T>::builder(&doubled, &widened).tolerance(TOLERANCE);
     let nufft = builder.reproducible(true).build(device)?;

@@ -26,7 +26,7 @@ impl Skeleton {
             squared_norm: row.dot(&row),
             exceeds_tolerance: row.iter().any(|element| element.abs() > tolerance),
         };
-        let mut errors = Vec::from_iter(residual.rows().into_iter().map(measure));
+        let mut errors: Vec<_> = residual.rows().into_iter().map(measure).collect();
         while errors.iter().any(|error| error.exceeds_tolerance) {
             if rows.len() >= max_rows {
                 return None;

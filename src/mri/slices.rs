@@ -100,9 +100,9 @@ pub fn resample_slices<E: Element>(
     // solutions is the matrix that takes any pixel from the slices to the planes.
     let mut responses = DeviceArray::zeros(device, &[slice_count, count])?;
     qr.solve_into(&upload(Array2::eye(slice_count))?, &mut responses)?;
-    let transposed = Vec::from_iter(
-        (0..count * slice_count).map(|at| at % slice_count * count + at / slice_count),
-    );
+    let transposed: Vec<_> = (0..count * slice_count)
+        .map(|at| at % slice_count * count + at / slice_count)
+        .collect();
     let mut mixing = DeviceArray::zeros(device, &[count, slice_count])?;
     mixing.assign_gathered(
         &Indices::new(device, &[slice_count, count], &transposed)?.arranged(&[count, slice_count]),

@@ -41,7 +41,9 @@ impl<T: Real> Nufft<T> {
         }
         self.change_plan(samples, |plan, design| {
             let rows = Rows::of(trajectory, design)?;
-            (plan.engine.get_mut()).interleave(frame, &design.problem, &rows, interleaving)
+            plan.engine
+                .get_mut()
+                .interleave(frame, &design.problem, &rows, interleaving)
         })
     }
 

@@ -53,7 +53,7 @@ pub(super) fn design(requests: &[Request], tolerance: f64, problem: &Problem) ->
                 ..fitted.extent
             })
         };
-        let windows = Vec::from_iter(requests.iter().map(window));
+        let windows: Vec<_> = requests.iter().map(window).collect();
         let design = Design {
             problem: Problem {
                 axes: windows.iter().map(Window::axis).collect(),

@@ -29,7 +29,8 @@ impl Interleaving {
         }
         let positions = Option::from_iter(positions)?;
         let mut pairs = runs.zip(round.cycle());
-        (pairs.all(|(actual, (entry, _))| actual == (entry, run)))
+        pairs
+            .all(|(actual, (entry, _))| actual == (entry, run))
             .then_some(Self { positions, run })
     }
 

@@ -30,7 +30,7 @@ pub(crate) struct Lags<T> {
 /// How much longer than the image the lags are. An axis of one pixel has only the lag 0, and is left
 /// as it is unless all are such.
 pub(super) fn factors(shape: &[usize]) -> Vec<usize> {
-    let mut factors = Vec::from_iter(shape.iter().map(|&length| length.min(2)));
+    let mut factors: Vec<_> = shape.iter().map(|&length| length.min(2)).collect();
     if !factors.contains(&2) {
         factors[0] = 2;
     }
@@ -123,7 +123,9 @@ impl<T: Real> Lags<T> {
 
     pub fn set_points(&mut self, points: &Points<'_>) -> Result<()> {
         if self.steps.is_empty() {
-            return (self.nufft).set_frame(0, "points", &points.widened(widening(&self.shape))?);
+            return self
+                .nufft
+                .set_frame(0, "points", &points.widened(widening(&self.shape))?);
         }
         let trajectory = points.on_host()?;
         self.nufft.set_points(&trajectory.doubled(&self.shape)?)?;
@@ -171,7 +173,9 @@ impl<T: Real> Lags<T> {
     }
 
     fn odd_steps(&self, part: usize) -> impl Iterator<Item = &(usize, Array<T>)> {
-        (self.steps.iter().zip(self.parities(part)))
+        self.steps
+            .iter()
+            .zip(self.parities(part))
             .filter_map(|(step, is_odd)| is_odd.then_some(step))
     }
 
@@ -195,13 +199,15 @@ impl<T: Real> Lags<T> {
             Some(weights) => samples.assign_real(weights)?,
             None => samples.fill(Complex::from(T::one()))?,
         }
-        (self.odd_steps(part)).try_for_each(|(_, step)| samples.multiply(step))?;
+        self.odd_steps(part)
+            .try_for_each(|(_, step)| samples.multiply(step))?;
         self.nufft.adjoint_into(samples, lags)
     }
 
     /// What a part adds to the samples.
     pub fn sample(&self, part: usize, [lags, samples]: &mut [Array<T>; 2]) -> Result<()> {
         self.nufft.forward_into(lags, samples)?;
-        (self.odd_steps(part)).try_for_each(|(_, step)| samples.multiply_conj(step))
+        self.odd_steps(part)
+            .try_for_each(|(_, step)| samples.multiply_conj(step))
     }
 }

@@ -152,7 +152,8 @@ impl<T> Pell<T> {
 
 impl<T> fmt::Debug for Pell<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Pell"))
+        formatter
+            .debug_struct("Pell")
             .field("device", self.device())
             .field("shape", &self.shape())
             .field("batch", &self.batch())

@@ -77,7 +77,10 @@ impl GpuRows {
         } else {
             let mut singles = zeroed_vec::<f32>(values.len())?;
             self.values.read(bytemuck::cast_slice_mut(&mut singles))?;
-            (values.iter_mut().zip(singles)).for_each(|(to, from)| *to = from.into());
+            values
+                .iter_mut()
+                .zip(singles)
+                .for_each(|(to, from)| *to = from.into());
         }
         Ok(Array2::from_shape_vec((self.count, self.ndim), values).expect("it has this size"))
     }

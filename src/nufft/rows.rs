@@ -87,7 +87,9 @@ impl<'a> Rows<'a> {
                 starts[axis] = start;
                 let (taps, rest) = row.split_at_mut(along.width);
                 match window {
-                    Some(window) => (taps.iter_mut().zip(window.complex_weights(t)))
+                    Some(window) => taps
+                        .iter_mut()
+                        .zip(window.complex_weights(t))
                         .for_each(|(tap, weight)| *tap = weight),
                     None => taps.fill(Complex64::ONE),
                 }

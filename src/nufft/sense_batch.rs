@@ -176,7 +176,8 @@ fn scratch_like<'a, T: Real>(
 
 impl<T> fmt::Debug for SenseBatch<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("SenseBatch"))
+        formatter
+            .debug_struct("SenseBatch")
             .field("nufft", &self.nufft)
             .field("items", &self.points.len())
             .finish_non_exhaustive()

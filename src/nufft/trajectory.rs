@@ -356,7 +356,10 @@ impl Coordinates<'_> {
     /// `[sample][axis]`, as they were given.
     #[inline(always)]
     pub fn values(&self) -> &[f64] {
-        (self.trajectory.points.as_slice()).expect("the copy is in row-major order")
+        self.trajectory
+            .points
+            .as_slice()
+            .expect("the copy is in row-major order")
     }
 
     /// The same, if they are [kept](Trajectory::keep_on) there.

@@ -292,7 +292,8 @@ impl<T> Nufft<T> {
 
 impl<T> fmt::Debug for Nufft<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Nufft"))
+        formatter
+            .debug_struct("Nufft")
             .field("device", self.device())
             .field("shape", &self.shape())
             .field("batch", &self.batch())

@@ -110,8 +110,10 @@ impl Communicator {
         match &mut self.transport {
             Some(transport) => Ok(&mut **transport),
             None => {
-                let (rank, message) =
-                    (self.failure.clone()).unwrap_or((self.world_rank, CLOSED.into()));
+                let (rank, message) = self
+                    .failure
+                    .clone()
+                    .unwrap_or((self.world_rank, CLOSED.into()));
                 Err(Error::Rank { rank, message })
             }
         }

@@ -114,12 +114,16 @@ impl Ranks {
 
     /// This one's number among the ranks on its machine.
     fn local_rank(&self) -> usize {
-        (self.0.as_ref()).map_or(0, |connection| connection.local.rank)
+        self.0
+            .as_ref()
+            .map_or(0, |connection| connection.local.rank)
     }
 
     /// How many ranks its machine has.
     pub fn local_count(&self) -> usize {
-        (self.0.as_ref()).map_or(1, |connection| connection.local.count)
+        self.0
+            .as_ref()
+            .map_or(1, |connection| connection.local.count)
     }
 
     /// This rank's even share of so many things: from `⌈rank · things / count⌉` up to the next rank's.

@@ -85,7 +85,8 @@ impl Transport for Mpi {
 
     fn all_reduce_max(&mut self, words: &mut Header) {
         let own = *words;
-        (self.0).all_reduce_into(&own[..], &mut words[..], SystemOperation::max());
+        self.0
+            .all_reduce_into(&own[..], &mut words[..], SystemOperation::max());
     }
 
     fn all_reduce_sum_f32(&mut self, own: &[f32], sums: &mut [f32]) {
@@ -108,7 +109,9 @@ impl Transport for Mpi {
         let mut teams = vec![0; self.count()];
         self.0.all_gather_into(&(team as u64), &mut teams[..]);
         let first = teams.iter().position(|&other| other == team as u64);
-        let split = (self.0).split_by_color(Color::with_value(first.unwrap_or(0) as i32));
+        let split = self
+            .0
+            .split_by_color(Color::with_value(first.unwrap_or(0) as i32));
         Box::new(Self(split.expect("every rank has a colour")))
     }
 }

@@ -66,11 +66,11 @@ fn place<'a>(
     };
     // One GPU may be listed for each kind of driver.
     let kind = list.iter().find(is_named).map(|info| info.kind);
-    let gpus = Vec::from_iter(
-        list.iter()
-            .filter(is_named)
-            .filter(|info| Some(info.kind) == kind),
-    );
+    let gpus: Vec<_> = list
+        .iter()
+        .filter(is_named)
+        .filter(|info| Some(info.kind) == kind)
+        .collect();
     match rank.checked_rem(gpus.len()) {
         Some(index) => (
             &gpus[index].name,

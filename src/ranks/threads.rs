@@ -44,7 +44,7 @@ impl Ranks {
                 };
                 Ok((start, thread.map_err(refused)?))
             };
-            let threads = Result::<Vec<_>>::from_iter((0..count).map(spawn))?;
+            let threads = (0..count).map(spawn).collect::<Result<Vec<_>>>()?;
             let begin = |(rank, (start, thread)): (usize, (mpsc::Sender<Self>, _))| {
                 let shared = shared.clone();
                 let ranks = Self::on(
@@ -54,21 +54,24 @@ impl Ranks {
                 let _ = start.send(ranks.clone());
                 (ranks, thread)
             };
-            let running = Vec::from_iter(threads.into_iter().enumerate().map(begin));
+            let running: Vec<_> = threads.into_iter().enumerate().map(begin).collect();
             let join =
                 |(ranks, thread): (Self, thread::ScopedJoinHandle<'_, _>)| (ranks, thread.join());
-            Result::<_>::Ok(Vec::from_iter(running.into_iter().map(join)))
+            Result::<_>::Ok(running.into_iter().map(join).collect::<Vec<_>>())
         })?;
         // A panic comes first, and then the error that the others only repeat.
         outcomes.sort_by_key(|(ranks, outcome)| (outcome.is_ok(), !ranks.has_failed_first()));
         let results = outcomes.into_iter().map(|(_, outcome)| outcome);
-        (results.filter_map(|outcome| outcome.unwrap_or_else(|panic| resume_unwind(panic))))
+        results
+            .filter_map(|outcome| outcome.unwrap_or_else(|panic| resume_unwind(panic)))
             .collect()
     }
 
     fn has_failed_first(&self) -> bool {
-        let failure =
-            (self.0.as_ref()).and_then(|connection| connection.communicator().failure.clone());
+        let failure = self
+            .0
+            .as_ref()
+            .and_then(|connection| connection.communicator().failure.clone());
         failure.is_some_and(|(rank, _)| rank == self.rank())
     }
 }
@@ -119,7 +122,9 @@ impl ThreadTransport {
         self.send(own);
         sums.fill(V::zeroed());
         self.all_gather(|_, terms| {
-            (sums.iter_mut().zip(terms)).for_each(|(sum, &term)| *sum = *sum + term)
+            sums.iter_mut()
+                .zip(terms)
+                .for_each(|(sum, &term)| *sum = *sum + term)
         });
     }
 }
@@ -136,7 +141,10 @@ impl Transport for ThreadTransport {
     fn all_reduce_max(&mut self, words: &mut Header) {
         self.send(words);
         self.all_gather(|_, other| {
-            (words.iter_mut().zip(other)).for_each(|(word, &other)| *word = i64::max(*word, other))
+            words
+                .iter_mut()
+                .zip(other)
+                .for_each(|(word, &other)| *word = i64::max(*word, other))
         });
     }
 

@@ -92,18 +92,20 @@ pub(super) fn choose(input: Input, role: &str) -> Result<Input> {
     };
     let (name, columns) = (input.paths()[0].display().to_string(), &table.columns[..]);
     let is_label = |column: &Column| is_counter(column) || is_time(column);
-    let chosen = match () {
-        () if role == Hint::Trajectory.name() => coordinates(&name, columns)?,
-        () if role == Hint::Weights.name() => {
-            values(columns, |column| column.is_called(WEIGHTS), &[&is_label])
-        }
-        () if role == Hint::Times.name() => values(columns, is_time, &[&is_counter]),
-        () if role == Hint::BinBy.name() => values(
+    let chosen = if role == Hint::Trajectory.name() {
+        coordinates(&name, columns)?
+    } else if role == Hint::Weights.name() {
+        values(columns, |column| column.is_called(WEIGHTS), &[&is_label])
+    } else if role == Hint::Times.name() {
+        values(columns, is_time, &[&is_counter])
+    } else if role == Hint::BinBy.name() {
+        values(
             columns,
             |column| column.is_called(SIGNALS),
             &[&is_label, &rises],
-        ),
-        () => None,
+        )
+    } else {
+        None
     };
     match chosen {
         Some(chosen) => input.with_columns(&chosen),

@@ -94,7 +94,9 @@ impl Scan {
         axes.retain(|axis| axis.length > 1);
         let read = |grid: usize, coils| {
             let scope = CalibrationScope::One(grid % scans);
-            Ok((self.calibration_scans(grid / scans * per_slice, &(0..coils), scope)?).pop())
+            Ok(self
+                .calibration_scans(grid / scans * per_slice, &(0..coils), scope)?
+                .pop())
         };
         self.on_grids("calibration lines", axes, read)
     }

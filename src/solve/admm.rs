@@ -108,8 +108,11 @@ impl<'a, E: Element> Admm<'a, E> {
         check_positive("coupling", self.coupling)?;
         check_count("inner_iterations", self.inner_iterations)?;
         self.monitor.begin()?;
-        let outputs =
-            Result::<Vec<_>>::from_iter(self.terms.iter_mut().map(|term| term.prepare(x)))?;
+        let outputs = self
+            .terms
+            .iter_mut()
+            .map(|term| term.prepare(x))
+            .collect::<Result<Vec<_>>>()?;
         let size = self.fit.size(&roots, y)?;
         let back_projection = self.fit.back_project(y)?;
         let (mut deviations, mut step) = (None, 0.5);

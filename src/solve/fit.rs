@@ -130,7 +130,9 @@ impl<'a, E: Element> Fit<'a, E> {
         precondition(preconditioner, product, image)?;
         let eigenvalue: f64 = image.norm()?.into();
         if self.mismatch.is_none() {
-            (self.operator.round_trip(self.weights)?).forward_into(probe, image)?;
+            self.operator
+                .round_trip(self.weights)?
+                .forward_into(probe, image)?;
             image.axpy(real::<E>(-1.0), product)?;
             self.mismatch = Some(image.norm()?.into() / reference(product.norm()?.into()));
         }

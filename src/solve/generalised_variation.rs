@@ -89,7 +89,10 @@ impl<E: Element> TotalGeneralisedVariation<E> {
     fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
         check_count("iterations", self.iterations)?;
-        let axes = (self.axes.clone()).unwrap_or_else(|| (0..like.shape().len()).collect());
+        let axes = self
+            .axes
+            .clone()
+            .unwrap_or_else(|| (0..like.shape().len()).collect());
         check_difference_axes(like.shape(), &axes)?;
         let count = axes.len();
         let pairs: Vec<_> = (0..count)
@@ -160,7 +163,10 @@ impl<E: Element> Workspace<E> {
 impl<E: Element> Prox<E> for TotalGeneralisedVariation<E> {
     fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
         let bound = threshold(self.lambda, step)?;
-        let workspace = (self.workspace.take()).map_or_else(|| self.workspace(x), Ok)?;
+        let workspace = self
+            .workspace
+            .take()
+            .map_or_else(|| self.workspace(x), Ok)?;
         let workspace = self.workspace.insert(workspace);
         x.check_is("x", workspace.image.device(), workspace.image.shape())?;
         for _ in 0..self.iterations {

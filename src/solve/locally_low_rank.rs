@@ -83,7 +83,7 @@ impl<E: Element> LocallyLowRank<E> {
         check_image(shape, Some(*frames))?;
         let block = self.block.unwrap_or(1 << (6 / shape.len()));
         check_count("block", block)?;
-        let sides = Vec::from_iter(shape.iter().map(|&length| block.min(length)));
+        let sides: Vec<_> = shape.iter().map(|&length| block.min(length)).collect();
         let counts = shape
             .iter()
             .zip(&sides)
@@ -123,7 +123,10 @@ fn places(shape: &[usize], sides: &[usize], [shift, shifts]: [usize; 2]) -> Resu
 impl<E: Element> Prox<E> for LocallyLowRank<E> {
     fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
         let threshold = threshold(self.lambda, step)?;
-        let workspace = (self.workspace.take()).map_or_else(|| self.workspace(x), Ok)?;
+        let workspace = self
+            .workspace
+            .take()
+            .map_or_else(|| self.workspace(x), Ok)?;
         let Workspace {
             places,
             blocks,
@@ -155,7 +158,8 @@ impl<E: Element> Prox<E> for LocallyLowRank<E> {
 
 impl<E: Element> fmt::Debug for LocallyLowRank<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("LocallyLowRank"))
+        formatter
+            .debug_struct("LocallyLowRank")
             .field("lambda", &self.lambda)
             .field("block", &self.block)
             .field("shifts", &self.shifts)

@@ -95,7 +95,10 @@ impl<E: Element> Monitor<'_, E> {
             residual,
             solution,
         };
-        let is_cancelled = (self.callback.as_mut()).is_some_and(|call| call(&progress).is_break());
+        let is_cancelled = self
+            .callback
+            .as_mut()
+            .is_some_and(|call| call(&progress).is_break());
         let cancelled = is_cancelled.then_some(Stop::Cancelled);
         self.stop = self
             .verdict(residual)

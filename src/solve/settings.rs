@@ -31,7 +31,7 @@ macro_rules! settings {
 
         impl<E: $crate::Element> std::fmt::Debug for $solver<'_, E> {
             fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                (formatter.debug_struct(stringify!($solver)))
+                formatter.debug_struct(stringify!($solver))
                     .field("iterations", &self.monitor.iterations)
                     .field("tolerance", &self.monitor.tolerance)
                     .finish_non_exhaustive()

@@ -104,14 +104,22 @@ impl<E: Element> TotalVariation<E> {
     fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
         check_count("iterations", self.iterations)?;
-        let axes = (self.axes.clone()).unwrap_or_else(|| (0..like.shape().len()).collect());
+        let axes = self
+            .axes
+            .clone()
+            .unwrap_or_else(|| (0..like.shape().len()).collect());
         check_difference_axes(like.shape(), &axes)?;
         let dual = DeviceArray::zeros(like.device(), &[&[axes.len()], like.shape()].concat())?;
-        let weights = (self.weights.clone()).unwrap_or_else(|| vec![1.0; axes.len()]);
+        let weights = self
+            .weights
+            .clone()
+            .unwrap_or_else(|| vec![1.0; axes.len()]);
         if weights.len() != axes.len() {
             return Err(Error::shape("weights", &[weights.len()], &[axes.len()]));
         }
-        (weights.iter()).try_for_each(|&weight| check_positive("weights", weight))?;
+        weights
+            .iter()
+            .try_for_each(|&weight| check_positive("weights", weight))?;
         let is_plain = self.is_periodic && self.weights.is_none();
         Ok(Workspace {
             weights: (!is_plain)

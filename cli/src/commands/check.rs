@@ -99,8 +99,11 @@ fn cases(shape: &[usize], trajectory: &Trajectory) -> Result<[Case; 2]> {
     let mut part = || f64::from(random.f32()) - 0.5;
     let [image, samples] = [shape, &[trajectory.len()]]
         .map(|shape| ArrayD::from_shape_simple_fn(shape, || Complex::new(part(), part())));
-    let [rows, pixels] = [samples.len(), image.len()]
-        .map(|count| Vec::from_iter((0..SPOTS).map(|_| random.usize(..count))));
+    let [rows, pixels] = [samples.len(), image.len()].map(|count| {
+        (0..SPOTS)
+            .map(|_| random.usize(..count))
+            .collect::<Vec<_>>()
+    });
     let chosen = Trajectory::new(
         &trajectory.points().select(Axis(0), &rows),
         trajectory.units().clone(),
@@ -137,7 +140,8 @@ fn milliseconds(device: &Device, mut work: impl FnMut() -> larmor::Result<()>) -
         .take_while(|&run| run == 0 || start.elapsed() < PATIENCE)
         .map(|_| timed());
     Ok(1e3
-        * larmor::Result::<Vec<_>>::from_iter(runs)?
+        * runs
+            .collect::<larmor::Result<Vec<_>>>()?
             .into_iter()
             .min()
             .unwrap_or_default()

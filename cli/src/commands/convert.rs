@@ -143,6 +143,10 @@ impl Convert {
             &|file| draft(file, &scan.calibration_grids()?),
             &|file| draft(file, noise.as_ref().expect("it was checked")),
         ];
-        Outputs::write_all(&Vec::from_iter(all.into_iter().zip(contents)), &[], console)
+        Outputs::write_all(
+            &all.into_iter().zip(contents).collect::<Vec<_>>(),
+            &[],
+            console,
+        )
     }
 }

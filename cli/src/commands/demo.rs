@@ -45,7 +45,8 @@ impl Demo {
         let gridded = reconstruction()
             .method(Method::Gridding)
             .run(&samples, &device)?;
-        let result = (reconstruction().iterations(ITERATIONS))
+        let result = reconstruction()
+            .iterations(ITERATIONS)
             .callback(|progress| {
                 console.progress(
                     "reconstructing",

@@ -61,7 +61,9 @@ impl Plan {
         };
         py.detach(|| {
             Ok(Self {
-                planned: (on_gpu.on_stream(stream, || pooled(|| plan(settings, request)))?).into(),
+                planned: on_gpu
+                    .on_stream(stream, || pooled(|| plan(settings, request)))?
+                    .into(),
                 device: common.device_for(is_double)?,
                 units: common.units()?,
                 one_at_a_time: common.has_memory_limit().then(Mutex::default),

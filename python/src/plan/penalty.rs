@@ -93,7 +93,9 @@ impl<T: Real + Typed> Prox<Complex<T>> for PythonProx<'_> {
                 array.write("x", device, |array| array.assign(x))
             })?;
             let function = function.clone();
-            (session.caller).run(move |py| function.call1(py, (step,)).map(drop))?;
+            session
+                .caller
+                .run(move |py| function.call1(py, (step,)).map(drop))?;
             array.on_stream(*stream, || {
                 array.read("x", device, |array| Ok(x.assign(&array)?))
             })

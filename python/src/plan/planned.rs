@@ -209,7 +209,9 @@ impl<T: Real + Typed> Untyped for Planned<T> {
         let weights = self.weights.as_ref().map(DeviceArray::to_host);
         Ok([
             trajectory.map(|k| ArrayAndNotes::new(k.points().to_owned(), &[])),
-            (weights.transpose()?).map(|weights| ArrayAndNotes::new(weights, &[])),
+            weights
+                .transpose()?
+                .map(|weights| ArrayAndNotes::new(weights, &[])),
             maps.map(|maps| ArrayAndNotes::new(maps, &[])),
         ])
     }

@@ -53,12 +53,9 @@ impl Settings<'_> {
     }
 
     fn device_builder<T: Real, P: Real + Typed>(self) -> Result<NufftBuilder<'static, T>> {
-        let (common, units, device) = (
-            self.common,
-            self.common.units()?,
-            self.common.device::<T>()?,
-        );
-        (common.points).read(
+        let common = self.common;
+        let (units, device) = (common.units()?, common.device::<T>()?);
+        common.points.read(
             "points",
             holder(&common.points, &device),
             |points: DeviceArray<P>| Ok(Nufft::device_builder(&common.shape, &points, &units)?),

@@ -119,41 +119,46 @@ pub(super) fn shrink<E: Element>(
     } = layout;
     let (x, pitch) = (Disjoint::new(x), length + vectors);
     let one_if = |condition: bool| if condition { E::one() } else { E::zero() }.into_complex();
-    (work.par_chunks_mut(vectors * pitch).enumerate()).for_each(|(group, work)| {
-        let lanes = LANES.min(matrices - group * LANES);
-        // One element of each of this group's matrices, `columns` apart.
-        let elements = |vector: usize, at: usize| {
-            let first = vector * layout.vector_stride + at * layout.element_stride;
-            // SAFETY: the run lies within one row of this group's matrices, and only one is in use at a time.
-            unsafe { x.part(first + group * LANES * columns, (lanes - 1) * columns + 1) }
-        };
-        for (vector, row) in work.chunks_mut(pitch).enumerate() {
-            for (at, to) in row.iter_mut().enumerate() {
-                let from = (at < length).then(|| elements(vector, at));
-                *to = numbers(|lane| match &from {
-                    Some(from) => from[lane.min(lanes - 1) * columns].into_complex(),
-                    None => one_if(at - length == vector),
-                });
-            }
-        }
-        vectorised(
-            #[inline(always)]
-            || {
-                decompose(work, [vectors, length], threshold);
-                for (vector, at) in
-                    (0..length).flat_map(|at| (0..vectors).map(move |vector| (vector, at)))
-                {
-                    let mut sum = numbers(|_| one_if(false));
-                    for row in work.chunks(pitch) {
-                        let (element, share) = (&row[at], &row[length + vector]);
-                        sum =
-                            numbers(|lane| get(&sum, lane) + get(element, lane) * get(share, lane));
-                    }
-                    for (lane, to) in elements(vector, at).iter_mut().step_by(columns).enumerate() {
-                        *to = E::from_complex(get(&sum, lane));
-                    }
+    work.par_chunks_mut(vectors * pitch)
+        .enumerate()
+        .for_each(|(group, work)| {
+            let lanes = LANES.min(matrices - group * LANES);
+            // One element of each of this group's matrices, `columns` apart.
+            let elements = |vector: usize, at: usize| {
+                let first = vector * layout.vector_stride + at * layout.element_stride;
+                // SAFETY: the run lies within one row of this group's matrices, and only one is in use at a time.
+                unsafe { x.part(first + group * LANES * columns, (lanes - 1) * columns + 1) }
+            };
+            for (vector, row) in work.chunks_mut(pitch).enumerate() {
+                for (at, to) in row.iter_mut().enumerate() {
+                    let from = (at < length).then(|| elements(vector, at));
+                    *to = numbers(|lane| match &from {
+                        Some(from) => from[lane.min(lanes - 1) * columns].into_complex(),
+                        None => one_if(at - length == vector),
+                    });
                 }
-            },
-        );
-    });
+            }
+            vectorised(
+                #[inline(always)]
+                || {
+                    decompose(work, [vectors, length], threshold);
+                    for (vector, at) in
+                        (0..length).flat_map(|at| (0..vectors).map(move |vector| (vector, at)))
+                    {
+                        let mut sum = numbers(|_| one_if(false));
+                        for row in work.chunks(pitch) {
+                            let (element, share) = (&row[at], &row[length + vector]);
+                            sum = numbers(|lane| {
+                                get(&sum, lane) + get(element, lane) * get(share, lane)
+                            });
+                        }
+                        for (lane, to) in
+                            elements(vector, at).iter_mut().step_by(columns).enumerate()
+                        {
+                            *to = E::from_complex(get(&sum, lane));
+                        }
+                    }
+                },
+            );
+        });
 }

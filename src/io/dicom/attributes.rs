@@ -35,7 +35,11 @@ pub(super) fn decimals(numbers: impl IntoIterator<Item = f64>) -> String {
             format!("{number:.7e}")
         }
     };
-    Vec::from_iter(numbers.into_iter().map(decimal)).join("\\")
+    numbers
+        .into_iter()
+        .map(decimal)
+        .collect::<Vec<_>>()
+        .join("\\")
 }
 
 pub(super) fn put(

@@ -97,7 +97,7 @@ impl DicomOutput {
             slice: 0,
             ..series.counters[image]
         };
-        let mut images = Vec::from_iter(0..series.counters.len());
+        let mut images: Vec<_> = (0..series.counters.len()).collect();
         images.sort_by_key(|&image| volume_of(image));
         let volumes = images
             .chunk_by(|&a, &b| volume_of(a) == volume_of(b))

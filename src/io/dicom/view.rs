@@ -16,10 +16,12 @@ impl View {
         };
         let [left, back, feet] = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, -1.0]];
         let [x, y, z] = directions[2].map(f64::abs);
-        let [down, across] = match () {
-            () if z >= x.max(y) => [back, left],
-            () if x >= y => [feet, back],
-            () => [feet, left],
+        let [down, across] = if z >= x.max(y) {
+            [back, left]
+        } else if x >= y {
+            [feet, back]
+        } else {
+            [feet, left]
         };
         let first = usize::from(dot(directions[1], down).abs() > dot(directions[0], down).abs());
         Self(

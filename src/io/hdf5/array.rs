@@ -76,8 +76,8 @@ impl Layout {
         }
         let mut values = Vec::new();
         for ranges in cover(&self.shape, &unit) {
-            let starts = Vec::from_iter(ranges.iter().map(|range| range.start as u64));
-            let counts = Vec::from_iter(ranges.iter().map(|range| range.len() as u64));
+            let starts: Vec<_> = ranges.iter().map(|range| range.start as u64).collect();
+            let counts: Vec<_> = ranges.iter().map(|range| range.len() as u64).collect();
             self.number.decode(&read(&starts, &counts)?, &mut values);
             sink(Block {
                 ranges: &ranges,

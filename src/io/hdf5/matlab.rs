@@ -91,7 +91,9 @@ impl Lister {
             }
             match reference.path() {
                 Some(path) => self.object(path, name(index + 1), depth + 1)?,
-                None => (self.entries).push(name(index + 1), Err("a broken reference".into()))?,
+                None => self
+                    .entries
+                    .push(name(index + 1), Err("a broken reference".into()))?,
             }
         }
         Ok(None)

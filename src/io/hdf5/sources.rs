@@ -124,7 +124,7 @@ fn locate(parent: &Path, name: &Path) -> Option<PathBuf> {
     let real_folder = parent.canonicalize().ok()?.parent()?.to_owned();
     let prefixes = env::var("HDF5_VDS_PREFIX").unwrap_or_default();
     let listed = prefixes.split(':').filter(|prefix| !prefix.is_empty());
-    let mut folders = Vec::from_iter(listed.map(PathBuf::from));
+    let mut folders: Vec<_> = listed.map(PathBuf::from).collect();
     if let Some(rest) = prefixes.strip_prefix("${ORIGIN}") {
         folders.push(real_folder.join(rest.trim_start_matches(['/', '\\'])));
     }

@@ -95,7 +95,7 @@ impl Elements {
 
     pub fn write(&self, group: &H5Group, name: &str) -> rust_hdf5::Result<()> {
         let builder = group.new_dataset::<u8>().datatype(self.datatype.clone());
-        let shape = Vec::from_iter(self.shape.iter().map(|&length| length as u64));
+        let shape: Vec<_> = self.shape.iter().map(|&length| length as u64).collect();
         builder
             .shape(shape)
             .create(name)?

@@ -35,11 +35,14 @@ fn text<'a>(node: Node<'a, 'a>, path: &'a str) -> Option<&'a str> {
 
 fn number(node: Node<'_, '_>, path: &str) -> io::Result<Option<f64>> {
     let parse = |text: &str| {
-        (text.parse().ok().filter(|value: &f64| value.is_finite())).ok_or_else(|| {
-            invalid(format_args!(
-                "its header's {path} is {text:.40?}, not a number"
-            ))
-        })
+        text.parse()
+            .ok()
+            .filter(|value: &f64| value.is_finite())
+            .ok_or_else(|| {
+                invalid(format_args!(
+                    "its header's {path} is {text:.40?}, not a number"
+                ))
+            })
     };
     text(node, path).map(parse).transpose()
 }
@@ -176,7 +179,9 @@ pub(super) fn parse(xml: &str) -> io::Result<RawHeader> {
         protocol: protocol(root),
         is_cut_short: false,
         sequence_type: first("sequenceParameters/sequence_type"),
-        noise_bandwidth: (bandwidth.parse().ok())
+        noise_bandwidth: bandwidth
+            .parse()
+            .ok()
             .filter(|&share: &f64| share.is_normal() && share > 0.0),
         coil_names: all("acquisitionSystemInformation/coilLabel/coilName"),
         id: first("measurementInformation/measurementID"),

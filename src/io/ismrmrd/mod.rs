@@ -37,7 +37,7 @@ pub(super) fn open(path: &Path, name: Option<&str>) -> io::Result<RawData> {
     let file = hdf5::open(path)?;
     let names = groups(&file);
     let is_wanted = |group: &&String| name.is_none_or(|name| name.trim_matches('/') == *group);
-    let [group] = Vec::from_iter(names.iter().filter(is_wanted))[..] else {
+    let [group] = names.iter().filter(is_wanted).collect::<Vec<_>>()[..] else {
         return Err(invalid(format_args!(
             "its ISMRMRD scans are {names:?}; name one as FILE:NAME"
         )));

@@ -96,7 +96,7 @@ pub(in crate::io) fn records(
     for (_, raw, indices) in groups {
         let rows = indices.iter().map(|&index| {
             raw.read_whole(index, &mut samples, &mut points)?;
-            let points = Vec::from_iter(points.iter().map(|&k| k as f32));
+            let points: Vec<_> = points.iter().map(|&k| k as f32).collect();
             let [trajectory, data] = heap.append([&points, bytemuck::cast_slice(&samples)])?;
             let head = acquisition_header(&raw.records()[index], index)?;
             Ok(Row::default()
@@ -104,7 +104,7 @@ pub(in crate::io) fn records(
                 .sequence("traj", &trajectory)
                 .sequence("data", &data))
         });
-        let mut counted = Vec::from_iter(indices.iter().map(|&index| &raw.records()[index]));
+        let mut counted: Vec<_> = indices.iter().map(|&index| &raw.records()[index]).collect();
         counted.retain(|record| !matches!(record.purpose, Purpose::Noise | Purpose::Other(_)));
         let header = xml::text(
             raw.header(),

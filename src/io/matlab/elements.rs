@@ -102,7 +102,9 @@ impl<R: Read> Elements<R> {
     /// Moves to the real or the imaginary parts. MATLAB stores them in the least type that fits.
     pub fn numbers(&mut self, shape: &[usize], end: u64) -> io::Result<Number> {
         let (code, length) = self.advance(end)?;
-        let number = (NUMBERS.iter().find(|number| number.1 == code))
+        let number = NUMBERS
+            .iter()
+            .find(|number| number.1 == code)
             .and_then(|&(_, _, class, bytes)| Number::new(class, bytes, self.is_big_endian))
             .ok_or_else(|| {
                 invalid(format_args!(

@@ -78,9 +78,11 @@ impl Lister<'_> {
         } else {
             self.elements.words(end)?
         };
-        let shape = Vec::from_iter(lengths.into_iter().map(|length| length as usize));
+        let shape: Vec<_> = lengths.into_iter().map(|length| length as usize).collect();
         let name = field.unwrap_or(text(&self.elements.metadata(end)?));
-        let number = (NUMBERS.iter().find(|number| number.0 == class))
+        let number = NUMBERS
+            .iter()
+            .find(|number| number.0 == class)
             .and_then(|&(_, _, class, bytes)| Number::new(class, bytes, false));
         let is_single = shape.iter().all(|&length| length == 1);
         let content = match (number, class) {

@@ -46,7 +46,12 @@ pub(in crate::io) fn write<E: Element>(
     };
     let mut lengths = array.shape().to_vec();
     lengths.resize(lengths.len().max(2), 1);
-    let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    let words = |words: &[u32]| {
+        words
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .collect::<Vec<_>>()
+    };
     let description = [
         element(
             UINT32,
@@ -54,7 +59,12 @@ pub(in crate::io) fn write<E: Element>(
         ),
         element(
             INT32,
-            &words(&Vec::from_iter(lengths.iter().map(|&length| length as u32))),
+            &words(
+                &lengths
+                    .iter()
+                    .map(|&length| length as u32)
+                    .collect::<Vec<_>>(),
+            ),
         ),
         element(INT8, name.as_bytes()),
     ]

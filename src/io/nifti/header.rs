@@ -145,7 +145,7 @@ impl Header {
     pub fn shape(&self) -> io::Result<Vec<usize>> {
         let length = |axis: usize| Some(self.dim[axis] as usize).filter(|&length| length > 0);
         let axes = length(0).filter(|&axes| axes <= MOST_AXES);
-        (axes.and_then(|axes| (1..=axes).map(length).collect()))
+        axes.and_then(|axes| (1..=axes).map(length).collect())
             .ok_or_else(|| invalid("its dimensions are not valid"))
     }
 

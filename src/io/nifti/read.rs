@@ -84,8 +84,11 @@ fn voxels(path: &Path, header: &Header) -> io::Result<Stored> {
             &mut |block| match scaling {
                 None => sink(block),
                 Some([slope, intercept]) => {
-                    let values =
-                        &Vec::from_iter(block.values.iter().map(|value| value * slope + intercept));
+                    let values = &block
+                        .values
+                        .iter()
+                        .map(|value| value * slope + intercept)
+                        .collect::<Vec<_>>();
                     sink(Block { values, ..block })
                 }
             },

@@ -101,7 +101,7 @@ pub fn write<E: Element>(
 ) -> io::Result<()> {
     let shape = array.shape();
     let length = |&length: &usize| i16::try_from(length).ok().filter(|&length| length > 0);
-    let lengths = Option::<Vec<_>>::from_iter(shape.iter().map(length));
+    let lengths: Option<Vec<_>> = shape.iter().map(length).collect();
     let Some(lengths) = lengths.filter(|lengths| lengths.len() <= MOST_AXES) else {
         return Err(invalid(format_args!(
             "NIfTI holds up to {MOST_AXES} axes of 1 to {}, but the shape is {shape:?}",

@@ -71,7 +71,10 @@ impl Sequence {
     /// The length of every readout, if they have one.
     pub fn readout_length(&self) -> Option<usize> {
         let first = self.readouts.first()?.len();
-        (self.readouts.iter().all(|readout| readout.len() == first)).then_some(first)
+        self.readouts
+            .iter()
+            .all(|readout| readout.len() == first)
+            .then_some(first)
     }
 
     /// Its trajectory as the only array of its file, in cycles per metre: `[readouts, readout, 3]`, or

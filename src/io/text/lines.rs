@@ -117,7 +117,7 @@ impl Lines {
         let whole = self.typical()?;
         let line = whole.trim();
         // What is in quotes separates nothing.
-        let bare = String::from_iter(line.split('"').step_by(2));
+        let bare: String = line.split('"').step_by(2).collect();
         let has_decimal_comma = |word: &str| {
             parse(word, Mark::Comma).is_some() && !word.ends_with(',') && !word.starts_with(',')
         };
@@ -125,14 +125,20 @@ impl Lines {
             .split(' ')
             .filter(|word| !word.is_empty())
             .all(has_decimal_comma);
-        Ok(match () {
-            () if bare.contains(';') => b';',
-            () if bare.contains('\t') && !bare.contains(",\t") => b'\t',
-            () if whole.ends_with('\t') && !line.contains([' ', ',']) => b'\t',
-            () if !bare.contains(',') => b' ',
-            () if !is_numbers => b',',
-            () if line.contains(' ') || self.has_one_column()? => b' ',
-            () => b',',
+        Ok(if bare.contains(';') {
+            b';'
+        } else if bare.contains('\t') && !bare.contains(",\t") {
+            b'\t'
+        } else if whole.ends_with('\t') && !line.contains([' ', ',']) {
+            b'\t'
+        } else if !bare.contains(',') {
+            b' '
+        } else if !is_numbers {
+            b','
+        } else if line.contains(' ') || self.has_one_column()? {
+            b' '
+        } else {
+            b','
         })
     }
 

@@ -84,16 +84,17 @@ impl Column {
 
 /// Words are not repeated, since they may name a patient.
 fn describe(cell: &str, mark: Mark) -> String {
-    match () {
-        () if cell.is_empty() => "a number is missing".into(),
-        () if is_number(cell) => format!(
+    if cell.is_empty() {
+        "a number is missing".into()
+    } else if is_number(cell) {
+        format!(
             "{cell:.40} does not have the decimal mark {:?} of the numbers before it",
             mark.letter()
-        ),
-        () if is_missing(cell) || cell.matches(char::is_alphabetic).count() < 2 => {
-            format!("\"{cell:.40}\" is not a number such as -1234.5")
-        }
-        () => "there are words in place of a number".into(),
+        )
+    } else if is_missing(cell) || cell.matches(char::is_alphabetic).count() < 2 {
+        format!("\"{cell:.40}\" is not a number such as -1234.5")
+    } else {
+        "there are words in place of a number".into()
     }
 }
 

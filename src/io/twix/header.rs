@@ -88,11 +88,10 @@ fn spaces(parameters: &Parameters, has_ramps: bool) -> Option<[Space; 2]> {
 /// Whether readouts without labels are a square of lines, one for each excitation. Their samples may yet show them
 /// to be spokes.
 fn are_plain_lines(readouts: &Readouts, imaging: &[usize]) -> bool {
-    let stamps = Vec::from_iter(
-        imaging
-            .iter()
-            .map(|&index| f64::from(readouts.records[index].time_stamps[0])),
-    );
+    let stamps: Vec<_> = imaging
+        .iter()
+        .map(|&index| f64::from(readouts.records[index].time_stamps[0]))
+        .collect();
     let mean = (stamps[stamps.len() - 1] - stamps[0]) / (stamps.len() - 1).max(1) as f64;
     let is_next_line = |(line, &index): (usize, &usize)| {
         let record = &readouts.records[index];
@@ -245,7 +244,7 @@ pub(super) fn describe(
             Purpose::Noise | Purpose::Other(_) | Purpose::Calibration
         )
     };
-    let imaging = Vec::from_iter((0..records.len()).filter(is_imaging));
+    let imaging: Vec<_> = (0..records.len()).filter(is_imaging).collect();
     let noise = records
         .iter()
         .position(|record| record.purpose == Purpose::Noise);

@@ -21,7 +21,10 @@ fn sum_over<E: Element, S: Element>(a: &[E], b: &[E], term: impl Fn(E, E) -> S) 
     for half in [8, 4, 2, 1] {
         (0..half).for_each(|lane| sums[lane] += sums[lane + half]);
     }
-    (a_rest.iter().zip(b_rest)).fold(sums[0], |sum, (&a, &b)| sum + term(a, b))
+    a_rest
+        .iter()
+        .zip(b_rest)
+        .fold(sums[0], |sum, (&a, &b)| sum + term(a, b))
 }
 
 #[inline(always)]
@@ -46,7 +49,9 @@ fn direction<E: Element>(value: E) -> E {
 
 #[inline(always)]
 fn subtract<E: Element>(from: &mut [E], multiple: E, vector: &[E]) {
-    (from.iter_mut().zip(vector)).for_each(|(from, &value)| *from -= value * multiple);
+    from.iter_mut()
+        .zip(vector)
+        .for_each(|(from, &value)| *from -= value * multiple);
 }
 
 /// Reflects `values` along `vector`, which took a column to the length `root`.
@@ -163,7 +168,10 @@ impl<E: Element> Qr<E> {
                 let own = &matrices[index * given * columns..][..given * columns];
                 let below = &penalties[index % size.penalties * added..][..added];
                 for (i, row) in own.chunks(columns).chain(below.chunks(columns)).enumerate() {
-                    (work[i..].iter_mut().step_by(rows).zip(row))
+                    work[i..]
+                        .iter_mut()
+                        .step_by(rows)
+                        .zip(row)
                         .for_each(|(to, &value)| *to = value);
                 }
                 *rank = vectorised(

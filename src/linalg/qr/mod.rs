@@ -229,7 +229,8 @@ impl<E: Element> Qr<E> {
 
 impl<E: Element> fmt::Debug for Qr<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Qr"))
+        formatter
+            .debug_struct("Qr")
             .field("device", self.factors.device())
             .field("size", &self.size)
             .field("deficient", &self.deficient().count())

@@ -22,14 +22,18 @@ impl<E: Element> SparseMatrix<E> {
         (0..self.size[0]).for_each(|row| row_of[self.entries(row)].fill(row as u32));
         let (block, mut values) = (self.block, zeroed_vec(self.values.len())?);
         let mut columns = order;
-        (values.par_chunks_mut(block * block).zip(&mut columns)).for_each(|(to, entry)| {
-            let from = &self.values[*entry as usize * block * block..];
-            for (i, to) in to.chunks_mut(block).enumerate() {
-                (to.iter_mut().enumerate())
-                    .for_each(|(j, to)| *to = conjugate(from[j * block + i]));
-            }
-            *entry = row_of[*entry as usize];
-        });
+        values
+            .par_chunks_mut(block * block)
+            .zip(&mut columns)
+            .for_each(|(to, entry)| {
+                let from = &self.values[*entry as usize * block * block..];
+                for (i, to) in to.chunks_mut(block).enumerate() {
+                    to.iter_mut()
+                        .enumerate()
+                        .for_each(|(j, to)| *to = conjugate(from[j * block + i]));
+                }
+                *entry = row_of[*entry as usize];
+            });
         Ok(Self {
             size: [self.size[1], self.size[0]],
             block,

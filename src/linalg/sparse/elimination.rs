@@ -63,7 +63,10 @@ fn invert<E: Element>(inverse: &mut [E], sizes: &mut [E::Real], copy: &mut [E]) 
 
 #[inline(always)]
 fn dot<'a, E: Element>(strip: &[E], others: impl Iterator<Item = &'a E>) -> E {
-    (strip.iter().zip(others)).fold(E::zero(), |sum, (&a, &b)| sum + a * b)
+    strip
+        .iter()
+        .zip(others)
+        .fold(E::zero(), |sum, (&a, &b)| sum + a * b)
 }
 
 impl Pattern<'_> {
@@ -151,12 +154,15 @@ impl Pattern<'_> {
         for entry in if b.is_some() { lower } else { upper } {
             // SAFETY: a neighbour is in another stage.
             let known = unsafe { x.shared(self.columns[entry] as usize * n, n) };
-            (rest.iter_mut().zip(strips(entry)))
+            rest.iter_mut()
+                .zip(strips(entry))
                 .for_each(|(rest, strip)| *rest -= dot(strip, known.iter()));
         }
         match b {
             Some(_) => own.copy_from_slice(&rest[..n]),
-            None => (own.iter_mut().zip(strips(diagonal)))
+            None => own
+                .iter_mut()
+                .zip(strips(diagonal))
                 .for_each(|(own, strip)| *own = dot(strip, rest.iter())),
         }
     }

@@ -168,8 +168,10 @@ impl<E: Element> Factors<E> {
     ) -> Result<()> {
         let length = x.len() / batch;
         let Some(kernel) = &self.solver else {
-            let mut pairs =
-                (b.host()?.chunks(length.max(1))).zip(x.host_mut()?.chunks_mut(length.max(1)));
+            let mut pairs = b
+                .host()?
+                .chunks(length.max(1))
+                .zip(x.host_mut()?.chunks_mut(length.max(1)));
             return pairs.try_for_each(|(b, x)| self.solve_on_host(b, x));
         };
         for (stage, is_upper) in self.sweeps() {

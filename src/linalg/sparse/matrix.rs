@@ -87,7 +87,10 @@ fn check_columns(row_starts: &[usize], columns: &[usize], end: usize) -> Result<
 
 fn narrow(indices: &[usize]) -> Result<Vec<u32>> {
     let mut narrow = zeroed_vec(indices.len())?;
-    (narrow.iter_mut().zip(indices)).for_each(|(to, &index)| *to = index as u32);
+    narrow
+        .iter_mut()
+        .zip(indices)
+        .for_each(|(to, &index)| *to = index as u32);
     Ok(narrow)
 }
 
@@ -303,7 +306,8 @@ impl<E> SparseMatrix<E> {
 
 impl<E> fmt::Debug for SparseMatrix<E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("SparseMatrix"))
+        formatter
+            .debug_struct("SparseMatrix")
             .field("shape", &self.shape())
             .field("block", &self.block)
             .field("entries", &self.columns.len())

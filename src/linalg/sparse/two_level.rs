@@ -113,7 +113,7 @@ impl<'a, E: Element> TwoLevel<'a, E> {
         shape: &[usize],
         rounding: f64,
     ) -> Result<Self> {
-        let halved = Vec::from_iter(shape.iter().map(|length| length.div_ceil(2)));
+        let halved: Vec<_> = shape.iter().map(|length| length.div_ceil(2)).collect();
         let smoother = jacobi(device, matrix, shape, f64::MIN_POSITIVE)?;
         let joining = joining(shape, &halved)?;
         let coarse_matrix = matrix.coarsened(&joining)?;
@@ -143,7 +143,7 @@ impl<'a, E: Element> TwoLevel<'a, E> {
             }
         };
         let residual_of = |x: &_, residual: &mut _| {
-            (self.matrix).apply(
+            self.matrix.apply(
                 is_adjoint,
                 E::zero() - E::one(),
                 x,
@@ -236,7 +236,8 @@ impl<E: Element> Operator for TwoLevel<'_, E> {
 
 impl<E: Element> fmt::Debug for TwoLevel<'_, E> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("TwoLevel"))
+        formatter
+            .debug_struct("TwoLevel")
             .field("matrix", &self.matrix)
             .field("prolongation", &self.prolongation)
             .finish_non_exhaustive()

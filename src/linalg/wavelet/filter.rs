@@ -32,10 +32,15 @@ pub(super) fn daubechies(order: usize) -> Vec<f64> {
 /// By the Durand-Kerner iteration. The coefficients start with the constant.
 fn roots(coefficients: &[f64]) -> Vec<Complex64> {
     let degree = coefficients.len() - 1;
-    let mut roots = Vec::from_iter((0..degree).map(|k| Complex64::new(0.4, 0.9).powu(k as u32)));
+    let mut roots: Vec<_> = (0..degree)
+        .map(|k| Complex64::new(0.4, 0.9).powu(k as u32))
+        .collect();
     for index in (0..degree).cycle().take(100 * degree) {
         let root = roots[index];
-        let value = (coefficients.iter().rev()).fold(Complex64::ZERO, |sum, c| sum * root + c);
+        let value = coefficients
+            .iter()
+            .rev()
+            .fold(Complex64::ZERO, |sum, c| sum * root + c);
         let others = roots.iter().enumerate().filter(|other| other.0 != index);
         let slope: Complex64 = others.map(|(_, other)| root - other).product();
         roots[index] -= value / (slope * coefficients[degree]);

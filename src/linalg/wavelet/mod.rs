@@ -114,7 +114,7 @@ impl<E: Element> WaveletBuilder<E> {
         let shortest = self.levels.map_or(SHORTEST_SPLIT, |_| 2);
         let (mut steps, mut corner) = (Vec::new(), shape);
         for level in 0..self.levels.unwrap_or(usize::MAX) {
-            let axes = Vec::from_iter((0..3).filter(|&axis| corner[axis] >= shortest));
+            let axes: Vec<_> = (0..3).filter(|&axis| corner[axis] >= shortest).collect();
             if axes.is_empty() {
                 break;
             }
@@ -206,7 +206,7 @@ impl<E: Element> Wavelet<E> {
             to.assign_axis_product(&step.analysis, from, placement)
         };
         self.scratch.lend(|scratch| {
-            (self.steps.iter()).try_for_each(|[there, back]| {
+            self.steps.iter().try_for_each(|[there, back]| {
                 run(there, x, scratch)?;
                 run(back, scratch, x)
             })
@@ -223,7 +223,7 @@ impl<E: Element> Wavelet<E> {
             to.assign_axis_product(&step.synthesis, from, placement)
         };
         self.scratch.lend(|scratch| {
-            (self.steps.iter().rev()).try_for_each(|[back, there]| {
+            self.steps.iter().rev().try_for_each(|[back, there]| {
                 run(there, x, scratch)?;
                 run(back, scratch, x)
             })

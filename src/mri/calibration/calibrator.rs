@@ -151,7 +151,9 @@ impl<T: Real> Calibrator<T> {
             return Ok(usize::MAX);
         }
         let device = &self.placement.device;
-        let free = (device.available_bytes()?).min(device.host().available_bytes()?);
+        let free = device
+            .available_bytes()?
+            .min(device.host().available_bytes()?);
         Ok((free / (2 * self.map_settings.working_bytes::<T>(self.virtual_count))) as usize)
     }
 

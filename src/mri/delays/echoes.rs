@@ -53,9 +53,10 @@ impl Echo {
             let centre = spoke.centre.round() as usize;
             centre.saturating_sub(HALF_WIDTH)..readout.min(centre + HALF_WIDTH + 1)
         };
-        let picks = Vec::from_iter(
-            (spokes.iter()).flat_map(|spoke| middle(spoke).map(|at| spoke.index * readout + at)),
-        );
+        let picks: Vec<_> = spokes
+            .iter()
+            .flat_map(|spoke| middle(spoke).map(|at| spoke.index * readout + at))
+            .collect();
         let picked = pick(&picks)?.to_host()?.mapv(widened).into_flat();
 
         let peak = picked.fold(0.0, |peak: f64, value| peak.max(value.l1_norm()));

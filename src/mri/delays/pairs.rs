@@ -68,7 +68,10 @@ impl<'a> Pair<'a> {
     /// Pairs each spoke with the one nearest to 90° from it, as RING does, and with the one nearest to
     /// 60°. Without the second, a few spokes would fall into pairs that share no spoke.
     pub fn all(echoes: &'a [Echo]) -> Result<Vec<Self>> {
-        let angles = Vec::from_iter(echoes.iter().map(|echo| echo.step[1].atan2(echo.step[0])));
+        let angles: Vec<_> = echoes
+            .iter()
+            .map(|echo| echo.step[1].atan2(echo.step[0]))
+            .collect();
         check_directions(&angles)?;
         let mut pairs = Vec::new();
         for (own, &angle) in angles.iter().enumerate() {
@@ -76,7 +79,8 @@ impl<'a> Pair<'a> {
                 let mismatch =
                     |other: usize| angle_between(angles[other], angle + target) / ANGLE_RESOLUTION;
                 // Starting after itself spreads the choice over spokes of one direction.
-                let partner = ((own + 1..angles.len()).chain(0..own))
+                let partner = (own + 1..angles.len())
+                    .chain(0..own)
                     .filter(|&other| angle_between(angles[other], angle) >= MIN_ANGLE)
                     .min_by_key(|&other| mismatch(other).round() as u32);
                 let Some(other) = partner else { continue };
@@ -101,7 +105,7 @@ impl<'a> Pair<'a> {
 
 /// Refuses fewer than three directions. Two have one crossing, which fixes only two of the three delays.
 fn check_directions(angles: &[f64]) -> Result<()> {
-    let mut sorted = Vec::from_iter(angles.iter().map(|angle| angle.rem_euclid(PI)));
+    let mut sorted: Vec<_> = angles.iter().map(|angle| angle.rem_euclid(PI)).collect();
     sorted.sort_by(f64::total_cmp);
     let mut distinct = Vec::new();
     for angle in sorted {

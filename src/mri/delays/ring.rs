@@ -81,7 +81,9 @@ impl Problem<'_> {
             let mut shifted = delays;
             shifted[axis] += DELTA;
             let changes = self.residuals(shifted).into_iter().zip(&residuals);
-            Vec::from_iter(changes.map(|(after, before)| (after - before) / DELTA))
+            changes
+                .map(|(after, before)| (after - before) / DELTA)
+                .collect::<Vec<_>>()
         });
         let gradient = jacobian.each_ref().map(|column| dot(column, &residuals));
         let normal = Mat::from_fn(3, 3, |row, column| dot(&jacobian[row], &jacobian[column]));
@@ -130,10 +132,10 @@ impl Problem<'_> {
             ..self
         };
         let starts = search::starts(coarse.pairs, self.agreement).into_iter();
-        let mut minima = Vec::from_iter(
-            (starts.filter_map(|start| coarse.descend(start)))
-                .map(|fit| (fit.delays, self.cost(fit.delays))),
-        );
+        let mut minima: Vec<_> = starts
+            .filter_map(|start| coarse.descend(start))
+            .map(|fit| (fit.delays, self.cost(fit.delays)))
+            .collect();
         minima.sort_by(|a, b| a.1.total_cmp(&b.1));
         let best = self.descend(minima.first()?.0)?;
 
@@ -143,9 +145,11 @@ impl Problem<'_> {
             self.cost(a).min(self.cost(b))
         };
         minima.retain(|&(delays, _)| distance(delays, best.delays) > RIVAL_DISTANCE);
-        let rival = (minima.iter()).fold(cost_at_distance(RIVAL_DISTANCE), |least, own| {
-            least.min(own.1)
-        });
+        let rival = minima
+            .iter()
+            .fold(cost_at_distance(RIVAL_DISTANCE), |least, own| {
+                least.min(own.1)
+            });
         // By chance, the logarithms of two costs differ by 2 / √(degrees of freedom).
         // A rival must be five times that much worse.
         if rival <= cost * (10.0 / degrees_of_freedom.sqrt()).exp() {
@@ -173,7 +177,8 @@ pub(super) fn fit(echoes: &[Echo]) -> Result<Delays> {
     let pairs = &Pair::all(echoes)?;
     let solve = |agreement| Problem { pairs, agreement }.solve(echoes.len(), echoes[0].coils());
     let fits = [Agreement::Values, Agreement::Ratios].into_iter();
-    let best = (fits.filter_map(solve))
+    let best = fits
+        .filter_map(solve)
         .filter(|(fit, _)| fit.cost <= MAX_COST)
         .min_by(|a, b| a.1.total_cmp(&b.1));
     let fault = match best {

@@ -32,9 +32,9 @@ pub(super) fn starts(pairs: &[Pair<'_>], agreement: Agreement) -> Vec<Delays> {
     let entry = |at: f64| last.min(((at + TABLE_HALF_WIDTH) / TABLE_SPACING + 0.5) as usize);
     for pair in pairs {
         let tables = pair.0.map(|echo| {
-            Vec::from_iter(
-                (0..=last).map(|at| echo.at(at as f64 * TABLE_SPACING - TABLE_HALF_WIDTH)),
-            )
+            (0..=last)
+                .map(|at| echo.at(at as f64 * TABLE_SPACING - TABLE_HALF_WIDTH))
+                .collect::<Vec<_>>()
         });
         // Many delays give the same crossing, so its cost is cached.
         let mut cached = vec![None; (last + 1) * (last + 1)];
@@ -51,7 +51,7 @@ pub(super) fn starts(pairs: &[Pair<'_>], agreement: Agreement) -> Vec<Delays> {
         let around = costs.slice(s![near(first, 0), near(second, 1), near(cross, 2)]);
         around.iter().all(|other| other >= cost)
     };
-    let mut minima = Vec::from_iter(costs.indexed_iter().filter(is_minimum));
+    let mut minima: Vec<_> = costs.indexed_iter().filter(is_minimum).collect();
     minima.sort_by(|a, b| a.1.total_cmp(b.1));
     let highest = minima
         .first()

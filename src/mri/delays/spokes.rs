@@ -46,7 +46,9 @@ fn is_straight(spoke: ArrayView2<'_, f64>) -> bool {
     let tolerance = MAX_ROUNDING * step_length(spoke);
     let is_even = |axis: usize| {
         let (first, step) = (spoke[[0, axis]], step_of(spoke, axis));
-        (spoke.column(axis).indexed_iter())
+        spoke
+            .column(axis)
+            .indexed_iter()
             .all(|(sample, k)| (k - first - sample as f64 * step).abs() <= tolerance)
     };
     tolerance > 0.0 && (0..spoke.ncols()).all(is_even)
@@ -105,7 +107,8 @@ impl<'a> Spokes<'a> {
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Vector> {
-        (self.points.axis_chunks_iter(Axis(0), self.readout))
+        self.points
+            .axis_chunks_iter(Axis(0), self.readout)
             .map(|spoke| self.axes().map(|axis| step_of(spoke, axis)))
     }
 

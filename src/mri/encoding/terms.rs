@@ -131,7 +131,7 @@ impl<T: Real> Encoder<'_, T> {
         let (coils, device) = (self.coils_at_once(), self.device());
         let first = model.trajectory_of(0)?;
         let regularity = self.regularity(model, weights)?;
-        let builder: NormalBuilder<'_, T> = (Normal::builder(&model.shape, &first))
+        let builder: NormalBuilder<'_, T> = Normal::builder(&model.shape, &first)
             .tolerance(model.tolerance)
             .reproducible(model.reproducible)
             .regularity(regularity);
@@ -181,16 +181,20 @@ impl<T: Real> Encoder<'_, T> {
                 .map(|segment| DeviceArray::from_host(device, &segments.in_space(segment)?))
         });
         let signals = signals.collect::<Result<_>>()?;
-        let subspace = (model.basis.as_ref().zip(choice.frames)).map(|(basis, spanning)| {
-            let rows = basis.select(Axis(0), &spanning.rows).mapv(narrowed);
-            let scratch =
-                || Scratch::new(device, &[vec![rows.nrows()], model.sets_shape()].concat());
-            Ok(SpanningFrames {
-                basis: DeviceArray::from_host(device, &rows)?,
-                before: scratch()?,
-                after: scratch()?,
-            })
-        });
+        let subspace = model
+            .basis
+            .as_ref()
+            .zip(choice.frames)
+            .map(|(basis, spanning)| {
+                let rows = basis.select(Axis(0), &spanning.rows).mapv(narrowed);
+                let scratch =
+                    || Scratch::new(device, &[vec![rows.nrows()], model.sets_shape()].concat());
+                Ok(SpanningFrames {
+                    basis: DeviceArray::from_host(device, &rows)?,
+                    before: scratch()?,
+                    after: scratch()?,
+                })
+            });
         let subspace = subspace.transpose()?;
         let scratch = || Scratch::new(device, &model.sets_shape());
         Ok(Some(Terms {

@@ -58,7 +58,11 @@ pub(crate) fn shape_to_hold_object<T: Real>(
 }
 
 pub(crate) fn around_both(first: Vec<usize>, second: Vec<usize>) -> Vec<usize> {
-    (first.into_iter().zip(second).map(|(a, b)| a.max(b))).collect()
+    first
+        .into_iter()
+        .zip(second)
+        .map(|(a, b)| a.max(b))
+        .collect()
 }
 
 /// A `length` with so many `quarters` of it added. It grows by an even number, so its centre stays on a pixel.

@@ -172,7 +172,8 @@ fn powers<T: Real>(
             let amplitudes = root_sum_of_squares(values)?.to_host()?;
             Result::Ok(amplitudes.mapv(|amplitude| amplitude.into().powi(2)))
         };
-        (both.index_axis_mut(Axis(0), 1)).assign(&power_of(&mut picked)?);
+        both.index_axis_mut(Axis(0), 1)
+            .assign(&power_of(&mut picked)?);
         let blackman = Array1::from_shape_fn(count, |at| {
             let angle = TAU * (at as f64 + 0.5) / count as f64;
             T::rounded(0.42 - 0.5 * angle.cos() + 0.08 * (2.0 * angle).cos())
@@ -180,7 +181,8 @@ fn powers<T: Real>(
         picked.reshape(&[picked.len() / count, count])?;
         picked.multiply(&DeviceArray::from_host(picked.device(), &blackman)?)?;
         let mut spectra = picked.partial_dft(&[count], &[-(count as f64)])?;
-        (both.index_axis_mut(Axis(0), 0)).assign(&power_of(&mut spectra)?);
+        both.index_axis_mut(Axis(0), 0)
+            .assign(&power_of(&mut spectra)?);
     }
     let values = both.as_slice_mut().expect("it is in row-major order");
     coils.sum_values(values)?;
@@ -191,7 +193,7 @@ fn powers<T: Real>(
     let mut powers = both.index_axis_move(Axis(0), 0);
     let typical = (powers.sum() / runs.len() as f64).max(f64::MIN_POSITIVE);
     for mut spectrum in powers.outer_iter_mut() {
-        let mut sorted = Vec::from_iter(spectrum.iter().copied());
+        let mut sorted: Vec<_> = spectrum.iter().copied().collect();
         let noise = most_noise.min(*sorted.select_nth_unstable_by(count / 4, f64::total_cmp).1);
         spectrum.mapv_inplace(|power| (power - NOISE_PEAK * noise).max(0.0) / typical);
     }
@@ -247,8 +249,12 @@ pub(super) fn extent<T: Real>(
     };
     let powers = powers(&runs, samples, coils)?;
     let count = runs[0].len();
-    let steps =
-        |run: &Vec<usize>| Vec::from_iter(run[..count - 1].iter().map(|&sample| walk.step(sample)));
+    let steps = |run: &Vec<usize>| {
+        run[..count - 1]
+            .iter()
+            .map(|&sample| walk.step(sample))
+            .collect::<Vec<_>>()
+    };
     let steps: Vec<_> = runs.par_iter().map(steps).collect();
 
     let holds = |quarters: &[usize]| {
@@ -259,7 +265,9 @@ pub(super) fn extent<T: Real>(
             1.0
         };
         let reach = |step: &[f64; 3]| -> f64 {
-            (quarters.iter().zip(step))
+            quarters
+                .iter()
+                .zip(step)
                 .map(|(&more, step)| width(more) * step / 2.0)
                 .sum()
         };

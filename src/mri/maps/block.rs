@@ -61,7 +61,9 @@ impl<T: Real> RegionFitter<T> {
                 .sum_axis(Axis(0))
                 .mapv(f64::sqrt);
             let sizes = sizes.into_iter().zip(&is_measured);
-            Vec::from_iter(sizes.filter_map(|(size, &is)| is.then_some(size)))
+            sizes
+                .filter_map(|(size, &is)| is.then_some(size))
+                .collect::<Vec<_>>()
         };
         let (residuals, signals) = (measured(fitted - &values), measured(values));
         let share = share_beyond_noise(&residuals, &signals, &vec![1.0; signals.len()]);

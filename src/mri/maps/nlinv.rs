@@ -61,7 +61,14 @@ fn on_grid<V>(
     ArrayD::from_shape_fn(shape, |index: IxDyn| {
         let along =
             |(axis, &at): (usize, &usize)| (at as f64 - (shape[axis] / 2) as f64) * step(axis);
-        value(&Vec::from_iter(index.slice().iter().enumerate().map(along)))
+        value(
+            &index
+                .slice()
+                .iter()
+                .enumerate()
+                .map(along)
+                .collect::<Vec<_>>(),
+        )
     })
 }
 

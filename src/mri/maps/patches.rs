@@ -65,7 +65,9 @@ impl Patch {
             let lengths = region.lengths();
             let offset = |index: &IxDyn| flat_index(index.slice().iter().copied(), lengths);
             let axes = lengths.iter().zip(&self.lengths);
-            let corners = Vec::from_iter(axes.map(|(all, own)| (all + 1).saturating_sub(*own)));
+            let corners: Vec<_> = axes
+                .map(|(all, own)| (all + 1).saturating_sub(*own))
+                .collect();
             let coils = (0..region.values.len()).step_by(lengths.iter().product());
             let rows = coils.flat_map(|coil| self.points.iter().map(move |at| coil + offset(at)));
             Patches {
@@ -104,7 +106,7 @@ impl Patch {
         // For the rows of any one coil.
         let mut places = Vec::new();
         for to in &self.points {
-            let lags = Vec::from_iter(self.points.iter().map(|from| lag(to, from)));
+            let lags: Vec<_> = self.points.iter().map(|from| lag(to, from)).collect();
             places
                 .extend((0..coils).flat_map(|coil| lags.iter().map(move |lag| coil * cells + lag)));
         }

@@ -153,7 +153,9 @@ impl OnHost {
         let mut gram = Mat::zeros(size, size);
         match &factor {
             Some(factor) => add_product(&mut gram, factor.adjoint().to_owned().as_ref()),
-            None => (parts.iter()).for_each(|part| add_product(&mut gram, part.matrix().as_ref())),
+            None => parts
+                .iter()
+                .for_each(|part| add_product(&mut gram, part.matrix().as_ref())),
         }
         let eigen = Eigen::of("samples", &gram)?;
         let (first, power) = (eigen.values[0].max(f64::MIN_POSITIVE), 2 << SQUARINGS);
@@ -304,7 +306,7 @@ mod tests {
         let gpus = watched_devices(|_| ())
             .into_iter()
             .chain(watched_devices(minimal));
-        let gpus = Vec::from_iter(gpus.map(|watched| watched.0));
+        let gpus: Vec<_> = gpus.map(|watched| watched.0).collect();
         // Fewer patches than rows, more, and two regions with noise far above the threshold.
         let scans = [
             vec![region(9, 0.0)],

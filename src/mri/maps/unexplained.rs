@@ -15,7 +15,7 @@ const COILS: usize = 8;
 /// The amplitude of the `residuals` that is not noise, over that of the `signals`. Noise is the same in all samples,
 /// while what a model misses has the object's spectrum. So the weighted median of the power is subtracted.
 pub(super) fn share_beyond_noise(residuals: &[f64], signals: &[f64], weights: &[f64]) -> f64 {
-    let mut sorted = Vec::from_iter(residuals.iter().zip(weights));
+    let mut sorted: Vec<_> = residuals.iter().zip(weights).collect();
     sorted.sort_by(|a, b| a.0.total_cmp(b.0));
     let mut to_half = weights.iter().sum::<f64>() / 2.0;
     let median = sorted.into_iter().find(|&(_, weight)| {
@@ -77,7 +77,7 @@ impl<T: Real> RegionFitter<T> {
             let mut residual = central.zeros_like()?;
             Operator::forward_into(nufft, &images, &mut residual)?;
             residual.axpy(-T::one(), &central)?;
-            let weights = Vec::from_iter(weights.to_host()?.into_iter().map(Into::into));
+            let weights: Vec<_> = weights.to_host()?.into_iter().map(Into::into).collect();
             let (residuals, signals) = (magnitudes(&residual)?, magnitudes(&central)?);
             Ok(share_beyond_noise(&residuals, &signals, &weights))
         })

@@ -119,12 +119,16 @@ impl<'a> Segments<'a> {
         let frequencies = field.as_slice();
         let rates = decay.as_ref().and_then(|decay| decay.as_slice());
         let mut signals = zeroed_vec(field.len())?;
-        (signals.par_iter_mut().enumerate()).for_each(|(pixel, signal)| {
-            let hertz = frequencies.map_or(0.0, |map| map[pixel]);
-            let rate = rates.map_or(0.0, |map| map[pixel]);
-            *signal =
-                narrowed(Complex64::new(-rate * time, -TAU * (hertz - self.carrier) * time).exp());
-        });
+        signals
+            .par_iter_mut()
+            .enumerate()
+            .for_each(|(pixel, signal)| {
+                let hertz = frequencies.map_or(0.0, |map| map[pixel]);
+                let rate = rates.map_or(0.0, |map| map[pixel]);
+                *signal = narrowed(
+                    Complex64::new(-rate * time, -TAU * (hertz - self.carrier) * time).exp(),
+                );
+            });
         shaped(field.shape(), signals)
     }
 
@@ -132,9 +136,10 @@ impl<'a> Segments<'a> {
     /// carrier back. Real ones are for products, in which it cancels.
     pub fn in_time<E: Element>(&self, samples: &[usize]) -> Result<ArrayD<E>> {
         let mut values = zeroed_vec(samples.len() * self.count())?;
-        (values.par_chunks_mut(self.count()).zip(samples)).for_each_init(
-            Vec::new,
-            |sums, (values, &sample)| {
+        values
+            .par_chunks_mut(self.count())
+            .zip(samples)
+            .for_each_init(Vec::new, |sums, (values, &sample)| {
                 let time = self.model.times[sample];
                 let carrier = Complex64::cis(if E::IS_COMPLEX {
                     -TAU * self.carrier * time
@@ -145,16 +150,18 @@ impl<'a> Segments<'a> {
                 for (value, &sum) in values.iter_mut().zip(&*sums) {
                     *value = narrowed(carrier * sum);
                 }
-            },
-        );
+            });
         Ok(shaped(&[samples.len(), self.count()], values)?.reversed_axes())
     }
 
     /// Sets `sums` to each interpolator at `time`, from its values at the nodes. This is the barycentric
     /// formula, whose weights `±1 / (time - node)` are halved at the ends, and here scaled to stay finite.
     fn interpolate(&self, time: f64, sums: &mut Vec<f64>) {
-        let nearest =
-            (self.nodes.iter().map(|node| (time - node).abs())).fold(f64::INFINITY, f64::min);
+        let nearest = self
+            .nodes
+            .iter()
+            .map(|node| (time - node).abs())
+            .fold(f64::INFINITY, f64::min);
         let mut total = 0.0;
         sums.clear();
         sums.resize(self.count(), 0.0);

@@ -23,7 +23,8 @@ impl<T: Real> Problem<T> {
         }
         let (problem, settings) = (self.clone(), settings.clone());
         // Where it fails, it has still noted the kernels up to there.
-        (placement.device)
+        placement
+            .device
             .rehearsal(move |idle| _ = problem.rehearse(&settings, coils, given_maps, &idle))
     }
 
@@ -65,7 +66,10 @@ fn a_large_reconstruction_needs_no_kernel_that_its_rehearsal_missed() -> Result<
         let rehearsed = probe.sources().len();
         let image = job.run(&samples, &device)?.into_image();
         let entries = probe.sources().split_off(rehearsed);
-        let missed = Vec::from_iter(entries.iter().flat_map(|text| text.lines().next()));
+        let missed: Vec<_> = entries
+            .iter()
+            .flat_map(|text| text.lines().next())
+            .collect();
         assert_eq!(missed, [""; 0], "on {device}");
         let expected = job.run(&samples, &Device::cpu())?;
         let differences = image - expected.image();

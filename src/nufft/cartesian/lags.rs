@@ -35,7 +35,7 @@ impl<T: Real> LatticeLags<T> {
                     flat * length + (at + length + length / 2 - lags / 2) % length
                 })
             };
-            let places = Vec::from_iter(indices(lags.clone()).into_iter().map(place));
+            let places: Vec<_> = indices(lags.clone()).into_iter().map(place).collect();
             continuation = Some(Indices::new(device, &shape, &places)?);
         }
         let fft = Cartesian::new(device, &shape, None, Runs::Few)?;

@@ -71,7 +71,8 @@ impl<T: Real> Column<T> {
                         *sum += y.re * moment.im - y.im * moment.re;
                     }
                 }
-                (rows.iter_mut().zip(sums))
+                rows.iter_mut()
+                    .zip(sums)
                     .for_each(|(row, sum)| row[self.axis] = self.scale * sum);
             }
         });

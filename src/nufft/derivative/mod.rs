@@ -213,7 +213,8 @@ impl<T: Real> DifferentiableNufft<T> {
         )?;
         samples.fill(Complex::from(T::zero()))?;
         self.for_moments(images, |axis, moments| {
-            (self.column(axis, -1.0)).add_displaced(samples, displacement, moments)
+            self.column(axis, -1.0)
+                .add_displaced(samples, displacement, moments)
         })
     }
 
@@ -242,7 +243,8 @@ impl<T: Real> DifferentiableNufft<T> {
             self.samples.lend(|displaced| {
                 self.ramps.iter().try_for_each(|(axis, ramp)| {
                     displaced.fill(Complex::from(T::zero()))?;
-                    (self.column(*axis, 1.0)).add_displaced(displaced, displacement, samples)?;
+                    self.column(*axis, 1.0)
+                        .add_displaced(displaced, displacement, samples)?;
                     self.nufft.adjoint_into(displaced, term)?;
                     term.multiply(ramp)?;
                     images.add(term)
@@ -262,7 +264,8 @@ impl<T: Real> DifferentiableNufft<T> {
             gradient.fill(T::zero())?;
         }
         self.for_moments(images, |axis, moments| {
-            (self.column(axis, 1.0)).assign_gradient(gradient, samples, moments)
+            self.column(axis, 1.0)
+                .assign_gradient(gradient, samples, moments)
         })
     }
 
@@ -305,6 +308,8 @@ impl<T: Real> DifferentiableNufft<T> {
             nufft.device().check_holds(argument, array.device())?;
             batch_axis(nufft.batch(), argument, array.shape(), per_coil)?;
         }
-        (points.1).check_is(points.0, nufft.device(), &[count, nufft.shape().len()])
+        points
+            .1
+            .check_is(points.0, nufft.device(), &[count, nufft.shape().len()])
     }
 }

@@ -62,24 +62,30 @@ pub fn forward<T: Real, D: Dimension>(
     }
     let pixels = shape.iter().product();
     let coils = images.len() / pixels;
-    let ranges = Vec::from_iter(shape.iter().map(|&length| 0..length));
+    let ranges: Vec<_> = shape.iter().map(|&length| 0..length).collect();
     let mut by_sample = zeroed_vec::<Complex64>(samples.len())?;
-    (by_sample.par_chunks_mut(coils).enumerate()).try_for_each_init(
-        || None,
-        |kept, (sample, values)| -> Result<()> {
-            let wave = match kept {
-                Some(wave) => wave,
-                None => kept.insert(Wave::new(&coordinates, shape, &ranges)?),
-            };
-            let factors = wave.factors(sample, -1.0);
-            for (value, image) in values.iter_mut().zip(images.chunks(pixels)) {
-                *value = contract(image, factors);
-            }
-            Ok(())
-        },
-    )?;
+    by_sample
+        .par_chunks_mut(coils)
+        .enumerate()
+        .try_for_each_init(
+            || None,
+            |kept, (sample, values)| -> Result<()> {
+                let wave = match kept {
+                    Some(wave) => wave,
+                    None => kept.insert(Wave::new(&coordinates, shape, &ranges)?),
+                };
+                let factors = wave.factors(sample, -1.0);
+                for (value, image) in values.iter_mut().zip(images.chunks(pixels)) {
+                    *value = contract(image, factors);
+                }
+                Ok(())
+            },
+        )?;
     let by_coil = (0..coils).flat_map(|coil| by_sample[coil..].iter().step_by(coils));
-    (samples.iter_mut().zip(by_coil)).for_each(|(to, from)| *to = *from);
+    samples
+        .iter_mut()
+        .zip(by_coil)
+        .for_each(|(to, from)| *to = *from);
     Ok(samples)
 }
 
@@ -112,14 +118,16 @@ pub fn adjoint<T: Real, D: Dimension>(
     let plane: usize = shape[1..].iter().product();
     let planes = SLAB_PIXELS.div_ceil(plane);
     let coils = all_pixels.par_chunks_mut(shape[0] * plane);
-    (coils.zip(samples.par_chunks(trajectory.len()))).try_for_each(|(image, values)| {
-        let slabs = image.par_chunks_mut(planes * plane).enumerate();
-        slabs.try_for_each(|(index, slab)| {
-            let mut ranges = Vec::from_iter(shape.iter().map(|&length| 0..length));
-            ranges[0] = index * planes..index * planes + slab.len() / plane;
-            superpose(Wave::new(&coordinates, shape, &ranges)?, values, slab)
-        })
-    })?;
+    coils
+        .zip(samples.par_chunks(trajectory.len()))
+        .try_for_each(|(image, values)| {
+            let slabs = image.par_chunks_mut(planes * plane).enumerate();
+            slabs.try_for_each(|(index, slab)| {
+                let mut ranges: Vec<_> = shape.iter().map(|&length| 0..length).collect();
+                ranges[0] = index * planes..index * planes + slab.len() / plane;
+                superpose(Wave::new(&coordinates, shape, &ranges)?, values, slab)
+            })
+        })?;
     Ok(images)
 }
 
@@ -142,7 +150,9 @@ fn zeros(shape: &[usize]) -> Result<ArrayD<Complex64>> {
 
 fn widened<T: Real, D: Dimension>(values: &ArrayRef<Complex<T>, D>) -> Result<Vec<Complex64>> {
     let mut wide = zeroed_vec(values.len())?;
-    (wide.iter_mut().zip(values)).for_each(|(to, &from)| *to = scalar::widened(from));
+    wide.iter_mut()
+        .zip(values)
+        .for_each(|(to, &from)| *to = scalar::widened(from));
     Ok(wide)
 }
 
@@ -156,8 +166,10 @@ struct Wave<'a> {
 
 impl<'a> Wave<'a> {
     fn new(on: &'a Coordinates<'a>, shape: &[usize], ranges: &[Range<usize>]) -> Result<Self> {
-        let corner =
-            (ranges.iter().zip(shape)).map(|(range, n)| range.start as f64 - (n / 2) as f64);
+        let corner = ranges
+            .iter()
+            .zip(shape)
+            .map(|(range, n)| range.start as f64 - (n / 2) as f64);
         let factors = ranges.iter().map(|range| zeroed_vec(range.len()));
         Ok(Self {
             coordinates: on,
@@ -179,7 +191,9 @@ impl<'a> Wave<'a> {
             }
             for (index, run) in rest.chunks_mut(step).enumerate() {
                 let coarse = phase(corner + ((index + 1) * step) as f64);
-                (run.iter_mut().zip(&*fine)).for_each(|(entry, fine)| *entry = coarse * fine);
+                run.iter_mut()
+                    .zip(&*fine)
+                    .for_each(|(entry, fine)| *entry = coarse * fine);
             }
             let coarse = phase(*corner);
             fine.iter_mut().for_each(|entry| *entry *= coarse);
@@ -236,7 +250,9 @@ fn superpose(mut wave: Wave<'_>, values: &[Complex64], slab: &mut [Complex64]) -
             *lost += (before - (*total - term_part)) + (term - term_part);
         }
     }
-    (slab.iter_mut().zip(lost)).for_each(|(total, lost)| *total += lost);
+    slab.iter_mut()
+        .zip(lost)
+        .for_each(|(total, lost)| *total += lost);
     Ok(())
 }
 

@@ -60,11 +60,13 @@ impl Digit {
     fn all_of(shape: &[usize]) -> Vec<Self> {
         let of_axis = |(axis, &length): (usize, &usize)| {
             let places = (0..).map(|power| BASE.pow(power));
-            (places.take_while(move |&place| place < length.max(2))).map(move |place| Self {
-                axis,
-                place,
-                values: length.div_ceil(place).min(BASE),
-            })
+            places
+                .take_while(move |&place| place < length.max(2))
+                .map(move |place| Self {
+                    axis,
+                    place,
+                    values: length.div_ceil(place).min(BASE),
+                })
         };
         shape.iter().enumerate().flat_map(of_axis).collect()
     }
@@ -110,9 +112,15 @@ pub fn adjoint_at<T: Real>(
     }
     let digits = Digit::all_of(shape);
     // For each pixel and digit, where its power lies among the tables.
-    let entries = Vec::from_iter(pixels.iter().flat_map(|&pixel| {
-        (digits.iter().enumerate()).map(move |(table, digit)| table * BASE + digit.of(pixel, shape))
-    }));
+    let entries: Vec<_> = pixels
+        .iter()
+        .flat_map(|&pixel| {
+            digits
+                .iter()
+                .enumerate()
+                .map(move |(table, digit)| table * BASE + digit.of(pixel, shape))
+        })
+        .collect();
 
     let zeros = || vec![Complex::ZERO; pixels.len()];
     let workspace = || (zeros(), vec![Lanes::default(); digits.len() * BASE]);
@@ -141,7 +149,8 @@ pub fn adjoint_at<T: Real>(
                 value * (0..shape.len()).map(centring).product::<Complex<f64>>()
             });
             for (sum, entries) in sums.iter_mut().zip(entries.chunks(digits.len())) {
-                *sum += (entries.iter())
+                *sum += entries
+                    .iter()
                     .fold(corner, |term, &at| term.times(&powers[at]))
                     .sum();
             }

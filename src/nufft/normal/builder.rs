@@ -187,7 +187,8 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         }
         let plan = |toeplitz| {
             if toeplitz {
-                (self.plan_toeplitz(device, &extent, weights()?.as_ref())).map(Method::Toeplitz)
+                self.plan_toeplitz(device, &extent, weights()?.as_ref())
+                    .map(Method::Toeplitz)
             } else {
                 let weights = weights()?;
                 let gridding = Gridding::new(transform.build(device)?, weights, maps.is_some())?;
@@ -249,7 +250,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
             .iter()
             .zip(factors(&self.shape))
             .filter(|axis| axis.1 == 2);
-        let shape = Vec::from_iter(doubled.map(|axis| *axis.0));
+        let shape: Vec<_> = doubled.map(|axis| *axis.0).collect();
         let coupling = |(axis, &modes): (usize, &usize)| match self.regularity {
             Regularity::EvenLines if axis > 0 && axis + 1 == shape.len() => Coupling::None,
             Regularity::Scattered => Coupling::Linear,
@@ -324,5 +325,7 @@ fn uploaded<E: Element>(
     device: &Device,
     values: Option<&ArrayRef<E, impl Dimension>>,
 ) -> Result<Option<DeviceArray<E>>> {
-    (values.map(|values| DeviceArray::from_host(device, values))).transpose()
+    values
+        .map(|values| DeviceArray::from_host(device, values))
+        .transpose()
 }

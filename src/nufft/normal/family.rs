@@ -66,7 +66,7 @@ impl<T: Real> Family<T> {
         );
         maps.check_shaped("x", x, &[members], maps.entry_shape())?;
         out.check_is("out", x.device(), x.shape())?;
-        (self.convolution).apply(
+        self.convolution.apply(
             (&self.spectra, 0),
             x.buffer(),
             Some(maps.buffer()),
@@ -97,7 +97,8 @@ impl<T: Real> Family<T> {
         out: &mut Array<T>,
     ) -> Result<()> {
         assert!(member < self.extent.members && !self.extent.runs_all);
-        (self.convolution).apply((&self.spectra, member), x.buffer(), maps, out.buffer_mut())
+        self.convolution
+            .apply((&self.spectra, member), x.buffer(), maps, out.buffer_mut())
     }
 }
 

@@ -152,7 +152,8 @@ impl<T> Normal<T> {
 
 impl<T> fmt::Debug for Normal<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Normal"))
+        formatter
+            .debug_struct("Normal")
             .field("device", &self.device)
             .field("shape", &self.shape)
             .field("batch", &self.batch)

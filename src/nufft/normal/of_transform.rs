@@ -44,7 +44,7 @@ impl<T: Real> Nufft<T> {
     fn normal_builder(&self) -> Option<NormalBuilder<'static, T>> {
         let is_convolution = self.design.windows.iter().all(Option::is_some);
         (is_convolution && self.tolerance <= MAX_TOLERANCE).then(|| {
-            (NormalBuilder::new(self.shape(), self.points.clone()))
+            NormalBuilder::new(self.shape(), self.points.clone())
                 .tolerance(self.tolerance)
                 .reproducible(self.is_reproducible())
         })

@@ -211,7 +211,10 @@ impl Decomposition {
 
     /// How the partitions are interleaved, if one pattern repeats throughout.
     pub fn interleaving(&self) -> Option<Interleaving> {
-        let runs = (self.runs.iter()).map(|run| (run.partition as usize, run.len as usize));
+        let runs = self
+            .runs
+            .iter()
+            .map(|run| (run.partition as usize, run.len as usize));
         Interleaving::of(self.partitions.sampled.len(), runs)
     }
 
@@ -223,7 +226,7 @@ impl Decomposition {
             self.planar.len() >= self.partitions.plane() && self.interleaving().is_some();
         let sampled = &mut self.partitions.sampled;
         if self.runs.len() > sampled.len() && !keeps_order {
-            let mut sorted = Vec::from_iter(sampled.iter().copied().enumerate());
+            let mut sorted: Vec<_> = sampled.iter().copied().enumerate().collect();
             sorted.sort_by(|a, b| a.1.step.total_cmp(&b.1.step));
             let mut places = vec![0; sorted.len()];
             for (place, (before, partition)) in sorted.into_iter().enumerate() {

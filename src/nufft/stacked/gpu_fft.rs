@@ -35,7 +35,9 @@ impl<T: Real> GpuFft<T> {
         let (sampled, offset) = (&partitions.sampled, partitions.offset);
         let first = sampled[0].cell;
         let is_consecutive = sampled.len() == length
-            && (sampled.iter().zip(first..))
+            && sampled
+                .iter()
+                .zip(first..)
                 .all(|(partition, cell)| partition.cell == cell % length);
         // Modulating the slices rotates the FFT's cells, which can bring the first partition to cell 0.
         // That is free if an offset needs a modulation anyway, or for a rotation by half the length,
@@ -64,7 +66,10 @@ impl<T: Real> GpuFft<T> {
             let mut pixels = zeroed_vec(sampled.len() * plane)?;
             for (pixels, partition) in pixels.chunks_mut(plane).zip(sampled) {
                 let start = (partition.cell + length - rotation) % length * plane;
-                (pixels.iter_mut().zip(start..)).for_each(|(to, pixel)| *to = pixel);
+                pixels
+                    .iter_mut()
+                    .zip(start..)
+                    .for_each(|(to, pixel)| *to = pixel);
             }
             Some((Indices::new(device, &[length * plane], &pixels)?, grids))
         };
@@ -100,7 +105,8 @@ impl<T: Real> GpuFft<T> {
         let transform = |grids: &mut Array<T>| {
             self.scratch.lend(|scratch| {
                 let (images, grids) = (images.buffer().gpu()?, grids.buffer().gpu()?);
-                (self.fft).forward(images, 0..self.batch, grids, scratch.buffer().gpu()?)
+                self.fft
+                    .forward(images, 0..self.batch, grids, scratch.buffer().gpu()?)
             })
         };
         let Some((gather, grids)) = &self.gather else {
@@ -117,7 +123,8 @@ impl<T: Real> GpuFft<T> {
         let transform = |grids: &mut Array<T>| {
             self.scratch.lend(|scratch| {
                 let (images, grids) = (images.buffer().gpu()?, grids.buffer().gpu()?);
-                (self.fft).adjoint(grids, images, 0..self.batch, scratch.buffer().gpu()?)
+                self.fft
+                    .adjoint(grids, images, 0..self.batch, scratch.buffer().gpu()?)
             })
         };
         match &self.gather {

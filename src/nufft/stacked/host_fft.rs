@@ -77,7 +77,8 @@ impl<T: Lane, S: Simd> TiledFft<T, S> {
         ];
         let layout = Layout::new(&axes, 1, lanes);
         let (fft, threads) = (Fft::new(simd, &axes, layout)?, rayon::current_num_threads());
-        let modulation = (partitions.modulation(partitions.offset))
+        let modulation = partitions
+            .modulation(partitions.offset)
             .take_while(|_| partitions.offset != 0.0)
             .map(narrowed);
         Ok(Box::new(Self {
@@ -103,15 +104,17 @@ impl<T: Lane, S: Simd> TiledFft<T, S> {
         let batch = pixels / plane / self.partitions.length();
         let threads = (pixels / TASK).clamp(1, rayon::current_num_threads());
         let _guard = self.tiles.lock();
-        (self.tiles.team(threads)).try_run(batch * per_entry, &|index, memory| {
-            let first = index % per_entry * self.width;
-            task(Tile {
-                entry: index / per_entry,
-                first,
-                width: self.width.min(plane - first),
-                cells: memory.as_mut_slice(),
+        self.tiles
+            .team(threads)
+            .try_run(batch * per_entry, &|index, memory| {
+                let first = index % per_entry * self.width;
+                task(Tile {
+                    entry: index / per_entry,
+                    first,
+                    width: self.width.min(plane - first),
+                    cells: memory.as_mut_slice(),
+                })
             })
-        })
     }
 
     /// The inverse FFT of each column, in place: an adjoint with no image to copy its result to.
@@ -223,7 +226,7 @@ impl<T: Lane, S: Simd> HostFft for TiledFft<T, S> {
                 if self.is_complete {
                     to.copy_from_slice(&from[..tile.width])
                 } else {
-                    (to.iter_mut().zip(from)).for_each(|(to, &from)| *to += from)
+                    to.iter_mut().zip(from).for_each(|(to, &from)| *to += from)
                 }
             }
             self.transform(&mut tile)?;
@@ -235,7 +238,9 @@ impl<T: Lane, S: Simd> HostFft for TiledFft<T, S> {
                     if stride == 1 {
                         // SAFETY: each task has its own pixels, and these lines are whole.
                         let to = unsafe { &mut images.part(at, count * length)[slice..] };
-                        (from.iter().enumerate()).for_each(|(i, &from)| to[i * length] = from);
+                        from.iter()
+                            .enumerate()
+                            .for_each(|(i, &from)| to[i * length] = from);
                     } else {
                         // SAFETY: each task has its own pixels.
                         unsafe { images.part(at + slice * stride, count) }.copy_from_slice(from);

@@ -180,7 +180,8 @@ impl<T> StackedNufft<T> {
 
 impl<T> fmt::Debug for StackedNufft<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("StackedNufft"))
+        formatter
+            .debug_struct("StackedNufft")
             .field("shape", &self.shape())
             .field("batch", &self.batch)
             .field("axis", &self.axis())

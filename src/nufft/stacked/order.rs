@@ -32,7 +32,12 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
 impl Order {
     /// `None` if the two orders are the same.
     pub fn new(device: &Device, stack: &Decomposition) -> Result<Option<Self>> {
-        if (stack.runs.iter().zip(0..)).all(|(run, place)| run.partition == place) {
+        if stack
+            .runs
+            .iter()
+            .zip(0..)
+            .all(|(run, place)| run.partition == place)
+        {
             return Ok(None);
         }
         let (planar, partitions) = (stack.planar.len(), stack.partitions.sampled.len());
@@ -40,8 +45,10 @@ impl Order {
         let samples = partitions * planar;
         let run = lengths.fold(0, greatest_common_divisor);
         // Where the next run of each partition goes.
-        let mut next = Vec::from_iter((0..samples as u32).step_by(planar));
-        let partition_of_runs = (stack.runs.iter())
+        let mut next: Vec<_> = (0..samples as u32).step_by(planar).collect();
+        let partition_of_runs = stack
+            .runs
+            .iter()
             .flat_map(|long| std::iter::repeat_n(long.partition as usize, long.len as usize / run));
         let mut starts = zeroed_vec::<u32>(samples / run)?;
         for (start, partition) in starts.iter_mut().zip(partition_of_runs) {

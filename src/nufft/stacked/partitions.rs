@@ -57,7 +57,10 @@ impl Partitions {
         for partition in &self.sampled {
             *counts.entry(partition.cell).or_default() += 1;
         }
-        Vec::from_iter(self.sampled.iter().map(|partition| counts[&partition.cell]))
+        self.sampled
+            .iter()
+            .map(|partition| counts[&partition.cell])
+            .collect::<Vec<_>>()
     }
 
     /// Whether each cell is sampled once, so that the FFT along the stack is unitary but for its scale.

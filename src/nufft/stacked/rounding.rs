@@ -28,8 +28,10 @@ pub(crate) fn unrounded(
     check_available(2 * (trajectory.points().len() * size_of::<f64>()) as u64)?;
     let mut points = Array2::zeros((trajectory.len(), 3));
     let (planar, mut seen) = (stack.planar.points(), vec![0; partitions.sampled.len()]);
-    let partition_of_samples =
-        (stack.runs.iter()).flat_map(|run| (0..run.len).map(|_| run.partition as usize));
+    let partition_of_samples = stack
+        .runs
+        .iter()
+        .flat_map(|run| (0..run.len).map(|_| run.partition as usize));
     for (mut point, partition) in points.outer_iter_mut().zip(partition_of_samples) {
         point[partitions.axis] = (partitions.sampled[partition].step + partitions.offset) / cycles;
         for (column, axis) in partitions.planar_axes().into_iter().enumerate() {

@@ -12,7 +12,7 @@ fn by_spoke(spokes: usize, readout: usize, partitions: [usize; 3]) -> Result<Tra
     let source = |at: usize| {
         (partitions[at / readout % 3] * spokes + at / readout / 3) * readout + at % readout
     };
-    let order = Vec::from_iter((0..k.len()).map(source));
+    let order: Vec<_> = (0..k.len()).map(source).collect();
     Trajectory::new(&k.points().select(Axis(0), &order), k.units().clone())
 }
 

@@ -31,7 +31,9 @@ impl Clouds {
         positions: &DeviceArray<P>,
         frequencies: &DeviceArray<K>,
     ) -> Result<Self> {
-        (positions.device()).check_holds("frequencies", frequencies.device())?;
+        positions
+            .device()
+            .check_holds("frequencies", frequencies.device())?;
         check_shapes(positions.shape(), frequencies.shape())?;
         if positions.device().gpu().is_some() {
             return Ok(Self::Gpu([

@@ -60,7 +60,7 @@ impl Extents {
             positions: Interval::of(positions[column]),
             frequencies: Interval::of(frequencies[column]),
         };
-        let mut spans = Vec::from_iter((0..positions.len()).map(span));
+        let mut spans: Vec<_> = (0..positions.len()).map(span).collect();
         let centres = [
             spans.iter().map(|span| span.positions.centre).collect(),
             spans.iter().map(|span| span.frequencies.centre).collect(),

@@ -186,7 +186,9 @@ impl<T: Real> Type3<T> {
             })?;
             self.outer.forward_into(0, lattice, values)
         })?;
-        (self.at_positions.iter()).try_for_each(|at| values.multiply_conj(&at.factors))
+        self.at_positions
+            .iter()
+            .try_for_each(|at| values.multiply_conj(&at.factors))
     }
 
     fn check_arrays(
@@ -236,7 +238,8 @@ impl<T> Type3<T> {
 
 impl<T> fmt::Debug for Type3<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (formatter.debug_struct("Type3"))
+        formatter
+            .debug_struct("Type3")
             .field("device", self.device())
             .field("batch", &self.batch())
             .field("positions", &self.position_count())

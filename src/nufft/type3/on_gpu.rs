@@ -91,8 +91,13 @@ pub(super) fn bounds(gpu: &Gpu, cloud: &GpuRows) -> Result<Option<Bounds>> {
         let all = of_groups.iter().map(|group| group[axis][end]);
         all.reduce(f64::max).unwrap_or(0.0)
     };
-    let bounds = Vec::from_iter((0..cloud.ndim).map(|axis| [-most(axis, 0), most(axis, 1)]));
-    let is_valid = (bounds.as_flattened().iter()).all(|end| end.abs() <= MAX_COORDINATE);
+    let bounds: Vec<_> = (0..cloud.ndim)
+        .map(|axis| [-most(axis, 0), most(axis, 1)])
+        .collect();
+    let is_valid = bounds
+        .as_flattened()
+        .iter()
+        .all(|end| end.abs() <= MAX_COORDINATE);
     Ok(is_valid.then_some(bounds))
 }
 

@@ -93,10 +93,10 @@ fn places(stages: &Stages<'_>, side: usize, cloud: &Cloud) -> Result<Places<'sta
         let (starts, weights) = Rows::stored_at(design, &locate)?;
         return Ok(Places::Exact(Rows::Stored { starts, weights }));
     }
-    let per_cell = Vec::from_iter(
-        axes.iter()
-            .map(|axis| axis.modes as f64 / axis.cells as f64),
-    );
+    let per_cell: Vec<_> = axes
+        .iter()
+        .map(|axis| axis.modes as f64 / axis.cells as f64)
+        .collect();
     let mut cells = zeroed_vec(cloud.len() * ndim)?;
     let rows = cells.par_chunks_mut(ndim).enumerate();
     rows.with_min_len(TASK_POINTS).for_each(|(point, row)| {

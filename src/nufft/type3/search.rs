@@ -47,7 +47,9 @@ pub(super) struct Choice {
 
 impl Search<'_> {
     pub fn choose(&self) -> Result<Choice> {
-        let choices: Vec<_> = (self.outer_windows().into_par_iter())
+        let choices: Vec<_> = self
+            .outer_windows()
+            .into_par_iter()
             .map(|window| self.complete(window, self.is_exact()))
             .collect();
         let seconds = |choice: &Choice| {
@@ -128,19 +130,20 @@ impl Search<'_> {
 
     fn most_accurate_window(&self) -> Window {
         let windows = (2..=MAX_WIDTH).map(|width| self.window(*NOMINAL_CELLS.end(), width));
-        (windows.min_by(|a, b| self.doubled(a, true).total_cmp(&self.doubled(b, true))))
+        windows
+            .min_by(|a, b| self.doubled(a, true).total_cmp(&self.doubled(b, true)))
             .expect("there are several widths")
     }
 
     /// The fastest inner stage that goes with this outer window.
     fn complete(&self, window: Window, is_exact: bool) -> Result<Choice> {
         let (edge, width) = (window.extent.edge_frequency(), window.extent.width);
-        let lengths = Vec::from_iter(
-            self.extents
-                .spans
-                .iter()
-                .map(|span| span.length(edge, width)),
-        );
+        let lengths: Vec<_> = self
+            .extents
+            .spans
+            .iter()
+            .map(|span| span.length(edge, width))
+            .collect();
         let what = "the number of cells that the extents of positions and frequencies call for";
         let least_cells = |&length: &usize| (LEAST_OVERSAMPLING * length as f64) as usize;
         bounded_product(what, lengths.iter().map(least_cells), MAX_COUNT)?;
@@ -163,7 +166,7 @@ impl Search<'_> {
             width: None,
             transformed: true,
         };
-        let requests = Vec::from_iter(lengths.iter().map(request));
+        let requests: Vec<_> = lengths.iter().map(request).collect();
         let (promise, shortest) = (
             self.promise(is_exact),
             lengths.iter().copied().fold(usize::MAX, usize::min),
@@ -176,7 +179,9 @@ impl Search<'_> {
             self.tolerance,
             MANY_SAMPLES,
         );
-        let inner = (planner.judged_by(&judge)).choose(self.device, |axes| problem(1, axes))?;
+        let inner = planner
+            .judged_by(&judge)
+            .choose(self.device, |axes| problem(1, axes))?;
 
         let untransformed = |&length: &usize| Axis {
             modes: length,

@@ -50,12 +50,11 @@ impl Stages<'_> {
     /// What turns positions into cells from the middle, or frequencies into cycles per cell.
     pub fn rulers(&self, side: usize) -> Vec<Ruler> {
         let edge = self.choice.window.extent.edge_frequency();
-        Vec::from_iter(
-            self.extents
-                .spans
-                .iter()
-                .map(|span| span.rulers(edge)[side]),
-        )
+        self.extents
+            .spans
+            .iter()
+            .map(|span| span.rulers(edge)[side])
+            .collect::<Vec<_>>()
     }
 
     /// That of the other side's window.

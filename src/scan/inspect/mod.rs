@@ -98,11 +98,10 @@ impl Finding {
 pub fn inspect(inputs: &[Input]) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     let mut variables = Vec::new();
-    let sequences = Vec::from_iter(
-        inputs
-            .iter()
-            .filter(|input| input.format() == Format::Pulseq),
-    );
+    let sequences: Vec<_> = inputs
+        .iter()
+        .filter(|input| input.format() == Format::Pulseq)
+        .collect();
     let is_pair = inputs.len() == 2 && sequences.len() == 1 && inputs.iter().any(Input::is_raw);
     for input in inputs {
         if input.is_raw() {

@@ -91,7 +91,9 @@ impl<'a> Task<'a> {
         let (coils, image) = (self.model.scan.coils, &setup.first.sampling.shape);
         let shape = |maps: &GivenMaps| [&[coils], maps.sets().as_slice(), image].concat();
         let maps = self.model.maps.as_ref().map(shape);
-        (setup.first).rehearsal(&self.solver_settings(), coils, maps, &setup.placement)
+        setup
+            .first
+            .rehearsal(&self.solver_settings(), coils, maps, &setup.placement)
     }
 
     pub fn loader(&self) -> Loader<'a> {
@@ -216,7 +218,7 @@ impl<'a> Task<'a> {
     ) -> Result<Option<Vec<usize>>> {
         let coils = self.coils();
         let mut shapes = Vec::new();
-        let mut positions = Vec::from_iter(indices.iter().map(|index| index.position));
+        let mut positions: Vec<_> = indices.iter().map(|index| index.position).collect();
         positions.sort_unstable();
         let mut landmarks = vec![0, positions.len() / 2, positions.len() - 1];
         for index in indices {

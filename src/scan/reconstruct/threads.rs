@@ -182,7 +182,7 @@ fn positions_are_divided_only_where_threads_would_idle() {
         StackAxis::new(AxisKind::Echo, 5),
     ];
     let images = super::order::indices(&stack);
-    let lengths = |threads| Vec::from_iter(runs(&images, threads).map(<[_]>::len));
+    let lengths = |threads| runs(&images, threads).map(<[_]>::len).collect::<Vec<_>>();
     assert_eq!(lengths(3), [5, 5]);
     assert_eq!(lengths(4), [3, 2, 3, 2]);
     assert_eq!(lengths(64), [1; 10]);

@@ -153,7 +153,10 @@ impl Grid {
 
     fn echo(&self, record: &Record) -> usize {
         let readout = Readout::of(record);
-        (self.echoes.get(&readout).copied()).unwrap_or(readout.declared_echo())
+        self.echoes
+            .get(&readout)
+            .copied()
+            .unwrap_or(readout.declared_echo())
     }
 
     /// Twice the farthest that these records reach from the centre of k-space, along each axis.

@@ -48,11 +48,11 @@ impl RecordReader {
     /// Whether the navigators show the delay.
     fn estimate_from_navigators(&mut self) -> Result<bool> {
         let runs = &self.timing.navigators.runs;
-        let runs = Vec::from_iter(
-            runs.iter()
-                .step_by(runs.len().div_ceil(MOST_RUNS).max(1))
-                .cloned(),
-        );
+        let runs: Vec<_> = runs
+            .iter()
+            .step_by(runs.len().div_ceil(MOST_RUNS).max(1))
+            .cloned()
+            .collect();
         for pass in 0..PASSES {
             let (mut pooled, mut lines) = (None, Vec::new());
             for run in &runs {

@@ -53,7 +53,10 @@ impl Navigators {
         };
         let kind = |index: usize| (is_navigator(index), records[index].counters.slice);
         let (mut navigators, mut latest) = (Self::default(), HashMap::new());
-        for run in Vec::from_iter(0..records.len()).chunk_by(|&a, &b| kind(a) == kind(b)) {
+        for run in (0..records.len())
+            .collect::<Vec<_>>()
+            .chunk_by(|&a, &b| kind(a) == kind(b))
+        {
             let (are_navigators, slice) = kind(run[0]);
             if are_navigators && has_both_directions(raw, run) {
                 latest.insert(slice, navigators.runs.len());

@@ -108,7 +108,7 @@ fn search(may_shift: bool, cost: impl Fn(Mismatch) -> f64) -> (Mismatch, f64) {
             shift: centre.shift + a * steps[0],
             phase: centre.phase + b * steps[1],
         });
-        Vec::from_iter(points.map(|point| (point, cost(point))))
+        points.map(|point| (point, cost(point))).collect::<Vec<_>>()
     };
     let best_of = |tried: Vec<(Mismatch, f64)>| {
         tried
@@ -192,10 +192,9 @@ impl PartialImages {
         let profiles = Vec::from_iter(profiles(lines));
         let of_direction = |is_reversed: bool| {
             let own = lines.iter().zip(&profiles);
-            let own =
-                Vec::from_iter(own.filter(|(line, _)| {
-                    line.is_reversed == is_reversed && is_central(line.across)
-                }));
+            let own: Vec<_> = own
+                .filter(|(line, _)| line.is_reversed == is_reversed && is_central(line.across))
+                .collect();
             let stacked = Array2::from_shape_fn((PIXELS * coils, own.len()), |(row, line)| {
                 own[line].1[[row % coils, row / coils]]
             });
@@ -207,7 +206,7 @@ impl PartialImages {
                 .into_shape_with_order((PIXELS, coils, PIXELS));
             (
                 image.expect("it is in row-major order"),
-                Vec::from_iter(own.iter().map(|(line, _)| line.across)),
+                own.iter().map(|(line, _)| line.across).collect::<Vec<_>>(),
             )
         };
         let [(forward, forward_places), (reversed, reversed_places)] =

@@ -228,7 +228,8 @@ pub(super) fn leave_out(
     is_on_grid: bool,
 ) -> Result<Option<Note>> {
     let name = raw.path().display();
-    let all: Vec<_> = (images.iter())
+    let all: Vec<_> = images
+        .iter()
         .map(|(&key, records)| Image::new(raw, key, records, is_on_grid))
         .filter(|image| !image.records.is_empty())
         .collect();

@@ -84,7 +84,8 @@ impl Profile {
     }
 
     pub fn has_echo(&self) -> bool {
-        (self.floor_and_highest()).is_some_and(|(floor, highest)| highest > ECHO_CONTRAST * floor)
+        self.floor_and_highest()
+            .is_some_and(|(floor, highest)| highest > ECHO_CONTRAST * floor)
     }
 
     /// The centroid of what stands above the floor, unless nothing does. Tagging splits the peak into two,

@@ -22,7 +22,7 @@ pub(super) fn sort<'a, T>(slices: &mut [T], record: impl Fn(&T) -> &'a Record) {
 /// A record's position and directions, in steps below which they count as the same.
 pub(super) fn rounded_place(record: &Record) -> [[i64; 3]; 4] {
     let rounded = |vector: [f64; 3], step: f64| vector.map(|part| (part / step).round() as i64);
-    let [read, phase, normal] = (record.directions).map(|own| rounded(own, DIRECTION_SLACK));
+    let [read, phase, normal] = record.directions.map(|own| rounded(own, DIRECTION_SLACK));
     [rounded(record.position, SAME_POSITION), read, phase, normal]
 }
 

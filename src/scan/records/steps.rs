@@ -59,7 +59,9 @@ impl AllowedCentres {
         let half = length / 2;
         let declared = header.centres[axis].map(usize::from);
         let counter = |&index: &usize| raw.records()[index].user_counters[CENTRE_COUNTER + axis];
-        let in_counter = (records.first().map(counter))
+        let in_counter = records
+            .first()
+            .map(counter)
             .filter(|&first| first > 0 && records.iter().all(|index| counter(index) == first))
             .map(usize::from);
 

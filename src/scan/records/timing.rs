@@ -150,7 +150,10 @@ impl RecordReader {
                 .copied()
                 .unwrap_or(0.0)
         };
-        let mut all = Vec::from_iter(self.rows_of(records).filter(|(_, rows)| rows.len() > 1));
+        let mut all: Vec<_> = self
+            .rows_of(records)
+            .filter(|(_, rows)| rows.len() > 1)
+            .collect();
         let nearest = all
             .iter()
             .map(|(_, rows)| middle(rows, 2))
@@ -163,7 +166,7 @@ impl RecordReader {
             usize::from(length(rows, 1) > length(rows, 0))
         });
 
-        let kept = Vec::from_iter(all.iter().map(|&(index, _)| index));
+        let kept: Vec<_> = all.iter().map(|&(index, _)| index).collect();
         let samples = self.centred_samples(&kept, 0..self.sorted.typical.coils)?;
         let lines =
             all.into_iter()

@@ -89,14 +89,13 @@ pub(in crate::scan) fn records_of_array(
     file: &SequenceFile,
 ) -> Result<RawData> {
     let shape = variable.shape();
-    let mut choices = Vec::from_iter(long_axes(shape).into_iter().map(Some));
+    let mut choices: Vec<_> = long_axes(shape).into_iter().map(Some).collect();
     choices.retain(|&axis| coil_axis.is_none() || axis == coil_axis);
     choices.push(None);
-    let orders = Vec::from_iter(
-        choices
-            .into_iter()
-            .filter_map(|coils| order(variable, coils, file)),
-    );
+    let orders: Vec<_> = choices
+        .into_iter()
+        .filter_map(|coils| order(variable, coils, file))
+        .collect();
     let [order] = &orders[..] else {
         let theirs = file.describe();
         return Err(if orders.is_empty() {

@@ -53,13 +53,18 @@ fn labelled(sequence: &Sequence, encoding: &Encoding, at: usize) -> Result<Role>
     let excitation = readout
         .excitation()
         .map(|index| sequence.excitations[index]);
-    let purpose = match () {
-        () if has(Label::Noise) || excitation.is_none() => Purpose::Noise,
-        () if !readout.has_gradient() => UNENCODED,
-        () if has(Label::Navigator) => Purpose::PHASE_CORRECTION,
-        () if has(Label::Reference) && has(Label::Imaging) => Purpose::CalibrationAndImaging,
-        () if has(Label::Reference) => Purpose::Calibration,
-        () => Purpose::Imaging,
+    let purpose = if has(Label::Noise) || excitation.is_none() {
+        Purpose::Noise
+    } else if !readout.has_gradient() {
+        UNENCODED
+    } else if has(Label::Navigator) {
+        Purpose::PHASE_CORRECTION
+    } else if has(Label::Reference) && has(Label::Imaging) {
+        Purpose::CalibrationAndImaging
+    } else if has(Label::Reference) {
+        Purpose::Calibration
+    } else {
+        Purpose::Imaging
     };
     // Other readouts may come before a counter is first incremented from −1.
     let is_counted = !matches!(purpose, Purpose::Noise | Purpose::Other(_));
@@ -86,12 +91,11 @@ fn labelled(sequence: &Sequence, encoding: &Encoding, at: usize) -> Result<Role>
 
 /// Of each slice that is imaged, rising.
 pub(super) fn slice_offsets(roles: &[Role]) -> Vec<f64> {
-    let mut offsets = Vec::from_iter(
-        roles
-            .iter()
-            .filter(|role| role.is_imaging())
-            .map(|role| role.offset),
-    );
+    let mut offsets: Vec<_> = roles
+        .iter()
+        .filter(|role| role.is_imaging())
+        .map(|role| role.offset)
+        .collect();
     offsets.sort_by(f64::total_cmp);
     offsets.dedup_by(|later, earlier| *later - *earlier < SAME_SLICE);
     offsets
@@ -124,11 +128,10 @@ fn mark_reversed(roles: &mut [Role], paths: &[Path]) {
     let Some(last) = roles.last().map(|role| role.counters) else {
         return;
     };
-    let own = Vec::from_iter(
-        (0..roles.len())
-            .filter(|&at| roles[at].counters == last)
-            .map(|at| directions[at]),
-    );
+    let own: Vec<_> = (0..roles.len())
+        .filter(|&at| roles[at].counters == last)
+        .map(|at| directions[at])
+        .collect();
     let kinds = BTreeSet::from_iter(&own);
     if own.len() >= SHORTEST_TRAIN
         && kinds.len() == 2
@@ -150,7 +153,7 @@ fn repeats(readouts: &[usize], ids: &[usize], count: usize) -> Option<Vec<usize>
             .and_modify(|last| *last += 1)
             .or_insert(0)
     };
-    let repeats = Vec::from_iter(readouts.iter().map(repeat_of));
+    let repeats: Vec<_> = readouts.iter().map(repeat_of).collect();
     seen.values()
         .all(|&last| last + 1 == count)
         .then_some(repeats)
@@ -223,7 +226,10 @@ pub(super) fn roles(
 
     let (mut trains, mut start, ids) = (Vec::new(), 0, Path::ids(paths));
     let kind = |at: &usize| (readouts[*at].excitation(), roles[*at].is_encoded());
-    for train in Vec::from_iter(0..roles.len()).chunk_by(|a, b| kind(a) == kind(b)) {
+    for train in (0..roles.len())
+        .collect::<Vec<_>>()
+        .chunk_by(|a, b| kind(a) == kind(b))
+    {
         trains.extend(
             roles[start]
                 .is_encoded()

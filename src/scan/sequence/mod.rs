@@ -129,7 +129,7 @@ impl SequenceFile {
         let is_measured = |record: &Record| record.purpose != Purpose::Noise && record.length > 0;
         let all = self.parts(raw.records(), |record| record.length > 0);
         all.or_else(|| self.parts(raw.records(), is_measured)).ok_or_else(|| {
-            let lengths = Vec::from_iter(raw.records().iter().filter(|record| is_measured(record)).map(|record| record.length));
+            let lengths: Vec<_> = raw.records().iter().filter(|record| is_measured(record)).map(|record| record.length).collect();
             let (data, records, samples) = (raw.path().display(), lengths.len(), lengths.iter().sum::<usize>());
             let cause = if raw.header().is_cut_short { ", and is cut short" } else { "" };
             let theirs = self.describe();
@@ -154,12 +154,11 @@ impl SequenceFile {
         let sequence = Arc::clone(&self.sequence);
         let mut encoding = Encoding::new(&sequence, raw.encoding(0).ok(), hints)
             .map_err(|error| error.about(self.name.as_str()))?;
-        let paths = Vec::from_iter(
-            sequence
-                .readouts
-                .iter()
-                .map(|readout| Path::of(readout, &encoding)),
-        );
+        let paths: Vec<_> = sequence
+            .readouts
+            .iter()
+            .map(|readout| Path::of(readout, &encoding))
+            .collect();
         let has_directions = raw
             .records()
             .iter()
@@ -219,15 +218,17 @@ impl SequenceFile {
                 .filter(|(_, role)| role.is_imaging())
         };
         let only = EncodingHeader {
-            trajectory: match () {
-                () if imaging().any(|(_, role)| role.is_reversed) => "epi",
-                () if imaging().all(|(path, _)| path.is_spoke()) => "radial",
-                () => "other",
+            trajectory: if imaging().any(|(_, role)| role.is_reversed) {
+                "epi"
+            } else if imaging().all(|(path, _)| path.is_spoke()) {
+                "radial"
+            } else {
+                "other"
             }
             .into(),
             trajectory_identifier: EncodingHeader::PULSEQ.into(),
             ..EncodingHeader::cartesian(
-                encoding.space(&Vec::from_iter(imaging().map(|(path, _)| path))),
+                encoding.space(&imaging().map(|(path, _)| path).collect::<Vec<_>>()),
             )
         };
         let header = RawHeader {

@@ -48,8 +48,8 @@ pub(super) fn find(paths: &[Path], ids: &[usize], trains: &[Range<usize>]) -> Ve
     {
         is_navigator[train.clone()].fill(paths[train.start].is_central());
     }
-    let moving_paths = Vec::from_iter(moving.iter().map(|train| &paths[train.clone()]));
-    let moving_ids = Vec::from_iter(moving.iter().map(|train| &ids[train.clone()]));
+    let moving_paths: Vec<_> = moving.iter().map(|train| &paths[train.clone()]).collect();
+    let moving_ids: Vec<_> = moving.iter().map(|train| &ids[train.clone()]).collect();
     let fixed = fixed_places(&moving_paths, &moving_ids);
     for train in moving {
         for place in (0..leading(&paths[train.clone()])).chain(fixed.iter().copied()) {

@@ -22,7 +22,9 @@ pub(super) fn protocol(
     paths: &[Path],
     scanner: &Protocol,
 ) -> Protocol {
-    let mut imaging = Vec::from_iter((0..roles.len()).filter(|&at| roles[at].is_imaging()));
+    let mut imaging: Vec<_> = (0..roles.len())
+        .filter(|&at| roles[at].is_imaging())
+        .collect();
     let slice = roles[imaging[0]].counters.slice;
     imaging.retain(|&at| roles[at].counters.slice == slice);
     let excitation_of = |at: usize| {
@@ -44,11 +46,11 @@ pub(super) fn protocol(
         echo_times.resize(usize::from(echo) + 1, rounded(time));
     }
 
-    let excitations = Vec::from_iter(imaging.into_iter().map(excitation_of));
+    let excitations: Vec<_> = imaging.into_iter().map(excitation_of).collect();
     let intervals = excitations
         .windows(2)
         .map(|pair| pair[1].time - pair[0].time);
-    let mut intervals = Vec::from_iter(intervals.filter(|&interval| interval > 0.0));
+    let mut intervals: Vec<_> = intervals.filter(|&interval| interval > 0.0).collect();
     intervals.sort_by(f64::total_cmp);
     let mut angles = excitations
         .iter()

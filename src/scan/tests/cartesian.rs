@@ -279,7 +279,7 @@ fn a_flaw_in_cartesian_kspace_is_named() {
     };
     let partial = whole.slice(s![.., .., 16..]).to_owned();
     assert!(refusal(partial, &given).contains("index 16 of axis 2"));
-    let unshifted = whole.select(Axis(2), &Vec::from_iter((32..64).chain(0..32)));
+    let unshifted = whole.select(Axis(2), &(32..64).chain(0..32).collect::<Vec<_>>());
     assert!(refusal(unshifted, &given).contains("index 0 of axis 2"));
 }
 

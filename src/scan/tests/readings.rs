@@ -173,7 +173,7 @@ fn spokes_and_partitions_of_equal_number_are_told_apart() {
         ..hints(&planar.slice(s![..16, .., ..]))
     };
     Scan::open(samples.clone(), &partitions).unwrap();
-    let unshifted = samples.select(Axis(1), &Vec::from_iter((8..16).chain(0..8)));
+    let unshifted = samples.select(Axis(1), &(8..16).chain(0..8).collect::<Vec<_>>());
     assert!(refusal(unshifted, &partitions).contains("index 0 of axis 1"));
 }
 

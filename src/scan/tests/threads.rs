@@ -46,8 +46,13 @@ fn images_and_notes_do_not_depend_on_the_threads_or_on_how_the_file_is_read() ->
     for device in devices_under_test() {
         let run =
             |threads, scan: &Scan| on_threads(threads, || scan.reconstruct(&settings, &device));
-        let texts =
-            |images: &Images| Vec::from_iter(images.notes().iter().map(ToString::to_string));
+        let texts = |images: &Images| {
+            images
+                .notes()
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+        };
         let alone = run(1, &scans[0])?;
         for (threads, scan) in [(2, &scans[0]), (3, &scans[1]), (8, &scans[0])] {
             let together = run(threads, scan)?;

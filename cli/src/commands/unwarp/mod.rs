@@ -84,7 +84,7 @@ fn tidied(mut values: ArrayD<f32>) -> ArrayD<f32> {
 
 /// The order of the image's axes that puts a series first.
 fn series_first(image: &Variable, shape: &[usize], field: &[usize]) -> Result<Vec<usize>> {
-    let mut order = Vec::from_iter(0..shape.len());
+    let mut order: Vec<_> = (0..shape.len()).collect();
     match (shape.starts_with(field), shape.ends_with(field)) {
         (true, false) => order.rotate_left(field.len()),
         (true, true) if image.format().is_column_major() => order.rotate_left(field.len()),
@@ -165,7 +165,8 @@ impl Pair {
             unwarp = unwarp.smoothness(smoothness);
         }
         agreement::check([&up, &down], &field, self.axis, self.readout_time)?;
-        let image = (unwarp.run(&up, &down, &field, &device))
+        let image = unwarp
+            .run(&up, &down, &field, &device)
             .map_err(|error| naming_the_file(error, files, map))?;
         let strongest = field.fold(0f32, |most, hertz| most.max(hertz.abs()));
         console.note(
@@ -175,10 +176,12 @@ impl Pair {
                 f64::from(strongest) * self.readout_time
             ),
         );
-        let mut back = Vec::from_iter(0..order.len());
+        let mut back: Vec<_> = (0..order.len()).collect();
         back.sort_by_key(|&axis| order[axis]);
         let mut image = image.permuted_axes(back);
         (image.ndim()..first.len()).for_each(|axis| image.insert_axis_inplace(Axis(axis)));
-        (outputs.with_geometry(geometry)).write_real(|_| image.view(), console)
+        outputs
+            .with_geometry(geometry)
+            .write_real(|_| image.view(), console)
     }
 }
