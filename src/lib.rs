@@ -50,6 +50,7 @@ mod scalar;
 #[cfg(feature = "io")]
 pub mod scan;
 pub mod solve;
+mod vector;
 
 pub use array::{Anchor, DeviceArray, Indices};
 pub use device::{Device, DeviceInfo, DeviceKind};

@@ -131,7 +131,8 @@ impl<T: Real> Untyped for Planned<T> {
     }
 
     unsafe fn set_weights(&mut self, weights: *const c_void, memory: Memory) -> Result<()> {
-        let (count, device, mut copy) = (self.nufft()?.sample_count(), &self.settings.device, None);
+        let (count, device) = (self.nufft()?.sample_count(), &self.settings.device);
+        let mut copy = None;
         if !weights.is_null() {
             memory.ordered(device, || {
                 // SAFETY: the caller vouches for the weights.

@@ -25,17 +25,15 @@ impl Scan {
     /// # Safety
     /// Its pointers and `image` must be null, or point to what the header says.
     pub unsafe fn reconstruct<T: Real>(&self, image: *mut c_void) -> Result<()> {
-        let (
-            Checked {
-                shape,
-                batch,
-                units,
-                device,
-                reproducible,
-                ..
-            },
-            memory,
-        ) = (&self.settings, self.memory);
+        let Checked {
+            shape,
+            batch,
+            units,
+            device,
+            reproducible,
+            ..
+        } = &self.settings;
+        let memory = self.memory;
         NOTES.take();
         // SAFETY: the caller vouches for the arrays, and the image is written once the others are no longer read.
         memory.ordered(device, || unsafe {

@@ -99,10 +99,8 @@ impl Console {
             return ExitCode::SUCCESS;
         };
         // As when `head` has read enough.
-        if error
-            .downcast_ref()
-            .is_some_and(|cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe)
-        {
+        let cause = error.downcast_ref::<io::Error>();
+        if cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         self.remark(format_args!("error: {}", flags::describe(error)));

@@ -24,16 +24,12 @@ pub fn is_real<T: Real>(array: &ArrayRef<Complex<T>, IxDyn>) -> bool {
 
 /// The same for every spelling of a path, also before the file exists.
 fn identity(path: &Path) -> Option<PathBuf> {
+    if let Ok(existing) = path.canonicalize() {
+        return Some(existing);
+    }
     let absolute = std::path::absolute(path).ok()?;
-    path.canonicalize().ok().or_else(|| {
-        Some(
-            absolute
-                .parent()?
-                .canonicalize()
-                .ok()?
-                .join(path.file_name()?),
-        )
-    })
+    let folder = absolute.parent()?.canonicalize().ok()?;
+    Some(folder.join(path.file_name()?))
 }
 
 /// Writes one output's draft.
@@ -54,15 +50,15 @@ impl Outputs {
         options: &OutputOptions,
         inputs: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<Self> {
-        let files: Vec<_> = uninterrupted(|_| {
-            Ok(options
+        let files: Vec<Output> = uninterrupted(|_| {
+            options
                 .outputs
                 .iter()
-                .map(Output::new)
-                .collect::<Result<_, _>>()?)
+                .map(|path| Ok(Output::new(path)?))
+                .collect()
         })?;
         for name in inputs {
-            for input in Input::open(name)?.paths() {
+            for input in &Input::paths_of(name)? {
                 let mut paths = files.iter().flat_map(Output::paths);
                 if let Some(output) = paths.find(|output| identity(output) == identity(input)) {
                     bail!("{}: the output would replace an input", output.display());

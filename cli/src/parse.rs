@@ -1,9 +1,7 @@
 //! Parsers for the values of flags. What they refuse is a usage error.
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-
-/// No scanner's field of view is as large, so a larger number is in other units.
-const MOST_METRES: f64 = 5.0;
+use larmor::scan::Hints;
 
 pub const MOST_LENGTH: usize = i32::MAX as usize;
 
@@ -73,14 +71,12 @@ pub fn field_of_view(text: &str) -> Result<PerAxis<f64>, String> {
             "write {whole}.… with a decimal point, and x between axes"
         ));
     }
-    let expected = format!("a length in metres, above 0 and up to {MOST_METRES}");
-    per_axis(text, |word| {
-        number(
-            word,
-            |metres| metres > 0.0 && metres <= MOST_METRES,
-            &expected,
-        )
-    })
+    let is_length = |metres| metres > 0.0 && metres <= Hints::MAX_FIELD_OF_VIEW;
+    let expected = format!(
+        "a length in metres, above 0 and up to {}",
+        Hints::MAX_FIELD_OF_VIEW
+    );
+    per_axis(text, |word| number(word, is_length, &expected))
 }
 
 pub fn choice(name: &'static str, help: &'static str) -> PossibleValue {

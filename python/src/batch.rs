@@ -1,6 +1,6 @@
 //! The plan behind `larmor.torch`: a batch of items, whose maps come with each call.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use larmor::mri::SenseBatch;
 use larmor::{Complex, Device, DeviceArray, Real, Units};
@@ -10,7 +10,7 @@ use crate::arguments::CommonArguments;
 use crate::arrays::{Lent, Typed};
 use crate::failure::{Failure, Result};
 use crate::plan::Direction;
-use crate::threads::{pooled, pooled_on_cpu};
+use crate::threads::{locked, pooled, pooled_on_cpu};
 
 /// What Python can ask of either precision.
 trait Untyped: Send {
@@ -88,7 +88,7 @@ impl Batch {
         work: impl FnOnce(&mut dyn Untyped) -> Result<()> + Send,
     ) -> Result<()> {
         py.detach(|| {
-            let mut guard = self.batch.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut guard = locked(&self.batch);
             let batch = &mut **guard;
             first.on_stream(stream, || pooled_on_cpu(&self.device, || work(batch)))
         })

@@ -1,6 +1,6 @@
 //! The reconstruction of one image from arrays: in one call, or prepared for many.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use larmor::mri::{PreparedReconstruction, Reconstructed, Reconstruction};
 use larmor::ndarray::{Ix1, Ix2, IxDyn};
@@ -12,7 +12,7 @@ use crate::arguments::{CommonArguments, SignalModel, map_method, parsed};
 use crate::arrays::{Lent, Typed};
 use crate::failure::Result;
 use crate::messages::{NoteFields, note_fields};
-use crate::threads::{Caller, Interrupt, interruptible, pooled, pooled_on_cpu};
+use crate::threads::{Caller, Interrupt, interruptible, locked, pooled, pooled_on_cpu};
 
 /// All that a reconstruction takes besides its samples.
 #[derive(FromPyObject)]
@@ -188,7 +188,7 @@ impl<T: Real + Typed> PreparedIn<T> {
         stream: Option<usize>,
     ) -> Result<ImageAndNotes<'py>> {
         let image = allocate.py().detach(|| {
-            let mut guard = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut guard = locked(&self.prepared);
             let prepared = &mut *guard;
             let solve = |_: &Caller| {
                 if samples.place == Device::cpu() {

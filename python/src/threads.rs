@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use larmor::{Device, Error};
@@ -16,13 +16,16 @@ use crate::failure::Result;
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 const CALL_INTERVAL: Duration = Duration::from_millis(1);
 
+/// A panic in another call leaves nothing half done that a later one relies on, so poison is ignored.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// This process's pool. A forked child, such as a data loader, would wait for ever on its parent's.
 fn pool() -> Result<&'static ThreadPool> {
     static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
-    let (mut latest, process) = (
-        POOL.lock().unwrap_or_else(PoisonError::into_inner),
-        std::process::id(),
-    );
+    let mut latest = locked(&POOL);
+    let process = std::process::id();
     if let Some((_, pool)) = latest.filter(|&(owner, _)| owner == process) {
         return Ok(pool);
     }

@@ -48,8 +48,8 @@ pub(super) fn cover(shape: &[usize], unit: &[usize]) -> impl Iterator<Item = Vec
     let clamped = |(&unit, &length): (&usize, &usize)| unit.clamp(1, length.max(1));
     let mut block: Vec<_> = unit.iter().zip(shape).map(clamped).collect();
     for axis in (0..shape.len()).rev() {
-        let room = BLOCK_ELEMENTS / block.iter().product::<usize>();
-        block[axis] = (block[axis] * room.max(1)).min(shape[axis].max(1));
+        let repeats = BLOCK_ELEMENTS / block.iter().product::<usize>();
+        block[axis] = (block[axis] * repeats.max(1)).min(shape[axis].max(1));
     }
     let counts: Vec<_> = shape
         .iter()
@@ -98,12 +98,11 @@ pub(super) fn are_finite_in_f32(values: &[f64]) -> bool {
 /// Refuses a number that `f32` would turn into an infinity.
 pub(super) fn check_fits_f32(value: f64) -> io::Result<()> {
     if value.is_finite() && (value as f32).is_infinite() {
-        Err(invalid(format_args!(
+        return Err(invalid(format_args!(
             "{value:e} is beyond the range of f32"
-        )))
-    } else {
-        Ok(())
+        )));
     }
+    Ok(())
 }
 
 /// Writes the elements in row-major order, as little-endian floats of the size of `number`.
@@ -121,9 +120,13 @@ pub(super) fn encode<E: Element>(
     for row in array.squeeze().rows() {
         for &element in row {
             let value = widened(element);
-            for &part in
-                &[value.re, value.im][usize::from(parts == Parts::Imaginary)..][..parts.count()]
-            {
+            let both = [value.re, value.im];
+            let wanted = match parts {
+                Parts::Real => &both[..1],
+                Parts::Imaginary => &both[1..],
+                Parts::Interleaved => &both[..],
+            };
+            for &part in wanted {
                 if number == Number::F32 {
                     check_fits_f32(part)?;
                     bytes.extend((part as f32).to_le_bytes());

@@ -35,6 +35,7 @@ pub(super) fn paths(name: &Path) -> [PathBuf; 2] {
         if has_extension(name, extension) {
             return name.into();
         }
+        // Each of the three bits of `capitals` says whether one letter is upper case.
         let spelled = |capitals: u8| {
             let letter = |(at, letter): (usize, char)| match capitals >> at & 1 {
                 0 => letter,
@@ -54,11 +55,9 @@ pub(super) fn paths(name: &Path) -> [PathBuf; 2] {
 
 /// Without trailing ones.
 fn read_dimensions(path: &Path) -> io::Result<Vec<usize>> {
+    let (file, _) = open_regular(path)?;
     let mut bytes = Vec::new();
-    open_regular(path)?
-        .0
-        .take(HEADER_BYTES)
-        .read_to_end(&mut bytes)?;
+    file.take(HEADER_BYTES).read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
     let lines = text
         .split(['\r', '\n'])
@@ -85,15 +84,16 @@ fn read_dimensions(path: &Path) -> io::Result<Vec<usize>> {
         .split_whitespace()
         .map(parse)
         .collect::<io::Result<Vec<_>>>()?;
-    while dimensions.len() > 1 && dimensions.pop_if(|length| *length == 1).is_some() {}
+    while let [_, .., 1] = dimensions[..] {
+        dimensions.pop();
+    }
     Ok(dimensions)
 }
 
 pub(super) fn list([data, header]: &[PathBuf; 2]) -> Result<Entries> {
     let shape = read_dimensions(header).map_err(about(header))?;
-    open_regular(data)
-        .and_then(|(_, size)| check_size(&shape, 8, size))
-        .map_err(about(data))?;
+    let (_, size) = open_regular(data).map_err(about(data))?;
+    check_size(&shape, 8, size).map_err(about(data))?;
     let (data, stored_shape) = (data.clone(), in_storage_order(&shape, true));
     Ok(Entries::only(Stored {
         shape,

@@ -56,6 +56,11 @@ impl Entries {
         Self(vec![(String::new(), Ok(stored))])
     }
 
+    pub fn has_complex_array(&self) -> bool {
+        let mut arrays = self.0.iter().flat_map(|(_, content)| content);
+        arrays.any(|array| array.is_complex)
+    }
+
     pub fn push(&mut self, name: String, content: Result<Stored, String>) -> io::Result<()> {
         if self.0.len() == MOST_ENTRIES {
             return Err(invalid(format_args!(
@@ -77,13 +82,12 @@ pub(super) fn in_storage_order(axes: &[usize], is_column_major: bool) -> Vec<usi
 }
 
 pub(super) fn check_axes(axes: usize) -> io::Result<()> {
-    if axes <= MOST_AXES {
-        Ok(())
-    } else {
-        Err(invalid(format_args!(
+    if axes > MOST_AXES {
+        return Err(invalid(format_args!(
             "it has {axes} axes, above the limit of {MOST_AXES}"
-        )))
+        )));
     }
+    Ok(())
 }
 
 /// The size that a header claims. Empty axes count as one element, to bound the others as well.
@@ -109,11 +113,10 @@ pub(super) fn check_size(shape: &[usize], element_bytes: usize, actual: u64) -> 
 /// The file and its size. Opening a pipe would block.
 pub(super) fn open_regular(path: &Path) -> io::Result<(File, u64)> {
     let metadata = fs::metadata(path)?;
-    if metadata.is_file() {
-        Ok((File::open(path)?, metadata.len()))
-    } else {
-        Err(invalid("it is not a regular file"))
+    if !metadata.is_file() {
+        return Err(invalid("it is not a regular file"));
     }
+    Ok((File::open(path)?, metadata.len()))
 }
 
 /// It uses no shared position, so threads and forked processes may read at once.

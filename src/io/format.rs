@@ -57,11 +57,9 @@ impl Format {
     pub(super) fn of_content(path: &Path) -> io::Result<Self> {
         const HDF5: &[u8] = b"\x89HDF\r\n\x1a\n";
         foreign::check_folder(path)?;
+        let (file, _) = open_regular(path)?;
         let mut start = Vec::new();
-        open_regular(path)?
-            .0
-            .take(1 << 17)
-            .read_to_end(&mut start)?;
+        file.take(1 << 17).read_to_end(&mut start)?;
         let has = |at: usize, bytes: &[u8]| start.get(at..at + bytes.len()) == Some(bytes);
         // A user block of any power of two from 512 bytes may come first.
         let is_hdf5 = has(0, HDF5) || (9..17).any(|power| has(1 << power, HDF5));

@@ -3,8 +3,10 @@
 use super::nifti::{SpaceFields, flipped};
 use crate::Result;
 use crate::error::check_positive;
+use crate::vector::Vector;
 
-pub(crate) type Vector = [f64; 3];
+/// In metres. No scanner's field of view is as large, so a larger number is in other units.
+pub(crate) const MAX_FIELD_OF_VIEW: f64 = 5.0;
 
 /// The size of a voxel and, from [a scan](crate::scan::Scan::geometry) or [NIfTI](super::Input::geometry),
 /// its place in the patient.
@@ -54,9 +56,9 @@ impl Geometry {
     /// # Errors
     /// [`Error::InvalidArgument`](crate::Error::InvalidArgument) unless each is finite and positive.
     pub fn new(voxel_size: [f64; 3]) -> Result<Self> {
-        voxel_size
-            .iter()
-            .try_for_each(|&size| check_positive("voxel_size", size))?;
+        for size in voxel_size {
+            check_positive("voxel_size", size)?;
+        }
         Ok(Self {
             voxel_size,
             placement: None,
@@ -108,15 +110,6 @@ impl Geometry {
                     && (0..3).all(|axis| is_near(a.directions[axis], b.directions[axis], 1e-3))
             })
     }
-}
-
-pub(crate) fn dot(a: Vector, b: Vector) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-/// `a + factor b`.
-pub(crate) fn moved(a: Vector, factor: f64, b: Vector) -> Vector {
-    [0, 1, 2].map(|axis| a[axis] + factor * b[axis])
 }
 
 /// Where the rotation of a quaternion `[w, x, y, z]` takes each axis, if it is about 1 long.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::Result;
 
-/// An open file, of which only the headers have been read, unless it is text.
+/// An open file, of which only the headers have been read, unless it is text or a sequence.
 ///
 /// The content decides the format, except that a cfl, or NIfTI in two files, is known by its name, with
 /// either extension or none. MATLAB's arrays are named as in `struct.field`, `cell{2}` and `structs(1).field`,
@@ -36,6 +36,7 @@ pub struct Input {
     variables: Vec<Variable>,
     others: Vec<(String, String)>,
     table: Option<Arc<Table>>,
+    sequence: Option<Arc<pulseq::Sequence>>,
 }
 
 impl Input {
@@ -46,16 +47,7 @@ impl Input {
     /// more data than it can hold.
     pub fn open(name: impl AsRef<Path>) -> Result<Self> {
         let (path, name) = split(name.as_ref());
-        let (paths, format) = if let Some(pair) = nifti::pair(&path) {
-            (pair.into(), Format::Nifti)
-        } else if is_cfl(&path) {
-            (cfl::paths(&path).into(), Format::Cfl)
-        } else {
-            (
-                vec![path.clone()],
-                Format::of_content(&path).map_err(about(&path))?,
-            )
-        };
+        let (paths, format) = locate(&path)?;
         let mut input = Self {
             paths,
             name,
@@ -64,6 +56,7 @@ impl Input {
             variables: Vec::new(),
             others: Vec::new(),
             table: None,
+            sequence: None,
         };
         let entries = match format {
             Format::Cfl => cfl::list(&cfl::paths(&path))?,
@@ -83,6 +76,19 @@ impl Input {
         Ok(input)
     }
 
+    /// The [files](Self::paths) that `FILE` or `FILE:NAME` stands for, without reading their content.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File) if it is missing or of another format.
+    pub fn paths_of(name: impl AsRef<Path>) -> Result<Vec<PathBuf>> {
+        let (path, _) = split(name.as_ref());
+        let (paths, _) = locate(&path)?;
+        for path in &paths {
+            path.metadata().map_err(about(path))?;
+        }
+        Ok(paths)
+    }
+
     fn variable_of(&self, name: String, stored: Stored) -> Variable {
         Variable::new(&self.paths[0], self.format, name, stored)
     }
@@ -93,7 +99,10 @@ impl Input {
             Format::Npz => npz::list(path),
             Format::Matlab5 => matlab::list(path),
             Format::Twix => Ok(Entries::default()),
-            Format::Pulseq => Ok(Arc::new(pulseq::read(path)?).entries()),
+            Format::Pulseq => Ok(self
+                .sequence
+                .insert(Arc::new(pulseq::read(path)?))
+                .entries()),
             Format::Text => {
                 let table = self.table.insert(Arc::new(text::read(path)?));
                 let columns = match &self.name {
@@ -105,19 +114,18 @@ impl Input {
             }
             _ => {
                 let entries = list_hdf5(path, &mut self.format, self.name.as_deref());
-                let mut arrays = entries
-                    .iter()
-                    .flat_map(|entries| &entries.0)
-                    .flat_map(|entry| &entry.1);
-                if self.format == Format::Hdf5
-                    && self.name.is_none()
-                    && !arrays.any(|array| array.is_complex)
-                {
+                let has_complex = entries.as_ref().is_ok_and(Entries::has_complex_array);
+                if self.format == Format::Hdf5 && self.name.is_none() && !has_complex {
                     foreign::check_hdf5(path)?;
                 }
                 entries
             }
         }
+    }
+
+    /// The content of a Pulseq file.
+    pub(crate) fn sequence(&self) -> Option<&Arc<pulseq::Sequence>> {
+        self.sequence.as_ref()
     }
 
     /// The columns of a text file.
@@ -144,6 +152,7 @@ impl Input {
             variables: vec![variable],
             others: Vec::new(),
             table: None,
+            sequence: None,
         }
     }
 
@@ -238,13 +247,25 @@ impl Input {
         }))
     }
 
-    /// `None` unless the file is a Pulseq sequence.
-    pub(crate) fn sequence_at(path: &Path) -> Result<Option<Arc<pulseq::Sequence>>> {
-        if !Format::of_content(path).is_ok_and(|format| format == Format::Pulseq) {
-            return Ok(None);
+    /// Opens the file only if it is a Pulseq sequence.
+    pub(crate) fn open_if_sequence(path: &Path) -> Result<Option<Self>> {
+        match Format::of_content(path) {
+            Ok(Format::Pulseq) => Self::open(path).map(Some),
+            _ => Ok(None),
         }
-        Ok(Some(Arc::new(pulseq::read(path).map_err(about(path))?)))
     }
+}
+
+/// The files of an input, and their format.
+fn locate(path: &Path) -> Result<(Vec<PathBuf>, Format)> {
+    if let Some(pair) = nifti::pair(path) {
+        return Ok((pair.into(), Format::Nifti));
+    }
+    if is_cfl(path) {
+        return Ok((cfl::paths(path).into(), Format::Cfl));
+    }
+    let format = Format::of_content(path).map_err(about(path))?;
+    Ok((vec![path.into()], format))
 }
 
 fn is_cfl(path: &Path) -> bool {
@@ -252,19 +273,20 @@ fn is_cfl(path: &Path) -> bool {
     cfl::has_own_extension(path) || is_stem()
 }
 
+/// Splits `FILE:NAME` at the last colon that has an existing file before it.
 fn split(whole: &Path) -> (PathBuf, Option<String>) {
     let exists = |path: &Path| path.is_file() || cfl::paths(path).iter().any(|path| path.is_file());
-    let text = whole
-        .to_str()
-        .filter(|_| !exists(whole))
-        .unwrap_or_default();
-    let mut splits = text
-        .rmatch_indices(':')
-        .map(|(at, _)| (&text[..at], &text[at + 1..]));
-    match splits.find(|(path, _)| exists(path.as_ref())) {
-        Some((path, name)) => (path.into(), (!name.is_empty()).then(|| name.into())),
-        None => (whole.into(), None),
+    if !exists(whole)
+        && let Some(text) = whole.to_str()
+    {
+        for (at, _) in text.rmatch_indices(':') {
+            let (path, name) = (Path::new(&text[..at]), &text[at + 1..]);
+            if exists(path) {
+                return (path.into(), (!name.is_empty()).then(|| name.into()));
+            }
+        }
     }
+    (whole.into(), None)
 }
 
 /// Tells ISMRMRD from plain HDF5.

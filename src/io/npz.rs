@@ -2,13 +2,14 @@
 
 use std::io::{self, BufReader};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use zip::ZipArchive;
 
 use super::entry::{Entries, MOST_COMPRESSION, open_regular};
 use super::invalid;
 use super::npy::Header;
+use crate::lock::locked;
 
 pub(super) fn list(path: &Path) -> io::Result<Entries> {
     let (file, file_size) = open_regular(path)?;
@@ -16,14 +17,12 @@ pub(super) fn list(path: &Path) -> io::Result<Entries> {
     let shared = Arc::new(Mutex::new(
         ZipArchive::new(BufReader::new(file)).map_err(invalid)?,
     ));
-    let mut archive = shared.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut archive = locked(&shared);
     let mut entries = Entries::default();
     for index in 0..archive.len() {
         let mut member = archive.by_index(index).map_err(invalid)?;
-        let (name, size) = (
-            String::from_utf8_lossy(member.name_raw()).into_owned(),
-            member.size(),
-        );
+        let name = String::from_utf8_lossy(member.name_raw()).into_owned();
+        let size = member.size();
         let Some(name) = name.strip_suffix(".npy") else {
             entries.push(name, Err("not a .npy file".into()))?;
             continue;
@@ -38,7 +37,7 @@ pub(super) fn list(path: &Path) -> io::Result<Entries> {
         let stored = header.map(|header| {
             let (shared, layout) = (Arc::clone(&shared), header.clone());
             header.stored(Arc::new(move |sink| {
-                let mut archive = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut archive = locked(&shared);
                 let mut member = archive.by_index(index).map_err(invalid)?;
                 layout.stream(&mut member, sink)?;
                 // The checksum is tested at the end.

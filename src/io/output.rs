@@ -286,9 +286,9 @@ fn begin(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
     let folder = target.parent().unwrap_or(Path::new(""));
     // The crate's own way to make it would give only its owner access.
     let file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    permissions.map_or(Ok(()), |permissions| {
-        file.as_file().set_permissions(permissions)
-    })?;
+    if let Some(permissions) = permissions {
+        file.as_file().set_permissions(permissions)?;
+    }
     Ok((file, target))
 }
 
@@ -315,7 +315,8 @@ fn replace_folder(temporary: &Path, target: &Path) -> io::Result<()> {
         return fs::rename(temporary, target);
     }
     let entries = fs::read_dir(temporary)?.collect::<io::Result<Vec<_>>>()?;
-    entries
-        .iter()
-        .try_for_each(|entry| fs::rename(entry.path(), target.join(entry.file_name())))
+    for entry in entries {
+        fs::rename(entry.path(), target.join(entry.file_name()))?;
+    }
+    Ok(())
 }

@@ -15,8 +15,11 @@ pub(super) fn as_complex(real: &Stored, axis: usize) -> Stored {
     } else {
         axis
     };
-    shape[axis] = 1;
-    shape.truncate(last + usize::from(axis != last));
+    if axis == last {
+        shape.pop();
+    } else {
+        shape[axis] = 1;
+    }
 
     let pass_on = move |block: &Block<'_>, parts: Parts, sink: &mut Sink<'_>| {
         let mut ranges = block.ranges.to_vec();

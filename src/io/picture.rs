@@ -62,13 +62,11 @@ fn montage<E: Element>(array: ArrayViewD<'_, E>) -> io::Result<Array2<f64>> {
             rest /= length;
         }
         let (top, left) = (tile / across * height, tile % across * width);
-        picture
-            .slice_mut(s![top..top + height, left..left + width])
-            .zip_mut_with(&slice, |to, &from| {
-                *to = Some(widened(from).norm())
-                    .filter(|level| level.is_finite())
-                    .unwrap_or(0.0);
-            });
+        let mut place = picture.slice_mut(s![top..top + height, left..left + width]);
+        place.zip_mut_with(&slice, |to, &from| {
+            let level = widened(from).norm();
+            *to = if level.is_finite() { level } else { 0.0 };
+        });
     }
     Ok(picture)
 }

@@ -215,6 +215,9 @@ pub struct Record {
 }
 
 impl Record {
+    /// The user counters in which Siemens gives the line and the partition at the centre of k-space.
+    pub(crate) const CENTRE_COUNTERS: [usize; 2] = [5, 6];
+
     /// Where a stored sample lies along the readout, once a reversed one is turned round.
     pub(crate) fn place_of(&self, sample: usize) -> usize {
         if self.is_reversed {

@@ -4,9 +4,10 @@ use std::array::from_fn;
 
 use ndarray::{Array3, ArrayD, ArrayRef, Axis, Dimension, IxDyn};
 
-use super::geometry::{Geometry, Vector, dot, moved};
+use super::geometry::Geometry;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
+use crate::vector::{Vector, cross, difference, dot, moved};
 use crate::{Error, Result};
 
 /// In voxels. Headers hold positions in `f32`, so a nearer voxel is the same one.
@@ -34,10 +35,6 @@ pub struct Regridded {
     pub covered: Array3<bool>,
     /// Whether each voxel is one of the map's, as after a flip or an exchange of axes.
     pub is_exact: bool,
-}
-
-fn cross(a: Vector, b: Vector) -> Vector {
-    from_fn(|i| a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3])
 }
 
 /// The eight voxels around a position within the map, with their weights for linear interpolation.
@@ -83,7 +80,7 @@ impl Geometry {
         let volume = dot(own[0], normals[0]);
         let is_solid = volume.abs() > ROUNDING * self.voxel_size.iter().product::<f64>();
         is_solid.then_some(move |index: Vector| {
-            let mut offset = moved(origin, -1.0, own_origin);
+            let mut offset = difference(origin, own_origin);
             for (count, step) in index.into_iter().zip(steps) {
                 offset = moved(offset, count, step);
             }
@@ -136,9 +133,8 @@ impl Geometry {
 
         let mut values = zeroed_vec::<f32>(whole.iter().product())?;
         let (mut covered, mut is_exact) = (Array3::from_elem(shape, true), true);
-        for (((x, y, z), covered), values) in
-            covered.indexed_iter_mut().zip(values.chunks_mut(volumes))
-        {
+        let voxels = covered.indexed_iter_mut().zip(values.chunks_mut(volumes));
+        for (((x, y, z), covered), values) in voxels {
             let position = index_of([x, y, z].map(|index| index as f64));
             let within: Vector =
                 from_fn(|axis| position[axis].max(0.0).min(lengths[axis] as f64 - 1.0));

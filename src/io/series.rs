@@ -2,8 +2,8 @@
 
 use ndarray::ArrayView4;
 
-use super::geometry::{Vector, moved};
 use super::{Counters, Geometry, Protocol};
+use crate::vector::{Vector, moved};
 
 pub(crate) struct Series<'a, E> {
     /// `[images, x, y, z]`.

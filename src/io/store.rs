@@ -67,10 +67,9 @@ pub(super) fn store_rows<E: Element>(
     block: &Block<'_>,
 ) -> io::Result<()> {
     let mut ranges = block.ranges.to_vec();
-    positions
-        .iter()
-        .zip(block.ranges)
-        .for_each(|(&position, range)| ranges[position] = range.clone());
+    for (&position, range) in positions.iter().zip(block.ranges) {
+        ranges[position] = range.clone();
+    }
     let (across, along) = ranges.split_at(outer.len());
     let inner: Vec<_> = positions
         .iter()
@@ -85,8 +84,9 @@ pub(super) fn store_rows<E: Element>(
         let Ok(place) = rows.binary_search(&row) else {
             continue;
         };
-        if !std::mem::replace(&mut is_checked, true) {
+        if !is_checked {
             check::<E>(block)?;
+            is_checked = true;
         }
         let mut to = array.index_axis_mut(Axis(0), place);
         to.slice_each_axis_inplace(|axis| along[axis.axis.index()].clone().into());

@@ -161,12 +161,8 @@ impl Variable {
         leading: usize,
         rows: &[usize],
     ) -> Result<Array2<E>> {
-        let (positions, shape) = (
-            self.positions(axes)?,
-            axes.iter()
-                .map(|&axis| self.shape()[axis])
-                .collect::<Vec<_>>(),
-        );
+        let positions = self.positions(axes)?;
+        let shape: Vec<_> = axes.iter().map(|&axis| self.shape()[axis]).collect();
         let Some((outer, inner)) = shape.split_at_checked(leading) else {
             return Err(Error::invalid(
                 "leading",

@@ -36,7 +36,8 @@ impl Aliasing {
             axes.all(|(at, &length)| at.abs_diff(length / 2) <= reach(length))
         };
         let points = ArrayD::from_shape_fn(normal.input_shape(), |index| {
-            Complex::from(T::rounded(is_within(index.slice(), &|_| 0).into()))
+            let is_middle = is_within(index.slice(), &|_| 0);
+            Complex::from(if is_middle { T::one() } else { T::zero() })
         });
         let points: Array<T> = DeviceArray::from_host(normal.device(), &points)?;
         let mut spread = points.zeros_like()?;

@@ -90,20 +90,14 @@ impl<'a> Density<'a> {
             && Lattice::find(shape, trajectory, self.tolerance)?.is_none()
         {
             let build = |lags: NufftBuilder<'_, T>| self.build(lags, device);
-            return self.iterate(&Lags::of_frames(
-                shape,
-                trajectory,
-                &frames.labels()?,
-                build,
-            )?);
+            let lags = Lags::of_frames(shape, trajectory, &frames.labels()?, build)?;
+            return self.iterate(&lags);
         }
-        let (mut all, mut plan) = (DeviceArray::zeros(device, &[frames.sample_count()])?, None);
+        let mut all = DeviceArray::zeros(device, &[frames.sample_count()])?;
+        let mut plan = None;
         for frame in 0..frames.count() {
-            let weights = self.weights_of(
-                &frames.trajectory(frame, self.trajectory)?,
-                &mut plan,
-                device,
-            )?;
+            let of_frame = frames.trajectory(frame, trajectory)?;
+            let weights = self.weights_of(&of_frame, &mut plan, device)?;
             all.set_selected(&frames.selection(frame, device)?, &weights)?;
         }
         Ok(all)
@@ -117,8 +111,8 @@ impl<'a> Density<'a> {
         device: &Device,
     ) -> Result<DeviceArray<T>> {
         check_sampled_image(&self.shape, trajectory)?;
-        if let Some(lattice) =
-            Lattice::find(&self.shape, trajectory, self.tolerance)?.filter(|_| self.iterations > 0)
+        if self.iterations > 0
+            && let Some(lattice) = Lattice::find(&self.shape, trajectory, self.tolerance)?
         {
             return DeviceArray::from_host(device, &Array1::from(lattice.density()?));
         }
@@ -132,9 +126,8 @@ impl<'a> Density<'a> {
         if let Some(weights) = stacked::density(&self.shape, trajectory, self.tolerance, planar)? {
             return Ok(weights);
         }
-        if let Some(lags) = plan
-            .as_mut()
-            .filter(|lags| lags.image_shape() == self.shape)
+        if let Some(lags) = plan.as_mut()
+            && lags.image_shape() == self.shape
         {
             lags.set_points(&trajectory.into())?;
             return self.iterate(lags);

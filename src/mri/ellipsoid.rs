@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use num_complex::Complex64;
 
-pub(super) type Vector = [f64; 3];
+use crate::vector::{Vector, difference};
 
 /// An ellipsoid as tables list it, where the field of view spans -1 to 1.
 struct Part {
@@ -64,7 +64,7 @@ impl Ellipsoid {
     }
 
     pub fn density_at(&self, position: Vector) -> f64 {
-        let offset = self.in_own_frame([0, 1, 2].map(|axis| position[axis] - self.centre[axis]));
+        let offset = self.in_own_frame(difference(position, self.centre));
         let radius_squared =
             self.sum_over_axes(|axis| (offset[axis] / self.semi_axes[axis]).powi(2));
         if radius_squared <= 1.0 {

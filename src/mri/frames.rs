@@ -84,7 +84,8 @@ impl Frames {
             return Err(Error::invalid("count", count, expected));
         }
         let samples = bounded_product("the number of samples", [readouts, readout], MAX_SAMPLES)?;
-        let (mut rising, mut frames) = ((0..readouts).collect::<Vec<_>>(), vec![0; readouts]);
+        let mut rising: Vec<_> = (0..readouts).collect();
+        let mut frames = vec![0; readouts];
         rising.sort_by(|&a, &b| signal[a].total_cmp(&signal[b]));
         for (place, index) in rising.into_iter().enumerate() {
             frames[index] = place * count / readouts;

@@ -6,11 +6,12 @@ use ndarray::{Array2, ArrayD};
 use num_complex::{Complex, Complex64};
 use rayon::prelude::*;
 
-use super::ellipsoid::{Ellipsoid, Vector};
+use super::ellipsoid::Ellipsoid;
 use crate::array::shaped;
 use crate::cpu::zeroed_vec;
 use crate::error::bounded_product;
 use crate::scalar::narrowed;
+use crate::vector::{Vector, difference, dot};
 use crate::{Error, Real, Result, Trajectory};
 
 const MAX_COILS: usize = 1024;
@@ -130,21 +131,18 @@ impl Phantom {
                 for (sample, coils) in (task * SAMPLES_PER_TASK..).zip(samples.columns_mut()) {
                     let k = self.cycles_per_fov(trajectory, sample);
                     // A plane wave in the sensitivity shifts the head's spectrum by its frequency.
-                    let spectra: Vec<_> = self
-                        .frequencies
-                        .iter()
-                        .map(|frequency| {
-                            let k = [0, 1, 2].map(|axis| k[axis] - frequency[axis]);
-                            let parts = self.parts.iter().map(|part| part.spectrum_at(k));
-                            parts.sum::<Complex64>() * pixels
-                        })
-                        .collect();
+                    let shifted = |&frequency| self.spectrum_at(difference(k, frequency)) * pixels;
+                    let spectra: Vec<_> = self.frequencies.iter().map(shifted).collect();
                     for (value, amplitudes) in coils.into_iter().zip(&self.amplitudes) {
                         *value = narrowed(spectra.iter().zip(amplitudes).map(|(s, a)| s * a).sum());
                     }
                 }
             });
         Ok(samples)
+    }
+
+    fn spectrum_at(&self, k: Vector) -> Complex64 {
+        self.parts.iter().map(|part| part.spectrum_at(k)).sum()
     }
 
     fn cycles_per_fov(&self, trajectory: &Trajectory, sample: usize) -> Vector {
@@ -193,8 +191,4 @@ fn plane_waves(axes: usize) -> Vec<(Vector, f64)> {
         waves = products;
     }
     waves
-}
-
-fn dot(a: Vector, b: Vector) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

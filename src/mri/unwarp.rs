@@ -86,7 +86,7 @@ impl Unwarp {
                 to.assign(&line);
             }
         }
-        let fields = Vec::from_iter(field.lanes(Axis(self.axis)));
+        let fields: Vec<_> = field.lanes(Axis(self.axis)).into_iter().collect();
         let penalty = DeviceArray::from_host(device, &differences(length, &[-1.0, 1.0]))?;
         let mut solved = shaped(&[series, lines, length], zeroed_vec(up.len())?)?;
         let batch = (BATCH_BYTES / ((5 * length + 3 * series) * length * size_of::<T>())).max(1);

@@ -37,19 +37,12 @@ impl BareTrajectory {
     pub fn open(hints: &Hints) -> Result<Self> {
         let mut hints = hints.checked()?;
         let input = open_trajectory(&hints)?;
-        let of_first_image = |scan: Scan| Self {
-            sampling: scan.sampling,
-            extent: scan.extent,
-            notes: scan.notes,
-        };
-        if let Some(file) = SequenceFile::of_hints(&hints)? {
-            hints.gradient_delay.get_or_insert(0.0);
-            let sequenced = file.apply(records_without_samples(&file), &hints)?;
-            return records::open_sequenced(sequenced, None).map(of_first_image);
+        if let Some(file) = SequenceFile::of_input(&input, &hints)? {
+            return Self::of_sequence(&file, hints);
         }
         if input.is_raw() {
             hints.trajectory = None;
-            return records::open(&input, &hints).map(of_first_image);
+            return records::open(&input, &hints).map(Self::of_first_image);
         }
         let points = Points::read(input.variable()?, hints.coordinate_axis, &|_| true)?;
         let mut notes = Vec::new();
@@ -60,12 +53,27 @@ impl BareTrajectory {
         })
     }
 
+    fn of_first_image(scan: Scan) -> Self {
+        Self {
+            sampling: scan.sampling,
+            extent: scan.extent,
+            notes: scan.notes,
+        }
+    }
+
+    fn of_sequence(file: &SequenceFile, mut hints: Hints) -> Result<Self> {
+        // There are no samples to estimate a delay from.
+        hints.gradient_delay.get_or_insert(0.0);
+        let sequenced = file.apply(records_without_samples(file), &hints)?;
+        records::open_sequenced(sequenced, None).map(Self::of_first_image)
+    }
+
     /// The `hints`, with any Pulseq sequence replaced by the trajectory and the shape of its first image.
     pub(super) fn without_sequence(hints: Hints) -> Result<Hints> {
-        if SequenceFile::of_hints(&hints)?.is_none() {
+        let Some(file) = SequenceFile::of_hints(&hints)? else {
             return Ok(hints);
-        }
-        let bare = Self::open(&hints)?;
+        };
+        let bare = Self::of_sequence(&file, hints.clone())?;
         let shape = [bare.trajectory().sample_shape(), &[bare.shape().len()]].concat();
         let points = bare
             .trajectory()

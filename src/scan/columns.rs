@@ -29,7 +29,7 @@ fn rises(column: &Column) -> bool {
     values.len() >= LEAST_ROWS && values[0] >= 0.0 && values.is_sorted_by(|a, b| a < b)
 }
 
-fn those(columns: &[Column], is_wanted: impl Fn(&Column) -> bool) -> Vec<usize> {
+fn indices_where(columns: &[Column], is_wanted: impl Fn(&Column) -> bool) -> Vec<usize> {
     (0..columns.len())
         .filter(|&index| is_wanted(&columns[index]))
         .collect()
@@ -37,21 +37,18 @@ fn those(columns: &[Column], is_wanted: impl Fn(&Column) -> bool) -> Vec<usize> 
 
 /// `None` leaves the table whole.
 fn coordinates(name: &str, columns: &[Column]) -> Result<Option<Vec<usize>>> {
-    let mut named = those(columns, |column| column.axis().is_some());
+    let mut named = indices_where(columns, |column| column.axis().is_some());
     named.sort_by_key(|&index| columns[index].axis());
     if named.len() > 1 {
-        if !named
-            .iter()
-            .enumerate()
-            .all(|(axis, &index)| columns[index].axis() == Some(axis))
-        {
+        let axes = named.iter().filter_map(|&index| columns[index].axis());
+        if !axes.eq(0..named.len()) {
             return Err(refusal!(
                 "{name}: its columns are not named x and y, or x, y and z, once each; list the coordinates' \
                  columns, as in {name}:1,2"
             ));
         }
         if named.len() == 2 {
-            named.extend(those(columns, |column| column.is_called(WEIGHTS)).first());
+            named.extend(indices_where(columns, |column| column.is_called(WEIGHTS)).first());
         }
         return Ok(Some(named));
     }
@@ -70,18 +67,20 @@ fn coordinates(name: &str, columns: &[Column]) -> Result<Option<Vec<usize>>> {
     Ok(None)
 }
 
-/// The only column that is `called` so, or else the only one that does not `label` the rows.
+/// The only column that is `called` so. Failing that, the only one that is not a label of the rows, by each of
+/// the `label_tests` in turn.
 fn values(
     columns: &[Column],
     called: impl Fn(&Column) -> bool,
-    labels: &[&dyn Fn(&Column) -> bool],
+    label_tests: &[&dyn Fn(&Column) -> bool],
 ) -> Option<Vec<usize>> {
-    let unlabelled = labels
+    let named = indices_where(columns, called);
+    if named.len() == 1 {
+        return Some(named);
+    }
+    label_tests
         .iter()
-        .map(|labels| those(columns, |column| !labels(column)));
-    [those(columns, called)]
-        .into_iter()
-        .chain(unlabelled)
+        .map(|is_label| indices_where(columns, |column| !is_label(column)))
         .find(|found| found.len() == 1)
 }
 

@@ -77,11 +77,12 @@ impl Scan {
     /// As for [`Scan::samples`].
     pub fn trajectories(&self) -> Result<ScanArray<f64>> {
         let first = &self.sampling.trajectory;
-        let of_image = |image| Ok(self.stored_like_first(image, &(0..0))?.sampling.trajectory);
+        let of_image = |image| -> Result<_> {
+            Ok(self.stored_like_first(image, &(0..0))?.sampling.trajectory)
+        };
         let mut axes = Vec::new();
         for image in 0..self.image_count() {
-            let own: Result<_> = of_image(image);
-            if own?.points() != first.points() {
+            if of_image(image)?.points() != first.points() {
                 axes = self.stack.clone();
                 break;
             }

@@ -4,12 +4,11 @@ use std::str::FromStr;
 
 use super::Source;
 use crate::io::Geometry;
+use crate::io::geometry::MAX_FIELD_OF_VIEW;
 use crate::message::refusal;
 use crate::mri::TrajectoryUnit;
 use crate::{Advice, Error, Hint, HintValue, Result};
 
-/// No scanner's field of view is as large, so a larger number is in other units.
-const MOST_METRES: f64 = 5.0;
 /// In seconds. Real delays are a few microseconds.
 const MOST_DELAY: f64 = 1e-3;
 /// The longest axis of an image, or readout.
@@ -73,7 +72,7 @@ pub struct Hints {
     pub shape: Option<Vec<usize>>,
     /// Coil maps whose shape the image takes, where neither `shape` nor a header gives it.
     pub shape_from_maps: Option<Source>,
-    /// In metres, up to 5. One length stands for every axis, and a 2D scan's third is its thickness.
+    /// In metres, up to [`Self::MAX_FIELD_OF_VIEW`]. One length stands for every axis, and a 2D scan's third is its thickness.
     pub field_of_view: Option<Vec<f64>>,
     /// What a third coordinate means in a 2D scan.
     pub third_column: Option<ThirdColumn>,
@@ -130,6 +129,9 @@ fn for_each_axis<T: Copy>(values: &[T], ndim: usize) -> Vec<T> {
 }
 
 impl Hints {
+    /// In metres. No scanner's field of view is as large, so a larger number is in other units.
+    pub const MAX_FIELD_OF_VIEW: f64 = MAX_FIELD_OF_VIEW;
+
     /// A copy whose values are all in range. A shape that is one voxel deep becomes 2D.
     pub(super) fn checked(&self) -> Result<Self> {
         let mut hints = self.clone();
@@ -144,16 +146,15 @@ impl Hints {
         }
         if let Some(lengths) = &self.field_of_view {
             check_axis_count("field_of_view", lengths)?;
-            let is_length = |&metres: &f64| metres > 0.0 && metres <= MOST_METRES;
+            let is_length = |&metres: &f64| metres > 0.0 && metres <= MAX_FIELD_OF_VIEW;
             if let Some(metres) = lengths.iter().find(|metres| !is_length(metres)) {
-                let expected = format!("in metres, above 0 and up to {MOST_METRES}");
+                let expected = format!("in metres, above 0 and up to {MAX_FIELD_OF_VIEW}");
                 return Err(Error::invalid("field_of_view", metres, expected));
             }
         }
         check_range("readout_length", self.readout_length, MOST_LENGTH)?;
-        if let Some(seconds) = self
-            .gradient_delay
-            .filter(|seconds| !(-MOST_DELAY..=MOST_DELAY).contains(seconds))
+        if let Some(seconds) = self.gradient_delay
+            && !(-MOST_DELAY..=MOST_DELAY).contains(&seconds)
         {
             return Err(Error::invalid(
                 "gradient_delay",

@@ -25,12 +25,8 @@ pub(super) fn is_grid(trajectory: &Trajectory) -> bool {
         for (seen, k) in values.iter_mut().zip(point) {
             seen.insert((k / RESOLUTION).round() as i64);
         }
-        if values
-            .iter()
-            .map(HashSet::len)
-            .fold(1, usize::saturating_mul)
-            > most_cells
-        {
+        let lengths = values.iter().map(HashSet::len);
+        if lengths.fold(1, usize::saturating_mul) > most_cells {
             return false;
         }
     }

@@ -43,13 +43,10 @@ impl Readouts {
         // The axes that the samples were stored with, fastest first.
         let mut axes = Vec::new();
         let mut stride = 1;
-        for &length in trajectory
-            .sample_shape()
-            .iter()
-            .rev()
-            .filter(|&&length| length > 1)
-        {
-            axes.push(Self { length, stride });
+        for &length in trajectory.sample_shape().iter().rev() {
+            if length > 1 {
+                axes.push(Self { length, stride });
+            }
             stride *= length;
         }
         if let Some(length) = given {

@@ -126,26 +126,24 @@ fn cases(shape: &[usize], trajectory: &Trajectory) -> Result<[Case; 2]> {
     ])
 }
 
-/// The first run is a warm-up.
+/// The shortest of several runs, after one that warms up.
 fn milliseconds(device: &Device, mut work: impl FnMut() -> larmor::Result<()>) -> Result<f64> {
     let mut timed = || {
         let start = Instant::now();
-        work()
-            .and_then(|()| device.synchronize())
-            .map(|()| start.elapsed())
+        work()?;
+        device.synchronize()?;
+        larmor::Result::Ok(start.elapsed())
     };
     timed()?;
     let start = Instant::now();
-    let runs = (0..MOST_RUNS)
-        .take_while(|&run| run == 0 || start.elapsed() < PATIENCE)
-        .map(|_| timed());
-    Ok(1e3
-        * runs
-            .collect::<larmor::Result<Vec<_>>>()?
-            .into_iter()
-            .min()
-            .unwrap_or_default()
-            .as_secs_f64())
+    let mut best = timed()?;
+    for _ in 1..MOST_RUNS {
+        if start.elapsed() >= PATIENCE {
+            break;
+        }
+        best = best.min(timed()?);
+    }
+    Ok(1e3 * best.as_secs_f64())
 }
 
 impl Check {
@@ -226,12 +224,12 @@ impl Check {
         console.print("device     plan ms  forward ms    error  adjoint ms    error")?;
 
         let row = |name: &str| -> Result<(String, bool)> {
-            let (device, start): (Device, _) = (running.limited(name.parse()?), Instant::now());
-            let (nufft, plan) = (builder.build(&device)?, 1e3 * start.elapsed().as_secs_f64());
-            let (images, samples) = (
-                forward.upload(coils, &device)?,
-                adjoint.upload(coils, &device)?,
-            );
+            let device = running.limited(name.parse()?);
+            let start = Instant::now();
+            let nufft = builder.build(&device)?;
+            let plan = 1e3 * start.elapsed().as_secs_f64();
+            let images = forward.upload(coils, &device)?;
+            let samples = adjoint.upload(coils, &device)?;
             let mut output = DeviceArray::zeros(&device, samples.shape())?;
             let forward_time = milliseconds(&device, || nufft.forward_into(&images, &mut output))?;
             let forward_error = forward.error(&output)?;
@@ -253,7 +251,9 @@ impl Check {
                 "{name:9} {text}  {}",
                 if has_passed { "ok" } else { "FAILED" }
             ))?;
-            failed.extend((!has_passed).then_some(name));
+            if !has_passed {
+                failed.push(name);
+            }
         }
         ensure!(
             failed.is_empty(),

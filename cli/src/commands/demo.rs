@@ -35,10 +35,8 @@ impl Demo {
         );
         console.note("device", format_args!("{device:?}"));
         console.busy("simulating");
-        let (phantom, k) = (
-            Phantom::new(&SHAPE, COILS)?,
-            mri::golden_angle(SPOKES, 2 * SHAPE[0])?,
-        );
+        let phantom = Phantom::new(&SHAPE, COILS)?;
+        let k = mri::golden_angle(SPOKES, 2 * SHAPE[0])?;
         let samples = phantom.samples::<f32>(&k)?;
 
         let reconstruction = || Reconstruction::new(&SHAPE, &k).reproducible(running.reproducible);

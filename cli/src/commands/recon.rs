@@ -248,10 +248,8 @@ impl Recon {
     ) -> Result<()> {
         let mut extras = Vec::<Extra<'_>>::new();
         if let Some(dicom) = dicom {
-            if !images
-                .geometry()
-                .is_some_and(|geometry| geometry.is_oriented())
-            {
+            let geometry = images.geometry();
+            if !geometry.is_some_and(|geometry| geometry.is_oriented()) {
                 console.note("DICOM", "secondary captures, as no orientation is known");
             }
             extras.push((
@@ -259,8 +257,10 @@ impl Recon {
                 Box::new(move || images.draft_dicom(&dicom)),
             ));
         }
-        for file in outputs.files().iter().filter(|_| self.bids) {
-            if let Some(path) = file.sidecar_path() {
+        for file in outputs.files() {
+            if self.bids
+                && let Some(path) = file.sidecar_path()
+            {
                 let file = file.clone();
                 extras.push((path, Box::new(move || images.draft_sidecar(&file))));
             }

@@ -19,7 +19,7 @@ use solve::{History, Problem};
 use crate::arguments::{CommonArguments, SignalModel};
 use crate::arrays::Lent;
 use crate::failure::{Failure, Result};
-use crate::threads::{Interrupt, interruptible, pooled, pooled_on_cpu};
+use crate::threads::{Interrupt, interruptible, locked, pooled, pooled_on_cpu};
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -73,7 +73,7 @@ impl Plan {
     }
 
     fn solving(&self) -> MutexGuard<'_, Vec<ThreadId>> {
-        self.solving.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.solving)
     }
 
     fn check_not_solving(&self) -> Result<()> {

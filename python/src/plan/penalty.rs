@@ -1,6 +1,6 @@
 //! The library's penalties, and a denoiser that is written in Python.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use larmor::linalg::Wavelet;
 use larmor::solve::{
@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 
 use crate::arrays::{Lent, Typed};
 use crate::failure::{Failure, Result};
-use crate::threads::{Caller, Interrupt};
+use crate::threads::{Caller, Interrupt, locked};
 
 /// A penalty, as the package describes it in a dictionary. Each kind has only the fields that it needs.
 #[derive(FromPyObject)]
@@ -74,11 +74,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn raise_any_exception(&self) -> Result<()> {
-        let mut exception = self
-            .exception
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        exception.take().map_or(Ok(()), Err)
+        locked(&self.exception).take().map_or(Ok(()), Err)
     }
 }
 
@@ -86,8 +82,8 @@ struct PythonProx<'a>(&'a Denoiser, &'a Session<'a>);
 
 impl<T: Real + Typed> Prox<Complex<T>> for PythonProx<'_> {
     fn prox(&mut self, x: &mut DeviceArray<Complex<T>>, step: f64) -> larmor::Result<()> {
-        let (Self(Denoiser(function, array, stream), session), device) =
-            (self, &x.device().clone());
+        let Self(Denoiser(function, array, stream), session) = self;
+        let device = &x.device().clone();
         let mut denoise = || {
             array.on_stream(*stream, || {
                 array.write("x", device, |array| array.assign(x))
@@ -101,10 +97,7 @@ impl<T: Real + Typed> Prox<Complex<T>> for PythonProx<'_> {
             })
         };
         denoise().map_err(|failure| {
-            *session
-                .exception
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner) = Some(failure);
+            *locked(&session.exception) = Some(failure);
             Error::Cancelled
         })
     }

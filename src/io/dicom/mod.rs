@@ -99,15 +99,14 @@ impl DicomOutput {
         };
         let mut images: Vec<_> = (0..series.counters.len()).collect();
         images.sort_by_key(|&image| volume_of(image));
-        let volumes = images
-            .chunk_by(|&a, &b| volume_of(a) == volume_of(b))
-            .zip(1u32..);
-        let images =
-            volumes.flat_map(|(images, volume)| images.iter().map(move |&image| (volume, image)));
-        let slices = images.flat_map(|(volume, image)| {
-            (0..series.images.dim().3).map(move |z| (volume, image, z))
-        });
-        for ((volume, image, z), number) in slices.zip(1u32..) {
+        let mut slices = Vec::new();
+        let volumes = images.chunk_by(|&a, &b| volume_of(a) == volume_of(b));
+        for (images, volume) in volumes.zip(1u32..) {
+            for &image in images {
+                slices.extend((0..series.images.dim().3).map(|z| (volume, image, z)));
+            }
+        }
+        for ((volume, image, z), number) in slices.into_iter().zip(1u32..) {
             let (pixels, [x, y]) = view.of(series.images.slice(s![image, .., .., z]));
             let length = |axis| {
                 u16::try_from(pixels.len_of(Axis(axis)))

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView2, Axis};
 
-use crate::io::geometry::{Vector, dot};
+use crate::vector::{Vector, dot};
 
 /// How the two axes of a slice are shown: the one that runs down and the one that runs across, each with whether it
 /// is turned round.

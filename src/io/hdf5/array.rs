@@ -111,7 +111,7 @@ fn read_slice(dataset: &H5Dataset, starts: &[u64], counts: &[u64]) -> Result<Vec
         _ => {
             let pairs = read::<Complex64>(dataset, starts, counts)?;
             let parts = pairs.iter().map(|z| [z.re, z.im].map(f64::to_le_bytes));
-            Vec::from_iter(parts).into_flattened().into_flattened()
+            parts.collect::<Vec<_>>().into_flattened().into_flattened()
         }
     })
 }

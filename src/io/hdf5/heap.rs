@@ -3,7 +3,7 @@
 //! `rust-hdf5` does not follow those inside a compound type, and decodes only whole collections.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::{fs, io};
 
 use rust_hdf5::format::FormatContext;
@@ -14,6 +14,7 @@ use rust_hdf5::format::superblock::{SuperblockV0V1, SuperblockV2V3};
 
 use super::{File, damaged};
 use crate::io::entry::read_at;
+use crate::lock::locked;
 
 /// Of a collection and of an object alike, whatever the size of the file's lengths.
 const HEADER_BYTES: u64 = 16;
@@ -100,7 +101,7 @@ impl Heap {
 
     fn locate(&self, sequence: Sequence) -> io::Result<Object> {
         let key = (sequence.collection, sequence.index);
-        let mut objects = self.objects.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut objects = locked(&self.objects);
         if !objects.contains_key(&key) {
             objects.extend(self.collection(sequence.collection)?);
         }

@@ -111,10 +111,8 @@ impl Lister {
             Ok(dataset) if self.is_matlab => return self.variable(path, &dataset, name, depth),
             Ok(dataset) => return self.array(path, &dataset, name),
             Err(cause) if complex::is_cause_of(&cause) => {
-                match self
-                    .complex
-                    .get_or_insert_with(|| complex::Reader::open(&self.file))
-                {
+                let open = || complex::Reader::open(&self.file);
+                match self.complex.get_or_insert_with(open) {
                     Ok(reader) => reader.array(path, self.is_matlab),
                     Err(what) => Err(what.clone()),
                 }

@@ -174,11 +174,10 @@ impl HeapWriter {
     pub fn append<const N: usize>(&mut self, sequences: [&[f32]; N]) -> io::Result<[Vec<u8>; N]> {
         let mut collection = GlobalHeapCollection::new();
         let mut references = sequences.map(|_| encode_vlen_reference(0, 0, 0, &CONTEXT));
-        for (values, reference) in sequences
-            .iter()
-            .zip(&mut references)
-            .filter(|(values, _)| !values.is_empty())
-        {
+        for (values, reference) in sequences.iter().zip(&mut references) {
+            if values.is_empty() {
+                continue;
+            }
             let index = collection
                 .add_object(bytemuck::cast_slice(values).to_vec())
                 .map_err(io::Error::other)?;

@@ -9,12 +9,12 @@ use num_complex::Complex32;
 use super::acquisition::flags;
 use super::xml;
 use crate::Element;
-use crate::io::geometry::Vector;
 use crate::io::hdf5::write::{Elements, HeapWriter, Row, write_file};
 use crate::io::{
     Counters, EncodingHeader, Purpose, RawData, RawHeader, Record, Series, Space, invalid,
 };
 use crate::scalar::{narrowed, widened};
+use crate::vector::Vector;
 
 /// ISMRMRD's numbers for complex `f32`, and for an image that has its phase.
 const COMPLEX_FLOAT: u16 = 7;
@@ -75,14 +75,11 @@ fn acquisition_header(record: &Record, index: usize) -> io::Result<Row> {
             "sample_time_us",
             (1e6 * record.dwell_time.unwrap_or(0.0)) as f32,
         );
-    Ok(place(
-        row,
-        record.position.map(|metres| 1e3 * metres),
-        record.directions,
-    )
-    .nested("idx", &counters)
-    .array("user_int", [0i32; 8])
-    .array("user_float", [0f32; 8]))
+    let millimetres = record.position.map(|metres| 1e3 * metres);
+    Ok(place(row, millimetres, record.directions)
+        .nested("idx", &counters)
+        .array("user_int", [0i32; 8])
+        .array("user_float", [0f32; 8]))
 }
 
 /// Each group has a name, and some records of a measurement that has one encoding. They are read one at a time.
@@ -127,10 +124,8 @@ pub(in crate::io) fn records(
 /// As the series `image_0`.
 pub(in crate::io) fn images<E: Element>(path: &Path, series: &Series<'_, E>) -> io::Result<()> {
     let (count, x, y, z) = series.images.dim();
-    let (matrix, voxels) = (
-        [x, y, z],
-        series.geometry.map(|geometry| geometry.voxel_size),
-    );
+    let matrix = [x, y, z];
+    let voxels = series.geometry.map(|geometry| geometry.voxel_size);
     let mut metres = [0, 1, 2].map(|axis| Some(voxels?[axis] * matrix[axis] as f64));
     metres[2] = series
         .thickness()

@@ -49,9 +49,8 @@ fn word(bytes: [u8; 4], is_big_endian: bool) -> u32 {
 
 pub(super) fn read_word(reader: &mut dyn Read, is_big_endian: bool) -> io::Result<u32> {
     let mut bytes = [0; 4];
-    reader
-        .read_exact(&mut bytes)
-        .map(|()| word(bytes, is_big_endian))
+    reader.read_exact(&mut bytes)?;
+    Ok(word(bytes, is_big_endian))
 }
 
 impl<R: Read> Elements<R> {
@@ -86,14 +85,14 @@ impl<R: Read> Elements<R> {
     pub fn metadata(&mut self, end: u64) -> io::Result<Vec<u8>> {
         let (_, length) = self.advance(end.min(self.next + MOST_METADATA_BYTES))?;
         let mut bytes = vec![0; length as usize];
-        self.read_exact(&mut bytes).map(|()| bytes)
+        self.read_exact(&mut bytes)?;
+        Ok(bytes)
     }
 
     pub fn words(&mut self, end: u64) -> io::Result<Vec<u32>> {
         let bytes = self.metadata(end)?;
-        Ok(bytes
-            .as_chunks()
-            .0
+        let (words, _) = bytes.as_chunks();
+        Ok(words
             .iter()
             .map(|&bytes| word(bytes, self.is_big_endian))
             .collect())
@@ -111,7 +110,8 @@ impl<R: Read> Elements<R> {
                     "a matrix has elements of the unknown type {code}"
                 ))
             })?;
-        check_size(shape, number.bytes(), length).map(|()| number)
+        check_size(shape, number.bytes(), length)?;
+        Ok(number)
     }
 }
 

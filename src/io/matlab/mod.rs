@@ -28,16 +28,24 @@ const COMPRESSED: u32 = 15;
 
 const CELL_CLASS: u32 = 1;
 const STRUCT_CLASS: u32 = 2;
+const CHAR_CLASS: u32 = 4;
+const SPARSE_CLASS: u32 = 5;
 const OPAQUE_CLASS: u32 = 17;
 const COMPLEX_FLAG: u32 = 0x800;
 
 fn text(bytes: &[u8]) -> String {
-    let name = bytes
-        .iter()
-        .copied()
-        .take(MOST_NAME_BYTES)
-        .take_while(|&byte| byte != 0);
-    String::from_utf8_lossy(&Vec::from_iter(name)).into_owned()
+    let bytes = &bytes[..bytes.len().min(MOST_NAME_BYTES)];
+    let name = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+    String::from_utf8_lossy(name).into_owned()
+}
+
+/// MATLAB stores all real parts of an array, and then any imaginary ones.
+fn stored_parts(is_complex: bool) -> &'static [Parts] {
+    if is_complex {
+        &[Parts::Real, Parts::Imaginary]
+    } else {
+        &[Parts::Real]
+    }
 }
 
 struct Lister<'a> {
@@ -79,7 +87,9 @@ impl Lister<'_> {
             self.elements.words(end)?
         };
         let shape: Vec<_> = lengths.into_iter().map(|length| length as usize).collect();
-        let name = field.unwrap_or(text(&self.elements.metadata(end)?));
+        // A field has an empty name of its own, which must be read past too.
+        let own_name = text(&self.elements.metadata(end)?);
+        let name = field.unwrap_or(own_name);
         let number = NUMBERS
             .iter()
             .find(|number| number.0 == class)
@@ -98,8 +108,8 @@ impl Lister<'_> {
                 Err(self.members(&name, class, count, depth, end)?)
             }
             (_, CELL_CLASS | STRUCT_CLASS) => Err("nested too deeply"),
-            (_, 4) => Err("text"),
-            (_, 5) => Err("a sparse matrix"),
+            (_, CHAR_CLASS) => Err("text"),
+            (_, SPARSE_CLASS) => Err("a sparse matrix"),
             _ => Err("an object"),
         };
         let content = content.map_err(String::from);
@@ -117,17 +127,10 @@ impl Lister<'_> {
     }
 
     fn field_names(&mut self, end: u64) -> io::Result<Vec<String>> {
-        let width = self
-            .elements
-            .words(end)?
-            .first()
-            .map_or(1, |&width| width.max(1));
-        Ok(self
-            .elements
-            .metadata(end)?
-            .chunks(width as usize)
-            .map(text)
-            .collect())
+        let words = self.elements.words(end)?;
+        let width = words.first().map_or(1, |&width| width.max(1));
+        let names = self.elements.metadata(end)?;
+        Ok(names.chunks(width as usize).map(text).collect())
     }
 
     fn fields(&mut self, name: &str, fields: &[String], depth: usize, end: u64) -> io::Result<()> {
@@ -188,7 +191,7 @@ impl Lister<'_> {
         let read = move |sink: &mut Sink<'_>| {
             outermost.read_array(start, size, |reader| {
                 let mut elements = Elements::new(reader, start, outermost.is_big_endian);
-                for &parts in &[Parts::Real, Parts::Imaginary][..Parts::of(is_complex).count()] {
+                for &parts in stored_parts(is_complex) {
                     let number = elements.numbers(&stored_shape, end)?;
                     blocks::stream(&mut elements, &stored_shape, number, parts, sink)?;
                 }

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use flate2::bufread::ZlibDecoder;
 
 use crate::cpu::zeroed_vec;
+use crate::lock::locked;
 
 /// A compressed variable can only be inflated from its start. Once more of its arrays than this have
 /// been read, it stays in memory, since reading them all would take quadratic time.
@@ -75,7 +76,7 @@ impl Outermost {
     }
 
     fn cached(&self, position: u64, size: u64) -> io::Result<Option<Inflated>> {
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = locked(&self.cache);
         let is_due = cache.visited.insert(position) && cache.visited.len() == MOST_PASSES + 1;
         // Without the memory for it, reading is only slower.
         if is_due && let Ok(mut bytes) = zeroed_vec::<u8>(size as usize) {

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use ndarray::ArrayViewD;
 
+use super::{COMPLEX_FLAG, MATRIX, stored_parts};
 use crate::Element;
-use crate::io::blocks::{Parts, encode};
+use crate::io::blocks::encode;
 use crate::io::invalid;
 use crate::io::number::Number;
 
@@ -15,10 +16,8 @@ const INT32: u32 = 5;
 const UINT32: u32 = 6;
 const SINGLE: u32 = 7;
 const DOUBLE: u32 = 9;
-const MATRIX: u32 = 14;
 const DOUBLE_CLASS: u32 = 6;
 const SINGLE_CLASS: u32 = 7;
-const COMPLEX_FLAG: u32 = 1 << 11;
 const MOST_BYTES: usize = i32::MAX as usize;
 
 /// Its type, its length and its content, which is padded to 8 bytes.
@@ -52,24 +51,19 @@ pub(in crate::io) fn write<E: Element>(
             .flat_map(|word| word.to_le_bytes())
             .collect::<Vec<_>>()
     };
+    let flags = if E::IS_COMPLEX {
+        class | COMPLEX_FLAG
+    } else {
+        class
+    };
+    let dimensions: Vec<_> = lengths.iter().map(|&length| length as u32).collect();
     let description = [
-        element(
-            UINT32,
-            &words(&[class | (COMPLEX_FLAG * u32::from(E::IS_COMPLEX)), 0]),
-        ),
-        element(
-            INT32,
-            &words(
-                &lengths
-                    .iter()
-                    .map(|&length| length as u32)
-                    .collect::<Vec<_>>(),
-            ),
-        ),
+        element(UINT32, &words(&[flags, 0])),
+        element(INT32, &words(&dimensions)),
         element(INT8, name.as_bytes()),
     ]
     .concat();
-    let parts = &[Parts::Real, Parts::Imaginary][..1 + usize::from(E::IS_COMPLEX)];
+    let parts = stored_parts(E::IS_COMPLEX);
     let part_bytes = array.len() * number.bytes();
     let bytes = description.len() + parts.len() * (8 + part_bytes.next_multiple_of(8));
     if lengths.into_iter().fold(bytes, usize::max) > MOST_BYTES {

@@ -2,6 +2,8 @@
 //!
 //! The `nifti` crate writes only to a path of its own choosing, so the header is laid out here.
 
+use crate::vector::Vector;
+
 mod header;
 mod pair;
 mod read;
@@ -11,8 +13,6 @@ mod write;
 pub(super) use pair::{is_header, pair};
 pub(super) use read::{is_nifti, list};
 pub(super) use write::write;
-
-use super::geometry::Vector;
 
 const HEADER_BYTES: i32 = 348;
 /// Four zeros after the header say that there are no extensions.

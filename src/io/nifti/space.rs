@@ -3,7 +3,8 @@
 use std::array::from_fn;
 
 use super::{SpaceFields, flipped};
-use crate::io::geometry::{Geometry, Placement, Vector, dot};
+use crate::io::geometry::{Geometry, Placement, rotation_columns};
+use crate::vector::{Vector, dot, norm};
 
 impl SpaceFields {
     /// Each axis's step and the origin by the sform, and then by the qform, of those that are set.
@@ -14,37 +15,15 @@ impl SpaceFields {
         let [handedness, x, y, z, ..] = self.pixdim;
         let [qform_code, sform_code] = self.codes;
         let a = (1.0 - dot([b, c, d], [b, c, d])).max(0.0).sqrt();
-        let rotated = [
-            (
-                [
-                    a * a + b * b - c * c - d * d,
-                    2.0 * (b * c + a * d),
-                    2.0 * (b * d - a * c),
-                ],
-                x,
-            ),
-            (
-                [
-                    2.0 * (b * c - a * d),
-                    a * a + c * c - b * b - d * d,
-                    2.0 * (c * d + a * b),
-                ],
-                y,
-            ),
-            (
-                [
-                    2.0 * (b * d + a * c),
-                    2.0 * (c * d - a * b),
-                    a * a + d * d - b * b - c * c,
-                ],
-                if handedness < 0.0 { -z } else { z },
-            ),
-        ];
-        let steps = rotated.map(|(direction, size)| direction.map(|part| part * size));
+        let sizes = [x, y, if handedness < 0.0 { -z } else { z }];
+        let qform = rotation_columns([a, b, c, d])
+            .filter(|_| qform_code > 0)
+            .map(|directions| {
+                let steps = from_fn(|axis| directions[axis].map(|part| part * sizes[axis]));
+                (steps, offset)
+            });
         let sform = (sform_code > 0).then(|| (from_fn(column), column(3)));
-        sform
-            .into_iter()
-            .chain((qform_code > 0).then_some((steps, offset)))
+        sform.into_iter().chain(qform)
     }
 
     pub(super) fn geometry(&self) -> Option<Geometry> {
@@ -54,7 +33,7 @@ impl SpaceFields {
             _ => 1e-3,
         };
         let placed = |(steps, origin): ([Vector; 3], Vector)| {
-            let sizes = steps.map(|step| dot(step, step).sqrt());
+            let sizes = steps.map(norm);
             let directions: [Vector; 3] =
                 from_fn(|axis| flipped(steps[axis].map(|part| part / sizes[axis])));
             let mut geometry = Geometry::new(sizes.map(|size| size * metres)).ok()?;

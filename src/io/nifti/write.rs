@@ -7,9 +7,10 @@ use ndarray::ArrayViewD;
 use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MOST_AXES, field, flipped};
 use crate::Element;
 use crate::io::blocks::{self, Parts};
-use crate::io::geometry::{Geometry, Placement, Vector, dot};
+use crate::io::geometry::{Geometry, Placement};
 use crate::io::invalid;
 use crate::io::number::Number;
+use crate::vector::{Vector, cross, dot};
 
 const MILLIMETRES: u8 = 2;
 const SCANNER_COORDINATES: i16 = 1;
@@ -18,10 +19,9 @@ struct Header([u8; DATA_OFFSET]);
 
 impl Header {
     fn bytes(&mut self, at: usize, bytes: impl IntoIterator<Item = u8>) {
-        self.0[at..]
-            .iter_mut()
-            .zip(bytes)
-            .for_each(|(to, byte)| *to = byte);
+        for (to, byte) in self.0[at..].iter_mut().zip(bytes) {
+            *to = byte;
+        }
     }
 
     fn shorts(&mut self, at: usize, values: &[i16]) {
@@ -42,8 +42,7 @@ impl Header {
         let rows = placement.affine_rows(voxel_size);
         self.floats(field::SROW_X, rows.as_flattened());
         let [x, y, z] = placement.directions.map(flipped);
-        let normal =
-            [0, 1, 2].map(|i| x[(i + 1) % 3] * y[(i + 2) % 3] - x[(i + 2) % 3] * y[(i + 1) % 3]);
+        let normal = cross(x, y);
         self.floats(field::PIXDIM, &[dot(normal, z).signum()]);
         self.floats(field::QUATERN_B, &quaternion([x, y, normal]));
         self.floats(field::QOFFSET_X, &rows.map(|row| row[3]));
@@ -80,14 +79,13 @@ fn quaternion([x, y, z]: [Vector; 3]) -> Vector {
             1.0 - x[0] - y[1] + z[2],
         ],
     ];
-    let larger = |a: usize, b: usize| {
-        if products[b][b] > products[a][a] {
-            b
-        } else {
-            a
+    let mut largest = 0;
+    for row in 1..4 {
+        if products[row][row] > products[largest][largest] {
+            largest = row;
         }
-    };
-    let [scalar, vector @ ..] = products[(1..4).fold(0, larger)];
+    }
+    let [scalar, vector @ ..] = products[largest];
     let norm = (scalar * scalar + dot(vector, vector))
         .sqrt()
         .copysign(scalar);

@@ -1,6 +1,7 @@
 //! The tables of events that a sequence's blocks refer to.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::f64::consts::TAU;
 use std::io;
 use std::sync::Arc;
@@ -11,7 +12,8 @@ use super::gradient::{Gradient, Margins, Waveform};
 use super::labels::Label;
 use super::sections::{Row, Sections};
 use super::shapes::Shapes;
-use crate::io::geometry::{Vector, rotation_columns};
+use crate::io::geometry::rotation_columns;
+use crate::vector::Vector;
 
 const MICROSECONDS: f64 = 1e-6;
 const LONGEST_READOUT: i32 = 1 << 22;
@@ -78,11 +80,11 @@ fn envelope(
 ) -> io::Result<Envelope> {
     let (magnitudes, times) = shapes.timed(row, 2, timing, raster)?;
     let phases = row.referred(3, &shapes.values, "shape")?;
-    let values = magnitudes
+    let values: Vec<_> = magnitudes
         .iter()
         .zip(phases)
-        .map(|(&size, turns)| Complex64::from_polar(size, TAU * turns));
-    let values = Vec::from_iter(values);
+        .map(|(&size, turns)| Complex64::from_polar(size, TAU * turns))
+        .collect();
     let steps = values.windows(2).zip(times.windows(2));
     let area: Complex64 = steps
         .map(|(value, time)| (value[0] + value[1]) * (time[1] - time[0]) / 2.0)
@@ -104,6 +106,7 @@ fn envelope(
 
 fn pulses(sections: &Sections<'_>, shapes: &Shapes) -> io::Result<HashMap<i32, Pulse>> {
     let raster = sections.raster("RadiofrequencyRasterTime", 1e-6);
+    // The columns that differ between versions.
     let (timing, delay, frequency) = match sections.minor_version {
         3 => (None, 4, 5),
         4 => (Some(4), 5, 6),
@@ -116,16 +119,12 @@ fn pulses(sections: &Sections<'_>, shapes: &Shapes) -> io::Result<HashMap<i32, P
             row.integer(3)?,
             row.integer(timing.unwrap_or(2))?,
         ];
-        let envelope = match envelopes.get(&ids) {
-            Some(&known) => known,
-            None => *envelopes
-                .entry(ids)
-                .or_insert(envelope(row, shapes, timing, raster)?),
+        let envelope = match envelopes.entry(ids) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(envelope(row, shapes, timing, raster)?),
         };
-        let (delay, flip_angle) = (
-            row.time(delay, MICROSECONDS)?,
-            360.0 * row.number(1)?.abs() * envelope.turns,
-        );
+        let delay = row.time(delay, MICROSECONDS)?;
+        let flip_angle = 360.0 * row.number(1)?.abs() * envelope.turns;
         let (centre, letter) = match sections.minor_version {
             5 => (row.time(5, MICROSECONDS)?, row.word(11)?),
             _ => (envelope.centre, "u"),
@@ -150,6 +149,7 @@ fn arbitrary_gradients(
     shapes: &Shapes,
 ) -> io::Result<HashMap<i32, Gradient>> {
     let raster = sections.raster("GradientRasterTime", 1e-5);
+    // The columns that differ between versions.
     let (shape, timing, delay) = match sections.minor_version {
         3 => (2, None, 3),
         4 => (2, Some(3), 4),
@@ -161,15 +161,11 @@ fn arbitrary_gradients(
             row.integer(shape)?,
             timing.map_or(Ok(0), |column| row.integer(column))?,
         ];
-        let waveform = match waveforms.get(&ids) {
-            Some(known) => Arc::clone(known),
-            None => {
+        let waveform = match waveforms.entry(ids) {
+            Entry::Occupied(known) => Arc::clone(known.get()),
+            Entry::Vacant(new) => {
                 let (values, times) = shapes.timed(row, shape, timing, raster)?;
-                Arc::clone(
-                    waveforms
-                        .entry(ids)
-                        .or_insert(Arc::new(Waveform::new(times, values.to_vec()))),
-                )
+                Arc::clone(new.insert(Arc::new(Waveform::new(times, values.to_vec()))))
             }
         };
         let amplitude = row.number(1)?;
@@ -220,10 +216,8 @@ fn adc(row: &Row<'_>) -> io::Result<Adc> {
 
 fn extensions(sections: &Sections<'_>) -> io::Result<HashMap<i32, (Extension, i32)>> {
     let label = |row: &Row<'_>| Ok((Label::named(row.word(2)?), row.integer(1)?));
-    let (sets, increments) = (
-        sections.table("LABELSET", label)?,
-        sections.table("LABELINC", label)?,
-    );
+    let sets = sections.table("LABELSET", label)?;
+    let increments = sections.table("LABELINC", label)?;
     let rotations = sections.table("ROTATIONS", |row| {
         let quaternion = [
             row.number(1)?,

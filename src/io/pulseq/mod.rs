@@ -16,13 +16,11 @@ use ndarray::Array2;
 pub(crate) use timeline::{Excitation, Readout};
 
 use super::entry::{Entries, Stored};
-use super::geometry::Vector;
+use super::geometry::MAX_FIELD_OF_VIEW;
 use super::number::Number;
 use super::{memory, text};
 use crate::cpu::zeroed_vec;
-
-/// No field of view is as many metres long, so larger numbers are millimetres, as in old sequences.
-const MOST_METRES: f64 = 5.0;
+use crate::vector::Vector;
 
 #[derive(Debug)]
 pub(crate) struct Sequence {
@@ -46,13 +44,14 @@ pub(super) fn read(path: &Path) -> io::Result<Sequence> {
     let sections = sections::Sections::new(&text)?;
     let metres = |name: &str, number: usize| {
         let lengths = sections.definition(name);
-        let per_metre = if lengths.iter().any(|&length| length > MOST_METRES) {
+        // Old sequences give millimetres.
+        let per_metre = if lengths.iter().any(|&length| length > MAX_FIELD_OF_VIEW) {
             1e3
         } else {
             1.0
         };
         Some(lengths.get(number)? / per_metre)
-            .filter(|&length| length > 1e-6 && length <= MOST_METRES)
+            .filter(|&length| length > 1e-6 && length <= MAX_FIELD_OF_VIEW)
     };
     let timeline = timeline::play(&sections, &events::Events::new(&sections)?)?;
     Ok(Sequence {
@@ -97,7 +96,9 @@ impl Sequence {
                 let readouts = sequence.readouts.iter();
                 let all =
                     readouts.flat_map(|readout| (0..readout.len()).map(|sample| readout.k(sample)));
-                points.iter_mut().zip(all).for_each(|(to, k)| *to = k);
+                for (point, k) in points.iter_mut().zip(all) {
+                    *point = k;
+                }
                 let points = Array2::from(points).into_shape_with_order(own_shape.clone());
                 memory::stream(
                     points.expect("there is a point for each sample").view(),

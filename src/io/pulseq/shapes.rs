@@ -78,17 +78,14 @@ impl Shapes {
         let values = row.referred(column, &self.values, "shape")?;
         self.claim(values.len(), row)?;
         let steps = (0..values.len()).map(|at| at as f64);
-        let times: Vec<f64> = match timing
-            .map(|column| Ok::<_, io::Error>((column, row.integer(column)?)))
-            .transpose()?
-        {
-            None | Some((_, 0)) => steps.map(|at| (at + 0.5) * raster).collect(),
-            Some((_, OVERSAMPLED)) => steps.map(|at| (at + 1.0) * raster / 2.0).collect(),
-            Some((column, _)) => row
-                .referred(column, &self.values, "shape")?
-                .iter()
-                .map(|at| at * raster)
-                .collect(),
+        let time_id = timing.map_or(Ok(0), |column| row.integer(column))?;
+        let times: Vec<f64> = match (timing, time_id) {
+            (None, _) | (_, 0) => steps.map(|at| (at + 0.5) * raster).collect(),
+            (_, OVERSAMPLED) => steps.map(|at| (at + 1.0) * raster / 2.0).collect(),
+            (Some(column), _) => {
+                let steps = row.referred(column, &self.values, "shape")?;
+                steps.iter().map(|at| at * raster).collect()
+            }
         };
         if times.len() != values.len() || !times.is_sorted() {
             return Err(row.error("its shape of times does not give a rising time for each sample"));

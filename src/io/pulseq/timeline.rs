@@ -7,8 +7,8 @@ use super::events::{Adc, Events, Extension, PulseUse};
 use super::gradient::Gradient;
 use super::labels::{Label, Labels};
 use super::sections::{Row, Sections};
-use crate::io::geometry::{Vector, dot, moved};
 use crate::io::invalid;
+use crate::vector::{Vector, dot, moved};
 
 /// A longer list must be a loop.
 const MOST_EXTENSIONS: usize = 256;
@@ -132,7 +132,11 @@ pub(super) struct Timeline {
 
 impl Timeline {
     /// Applies the labels of a `block`, and gives its rotation.
-    fn extend(&mut self, block: &Row<'_>, events: &Events) -> io::Result<Option<[Vector; 3]>> {
+    fn apply_extensions(
+        &mut self,
+        block: &Row<'_>,
+        events: &Events,
+    ) -> io::Result<Option<[Vector; 3]>> {
         let (mut list, mut id) = (Vec::new(), block.integer(7)?);
         while id != 0 {
             let next = events
@@ -175,7 +179,7 @@ pub(super) fn play(sections: &Sections<'_>, events: &Events) -> io::Result<Timel
         let adc = block.optional(6, &events.adcs, "readout")?;
         let mut gradients = Gradients {
             axes: [None, None, None],
-            rotation: timeline.extend(block, events)?,
+            rotation: timeline.apply_extensions(block, events)?,
         };
         for (axis, previous) in last_values.into_iter().enumerate() {
             let gradient = block.optional(3 + axis, &events.gradients, "gradient")?;

@@ -125,21 +125,19 @@ impl Lines {
             .split(' ')
             .filter(|word| !word.is_empty())
             .all(has_decimal_comma);
-        Ok(if bare.contains(';') {
-            b';'
-        } else if bare.contains('\t') && !bare.contains(",\t") {
-            b'\t'
-        } else if whole.ends_with('\t') && !line.contains([' ', ',']) {
-            b'\t'
-        } else if !bare.contains(',') {
-            b' '
-        } else if !is_numbers {
-            b','
-        } else if line.contains(' ') || self.has_one_column()? {
-            b' '
-        } else {
-            b','
-        })
+        let has_tabs = bare.contains('\t') && !bare.contains(",\t");
+        let ends_with_tab = whole.ends_with('\t') && !line.contains([' ', ',']);
+        if bare.contains(';') {
+            return Ok(b';');
+        }
+        if has_tabs || ends_with_tab {
+            return Ok(b'\t');
+        }
+        if !bare.contains(',') {
+            return Ok(b' ');
+        }
+        let commas_are_decimal = is_numbers && (line.contains(' ') || self.has_one_column()?);
+        Ok(if commas_are_decimal { b' ' } else { b',' })
     }
 
     /// Lines such as `12,5` are one number with a decimal comma, or two integers.

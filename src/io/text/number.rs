@@ -95,10 +95,8 @@ fn parse_complex(text: &str) -> Option<Complex64> {
     let Some((at, sign)) = text.match_indices(['+', '-']).find(is_between) else {
         return Some(Complex64::new(0.0, text.parse().ok()?));
     };
-    let (real, imaginary): (f64, f64) = (
-        text[..at].trim().parse().ok()?,
-        text[at + 1..].trim().parse().ok()?,
-    );
+    let real: f64 = text[..at].trim().parse().ok()?;
+    let imaginary: f64 = text[at + 1..].trim().parse().ok()?;
     Some(Complex64::new(
         real,
         if sign == "-" { -imaginary } else { imaginary },

@@ -43,17 +43,11 @@ impl Column {
 
     /// Whether it numbers the rows, from 0 or 1.
     pub fn counts_rows(&self) -> bool {
-        let first = self
-            .real
-            .first()
-            .copied()
-            .filter(|first| [0.0, 1.0].contains(first));
-        first.is_some_and(|first| {
-            self.real
-                .iter()
-                .enumerate()
-                .all(|(row, &value)| value == first + row as f64)
-        })
+        let Some(&first @ (0.0 | 1.0)) = self.real.first() else {
+            return false;
+        };
+        let mut rows = self.real.iter().enumerate();
+        rows.all(|(row, &value)| value == first + row as f64)
     }
 
     fn push(&mut self, cell: &str, mark: Mark, line: usize) {
@@ -186,11 +180,14 @@ impl Table {
             let by_place = |column: &Column| name.trim().parse() == Ok(column.place);
             let by_name = |column: &Column| column.is_called(&[&key(name)]);
             let columns = || self.columns.iter();
-            columns().position(by_place).or_else(|| columns().position(by_name)).ok_or_else(|| {
-                invalid(format_args!(
-                    "it has no column of numbers {name:?}; give names from its header, or places counted from 1"
-                ))
-            })
+            let found = columns()
+                .position(by_place)
+                .or_else(|| columns().position(by_name));
+            found.ok_or_else(|| {
+invalid(format_args!(
+"it has no column of numbers {name:?}; give names from its header, or places counted from 1"
+))
+})
         };
         list.split(',').map(find).collect()
     }
@@ -215,16 +212,11 @@ impl Table {
             }
             memory::stored(array.into_shared())
         }
-        Ok(
-            if columns.iter().all(|column| column.imaginary.is_empty()) {
-                squeezed(Array2::from_shape_fn(shape, |(row, at)| {
-                    columns[at].real[row]
-                }))
-            } else {
-                squeezed(Array2::from_shape_fn(shape, |(row, at)| {
-                    columns[at].value(row)
-                }))
-            },
-        )
+        if columns.iter().all(|column| column.imaginary.is_empty()) {
+            let real = Array2::from_shape_fn(shape, |(row, at)| columns[at].real[row]);
+            return Ok(squeezed(real));
+        }
+        let complex = Array2::from_shape_fn(shape, |(row, at)| columns[at].value(row));
+        Ok(squeezed(complex))
     }
 }

@@ -7,8 +7,7 @@ use crate::io::{EncodingHeader, Protocol, Purpose, Ramps, RawHeader, Record, Spa
 
 /// The share of the sampled band in which Siemens's receivers pass noise.
 const NOISE_BANDWIDTH: f64 = 0.793;
-/// The user counters that have the line and the partition at the centre of k-space.
-const CENTRE_COUNTERS: [usize; 2] = [5, 6];
+
 /// In time stamps. The lines of an echo train follow each other sooner.
 const LEAST_LINE_INTERVAL: f64 = 1.5;
 
@@ -75,11 +74,8 @@ fn spaces(parameters: &Parameters, has_ramps: bool) -> Option<[Space; 2]> {
         ],
         ..reconstructed
     };
-    let encoded_axes = encoded
-        .field_of_view
-        .iter_mut()
-        .take(2 + usize::from(partitions.is_some()));
-    for (metres, factor) in encoded_axes.zip(oversampling) {
+    let ndim = if partitions.is_some() { 3 } else { 2 };
+    for (metres, factor) in encoded.field_of_view[..ndim].iter_mut().zip(oversampling) {
         *metres = metres.map(|metres| metres * factor);
     }
     Some([encoded, reconstructed])
@@ -126,7 +122,8 @@ fn encoding(
     let ramps = first.and_then(|first| ramps(parameters, first.length));
     let [encoded, reconstructed] =
         spaces(parameters, ramps.is_some()).ok_or("its protocol has no matrix")?;
-    let centres = CENTRE_COUNTERS.map(|counter| first.map(|first| first.user_counters[counter]));
+    let centres =
+        Record::CENTRE_COUNTERS.map(|counter| first.map(|first| first.user_counters[counter]));
     let mut header = EncodingHeader {
         reconstructed,
         trajectory: match parameters.count("sKSpace.ucTrajectory") {
@@ -253,11 +250,11 @@ pub(super) fn describe(
     let is_echo_planar = parameters
         .text("tScanningSequence")
         .is_some_and(|kinds| kinds.contains("EP"));
-    let sequence_type = if parameters.count("sSpecPara.lVectorSize").is_some()
+    let is_spectroscopy = parameters.count("sSpecPara.lVectorSize").is_some()
         && ["svs", "csi", "fid"]
             .iter()
-            .any(|name| sequence.contains(name))
-    {
+            .any(|name| sequence.contains(name));
+    let sequence_type = if is_spectroscopy {
         "Spectroscopy"
     } else if is_echo_planar {
         "EPI"

@@ -158,8 +158,8 @@ fn record(description: &[u8], layout: &Layout, has: impl Fn(u32) -> bool) -> Rec
 pub(super) fn read(file: File, software: Software, bytes: Range<u64>) -> io::Result<Readouts> {
     let layout = software.layout();
     let (mut records, mut offsets) = (Vec::new(), Vec::new());
-    let (mut description, mut offset, mut is_whole) =
-        (vec![0; layout.description], bytes.start, false);
+    let mut description = vec![0; layout.description];
+    let (mut offset, mut is_whole) = (bytes.start, false);
     while offset + layout.description as u64 <= bytes.end {
         read_at(&file, offset, &mut description)?;
         let mask = u64::from_le_bytes(word(&description, layout.mask));

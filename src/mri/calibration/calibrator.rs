@@ -213,29 +213,25 @@ impl<T: Real> Calibrator<T> {
         if self.needs_reference() {
             centre = Some(Arc::clone(self.fitter(&problem.sampling)?.centre()));
         }
-        let (coils, whitening) = (
-            self.coils.clone(),
-            self.whitening.as_ref().map(Mixture::normalised),
-        );
-        let find_reference = || {
+        let coils = self.coils.clone();
+        let whitening = self.whitening.as_ref().map(Mixture::normalised);
+        let find_reference = || -> Result<_> {
             let Some(centre) = centre else {
                 return Ok(None);
             };
             let thumbnail = Thumbnail::new(&centre, samples, &coils)?;
-            Result::Ok(Some(phase_reference(
-                &[thumbnail],
-                whitening.as_ref().map(Mat::as_ref),
-            )))
+            let whitening = whitening.as_ref().map(Mat::as_ref);
+            Ok(Some(phase_reference(&[thumbnail], whitening)))
         };
-        let observations;
-        if self.works_side_by_side() {
-            let (observed, reference) =
+        let observations = if self.works_side_by_side() {
+            let (observations, reference) =
                 rayon::join(|| self.observe_image(problem, samples), find_reference);
-            (self.reference, observations) = (reference?, observed?);
+            self.reference = reference?;
+            observations?
         } else {
             self.reference = find_reference()?;
-            observations = self.observe_image(problem, samples)?;
-        }
+            self.observe_image(problem, samples)?
+        };
         self.calibrate(&observations, given)
     }
 
@@ -421,20 +417,16 @@ impl<T: Real> Calibrator<T> {
         calibration: &mut Calibration<'_, T>,
         estimate: EstimatedMaps<T>,
     ) -> Result<()> {
-        let Some(new) = estimate
-            .0
-            .as_ref()
-            .filter(|_| estimate != calibration.current)
-        else {
-            return Ok(());
+        let new = match &estimate.0 {
+            Some(new) if estimate != calibration.current => new,
+            _ => return Ok(()),
         };
         // Drop the old maps first, so that the old and the new never take memory at once.
-        (calibration.maps, calibration.current) = (None, EstimatedMaps(None));
+        calibration.maps = None;
+        calibration.current = EstimatedMaps(None);
         let (settings, coils) = (&self.map_settings, &calibration.coils.partition);
-        let (device, home) = (
-            &self.placement.device,
-            self.placement.home_of_maps(new.spectra.set_count()),
-        );
+        let device = &self.placement.device;
+        let home = self.placement.home_of_maps(new.spectra.set_count());
         let values = settings.enlarge(&new.spectra, coils, device, &home)?;
         calibration.maps = Some(CoilMaps::normalised(values, coils, device)?);
         calibration.current = estimate;

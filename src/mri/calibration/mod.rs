@@ -167,8 +167,9 @@ impl<T: Real> Calibration<'_, T> {
             ndim: self.shape.len(),
             asked_sets: self.asked_sets,
             needs_two_sets: estimate.is_some_and(|estimate| estimate.spectra.needs_two_sets),
-            are_doubtful: estimate.and_then(|estimate| estimate.disagreement)
-                > Some(DOUBTFUL_DISAGREEMENT),
+            are_doubtful: estimate
+                .and_then(|estimate| estimate.disagreement)
+                .is_some_and(|disagreement| disagreement > DOUBTFUL_DISAGREEMENT),
         })
     }
 
@@ -185,11 +186,8 @@ impl<T: Real> Calibration<'_, T> {
                 (MapMethod::LowResolution, _) => "low resolution",
             },
         };
-        match self
-            .maps
-            .as_ref()
-            .and_then(|maps| maps.sets(self.shape.len()))
-        {
+        let maps = self.maps.as_ref();
+        match maps.and_then(|maps| maps.sets(self.shape.len())) {
             Some(sets @ 2..) => Note::new(Topic::Maps, format!("{origin}, {sets} sets")),
             _ => Note::new(Topic::Maps, origin),
         }

@@ -50,7 +50,10 @@ impl Agreement {
 
     /// The number of real equations that one crossing gives. Ratios lose a complex factor.
     pub fn equations(self, coils: usize) -> usize {
-        2 * (coils - usize::from(self == Self::Ratios))
+        match self {
+            Self::Values => 2 * coils,
+            Self::Ratios => 2 * (coils - 1),
+        }
     }
 }
 
@@ -109,10 +112,8 @@ fn check_directions(angles: &[f64]) -> Result<()> {
     sorted.sort_by(f64::total_cmp);
     let mut distinct = Vec::new();
     for angle in sorted {
-        if distinct
-            .iter()
-            .all(|&other| angle_between(angle, other) >= MIN_ANGLE)
-        {
+        let is_apart = |&other: &f64| angle_between(angle, other) >= MIN_ANGLE;
+        if distinct.iter().all(is_apart) {
             distinct.push(angle);
         }
     }

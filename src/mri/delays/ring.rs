@@ -10,6 +10,7 @@ use faer::{Mat, Side};
 use super::echoes::Echo;
 use super::pairs::{Agreement, Pair};
 use super::{Delays, search};
+use crate::vector::{difference, moved, norm};
 use crate::{Error, Result};
 
 /// The largest standard error that is reported as a result, in samples.
@@ -40,14 +41,8 @@ struct Fit {
     flattest: Delays,
 }
 
-/// `from + distance · direction`.
-fn moved(from: Delays, direction: Delays, distance: f64) -> Delays {
-    [0, 1, 2].map(|axis| from[axis] + distance * direction[axis])
-}
-
 fn distance(a: Delays, b: Delays) -> f64 {
-    let difference = moved(a, b, -1.0);
-    dot(&difference, &difference).sqrt()
+    norm(difference(a, b))
 }
 
 fn dot(a: &[f64], b: &[f64]) -> f64 {
@@ -95,7 +90,7 @@ impl Problem<'_> {
         let mut step = [0.0; 3];
         for (axis, curvature) in axes {
             let length = -dot(&axis, &gradient) / curvature;
-            step = moved(step, axis, length.clamp(-0.5, 0.5));
+            step = moved(step, length.clamp(-0.5, 0.5), axis);
         }
         let fit = Fit {
             delays,
@@ -112,7 +107,7 @@ impl Problem<'_> {
         let (mut fit, mut step) = self.linearised(start)?;
         for _ in 0..MAX_STEPS {
             let lower = (0..6)
-                .map(|halvings| moved(fit.delays, step, 0.5f64.powi(halvings)))
+                .map(|halvings| moved(fit.delays, 0.5f64.powi(halvings), step))
                 .take_while(|&delays| distance(delays, fit.delays) > MIN_STEP)
                 .find(|&delays| self.cost(delays) < fit.cost);
             let Some(delays) = lower else { break };
@@ -141,7 +136,7 @@ impl Problem<'_> {
 
         let cost = best.cost.max(MIN_COST);
         let cost_at_distance = |distance: f64| {
-            let [a, b] = [-distance, distance].map(|by| moved(best.delays, best.flattest, by));
+            let [a, b] = [-distance, distance].map(|by| moved(best.delays, by, best.flattest));
             self.cost(a).min(self.cost(b))
         };
         minima.retain(|&(delays, _)| distance(delays, best.delays) > RIVAL_DISTANCE);

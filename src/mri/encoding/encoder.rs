@@ -54,7 +54,10 @@ impl<T: Real> Encoder<'static, T> {
             MemoryNeed::new::<T>(&image, samples, nufft.is_reproducible(), device).with_sets(sets);
         let divide = |size: Option<usize>| {
             let maps = maps.place(&image, &need, device)?;
-            let size = size.map_or_else(|| group_size(&maps, &need, device), Ok)?;
+            let size = match size {
+                Some(size) => size,
+                None => group_size(&maps, &need, device)?,
+            };
             CoilGroups::new(
                 maps,
                 size,
@@ -66,11 +69,15 @@ impl<T: Real> Encoder<'static, T> {
             )
         };
         let mut smaller = None;
-        if !need.holds_maps(coils, usize::from(!maps.is_on(device) || sets.is_some()))? {
+        let copies_maps = !maps.is_on(device) || sets.is_some();
+        if !need.fits_at_once(coils, copies_maps)? {
             // Drop the old plan first, so that its memory counts when the coil groups are sized.
             nufft = nufft.with_batch(|| Ok(smaller.insert(divide(None)?).size()))?;
         }
-        let groups = smaller.map_or_else(|| divide(Some(coils)), Ok)?;
+        let groups = match smaller {
+            Some(groups) => groups,
+            None => divide(Some(coils))?,
+        };
         let transforms = Transforms {
             reproducible: nufft.is_reproducible(),
             readout: Readout::of_nufft(nufft, &groups)?,

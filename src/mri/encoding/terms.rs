@@ -181,21 +181,18 @@ impl<T: Real> Encoder<'_, T> {
                 .map(|segment| DeviceArray::from_host(device, &segments.in_space(segment)?))
         });
         let signals = signals.collect::<Result<_>>()?;
-        let subspace = model
-            .basis
-            .as_ref()
-            .zip(choice.frames)
-            .map(|(basis, spanning)| {
+        let subspace = match (&model.basis, choice.frames) {
+            (Some(basis), Some(spanning)) => {
                 let rows = basis.select(Axis(0), &spanning.rows).mapv(narrowed);
-                let scratch =
-                    || Scratch::new(device, &[vec![rows.nrows()], model.sets_shape()].concat());
-                Ok(SpanningFrames {
+                let shape = [vec![rows.nrows()], model.sets_shape()].concat();
+                Some(SpanningFrames {
                     basis: DeviceArray::from_host(device, &rows)?,
-                    before: scratch()?,
-                    after: scratch()?,
+                    before: Scratch::new(device, &shape)?,
+                    after: Scratch::new(device, &shape)?,
                 })
-            });
-        let subspace = subspace.transpose()?;
+            }
+            _ => None,
+        };
         let scratch = || Scratch::new(device, &model.sets_shape());
         Ok(Some(Terms {
             frame: scratch()?,
@@ -218,7 +215,7 @@ impl<T: Real> Encoder<'_, T> {
         let weights = weights.map(DeviceArray::to_host).transpose()?;
         let mut least = Regularity::EvenLines;
         for frame in 0..frames.count() {
-            let samples = Vec::from_iter(frames.samples_of(frame));
+            let samples: Vec<_> = frames.samples_of(frame).collect();
             let weight = |at: usize| {
                 weights
                     .as_ref()

@@ -59,9 +59,16 @@ pub(super) fn shape_that_fits<T: Real>(
             break;
         }
         let axes = sampling.shape.iter().zip(&is_on_grid);
-        let shape =
-            axes.map(|(&length, &is_on)| lengthened(length, quarters * usize::from(!is_on)));
-        let wider = sampling.clone().widened(&Vec::from_iter(shape))?;
+        let shape: Vec<_> = axes
+            .map(|(&length, &is_on)| {
+                if is_on {
+                    length
+                } else {
+                    lengthened(length, quarters)
+                }
+            })
+            .collect();
+        let wider = sampling.clone().widened(&shape)?;
         let left = fitter_of(&wider, quarters).unexplained_by_one_image(samples, coils)?;
         if left > CURED * unexplained {
             break;

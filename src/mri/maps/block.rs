@@ -19,11 +19,10 @@ const MOST_UNEXPLAINED: f64 = 0.01;
 impl<T: Real> RegionFitter<T> {
     /// Whether the Cartesian block is shorter than this along some axis, and than the region.
     pub(super) fn has_fewer_lines(&self, least: usize) -> bool {
-        let mut axes = self
-            .cartesian_block
-            .iter()
-            .flatten()
-            .zip(self.settings.region());
+        let Some(block) = &self.cartesian_block else {
+            return false;
+        };
+        let mut axes = block.iter().zip(self.settings.region());
         axes.any(|(&lines, most)| lines < most.min(least))
     }
 

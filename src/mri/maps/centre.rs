@@ -284,7 +284,9 @@ impl Centre {
             for axis in 0..block.len() {
                 if block[axis] == length - 1 && length <= self.region[axis] {
                     block[axis] = length;
-                    block[axis] -= usize::from(!is_full(&block));
+                    if !is_full(&block) {
+                        block[axis] -= 1;
+                    }
                 }
             }
         }

@@ -47,10 +47,8 @@ impl<T: Real> Eigenpairs<T> {
         } else {
             LATER_ITERATIONS
         };
-        let (mut vectors, earlier) = (
-            start.try_clone()?,
-            self.vectors.slice(0..self.values.len())?,
-        );
+        let mut vectors = start.try_clone()?;
+        let earlier = self.vectors.slice(0..self.values.len())?;
         let values = vectors.iterate_powers(matrices, &earlier, iterations)?;
         Ok(Eigenpair { vectors, values })
     }
@@ -141,13 +139,14 @@ impl MapSettings {
         let detail = own_pixels(detail(strongest, coarse, device)?)?;
 
         let may_need_two = self.sets.is_none() && coils.total() > 1;
-        let count = self.sets.unwrap_or(1 + usize::from(may_need_two));
+        let count = self.sets.unwrap_or(if may_need_two { 2 } else { 1 });
         let mut found = Eigenpairs {
             vectors: Array::zeros(device, &[count, coils.total(), pixels.len()])?,
             values: Vec::new(),
         };
         for set in 0..count {
-            found.push(found.next(&matrices, if set == 0 { &blurred } else { &detail })?)?;
+            let start = if set == 0 { &blurred } else { &detail };
+            found.push(found.next(&matrices, start)?)?;
         }
         let mut second = SecondSet::Idle;
         if may_need_two {
@@ -172,19 +171,17 @@ impl MapSettings {
             second = judge(&eigenvalues)?;
             if second > SecondSet::Idle && coils.total() > 2 {
                 // Noise and errors of the trajectory raise all eigenvalues, and an overlap only two.
-                eigenvalues.zip_mut_with(
-                    &found.next(&matrices, &detail)?.values.to_host()?,
-                    |second, &third| {
-                        if third.into() > SIGNAL {
-                            *second = T::zero();
-                        }
-                    },
-                );
+                let thirds = found.next(&matrices, &detail)?.values.to_host()?;
+                eigenvalues.zip_mut_with(&thirds, |second, &third| {
+                    if third.into() > SIGNAL {
+                        *second = T::zero();
+                    }
+                });
                 second = judge(&eigenvalues)?;
             }
-            found
-                .values
-                .truncate(1 + usize::from(second > SecondSet::Idle));
+            if second == SecondSet::Idle {
+                found.values.truncate(1);
+            }
         }
         drop(matrices);
         let sets = (0..found.values.len()).map(|set| found.get(set));
@@ -197,7 +194,9 @@ impl MapSettings {
             coils.sum(&mut whole)?;
             interpolating_spectra(&whole, &self.shape)
         };
-        sets.iter_mut().try_for_each(|set| set.turn_to(reference))?;
+        for set in &mut sets {
+            set.turn_to(reference)?;
+        }
         sets[0].blend_with(&blurred)?;
         let small = sets.into_iter().map(|mut set| {
             set.values.reshape(&[1, pixels.len()])?;

@@ -81,8 +81,10 @@ impl MapSettings {
         let is_white = count > 2 && regions.iter().all(|region| region.may_wrap);
         let of_noise = is_white.then(|| (4 * patch.len()).min(3 * count * patch.len() / 4));
         coils.once(device, &patch.spectra_shape(count), || {
-            let (parts, room) = (patch.in_regions(regions), device.room(self.reproducible)?);
-            let projection = signal_projection(&parts, self.threshold, of_noise, (device, room))?;
+            let parts = patch.in_regions(regions);
+            let free_bytes = device.room(self.reproducible)?;
+            let projection =
+                signal_projection(&parts, self.threshold, of_noise, device, free_bytes)?;
             patch.spectra(projection)?.moved_to(device)
         })
     }

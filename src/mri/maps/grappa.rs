@@ -55,7 +55,9 @@ impl Lines<'_> {
     /// at these `offsets`.
     fn matrix(&self, lines: &[usize], offsets: &[isize], reach: usize) -> Mat<Complex64> {
         let (shape, cells) = (self.values.shape(), self.inner.iter().product::<usize>());
-        let shifts = Vec::from_iter(indices(vec![2 * reach + 1; self.inner.len()]));
+        let shifts: Vec<_> = indices(vec![2 * reach + 1; self.inner.len()])
+            .into_iter()
+            .collect();
         let mut matrix = Mat::zeros(offsets.len() * shifts.len() * shape[0], lines.len() * cells);
         for (number, &line) in lines.iter().enumerate() {
             let neighbours = offsets
@@ -86,17 +88,15 @@ impl Lines<'_> {
         missing: &[usize],
         (before, after): (usize, usize),
     ) -> Option<Mat<Complex64>> {
-        let (examples, offsets) = (
-            self.examples((before, after)),
-            [-(before as isize), after as isize],
-        );
-        let (sources, targets) = (
-            self.matrix(&examples, &offsets, self.reach),
-            self.matrix(&examples, &[0], 0),
-        );
+        let examples = self.examples((before, after));
+        let offsets = [-(before as isize), after as isize];
+        let sources = self.matrix(&examples, &offsets, self.reach);
+        let targets = self.matrix(&examples, &[0], 0);
         let mut gram = &sources * sources.adjoint();
         let penalty = LAMBDA * sources.squared_norm_l2() / gram.nrows() as f64;
-        (0..gram.nrows()).for_each(|at| gram[(at, at)] += penalty);
+        for at in 0..gram.nrows() {
+            gram[(at, at)] += penalty;
+        }
         let weights = gram
             .llt(Side::Lower)
             .ok()?
@@ -148,7 +148,7 @@ pub(super) fn filled(
             .or_default()
             .push(line);
     }
-    let mut all = lines.matrix(&Vec::from_iter(kept.clone()), &[0], 0);
+    let mut all = lines.matrix(&kept.clone().collect::<Vec<_>>(), &[0], 0);
     let cells = all.ncols() / length;
     for (distances, missing) in groups {
         let predicted = lines.predicted(&missing, distances)?;

@@ -58,10 +58,8 @@ impl MapSettings {
         device: &Device,
     ) -> Result<Misfit> {
         let first = &maps.sets[0];
-        let (grid, coils) = (
-            first.maps.entry_shape(),
-            CoilPartition::undivided(first.maps.entries()),
-        );
+        let grid = first.maps.entry_shape();
+        let coils = CoilPartition::undivided(first.maps.entries());
         let sets = self.enlarge_each(maps, grid, &coils, [device; 2])?;
         let eigenvalues = match &first.eigenvalues {
             Some(eigenvalues) => magnitudes(&images(eigenvalues, grid)?)?,
@@ -85,9 +83,9 @@ impl MapSettings {
             let inner: Vec<_> = region.lengths().iter().map(|n| n.div_ceil(2)).collect();
             let mut cells = magnitudes(&spectra(&residual, &inner)?)?;
             // Neither transform is scaled.
-            cells
-                .iter_mut()
-                .for_each(|cell| *cell /= residual.entry_len() as f64);
+            for cell in &mut cells {
+                *cell /= residual.entry_len() as f64;
+            }
             cells.sort_by(f64::total_cmp);
             let noise = cells[cells.len() / 2];
             let excess = cells.iter().map(|cell| cell * cell - noise * noise);

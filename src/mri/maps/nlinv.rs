@@ -61,14 +61,8 @@ fn on_grid<V>(
     ArrayD::from_shape_fn(shape, |index: IxDyn| {
         let along =
             |(axis, &at): (usize, &usize)| (at as f64 - (shape[axis] / 2) as f64) * step(axis);
-        value(
-            &index
-                .slice()
-                .iter()
-                .enumerate()
-                .map(along)
-                .collect::<Vec<_>>(),
-        )
+        let position: Vec<_> = index.slice().iter().enumerate().map(along).collect();
+        value(&position)
     })
 }
 
@@ -228,23 +222,19 @@ pub(super) fn coil_images_and_disagreement<T: Real>(
     let noise = NOISE_FITTED * model.residual(&projection)?.powi(2);
 
     // A slope in magnitude and phase along every axis, which no shift leaves as it is.
-    let lopsided = on_grid(
-        &shape,
-        |axis| 1.0 / shape[axis] as f64,
-        |position| {
-            let along = |slopes: [f64; 3]| {
-                position
-                    .iter()
-                    .zip(slopes)
-                    .map(|(at, slope)| at * slope)
-                    .sum::<f64>()
-            };
-            narrowed(Complex64::from_polar(
-                1.0 + along([0.9, -0.7, 0.4]),
-                TAU * along([0.4, 0.3, -0.35]),
-            ))
-        },
-    );
+    let slope = |position: &[f64]| {
+        let along = |slopes: [f64; 3]| -> f64 {
+            position
+                .iter()
+                .zip(slopes)
+                .map(|(at, slope)| at * slope)
+                .sum()
+        };
+        let magnitude = 1.0 + along([0.9, -0.7, 0.4]);
+        let phase = TAU * along([0.4, 0.3, -0.35]);
+        narrowed(Complex64::from_polar(magnitude, phase))
+    };
+    let lopsided = on_grid(&shape, |axis| 1.0 / shape[axis] as f64, slope);
     model.fit(&projection, &lopsided)?;
     let Model {
         mut image,

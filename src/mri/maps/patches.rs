@@ -93,10 +93,8 @@ impl Patch {
     /// A `projection` of patches, averaged over all positions of the patch, is a convolution in
     /// k-space, and so a matrix across the coils at each pixel. These are its kernels.
     pub fn spectra<T: Real>(&self, mut projection: Array<T>) -> Result<Array<T>> {
-        let (coils, device) = (
-            projection.entries() / self.len(),
-            projection.device().clone(),
-        );
+        let coils = projection.entries() / self.len();
+        let device = projection.device().clone();
         let shape = self.spectra_shape(coils);
         let cells: usize = shape[1..].iter().product();
         let lag = |to: &IxDyn, from: &IxDyn| {

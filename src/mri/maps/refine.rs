@@ -107,7 +107,11 @@ impl MapSettings {
 
         let images_per_coil = IMAGES_PER_COIL + 3 * earlier.len() as u64;
         let image_bytes = (shape.iter().product::<usize>() * size_of::<Complex<T>>()) as u64;
-        let result_bytes = u64::from(home == device) * coils.own().len() as u64 * image_bytes;
+        let result_bytes = if home == device {
+            coils.own().len() as u64 * image_bytes
+        } else {
+            0
+        };
         let room = device.room(self.reproducible)?.saturating_sub(result_bytes);
         let fitting = room.min(device.most_bytes()) / (images_per_coil * image_bytes);
         let own = spectra.maps.slice(coils.own())?;
@@ -130,8 +134,8 @@ impl MapSettings {
         let mut overlaps = Vec::new();
         for other in earlier {
             let other = Feed::new(other, device, group_size)?;
-            let (mut overlap, mut term) =
-                (Array::zeros(device, shape)?, Array::zeros(device, shape)?);
+            let mut overlap = Array::zeros(device, shape)?;
+            let mut term = overlap.zeros_like()?;
             for index in 0..feed.groups() {
                 let group = interpolated(index, &[])?;
                 other.lend(index, |other| term.assign_merged(other, &group))?;
@@ -154,9 +158,10 @@ impl MapSettings {
         let mut maps = Array::zeros(home, &[&[coils.own().len()], shape].concat())?;
         for index in (0..feed.groups()).rev() {
             // The last group is still there, and the others cost less to repeat than to fetch.
-            let mut group = last
-                .take()
-                .map_or_else(|| interpolated(index, &overlaps), Ok)?;
+            let mut group = match last.take() {
+                Some(group) => group,
+                None => interpolated(index, &overlaps)?,
+            };
             group.divide_or_zero(&sensitivity)?;
             maps.set_group(&group, index)?;
         }

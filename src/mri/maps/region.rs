@@ -206,10 +206,8 @@ impl<T: Real> RegionFitter<T> {
                 disagreement,
             })
         };
-        let (host, shape) = (
-            self.device.host(),
-            [vec![coils.total()], self.settings.region()].concat(),
-        );
+        let host = self.device.host();
+        let shape = [vec![coils.total()], self.settings.region()].concat();
 
         let mut filled = None;
         if let Some(block) = self.cartesian_block.as_ref().filter(|_| coils.total() > 1) {
@@ -294,11 +292,8 @@ impl<T: Real> RegionFitter<T> {
         central: &Array<T>,
         whitening: Option<&Mixture>,
     ) -> Result<(Array<T>, f64)> {
-        let (device, shape, region) = (
-            self.device.clone(),
-            self.fitted_shape(),
-            self.settings.region(),
-        );
+        let device = self.device.clone();
+        let (shape, region) = (self.fitted_shape(), self.settings.region());
         let mut central = central.view().moved_to(&device)?;
         let mut mixings = Vec::new();
         if let Some(whitening) = whitening {
@@ -329,10 +324,8 @@ impl<T: Real> RegionFitter<T> {
         let (device, coils) = (self.device.clone(), central.entries());
         let most = MOST_COILS_AT_ONCE * if self.centre.ndim() < 3 { 2 } else { 1 };
         let group = coils.div_ceil(coils.div_ceil(most));
-        let (shape, region) = (
-            [vec![group], self.fitted_shape()].concat(),
-            self.settings.region(),
-        );
+        let shape = [vec![group], self.fitted_shape()].concat();
+        let region = self.settings.region();
         let mut solver = least_squares(self.data_term(group)?);
 
         let mut regions = Array::zeros(&device.host(), &[&[coils], &region[..]].concat())?;

@@ -10,7 +10,7 @@ use crate::{DeviceArray, Real, Result};
 /// The centre of the spectra, with these `lengths` and not scaled.
 pub(super) fn spectra<T: Real>(images: &Array<T>, lengths: &[usize]) -> Result<Array<T>> {
     let periods = images.entry_shape().iter().map(|&length| -(length as f64));
-    images.partial_dft(lengths, &Vec::from_iter(periods))
+    images.partial_dft(lengths, &periods.collect::<Vec<_>>())
 }
 
 /// The batch's root sum of squares, on the host.
@@ -22,7 +22,7 @@ pub(super) fn magnitudes<T: Real>(batch: &Array<T>) -> Result<Vec<f64>> {
 /// The inverse transform of `spectra`, padded to `shape` and not scaled.
 pub(super) fn images<T: Real>(spectra: &Array<T>, shape: &[usize]) -> Result<Array<T>> {
     let periods = shape.iter().map(|&length| length as f64);
-    spectra.partial_dft(shape, &Vec::from_iter(periods))
+    spectra.partial_dft(shape, &periods.collect::<Vec<_>>())
 }
 
 /// After a Hann window along each axis that is longer in `shape`, so that nothing rings there.

@@ -153,9 +153,11 @@ impl OnHost {
         let mut gram = Mat::zeros(size, size);
         match &factor {
             Some(factor) => add_product(&mut gram, factor.adjoint().to_owned().as_ref()),
-            None => parts
-                .iter()
-                .for_each(|part| add_product(&mut gram, part.matrix().as_ref())),
+            None => {
+                for part in parts {
+                    add_product(&mut gram, part.matrix().as_ref());
+                }
+            }
         }
         let eigen = Eigen::of("samples", &gram)?;
         let (first, power) = (eigen.values[0].max(f64::MIN_POSITIVE), 2 << SQUARINGS);
@@ -217,33 +219,40 @@ impl<T: Real> Gram<T> for OnHost {
 
 /// The eigenvalue that so many lie above, if that is between `low` and `high`, and else the nearer of those.
 fn eigenvalue<T: Real>(gram: &dyn Gram<T>, count: f64, low: f64, high: f64) -> Result<f64> {
-    let (mut low, mut high) = ((low, gram.count_above(low)?), (high, 0.0));
-    if low.1 <= count || low.0 >= high.0 {
-        return Ok(low.0);
+    let (mut low, mut high) = (low, high);
+    let (mut above_low, mut above_high) = (gram.count_above(low)?, 0.0);
+    if above_low <= count || low >= high {
+        return Ok(low);
     }
     for _ in 0..BISECTIONS {
-        let middle = (low.0 * high.0).sqrt();
+        let middle = (low * high).sqrt();
         let above = gram.count_above(middle)?;
-        *(if above > count { &mut low } else { &mut high }) = (middle, above);
+        if above > count {
+            (low, above_low) = (middle, above);
+        } else {
+            (high, above_high) = (middle, above);
+        }
     }
-    Ok(low.0 * (high.0 / low.0).powf((low.1 - count) / (low.1 - high.1)))
+    // Interpolate between the two, in the logarithm of the eigenvalue.
+    Ok(low * (high / low).powf((above_low - count) / (above_low - above_high)))
 }
 
 /// The projection onto the patches whose singular value is above `threshold` times the largest, and clear of any
 /// white noise, whose level the singular value with the number `of_noise` gives.
 ///
-/// It is found on the host, and stays there, unless `device` is a GPU with enough precision and `room`.
+/// It is found on the host, and stays there, unless `device` is a GPU with enough precision and `free_bytes`.
 pub(super) fn signal_projection<T: Real>(
     parts: &[Patches<'_>],
     threshold: f64,
     of_noise: Option<usize>,
-    (device, room): (&Device, u64),
+    device: &Device,
+    free_bytes: u64,
 ) -> Result<Array<T>> {
     let least_edge = (threshold * threshold / NOISE_PEAK).max(LEAST_ROUNDINGS * f64::EPSILON);
     let bytes = OnGpu::<T>::MATRICES * parts[0].rows.len().pow(2) * size_of::<Complex<T>>();
     let is_precise = least_edge >= LEAST_ROUNDINGS * T::epsilon().into();
-    let gram: Box<dyn Gram<T>> = if device.gpu().is_some() && is_precise && 2 * bytes as u64 <= room
-    {
+    let fits = 2 * bytes as u64 <= free_bytes;
+    let gram: Box<dyn Gram<T>> = if device.gpu().is_some() && is_precise && fits {
         Box::new(OnGpu::new(parts, device)?)
     } else {
         Box::new(OnHost::new(parts)?)
@@ -316,7 +325,7 @@ mod tests {
         for regions in scans {
             let parts =
                 Patch::new(regions[0].lengths(), regions[0].lengths(), 2.0).in_regions(&regions);
-            let on = |device| signal_projection::<f32>(&parts, 0.02, Some(20), (device, u64::MAX));
+            let on = |device| signal_projection::<f32>(&parts, 0.02, Some(20), device, u64::MAX);
             let cpu = Device::cpu();
             let expected = on(&cpu)?;
             assert!(

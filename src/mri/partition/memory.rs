@@ -150,15 +150,19 @@ impl MemoryNeed {
         2.0 * coils as f64 * (maps + self.sample_bytes) + self.working_bytes(coils)
     }
 
-    /// Whether all `coils` fit at once, with so many more `copies` of their maps.
-    pub fn holds_maps(&self, coils: usize, copies: usize) -> Result<bool> {
-        let maps = (coils * copies * self.sets) as f64 * self.image_bytes;
+    /// Whether all `coils` fit at once, perhaps beside a new copy of their maps.
+    pub fn fits_at_once(&self, coils: usize, copies_maps: bool) -> Result<bool> {
+        let maps = if copies_maps {
+            (coils * self.sets) as f64 * self.image_bytes
+        } else {
+            0.0
+        };
         Ok(maps + self.working_bytes(coils) <= self.obtainable_bytes()?)
     }
 
     /// Where an encoding keeps a copy of its maps.
     pub fn home_of_maps(&self, coils: usize) -> Result<Device> {
-        Ok(self.device_or_host(self.holds_maps(coils, 1)?))
+        Ok(self.device_or_host(self.fits_at_once(coils, true)?))
     }
 
     /// Decides where a reconstruction with these `coils` keeps what.

@@ -211,5 +211,9 @@ impl CoilPartition {
 /// The number of coils that a rank must have, if it was `given` so many. Only among several ranks
 /// can it have none.
 pub(super) fn own_coils(ranks: &Ranks, given: usize) -> usize {
-    given.max(usize::from(ranks.count() == 1))
+    if ranks.count() == 1 {
+        given.max(1)
+    } else {
+        given
+    }
 }

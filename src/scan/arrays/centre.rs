@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use ndarray::{ArrayD, Axis, Dimension};
 use num_complex::Complex64;
 
-use super::energy::Profile;
+use super::energy::{Profile, energy};
 use super::{flat_index, strides};
 use crate::Result;
 use crate::io::Variable;
@@ -138,13 +138,7 @@ impl Centre {
     /// Whether the plane's peak fades away from the index `middle` of another axis. It does along kz,
     /// whose outer partitions pass by the centre of k-space. A weak coil has the peak of a strong one.
     pub fn loses_its_peak_along(&self, axis: usize, middle: usize) -> bool {
-        let in_middle = |values: &ArrayD<Complex64>| -> f64 {
-            values
-                .index_axis(Axis(axis), middle)
-                .iter()
-                .map(Complex64::norm_sqr)
-                .sum()
-        };
+        let in_middle = |values: &ArrayD<Complex64>| energy(values.index_axis(Axis(axis), middle));
         let cells = self.cells.iter();
         let Some((top, _)) = cells.max_by(|a, b| in_middle(a.1).total_cmp(&in_middle(b.1))) else {
             return false;
@@ -214,10 +208,6 @@ impl Centre {
         };
         (0..2).any(is_readout)
     }
-}
-
-fn energy(values: &ArrayD<Complex64>) -> f64 {
-    values.iter().map(Complex64::norm_sqr).sum()
 }
 
 /// The energy of the magnitudes' deviations from their means along `axis`. Movement changes only the

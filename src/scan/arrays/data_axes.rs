@@ -142,12 +142,12 @@ pub(super) fn find_axes(data: &Variable, extent: &Extent, hints: &Hints) -> Resu
     left.sort_unstable();
     left.dedup();
     // With as many coils as frames, the trajectory's axis of frames also fits the coils' axis.
-    if let (None, true, 3.., [found]) = (
-        known_coils,
-        left.is_empty(),
-        extent.lengths.len(),
-        &matches[..],
-    ) && let Some(frames) = hints.frame_axis.filter(|axis| !found.axes.contains(axis))
+    if known_coils.is_none()
+        && left.is_empty()
+        && extent.lengths.len() >= 3
+        && let [found] = &matches[..]
+        && let Some(frames) = hints.frame_axis
+        && !found.axes.contains(&frames)
         && let Some(&twin) = found
             .axes
             .iter()

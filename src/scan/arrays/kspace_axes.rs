@@ -91,11 +91,8 @@ pub(super) fn given_kspace_axes(
             " must be two or three axes of {shape:?} that are longer than 1"
         ));
     }
-    if let Some((hint, axis)) = hints
-        .named_axes()
-        .into_iter()
-        .find(|(_, axis)| axes.contains(axis))
-    {
+    let named = hints.named_axes();
+    if let Some(&(hint, axis)) = named.iter().find(|(_, axis)| axes.contains(axis)) {
         return Err(refusal!(
             "{data}: ",
             Hint::KspaceAxes,

@@ -6,6 +6,7 @@ use std::f64::consts::{PI, TAU};
 use ndarray::{Array1, Array2, ArrayD, Axis, IxDyn, Slice, Zip};
 use num_complex::Complex64;
 
+use super::energy::energy;
 use crate::Result;
 use crate::io::Variable;
 
@@ -88,10 +89,6 @@ pub(super) struct Preview {
     kspace_axes: Vec<usize>,
     has_gaps: bool,
     noise_share: f64,
-}
-
-fn energy<'a>(values: impl IntoIterator<Item = &'a Complex64>) -> f64 {
-    values.into_iter().map(Complex64::norm_sqr).sum()
 }
 
 /// The centred inverse Fourier transform after a cosine window, which keeps the energy of white noise.

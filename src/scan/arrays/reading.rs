@@ -1,4 +1,4 @@
-//! Holds what was assumed about samples and their trajectory against where the samples' energy lies.
+//! Checks the assumed pairing of samples and trajectory points against where the samples' energy lies.
 
 use super::data_axes::DataAxes;
 use super::survey::{Survey, Wanted};

@@ -42,7 +42,9 @@ impl Survey {
             energies = vec![0.0; count(&axes.samples)];
         }
         data.for_each_run(|run| {
-            fault = fault.take().or_else(|| first_not_finite(run));
+            if fault.is_none() {
+                fault = first_not_finite(run);
+            }
             if !wanted.masks && !wanted.magnitudes {
                 return;
             }

@@ -64,11 +64,8 @@ fn frames_within_samples(
     order: Option<&[usize]>,
     hints: &Hints,
 ) -> Result<Option<Frames>> {
-    let Some(index) = axes
-        .samples
-        .iter()
-        .position(|&axis| Some(axis) == hints.frame_axis)
-    else {
+    let holds_frames = |&axis: &usize| Some(axis) == hints.frame_axis;
+    let Some(index) = axes.samples.iter().position(holds_frames) else {
         return Ok(None);
     };
     let lengths: Vec<_> = axes
@@ -230,7 +227,8 @@ pub(super) fn open(data: &Variable, hints: &Hints) -> Result<Scan> {
             joined(&scan.cropped)
         );
         scan.notes.push(Note::new(Topic::Stack, text));
-        frame_axis = frame_axis.map(|frames| frames - usize::from(frames > axis));
+        // The partitions' axis has left the stack.
+        frame_axis = frame_axis.map(|frames| if frames > axis { frames - 1 } else { frames });
     }
     if let Some(axis) = frame_axis {
         scan = with_named_frames(scan, axis, data)?;

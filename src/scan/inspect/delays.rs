@@ -44,10 +44,9 @@ pub(super) fn describe(data: &str, size: usize, hints: &Hints) -> Option<Message
         .with_frames_for(FrameUse::Binning, &mut Vec::new())
         .ok()?;
     let images: Vec<_> = (0..scan.image_count()).collect();
-    Some(
-        match scan.shared_delays(&images, scan.readouts().ok()?, &Ranks::single()) {
-            Ok(delays) => message!("{delays}; ", advice, " corrects them"),
-            Err(_) => "not determined by these samples".into(),
-        },
-    )
+    let readouts = scan.readouts().ok()?;
+    match scan.shared_delays(&images, readouts, &Ranks::single()) {
+        Ok(delays) => Some(message!("{delays}; ", advice, " corrects them")),
+        Err(_) => Some("not determined by these samples".into()),
+    }
 }

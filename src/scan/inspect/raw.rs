@@ -95,11 +95,10 @@ fn add_hints(finding: &mut Finding, sorted: &Sorted) -> Result<TrajectoryUnit> {
 /// With the `sequence` that measured it, if that is among the files.
 pub(super) fn describe(input: &Input, sequence: Option<&Input>) -> Result<Finding> {
     let (mut raw, group) = main_measurement(input)?;
-    let hints = Hints {
-        trajectory: sequence.map(|input| (&input.paths()[0]).into()),
-        ..Hints::default()
-    };
-    if let Some(file) = SequenceFile::of_hints(&hints)? {
+    let hints = Hints::default();
+    if let Some(sequence) = sequence
+        && let Some(file) = SequenceFile::of_input(sequence, &hints)?
+    {
         raw = file.apply(raw, &hints)?.raw;
     }
     let sorted = &Sorted::new(raw, &Hints::default())?;
@@ -174,11 +173,8 @@ pub(super) fn describe_sequence(input: &Input) -> Result<Finding> {
     let path = &input.paths()[0];
     let mut finding = Finding::new(format!("{} is a Pulseq sequence", path.display()), None);
     finding.add_hint(Hint::Trajectory.with_word(path.display()));
-    let hints = Hints {
-        trajectory: Some(path.into()),
-        ..Hints::default()
-    };
-    let Some(file) = SequenceFile::of_hints(&hints)? else {
+    let hints = Hints::default();
+    let Some(file) = SequenceFile::of_input(input, &hints)? else {
         return Ok(finding);
     };
     finding.add_fact("size", file.describe());

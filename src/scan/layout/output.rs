@@ -184,7 +184,10 @@ impl<E: Element> ScanArray<E> {
     ) -> Vec<Option<usize>> {
         let own_axes = self.axes.len()..ndim;
         let is_planar = own_axes.len() < SPACE_AXES;
-        let mut order = vec![None; usize::from(has_coordinate_dimension)];
+        let mut order = Vec::new();
+        if has_coordinate_dimension {
+            order.push(None);
+        }
         order.extend(own_axes.map(Some));
         order.resize(order.len().max(SPACE_AXES), None);
         let mut fastest_first: Vec<_> = self.axes.iter().enumerate().rev().collect();

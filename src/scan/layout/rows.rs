@@ -60,15 +60,15 @@ impl CoilRows {
         Ok(())
     }
 
-    /// It leaves what was read ahead for other threads.
+    /// One set. A batch that was read ahead stays in memory, since other threads may need it.
     pub fn get(&self, set: usize, coils: &Range<usize>) -> Result<ArcArray2<Complex32>> {
         if coils.is_empty() {
             return Ok(ArcArray2::zeros((0, self.found.row_length(&self.variable))));
         }
-        if locked(&self.cache)
+        let holds_batch = locked(&self.cache)
             .as_ref()
-            .is_none_or(|cache| cache.sets.len() == 1)
-        {
+            .is_some_and(|cache| cache.sets.len() > 1);
+        if !holds_batch {
             self.read_ahead(&[set], coils)?;
         }
         let held = locked(&self.cache)

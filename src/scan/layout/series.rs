@@ -47,10 +47,8 @@ impl<E: Element> ScanArray<E> {
             ));
         }
         let (stack, image) = self.values.shape().split_at(self.axes.len());
-        let (count, [x, y, z]) = (
-            stack.iter().product(),
-            [0, 1, 2].map(|axis| *image.get(axis).unwrap_or(&1)),
-        );
+        let count = stack.iter().product();
+        let [x, y, z] = [0, 1, 2].map(|axis| *image.get(axis).unwrap_or(&1));
         let images = self.values.view().into_shape_with_order((count, x, y, z));
         Ok(Series {
             images: images.expect("it is in row-major order"),

@@ -88,7 +88,11 @@ impl GivenMaps {
             ));
         };
         let mut fault = None;
-        variable.for_each_run(|run| fault = fault.take().or_else(|| first_not_finite(run)))?;
+        variable.for_each_run(|run| {
+            if fault.is_none() {
+                fault = first_not_finite(run);
+            }
+        })?;
         if let Some((index, value)) = fault {
             let value = describe(value);
             return Err(refusal!(

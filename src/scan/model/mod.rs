@@ -91,14 +91,14 @@ impl Model {
             .as_ref()
             .map(|source| GivenMaps::new(source, &scan))
             .transpose()?;
-        if let Some(kept) = scan
-            .sampling
-            .within_matrix()
-            .map_err(|error| scan.blame(error))?
-            // A delay moves the ends of the readouts past the edge, which is nothing to warn of.
-            .filter(|kept| !scan.has_estimated_delay || 20 * kept.len() < 19 * scan.sampling.len())
-        {
-            notes.push(scan.sampling.left_out(&kept));
+        let within_matrix = scan.sampling.within_matrix();
+        if let Some(kept) = within_matrix.map_err(|error| scan.blame(error))? {
+            // A delay moves the ends of the readouts past the edge. Under 5% of the samples are nothing to warn of.
+            let is_from_delay =
+                scan.has_estimated_delay && 20 * kept.len() >= 19 * scan.sampling.len();
+            if !is_from_delay {
+                notes.push(scan.sampling.left_out(&kept));
+            }
         }
         let mut context = Context {
             scan: &scan,

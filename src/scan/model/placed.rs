@@ -75,10 +75,8 @@ pub(super) fn on_the_grid_of(
     };
     let slices = scan.stack.iter().find(|axis| axis.kind == AxisKind::Slice);
     let slices = slices.map_or(1, |axis| axis.length);
-    let (cropped, solved) = (
-        volume(&scan.cropped, slices),
-        volume(&scan.sampling.shape, slices),
-    );
+    let cropped = volume(&scan.cropped, slices);
+    let solved = volume(&scan.sampling.shape, slices);
     let lengths: [usize; 3] = from_fn(|axis| variable.shape().get(axis).copied().unwrap_or(1));
     if own.is_placeholder() && [cropped, solved].contains(&lengths) {
         let text = format!("{variable} is paired by its indices, as its affine is the identity");
@@ -135,7 +133,7 @@ pub(super) fn on_the_grid_of(
     if axes == 1 {
         values.index_axis_inplace(Axis(1), 0);
     }
-    let space = axes + usize::from(axes < 3);
+    let space = (axes + 1).min(3);
     let order: Vec<_> = (axes..space)
         .chain((space..values.ndim()).rev())
         .chain(0..axes)

@@ -52,13 +52,9 @@ impl Scan {
             axes.position(|axis| axis.cfl_dimension == dimension && is_wanted(axis))
         };
         // The first in that order, unless another is as long as the basis.
-        let chosen = dimensions.into_iter().filter_map(find).min_by_key(|&axis| {
-            frame_use
-                != FrameUse::Basis {
-                    frames: self.stack[axis].length,
-                }
-        });
-        let Some(index) = chosen else {
+        let found: Vec<_> = dimensions.into_iter().filter_map(find).collect();
+        let suits_basis = |&&axis: &&usize| matches!(frame_use, FrameUse::Basis { frames } if frames == self.stack[axis].length);
+        let Some(&index) = found.iter().find(suits_basis).or(found.first()) else {
             return Ok(self);
         };
         let axis = self.stack[index];

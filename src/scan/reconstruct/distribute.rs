@@ -77,10 +77,14 @@ impl<'a> Distribution<'a> {
         } else {
             scan.image_count().div_ceil(self.teams)
         };
-        // Delays put the readouts in order, and are estimated from a copy.
-        let copies = 2 * usize::from(corrects_delays)
-            + scan.copies_in_reading
-            + usize::from(scan.sampling.within_matrix()?.is_some());
+        let mut copies = scan.copies_in_reading;
+        if corrects_delays {
+            // Delays put the readouts in order, and are estimated from a copy.
+            copies += 2;
+        }
+        if scan.sampling.within_matrix()?.is_some() {
+            copies += 1;
+        }
         let mut per_coil = copies as f64 * scan.sampling.len() as f64;
         let calibration = scan.calibration_scans(0, &(0..0), CalibrationScope::Slice)?;
         if let Some(first) = calibration.first().filter(|_| self.model.maps.is_none()) {

@@ -56,10 +56,11 @@ impl<'a> Loader<'a> {
 
     /// From now on its images have this wider `shape`, with the same pixels.
     pub fn widen(&mut self, shape: Vec<usize>) {
-        (self.wider, self.last) = (Some(shape), None);
+        self.wider = Some(shape);
+        self.last = None;
     }
 
-    /// The last image keeps its whole batch in memory, also after another loader has read the next.
+    /// Drops the cached image. It shares its samples with its whole batch, which could otherwise not be freed.
     pub fn forget_image(&mut self) {
         self.last = None;
     }
@@ -78,14 +79,14 @@ impl<'a> Loader<'a> {
     /// Reads the samples and any given maps of an image's batch, unless that was the last to be read.
     pub fn read_batch(&mut self, image: usize) -> Result<()> {
         let batch = self.batch_of_image.get(&image).copied();
-        let Some(new) = batch.filter(|_| batch != self.held_batch) else {
-            self.held_batch = batch;
-            return Ok(());
-        };
-        let images = &self.batches[new];
-        self.model.scan.read_ahead(images, &self.coils)?;
-        if let Some(maps) = &self.model.maps {
-            maps.read_ahead(images, &self.coils)?;
+        if batch != self.held_batch
+            && let Some(new) = batch
+        {
+            let images = &self.batches[new];
+            self.model.scan.read_ahead(images, &self.coils)?;
+            if let Some(maps) = &self.model.maps {
+                maps.read_ahead(images, &self.coils)?;
+            }
         }
         self.held_batch = batch;
         Ok(())
@@ -140,12 +141,9 @@ impl<'a> Loader<'a> {
         scope: CalibrationScope,
     ) -> Result<Vec<KSpace<f32>>> {
         let readout = self.model.readouts.map(|readouts| readouts.length);
+        let scan = &self.model.scan;
         let mut scans = Vec::new();
-        for mut kspace in self
-            .model
-            .scan
-            .calibration_scans(image, &self.coils, scope)?
-        {
+        for mut kspace in scan.calibration_scans(image, &self.coils, scope)? {
             // The image's delays hold for a calibration scan with the same readouts.
             if kspace.trajectory().sample_shape().last() == readout.as_ref() {
                 self.apply_delays(image, &mut kspace)?;

@@ -1,5 +1,7 @@
 //! One team's images: what holds for all of them, and on how many threads they are solved.
 
+use std::collections::BTreeSet;
+
 use ndarray::{ArrayD, Axis};
 use num_complex::Complex32;
 
@@ -58,7 +60,7 @@ impl<'a> Task<'a> {
             return Ok(());
         };
         let _rehearsal = self.rehearsal(&setup);
-        let each = at_position(self.indices, self.own[0].position).len();
+        let each = self.images_per_position();
         let (first, last) = (self.own[0].position, self.own[self.own.len() - 1].position);
         // Calibrating goes through a position's images before they are solved, so batches end between
         // positions if they can.
@@ -79,7 +81,7 @@ impl<'a> Task<'a> {
         }
         let mut worker = Worker::new(self, &setup, setup.placement.clone(), loader, reporter)?;
         for own in self.own.chunk_by(|a, b| a.position == b.position) {
-            worker.position(own, deliver)?;
+            worker.solve_position(own, deliver)?;
         }
         Ok(())
     }
@@ -102,8 +104,12 @@ impl<'a> Task<'a> {
 
     /// How many whole positions are read at a time, unless the host cannot hold one.
     fn batch_positions(&self) -> Option<usize> {
-        let each = at_position(self.indices, self.own[0].position).len();
-        Some(self.read_ahead / each).filter(|&positions| positions > 0)
+        let positions = self.read_ahead / self.images_per_position();
+        (positions > 0).then_some(positions)
+    }
+
+    fn images_per_position(&self) -> usize {
+        at_position(self.indices, self.own[0].position).len()
     }
 
     /// The number of an image's batch of whole positions.
@@ -171,8 +177,8 @@ impl<'a> Task<'a> {
             thumbnails: Vec::new(),
         };
         let mut calibrator = self.calibrator(&setup, &setup.placement)?;
-        let at_once = &mut setup.placement.images_at_once;
-        *at_once = calibrator.most_at_once()?.min(*at_once);
+        let placement = &mut setup.placement;
+        placement.images_at_once = placement.images_at_once.min(calibrator.most_at_once()?);
         if !calibrator.needs_reference() {
             spread.clear();
         }
@@ -220,14 +226,13 @@ impl<'a> Task<'a> {
         let mut shapes = Vec::new();
         let mut positions: Vec<_> = indices.iter().map(|index| index.position).collect();
         positions.sort_unstable();
-        let mut landmarks = vec![0, positions.len() / 2, positions.len() - 1];
+        // A thorough search takes about as long as an image, so only the middle and the ends get one.
+        let mut to_search =
+            BTreeSet::from([0, positions.len() / 2, positions.len() - 1].map(|at| positions[at]));
         for index in indices {
             if let Some(kspace) = loader.image(index.image, reporter)? {
                 let samples = DeviceView::of_host(&Device::cpu(), kspace.samples.view())?;
-                // A thorough search takes about as long as an image, so only the middle and the ends get one.
-                let before = landmarks.len();
-                landmarks.retain(|&at| positions[at] != index.position);
-                let search = if landmarks.len() < before {
+                let search = if to_search.remove(&index.position) {
                     Search::Thorough
                 } else {
                     Search::Quick

@@ -38,7 +38,7 @@ enum Message {
 }
 
 /// What the threads share.
-struct Crew<'a> {
+struct Shared<'a> {
     task: &'a Task<'a>,
     setup: &'a Setup,
     runs: Mutex<Receiver<Run<'a>>>,
@@ -47,7 +47,7 @@ struct Crew<'a> {
     is_cancelled: AtomicBool,
 }
 
-impl Crew<'_> {
+impl Shared<'_> {
     /// Takes runs until there are no more.
     fn work(&self, number: usize, messages: &Sender<Message>) -> Result<()> {
         let observe = |event: Event<'_>| {
@@ -72,13 +72,11 @@ impl Crew<'_> {
             let Ok((run, own)) = locked(&self.runs).recv() else {
                 return Ok(());
             };
-            let solved = worker.position(own, &mut |image, result| {
+            let solved = worker.solve_position(own, &mut |image, result| {
                 send(Message::Image(image, result))
             });
-            send(Message::Done(
-                run,
-                solved.map(|()| worker.reporter.take_recent()),
-            ))?;
+            let notes = worker.reporter.take_recent();
+            send(Message::Done(run, solved.and(Ok(notes))))?;
         }
     }
 
@@ -108,7 +106,7 @@ pub(super) fn solve(
     deliver: Deliver<'_>,
 ) -> Result<()> {
     let (run_sender, run_receiver) = channel();
-    let crew = &Crew {
+    let shared = &Shared {
         task,
         setup,
         runs: Mutex::new(run_receiver),
@@ -126,21 +124,22 @@ pub(super) fn solve(
                     .num_threads(own_cores.max(1))
                     .build();
                 let pool = pool.map_err(|error| Error::driver("starting threads", error))?;
-                pool.install(|| crew.work(number, &sender))
+                pool.install(|| shared.work(number, &sender))
             }));
         }
 
-        let mut lead = || {
+        // This thread reads the batches, sends out their runs, and collects the results.
+        let mut coordinate = || {
             let (mut sent, mut reported, mut outcomes) = (0, 0, BTreeMap::new());
-            for batch in task
+            let batches = task
                 .own
-                .chunk_by(|a, b| task.batch_of(a) == task.batch_of(b))
-            {
+                .chunk_by(|a, b| task.batch_of(a) == task.batch_of(b));
+            for batch in batches {
                 loader.read_batch(batch[0].image)?;
                 for own in runs(batch, threads) {
                     run_sender
                         .send((sent, own))
-                        .expect("the crew has the receiver");
+                        .expect("the receiver outlives the threads");
                     sent += 1;
                 }
                 // A thread ends early only if it could not start, or panics.
@@ -157,20 +156,21 @@ pub(super) fn solve(
                         }
                         reported += 1;
                     }
-                    reporter.progress(crew.fraction_done())?;
+                    reporter.progress(shared.fraction_done())?;
                 }
             }
             Ok(())
         };
-        let led = lead();
-        crew.is_cancelled.store(true, Relaxed);
+        let mut result = coordinate();
+        shared.is_cancelled.store(true, Relaxed);
         drop(run_sender);
-        let ends = handles.into_iter().map(|handle| {
-            handle
+        for handle in handles {
+            let ended = handle
                 .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
-        led.and(Vec::from_iter(ends).into_iter().collect())
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            result = result.and(ended);
+        }
+        result
     })
 }
 

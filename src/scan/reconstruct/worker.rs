@@ -55,7 +55,7 @@ impl<'a, 'r> Worker<'a, 'r> {
     }
 
     /// Some images of one position. Any others of that position calibrate too.
-    pub fn position(&mut self, own: &[ImageIndex], deliver: Deliver<'_>) -> Result<()> {
+    pub fn solve_position(&mut self, own: &[ImageIndex], deliver: Deliver<'_>) -> Result<()> {
         let task = self.task;
         let blame = |error| task.blame(error);
         self.reporter.start_step(self.done, task.own.len())?;
@@ -78,7 +78,7 @@ impl<'a, 'r> Worker<'a, 'r> {
             let mut calibration = calibration.map_err(blame)?;
             for of_moment in with_same_maps.chunk_by(|a, b| a.moment == b.moment) {
                 let all = at_moment(of_position, of_moment[0].moment);
-                self.moment(of_moment, all, &mut calibration, &data, deliver)?;
+                self.solve_moment(of_moment, all, &mut calibration, &data, deliver)?;
             }
         }
         self.loader.forget_image();
@@ -96,7 +96,7 @@ impl<'a, 'r> Worker<'a, 'r> {
 
     /// The `own` images among `all` of one moment. Each takes the first maps that fit it: those
     /// of its position, of its moment, or of itself alone.
-    fn moment(
+    fn solve_moment(
         &mut self,
         own: &[ImageIndex],
         all: &[ImageIndex],
@@ -133,7 +133,7 @@ impl<'a, 'r> Worker<'a, 'r> {
                     .once(Once::NewMaps, self.task.team, vec![note])?;
             }
             self.calibrator.use_maps(calibration, maps)?;
-            if let Some(result) = self.image(index.image, calibration, data)? {
+            if let Some(result) = self.solve_image(index.image, calibration, data)? {
                 deliver(index.image, result)?;
             }
             self.done += 1;
@@ -141,8 +141,8 @@ impl<'a, 'r> Worker<'a, 'r> {
         Ok(())
     }
 
-    /// Before it is cropped.
-    fn image(
+    /// The image or its maps, before they are cropped. It is `None` if the image was not measured.
+    fn solve_image(
         &mut self,
         image: usize,
         calibration: &Calibration<'_, f32>,
@@ -153,7 +153,7 @@ impl<'a, 'r> Worker<'a, 'r> {
             return Ok(None);
         };
         let (result, mut notes) = match self.task.product {
-            Product::Images => self.solve(image, &kspace, calibration)?,
+            Product::Images => self.run_solver(image, &kspace, calibration)?,
             Product::CoilMaps => {
                 let maps = calibration
                     .found_maps()
@@ -177,7 +177,7 @@ impl<'a, 'r> Worker<'a, 'r> {
         Ok(Some(result))
     }
 
-    fn solve(
+    fn run_solver(
         &mut self,
         image: usize,
         kspace: &KSpace<f32>,

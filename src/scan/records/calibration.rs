@@ -176,7 +176,8 @@ impl CalibrationScan {
         let is_cartesian = header.trajectory == "cartesian";
         let mut centres = declared;
         // The first phase encoding of another trajectory counts spokes or arms, and has no centre.
-        for axis in usize::from(!is_cartesian)..2 {
+        let first_axis = if is_cartesian { 0 } else { 1 };
+        for axis in first_axis..2 {
             centres[axis] = calibration_centre(raw, &records, axis, declared[axis])?;
         }
 

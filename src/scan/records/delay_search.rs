@@ -30,6 +30,7 @@ impl RecordReader {
 
     /// Adds the delay that explains a `mismatch` between such `lines`.
     fn add_delay(&mut self, mismatch: Mismatch, lines: &[Line]) -> Result<()> {
+        // The longest step of a forward line, with its sign, converts cycles per field of view to samples.
         let forward = lines.iter().filter(|line| !line.is_reversed).take(1);
         let steps = forward.flat_map(|line| line.along.windows(2).map(|pair| pair[1] - pair[0]));
         let step = steps
@@ -125,6 +126,7 @@ impl RecordReader {
             .typical
             .dwell_time
             .map_or((1.0, "samples"), |seconds| (1e6 * seconds, "µs"));
+        // Adding zero turns −0 into 0.
         let [x, y] = delays
             .along()
             .map(|samples| rounded(-samples * per_sample + 0.0));
@@ -171,10 +173,8 @@ impl RecordReader {
         if !is_echo_planar && !has_nominal_spokes {
             return Ok(());
         }
-        let text = match self
-            .estimate(is_echo_planar)?
-            .zip(self.timing.delays.as_ref())
-        {
+        let source = self.estimate(is_echo_planar)?;
+        let text = match source.zip(self.timing.delays.as_ref()) {
             Some((source, delays)) => format!(
                 "the gradients lag by {}, as {source} show",
                 self.describe_delays(delays)

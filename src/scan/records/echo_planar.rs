@@ -1,6 +1,7 @@
 //! Which scans are echo-planar, and which navigators go with each of their lines.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use crate::io::{EncodingHeader, Purpose, RawData};
 
@@ -38,6 +39,8 @@ pub(super) fn has_both_directions(raw: &RawData, records: &[usize]) -> bool {
 #[derive(Default)]
 pub(super) struct Navigators {
     pub runs: Vec<Vec<usize>>,
+    /// Of each run, once it has been read: the phase by which its forward lines lead the reversed ones.
+    pub phases: Vec<OnceLock<f64>>,
     run_of_record: Vec<Option<usize>>,
 }
 
@@ -61,6 +64,7 @@ impl Navigators {
             if are_navigators && has_both_directions(raw, run) {
                 latest.insert(slice, navigators.runs.len());
                 navigators.runs.push(run.to_vec());
+                navigators.phases.push(OnceLock::new());
             }
             // Some sequences measure one run for all slices.
             let own = latest
@@ -72,8 +76,11 @@ impl Navigators {
         navigators
     }
 
-    /// Lines before the first run take that one.
+    /// The run that serves a record, if there are any. Lines before the first run take that one.
     pub fn of_record(&self, index: usize) -> Option<usize> {
-        Some(self.run_of_record.get(index)?.unwrap_or(0)).filter(|_| !self.runs.is_empty())
+        if self.runs.is_empty() {
+            return None;
+        }
+        Some(self.run_of_record[index].unwrap_or(0))
     }
 }

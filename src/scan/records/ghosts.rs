@@ -63,9 +63,13 @@ fn profiles(lines: &[Line]) -> impl Iterator<Item = Array2<Complex32>> {
             own.len() != k.len() || own.iter().zip(k).any(|(a, b)| (a - b).abs() > 1e-3)
         });
         let element = |(sample, pixel): (usize, usize)| {
-            let width =
-                (k[(sample + 1).min(k.len() - 1)] - k[sample.saturating_sub(1)]).abs() / 2.0;
-            turn(k[sample] * position(pixel)) * (width * f64::from(is_central(k[sample]))) as f32
+            if !is_central(k[sample]) {
+                return Complex32::ZERO;
+            }
+            // Samples on the ramps lie closer together, and so count less.
+            let (before, after) = (sample.saturating_sub(1), (sample + 1).min(k.len() - 1));
+            let width = (k[after] - k[before]).abs() / 2.0;
+            turn(k[sample] * position(pixel)) * width as f32
         };
         let (_, transform) =
             known.get_or_insert_with(|| (k, Array2::from_shape_fn((k.len(), PIXELS), element)));
@@ -101,7 +105,7 @@ pub(super) fn navigator_product(navigators: &[Line]) -> Array1<Complex64> {
 /// The least `cost`, and the mean over the first grid. Unless it `may_shift`, only the phase varies.
 fn search(may_shift: bool, cost: impl Fn(Mismatch) -> f64) -> (Mismatch, f64) {
     let around = |centre: Mismatch, steps: [f64; 2], counts: [i32; 2]| {
-        let shifts = counts[0] * i32::from(may_shift);
+        let shifts = if may_shift { counts[0] } else { 0 };
         let offsets = (-shifts..=shifts)
             .flat_map(|a| (-counts[1]..=counts[1]).map(move |b| [a, b].map(f64::from)));
         let points = offsets.map(|[a, b]| Mismatch {
@@ -111,11 +115,8 @@ fn search(may_shift: bool, cost: impl Fn(Mismatch) -> f64) -> (Mismatch, f64) {
         points.map(|point| (point, cost(point))).collect::<Vec<_>>()
     };
     let best_of = |tried: Vec<(Mismatch, f64)>| {
-        tried
-            .into_iter()
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-            .expect("some were tried")
-            .0
+        let best = tried.into_iter().min_by(|a, b| a.1.total_cmp(&b.1));
+        best.expect("some were tried").0
     };
     let first = around(
         Mismatch::default(),
@@ -146,8 +147,8 @@ impl Mismatch {
                 .sum::<f64>()
         };
         let (best, _) = search(may_shift, |mismatch| -coherent(mismatch));
-        (coherent(best) > LEAST_COHERENCE * product.iter().map(|value| value.norm()).sum::<f64>())
-            .then_some(best)
+        let total: f64 = product.iter().map(|value| value.norm()).sum();
+        (coherent(best) > LEAST_COHERENCE * total).then_some(best)
     }
 
     /// The one that gives the image of these `lines` the least sum of magnitudes, as a ghost spreads its energy over
@@ -189,7 +190,7 @@ struct PartialImages {
 impl PartialImages {
     fn new(lines: &[Line]) -> Option<Self> {
         let coils = lines.first()?.samples.nrows();
-        let profiles = Vec::from_iter(profiles(lines));
+        let profiles: Vec<_> = profiles(lines).collect();
         let of_direction = |is_reversed: bool| {
             let own = lines.iter().zip(&profiles);
             let own: Vec<_> = own
@@ -227,12 +228,8 @@ impl PartialImages {
     /// The sum over the whole image once a `mismatch` is undone, with a `weight` for each position across the lines.
     fn magnitudes(&self, mismatch: Mismatch, weight: impl Fn(f64) -> f64) -> f64 {
         let mut sum = 0.0;
-        for (x, (energies, products)) in self
-            .energy
-            .outer_iter()
-            .zip(self.product.outer_iter())
-            .enumerate()
-        {
+        let columns = self.energy.outer_iter().zip(self.product.outer_iter());
+        for (x, (energies, products)) in columns.enumerate() {
             let undoing = mismatch.undoing(x);
             for (y, (energy, product)) in energies.iter().zip(products).enumerate() {
                 sum +=

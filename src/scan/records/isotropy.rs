@@ -11,6 +11,7 @@ use crate::mri::units::{OVERSHOOT, ROUND_ENOUGH, Span};
 use crate::scan::Hints;
 use crate::scan::matrix::{HEADER_SLACK, Matrix};
 use crate::{Hint, Note, Result, Topic};
+use std::cmp::min_by;
 
 /// 0 if the two are equal.
 fn mismatch([x, y]: [f64; 2]) -> f64 {
@@ -58,7 +59,13 @@ pub(super) fn factors(
         "{name}: by the header's encoded space, its round trajectory would reach {x} cycles per metre along \
          x but {y} along y"
     );
-    let right = usize::from(of_nyquist[1].ln().abs() < of_nyquist[0].ln().abs());
+    // The axis whose reach is nearer the Nyquist limit is taken to be right.
+    let right = min_by(0, 1, |&a, &b| {
+        of_nyquist[a]
+            .ln()
+            .abs()
+            .total_cmp(&of_nyquist[b].ln().abs())
+    });
     if !(LEAST_REACH..=OVERSHOOT).contains(&of_nyquist[right]) {
         return Err(refusal!(
             "{fault}, and neither suits its voxels; mend the header, or pass ",

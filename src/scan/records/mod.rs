@@ -70,12 +70,8 @@ pub(super) fn open_sequenced(sequenced: Sequenced, file: Option<&Input>) -> Resu
 /// With the echo times of the stack's echoes alone.
 fn protocol(sorted: &Sorted, slice_thickness: Option<f64>) -> Protocol {
     let (whole, records) = (&sorted.raw.header().protocol, sorted.raw.records());
-    let echoes = BTreeSet::from_iter(
-        sorted
-            .stack
-            .images()
-            .map(|image| records[image[0]].counters.contrast),
-    );
+    let echo_of = |image: &[usize]| records[image[0]].counters.contrast;
+    let echoes: BTreeSet<_> = sorted.stack.images().map(echo_of).collect();
     let times = echoes
         .into_iter()
         .map(|echo| whole.echo_times.get(usize::from(echo)).copied());

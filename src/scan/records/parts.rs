@@ -1,12 +1,12 @@
 //! Images that have the same loop counters, and differ in position, encoding or a user counter.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use super::encodes::Encode;
 use super::slices::{are_rotated, distance, rounded_place};
 use super::stack::{ImageRecords, SET, SLICE};
-use super::steps::CENTRE_COUNTER;
+
 use crate::io::{RawData, Record};
 use crate::{Note, Result, Topic};
 
@@ -95,7 +95,9 @@ fn are_slices(raw: &RawData, parts: &[Vec<usize>]) -> Result<bool> {
     }
     let counters = |part: &Vec<usize>| {
         let records = part.iter().map(record);
-        HashSet::<_>::from_iter(records.map(|one| (one.steps, one.average, one.segment)))
+        records
+            .map(|one| (one.steps, one.average, one.segment))
+            .collect::<HashSet<_>>()
     };
     let common = parts.iter().map(counters).reduce(|all, next| &all & &next);
     let are_apart = |pair: &[&Record]| distance(pair[0], pair[1]) >= thickness;
@@ -145,16 +147,14 @@ impl Difference {
     fn split(self, raw: &RawData, images: &ImageRecords) -> ImageRecords {
         let axis = if let Self::Place = self { SLICE } else { SET };
         let mut parts = Vec::new();
-        let mut places = BTreeMap::new();
+        let mut distinct = BTreeSet::new();
         for (&key, records) in images {
             for (number, part) in self.parts(raw, records).into_iter().enumerate() {
-                places.insert((key[axis], number), 0);
+                distinct.insert((key[axis], number));
                 parts.push((key, number, part));
             }
         }
-        for (index, place) in places.values_mut().enumerate() {
-            *place = index;
-        }
+        let places: BTreeMap<_, _> = distinct.into_iter().zip(0..).collect();
         let mut split = ImageRecords::new();
         for (mut key, number, part) in parts {
             key[axis] = places[&(key[axis], number)];
@@ -176,9 +176,8 @@ impl Difference {
 }
 
 pub(super) fn split(raw: &RawData, images: &mut ImageRecords, notes: &mut Vec<Note>) -> Result<()> {
-    let is_centre = |counter: &usize| {
-        raw.header().is_siemens() && [CENTRE_COUNTER, CENTRE_COUNTER + 1].contains(counter)
-    };
+    let is_centre =
+        |counter: &usize| raw.header().is_siemens() && Record::CENTRE_COUNTERS.contains(counter);
     let counters = (0..8).filter(|counter| !is_centre(counter));
     let differences = [Difference::Place, Difference::Encoding].into_iter();
     for difference in differences.chain(counters.map(Difference::UserCounter)) {

@@ -260,13 +260,11 @@ impl ImageReader for RecordReader {
 
     fn measured(&self, image: usize) -> Result<Option<Vec<usize>>> {
         let cached = &self.masks[image];
-        let is_known_to_be_full = matches!(cached.get(), Some(None));
-        let Some(records) = self
-            .sorted
-            .stack
-            .image(image)
-            .filter(|_| !is_known_to_be_full)
-        else {
+        if let Some(None) = cached.get() {
+            // All its samples are known to be measured.
+            return Ok(None);
+        }
+        let Some(records) = self.sorted.stack.image(image) else {
             return Ok(None);
         };
         let trajectory = &self.image_sampling(records)?.trajectory;

@@ -1,7 +1,8 @@
 //! The order of the slices, and where they lie in the patient.
 
-use crate::io::geometry::{Placement, dot, moved};
+use crate::io::geometry::Placement;
 use crate::io::{Geometry, Record};
+use crate::vector::{difference, dot, moved, norm};
 
 /// How far directions may be from what they should be.
 const DIRECTION_SLACK: f64 = 1e-3;
@@ -28,8 +29,7 @@ pub(super) fn rounded_place(record: &Record) -> [[i64; 3]; 4] {
 
 /// In metres.
 pub(super) fn distance(a: &Record, b: &Record) -> f64 {
-    let offset = moved(a.position, -1.0, b.position);
-    dot(offset, offset).sqrt()
+    norm(difference(a.position, b.position))
 }
 
 pub(super) fn have_same_position(a: &Record, b: &Record) -> bool {
@@ -67,12 +67,11 @@ pub(super) fn place(
         return voxels;
     }
     if let [_, .., last] = slices {
-        let span = moved(last.position, -1.0, first.position);
+        let span = difference(last.position, first.position);
         let step = dot(span, directions[2]) / (slices.len() - 1) as f64;
         let is_in_line = |(index, slice): (usize, &Record)| {
             let expected = moved(first.position, index as f64 * step, directions[2]);
-            let miss = moved(slice.position, -1.0, expected);
-            dot(miss, miss).sqrt() < POSITION_SLACK * step.abs()
+            norm(difference(slice.position, expected)) < POSITION_SLACK * step.abs()
         };
         let are_volumes = shape.get(2).is_some_and(|&depth| depth > 1);
         if are_volumes || !slices.iter().enumerate().all(is_in_line) {

@@ -44,8 +44,8 @@ impl Sorted {
     pub fn new(raw: RawData, hints: &Hints) -> Result<Self> {
         let mut uses = RecordUses::new(&raw, hints.encoding)?;
         let mut header = raw.encoding(uses.typical.encoding)?.clone();
-        let has_depth = |shape: &Vec<usize>| shape.len() == 3;
-        let is_3d = header.encoded.matrix[2] > 1 || hints.shape.as_ref().is_some_and(has_depth);
+        let has_3d_shape = hints.shape.as_ref().is_some_and(|shape| shape.len() == 3);
+        let is_3d = header.encoded.matrix[2] > 1 || has_3d_shape;
         let has_trajectory =
             hints.trajectory.is_some() || stored::has_own_trajectory(&raw, &uses.all_imaging())?;
         let is_echo_planar = has_both_directions(&raw, uses.first_image());
@@ -65,10 +65,8 @@ impl Sorted {
         let grid = if is_on_grid {
             let all = uses.all_imaging();
             let grid = Grid::new(&raw, &all, &header, centres)?;
-            let (counts, spans) = (
-                oversampling::cell_counts(&raw, &all),
-                grid.spans(&raw, &all),
-            );
+            let counts = oversampling::cell_counts(&raw, &all);
+            let spans = grid.spans(&raw, &all);
             if let Some(text) = oversampling::correct_header(&mut header, counts, spans) {
                 let name = raw.path().display();
                 notes.push(Note::warning(Topic::Shape, format!("{name}: {text}")));
@@ -126,7 +124,7 @@ impl Sorted {
     pub(super) fn has_unlabelled_lines(&self) -> bool {
         self.is_on_grid()
             && self.header.is_pulseq()
-            && self.typical.user_counters[steps::CENTRE_COUNTER] == 0
+            && self.typical.user_counters[Record::CENTRE_COUNTERS[0]] == 0
     }
 
     /// In seconds, if all imaging records give the same.

@@ -3,10 +3,7 @@
 use super::profile::{PEAK_SLACK, Profile, choose_centre};
 use super::stack::ImageRecords;
 use crate::Result;
-use crate::io::{EncodingHeader, RawData};
-
-/// Siemens's centre line is in this user counter, and its centre partition in the next.
-pub(super) const CENTRE_COUNTER: usize = 5;
+use crate::io::{EncodingHeader, RawData, Record};
 
 /// A centre that is only a guess gives way where the signal peaks more than so many steps from it.
 const GUESS_SLACK: f64 = 1.5;
@@ -58,7 +55,8 @@ impl AllowedCentres {
         let length = header.encoded.matrix[axis + 1];
         let half = length / 2;
         let declared = header.centres[axis].map(usize::from);
-        let counter = |&index: &usize| raw.records()[index].user_counters[CENTRE_COUNTER + axis];
+        let counter =
+            |&index: &usize| raw.records()[index].user_counters[Record::CENTRE_COUNTERS[axis]];
         let in_counter = records
             .first()
             .map(counter)
@@ -75,7 +73,7 @@ impl AllowedCentres {
             let reach = centre
                 .abs_diff(range.least)
                 .max(centre.abs_diff(range.most));
-            reach <= half + usize::from(half > 0)
+            reach <= half + half.min(1)
         };
         // Partial Fourier whose first measured line is numbered 0.
         let by_last_line = (range.most + 1).checked_sub(length - half);

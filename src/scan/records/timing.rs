@@ -1,7 +1,6 @@
 //! Corrects the timing of a raw scan's gradients: the delay moves its trajectory, and the reversed lines of an
 //! echo-planar scan are turned to the phase of the others.
 
-use std::collections::HashMap;
 use std::f64::consts::TAU;
 use std::ops::Range;
 
@@ -12,8 +11,8 @@ use super::echo_planar::{Navigators, has_both_directions};
 use super::ghosts::{Line, navigator_product};
 use super::reader::RecordReader;
 use crate::Result;
-use crate::io::geometry::dot;
 use crate::mri::GradientDelays;
+use crate::vector::dot;
 
 #[derive(Default)]
 pub(super) struct Timing {
@@ -58,9 +57,11 @@ fn delay_readout(mut points: ArrayViewMut2<'_, f64>, delays: &GradientDelays) {
 impl RecordReader {
     /// The rows that each of the `records` has among their samples.
     fn rows_of(&self, records: &[usize]) -> impl Iterator<Item = (usize, Range<usize>)> {
-        records.iter().scan(0, |end, &index| {
-            let start = std::mem::replace(end, *end + self.sorted.raw.records()[index].kept.len());
-            Some((index, start..*end))
+        let mut end = 0;
+        records.iter().map(move |&index| {
+            let start = end;
+            end += self.sorted.raw.records()[index].kept.len();
+            (index, start..end)
         })
     }
 
@@ -78,16 +79,15 @@ impl RecordReader {
     fn centred_samples(&self, records: &[usize], coils: Range<usize>) -> Result<Array2<Complex32>> {
         let (raw, header) = (&self.sorted.raw, &self.sorted.header);
         let mut samples = raw.samples(records, coils)?;
-        let has_ramps = raw.header().is_siemens()
-            && self.sorted.is_on_grid()
-            && has_both_directions(raw, records);
-        let Some((ramps, metres)) = header
-            .ramps
-            .zip(header.encoded.field_of_view[0])
-            .filter(|_| has_ramps)
-        else {
+        let (Some(ramps), Some(metres)) = (header.ramps, header.encoded.field_of_view[0]) else {
             return Ok(samples);
         };
+        if !(raw.header().is_siemens()
+            && self.sorted.is_on_grid()
+            && has_both_directions(raw, records))
+        {
+            return Ok(samples);
+        }
         for (index, rows) in self.rows_of(records) {
             let record = &raw.records()[index];
             let sign = if record.is_reversed { -1.0 } else { 1.0 };
@@ -118,26 +118,31 @@ impl RecordReader {
         if samples.is_empty() || navigators.runs.is_empty() && *phase == 0.0 {
             return Ok(samples);
         }
-        let mut phases = HashMap::from([(None, *phase)]);
+
         for (index, rows) in self.rows_of(records) {
             if !self.sorted.raw.records()[index].is_reversed {
                 continue;
             }
-            let run = navigators.of_record(index);
-            if let Some(new) = run.filter(|_| !phases.contains_key(&run)) {
-                phases.insert(
-                    run,
-                    navigator_product(&self.lines(&navigators.runs[new])?)
-                        .sum()
-                        .arg(),
-                );
-            }
-            let turn = Complex32::cis(phases[&run] as f32);
+            let phase = match navigators.of_record(index) {
+                Some(run) => self.navigator_phase(run)?,
+                None => *phase,
+            };
+            let turn = Complex32::cis(phase as f32);
             samples
                 .slice_mut(s![.., rows])
                 .mapv_inplace(|value| value * turn);
         }
         Ok(samples)
+    }
+
+    /// The phase of a `run` of navigators. It is kept, so it must not be asked for before the delay is settled.
+    fn navigator_phase(&self, run: usize) -> Result<f64> {
+        let Navigators { runs, phases, .. } = &self.timing.navigators;
+        if let Some(&known) = phases[run].get() {
+            return Ok(known);
+        }
+        let phase = navigator_product(&self.lines(&runs[run])?).sum().arg();
+        Ok(*phases[run].get_or_init(|| phase))
     }
 
     /// Those of the `records` that are nearest the central partition.
@@ -162,21 +167,23 @@ impl RecordReader {
         let length = |rows: &Range<usize>, axis| {
             (points[[rows.end - 1, axis]] - points[[rows.start, axis]]).abs()
         };
-        let axis = all.first().map_or(0, |(_, rows)| {
-            usize::from(length(rows, 1) > length(rows, 0))
-        });
+        // The axis along which the readouts run.
+        let axis = match all.first() {
+            Some((_, rows)) if length(rows, 1) > length(rows, 0) => 1,
+            _ => 0,
+        };
 
         let kept: Vec<_> = all.iter().map(|&(index, _)| index).collect();
         let samples = self.centred_samples(&kept, 0..self.sorted.typical.coils)?;
-        let lines =
-            all.into_iter()
-                .zip(self.rows_of(&kept))
-                .map(|((index, rows), (_, columns))| Line {
-                    across: middle(&rows, 1 - axis),
-                    along: points.slice(s![rows, axis]).to_vec(),
-                    is_reversed: self.sorted.raw.records()[index].is_reversed,
-                    samples: samples.slice_axis(Axis(1), columns.into()).to_owned(),
-                });
-        Ok(lines.collect())
+        let mut lines = Vec::new();
+        for ((index, rows), (_, columns)) in all.into_iter().zip(self.rows_of(&kept)) {
+            lines.push(Line {
+                across: middle(&rows, 1 - axis),
+                along: points.slice(s![rows, axis]).to_vec(),
+                is_reversed: self.sorted.raw.records()[index].is_reversed,
+                samples: samples.slice_axis(Axis(1), columns.into()).to_owned(),
+            });
+        }
+        Ok(lines)
     }
 }

@@ -173,11 +173,8 @@ fn check_line_order(sorted: &Sorted) -> Result<()> {
 
 /// Lines must be numbered by their place in k-space, also where some are left out.
 fn check_acceleration(sorted: &Sorted) -> Result<()> {
-    let (raw, all, factor) = (
-        &sorted.raw,
-        sorted.stack.records(),
-        sorted.header.acceleration,
-    );
+    let (raw, all) = (&sorted.raw, sorted.stack.records());
+    let factor = sorted.header.acceleration;
     let count = StepRange::of(raw, &all, 0).count();
     let lines = sorted.header.encoded.matrix[1];
     let steps: HashSet<_> = all
@@ -206,10 +203,8 @@ fn check_matrix(sorted: &Sorted, hints: &Hints) -> Result<()> {
     let encoded = &header.encoded.matrix[..sorted.ndim];
     let fits = |(&count, &length): (&usize, &usize)| is_within(count, length);
     // Ramps say how far a readout reaches, whatever its length.
-    let mut axes = counts
-        .iter()
-        .zip(encoded)
-        .skip(header.ramps.is_some().into());
+    let first_axis = if header.ramps.is_some() { 1 } else { 0 };
+    let mut axes = counts.iter().zip(encoded).skip(first_axis);
     if hints.shape.is_some() || axes.all(fits) {
         return Ok(());
     }
@@ -232,8 +227,10 @@ fn check_matrix(sorted: &Sorted, hints: &Hints) -> Result<()> {
 fn check_partitions(sorted: &Sorted, hints: &Hints) -> Result<()> {
     let raw = &sorted.raw;
     let varies = |records: &&[usize]| StepRange::of(raw, records, 1).count() > 1;
-    let image = sorted.stack.images().find(varies);
-    let Some(image) = image.filter(|_| sorted.ndim == 2 && hints.trajectory.is_none()) else {
+    if sorted.ndim != 2 || hints.trajectory.is_some() {
+        return Ok(());
+    }
+    let Some(image) = sorted.stack.images().find(varies) else {
         return Ok(());
     };
     if sorted.has_trajectory {
@@ -265,10 +262,8 @@ fn check_centre_is_passed(sorted: &Sorted, hints: &Hints) -> Result<()> {
     let last = last.expect("a stack has an image");
     for axis in (0..2).filter(|&axis| sorted.is_counted[axis] && !hints.keep_incomplete) {
         let StepRange { least, most } = StepRange::of(&sorted.raw, &all, axis);
-        let (centre, length) = (
-            sorted.grid.centres[axis],
-            sorted.header.encoded.matrix[axis + 1],
-        );
+        let centre = sorted.grid.centres[axis];
+        let length = sorted.header.encoded.matrix[axis + 1];
         let ends_at_centre = !last.is_last
             && usize::from(last.steps[axis]) == most
             && (least + length / 4..).contains(&centre)

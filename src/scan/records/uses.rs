@@ -41,6 +41,11 @@ fn typical(raw: &RawData, encoding: Option<usize>) -> Result<Record> {
         let (samples, _) = kinds.entry((is_imaging, kind)).or_insert((0, record));
         *samples += record.kept.len();
     }
+    let has_noise = || {
+        raw.records()
+            .iter()
+            .any(|record| record.purpose == Purpose::Noise)
+    };
     let most = kinds
         .into_iter()
         .max_by_key(|&((is_imaging, _), (samples, _))| (is_imaging, samples));
@@ -53,12 +58,7 @@ fn typical(raw: &RawData, encoding: Option<usize>) -> Result<Record> {
         (None, None) if raw.header().is_cut_short => {
             Err(raw.damaged("it is cut short before its first image"))
         }
-        (None, None)
-            if raw
-                .records()
-                .iter()
-                .any(|record| record.purpose == Purpose::Noise) =>
-        {
+        (None, None) if has_noise() => {
             let name = raw.path().display();
             Err(refusal!(
                 "{name}: it has a noise scan, but no imaging data; pass it beside another scan, as ",

@@ -27,36 +27,33 @@ impl RecordStore for Store {
         coils: Range<usize>,
         values: &mut Vec<Complex32>,
     ) -> io::Result<()> {
-        let (start, count) = (self.starts[index], coils.len() * record.length);
+        let start = self.starts[index];
         values.clear();
-        values.extend(
-            self.samples
-                .iter()
-                .flat_map(|all| all.slice(s![coils.clone(), start..start + record.length])),
-        );
-        values.resize(count, Complex32::ZERO);
+        match &self.samples {
+            Some(all) => values.extend(all.slice(s![coils, start..start + record.length])),
+            None => values.resize(coils.len() * record.length, Complex32::ZERO),
+        }
         Ok(())
     }
 }
 
 fn records(name: &str, file: &SequenceFile, samples: Option<Array2<Complex32>>) -> RawData {
     let coils = samples.as_ref().map_or(1, Array2::nrows);
-    let lengths = || file.sequence.readouts.iter().map(|readout| readout.len());
-    let records = lengths().map(|length| Record {
-        coils,
-        length,
-        kept: 0..length,
-        ..Record::default()
-    });
-    let starts = lengths()
-        .scan(0, |end, length| Some(std::mem::replace(end, *end + length)))
-        .collect();
-    RawData::new(
-        name.as_ref(),
-        RawHeader::default(),
-        records.collect(),
-        Store { samples, starts },
-    )
+    let (mut records, mut starts) = (Vec::new(), Vec::new());
+    let mut start = 0;
+    for readout in &file.sequence.readouts {
+        let length = readout.len();
+        records.push(Record {
+            coils,
+            length,
+            kept: 0..length,
+            ..Record::default()
+        });
+        starts.push(start);
+        start += length;
+    }
+    let store = Store { samples, starts };
+    RawData::new(name.as_ref(), RawHeader::default(), records, store)
 }
 
 /// Of one coil that measured only zeros.

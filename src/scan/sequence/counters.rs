@@ -2,12 +2,13 @@
 //! them, and otherwise its pulses and gradients do.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use super::navigators;
 use super::paths::Path;
 use super::space::Encoding;
 use crate::Result;
-use crate::io::pulseq::{Label, Sequence};
+use crate::io::pulseq::{Label, Readout, Sequence};
 use crate::io::{Counters, Purpose};
 use crate::message::refusal;
 
@@ -68,13 +69,8 @@ fn labelled(sequence: &Sequence, encoding: &Encoding, at: usize) -> Result<Role>
     };
     // Other readouts may come before a counter is first incremented from −1.
     let is_counted = !matches!(purpose, Purpose::Noise | Purpose::Other(_));
-    let count = |label| {
-        counter(if is_counted {
-            readout.label(label)
-        } else {
-            readout.label(label).max(0)
-        })
-    };
+    let least = if is_counted { i32::MIN } else { 0 };
+    let count = |label| counter(readout.label(label).max(least));
     Ok(Role {
         purpose,
         counters: Counters {
@@ -104,11 +100,10 @@ pub(super) fn slice_offsets(roles: &[Role]) -> Vec<f64> {
 /// A line that is measured again after one excitation is the next echo.
 fn count_echoes(roles: &mut [Role], paths: &[Path]) -> Result<()> {
     let mut seen = HashMap::<_, usize>::new();
-    for (role, path) in roles
-        .iter_mut()
-        .zip(paths)
-        .filter(|(role, _)| !matches!(role.purpose, Purpose::Other(_)))
-    {
+    for (role, path) in roles.iter_mut().zip(paths) {
+        if matches!(role.purpose, Purpose::Other(_)) {
+            continue;
+        }
         let count = seen.entry((role.counters, path.line())).or_default();
         role.counters.contrast = counter(*count)?;
         *count += 1;
@@ -118,11 +113,8 @@ fn count_echoes(roles: &mut [Role], paths: &[Path]) -> Result<()> {
 
 /// The lines after one excitation are echo-planar if some of one image run each way along one axis.
 fn mark_reversed(roles: &mut [Role], paths: &[Path]) {
-    let Some(directions) = paths
-        .iter()
-        .map(Path::direction)
-        .collect::<Option<Vec<_>>>()
-    else {
+    let directions: Option<Vec<_>> = paths.iter().map(Path::direction).collect();
+    let Some(directions) = directions else {
         return;
     };
     let Some(last) = roles.last().map(|role| role.counters) else {
@@ -132,30 +124,28 @@ fn mark_reversed(roles: &mut [Role], paths: &[Path]) {
         .filter(|&at| roles[at].counters == last)
         .map(|at| directions[at])
         .collect();
-    let kinds = BTreeSet::from_iter(&own);
+    let kinds: BTreeSet<_> = own.iter().collect();
     if own.len() >= SHORTEST_TRAIN
         && kinds.len() == 2
         && directions.iter().all(|other| other.0 == own[0].0)
     {
-        roles
-            .iter_mut()
-            .zip(directions)
-            .for_each(|(role, (_, is_reversed))| role.is_reversed = is_reversed);
+        for (role, (_, is_reversed)) in roles.iter_mut().zip(directions) {
+            role.is_reversed = is_reversed;
+        }
     }
 }
 
 /// Which repeat each of these `readouts` is, if all their paths recur `count` times.
 fn repeats(readouts: &[usize], ids: &[usize], count: usize) -> Option<Vec<usize>> {
     let mut seen = HashMap::<_, usize>::new();
-    let repeat_of = |&at: &usize| {
-        *seen
-            .entry(ids[at])
-            .and_modify(|last| *last += 1)
-            .or_insert(0)
-    };
-    let repeats: Vec<_> = readouts.iter().map(repeat_of).collect();
+    let mut repeats = Vec::new();
+    for &at in readouts {
+        let times_seen = seen.entry(ids[at]).or_default();
+        repeats.push(*times_seen);
+        *times_seen += 1;
+    }
     seen.values()
-        .all(|&last| last + 1 == count)
+        .all(|&times| times == count)
         .then_some(repeats)
 }
 
@@ -163,9 +153,9 @@ fn repeats(readouts: &[usize], ids: &[usize], count: usize) -> Option<Vec<usize>
 /// which then serves as a reference. Repeats may differ in their preparation, so they are not averaged.
 fn count_repetitions(roles: &mut [Role], readouts: &[usize], ids: &[usize]) -> Result<()> {
     let mut counts = HashMap::<_, usize>::new();
-    readouts
-        .iter()
-        .for_each(|&at| *counts.entry(ids[at]).or_default() += 1);
+    for &at in readouts {
+        *counts.entry(ids[at]).or_default() += 1;
+    }
     let paths_from = |least: usize| counts.values().filter(|&&count| count >= least).count();
     // The reference may have measured each path of the repeats once.
     let fewest = counts
@@ -176,12 +166,12 @@ fn count_repetitions(roles: &mut [Role], readouts: &[usize], ids: &[usize]) -> R
         .unwrap_or(1);
     for count in [fewest, fewest - 1].into_iter().filter(|&count| count > 1) {
         let (reference, repeated) = readouts.split_at(readouts.len() - count * paths_from(count));
-        if let Some(repeats) =
-            repeats(repeated, ids, count).filter(|_| reference.len() < repeated.len())
+        if reference.len() < repeated.len()
+            && let Some(repeats) = repeats(repeated, ids, count)
         {
-            reference
-                .iter()
-                .for_each(|&at| roles[at].purpose = Purpose::Calibration);
+            for &at in reference {
+                roles[at].purpose = Purpose::Calibration;
+            }
             for (&at, repeat) in repeated.iter().zip(repeats) {
                 roles[at].counters.repetition = counter(repeat)?;
             }
@@ -195,6 +185,16 @@ fn count_repetitions(roles: &mut [Role], readouts: &[usize], ids: &[usize]) -> R
         ));
     }
     Ok(())
+}
+
+/// The runs of encoded readouts that follow one excitation.
+fn trains(readouts: &[Readout], roles: &[Role]) -> Vec<Range<usize>> {
+    let kind = |at: usize| (readouts[at].excitation(), roles[at].is_encoded());
+    let all: Vec<_> = (0..roles.len()).collect();
+    all.chunk_by(|&a, &b| kind(a) == kind(b))
+        .filter(|run| roles[run[0]].is_encoded())
+        .map(|run| run[0]..run[0] + run.len())
+        .collect()
 }
 
 /// One for each readout. Some are for an image. Unless the records give directions, their offsets order them.
@@ -216,27 +216,12 @@ pub(super) fn roles(
     let offsets = slice_offsets(&roles);
     if !varies(Label::Slice) || !has_directions && offsets.len() > 1 {
         for role in &mut roles {
-            role.counters.slice = counter(
-                offsets
-                    .partition_point(|&first| first <= role.offset)
-                    .saturating_sub(1),
-            )?;
+            let slices_below = offsets.partition_point(|&first| first <= role.offset);
+            role.counters.slice = counter(slices_below.saturating_sub(1))?;
         }
     }
 
-    let (mut trains, mut start, ids) = (Vec::new(), 0, Path::ids(paths));
-    let kind = |at: &usize| (readouts[*at].excitation(), roles[*at].is_encoded());
-    for train in (0..roles.len())
-        .collect::<Vec<_>>()
-        .chunk_by(|a, b| kind(a) == kind(b))
-    {
-        trains.extend(
-            roles[start]
-                .is_encoded()
-                .then_some(start..start + train.len()),
-        );
-        start += train.len();
-    }
+    let (trains, ids) = (trains(readouts, &roles), Path::ids(paths));
     if !varies(Label::Navigator) {
         for (role, is_navigator) in roles.iter_mut().zip(navigators::find(paths, &ids, &trains)) {
             if is_navigator && role.is_imaging() {
@@ -254,12 +239,10 @@ pub(super) fn roles(
     }
 
     let mut images = BTreeMap::<_, Vec<usize>>::new();
-    for (at, role) in roles
-        .iter()
-        .enumerate()
-        .filter(|(_, role)| role.is_imaging())
-    {
-        images.entry(role.counters).or_default().push(at);
+    for (at, role) in roles.iter().enumerate() {
+        if role.is_imaging() {
+            images.entry(role.counters).or_default().push(at);
+        }
     }
     if images.is_empty() {
         return Err(refusal!("none of its readouts is for an image"));

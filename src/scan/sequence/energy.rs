@@ -16,10 +16,8 @@ const LEAST_SHARE: f64 = 0.1;
 
 /// In the middle image of a `scan` that has the trajectory of this `sequence`.
 pub(in crate::scan) fn check_energy(scan: &Scan, sequence: &str) -> Result<()> {
-    let Some(kspace) = scan
-        .reader
-        .stored(scan.image_count() / 2, &(0..scan.coils.min(COILS)))?
-    else {
+    let (middle, coils) = (scan.image_count() / 2, 0..scan.coils.min(COILS));
+    let Some(kspace) = scan.reader.stored(middle, &coils)? else {
         return Ok(());
     };
     let (points, values) = (kspace.trajectory().points(), kspace.samples());
@@ -29,6 +27,7 @@ pub(in crate::scan) fn check_energy(scan: &Scan, sequence: &str) -> Result<()> {
             .map(|value| f64::from(value.norm()).powi(2))
             .sum()
     });
+    // Each sample's squared distance from the centre, and its energy.
     let mut samples: Vec<(f64, f64)> = points
         .outer_iter()
         .map(|k| k.dot(&k))
@@ -39,10 +38,9 @@ pub(in crate::scan) fn check_energy(scan: &Scan, sequence: &str) -> Result<()> {
         return Ok(());
     }
     let weakest_strong = |samples: &mut [(f64, f64)]| {
-        samples
-            .select_nth_unstable_by(strong, |a, b| b.1.total_cmp(&a.1))
-            .1
-            .1
+        let (_, &mut (_, energy), _) =
+            samples.select_nth_unstable_by(strong, |a, b| b.1.total_cmp(&a.1));
+        energy
     };
     let of_all = weakest_strong(&mut samples);
     let (nearest, ..) = samples.select_nth_unstable_by(central, |a, b| a.0.total_cmp(&b.0));

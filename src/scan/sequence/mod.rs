@@ -8,20 +8,22 @@ mod paths;
 mod space;
 mod timing;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 pub(super) use arrays::{records_of_array, records_without_samples};
+use counters::Role;
 pub(super) use energy::check_energy;
 use ndarray::ArcArray1;
 use paths::Path;
 use space::Encoding;
 
 use super::Hints;
-use crate::io::geometry::moved;
 use crate::io::pulseq::{Label, Sequence};
 use crate::io::{EncodingHeader, Input, Protocol, Purpose, RawData, RawHeader, Record};
 use crate::message::refusal;
 use crate::mri::TrajectoryUnit;
+use crate::vector::moved;
 use crate::{Hint, Note, Result, Topic};
 
 /// The part of a sequence's readout that one record holds. Scanners cut long readouts into several.
@@ -69,16 +71,45 @@ impl SampleTimes {
     }
 }
 
+/// What a scanner's header would say about the imaging readouts among these `paths`.
+fn encoding_header(encoding: &Encoding, paths: &[Path], roles: &[Role]) -> EncodingHeader {
+    let imaging = paths
+        .iter()
+        .zip(roles)
+        .filter(|(_, role)| role.is_imaging());
+    let (paths, roles): (Vec<_>, Vec<_>) = imaging.unzip();
+    let trajectory = if roles.iter().any(|role| role.is_reversed) {
+        "epi"
+    } else if paths.iter().all(|path| path.is_spoke()) {
+        "radial"
+    } else {
+        "other"
+    };
+    EncodingHeader {
+        trajectory: trajectory.into(),
+        trajectory_identifier: EncodingHeader::PULSEQ.into(),
+        ..EncodingHeader::cartesian(encoding.space(&paths))
+    }
+}
+
 impl SequenceFile {
     /// `None` if the hint is another kind of trajectory.
     pub fn of_hints(hints: &Hints) -> Result<Option<Self>> {
         let Some(path) = hints.trajectory.as_ref().and_then(|source| source.path()) else {
             return Ok(None);
         };
-        let Some(sequence) = Input::sequence_at(path)? else {
+        match Input::open_if_sequence(path)? {
+            Some(input) => Self::of_input(&input, hints),
+            None => Ok(None),
+        }
+    }
+
+    /// `None` if the input is of another format. It refuses `hints` that a sequence has no use for.
+    pub fn of_input(input: &Input, hints: &Hints) -> Result<Option<Self>> {
+        let Some(sequence) = input.sequence().cloned() else {
             return Ok(None);
         };
-        let name = path.display().to_string();
+        let name = input.paths()[0].display().to_string();
         let has_other_units = hints
             .units
             .is_some_and(|unit| unit != TrajectoryUnit::CyclesPerMetre);
@@ -99,42 +130,47 @@ impl SequenceFile {
         records: &[Record],
         is_counted: impl Fn(&Record) -> bool,
     ) -> Option<Vec<Option<Part>>> {
-        let (readouts, mut parts) = (&self.sequence.readouts, Vec::new());
-        let mut next = Part {
-            readout: 0,
-            first_sample: 0,
-        };
+        let readouts = &self.sequence.readouts;
+        let mut parts = Vec::new();
+        let (mut readout, mut first_sample) = (0, 0);
         for record in records {
-            parts.push(is_counted(record).then_some(next));
-            if is_counted(record) {
-                next.first_sample += record.length;
-                if readouts
-                    .get(next.readout)?
-                    .len()
-                    .checked_sub(next.first_sample)?
-                    == 0
-                {
-                    next = Part {
-                        readout: next.readout + 1,
-                        first_sample: 0,
-                    };
-                }
+            if !is_counted(record) {
+                parts.push(None);
+                continue;
+            }
+            parts.push(Some(Part {
+                readout,
+                first_sample,
+            }));
+            first_sample += record.length;
+            match first_sample.cmp(&readouts.get(readout)?.len()) {
+                Ordering::Less => {}
+                Ordering::Equal => (readout, first_sample) = (readout + 1, 0),
+                Ordering::Greater => return None,
             }
         }
-        (next.readout == readouts.len()).then_some(parts)
+        (readout == readouts.len()).then_some(parts)
     }
 
     fn matched(&self, raw: &RawData) -> Result<Vec<Option<Part>>> {
         // The scanner may add a noise scan of its own.
         let is_measured = |record: &Record| record.purpose != Purpose::Noise && record.length > 0;
         let all = self.parts(raw.records(), |record| record.length > 0);
-        all.or_else(|| self.parts(raw.records(), is_measured)).ok_or_else(|| {
-            let lengths: Vec<_> = raw.records().iter().filter(|record| is_measured(record)).map(|record| record.length).collect();
-            let (data, records, samples) = (raw.path().display(), lengths.len(), lengths.iter().sum::<usize>());
-            let cause = if raw.header().is_cut_short { ", and is cut short" } else { "" };
-            let theirs = self.describe();
-            refusal!("{data}: it has {records} readouts with {samples} samples in all{cause}, but {theirs}")
-        })
+        if let Some(parts) = all.or_else(|| self.parts(raw.records(), is_measured)) {
+            return Ok(parts);
+        }
+        let measured = raw.records().iter().filter(|record| is_measured(record));
+        let records = measured.clone().count();
+        let samples: usize = measured.map(|record| record.length).sum();
+        let cause = if raw.header().is_cut_short {
+            ", and is cut short"
+        } else {
+            ""
+        };
+        let (data, theirs) = (raw.path().display(), self.describe());
+        Err(refusal!(
+            "{data}: it has {records} readouts with {samples} samples in all{cause}, but {theirs}"
+        ))
     }
 
     pub fn sample_count(&self) -> usize {
@@ -149,6 +185,7 @@ impl SequenceFile {
         )
     }
 
+    /// Gives the records of `raw` this sequence's trajectory, counters and timing.
     pub fn apply(&self, raw: RawData, hints: &Hints) -> Result<Sequenced> {
         let parts: Arc<[_]> = self.matched(&raw)?.into();
         let sequence = Arc::clone(&self.sequence);
@@ -183,56 +220,31 @@ impl SequenceFile {
             let (readout, role) = (&sequence.readouts[part.readout], &roles[part.readout]);
             let count = |label| readout.label(label).clamp(0, u16::MAX.into()) as u16;
             let directions = encoding.axes.map(|axis| record.directions[axis]);
+            let partition = if encoding.ndim == 3 {
+                count(Label::Partition)
+            } else {
+                0
+            };
+            let offset = if is_placed { 0.0 } else { role.offset };
             *record = Record {
                 purpose: role.purpose,
                 encoding: 0,
                 columns: encoding.ndim,
                 centre_sample: None,
                 is_reversed: role.is_reversed,
-                steps: [
-                    count(Label::Line),
-                    if encoding.ndim == 3 {
-                        count(Label::Partition)
-                    } else {
-                        0
-                    },
-                ],
+                steps: [count(Label::Line), partition],
                 counters: role.counters,
                 average: count(Label::Average),
                 segment: count(Label::Segment),
                 user_counters: [0; 8],
                 dwell_time: Some(readout.dwell_time()).filter(|&seconds| seconds > 0.0),
-                position: moved(
-                    record.position,
-                    if is_placed { 0.0 } else { role.offset },
-                    directions[2],
-                ),
+                position: moved(record.position, offset, directions[2]),
                 directions,
                 ..record.clone()
             };
         }
-        let imaging = || {
-            paths
-                .iter()
-                .zip(&roles)
-                .filter(|(_, role)| role.is_imaging())
-        };
-        let only = EncodingHeader {
-            trajectory: if imaging().any(|(_, role)| role.is_reversed) {
-                "epi"
-            } else if imaging().all(|(path, _)| path.is_spoke()) {
-                "radial"
-            } else {
-                "other"
-            }
-            .into(),
-            trajectory_identifier: EncodingHeader::PULSEQ.into(),
-            ..EncodingHeader::cartesian(
-                encoding.space(&imaging().map(|(path, _)| path).collect::<Vec<_>>()),
-            )
-        };
         let header = RawHeader {
-            encodings: vec![Ok(only)],
+            encodings: vec![Ok(encoding_header(&encoding, &paths, &roles))],
             sequence_type: String::new(),
             is_cut_short: false,
             protocol: Protocol {

@@ -42,11 +42,10 @@ pub(super) fn find(paths: &[Path], ids: &[usize], trains: &[Range<usize>]) -> Ve
         .partition(|train| is_on_one_line(&paths[train.clone()]));
     let mut is_navigator = vec![false; paths.len()];
     // A train that was played without its phase encoding.
-    for train in single
-        .into_iter()
-        .filter(|train| !moving.is_empty() && train.len() > 1)
-    {
-        is_navigator[train.clone()].fill(paths[train.start].is_central());
+    for train in single {
+        if !moving.is_empty() && train.len() > 1 && paths[train.start].is_central() {
+            is_navigator[train].fill(true);
+        }
     }
     let moving_paths: Vec<_> = moving.iter().map(|train| &paths[train.clone()]).collect();
     let moving_ids: Vec<_> = moving.iter().map(|train| &ids[train.clone()]).collect();

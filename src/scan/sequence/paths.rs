@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::space::Encoding;
-use crate::io::geometry::{Vector, dot, moved};
 use crate::io::pulseq::Readout;
+use crate::vector::{Vector, difference, dot, moved, norm};
 
 /// A path is straight if its ends lie this share of its length apart. An echo-planar line has half a blip at each.
 const STRAIGHT: f64 = 0.97;
@@ -25,10 +25,6 @@ pub(super) struct Path {
     length: f64,
 }
 
-fn norm(vector: Vector) -> f64 {
-    dot(vector, vector).sqrt()
-}
-
 impl Path {
     pub fn of(readout: &Readout, encoding: &Encoding) -> Self {
         let start = encoding.cycles(readout.k(0));
@@ -42,15 +38,17 @@ impl Path {
         };
         for sample in 1..readout.len() {
             let point = encoding.cycles(readout.k(sample));
-            let step = moved(point, -1.0, path.end);
+            let step = difference(point, path.end);
             let share =
                 (-dot(path.end, step) / dot(step, step).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
             let nearest = moved(path.end, share, step);
             if dot(nearest, nearest) < dot(path.nearest, path.nearest) {
-                (path.nearest, path.nearest_sample) = (nearest, (sample - 1) as f64 + share);
+                path.nearest = nearest;
+                path.nearest_sample = (sample - 1) as f64 + share;
             }
             path.reach = [0, 1, 2].map(|axis| path.reach[axis].max(point[axis].abs()));
-            (path.end, path.length) = (point, path.length + norm(step));
+            path.end = point;
+            path.length += norm(step);
         }
         path
     }
@@ -60,7 +58,7 @@ impl Path {
     }
 
     fn chord(&self) -> Vector {
-        moved(self.end, -1.0, self.start)
+        difference(self.end, self.start)
     }
 
     /// In the plane of the first two axes, as in a stack of stars.
@@ -88,6 +86,8 @@ impl Path {
 
     /// For each of the `paths`, the index of the first that has its ends.
     pub fn ids(paths: &[Self]) -> Vec<usize> {
+        // Paths are hashed by a cell of a coarse grid. One with the same ends may lie just across a cell's
+        // border, so the cells at the corners of a small cube are all searched.
         let mut firsts = HashMap::<_, Vec<usize>>::new();
         let id_of = |(index, path): (usize, &Self)| {
             // Neither end alone tells all spirals apart, and nor does their sum all spokes.
@@ -99,12 +99,8 @@ impl Path {
             let corners = (0..8)
                 .map(|corner: u8| [1, 2, 4].map(|bit| if corner & bit == 0 { -1.0 } else { 1.0 }));
             let is_same = |&other: &usize| {
-                [
-                    (path.start, paths[other].start),
-                    (path.end, paths[other].end),
-                ]
-                .iter()
-                .all(|&(a, b)| norm(moved(a, -1.0, b)) < SAME_POINT)
+                norm(difference(path.start, paths[other].start)) < SAME_POINT
+                    && norm(difference(path.end, paths[other].end)) < SAME_POINT
             };
             let known = corners
                 .filter_map(|corner| firsts.get(&cell(corner)))

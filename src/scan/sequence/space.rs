@@ -1,11 +1,11 @@
 //! Which of a sequence's gradients encode the image, and over what field of view.
 
 use super::paths::{Path, SAME_POINT};
-use crate::io::geometry::Vector;
 use crate::io::pulseq::{Label, Readout, Sequence};
 use crate::io::{EncodingHeader, Space};
 use crate::message::refusal;
 use crate::scan::Hints;
+use crate::vector::Vector;
 use crate::{Hint, Result};
 
 /// In metres, to judge an axis by whose field of view is not known.
@@ -87,23 +87,18 @@ impl Encoding {
 
     /// Along the image's axes, in cycles per field of view. In 2D the last is zero.
     pub fn cycles(&self, k: Vector) -> Vector {
-        let metres = |axis: usize| {
-            self.field_of_view[axis]
-                .filter(|_| axis < self.ndim)
-                .unwrap_or(0.0)
-        };
-        [0, 1, 2].map(|axis| k[self.axes[axis]] * metres(axis))
+        [0, 1, 2].map(|axis| match self.field_of_view[axis] {
+            Some(metres) if axis < self.ndim => k[self.axes[axis]] * metres,
+            _ => 0.0,
+        })
     }
 
     /// For the slices at these `offsets`, it gives their thickness. Sequences often define the FOV of their whole stack.
     /// Unless the records `have_directions`, only the FOV can carry the slices' spacing.
     pub fn fit_to_slices(&mut self, offsets: &[f64], have_directions: bool) -> Option<f64> {
         let mut thickness = self.field_of_view[2].filter(|_| self.ndim == 2)?;
-        if let Some(spacing) = offsets
-            .windows(2)
-            .map(|pair| pair[1] - pair[0])
-            .reduce(f64::min)
-        {
+        let spacings = offsets.windows(2).map(|pair| pair[1] - pair[0]);
+        if let Some(spacing) = spacings.reduce(f64::min) {
             if !self.has_stated_thickness && thickness > OVERLAP * spacing {
                 thickness = spacing.min(thickness / offsets.len() as f64);
             }

@@ -28,11 +28,11 @@ pub(super) fn protocol(
     let slice = roles[imaging[0]].counters.slice;
     imaging.retain(|&at| roles[at].counters.slice == slice);
     let excitation_of = |at: usize| {
-        sequence.excitations[sequence.readouts[at]
-            .excitation()
-            .expect("an image's readouts follow one")]
+        let index = sequence.readouts[at].excitation();
+        sequence.excitations[index.expect("an image's readouts follow one")]
     };
 
+    // For each echo, the readout that passes nearest the centre.
     let mut central = BTreeMap::new();
     for &at in &imaging {
         let best: &mut usize = central.entry(roles[at].counters.contrast).or_insert(at);

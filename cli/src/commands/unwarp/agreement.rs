@@ -21,10 +21,8 @@ fn cumulative(line: ArrayView1<'_, f32>) -> impl Fn(f64) -> f64 {
     }
     let length = sums.len() - 1;
     move |position| {
-        let (turns, within) = (
-            position.div_euclid(length as f64),
-            position.rem_euclid(length as f64),
-        );
+        let turns = position.div_euclid(length as f64);
+        let within = position.rem_euclid(length as f64);
         let pixel = (within as usize).min(length - 1);
         turns * sums[length]
             + sums[pixel]
@@ -112,9 +110,10 @@ pub fn check(
     let judged = readings
         .into_iter()
         .map(|(axis, seconds, words)| (mismatch(&pair, field, axis, seconds), words));
-    if let Some((best, words)) = judged
+    let best = judged
         .filter(|(found, _)| !found.is_nan())
-        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .min_by(|a, b| a.0.total_cmp(&b.0));
+    if let Some((best, words)) = best
         && given > LEAST_MISMATCH
         && best < CLEARLY_BETTER * given
     {

@@ -112,11 +112,9 @@ fn naming_the_file(error: Error, [up, down]: [&Variable; 2], field: &Variable) -
 impl Pair {
     pub fn run(self, running: &Running, console: &Console) -> Result<()> {
         let outputs = Outputs::at(self.outputs.clone(), [&self.up, &self.down, &self.field])?;
-        let (up, down, field) = (
-            Input::open(&self.up)?,
-            Input::open(&self.down)?,
-            Input::open(&self.field)?,
-        );
+        let up = Input::open(&self.up)?;
+        let down = Input::open(&self.down)?;
+        let field = Input::open(&self.field)?;
         let device = running.device()?;
         let grid = Grid::of(&up, &down)?;
         let geometries = [
@@ -179,7 +177,9 @@ impl Pair {
         let mut back: Vec<_> = (0..order.len()).collect();
         back.sort_by_key(|&axis| order[axis]);
         let mut image = image.permuted_axes(back);
-        (image.ndim()..first.len()).for_each(|axis| image.insert_axis_inplace(Axis(axis)));
+        for axis in image.ndim()..first.len() {
+            image.insert_axis_inplace(Axis(axis));
+        }
         outputs
             .with_geometry(geometry)
             .write_real(|_| image.view(), console)

@@ -94,10 +94,10 @@ impl Grid {
         for image in images {
             let energy = |&value: &f32| f64::from(value).powi(2);
             let least = OBJECT * image.iter().map(energy).sum::<f64>() / image.len() as f64;
-            for (index, _) in image
+            let bright = image
                 .indexed_iter()
-                .filter(|(_, value)| energy(value) > least)
-            {
+                .filter(|(_, value)| energy(value) > least);
+            for (index, _) in bright {
                 let along = |axis: usize| {
                     index
                         .slice()
@@ -105,7 +105,9 @@ impl Grid {
                         .map_or(0, |&at| at.min(shape[axis] - 1))
                 };
                 object += 1;
-                missed += usize::from(!placed.covered[[along(0), along(1), along(2)]]);
+                if !placed.covered[[0, 1, 2].map(along)] {
+                    missed += 1;
+                }
             }
         }
         let share = missed as f64 / object.max(1) as f64;

@@ -64,6 +64,11 @@ struct Level {
     energy: f64,
 }
 
+/// The sum of the squared magnitudes.
+pub(super) fn energy<'a>(values: impl IntoIterator<Item = &'a Complex64>) -> f64 {
+    values.into_iter().map(Complex64::norm_sqr).sum()
+}
+
 /// Real and imaginary parts count apart, since some files store them apart.
 fn nonzero_parts(value: Complex64) -> usize {
     usize::from(value.re != 0.0) + usize::from(value.im != 0.0)
