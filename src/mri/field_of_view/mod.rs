@@ -1,7 +1,9 @@
 //! Anatomy outside the field of view, which samples off the grid record and no image of that field explains.
 
+mod extent;
 mod fit;
 mod spectra;
+mod walk;
 
 use ndarray::{ArrayD, ArrayRef, Axis, Dimension, IxDyn};
 
@@ -49,7 +51,7 @@ pub(crate) fn shape_to_hold_object<T: Real>(
     if sampling.trajectory.is_empty() {
         return Ok(None);
     }
-    let extent = spectra::extent(sampling, samples, coils, margin)?;
+    let extent = extent::extent(sampling, samples, coils, margin)?;
     let mut shape = extent.shape;
     if search == Search::Thorough && !extent.is_certain {
         shape = around_both(shape, fit::shape_that_fits(sampling, samples, coils)?);
