@@ -39,12 +39,13 @@ impl<T: Real> Nufft<T> {
         if !interleaving.fits(self.batch(), samples) {
             return Ok(false);
         }
-        self.change_plan(samples, |plan, design| {
-            let rows = Rows::of(trajectory, design)?;
-            plan.engine
-                .get_mut()
-                .interleave(frame, &design.problem, &rows, interleaving)
-        })
+        self.plan
+            .with_sample_count(&mut self.design, samples, |plan, design| {
+                let rows = Rows::of(trajectory, design)?;
+                plan.engine
+                    .get_mut()
+                    .interleave(frame, &design.problem, &rows, interleaving)
+            })
     }
 
     /// [`Nufft::forward_into`] on the trajectory of `frame`.

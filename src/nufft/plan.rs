@@ -120,10 +120,12 @@ impl<T: Real> CheckedEngine<T> {
             }
             None => AnyEngine::Cpu(cpu::plan(device, problem, rows)?),
         };
-        Ok(Self::around(engine, device, problem, grid_name))
+        let mut plan = Self::without_frames(engine, device, problem, grid_name);
+        plan.set_count(0, problem.samples);
+        Ok(plan)
     }
 
-    /// A GPU that has the points and recomputes the weights sorts them where they are.
+    /// A plan for `points` on the host or on a GPU.
     pub fn at(
         device: &Device,
         design: &Design,
@@ -131,24 +133,19 @@ impl<T: Real> CheckedEngine<T> {
         grid_name: &'static str,
     ) -> Result<Self> {
         let problem = &design.problem;
-        if let Points::Gpu(rows, units) = points
-            && rows.is_on(device)
-            && !problem.stored_weights
-        {
-            let polynomials = design.polynomials();
-            let mut engine =
-                device.fitting(|device| GpuEngine::new(device, problem, &polynomials))?;
-            if engine.set_gpu_points(0, problem, &polynomials, rows, units)? {
-                let engine = AnyEngine::Gpu(Box::new(engine));
-                return Ok(Self::around(engine, device, problem, grid_name));
-            }
+        if device.gpu().is_none() || problem.stored_weights {
+            let trajectory = points.on_host()?;
+            return Self::new(device, problem, &Rows::of(&trajectory, design)?, grid_name);
         }
-        // This also names the coordinate that a GPU has refused.
-        let trajectory = points.on_host()?;
-        Self::new(device, problem, &Rows::of(&trajectory, design)?, grid_name)
+        let polynomials = design.polynomials();
+        let engine = device.fitting(|device| GpuEngine::new(device, problem, &polynomials))?;
+        let engine = AnyEngine::Gpu(Box::new(engine));
+        let mut plan = Self::without_frames(engine, device, problem, grid_name);
+        plan.take_points(0, design, points)?;
+        Ok(plan)
     }
 
-    fn around(
+    fn without_frames(
         engine: AnyEngine,
         device: &Device,
         problem: &Problem,
@@ -159,7 +156,7 @@ impl<T: Real> CheckedEngine<T> {
             shape: problem.shape(),
             widths: problem.axes.iter().map(|axis| axis.width).collect(),
             batch: problem.batch,
-            samples: vec![problem.samples],
+            samples: Vec::new(),
             grid_name,
             engine,
             precision: PhantomData,
@@ -182,28 +179,44 @@ impl<T: Real> CheckedEngine<T> {
         self.samples[frame] = samples;
     }
 
-    /// The same for points of this device or the host.
+    /// Like [`Self::set_rows`], for points on the host or on a GPU.
     pub fn set_points(
         &mut self,
         frame: usize,
         design: &mut Design,
         points: &Points<'_>,
     ) -> Result<()> {
-        design.problem.samples = points.len();
-        let outcome = self.take_points(frame, design, points);
+        self.with_sample_count(design, points.len(), |plan, design| {
+            plan.take_points(frame, design, points)
+        })
+    }
+
+    /// Calls `change` with the design for so many samples. Afterwards the design is that of frame 0
+    /// again, whether or not `change` succeeded.
+    pub fn with_sample_count<R>(
+        &mut self,
+        design: &mut Design,
+        samples: usize,
+        change: impl FnOnce(&mut Self, &Design) -> Result<R>,
+    ) -> Result<R> {
+        design.problem.samples = samples;
+        let outcome = change(self, design);
         design.problem.samples = self.samples[0];
         outcome
     }
 
+    /// A GPU that has the points and recomputes the weights sorts them where they are.
     fn take_points(&mut self, frame: usize, design: &Design, points: &Points<'_>) -> Result<()> {
         let problem = &design.problem;
         if let (AnyEngine::Gpu(engine), Points::Gpu(rows, units)) = (&mut self.engine, points)
+            && rows.is_on(&self.device)
             && !problem.stored_weights
             && engine.set_gpu_points(frame, problem, &design.polynomials(), rows, units)?
         {
             self.set_count(frame, problem.samples);
             return Ok(());
         }
+        // The host's check also names a coordinate that the GPU has refused.
         self.set_rows(frame, problem, &Rows::of(&*points.on_host()?, design)?)
     }
 

@@ -145,10 +145,8 @@ impl<T: Real> Nufft<T> {
 
     /// Frees this plan, and only then asks for the batch of one that is otherwise like it.
     pub(crate) fn with_batch(self, batch: impl FnOnce() -> Result<usize>) -> Result<Self> {
-        let (builder, device) = (
-            NufftBuilder::with(self.settings.clone(), self.points.clone()),
-            self.device().clone(),
-        );
+        let builder = NufftBuilder::with(self.settings.clone(), self.points.clone());
+        let device = self.device().clone();
         drop(self);
         builder.batch(batch()?).build(&device)
     }
@@ -164,26 +162,14 @@ impl<T: Real> Nufft<T> {
 
     /// Checks the shape of new points, and returns their number.
     pub(super) fn check_points(&self, argument: &'static str, shape: &[usize]) -> Result<usize> {
-        let expected @ [samples, _] = [*shape.first().unwrap_or(&1), self.shape().len()];
+        let samples = shape.first().copied().unwrap_or(1);
+        let expected = [samples, self.shape().len()];
         if shape != expected {
             return Err(Error::shape(argument, shape, &expected));
         }
         bounded_product("the number of samples", [samples], MAX_COUNT)?;
         check_batch(self.batch(), self.shape(), samples)?;
         Ok(samples)
-    }
-
-    /// Gives `change` the design for so many samples. Afterwards it is that of frame 0 again, whether
-    /// or not they were taken.
-    pub(super) fn change_plan<R>(
-        &mut self,
-        samples: usize,
-        change: impl FnOnce(&mut CheckedEngine<T>, &Design) -> Result<R>,
-    ) -> Result<R> {
-        self.design.problem.samples = samples;
-        let result = change(&mut self.plan, &self.design);
-        self.design.problem.samples = self.sample_count();
-        result
     }
 
     /// For each axis, the factors of its pixels that make up for the
