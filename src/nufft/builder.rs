@@ -156,6 +156,11 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
         self
     }
 
+    pub(super) fn transform_settings(mut self, settings: TransformSettings) -> Self {
+        self.settings.common = settings;
+        self
+    }
+
     pub(crate) fn runs(mut self, runs: Runs) -> Self {
         self.settings.common.runs = runs;
         self

@@ -25,9 +25,7 @@ impl<T: Real> Sampler<T> {
             return Ok(Self::Cartesian(Box::new(cartesian)));
         }
         let stack = StackedNufft::builder(shape, &first)
-            .batch(settings.batch_size())
-            .tolerance(settings.tolerance)
-            .reproducible(settings.reproducible)
+            .transform_settings(settings)
             .build_if_stack(others(), device);
         match stack {
             Ok(Some(stack)) => return Ok(Self::Stacked(Box::new(stack))),
@@ -37,10 +35,7 @@ impl<T: Real> Sampler<T> {
             Err(error) => return Err(error),
         }
         let mut nufft = Nufft::builder(shape, &first)
-            .batch(settings.batch_size())
-            .tolerance(settings.tolerance)
-            .reproducible(settings.reproducible)
-            .runs(settings.runs)
+            .transform_settings(settings)
             .build(device)?;
         for trajectory in others() {
             nufft.add_frame(&trajectory?)?;

@@ -64,6 +64,11 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
         self
     }
 
+    pub(in crate::nufft) fn transform_settings(mut self, settings: TransformSettings) -> Self {
+        self.settings = settings;
+        self
+    }
+
     /// Finds the stack, and plans the FFT along it and the planar transform.
     ///
     /// # Errors
