@@ -27,6 +27,8 @@ pub trait Real:
     + sealed::Real
     + sealed::Part
 {
+    /// The tolerance of a transform in this precision, unless another is asked for.
+    const DEFAULT_TOLERANCE: f64;
 }
 
 /// What an array can hold: an [`Element`], or a real or complex [`f16`](struct@f16), which can only be
@@ -142,8 +144,10 @@ pub(crate) mod sealed {
 }
 
 macro_rules! impl_real {
-    ($type:ty, $precision:ident) => {
-        impl Real for $type {}
+    ($type:ty, $precision:ident, $tolerance:literal) => {
+        impl Real for $type {
+            const DEFAULT_TOLERANCE: f64 = $tolerance;
+        }
 
         impl sealed::Real for $type {
             const PRECISION: Precision = Precision::$precision;
@@ -174,8 +178,8 @@ macro_rules! impl_real {
     };
 }
 
-impl_real!(f32, Single);
-impl_real!(f64, Double);
+impl_real!(f32, Single, 1e-4);
+impl_real!(f64, Double, 1e-9);
 
 impl sealed::Part for f16 {
     fn exact(self) -> f64 {
@@ -228,13 +232,6 @@ impl<T: Real> sealed::Element<T> for Complex<T> {
 }
 
 impl Precision {
-    pub(crate) fn default_tolerance(self) -> f64 {
-        match self {
-            Self::Single => 1e-4,
-            Self::Double => 1e-9,
-        }
-    }
-
     /// What a device must support to handle `E`.
     pub(crate) fn needed_for<E: Storable>() -> Self {
         match size_of::<E::Part>() {

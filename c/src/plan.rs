@@ -82,14 +82,17 @@ impl<T: Real> Planned<T> {
             .ok_or_else(|| Failure::invalid("the plan has no points yet: call larmor_set_points"))
     }
 
+    fn tolerance(&self) -> f64 {
+        self.settings.tolerance.unwrap_or(T::DEFAULT_TOLERANCE)
+    }
+
     fn plan_normal(&self) -> Result<Normal<T>> {
-        let (settings, trajectory) = (&self.settings, self.nufft()?.trajectory()?);
+        let settings = &self.settings;
+        let trajectory = self.nufft()?.trajectory()?;
         let mut builder = Normal::builder(&settings.shape, &trajectory)
             .batch(settings.batch)
+            .tolerance(self.tolerance())
             .reproducible(settings.reproducible);
-        if let Some(tolerance) = settings.tolerance {
-            builder = builder.tolerance(tolerance);
-        }
         if let Some(weights) = &self.weights {
             builder = builder.weights(weights);
         }
@@ -110,6 +113,7 @@ impl<T: Real> Untyped for Planned<T> {
             device,
             ..
         } = &self.settings;
+        let tolerance = self.tolerance();
         memory.ordered(device, || {
             // SAFETY: the caller vouches for the points.
             let points =
@@ -117,13 +121,12 @@ impl<T: Real> Untyped for Planned<T> {
             if let Some(nufft) = &mut self.nufft {
                 return Ok(nufft.set_device_points(&points, units)?);
             }
-            let mut builder = Nufft::device_builder(shape, &points, units)?
+            let nufft = Nufft::device_builder(shape, &points, units)?
                 .batch(self.settings.batch)
-                .reproducible(self.settings.reproducible);
-            if let Some(tolerance) = self.settings.tolerance {
-                builder = builder.tolerance(tolerance);
-            }
-            self.nufft = Some(builder.build(device)?);
+                .tolerance(tolerance)
+                .reproducible(self.settings.reproducible)
+                .build(device)?;
+            self.nufft = Some(nufft);
             Ok(())
         })?;
         (self.weights, self.normal) = (None, None);

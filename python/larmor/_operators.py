@@ -263,6 +263,8 @@ class Type3(Operator):
         clouds = [rows_in_place(*cloud) for cloud in given.items()]
         if len({(type(x), x.dtype, library_of("x", x).place(x)) for x in clouds}) > 1:
             clouds = [as_rows(on_host(*cloud, np.float64)) for cloud in given.items()]
+        # The plan keeps no points, and a pickle needs them. Copying them where they are
+        # spares each plan on a GPU a transfer to the host.
         self._clouds = [library_of("x", cloud).copied(cloud) for cloud in clouds]
         common = CommonArguments.of(
             (), (), "radians", None, device, memory, reproducible

@@ -16,7 +16,7 @@ mod threads;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use larmor::{Device, DeviceInfo};
+use larmor::{Device, DeviceInfo, Real};
 use pyo3::prelude::*;
 
 /// A dictionary of the package's `DeviceInfo`.
@@ -47,6 +47,15 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> bool {
     py.detach(|| larmor_cli::run(arguments)) == ExitCode::SUCCESS
 }
 
+#[pyfunction]
+fn default_tolerance(is_double: bool) -> f64 {
+    if is_double {
+        f64::DEFAULT_TOLERANCE
+    } else {
+        f32::DEFAULT_TOLERANCE
+    }
+}
+
 #[pymodule]
 mod _core {
     #[pymodule_export]
@@ -60,7 +69,7 @@ mod _core {
     #[pymodule_export]
     use super::scan::Scan;
     #[pymodule_export]
-    use super::{command, devices};
+    use super::{command, default_tolerance, devices};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

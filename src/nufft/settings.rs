@@ -16,7 +16,7 @@ impl TransformSettings {
     /// The defaults in the precision `T`.
     pub fn new<T: Real>() -> Self {
         Self {
-            tolerance: T::PRECISION.default_tolerance(),
+            tolerance: T::DEFAULT_TOLERANCE,
             batch: None,
             reproducible: false,
             runs: Runs::Many,

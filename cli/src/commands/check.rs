@@ -128,11 +128,11 @@ fn cases(shape: &[usize], trajectory: &Trajectory) -> Result<[Case; 2]> {
 
 /// The shortest of several runs, after one that warms up.
 fn milliseconds(device: &Device, mut work: impl FnMut() -> larmor::Result<()>) -> Result<f64> {
-    let mut timed = || {
+    let mut timed = || -> Result<Duration> {
         let start = Instant::now();
         work()?;
         device.synchronize()?;
-        larmor::Result::Ok(start.elapsed())
+        Ok(start.elapsed())
     };
     timed()?;
     let start = Instant::now();
@@ -157,21 +157,9 @@ impl Check {
             self.radial()?
         };
         if self.double {
-            self.table::<f64>(
-                &shape,
-                &trajectory,
-                self.tol.unwrap_or(1e-9),
-                running,
-                console,
-            )
+            self.table::<f64>(&shape, &trajectory, running, console)
         } else {
-            self.table::<f32>(
-                &shape,
-                &trajectory,
-                self.tol.unwrap_or(1e-4),
-                running,
-                console,
-            )
+            self.table::<f32>(&shape, &trajectory, running, console)
         }
     }
 
@@ -196,10 +184,10 @@ impl Check {
         &self,
         shape: &[usize],
         trajectory: &Trajectory,
-        tolerance: f64,
         running: &Running,
         console: &Console,
     ) -> Result<()> {
+        let tolerance = self.tol.unwrap_or(T::DEFAULT_TOLERANCE);
         let names = match &running.device {
             Some(_) => vec![running.device()?.to_string()],
             None => Device::list()

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .. import _core
 from ._plans import parsed, planned
 
 Gradients = tuple[Tensor | None, ...]
-DEFAULT_TOL = {torch.complex64: 1e-4, torch.complex128: 1e-9}
 
 
 def _result(
@@ -212,7 +212,7 @@ def solve(
     """
     if not ((lam > 0) & lam.isfinite()).all():
         raise ValueError("`lam` must be finite and above zero")
-    tol = parsed(settings).tol or DEFAULT_TOL[b.dtype]
+    tol = parsed(settings).tol or _core.default_tolerance(b.dtype == torch.complex128)
     with (
         torch.no_grad(),
         planned(settings, points, is_frozen, b, maps.shape[1]) as plan,

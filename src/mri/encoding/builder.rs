@@ -32,7 +32,7 @@ pub struct EncodingBuilder<'a, T> {
 
 impl<'a, T: Real> EncodingBuilder<'a, T> {
     pub(super) fn new(shape: &[usize], trajectory: &Trajectory) -> Self {
-        let model = SignalModel::new(shape, trajectory, T::PRECISION.default_tolerance());
+        let model = SignalModel::new(shape, trajectory, T::DEFAULT_TOLERANCE);
         Self {
             model,
             maps: MapSource::Ones,
