@@ -80,7 +80,10 @@ impl<V> Lender<V> {
     ) -> Result<R> {
         let idle = self.idle().pop();
         let is_kept = idle.is_some() || !self.is_limited;
-        let mut buffer = idle.map_or_else(make, Ok)?;
+        let mut buffer = match idle {
+            Some(buffer) => buffer,
+            None => make()?,
+        };
         let result = borrower(&mut buffer);
         if is_kept {
             self.idle().push(buffer);

@@ -232,8 +232,9 @@ fn a_gpu_keeps_what_fits_and_streams_the_rest() -> Result<()> {
                 probe.counts(),
                 DeviceArray::zeros(&unlimited, &[16, ENTRY / 4])?,
             );
-            (0..feed.groups())
-                .try_for_each(|index| feed.lend(index, |group| copy.set_group(group, index)))?;
+            for index in 0..feed.groups() {
+                feed.lend(index, |group| copy.set_group(group, index))?;
+            }
             let copy = copy.to_host()?.into_flat().to_vec();
             assert!(copy.iter().eq(values.iter().chain(&[0.0; ENTRY / 4])));
             Result::Ok((probe.counts().streamed_bytes - before.streamed_bytes) / (2 * ENTRY))

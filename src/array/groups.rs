@@ -13,12 +13,14 @@ pub(crate) fn grouped(
     group_of: impl Fn(usize) -> usize,
 ) -> Result<(Vec<u32>, Vec<u32>)> {
     // A counting sort. Filling from the back turns each group's end into its start.
-    let (mut starts, mut order) = (
-        zeroed_vec::<u32>(groups.saturating_add(1))?,
-        zeroed_vec(items)?,
-    );
-    (0..items).for_each(|item| starts[group_of(item)] += 1);
-    (0..groups).for_each(|group| starts[group + 1] += starts[group]);
+    let mut starts = zeroed_vec::<u32>(groups.saturating_add(1))?;
+    let mut order = zeroed_vec(items)?;
+    for item in 0..items {
+        starts[group_of(item)] += 1;
+    }
+    for group in 0..groups {
+        starts[group + 1] += starts[group];
+    }
     for item in (0..items).rev() {
         let start = &mut starts[group_of(item)];
         *start -= 1;

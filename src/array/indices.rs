@@ -67,10 +67,9 @@ impl Indices {
 
         let (cell_starts, picks_by_cell) = grouped(cells, picks, |pick| indices[pick])?;
         let mut cell_of_pick = zeroed_vec(picks)?;
-        cell_of_pick
-            .iter_mut()
-            .zip(indices)
-            .for_each(|(to, &cell)| *to = cell as u32);
+        for (to, &cell) in cell_of_pick.iter_mut().zip(indices) {
+            *to = cell as u32;
+        }
 
         let upload = |values: &[u32]| Buffer::upload(device, values);
         Ok(Self {
@@ -190,10 +189,8 @@ impl<E: Element> DeviceArray<E> {
             });
             return Ok(());
         };
-        let (order, starts) = (
-            indices.picks_by_cell.gpu()?.into(),
-            indices.cell_starts.gpu()?.into(),
-        );
+        let order = indices.picks_by_cell.gpu()?.into();
+        let starts = indices.cell_starts.gpu()?.into();
         let (cells, picks) = (size(cells), size(picks));
         let args = [
             self.pointer()?,

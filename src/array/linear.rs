@@ -102,11 +102,16 @@ impl<E: Element> DeviceArray<E> {
 
     /// Divides by `norm`, unless that is zero. Two steps serve where its reciprocal would overflow.
     pub(crate) fn unscale(&mut self, norm: f64) -> Result<()> {
-        match real::<E>(1.0 / norm).into() {
-            _ if norm == 0.0 => Ok(()),
-            f64::INFINITY => (0..2).try_for_each(|_| self.scale(real::<E>(1.0 / norm.sqrt()))),
-            _ => self.scale(real::<E>(1.0 / norm)),
+        if norm == 0.0 {
+            return Ok(());
         }
+        let factor = real::<E>(1.0 / norm);
+        if factor.into() != f64::INFINITY {
+            return self.scale(factor);
+        }
+        let root = real::<E>(1.0 / norm.sqrt());
+        self.scale(root)?;
+        self.scale(root)
     }
 
     /// Scales to norm 1, and returns the norm before.
@@ -148,6 +153,11 @@ impl<E: Element> DeviceArray<E> {
         ];
         // SAFETY: both arrays have that count.
         unsafe { launch::<E, E::Real, _>(gpu, FILE, "axpy", self.len(), args) }
+    }
+
+    /// `self = self - x`.
+    pub(crate) fn subtract(&mut self, x: &Self) -> Result<()> {
+        self.axpy(real::<E>(-1.0), x)
     }
 
     /// `self = a + b`.

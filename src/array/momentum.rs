@@ -97,7 +97,10 @@ impl<E: Element> Momentum<E> {
     pub fn like(x: &DeviceArray<E>, product: Option<DeviceArray<E>>) -> Result<Self> {
         let vector = || DeviceArray::unwritten(x.device(), x.shape());
         Ok(Self {
-            product: product.map_or_else(vector, Ok)?,
+            product: match product {
+                Some(product) => product,
+                None => vector()?,
+            },
             next: vector()?,
             next_product: vector()?,
             ahead: vector()?,
@@ -117,7 +120,7 @@ impl<E: Element> Momentum<E> {
     /// `next = ahead - 2 step (M ahead - b)`.
     pub fn descend(&mut self, b: &DeviceArray<E>, step: f64) -> Result<()> {
         self.next.assign(&self.ahead_product)?;
-        self.next.axpy(real::<E>(-1.0), b)?;
+        self.next.subtract(b)?;
         self.next
             .axpby(real::<E>(1.0), &self.ahead, real::<E>(-2.0 * step))
     }
@@ -149,7 +152,7 @@ impl<E: Element> Momentum<E> {
 
     /// The move that was measured and another vector, as scratch until the next [advance](Self::advance).
     pub fn spare_move(&mut self) -> Result<[&mut DeviceArray<E>; 2]> {
-        self.ahead.axpy(real::<E>(-1.0), &self.next)?;
+        self.ahead.subtract(&self.next)?;
         Ok([&mut self.ahead, &mut self.ahead_product])
     }
 

@@ -122,10 +122,8 @@ impl<T: Real> DeviceArray<Complex<T>> {
             return Ok(values);
         };
         let kernel = gpu.named_kernel::<Self>("power_iterations", |gpu| {
-            let (file, threads) = (
-                template!("array_calibration.cl"),
-                group_size(gpu, GROUP_SIZE),
-            );
+            let file = template!("array_calibration.cl");
+            let threads = group_size(gpu, GROUP_SIZE);
             source::<Complex<T>, T>(file, "power_iterations", threads).define("PIXELS", PIXELS)
         })?;
         let products = self.zeros_like()?;

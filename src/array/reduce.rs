@@ -30,9 +30,9 @@ fn dot_on_host<E: Element>(a: &[E], b: &[E], scale: E::Real) -> [E; 2] {
             || dot_on_host(&a[..middle], &b[..middle], scale),
             || dot_on_host(&a[middle..], &b[middle..], scale),
         );
-        right
-            .into_iter()
-            .for_each(|part| accumulate(&mut high, &mut low, part));
+        for part in right {
+            accumulate(&mut high, &mut low, part);
+        }
         return [high, low];
     }
     let (mut highs, mut lows) = ([E::zero(); LANES], [E::zero(); LANES]);
@@ -52,7 +52,9 @@ fn dot_on_host<E: Element>(a: &[E], b: &[E], scale: E::Real) -> [E; 2] {
 
 fn total<E: Element>(parts: impl Iterator<Item = E>) -> [E; 2] {
     let (mut high, mut low) = (E::zero(), E::zero());
-    parts.for_each(|part| accumulate(&mut high, &mut low, part));
+    for part in parts {
+        accumulate(&mut high, &mut low, part);
+    }
     [high, low]
 }
 

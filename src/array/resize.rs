@@ -55,10 +55,8 @@ fn resize_on_host<E: Element>(
     };
     for_row_parts(out, row_length, |start, part| {
         let row = source_row(start / row_length).unwrap_or_default();
-        let (first, origin) = (
-            start % row_length + anchor.index(source_length),
-            anchor.index(row_length),
-        );
+        let first = start % row_length + anchor.index(source_length);
+        let origin = anchor.index(row_length);
         let (before, rest) = part.split_at_mut(origin.saturating_sub(first).min(part.len()));
         let source = row.get(first.saturating_sub(origin)..).unwrap_or_default();
         let (inside, after) = rest.split_at_mut(source.len().min(rest.len()));

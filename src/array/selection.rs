@@ -89,10 +89,9 @@ impl<E: Element> DeviceArray<E> {
                 .par_chunks_mut(*cells)
                 .zip(part.host()?.par_chunks(*picks));
             rows.with_min_len(TASK / picks).for_each(|(row, values)| {
-                values
-                    .iter()
-                    .zip(cell_of_pick)
-                    .for_each(|(&x, &cell)| row[cell as usize] = x);
+                for (&x, &cell) in values.iter().zip(cell_of_pick) {
+                    row[cell as usize] = x;
+                }
             });
             return Ok(());
         };

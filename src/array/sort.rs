@@ -88,13 +88,13 @@ fn sort_on_host<T: Real>(values: &mut [T], lines: Lines) -> Result<()> {
     firsts.try_for_each(|first| {
         let mut copy = zeroed_vec::<T>(lines.length)?;
         for line in first..lines.count.min(first + lines.per_task()) {
-            copy.iter_mut()
-                .zip(lines.offsets(line))
-                .for_each(|(to, offset)| *to = *at(offset));
+            for (to, offset) in copy.iter_mut().zip(lines.offsets(line)) {
+                *to = *at(offset);
+            }
             copy.sort_unstable_by(ascending);
-            copy.iter()
-                .zip(lines.offsets(line))
-                .for_each(|(&from, offset)| *at(offset) = from);
+            for (&from, offset) in copy.iter().zip(lines.offsets(line)) {
+                *at(offset) = from;
+            }
         }
         Ok(())
     })

@@ -209,21 +209,19 @@ impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
         let _guard = self.lines.lock();
         let team = self.lines.team(rayon::current_num_threads());
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
-        images
-            .host()?
-            .chunks(self.pixels)
-            .zip(grids)
-            .try_for_each(|(image, grid)| self.fft.forward(team, image, grid))
+        for (image, grid) in images.host()?.chunks(self.pixels).zip(grids) {
+            self.fft.forward(team, image, grid)?;
+        }
+        Ok(())
     }
 
     fn adjoint(&self, grids: &mut Buffer, images: &mut Buffer, _: &mut Buffer) -> Result<()> {
         let _guard = self.lines.lock();
         let team = self.lines.team(rayon::current_num_threads());
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
-        images
-            .host_mut()?
-            .chunks_mut(self.pixels)
-            .zip(grids)
-            .try_for_each(|(image, grid)| self.fft.adjoint(team, grid, image))
+        for (image, grid) in images.host_mut()?.chunks_mut(self.pixels).zip(grids) {
+            self.fft.adjoint(team, grid, image)?;
+        }
+        Ok(())
     }
 }

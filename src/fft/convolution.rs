@@ -131,7 +131,7 @@ impl Extent {
     /// The FFT from a kernel to its spectrum, which includes the inverse FFT's scale. That of a part
     /// has half the period.
     pub(super) fn kernel_axes(&self, kernel: Kernel<'_>) -> Vec<Axis> {
-        let spacing = 1 + usize::from(!kernel.parities.is_empty());
+        let spacing = if kernel.parities.is_empty() { 1 } else { 2 };
         let axis = |(lags, cells): (usize, usize)| Axis {
             modes: lags / spacing,
             cells: cells / spacing,

@@ -14,7 +14,9 @@ use crate::{Complex, Element};
 /// Refuses numbers that `E` cannot hold.
 pub(super) fn check<E: Element>(&Block { parts, values, .. }: &Block<'_>) -> io::Result<()> {
     if Number::of::<E>() == Number::F32 && !are_finite_in_f32(values) {
-        values.iter().try_for_each(|&value| check_fits_f32(value))?;
+        for &value in values.iter() {
+            check_fits_f32(value)?;
+        }
     }
     let mut imaginary = values.iter().skip(parts.count() - 1).step_by(parts.count());
     if !E::IS_COMPLEX && parts != Parts::Real && imaginary.any(|&part| part != 0.0) {

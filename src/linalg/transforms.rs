@@ -6,7 +6,11 @@ use crate::nufft::stacked::StackedToeplitz;
 use crate::{Complex, Device, DeviceArray, Normal, Nufft, Real, Result, Type3};
 
 fn batched(has_batch_axis: bool, batch: usize, shape: &[usize]) -> Vec<usize> {
-    [has_batch_axis.then_some(batch).as_slice(), shape].concat()
+    if has_batch_axis {
+        [&[batch], shape].concat()
+    } else {
+        shape.to_vec()
+    }
 }
 
 /// The shapes have a batch axis if the plan was given a [batch](crate::NufftBuilder::batch).

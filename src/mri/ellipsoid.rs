@@ -150,9 +150,10 @@ mod tests {
             (400.0, -0.00014485975505111357, 4.10896003353602e-05),
         ];
         for (x, of_disc, of_ball) in expected {
-            assert!((disc(x) - of_disc).abs() < 4e-15, "disc({x})");
-            assert!((ball(x) - of_ball).abs() < 4e-15, "ball({x})");
+            approx::assert_abs_diff_eq!(disc(x), of_disc, epsilon = 4e-15);
+            approx::assert_abs_diff_eq!(ball(x), of_ball, epsilon = 4e-15);
         }
-        assert!((disc(0.0) - PI).abs() < 4e-15 && (ball(0.0) - 4.0 * PI / 3.0).abs() < 4e-15);
+        approx::assert_abs_diff_eq!(disc(0.0), PI, epsilon = 4e-15);
+        approx::assert_abs_diff_eq!(ball(0.0), 4.0 * PI / 3.0, epsilon = 4e-15);
     }
 }

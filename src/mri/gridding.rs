@@ -169,6 +169,6 @@ fn a_root_sum_of_squares_takes_scratch_only_from_its_second_group_on() -> Result
         assert_eq!(device.peak_bytes(), bytes);
     }
     let coils = CoilPartition::undivided(6);
-    assert!((sum.finish(&coils)?.norm()? - 13.0).abs() < 1e-5);
+    approx::assert_abs_diff_eq!(sum.finish(&coils)?.norm()?, 13.0, epsilon = 1e-5);
     Ok(())
 }

@@ -31,10 +31,9 @@ impl Cloud {
 
     fn new<T: Real>(argument: &'static str, points: ArrayView2<'_, T>) -> Result<Self> {
         let (mut values, ndim) = (zeroed_vec::<f64>(points.len())?, points.ncols());
-        values
-            .iter_mut()
-            .zip(points)
-            .for_each(|(to, &from)| *to = from.into());
+        for (to, &from) in values.iter_mut().zip(points) {
+            *to = from.into();
+        }
         let is_bad = |value: &f64| value.is_nan() || value.abs() > MAX_COORDINATE;
         if let Some(at) = values.iter().position(is_bad) {
             let value = format_args!("{:e} at [{}, {}]", values[at], at / ndim, at % ndim);

@@ -27,7 +27,7 @@ impl Interleaving {
         for (position, (entry, _)) in round.clone().enumerate() {
             positions[entry] = Some(position);
         }
-        let positions = Option::from_iter(positions)?;
+        let positions = positions.into_iter().collect::<Option<_>>()?;
         let mut pairs = runs.zip(round.cycle());
         pairs
             .all(|(actual, (entry, _))| actual == (entry, run))

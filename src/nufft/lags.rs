@@ -199,15 +199,18 @@ impl<T: Real> Lags<T> {
             Some(weights) => samples.assign_real(weights)?,
             None => samples.fill(Complex::from(T::one()))?,
         }
-        self.odd_steps(part)
-            .try_for_each(|(_, step)| samples.multiply(step))?;
+        for (_, step) in self.odd_steps(part) {
+            samples.multiply(step)?;
+        }
         self.nufft.adjoint_into(samples, lags)
     }
 
     /// What a part adds to the samples.
     pub fn sample(&self, part: usize, [lags, samples]: &mut [Array<T>; 2]) -> Result<()> {
         self.nufft.forward_into(lags, samples)?;
-        self.odd_steps(part)
-            .try_for_each(|(_, step)| samples.multiply_conj(step))
+        for (_, step) in self.odd_steps(part) {
+            samples.multiply_conj(step)?;
+        }
+        Ok(())
     }
 }

@@ -77,10 +77,9 @@ impl GpuRows {
         } else {
             let mut singles = zeroed_vec::<f32>(values.len())?;
             self.values.read(bytemuck::cast_slice_mut(&mut singles))?;
-            values
-                .iter_mut()
-                .zip(singles)
-                .for_each(|(to, from)| *to = from.into());
+            for (to, from) in values.iter_mut().zip(singles) {
+                *to = from.into();
+            }
         }
         Ok(Array2::from_shape_vec((self.count, self.ndim), values).expect("it has this size"))
     }

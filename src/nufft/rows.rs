@@ -87,10 +87,11 @@ impl<'a> Rows<'a> {
                 starts[axis] = start;
                 let (taps, rest) = row.split_at_mut(along.width);
                 match window {
-                    Some(window) => taps
-                        .iter_mut()
-                        .zip(window.complex_weights(t))
-                        .for_each(|(tap, weight)| *tap = weight),
+                    Some(window) => {
+                        for (tap, weight) in taps.iter_mut().zip(window.complex_weights(t)) {
+                            *tap = weight;
+                        }
+                    }
                     None => taps.fill(Complex64::ONE),
                 }
                 row = rest;

@@ -157,10 +157,11 @@ impl<T: Real> SenseBatch<T> {
             ));
         }
         let (device, shape) = (self.nufft.device(), self.nufft.shape());
-        maps.map_or(Ok(()), |maps| {
+        if let Some(maps) = maps {
             maps.check_is("maps", device, &[&[self.nufft.batch()], shape].concat())?;
-            x.check_is("x", device, shape)
-        })
+            x.check_is("x", device, shape)?;
+        }
+        Ok(())
     }
 }
 

@@ -61,10 +61,8 @@ impl Ranks {
             return Ok(());
         };
         let (length, step) = (x.len(), PIECE_BYTES / size_of::<E>());
-        let (mut staging, device) = (
-            std::mem::take(&mut communicator.staging),
-            x.device().clone(),
-        );
+        let mut staging = std::mem::take(&mut communicator.staging);
+        let device = x.device().clone();
         for start in (0..length.max(1)).step_by(step) {
             let run = start..length.min(start + step);
             match (x.buffer_mut(), device.gpu()) {
@@ -131,9 +129,9 @@ impl Ranks {
         make: impl FnOnce() -> Result<DeviceArray<E>>,
     ) -> Result<DeviceArray<E>> {
         let mut array = match self.rank() {
-            0 => make(),
-            _ => DeviceArray::zeros(device, shape),
-        }?;
+            0 => make()?,
+            _ => DeviceArray::zeros(device, shape)?,
+        };
         self.broadcast(&mut array, 0)?;
         Ok(array)
     }

@@ -122,9 +122,9 @@ impl ThreadTransport {
         self.send(own);
         sums.fill(V::zeroed());
         self.all_gather(|_, terms| {
-            sums.iter_mut()
-                .zip(terms)
-                .for_each(|(sum, &term)| *sum = *sum + term)
+            for (sum, &term) in sums.iter_mut().zip(terms) {
+                *sum = *sum + term;
+            }
         });
     }
 }
@@ -141,10 +141,9 @@ impl Transport for ThreadTransport {
     fn all_reduce_max(&mut self, words: &mut Header) {
         self.send(words);
         self.all_gather(|_, other| {
-            words
-                .iter_mut()
-                .zip(other)
-                .for_each(|(word, &other)| *word = i64::max(*word, other))
+            for (word, &other) in words.iter_mut().zip(other) {
+                *word = i64::max(*word, other);
+            }
         });
     }
 
@@ -171,7 +170,9 @@ impl Transport for ThreadTransport {
         let mut members = Vec::new();
         self.send(&[team as u64]);
         self.all_gather(|rank, named: &[u64]| {
-            members.extend((named[0] == team as u64).then_some(rank))
+            if named[0] == team as u64 {
+                members.push(rank);
+            }
         });
         let teams = || locked(&self.shared.teams);
         if members[0] == self.rank {

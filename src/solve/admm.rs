@@ -79,7 +79,7 @@ impl<'a, E: Element> Admm<'a, E> {
         self.term(identity, penalty)
     }
 
-    /// Whether the data term sums magnitudes and not their squares, which shrugs off spikes. Each
+    /// Whether the data term sums magnitudes and not their squares, which is robust to spikes. Each
     /// iteration then also applies `A` and `Aᴴ`.
     pub fn absolute_deviations(mut self, absolute_deviations: bool) -> Self {
         self.absolute_deviations = absolute_deviations;

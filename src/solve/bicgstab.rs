@@ -75,7 +75,7 @@ impl<'a, E: Element> BiCgStab<'a, E> {
         let norm = |a: &DeviceArray<E>| a.norm().map(Into::<f64>::into);
         let (mut overlap, mut shadow_norm, mut left) = (Complex64::ZERO, 1.0, 1.0);
         while monitor.remaining() > 0 {
-            // Where the residual has lost sight of the shadow, start again from it.
+            // Restart from the residual if it has become orthogonal to the shadow residual.
             if overlap.norm() <= E::Real::epsilon().into() * shadow_norm * left {
                 shadow.assign(&residual)?;
                 direction.assign(&residual)?;

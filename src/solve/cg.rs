@@ -73,8 +73,7 @@ impl<'a, E: Element> Cg<'a, E> {
 }
 
 /// The method itself, for a system that has been checked. It ends where the curvature is within
-/// `flat` of zero.
-/// The residual that it leaves in `descent` is the true one over what it returns.
+/// `flat` of zero. The residual in `descent` is scaled: times the returned factor, it is the true one.
 pub(super) fn descend<E: Element>(
     system: System<'_, E>,
     [lambda, flat]: [f64; 2],
@@ -104,7 +103,12 @@ pub(super) fn descend<E: Element>(
     // Slightly low, so that the device never stands still where the host would go on.
     let enough = (monitor.enough() * size / gain).powi(2) * (1.0 - 1e-6);
     let scalars = [lambda, gain, enough, flat].map(real::<E>);
-    let burst = monitor.callback.as_ref().map_or(descent.burst(), |_| 1);
+    // A callback must see every iterate.
+    let burst = if monitor.callback.is_some() {
+        1
+    } else {
+        descent.burst()
+    };
     let [mut alignment, mut length]: [f64; 2] = [alignment.into(); 2];
     while let count @ 1.. = burst.min(monitor.remaining()) {
         for _ in 0..count {

@@ -33,8 +33,9 @@ const RESONANT_RISE: f64 = 1.2;
 /// from that move look for them.
 const SUSPECT_CURVATURE: f64 = 0.5;
 
-/// The moves that a [running start](Fista::running_start) counts as made already, at first and after a restart.
-const HEAD_STARTS: [f64; 2] = [7.0, 3.0];
+/// The moves that a [running start](Fista::running_start) counts as made already.
+const HEAD_START: f64 = 7.0;
+const HEAD_START_AFTER_RESTART: f64 = 3.0;
 
 /// The share of each move that is carried on into the next.
 #[derive(Clone, Copy)]
@@ -49,7 +50,7 @@ impl Inertia {
     fn restart(&mut self) {
         match self {
             Self::Usual(t) => *t = 1.0,
-            Self::Running(moves) => *moves = HEAD_STARTS[1],
+            Self::Running(moves) => *moves = HEAD_START_AFTER_RESTART,
         }
     }
 
@@ -140,7 +141,7 @@ impl<'a, E: Element> Fista<'a, E> {
     /// directions, and a penalty whose minimiser keeps moving on. `product` is `AᴴWA` times that start, if it is known.
     pub(crate) fn running_start(mut self, product: Option<DeviceArray<E>>) -> Self {
         self.first_product = product;
-        self.inertia = Inertia::Running(HEAD_STARTS[0]);
+        self.inertia = Inertia::Running(HEAD_START);
         self
     }
 

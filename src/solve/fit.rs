@@ -91,7 +91,8 @@ impl<'a, E: Element> Fit<'a, E> {
     /// `AᴴWy`.
     pub fn back_project(&self, y: &DeviceArray<E>) -> Result<DeviceArray<E>> {
         let b = self.operator.back_project(y, self.weights)?;
-        b.finite_norm("the adjoint of y").map(|_| b)
+        b.finite_norm("the adjoint of y")?;
+        Ok(b)
     }
 
     /// `‖√W y‖`, or 1 for zero data.
@@ -102,10 +103,10 @@ impl<'a, E: Element> Fit<'a, E> {
 
     /// `AᴴWA`.
     pub fn normal(&mut self) -> Result<Borrowed<'_, E>> {
-        let normal = self
-            .normal
-            .take()
-            .map_or_else(|| self.operator.normal(self.weights), Ok)?;
+        let normal = match self.normal.take() {
+            Some(kept) => kept,
+            None => self.operator.normal(self.weights)?,
+        };
         Ok(&**self.normal.insert(normal))
     }
 
@@ -117,11 +118,12 @@ impl<'a, E: Element> Fit<'a, E> {
         b: &DeviceArray<E>,
         scratch: &mut Descent<E>,
     ) -> Result<f64> {
-        let [probe, product, image] = [
-            &mut scratch.direction,
-            &mut scratch.product,
-            &mut scratch.residual,
-        ];
+        let Descent {
+            direction: probe,
+            product,
+            residual: image,
+            ..
+        } = scratch;
         precondition(preconditioner, b, probe)?;
         if probe.normalise()? == 0.0 {
             return Ok(0.0);
@@ -133,7 +135,7 @@ impl<'a, E: Element> Fit<'a, E> {
             self.operator
                 .round_trip(self.weights)?
                 .forward_into(probe, image)?;
-            image.axpy(real::<E>(-1.0), product)?;
+            image.subtract(product)?;
             self.mismatch = Some(image.norm()?.into() / reference(product.norm()?.into()));
         }
         Ok(eigenvalue * self.mismatch())

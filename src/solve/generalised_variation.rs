@@ -86,7 +86,7 @@ impl<E: Element> TotalGeneralisedVariation<E> {
         self
     }
 
-    fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
+    fn new_workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
         check_count("iterations", self.iterations)?;
         let axes = self
@@ -163,21 +163,21 @@ impl<E: Element> Workspace<E> {
 impl<E: Element> Prox<E> for TotalGeneralisedVariation<E> {
     fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
         let bound = threshold(self.lambda, step)?;
-        let workspace = self
-            .workspace
-            .take()
-            .map_or_else(|| self.workspace(x), Ok)?;
+        let workspace = match self.workspace.take() {
+            Some(kept) => kept,
+            None => self.new_workspace(x)?,
+        };
         let workspace = self.workspace.insert(workspace);
         x.check_is("x", workspace.image.device(), workspace.image.shape())?;
         for _ in 0..self.iterations {
             workspace.iterate(x, bound)?;
         }
-        x.axpy(real::<E>(-1.0), &workspace.removed)
+        x.subtract(&workspace.removed)
     }
 
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
         self.workspace = None;
-        self.workspace = Some(self.workspace(like)?);
+        self.workspace = Some(self.new_workspace(like)?);
         Ok(())
     }
 }

@@ -55,7 +55,7 @@ impl<E: Element> L1Wavelet<E> {
         self
     }
 
-    /// Deals the shifts out to `ranks`, which then call it together on equal images.
+    /// Divides the shifts among `ranks`, which then call it together on equal images.
     pub(crate) fn among(mut self, ranks: &Ranks) -> Self {
         self.ranks = ranks.clone();
         self
@@ -82,9 +82,9 @@ impl<E: Element> Prox<E> for L1Wavelet<E> {
         input.assign(x)?;
         let mut own = self.ranks.share(self.shifts);
         match own.next() {
-            Some(shift) => shrink(x, shift),
-            None => x.fill(E::zero()),
-        }?;
+            Some(shift) => shrink(x, shift)?,
+            None => x.fill(E::zero())?,
+        }
         for shift in own {
             shifted.assign(input)?;
             shrink(shifted, shift)?;

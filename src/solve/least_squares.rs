@@ -48,7 +48,7 @@ pub struct LeastSquares<'a, E: Element> {
     preconditioner: Option<Borrowed<'a, E>>,
     monitor: Monitor<'a, E>,
     descent: Option<Descent<E>>,
-    /// What that one's residual has been divided by.
+    /// What the residual in `descent` has been divided by.
     residual_scale: f64,
 }
 

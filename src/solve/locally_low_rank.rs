@@ -74,7 +74,7 @@ impl<E: Element> LocallyLowRank<E> {
         self
     }
 
-    fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
+    fn new_workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
         check_shifts(self.shifts)?;
         let (device, [frames, shape @ ..]) = (like.device(), like.shape()) else {
@@ -123,10 +123,10 @@ fn places(shape: &[usize], sides: &[usize], [shift, shifts]: [usize; 2]) -> Resu
 impl<E: Element> Prox<E> for LocallyLowRank<E> {
     fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
         let threshold = threshold(self.lambda, step)?;
-        let workspace = self
-            .workspace
-            .take()
-            .map_or_else(|| self.workspace(x), Ok)?;
+        let workspace = match self.workspace.take() {
+            Some(kept) => kept,
+            None => self.new_workspace(x)?,
+        };
         let Workspace {
             places,
             blocks,
@@ -151,7 +151,7 @@ impl<E: Element> Prox<E> for LocallyLowRank<E> {
 
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
         self.workspace = None;
-        self.workspace = Some(self.workspace(like)?);
+        self.workspace = Some(self.new_workspace(like)?);
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ pub(crate) type Callback<'a, E> = Box<dyn FnMut(&Progress<'_, E>) -> ControlFlow
 pub(super) struct Monitor<'a, E> {
     pub iterations: usize,
     pub tolerance: f64,
-    /// No residual counts before this iteration.
+    /// The solver does not stop for a small residual before this iteration.
     pub earliest: usize,
     /// A residual below this is only the rounding of the right-hand side.
     pub floor: f64,
@@ -52,7 +52,8 @@ impl<E: Element> Monitor<'_, E> {
         Ok(())
     }
 
-    /// Far below rounding, recurrences would only go on to underflow.
+    /// The residual that counts as converged. It has a lower bound, since far below rounding the
+    /// recurrences would only go on to underflow.
     fn converged(&self) -> f64 {
         self.tolerance.max(E::Real::epsilon().into() / 1024.0)
     }
@@ -63,8 +64,13 @@ impl<E: Element> Monitor<'_, E> {
     }
 
     fn verdict(&self, residual: f64) -> Option<Stop> {
-        let is_converged = (residual <= self.converged()).then_some(Stop::Converged);
-        is_converged.or((residual <= self.floor).then_some(Stop::AccuracyLimit))
+        if residual <= self.converged() {
+            Some(Stop::Converged)
+        } else if residual <= self.floor {
+            Some(Stop::AccuracyLimit)
+        } else {
+            None
+        }
     }
 
     /// Notes the residual of the start, which may be small enough already.
@@ -78,8 +84,10 @@ impl<E: Element> Monitor<'_, E> {
 
     /// How many more iterations may run.
     pub fn remaining(&self) -> usize {
-        self.stop
-            .map_or(self.iterations - self.residuals.len(), |_| 0)
+        match self.stop {
+            Some(_) => 0,
+            None => self.iterations - self.residuals.len(),
+        }
     }
 
     /// Ends an iteration.

@@ -119,7 +119,7 @@ impl<'a, E: Element> PrimalDual<'a, E> {
                 raised.add(dual)?;
                 shrunk.assign(raised)?;
                 term.penalty.prox(shrunk, 1.0 / sigma)?;
-                raised.axpy(real::<E>(-1.0), shrunk)?;
+                raised.subtract(shrunk)?;
                 change += sigma * replace(dual, raised)?;
                 term.operator.adjoint_into(dual, &mut pull)?;
                 next.axpy(real::<E>(-step * sigma), &pull)?;
@@ -210,7 +210,7 @@ impl<'a, E: Element> DataDual<'a, E> {
     /// Steps towards the misfit of `x`, sets `pull` to the dual's gradient, and returns its squared change.
     fn update(&mut self, x: &DeviceArray<E>, pull: &mut DeviceArray<E>) -> Result<f64> {
         self.operator.forward_into(x, &mut self.spare)?;
-        self.spare.axpy(real::<E>(-1.0), self.y)?;
+        self.spare.subtract(self.y)?;
         self.spare.multiply(&self.gains)?;
         self.spare.add(&self.dual)?;
         self.spare.divide_or_zero(&self.dampings)?;

@@ -60,10 +60,15 @@ impl<T: Real> SlidingDct<T> {
         check_not_negative("lambda", self.lambda)?;
         check_positive("weight", self.temporal_weight.unwrap_or(1.0))?;
         check_image(&self.shape, None)?;
-        let least_leading = usize::from(self.temporal_weight.is_some());
+        // A series needs an axis of frames before its images.
+        let required: &[usize] = if self.temporal_weight.is_some() {
+            &[1]
+        } else {
+            &[]
+        };
         let leading = array.strip_suffix(&self.shape[..]);
-        let Some(leading) = leading.filter(|axes| axes.len() >= least_leading) else {
-            let expected = [&[1; 1][..least_leading], &self.shape].concat();
+        let Some(leading) = leading.filter(|axes| axes.len() >= required.len()) else {
+            let expected = [required, &self.shape].concat();
             return Err(Error::shape("x", array, &expected));
         };
         let mut lengths = self
@@ -100,7 +105,10 @@ impl<T: Real> Prox<Complex<T>> for SlidingDct<T> {
         if x.is_empty() || least < T::min_positive_value().into() {
             return Ok(());
         }
-        let input = self.input.take().map_or_else(|| x.zeros_like(), Ok)?;
+        let input = match self.input.take() {
+            Some(kept) => kept,
+            None => x.zeros_like()?,
+        };
         let input = self.input.insert(input);
         input.take_from(x)?;
         let most = T::max_value().into() / layout.depth_weight.max(1.0);

@@ -28,7 +28,7 @@ impl<E: Element> Split<E> {
     /// What the next `K x` should be.
     pub fn aim(&mut self) -> Result<&mut DeviceArray<E>> {
         self.spare.assign(&self.target)?;
-        self.spare.axpy(real::<E>(-1.0), &self.multiplier)?;
+        self.spare.subtract(&self.multiplier)?;
         Ok(&mut self.spare)
     }
 
@@ -37,7 +37,7 @@ impl<E: Element> Split<E> {
         self.spare.add(&self.multiplier)?;
         self.next.assign(&self.spare)?;
         penalty.prox(&mut self.next, step)?;
-        self.spare.axpy(real::<E>(-1.0), &self.next)?;
+        self.spare.subtract(&self.next)?;
         Ok(replace(&mut self.target, &self.next)? + replace(&mut self.multiplier, &self.spare)?)
     }
 }
@@ -81,7 +81,7 @@ impl<'a, E: Element> Deviations<'a, E> {
     fn measure(&mut self, x: &DeviceArray<E>) -> Result<()> {
         let misfit = &mut self.split.spare;
         self.operator.forward_into(x, misfit)?;
-        misfit.axpy(real::<E>(-1.0), self.y)?;
+        misfit.subtract(self.y)?;
         self.roots.apply(misfit)
     }
 

@@ -41,7 +41,7 @@ pub(super) fn plus_multiple<'a, E: Element>(
 
 /// Overwrites `old` with `new`, and returns the square of their distance.
 pub(super) fn replace<E: Element>(old: &mut DeviceArray<E>, new: &DeviceArray<E>) -> Result<f64> {
-    old.axpy(real::<E>(-1.0), new)?;
+    old.subtract(new)?;
     let distance: f64 = old.norm()?.into();
     old.assign(new)?;
     Ok(distance * distance)

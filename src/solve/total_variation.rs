@@ -101,7 +101,7 @@ impl<E: Element> TotalVariation<E> {
         self
     }
 
-    fn workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
+    fn new_workspace(&self, like: &DeviceArray<E>) -> Result<Workspace<E>> {
         check_not_negative("lambda", self.lambda)?;
         check_count("iterations", self.iterations)?;
         let axes = self
@@ -117,9 +117,9 @@ impl<E: Element> TotalVariation<E> {
         if weights.len() != axes.len() {
             return Err(Error::shape("weights", &[weights.len()], &[axes.len()]));
         }
-        weights
-            .iter()
-            .try_for_each(|&weight| check_positive("weights", weight))?;
+        for &weight in weights.iter() {
+            check_positive("weights", weight)?;
+        }
         let is_plain = self.is_periodic && self.weights.is_none();
         Ok(Workspace {
             weights: (!is_plain)
@@ -144,9 +144,13 @@ impl<E: Element> TotalVariation<E> {
         let shape = [&[axes.len()], like.shape()].concat();
         let mut all = shaped(&shape, zeroed_vec(axes.len() * like.len())?)?;
         for ((mut along, &axis), &weight) in all.outer_iter_mut().zip(axes).zip(weights) {
-            let counted = along
-                .len_of(Axis(axis))
-                .saturating_sub(usize::from(!self.is_periodic));
+            let length = along.len_of(Axis(axis));
+            // Without the period, the difference from the last element to the first keeps the weight 0.
+            let counted = if self.is_periodic {
+                length
+            } else {
+                length.saturating_sub(1)
+            };
             along
                 .slice_axis_mut(Axis(axis), Slice::from(..counted))
                 .fill(real::<E>(weight));
@@ -158,10 +162,10 @@ impl<E: Element> TotalVariation<E> {
 impl<E: Element> Prox<E> for TotalVariation<E> {
     fn prox(&mut self, x: &mut DeviceArray<E>, step: f64) -> Result<()> {
         let bound = real::<E>(threshold(self.lambda, step)?);
-        let workspace = self
-            .workspace
-            .take()
-            .map_or_else(|| self.workspace(x), Ok)?;
+        let workspace = match self.workspace.take() {
+            Some(kept) => kept,
+            None => self.new_workspace(x)?,
+        };
         let Workspace {
             axes,
             weights,
@@ -171,9 +175,9 @@ impl<E: Element> Prox<E> for TotalVariation<E> {
             removed,
         } = self.workspace.insert(workspace);
         x.check_is("x", removed.device(), removed.shape())?;
-        let [dual_step, minus_one] = [*dual_step, -1.0].map(real::<E>);
+        let dual_step = real::<E>(*dual_step);
         for _ in 0..self.iterations {
-            removed.axpy(minus_one, x)?;
+            removed.subtract(x)?;
             gradient.assign_differences(removed, axes)?;
             if let Some(weights) = weights.as_ref() {
                 gradient.multiply(weights)?;
@@ -193,12 +197,12 @@ impl<E: Element> Prox<E> for TotalVariation<E> {
             };
             removed.assign_differences_adjoint(weighted, axes)?;
         }
-        x.axpy(minus_one, removed)
+        x.subtract(removed)
     }
 
     fn prepare(&mut self, like: &DeviceArray<E>) -> Result<()> {
         self.workspace = None;
-        self.workspace = Some(self.workspace(like)?);
+        self.workspace = Some(self.new_workspace(like)?);
         Ok(())
     }
 }

@@ -36,8 +36,10 @@ pub(crate) struct DctLayout {
 
 impl<T: Real> DeviceArray<Complex<T>> {
     pub(crate) fn load_dct_kernel(&self, layout: DctLayout) -> Result<()> {
-        let load = |gpu| kernel_for::<T>(gpu, layout).map(drop);
-        self.device.gpu().map_or(Ok(()), load)
+        if let Some(gpu) = self.device.gpu() {
+            kernel_for::<T>(gpu, layout)?;
+        }
+        Ok(())
     }
 
     /// Sets this to `x` with its blocks shrunk. `threshold` has a finite reciprocal.

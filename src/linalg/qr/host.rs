@@ -16,10 +16,14 @@ fn sum_over<E: Element, S: Element>(a: &[E], b: &[E], term: impl Fn(E, E) -> S) 
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<SUMS>(), b.as_chunks::<SUMS>());
     let mut sums = [S::zero(); SUMS];
     for (a, b) in a.iter().zip(b) {
-        (0..SUMS).for_each(|lane| sums[lane] += term(a[lane], b[lane]));
+        for lane in 0..SUMS {
+            sums[lane] += term(a[lane], b[lane]);
+        }
     }
     for half in [8, 4, 2, 1] {
-        (0..half).for_each(|lane| sums[lane] += sums[lane + half]);
+        for lane in 0..half {
+            sums[lane] += sums[lane + half];
+        }
     }
     a_rest
         .iter()
@@ -49,9 +53,9 @@ fn direction<E: Element>(value: E) -> E {
 
 #[inline(always)]
 fn subtract<E: Element>(from: &mut [E], multiple: E, vector: &[E]) {
-    from.iter_mut()
-        .zip(vector)
-        .for_each(|(from, &value)| *from -= value * multiple);
+    for (from, &value) in from.iter_mut().zip(vector) {
+        *from -= value * multiple;
+    }
 }
 
 /// Reflects `values` along `vector`, which took a column to the length `root`.
@@ -73,16 +77,17 @@ fn factor<E: Element>(
     lengths: &mut [E::Real],
     order: &mut [u32],
 ) -> u32 {
-    let (Size { rows, columns, .. }, least) = (size, size.least_square::<E>());
+    let Size { rows, columns, .. } = size;
+    let least = size.least_square::<E>();
     // Until a place has its pivot, its root is the squared length of what is left of its column.
     let (lengths, roots) = lengths.split_at_mut(columns);
     for (j, column) in work.chunks_mut(rows).enumerate() {
         let scale = safe_scale(column.iter().fold(E::Real::zero(), |most, &value| {
             most.max(largest_part(value))
         }));
-        column
-            .iter_mut()
-            .for_each(|value| *value = scaled(*value, scale));
+        for value in column.iter_mut() {
+            *value = scaled(*value, scale);
+        }
         let length = squared_length(column).sqrt();
         (order[j], lengths[j]) = (j as u32, length / scale);
         if !lengths[j].is_finite() {
@@ -90,9 +95,9 @@ fn factor<E: Element>(
         }
         roots[j] = E::Real::zero();
         if !length.is_zero() {
-            column
-                .iter_mut()
-                .for_each(|value| *value = over(*value, length));
+            for value in column.iter_mut() {
+                *value = over(*value, length);
+            }
             roots[j] = E::Real::one();
         }
     }
@@ -168,11 +173,9 @@ impl<E: Element> Qr<E> {
                 let own = &matrices[index * given * columns..][..given * columns];
                 let below = &penalties[index % size.penalties * added..][..added];
                 for (i, row) in own.chunks(columns).chain(below.chunks(columns)).enumerate() {
-                    work[i..]
-                        .iter_mut()
-                        .step_by(rows)
-                        .zip(row)
-                        .for_each(|(to, &value)| *to = value);
+                    for (to, &value) in work[i..].iter_mut().step_by(rows).zip(row) {
+                        *to = value;
+                    }
                 }
                 *rank = vectorised(
                     #[inline(always)]
@@ -190,11 +193,8 @@ impl<E: Element> Qr<E> {
             columns,
             ..
         } = self.size;
-        let (factors, lengths, orders) = (
-            self.factors.host()?,
-            self.lengths.host()?,
-            self.orders.host::<u32>()?,
-        );
+        let (factors, lengths) = (self.factors.host()?, self.lengths.host()?);
+        let orders = self.orders.host::<u32>()?;
         let sides = x
             .par_chunks_mut(columns)
             .enumerate()
@@ -205,10 +205,8 @@ impl<E: Element> Qr<E> {
             rest[..given].copy_from_slice(&y[side * given..][..given]);
             rest[given..].fill(E::zero());
             let pivots = &orders[index * columns..][..self.rank(index)];
-            let (factors, lengths) = (
-                &factors[index * rows * columns..],
-                &lengths[index * 2 * columns..],
-            );
+            let factors = &factors[index * rows * columns..];
+            let lengths = &lengths[index * 2 * columns..];
             vectorised(
                 #[inline(always)]
                 || solve(factors, lengths, pivots, rest, x),

@@ -19,7 +19,9 @@ impl<E: Element> SparseMatrix<E> {
             self.columns[entry] as usize
         })?;
         let mut row_of = zeroed_vec(order.len())?;
-        (0..self.size[0]).for_each(|row| row_of[self.entries(row)].fill(row as u32));
+        for row in 0..self.size[0] {
+            row_of[self.entries(row)].fill(row as u32);
+        }
         let (block, mut values) = (self.block, zeroed_vec(self.values.len())?);
         let mut columns = order;
         values
@@ -28,9 +30,9 @@ impl<E: Element> SparseMatrix<E> {
             .for_each(|(to, entry)| {
                 let from = &self.values[*entry as usize * block * block..];
                 for (i, to) in to.chunks_mut(block).enumerate() {
-                    to.iter_mut()
-                        .enumerate()
-                        .for_each(|(j, to)| *to = conjugate(from[j * block + i]));
+                    for (j, to) in to.iter_mut().enumerate() {
+                        *to = conjugate(from[j * block + i]);
+                    }
                 }
                 *entry = row_of[*entry as usize];
             });

@@ -32,10 +32,9 @@ fn invert<E: Element>(inverse: &mut [E], sizes: &mut [E::Real], copy: &mut [E]) 
     let n = sizes.len();
     copy.copy_from_slice(inverse);
     inverse.fill(E::zero());
-    inverse
-        .iter_mut()
-        .step_by(n + 1)
-        .for_each(|one| *one = E::one());
+    for one in inverse.iter_mut().step_by(n + 1) {
+        *one = E::one();
+    }
     for k in 0..n {
         let size = |i: usize| largest_part(copy[i * n + k]);
         let best = (k..n).fold(k, |best, i| if size(i) > size(best) { i } else { best });
@@ -46,15 +45,19 @@ fn invert<E: Element>(inverse: &mut [E], sizes: &mut [E::Real], copy: &mut [E]) 
         }
         sizes.swap(best, k);
         for side in [&mut *copy, &mut *inverse] {
-            (0..n).for_each(|j| side.swap(best * n + j, k * n + j));
-            side[k * n..][..n]
-                .iter_mut()
-                .for_each(|value| *value *= scale);
+            for j in 0..n {
+                side.swap(best * n + j, k * n + j);
+            }
+            for value in side[k * n..][..n].iter_mut() {
+                *value *= scale;
+            }
         }
         for i in (0..n).filter(|&i| i != k) {
             let multiple = copy[i * n + k];
             for side in [&mut *copy, &mut *inverse] {
-                (0..n).for_each(|j| side[i * n + j] -= multiple * side[k * n + j]);
+                for j in 0..n {
+                    side[i * n + j] -= multiple * side[k * n + j];
+                }
             }
         }
     }
@@ -113,7 +116,9 @@ impl Pattern<'_> {
                     earlier(right)[at % n..].iter().step_by(n),
                 )
             };
-            (0..area).for_each(|at| scratch[at] = product(&row[start(entry)..], pivot, at));
+            for at in 0..area {
+                scratch[at] = product(&row[start(entry)..], pivot, at);
+            }
             row[start(entry)..][..area].copy_from_slice(scratch);
             let mut own = (entry + 1..upper.end).peekable();
             for other in others {
@@ -122,7 +127,9 @@ impl Pattern<'_> {
                     .is_some()
                 {}
                 if let Some(own) = own.next_if(|&own| self.columns[own] == self.columns[other]) {
-                    (0..area).for_each(|at| row[start(own) + at] -= product(scratch, other, at));
+                    for at in 0..area {
+                        row[start(own) + at] -= product(scratch, other, at);
+                    }
                 }
             }
         }
@@ -145,7 +152,8 @@ impl Pattern<'_> {
         b: Option<&[E]>,
         x: &Disjoint<'_, E>,
     ) {
-        let (n, (lower, diagonal, upper)) = (self.block, self.parts(place));
+        let n = self.block;
+        let (lower, diagonal, upper) = self.parts(place);
         let strips = |entry: usize| values[entry * n * n..][..n * n].chunks_exact(n);
         // SAFETY: the caller gives this row to this task.
         let own = unsafe { x.part(row * n, n) };
@@ -154,16 +162,17 @@ impl Pattern<'_> {
         for entry in if b.is_some() { lower } else { upper } {
             // SAFETY: a neighbour is in another stage.
             let known = unsafe { x.shared(self.columns[entry] as usize * n, n) };
-            rest.iter_mut()
-                .zip(strips(entry))
-                .for_each(|(rest, strip)| *rest -= dot(strip, known.iter()));
+            for (rest, strip) in rest.iter_mut().zip(strips(entry)) {
+                *rest -= dot(strip, known.iter());
+            }
         }
         match b {
             Some(_) => own.copy_from_slice(&rest[..n]),
-            None => own
-                .iter_mut()
-                .zip(strips(diagonal))
-                .for_each(|(own, strip)| *own = dot(strip, rest.iter())),
+            None => {
+                for (own, strip) in own.iter_mut().zip(strips(diagonal)) {
+                    *own = dot(strip, rest.iter());
+                }
+            }
         }
     }
 }

@@ -43,9 +43,11 @@ impl<E: Element> Ilu<E> {
     /// [`DeviceArray::zeros`].
     pub fn new(device: &Device, matrix: &SparseMatrix<E>, schedule: Schedule) -> Result<Self> {
         let shapes = Shapes::of_matrix(device, matrix.square()?);
-        let adjoint = (!matrix.is_hermitian())
-            .then(|| matrix.adjoint())
-            .transpose()?;
+        let adjoint = if matrix.is_hermitian() {
+            None
+        } else {
+            Some(matrix.adjoint()?)
+        };
         let (stage_starts, rows) = schedule.stages(matrix, adjoint.as_ref().unwrap_or(matrix))?;
         let factors = |matrix| Factors::new(device, matrix, &stage_starts, &rows);
         Ok(Self {

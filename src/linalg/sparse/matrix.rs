@@ -87,10 +87,9 @@ fn check_columns(row_starts: &[usize], columns: &[usize], end: usize) -> Result<
 
 fn narrow(indices: &[usize]) -> Result<Vec<u32>> {
     let mut narrow = zeroed_vec(indices.len())?;
-    narrow
-        .iter_mut()
-        .zip(indices)
-        .for_each(|(to, &index)| *to = index as u32);
+    for (to, &index) in narrow.iter_mut().zip(indices) {
+        *to = index as u32;
+    }
     Ok(narrow)
 }
 
@@ -221,7 +220,9 @@ impl<E: Element> SparseMatrix<E> {
         let tasks = row_starts[1..].par_chunks_mut(ROWS_PER_TASK).enumerate();
         let (columns, values): (Vec<_>, Vec<_>) = tasks.map(build).unzip();
         count_values(columns.iter().map(Vec::len).sum(), 1)?;
-        (0..size[0]).for_each(|row| row_starts[row + 1] += row_starts[row]);
+        for row in 0..size[0] {
+            row_starts[row + 1] += row_starts[row];
+        }
         Self {
             size,
             block: 1,
@@ -254,9 +255,9 @@ impl<E: Element> SparseMatrix<E> {
         };
         for entry in self.entries(row) {
             let values = &self.values[(entry * block + within) * block..][..block];
-            (self.columns[entry] as usize * block..)
-                .zip(values)
-                .for_each(|(column, &value)| visit(column, value));
+            for (column, &value) in (self.columns[entry] as usize * block..).zip(values) {
+                visit(column, value);
+            }
         }
     }
 }

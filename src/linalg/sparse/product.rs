@@ -156,6 +156,8 @@ fn total<E: Element>(count: usize, terms: impl Iterator<Item = E>) -> E {
         return terms.fold(E::zero(), |sum, term| sum + term);
     }
     let (mut high, mut low) = (E::zero(), E::zero());
-    terms.for_each(|term| accumulate(&mut high, &mut low, term));
+    for term in terms {
+        accumulate(&mut high, &mut low, term);
+    }
     high
 }

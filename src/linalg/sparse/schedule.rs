@@ -51,7 +51,9 @@ impl Schedule {
             let stage = match self {
                 Self::Levels => taken.max().map_or(0, |last| last + 1),
                 Self::Colours => {
-                    taken.for_each(|colour| seen_by[colour] = row + 1);
+                    for colour in taken {
+                        seen_by[colour] = row + 1;
+                    }
                     seen_by.iter().take_while(|&&last| last == row + 1).count()
                 }
             };

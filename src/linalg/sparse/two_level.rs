@@ -37,7 +37,7 @@ const OVERCORRECTION: f64 = 1.5;
 /// use larmor::solve::{Cg, Stop};
 /// use larmor::{Device, DeviceArray, ndarray::Array1};
 ///
-/// let mut laplacian = Vec::from_iter((0..64).map(|i| (i, i, 2f32)));
+/// let mut laplacian: Vec<_> = (0..64).map(|i| (i, i, 2f32)).collect();
 /// laplacian.extend((1..64).flat_map(|i| [(i - 1, i, -1.0), (i, i - 1, -1.0)]));
 /// let (device, matrix) = (Device::cpu(), SparseMatrix::from_entries([64, 64], &laplacian)?);
 /// let cycle = TwoLevel::on_grid(&device, &matrix, &[64])?;
@@ -193,7 +193,9 @@ fn diagonal_and_sum<E: Element>(matrix: &SparseMatrix<E>, row: usize) -> (Comple
         } else {
             value.re.abs()
         };
-        diagonal = if column == row { value } else { diagonal };
+        if column == row {
+            diagonal = value;
+        }
     });
     (diagonal, sum)
 }

@@ -17,7 +17,8 @@ pub(super) fn daubechies(order: usize) -> Vec<f64> {
         let zero = middle + (middle * middle - 1.0).sqrt();
         if zero.norm() < 1.0 { zero } else { zero.inv() }
     };
-    let zeros = roots(&Vec::from_iter(binomials)).into_iter().map(inner);
+    let binomials: Vec<_> = binomials.collect();
+    let zeros = roots(&binomials).into_iter().map(inner);
     let mut taps = vec![Complex64::ONE];
     for zero in zeros.chain(std::iter::repeat_n(-Complex64::ONE, order)) {
         taps.push(Complex64::ZERO);

@@ -198,7 +198,7 @@ impl<'a, T: Real> Encoder<'a, T> {
             scratch.lend(|samples| {
                 self.forward_group(maps, x, samples)?;
                 if let Some(y) = &y {
-                    y.lend(index, |y| samples.axpy(-T::one(), y))?;
+                    y.lend(index, |y| samples.subtract(y))?;
                 }
                 visit(index * self.coils_at_once(), samples)
             })

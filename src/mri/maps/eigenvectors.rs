@@ -89,7 +89,7 @@ impl<T: Real> Eigenpair<T> {
         share.shrink_magnitudes(T::rounded(BLEND[0]))?;
         share.scale(T::rounded(1.0 / (BLEND[1] - BLEND[0])))?;
         share.clip_magnitudes(T::one())?;
-        self.vectors.axpy(-T::one(), blurred)?;
+        self.vectors.subtract(blurred)?;
         self.vectors.multiply(&share)?;
         self.vectors.add(blurred)
     }

@@ -71,7 +71,7 @@ impl MapSettings {
             sets.iter().try_for_each(|maps| {
                 combined.assign_merged(maps, images)?;
                 explained.assign_distributed(maps, &combined)?;
-                images.axpy(-T::one(), &explained)
+                images.subtract(&explained)
             })
         };
         let (mut unexplained, mut energy) = (0.0, 0.0);

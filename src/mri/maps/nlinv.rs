@@ -244,7 +244,7 @@ pub(super) fn coil_images_and_disagreement<T: Real>(
     maps.divide_or_zero(&root_sum_of_squares(&maps)?)?;
     image.assign_merged(&maps, &images)?;
     maps.multiply(&image)?;
-    maps.axpy(-T::one(), &images)?;
+    maps.subtract(&images)?;
     let disagreement = (maps.norm()?.into().powi(2) - noise).max(0.0).sqrt()
         / images.norm()?.into().max(f64::MIN_POSITIVE);
     images.scale(factor)?;

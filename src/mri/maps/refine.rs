@@ -126,7 +126,7 @@ impl MapSettings {
             for (other, overlap) in overlaps {
                 let mut part = group.zeros_like()?;
                 other.lend(index, |other| part.assign_distributed(other, overlap))?;
-                group.axpy(-T::one(), &part)?;
+                group.subtract(&part)?;
             }
             Result::Ok(group)
         };

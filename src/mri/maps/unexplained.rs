@@ -76,7 +76,7 @@ impl<T: Real> RegionFitter<T> {
             let (nufft, weights) = self.transform_and_weights();
             let mut residual = central.zeros_like()?;
             Operator::forward_into(nufft, &images, &mut residual)?;
-            residual.axpy(-T::one(), &central)?;
+            residual.subtract(&central)?;
             let weights: Vec<_> = weights.to_host()?.into_iter().map(Into::into).collect();
             let (residuals, signals) = (magnitudes(&residual)?, magnitudes(&central)?);
             Ok(share_beyond_noise(&residuals, &signals, &weights))

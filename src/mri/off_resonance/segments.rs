@@ -179,6 +179,8 @@ impl<'a> Segments<'a> {
             }
             total += weight;
         }
-        sums.iter_mut().for_each(|sum| *sum /= total);
+        for sum in sums.iter_mut() {
+            *sum /= total;
+        }
     }
 }

@@ -82,10 +82,9 @@ pub fn forward<T: Real, D: Dimension>(
             },
         )?;
     let by_coil = (0..coils).flat_map(|coil| by_sample[coil..].iter().step_by(coils));
-    samples
-        .iter_mut()
-        .zip(by_coil)
-        .for_each(|(to, from)| *to = *from);
+    for (to, from) in samples.iter_mut().zip(by_coil) {
+        *to = *from;
+    }
     Ok(samples)
 }
 
@@ -133,7 +132,11 @@ pub fn adjoint<T: Real, D: Dimension>(
 
 /// What precedes `item` in `actual`: one length, or none.
 fn batch_axis<'a>(name: &'static str, actual: &'a [usize], item: &[usize]) -> Result<&'a [usize]> {
-    let batch = &actual[..usize::from(actual.len() > item.len())];
+    let batch = if actual.len() > item.len() {
+        &actual[..1]
+    } else {
+        &[]
+    };
     if actual[batch.len()..] == *item {
         Ok(batch)
     } else {
@@ -150,9 +153,9 @@ fn zeros(shape: &[usize]) -> Result<ArrayD<Complex64>> {
 
 fn widened<T: Real, D: Dimension>(values: &ArrayRef<Complex<T>, D>) -> Result<Vec<Complex64>> {
     let mut wide = zeroed_vec(values.len())?;
-    wide.iter_mut()
-        .zip(values)
-        .for_each(|(to, &from)| *to = scalar::widened(from));
+    for (to, &from) in wide.iter_mut().zip(values) {
+        *to = scalar::widened(from);
+    }
     Ok(wide)
 }
 
@@ -191,12 +194,14 @@ impl<'a> Wave<'a> {
             }
             for (index, run) in rest.chunks_mut(step).enumerate() {
                 let coarse = phase(corner + ((index + 1) * step) as f64);
-                run.iter_mut()
-                    .zip(&*fine)
-                    .for_each(|(entry, fine)| *entry = coarse * fine);
+                for (entry, fine) in run.iter_mut().zip(&*fine) {
+                    *entry = coarse * fine;
+                }
             }
             let coarse = phase(*corner);
-            fine.iter_mut().for_each(|entry| *entry *= coarse);
+            for entry in fine.iter_mut() {
+                *entry *= coarse;
+            }
         }
         &self.factors
     }
@@ -250,9 +255,9 @@ fn superpose(mut wave: Wave<'_>, values: &[Complex64], slab: &mut [Complex64]) -
             *lost += (before - (*total - term_part)) + (term - term_part);
         }
     }
-    slab.iter_mut()
-        .zip(lost)
-        .for_each(|(total, lost)| *total += lost);
+    for (total, lost) in slab.iter_mut().zip(lost) {
+        *total += lost;
+    }
     Ok(())
 }
 

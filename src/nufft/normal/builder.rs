@@ -198,9 +198,11 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
         let method = match self.toeplitz {
             Some(toeplitz) => plan(toeplitz)?,
             None => {
-                let faster = extent.seconds(device) < gridding_seconds;
-                if_feasible(plan(faster), self.settings.reproducible)?
-                    .map_or_else(|| plan(!faster), Ok)?
+                let is_toeplitz_faster = extent.seconds(device) < gridding_seconds;
+                match if_feasible(plan(is_toeplitz_faster), self.settings.reproducible)? {
+                    Some(method) => method,
+                    None => plan(!is_toeplitz_faster)?,
+                }
             }
         };
         Ok((method, maps))

@@ -238,7 +238,8 @@ impl<T: Real> FamilyPlanner<T> {
                 let mut arrays = lags.arrays()?;
                 for part in 0..lags.parts() {
                     lags.spread(part, weights, &mut arrays)?;
-                    add_part(&arrays[0], &Vec::from_iter(lags.parities(part)))?;
+                    let parities: Vec<_> = lags.parities(part).collect();
+                    add_part(&arrays[0], &parities)?;
                 }
             }
         }

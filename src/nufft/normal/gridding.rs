@@ -13,7 +13,9 @@ pub(super) struct Gridding<T> {
 
 impl<T: Real> Gridding<T> {
     pub fn new(nufft: Nufft<T>, weights: Option<DeviceArray<T>>, has_maps: bool) -> Result<Self> {
-        let coils = [&[nufft.batch() * usize::from(has_maps)], nufft.shape()].concat();
+        // Only maps need an image for each coil.
+        let coil_count = if has_maps { nufft.batch() } else { 0 };
+        let coils = [&[coil_count], nufft.shape()].concat();
         Ok(Self {
             samples: Scratch::new(nufft.device(), &[nufft.batch(), nufft.sample_count()])?,
             coils: Scratch::new(nufft.device(), &coils)?,

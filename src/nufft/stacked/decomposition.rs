@@ -133,7 +133,7 @@ impl Decomposition {
         let limit = max_deviation(tolerance);
         let are_given = !sampled.is_empty();
         let key = |at: &Partition| (at.step.to_bits(), at.cell);
-        let mut numbers = HashMap::<_, usize>::from_iter(sampled.iter().map(key).zip(0..));
+        let mut numbers: HashMap<_, usize> = sampled.iter().map(key).zip(0..).collect();
         let mut progress = vec![Progress::NEW; sampled.len()];
         let mut planar = Vec::<[f64; 2]>::new();
         let mut runs = Vec::<Run>::new();

@@ -66,10 +66,9 @@ impl<T: Real> GpuFft<T> {
             let mut pixels = zeroed_vec(sampled.len() * plane)?;
             for (pixels, partition) in pixels.chunks_mut(plane).zip(sampled) {
                 let start = (partition.cell + length - rotation) % length * plane;
-                pixels
-                    .iter_mut()
-                    .zip(start..)
-                    .for_each(|(to, pixel)| *to = pixel);
+                for (to, pixel) in pixels.iter_mut().zip(start..) {
+                    *to = pixel;
+                }
             }
             Some((Indices::new(device, &[length * plane], &pixels)?, grids))
         };

@@ -226,7 +226,9 @@ impl<T: Lane, S: Simd> HostFft for TiledFft<T, S> {
                 if self.is_complete {
                     to.copy_from_slice(&from[..tile.width])
                 } else {
-                    to.iter_mut().zip(from).for_each(|(to, &from)| *to += from)
+                    for (to, &from) in to.iter_mut().zip(from) {
+                        *to += from;
+                    }
                 }
             }
             self.transform(&mut tile)?;
@@ -238,9 +240,9 @@ impl<T: Lane, S: Simd> HostFft for TiledFft<T, S> {
                     if stride == 1 {
                         // SAFETY: each task has its own pixels, and these lines are whole.
                         let to = unsafe { &mut images.part(at, count * length)[slice..] };
-                        from.iter()
-                            .enumerate()
-                            .for_each(|(i, &from)| to[i * length] = from);
+                        for (i, &from) in from.iter().enumerate() {
+                            to[i * length] = from;
+                        }
                     } else {
                         // SAFETY: each task has its own pixels.
                         unsafe { images.part(at + slice * stride, count) }.copy_from_slice(from);

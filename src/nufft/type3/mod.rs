@@ -186,9 +186,10 @@ impl<T: Real> Type3<T> {
             })?;
             self.outer.forward_into(0, lattice, values)
         })?;
-        self.at_positions
-            .iter()
-            .try_for_each(|at| values.multiply_conj(&at.factors))
+        for at in self.at_positions.iter() {
+            values.multiply_conj(&at.factors)?;
+        }
+        Ok(())
     }
 
     fn check_arrays(

@@ -116,7 +116,8 @@ pub(super) fn side<T: Real>(
     let axes = stages.choice.outer.windows.len();
     let places = gpu.allocate(cloud.count * axes * size_of::<f64>())?;
     let has_factors = stages.has_factors(side);
-    let factors = DeviceArray::unwritten(device, &[cloud.count * usize::from(has_factors)])?;
+    let factor_count = if has_factors { cloud.count } else { 0 };
+    let factors = DeviceArray::unwritten(device, &[factor_count])?;
     let mut sums = vec![0.0f64; groups(&kernel, cloud)];
     let [points, is_double, count, ndim] = cloud_arguments(cloud);
     #[rustfmt::skip]

@@ -108,7 +108,8 @@ impl Search<'_> {
 
     /// For each width that is worth having, the least oversampling that leaves the inner stage its half.
     fn outer_windows(&self) -> Vec<Window> {
-        let (lengths, is_exact) = (Vec::from_iter(NOMINAL_CELLS), self.is_exact());
+        let lengths: Vec<_> = NOMINAL_CELLS.collect();
+        let is_exact = self.is_exact();
         let mut windows: Vec<Window> = Vec::new();
         for width in 2..=MAX_WIDTH {
             let fails = |&cells: &usize| {

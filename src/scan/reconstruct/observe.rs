@@ -275,7 +275,9 @@ mod tests {
     #[test]
     fn a_long_series_is_sampled_evenly() {
         let mut sample = EvenSample::default();
-        (0..100).for_each(|moment| sample.offer(moment));
+        for moment in 0..100 {
+            sample.offer(moment);
+        }
         assert!(sample.kept.into_iter().eq((0..100).step_by(8)));
     }
 }

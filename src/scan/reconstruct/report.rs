@@ -94,7 +94,9 @@ impl<'a> Reporter<'a> {
         if is_reporter && !self.happened.contains(&kind) {
             self.happened.push(kind);
             self.recent.push((kind, notes.clone()));
-            notes.into_iter().try_for_each(|note| self.record(note))?;
+            for note in notes {
+                self.record(note)?;
+            }
         }
         Ok(())
     }

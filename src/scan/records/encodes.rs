@@ -20,7 +20,9 @@ impl Encode {
         let mut in_plane = step.into();
         if points.iter().any(|&k| k != 0.0) {
             let mut hasher = DefaultHasher::new();
-            points.iter().for_each(|k| k.to_bits().hash(&mut hasher));
+            for k in points.iter() {
+                k.to_bits().hash(&mut hasher);
+            }
             in_plane = hasher.finish();
         }
         Ok(Self {

@@ -7,6 +7,7 @@ use larmor::ndarray::{Axis, array};
 use larmor::{Complex, Error, Trajectory, Units, direct};
 
 use crate::support::{norm, random_points};
+use approx::assert_abs_diff_eq;
 
 /// The relative distance between the exact samples and the transform of the pixels.
 fn pixelation_error(shape: &[usize], coils: usize) -> f64 {
@@ -63,7 +64,8 @@ fn coils_differ_and_together_see_every_pixel() {
     assert!(power.sum_axis(Axis(0)).iter().all(|&sum| sum > 0.25));
     for (coil, near, far) in [(0, [0, 16], [31, 16]), (3, [16, 0], [16, 31])] {
         let power = power.index_axis(Axis(0), coil);
-        assert!((power[near] - 1.0).abs() < 1e-12 && power[far] < 0.01);
+        assert_abs_diff_eq!(power[near], 1.0, epsilon = 1e-12);
+        assert!(power[far] < 0.01);
     }
 }
 

@@ -5,13 +5,14 @@ use larmor::ndarray::{Array1, Array2, Axis, s};
 use larmor::solve::{L1Wavelet, Prox};
 
 use super::*;
+use approx::assert_abs_diff_eq;
 
 fn check_inverse<T: Real>(wavelet: &Wavelet<Complex<T>>, tolerance: f64) -> Result<()> {
     let host = random::<f64>(&wavelet.input_shape(), 1);
     let mut x = upload::<T, _>(wavelet.device(), &host);
     let mut y = x.zeros_like()?;
     wavelet.forward_into(&x, &mut y)?;
-    assert!((norm(&download(&y)) / norm(&host) - 1.0).abs() < tolerance);
+    assert_abs_diff_eq!(norm(&download(&y)) / norm(&host), 1.0, epsilon = tolerance);
     assert!(
         host.len() == 1 || distance(&download(&y), &host) > 0.1,
         "{wavelet:?} does nothing"
