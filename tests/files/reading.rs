@@ -17,6 +17,22 @@ fn cube() -> ArrayD<Complex64> {
 }
 
 #[test]
+fn the_paths_of_a_name_are_found_without_reading_the_content() -> Result<()> {
+    let name = fixture("packed.npz:cube");
+    assert_eq!(Input::paths_of(&name)?, Input::open(&name)?.paths());
+
+    let folder = tempdir()?;
+    let [data, header] = ["a.cfl", "a.hdr"].map(|name| folder.path().join(name));
+    fs::write(&data, "")?;
+    assert_refused(Input::paths_of(&data), &["a.hdr"]);
+    fs::write(&header, "no header")?;
+    assert!(Input::open(&data).is_err());
+    let paths = Input::paths_of(folder.path().join("a"))?;
+    assert!(paths.len() == 2 && paths.contains(&data) && paths.contains(&header));
+    Ok(())
+}
+
+#[test]
 fn every_format_keeps_its_own_indices() -> Result<()> {
     for (name, format, kind) in [
         ("fortran.npy", Format::Npy, "complex f32"),
