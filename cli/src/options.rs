@@ -7,7 +7,7 @@ use clap::builder::TypedValueParser;
 use larmor::mri::{MapMethod, TrajectoryUnit};
 use larmor::scan::{Delays, FieldUnit, Hints, Source, ThirdColumn};
 
-use crate::parse::{self, MOST_LENGTH, PerAxis, choice, one_of};
+use crate::parse::{self, MAX_LENGTH, PerAxis, choice, one_of};
 
 pub fn source(name: &Option<PathBuf>) -> Option<Source> {
     name.as_ref().map(Source::from)
@@ -166,7 +166,7 @@ pub struct ReadoutOptions {
     pub delays: Option<Delays>,
 
     /// The samples of each spoke or arm [default: what TRAJ's shape and its jumps suggest]
-    #[arg(long, value_name = "N", value_parser = parse::count::<MOST_LENGTH>)]
+    #[arg(long, value_name = "N", value_parser = parse::count::<MAX_LENGTH>)]
     pub readout_length: Option<usize>,
 }
 

@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use larmor::scan::Hints;
 
-pub const MOST_LENGTH: usize = i32::MAX as usize;
+pub const MAX_LENGTH: usize = i32::MAX as usize;
 
 /// One to three values, such as `256x256`. With a bare `Vec`, clap would take the flag several times.
 #[derive(Clone, Debug)]
@@ -52,7 +52,7 @@ pub fn tolerance(text: &str) -> Result<f64, String> {
 }
 
 pub fn shape(text: &str) -> Result<PerAxis<usize>, String> {
-    let mut shape = per_axis(text, count::<MOST_LENGTH>)?;
+    let mut shape = per_axis(text, count::<MAX_LENGTH>)?;
     if let [_, _, 1] = shape.0[..] {
         shape.0.pop();
     }

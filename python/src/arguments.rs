@@ -7,7 +7,7 @@ use larmor::ndarray::{ArrayView2, Dimension, Ix1, IxDyn};
 use larmor::{Complex, Device, Error, Real, Trajectory, Units};
 use pyo3::prelude::*;
 
-use crate::arrays::Lent;
+use crate::arrays::DlpackArray;
 use crate::failure::{Failure, Result};
 use crate::plan::Settings;
 
@@ -36,7 +36,7 @@ pub fn open_device<T: Real>(name: &str, memory: Option<u64>) -> Result<Device> {
 /// What every call with points takes: those, the image's shape, and where and how to run.
 #[derive(FromPyObject)]
 pub struct CommonArguments {
-    pub points: Lent,
+    pub points: DlpackArray,
     pub shape: Vec<usize>,
     units: String,
     field_of_view: Option<Vec<f64>>,
@@ -91,11 +91,11 @@ impl CommonArguments {
 /// What an encoding holds besides coils.
 #[derive(FromPyObject)]
 pub struct SignalModel {
-    field: Option<Lent>,
-    times: Option<Lent>,
-    decay: Option<Lent>,
-    frames: Option<Lent>,
-    basis: Option<Lent>,
+    field: Option<DlpackArray>,
+    times: Option<DlpackArray>,
+    decay: Option<DlpackArray>,
+    frames: Option<DlpackArray>,
+    basis: Option<DlpackArray>,
 }
 
 impl SignalModel {
@@ -120,7 +120,7 @@ impl SignalModel {
     }
 
     pub fn frames(&self) -> Result<Option<Frames>> {
-        let of = |frames: &Lent| {
+        let of = |frames: &DlpackArray| {
             Ok(Frames::new(
                 &frames.on_host::<usize, Ix1>("frames")?.to_vec(),
             )?)

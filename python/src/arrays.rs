@@ -55,7 +55,7 @@ fn is_row_major(shape: &[i64], strides: &[i64]) -> bool {
     shape.contains(&0) || (0..shape.len()).all(fits)
 }
 
-/// Asks for no synchronisation: [`Lent::on_stream`] orders the work, in both directions.
+/// Asks for no synchronisation: [`DlpackArray::on_stream`] orders the work, in both directions.
 struct OrderedLater;
 
 // SAFETY: it names no stream.
@@ -71,7 +71,7 @@ unsafe impl DlpackStream for OrderedLater {
 
 /// A contiguous array on the CPU or on a CUDA device. Like NumPy, we trust Python's other threads to
 /// leave it alone during a call.
-pub struct Lent {
+pub struct DlpackArray {
     pub place: Device,
     pub shape: Vec<usize>,
     dtype: DLDataType,
@@ -80,7 +80,7 @@ pub struct Lent {
     owner: Arc<Mutex<AllocationDeleter>>,
 }
 
-impl<'a, 'py> FromPyObject<'a, 'py> for Lent {
+impl<'a, 'py> FromPyObject<'a, 'py> for DlpackArray {
     type Error = Failure;
 
     fn extract(object: Borrowed<'a, 'py, PyAny>) -> Result<Self> {
@@ -125,7 +125,7 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Lent {
     }
 }
 
-impl Lent {
+impl DlpackArray {
     pub fn holds<E: Typed>(&self) -> bool {
         self.dtype.matches(E::DTYPE)
     }

@@ -7,25 +7,25 @@ use larmor::{Complex, Device, DeviceArray, Real, Units};
 use pyo3::prelude::*;
 
 use crate::arguments::CommonArguments;
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::{Failure, Result};
 use crate::plan::Direction;
 use crate::threads::{locked, pooled, pooled_on_cpu};
 
 /// What Python can ask of either precision.
 trait Untyped: Send {
-    fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()>;
+    fn set_points(&mut self, points: &DlpackArray, units: &Units) -> Result<()>;
     fn apply(
         &mut self,
         direction: Direction,
-        input: &Lent,
-        maps: Option<&Lent>,
-        out: &Lent,
+        input: &DlpackArray,
+        maps: Option<&DlpackArray>,
+        out: &DlpackArray,
     ) -> Result<()>;
 }
 
 impl<T: Real + Typed> Untyped for SenseBatch<T> {
-    fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()> {
+    fn set_points(&mut self, points: &DlpackArray, units: &Units) -> Result<()> {
         if points.holds::<f32>() {
             points.read::<f32, _>("points", &points.place, |points| {
                 Ok(self.set_points(&points, units)?)
@@ -40,9 +40,9 @@ impl<T: Real + Typed> Untyped for SenseBatch<T> {
     fn apply(
         &mut self,
         direction: Direction,
-        input: &Lent,
-        maps: Option<&Lent>,
-        out: &Lent,
+        input: &DlpackArray,
+        maps: Option<&DlpackArray>,
+        out: &DlpackArray,
     ) -> Result<()> {
         let device = &input.place;
         for entry in 0..input.shape.first().copied().unwrap_or(0) {
@@ -84,7 +84,7 @@ impl Batch {
     fn run(
         &self,
         py: Python<'_>,
-        (first, stream): (&Lent, Option<usize>),
+        (first, stream): (&DlpackArray, Option<usize>),
         work: impl FnOnce(&mut dyn Untyped) -> Result<()> + Send,
     ) -> Result<()> {
         py.detach(|| {
@@ -124,7 +124,7 @@ impl Batch {
         })
     }
 
-    fn set_points(&self, py: Python<'_>, points: Lent, stream: Option<usize>) -> Result<()> {
+    fn set_points(&self, py: Python<'_>, points: DlpackArray, stream: Option<usize>) -> Result<()> {
         self.run(py, (&points, stream), |batch| {
             batch.set_points(&points, &self.units)
         })
@@ -135,9 +135,9 @@ impl Batch {
         &self,
         py: Python<'_>,
         direction: &str,
-        input: Lent,
-        maps: Option<Lent>,
-        out: Lent,
+        input: DlpackArray,
+        maps: Option<DlpackArray>,
+        out: DlpackArray,
         stream: Option<usize>,
     ) -> Result<()> {
         let direction = match (direction, &maps) {

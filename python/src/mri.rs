@@ -7,7 +7,7 @@ use larmor::{Complex, DeviceArray, Real};
 use pyo3::prelude::*;
 
 use crate::arguments::{CommonArguments, map_method};
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::Result;
 use crate::threads::pooled;
 
@@ -16,13 +16,13 @@ pub fn density(
     py: Python<'_>,
     common: CommonArguments,
     iterations: usize,
-    out: Lent,
+    out: DlpackArray,
     stream: Option<usize>,
 ) -> Result<()> {
     fn weigh<T: Real + Typed>(
         common: &CommonArguments,
         iterations: usize,
-        out: &Lent,
+        out: &DlpackArray,
     ) -> Result<()> {
         let (device, trajectory) = (common.device::<T>()?, common.trajectory::<IxDyn>()?);
         let density = Density::new(&common.shape, &trajectory)
@@ -54,8 +54,8 @@ impl MapSettings {
     fn estimate<T: Real>(
         &self,
         common: &CommonArguments,
-        samples: &Lent,
-        out: &Lent,
+        samples: &DlpackArray,
+        out: &DlpackArray,
     ) -> Result<()> {
         let (device, trajectory) = (common.device::<T>()?, common.trajectory::<IxDyn>()?);
         let mut estimator = MapEstimator::new(&common.shape, &trajectory)
@@ -87,8 +87,8 @@ pub fn coil_maps(
     py: Python<'_>,
     common: CommonArguments,
     settings: MapSettings,
-    samples: Lent,
-    out: Lent,
+    samples: DlpackArray,
+    out: DlpackArray,
     stream: Option<usize>,
 ) -> Result<()> {
     let estimate = || {

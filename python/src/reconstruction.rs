@@ -9,7 +9,7 @@ use larmor::{Complex, Device, DeviceArray, Real};
 use pyo3::prelude::*;
 
 use crate::arguments::{CommonArguments, SignalModel, map_method, parsed};
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::Result;
 use crate::messages::{NoteFields, note_fields};
 use crate::threads::{Caller, Interrupt, interruptible, locked, pooled, pooled_on_cpu};
@@ -22,11 +22,11 @@ pub struct Settings {
     method: Option<String>,
     strength: f64,
     iterations: Option<usize>,
-    weights: Option<Lent>,
-    maps: Option<Lent>,
+    weights: Option<DlpackArray>,
+    maps: Option<DlpackArray>,
     map_method: Option<String>,
     sets: Option<usize>,
-    noise: Option<Lent>,
+    noise: Option<DlpackArray>,
     virtual_coils: Option<usize>,
     /// Of the spokes whose delays are to be corrected.
     readout_length: Option<usize>,
@@ -103,7 +103,7 @@ impl<T: Real + Typed> Image<T> {
             Self::OnGpu(result) => (result.image().shape(), result.notes()),
         };
         let array = allocate.call1((shape,))?;
-        let out: Lent = array.extract()?;
+        let out: DlpackArray = array.extract()?;
         let copy = || {
             out.write("image", &out.place, |out| match &self {
                 Self::OnHost(result) => out.copy_from_host(result.image()),
@@ -119,7 +119,7 @@ impl<T: Real + Typed> Image<T> {
 
 fn reconstruct_in<'py, T: Real + Typed>(
     settings: &Settings,
-    samples: &Lent,
+    samples: &DlpackArray,
     allocate: &Bound<'py, PyAny>,
     stream: Option<usize>,
 ) -> Result<ImageAndNotes<'py>> {
@@ -148,7 +148,7 @@ fn reconstruct_in<'py, T: Real + Typed>(
 #[pyfunction]
 pub fn reconstruct<'py>(
     settings: Settings,
-    samples: Lent,
+    samples: DlpackArray,
     allocate: &Bound<'py, PyAny>,
     stream: Option<usize>,
 ) -> Result<ImageAndNotes<'py>> {
@@ -168,7 +168,7 @@ struct PreparedIn<T> {
 }
 
 impl<T: Real + Typed> PreparedIn<T> {
-    fn new(settings: &Settings, samples: &Lent) -> Result<Box<Self>> {
+    fn new(settings: &Settings, samples: &DlpackArray) -> Result<Box<Self>> {
         settings.with_job::<T, _>(|job, device| {
             let prepared = job.prepare(&samples.on_host::<_, IxDyn>("samples")?, device)?;
             let interrupt = Interrupt::default();
@@ -183,7 +183,7 @@ impl<T: Real + Typed> PreparedIn<T> {
 
     fn run<'py>(
         &self,
-        samples: &Lent,
+        samples: &DlpackArray,
         allocate: &Bound<'py, PyAny>,
         stream: Option<usize>,
     ) -> Result<ImageAndNotes<'py>> {
@@ -219,7 +219,7 @@ pub struct Prepared(Precision);
 impl Prepared {
     /// `samples` are on the host.
     #[new]
-    fn new(py: Python<'_>, settings: Settings, samples: Lent) -> Result<Self> {
+    fn new(py: Python<'_>, settings: Settings, samples: DlpackArray) -> Result<Self> {
         let prepare = || {
             if samples.holds::<Complex64>() {
                 Ok(Precision::Double(PreparedIn::new(&settings, &samples)?))
@@ -232,7 +232,7 @@ impl Prepared {
 
     fn run<'py>(
         &self,
-        samples: Lent,
+        samples: DlpackArray,
         allocate: &Bound<'py, PyAny>,
         stream: Option<usize>,
     ) -> Result<ImageAndNotes<'py>> {

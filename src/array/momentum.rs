@@ -16,8 +16,8 @@ use crate::{Element, Real, Result};
 const FILE: Template = template!("array_momentum.cl");
 
 /// The most work-groups, whose sums the host adds up.
-const MOST_GROUPS: usize = 512;
-const _: () = assert!(MOST_GROUPS * size_of::<[f64; 4]>() <= Gpu::SCRATCH_BYTES);
+const MAX_GROUPS: usize = 512;
+const _: () = assert!(MAX_GROUPS * size_of::<[f64; 4]>() <= Gpu::SCRATCH_BYTES);
 
 /// Independent sums on the host.
 const LANES: usize = 16;
@@ -168,8 +168,8 @@ impl<E: Element> Momentum<E> {
     ) -> Result<[f64; 4]> {
         let measure = kernel::<E::Real, E::Real>(gpu, FILE, "measure_move")?;
         let groups = self.real_count().div_ceil(measure.group_size());
-        let mut partials = [[E::Real::zero(); 4]; MOST_GROUPS];
-        let partials = &mut partials[..groups.min(MOST_GROUPS)];
+        let mut partials = [[E::Real::zero(); 4]; MAX_GROUPS];
+        let partials = &mut partials[..groups.min(MAX_GROUPS)];
         gpu.with_scratch(|scratch| {
             #[rustfmt::skip]
             let args = [

@@ -11,7 +11,7 @@ pub(crate) use correction::{Correction, KaiserBessel};
 use crate::scalar::Precision;
 
 /// The most cells or samples, in all coils, for which general kernels lose less than a millisecond.
-const MOST_GENERAL_VALUES: usize = 1 << 23;
+const MAX_GENERAL_VALUES: usize = 1 << 23;
 
 /// How often a plan will run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub(crate) enum Runs {
 impl Runs {
     /// What to plan for with so many `values`. There are general kernels only for small work in `f32`.
     pub fn of_size(self, precision: Precision, values: usize) -> Self {
-        if precision == Precision::Single && values <= MOST_GENERAL_VALUES {
+        if precision == Precision::Single && values <= MAX_GENERAL_VALUES {
             self
         } else {
             Self::Many

@@ -11,10 +11,10 @@ use super::invalid;
 use super::number::Number;
 
 /// Deflate cannot shrink anything by more.
-pub(super) const MOST_COMPRESSION: u64 = 1032;
-const MOST_AXES: usize = 64;
-pub(super) const MOST_NESTING: usize = 32;
-pub(super) const MOST_ENTRIES: usize = 100_000;
+pub(super) const MAX_COMPRESSION: u64 = 1032;
+const MAX_AXES: usize = 64;
+pub(super) const MAX_NESTING: usize = 32;
+pub(super) const MAX_ENTRIES: usize = 100_000;
 
 /// Passes every element to the sink.
 pub(super) type Source = Arc<dyn Fn(&mut Sink<'_>) -> io::Result<()> + Send + Sync>;
@@ -62,9 +62,9 @@ impl Entries {
     }
 
     pub fn push(&mut self, name: String, content: Result<Stored, String>) -> io::Result<()> {
-        if self.0.len() == MOST_ENTRIES {
+        if self.0.len() == MAX_ENTRIES {
             return Err(invalid(format_args!(
-                "it holds more than {MOST_ENTRIES} variables"
+                "it holds more than {MAX_ENTRIES} variables"
             )));
         }
         self.0.push((name, content));
@@ -82,9 +82,9 @@ pub(super) fn in_storage_order(axes: &[usize], is_column_major: bool) -> Vec<usi
 }
 
 pub(super) fn check_axes(axes: usize) -> io::Result<()> {
-    if axes > MOST_AXES {
+    if axes > MAX_AXES {
         return Err(invalid(format_args!(
-            "it has {axes} axes, above the limit of {MOST_AXES}"
+            "it has {axes} axes, above the limit of {MAX_AXES}"
         )));
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use super::{Format, Input, Variable};
 
-const MOST_SHOWN: usize = 12;
+const MAX_SHOWN: usize = 12;
 
 /// As in MATLAB, `name` may index a single struct with `(1)`.
 fn is_matlab_name(actual: &str, name: &str) -> bool {
@@ -21,7 +21,7 @@ fn is_matlab(format: Format) -> bool {
 fn listed<'a>(variables: impl Iterator<Item = &'a Variable>) -> String {
     let mut shown = Vec::new();
     for variable in variables {
-        if shown.len() == MOST_SHOWN {
+        if shown.len() == MAX_SHOWN {
             shown.push("and more".into());
             break;
         }

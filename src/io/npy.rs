@@ -18,7 +18,7 @@ use super::number::{Class, Number};
 use crate::Element;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
-const MOST_HEADER_BYTES: u64 = 1 << 20;
+const MAX_HEADER_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub(super) struct Header {
@@ -42,9 +42,9 @@ impl Header {
         reader.read_exact(&mut count[..count_bytes])?;
         let text_bytes = u32::from_le_bytes(count);
         let length = (start.len() + count_bytes) as u64 + u64::from(text_bytes);
-        if length > size.min(MOST_HEADER_BYTES) {
+        if length > size.min(MAX_HEADER_BYTES) {
             return Err(invalid(format_args!(
-                "its header claims {length} bytes, of {size} and at most {MOST_HEADER_BYTES}"
+                "its header claims {length} bytes, of {size} and at most {MAX_HEADER_BYTES}"
             )));
         }
         let mut text = vec![0; text_bytes as usize];

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use zip::ZipArchive;
 
-use super::entry::{Entries, MOST_COMPRESSION, open_regular};
+use super::entry::{Entries, MAX_COMPRESSION, open_regular};
 use super::invalid;
 use super::npy::Header;
 use crate::lock::locked;
@@ -27,7 +27,7 @@ pub(super) fn list(path: &Path) -> io::Result<Entries> {
             entries.push(name, Err("not a .npy file".into()))?;
             continue;
         };
-        if size / MOST_COMPRESSION > member.compressed_size().min(file_size) {
+        if size / MAX_COMPRESSION > member.compressed_size().min(file_size) {
             return Err(invalid(format_args!(
                 "{name:?} claims {size} bytes, more than a file of {file_size} can hold"
             )));

@@ -15,8 +15,8 @@ const WHITE: f64 = 0.98;
 /// The object is what has this share of a bright pixel's level.
 const OBJECT: f64 = 0.25;
 
-const MOST_TILES: usize = 256;
-const MOST_PIXELS: usize = 1 << 28;
+const MAX_TILES: usize = 256;
+const MAX_PIXELS: usize = 1 << 28;
 
 /// Of the levels above `floor`.
 fn quantile(levels: &Array2<f64>, floor: f64, share: f64) -> Option<f64> {
@@ -44,13 +44,13 @@ fn montage<E: Element>(array: ArrayViewD<'_, E>) -> io::Result<Array2<f64>> {
     }
     let (height, width, stack) = (array.shape()[0], array.shape()[1], &array.shape()[2..]);
     let count: usize = stack.iter().product();
-    let step = count.div_ceil(MOST_TILES).max(1);
+    let step = count.div_ceil(MAX_TILES).max(1);
     let tiles = count.div_ceil(step);
     let across = ((tiles as f64).sqrt().ceil() as usize).max(1);
     let size = (tiles.div_ceil(across) * height, across * width);
-    if !(1..=MOST_PIXELS).contains(&size.0.saturating_mul(size.1)) {
+    if !(1..=MAX_PIXELS).contains(&size.0.saturating_mul(size.1)) {
         return Err(invalid(format_args!(
-            "a picture has 1 to {MOST_PIXELS} pixels, but this would have {} by {}",
+            "a picture has 1 to {MAX_PIXELS} pixels, but this would have {} by {}",
             size.0, size.1
         )));
     }

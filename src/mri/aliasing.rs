@@ -11,11 +11,11 @@ use crate::{Complex, DeviceArray, Error, Real, Result};
 /// The part of each axis, to either side of the point, that counts as its blur.
 const NEAR: usize = 8;
 /// A full scan of any shape leaves less than this share of a point's energy outside its blur.
-const MOST_ALIASED: f64 = 0.04;
+const MAX_ALIASED: f64 = 0.04;
 /// A copy of the point this bright cannot be told from it.
 const EQUAL_COPY: f64 = 0.95;
 /// With more, the point is smeared by too few samples, and not copied by regular ones.
-const MOST_COPIES: f64 = 8.5;
+const MAX_COPIES: f64 = 8.5;
 
 pub(super) struct Aliasing {
     /// The share of a point's energy that lands far from it, or in its imaginary part as in partial Fourier.
@@ -62,12 +62,12 @@ impl Aliasing {
     }
 
     pub fn is_fully_sampled(&self) -> bool {
-        self.share < MOST_ALIASED
+        self.share < MAX_ALIASED
     }
 
     /// As where every second line is measured, and no other.
     pub fn has_equal_copies(&self) -> bool {
-        self.copy > EQUAL_COPY * self.peak && self.peak.powi(2) * MOST_COPIES > 1.0
+        self.copy > EQUAL_COPY * self.peak && self.peak.powi(2) * MAX_COPIES > 1.0
     }
 
     pub fn cannot_unfold() -> Error {

@@ -9,13 +9,13 @@ use crate::mri::units::{OVERSHOOT, Span, TrajectoryUnit};
 use crate::{Hint, Real, Result};
 
 /// More samples would not change a decision.
-const MOST_PICKS: usize = 1 << 14;
+const MAX_PICKS: usize = 1 << 14;
 /// Distances below this share of the largest count alike, since real scans peak a cell or two off.
 const PEAK_RADIUS: f64 = 0.02;
 /// A lower correlation shows no centre, however many samples there are.
-const LEAST_CORRELATION: f64 = 0.15;
+const MIN_CORRELATION: f64 = 0.15;
 /// In standard errors of the correlation that noise would give.
-const LEAST_SIGNIFICANCE: f64 = 4.0;
+const MIN_SIGNIFICANCE: f64 = 4.0;
 /// A reading is clearly better than another if its correlation is this many times as high.
 const CLEAR_RATIO: f64 = 1.3;
 /// Other centres are tried at this many even steps along a coordinate.
@@ -59,7 +59,7 @@ impl Centring {
     /// Whether the energy gathers at the centre more than by chance, by Fisher's test.
     pub fn is_evident(self) -> bool {
         let significance = self.correlation.atanh() * (self.count as f64 - 3.0).sqrt();
-        self.correlation > LEAST_CORRELATION && significance > LEAST_SIGNIFICANCE
+        self.correlation > MIN_CORRELATION && significance > MIN_SIGNIFICANCE
     }
 
     pub fn is_clearly_better_than(self, other: Self) -> bool {
@@ -69,11 +69,11 @@ impl Centring {
 
 /// Those of `count` samples that a reading is judged by. They are the same in every call.
 pub(crate) fn picks(count: usize) -> Vec<usize> {
-    if count <= MOST_PICKS {
+    if count <= MAX_PICKS {
         return (0..count).collect();
     }
     let mut random = fastrand::Rng::with_seed(0);
-    (0..MOST_PICKS).map(|_| random.usize(..count)).collect()
+    (0..MAX_PICKS).map(|_| random.usize(..count)).collect()
 }
 
 /// The distance of `offset` from the nearest multiple of `period`.

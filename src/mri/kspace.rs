@@ -14,15 +14,15 @@ const INDEX_REACH: f64 = 0.75;
 /// Images of up to so many pixels are never too large for their samples, in 1D, 2D and 3D.
 const USUAL_PIXELS: [f64; 3] = [2048.0 * 2048.0, 2048.0 * 2048.0, 320.0 * 320.0 * 320.0];
 /// A larger one may be undersampled this many times, and then interpolated so many times along each axis.
-const MOST_UNDERSAMPLING: f64 = 16.0;
-const MOST_INTERPOLATION: f64 = 4.0;
+const MAX_UNDERSAMPLING: f64 = 16.0;
+const MAX_INTERPOLATION: f64 = 4.0;
 /// Up to this many times the edge of k-space, a trajectory is not suspected of other units.
 const SUSPECT_REACH: f64 = 1.5;
 
 /// Refuses a large image that so few samples could not fill.
 pub(crate) fn check_size(shape: &[usize], samples: usize) -> Result<()> {
     let pixels: f64 = shape.iter().map(|&length| length as f64).product();
-    let most = MOST_UNDERSAMPLING * MOST_INTERPOLATION.powi(shape.len() as i32);
+    let most = MAX_UNDERSAMPLING * MAX_INTERPOLATION.powi(shape.len() as i32);
     if pixels <= USUAL_PIXELS[shape.len() - 1].max(most * samples as f64) {
         return Ok(());
     }

@@ -11,12 +11,12 @@ const BRIGHTEST: f64 = 0.999;
 
 pub(super) const GOLDEN_RATIO: f64 = 1.618_033_988_749_895;
 /// The quantiles of longer rows are those of so many elements. A median then errs by a thousandth.
-const MOST_SORTED: usize = 1 << 19;
+const MAX_SORTED: usize = 1 << 19;
 
-/// Rows of at most twice [`MOST_SORTED`] elements. Multiples of the golden ratio fall on no pattern of theirs.
+/// Rows of at most twice [`MAX_SORTED`] elements. Multiples of the golden ratio fall on no pattern of theirs.
 fn thinned<E: Element>(rows: &DeviceArray<E>) -> Result<DeviceView<'_, E>> {
     let length = rows.shape()[rows.shape().len() - 1];
-    let run = length / MOST_SORTED;
+    let run = length / MAX_SORTED;
     if run < 2 {
         return Ok(rows.view());
     }
@@ -80,7 +80,7 @@ pub(super) fn signal_level<E: Element>(x: &DeviceArray<E>) -> Result<f64> {
 fn a_large_row_is_thinned_evenly_whatever_its_period() -> Result<()> {
     use ndarray::Array2;
 
-    let (device, length) = (crate::Device::cpu(), 4 * MOST_SORTED + 3);
+    let (device, length) = (crate::Device::cpu(), 4 * MAX_SORTED + 3);
     let values = Array2::from_shape_fn((2, length), |(row, at)| {
         (10 * row + at % 8 * (at % 8) / 9) as f32
     });

@@ -5,7 +5,7 @@ use ndarray::{ArrayView2, Dimension, indices};
 use super::centring::{Centring, picks};
 
 /// Of more axes than this, only the given order and its reverse are tried.
-const MOST_PERMUTED: usize = 4;
+const MAX_PERMUTED: usize = 4;
 
 /// One way to store a trajectory's samples.
 #[derive(Clone, Debug)]
@@ -49,7 +49,7 @@ pub(crate) struct Pairing {
 
 /// Those of `0..count`, in dictionary order, so the first keeps the order and the last reverses it.
 fn permutations(count: usize) -> Vec<Vec<usize>> {
-    if count > MOST_PERMUTED {
+    if count > MAX_PERMUTED {
         return vec![(0..count).collect(), (0..count).rev().collect()];
     }
     let all = indices(vec![count; count]).into_iter();

@@ -14,11 +14,11 @@ use crate::message::refusal;
 use crate::{Error, Hint, Real, Result};
 
 /// An object would have to be four times as wide as the field of view to need them all.
-pub(crate) const MOST_SETS: usize = 4;
+pub(crate) const MAX_SETS: usize = 4;
 
 pub(super) fn check_sets(sets: usize) -> Result<()> {
     check_count("sets", sets)?;
-    bounded_product("the number of sets", [sets], MOST_SETS).map(drop)
+    bounded_product("the number of sets", [sets], MAX_SETS).map(drop)
 }
 
 /// For a caller who expects one set of maps, where two are needed.

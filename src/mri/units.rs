@@ -20,9 +20,9 @@ const FARTHEST_PER_PIXEL: f64 = 0.75;
 /// Images up to this length can be sampled by coordinates below π, whatever the units.
 const TINY: usize = 8;
 /// Fewer samples than this may all lie near the centre by chance.
-const FEWEST_SAMPLES: usize = 8;
+const MIN_SAMPLES: usize = 8;
 /// In cycles per field of view: a little less than the step of a readout that is oversampled twice.
-const LEAST_USUAL_STEP: f64 = 0.4;
+const MIN_USUAL_STEP: f64 = 0.4;
 
 /// [`Units`] by name, without a field of view.
 ///
@@ -268,7 +268,7 @@ impl<'a> UnitEvidence<'a> {
         let farthest = reach(&self.spans);
         let longest = shape.and_then(|shape| shape.iter().copied().max());
         let is_tiny =
-            longest.is_some_and(|length| length <= TINY) || self.points.nrows() < FEWEST_SAMPLES;
+            longest.is_some_and(|length| length <= TINY) || self.points.nrows() < MIN_SAMPLES;
         // From zero to a whole turn is one period too.
         let most_per_pixel = if self.spans.iter().all(|span| span.least >= 0.0) {
             OVERSHOOT
@@ -278,7 +278,7 @@ impl<'a> UnitEvidence<'a> {
         // A calibration scan stays near the centre, but its steps are those of any readout.
         let is_calibration = || {
             let cycles = self.readout_step().zip(longest);
-            cycles.is_some_and(|(step, length)| step * length as f64 / TAU >= LEAST_USUAL_STEP)
+            cycles.is_some_and(|(step, length)| step * length as f64 / TAU >= MIN_USUAL_STEP)
         };
         match unit {
             TrajectoryUnit::Radians if farthest <= 0.5 * OVERSHOOT => is_tiny || is_calibration(),

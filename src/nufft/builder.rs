@@ -198,10 +198,8 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// `None` if memory is too short. A reproducible plan must not depend on what happens to be free,
     /// so it goes by the limit alone.
     fn build_fastest(&self, device: &Device) -> Result<Option<Nufft<T>>> {
-        let (design, reproducible) = (
-            self.fastest_design(device)?,
-            self.settings.common.reproducible,
-        );
+        let design = self.fastest_design(device)?;
+        let reproducible = self.settings.common.reproducible;
         if reproducible
             && let Some(limit) = device.budget().limit()
             && plan::needed_bytes(device, &design.problem)? > limit

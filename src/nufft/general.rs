@@ -11,7 +11,7 @@ const FITTED_MODES: usize = 64;
 const FITTED_CELLS: [usize; 3] = [96, 112, 128];
 
 /// Wider windows lose more to rounding in `f32` than they gain.
-const MOST_WIDTH: usize = 9;
+const MAX_WIDTH: usize = 9;
 
 /// Gives `problem` its axes. `None` unless it is a small plane, of which the caller chose neither grid nor widths.
 pub(super) fn design(requests: &[Request], tolerance: f64, problem: &Problem) -> Option<Design> {
@@ -32,7 +32,7 @@ pub(super) fn design(requests: &[Request], tolerance: f64, problem: &Problem) ->
     {
         return None;
     }
-    let sizes = FITTED_CELLS.map(|cells| (1..=MOST_WIDTH).map(move |width| (cells, width)));
+    let sizes = FITTED_CELLS.map(|cells| (1..=MAX_WIDTH).map(move |width| (cells, width)));
     let design = sizes.into_iter().flatten().find_map(|(cells, width)| {
         let fitted = Window::design(Extent {
             modes: FITTED_MODES,

@@ -18,7 +18,7 @@ use crate::{Complex, Device, DeviceArray, Real, Result};
 type Array<T> = DeviceArray<Complex<T>>;
 
 /// The most that the lags of a series may take at once. So much work gains nothing from fewer launches.
-const MOST_SERIES_BYTES: u64 = 1 << 31;
+const MAX_SERIES_BYTES: u64 = 1 << 31;
 
 pub(crate) struct Lags<T> {
     nufft: Nufft<T>,
@@ -76,7 +76,7 @@ impl<T: Real> Lags<T> {
         let copies = f64::from(1 + (2 << shape.len()));
         let bytes = frames as f64 * lags * copies * size_of::<Complex<T>>() as f64;
         let room = (device.room(reproducible)? / 4).min(device.most_bytes());
-        let fits = bytes <= room.min(MOST_SERIES_BYTES) as f64;
+        let fits = bytes <= room.min(MAX_SERIES_BYTES) as f64;
         Ok(device.gpu().is_some() && shape.len() < 3 && frames > 1 && fits)
     }
 

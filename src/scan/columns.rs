@@ -6,7 +6,7 @@ use crate::message::refusal;
 use crate::{Hint, Result};
 
 /// Fewer rows may rise by chance.
-const LEAST_ROWS: usize = 4;
+const MIN_ROWS: usize = 4;
 
 const WEIGHTS: &[&str] = &["w", "weight", "weights", "dcf", "density"];
 const SIGNALS: &[&str] = &["signal", "resp", "respiration", "breathing"];
@@ -20,13 +20,13 @@ fn is_time(column: &Column) -> bool {
 }
 
 fn is_counter(column: &Column) -> bool {
-    column.real.len() >= LEAST_ROWS && column.counts_rows()
+    column.real.len() >= MIN_ROWS && column.counts_rows()
 }
 
 /// As times and counters do.
 fn rises(column: &Column) -> bool {
     let values = &column.real;
-    values.len() >= LEAST_ROWS && values[0] >= 0.0 && values.is_sorted_by(|a, b| a < b)
+    values.len() >= MIN_ROWS && values[0] >= 0.0 && values.is_sorted_by(|a, b| a < b)
 }
 
 fn indices_where(columns: &[Column], is_wanted: impl Fn(&Column) -> bool) -> Vec<usize> {

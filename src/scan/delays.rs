@@ -13,7 +13,7 @@ use crate::mri::{GradientDelays, KSpace};
 use crate::{Device, Error, Ranks, Result};
 
 /// In samples. Each of two estimates may be uncertain by 0.1.
-const MOST_DISAGREEMENT: f64 = 0.3;
+const MAX_DISAGREEMENT: f64 = 0.3;
 
 /// Whether it is the samples that are at fault, so that those of another image might do.
 pub(super) fn blames_samples(error: &Error) -> bool {
@@ -93,7 +93,7 @@ impl Scan {
             |delays: &GradientDelays| [delays.along()[0], delays.along()[1], delays.cross()];
         let differs = |other: &&GradientDelays| {
             let mut pairs = numbers(shared).into_iter().zip(numbers(other));
-            pairs.any(|(a, b)| (a - b).abs() > MOST_DISAGREEMENT)
+            pairs.any(|(a, b)| (a - b).abs() > MAX_DISAGREEMENT)
         };
         match found.iter().find(differs) {
             None => Ok(shared.clone()),

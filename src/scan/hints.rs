@@ -10,9 +10,9 @@ use crate::mri::TrajectoryUnit;
 use crate::{Advice, Error, Hint, HintValue, Result};
 
 /// In seconds. Real delays are a few microseconds.
-const MOST_DELAY: f64 = 1e-3;
+const MAX_DELAY: f64 = 1e-3;
 /// The longest axis of an image, or readout.
-pub(super) const MOST_LENGTH: usize = i32::MAX as usize;
+pub(super) const MAX_LENGTH: usize = i32::MAX as usize;
 /// In metres, where no slice thickness is known.
 pub(super) const THICKNESS: f64 = 1e-3;
 
@@ -138,7 +138,7 @@ impl Hints {
         if let Some(shape) = &mut hints.shape {
             check_axis_count("shape", shape)?;
             for &length in shape.iter() {
-                check_range("shape", Some(length), MOST_LENGTH)?;
+                check_range("shape", Some(length), MAX_LENGTH)?;
             }
             if let [_, _, 1] = shape[..] {
                 shape.pop();
@@ -152,14 +152,14 @@ impl Hints {
                 return Err(Error::invalid("field_of_view", metres, expected));
             }
         }
-        check_range("readout_length", self.readout_length, MOST_LENGTH)?;
+        check_range("readout_length", self.readout_length, MAX_LENGTH)?;
         if let Some(seconds) = self.gradient_delay
-            && !(-MOST_DELAY..=MOST_DELAY).contains(&seconds)
+            && !(-MAX_DELAY..=MAX_DELAY).contains(&seconds)
         {
             return Err(Error::invalid(
                 "gradient_delay",
                 seconds,
-                format!("in seconds, within ±{MOST_DELAY}"),
+                format!("in seconds, within ±{MAX_DELAY}"),
             ));
         }
         Ok(hints)

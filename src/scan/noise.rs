@@ -14,7 +14,7 @@ use crate::{Hint, Note, Result, Topic};
 
 /// The fewest samples for each coil. A covariance from n samples of c coils keeps about 1 − c/n of the best signal-to-noise
 /// ratio in power, so with fewer, whitening does more harm than good.
-const LEAST_SAMPLES: usize = 2;
+const MIN_SAMPLES: usize = 2;
 
 const NO_RECORDS: &str = "it has no records that are flagged as noise";
 
@@ -127,7 +127,7 @@ impl<'a> Receiver<'a> {
 
 fn usable(noise: Array2<Complex32>) -> Candidate {
     let (coils, samples) = noise.dim();
-    if samples < LEAST_SAMPLES * coils {
+    if samples < MIN_SAMPLES * coils {
         return Err(format!(
             "its {samples} samples are too few for {coils} coils"
         ));

@@ -7,12 +7,12 @@ use crate::mri::KSpace;
 
 /// A position's maps pool at most this many moments of a long series, and as many calibration scans.
 /// More would add little, and each takes time and memory.
-pub(super) const MOST_POOLED: usize = 16;
+pub(super) const MAX_POOLED: usize = 16;
 
 /// Which separate calibration scans are meant.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum CalibrationScope {
-    /// Those of an image's slice, or [some](MOST_POOLED) of them, spread evenly.
+    /// Those of an image's slice, or [some](MAX_POOLED) of them, spread evenly.
     Slice,
     /// Those that have all the image's counters.
     Image,

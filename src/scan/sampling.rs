@@ -16,7 +16,7 @@ use crate::{Hint, Note, Result, Topic};
 /// Of a trajectory's samples, at least one in this many lies beyond half of its reach.
 const SAMPLES_PER_OUTER_SAMPLE: usize = 500;
 /// Weights may follow the breathing and not the density, so it takes this correlation to reorder them.
-const LEAST_DENSITY_CORRELATION: f64 = 0.6;
+const MIN_DENSITY_CORRELATION: f64 = 0.6;
 
 /// The unit that was given, or that the format implies.
 pub(super) fn declared_unit(
@@ -194,7 +194,7 @@ pub(super) fn read_paired_weights(
             }
         };
         let densities: Vec<_> = weights.iter().map(density).collect();
-        match pairing.choose(points, &densities, LEAST_DENSITY_CORRELATION) {
+        match pairing.choose(points, &densities, MIN_DENSITY_CORRELATION) {
             Choice::AsGiven => {}
             Choice::Unconfirmed if weights.iter().all(|&weight| weight == weights[0]) => {}
             // A gate that closes in the middle of a scan looks like transposed density weights too.

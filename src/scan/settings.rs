@@ -3,16 +3,16 @@
 use std::str::FromStr;
 
 use super::Source;
-use super::hints::{MOST_LENGTH, check_range, first_given};
+use super::hints::{MAX_LENGTH, check_range, first_given};
 use crate::error::{check_not_negative, check_positive};
 use crate::message::refusal;
 use crate::mri::reconstruction::SolverSettings;
-use crate::mri::sets::MOST_SETS;
+use crate::mri::sets::MAX_SETS;
 use crate::mri::{GradientDelays, MapMethod, Method};
 use crate::{Error, Hint, Result};
 
-const MOST_ITERATIONS: usize = 1_000_000;
-const MOST_COILS: usize = 4096;
+const MAX_ITERATIONS: usize = 1_000_000;
+const MAX_COILS: usize = 4096;
 
 /// The gradient delays of a radial scan or a stack of stars.
 ///
@@ -193,11 +193,11 @@ impl Settings {
     /// Refuses values out of range, and settings that do not go together or with the scan's hints.
     pub(super) fn check(&self, has_frame_axis: bool) -> Result<()> {
         check_not_negative("strength", self.strength)?;
-        check_range("iterations", Some(self.iterations), MOST_ITERATIONS)?;
-        check_range("virtual_coils", self.virtual_coils, MOST_COILS)?;
-        check_range("sets", self.sets, MOST_SETS)?;
-        check_range("spokes_per_frame", self.spokes_per_frame, MOST_LENGTH)?;
-        check_range("bins", self.bins, MOST_LENGTH)?;
+        check_range("iterations", Some(self.iterations), MAX_ITERATIONS)?;
+        check_range("virtual_coils", self.virtual_coils, MAX_COILS)?;
+        check_range("sets", self.sets, MAX_SETS)?;
+        check_range("spokes_per_frame", self.spokes_per_frame, MAX_LENGTH)?;
+        check_range("bins", self.bins, MAX_LENGTH)?;
         if let Some(seconds) = self.dwell_time {
             check_positive("dwell_time", seconds)?;
         }

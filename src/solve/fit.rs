@@ -6,7 +6,6 @@ use super::monitor::reference;
 use super::system::{Borrowed, check_start, precondition};
 use crate::array::Descent;
 use crate::linalg::{BoxedOperator, Identity, Operator, check_weights};
-use crate::scalar::real;
 use crate::{DeviceArray, Element, Error, Real, Result};
 
 /// The data term `‖√W (Ax - y)‖²`.

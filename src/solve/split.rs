@@ -4,7 +4,6 @@ use super::fit::RootWeights;
 use super::system::Borrowed;
 use super::term::replace;
 use super::{L1, Prox};
-use crate::scalar::real;
 use crate::{DeviceArray, Element, Result};
 
 /// A copy of `K x` that answers to the penalty, and the scaled multiplier that ties it to `K x`.

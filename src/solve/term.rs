@@ -2,7 +2,7 @@
 
 use super::Prox;
 use crate::linalg::{BoxedOperator, Operator, Scaled, Sum, check_maps_between, check_same_ranks};
-use crate::scalar::{narrowed, real};
+use crate::scalar::narrowed;
 use crate::{DeviceArray, Element, Ranks, Result};
 
 /// `g(K x)`.

@@ -17,7 +17,7 @@ const SPOTS: usize = 512;
 /// An error that is measured at so few outputs may be off by some tens of percent.
 const MARGIN: f64 = 1.5;
 
-const MOST_RUNS: usize = 10;
+const MAX_RUNS: usize = 10;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Measure each device's error and speed, on a trajectory of your own or a radial one
@@ -137,7 +137,7 @@ fn milliseconds(device: &Device, mut work: impl FnMut() -> larmor::Result<()>) -
     timed()?;
     let start = Instant::now();
     let mut best = timed()?;
-    for _ in 1..MOST_RUNS {
+    for _ in 1..MAX_RUNS {
         if start.elapsed() >= PATIENCE {
             break;
         }

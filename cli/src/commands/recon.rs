@@ -16,7 +16,7 @@ use crate::options::{
     OutputOptions, ReadoutOptions, ScanOptions, field_units, map_methods, source,
 };
 use crate::outputs::{Extra, Outputs};
-use crate::parse::{self, MOST_LENGTH, choice, one_of};
+use crate::parse::{self, MAX_LENGTH, choice, one_of};
 use crate::signals::uninterrupted;
 
 fn methods() -> impl TypedValueParser<Value = Method> {
@@ -154,7 +154,7 @@ struct FieldOptions {
 #[command(next_help_heading = "Frames")]
 struct FrameOptions {
     /// Make a frame of every N spokes or arms, in each partition. The last also takes the remainder.
-    #[arg(long, value_name = "N", value_parser = parse::count::<MOST_LENGTH>, conflicts_with_all = ["bin_by", "frame_axis"])]
+    #[arg(long, value_name = "N", value_parser = parse::count::<MAX_LENGTH>, conflicts_with_all = ["bin_by", "frame_axis"])]
     spokes_per_frame: Option<usize>,
 
     /// Make frames by a signal, such as breathing, with a value for each spoke or arm
@@ -167,7 +167,7 @@ struct FrameOptions {
     bin_by: Option<PathBuf>,
 
     /// How many: they have equally many spokes, and the first has the lowest signal
-    #[arg(long, value_name = "N", requires = "bin_by", value_parser = parse::count::<MOST_LENGTH>)]
+    #[arg(long, value_name = "N", requires = "bin_by", value_parser = parse::count::<MAX_LENGTH>)]
     bins: Option<usize>,
 
     /// Solve for the components of this temporal basis: [frames, components], or dimensions 5 and 6 of a cfl

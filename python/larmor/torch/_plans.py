@@ -16,7 +16,7 @@ from .. import _core
 from .._arguments import CommonArguments, Units
 from .._arrays import library_of
 
-MOST_PLANS = 8
+MAX_PLANS = 8
 
 
 class Settings(NamedTuple):
@@ -108,7 +108,7 @@ def _plan_for(key: tuple[Any, ...], points: Tensor) -> Plan:
         return plan
     plan = next((plan for plan in fitting if plan.source() is None), None)
     if plan is None:
-        del _plans[: 1 - MOST_PLANS]
+        del _plans[: 1 - MAX_PLANS]
         plan = Plan(key, points)
         _plans.append(plan)
     plan.move_to(points)

@@ -17,7 +17,7 @@ pub use settings::Settings;
 use solve::{History, Problem};
 
 use crate::arguments::{CommonArguments, SignalModel};
-use crate::arrays::Lent;
+use crate::arrays::DlpackArray;
 use crate::failure::{Failure, Result};
 use crate::threads::{Interrupt, interruptible, locked, pooled, pooled_on_cpu};
 
@@ -102,8 +102,8 @@ impl Plan {
     fn apply(
         &self,
         direction: Direction,
-        input: &Lent,
-        out: &Lent,
+        input: &DlpackArray,
+        out: &DlpackArray,
         stream: Option<usize>,
     ) -> Result<()> {
         out.check_beside("out", input)?;
@@ -150,7 +150,7 @@ impl Plan {
         common: CommonArguments,
         model: SignalModel,
         tolerance: Option<f64>,
-        maps: Lent,
+        maps: DlpackArray,
         stream: Option<usize>,
     ) -> Result<Self> {
         let (request, is_double) = (Request::Sense(&model, &maps), maps.holds::<Complex64>());
@@ -167,7 +167,7 @@ impl Plan {
     fn type3(
         py: Python<'_>,
         common: CommonArguments,
-        positions: Lent,
+        positions: DlpackArray,
         is_double: bool,
         tolerance: Option<f64>,
         batch: Option<usize>,
@@ -195,15 +195,33 @@ impl Plan {
         py.detach(|| self.with(|planned| Ok(planned.shapes())))
     }
 
-    fn forward(&self, py: Python<'_>, x: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
+    fn forward(
+        &self,
+        py: Python<'_>,
+        x: DlpackArray,
+        out: DlpackArray,
+        stream: Option<usize>,
+    ) -> Result<()> {
         py.detach(|| self.apply(Direction::Forward, &x, &out, stream))
     }
 
-    fn adjoint(&self, py: Python<'_>, y: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
+    fn adjoint(
+        &self,
+        py: Python<'_>,
+        y: DlpackArray,
+        out: DlpackArray,
+        stream: Option<usize>,
+    ) -> Result<()> {
         py.detach(|| self.apply(Direction::Adjoint, &y, &out, stream))
     }
 
-    fn normal(&self, py: Python<'_>, x: Lent, out: Lent, stream: Option<usize>) -> Result<()> {
+    fn normal(
+        &self,
+        py: Python<'_>,
+        x: DlpackArray,
+        out: DlpackArray,
+        stream: Option<usize>,
+    ) -> Result<()> {
         py.detach(|| self.apply(Direction::Normal, &x, &out, stream))
     }
 
@@ -220,7 +238,7 @@ impl Plan {
         py.detach(|| problem.x.on_stream(problem.stream, || self.with(solve)))
     }
 
-    fn set_points(&self, py: Python<'_>, points: Lent, stream: Option<usize>) -> Result<()> {
+    fn set_points(&self, py: Python<'_>, points: DlpackArray, stream: Option<usize>) -> Result<()> {
         py.detach(|| {
             points.on_stream(stream, || {
                 self.change(|planned| planned.set_points(&points, &self.units))
@@ -228,7 +246,7 @@ impl Plan {
         })
     }
 
-    fn set_weights(&self, py: Python<'_>, weights: Option<Lent>) -> Result<()> {
+    fn set_weights(&self, py: Python<'_>, weights: Option<DlpackArray>) -> Result<()> {
         py.detach(|| self.change(|planned| planned.set_weights(weights.as_ref())))
     }
 }

@@ -10,7 +10,7 @@ use larmor::solve::{
 use larmor::{Complex, Device, DeviceArray, Error, Real};
 use pyo3::prelude::*;
 
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::{Failure, Result};
 use crate::threads::{Caller, Interrupt, locked};
 
@@ -48,7 +48,7 @@ pub struct Penalty {
 #[derive(FromPyObject)]
 struct Denoiser(
     #[pyo3(from_py_with = shared)] Arc<Py<PyAny>>,
-    Lent,
+    DlpackArray,
     Option<usize>,
 );
 

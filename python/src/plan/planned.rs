@@ -11,7 +11,7 @@ use super::penalty::Session;
 use super::solve::{History, Problem};
 use super::{Direction, Settings};
 use crate::arguments::SignalModel;
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::{Failure, Result};
 use crate::results::ArrayAndNotes;
 
@@ -20,10 +20,10 @@ pub trait Untyped: Send + Sync {
     fn shapes(&self) -> [Vec<usize>; 2];
     fn has_normal(&self) -> bool;
     fn plan_normal(&self) -> Result<()>;
-    fn apply(&self, direction: Direction, input: &Lent, out: &Lent) -> Result<()>;
+    fn apply(&self, direction: Direction, input: &DlpackArray, out: &DlpackArray) -> Result<()>;
     fn solve(&self, problem: &Problem, session: &Session<'_>) -> Result<History>;
-    fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()>;
-    fn set_weights(&mut self, weights: Option<&Lent>) -> Result<()>;
+    fn set_points(&mut self, points: &DlpackArray, units: &Units) -> Result<()>;
+    fn set_weights(&mut self, weights: Option<&DlpackArray>) -> Result<()>;
     fn contents(&self) -> Result<Contents>;
 }
 
@@ -50,9 +50,9 @@ pub enum Request<'a> {
     Nufft(Option<usize>),
     Stack(Option<usize>),
     /// With the maps.
-    Sense(&'a SignalModel, &'a Lent),
+    Sense(&'a SignalModel, &'a DlpackArray),
     /// With the positions.
-    Type3(&'a Lent, Option<usize>),
+    Type3(&'a DlpackArray, Option<usize>),
 }
 
 impl<T: Real + Typed> Planned<T> {
@@ -128,7 +128,7 @@ impl<T: Real + Typed> Untyped for Planned<T> {
         Ok(())
     }
 
-    fn apply(&self, direction: Direction, input: &Lent, out: &Lent) -> Result<()> {
+    fn apply(&self, direction: Direction, input: &DlpackArray, out: &DlpackArray) -> Result<()> {
         let (operator, [images, samples]) = (self.operator(), self.shapes());
         let (name, from, to) = match direction {
             Direction::Forward => ("x", &images, &samples),
@@ -159,7 +159,7 @@ impl<T: Real + Typed> Untyped for Planned<T> {
         problem.solve(self.operator(), self.weights.as_ref(), session)
     }
 
-    fn set_points(&mut self, points: &Lent, units: &Units) -> Result<()> {
+    fn set_points(&mut self, points: &DlpackArray, units: &Units) -> Result<()> {
         self.normal.take();
         let Kind::Plain(nufft) = &mut self.kind else {
             return Err(Failure::of_type("this plan takes no new points".into()));
@@ -179,9 +179,9 @@ impl<T: Real + Typed> Untyped for Planned<T> {
         }
     }
 
-    fn set_weights(&mut self, weights: Option<&Lent>) -> Result<()> {
+    fn set_weights(&mut self, weights: Option<&DlpackArray>) -> Result<()> {
         let operator = self.operator();
-        let copy = |weights: &Lent| {
+        let copy = |weights: &DlpackArray| {
             weights.check_shape(
                 "weights",
                 operator

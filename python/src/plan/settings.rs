@@ -5,7 +5,7 @@ use larmor::ndarray::Ix2;
 use larmor::{Complex, Device, DeviceArray, Nufft, NufftBuilder, Real, Trajectory, Type3};
 
 use crate::arguments::{CommonArguments, SignalModel};
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::Result;
 
 #[derive(Clone, Copy)]
@@ -29,7 +29,7 @@ macro_rules! build {
 }
 
 /// Where a builder takes an array on a GPU from: `device` if that has it, so that its memory limit counts.
-fn holder<'a>(array: &'a Lent, device: &'a Device) -> &'a Device {
+fn holder<'a>(array: &'a DlpackArray, device: &'a Device) -> &'a Device {
     if array.place == *device {
         device
     } else {
@@ -75,7 +75,7 @@ impl Settings<'_> {
     /// The points are the frequencies. The `positions` have their place and their dtype `P`.
     pub fn type3<T: Real, P: Real + Typed>(
         self,
-        positions: &Lent,
+        positions: &DlpackArray,
         batch: Option<usize>,
     ) -> Result<Type3<T>> {
         let (frequencies, device) = (&self.common.points, self.common.device::<T>()?);
@@ -98,7 +98,7 @@ impl Settings<'_> {
     pub fn sense<T: Real>(
         self,
         model: &SignalModel,
-        maps: &Lent,
+        maps: &DlpackArray,
     ) -> Result<(Encoding<T>, Trajectory)> {
         let trajectory = self.common.trajectory::<Ix2>()?;
         let mut builder = Encoding::<T>::builder(&self.common.shape, &trajectory);

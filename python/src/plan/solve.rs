@@ -6,15 +6,15 @@ use larmor::{Complex, DeviceArray, Real};
 use pyo3::prelude::*;
 
 use super::penalty::{Penalty, Session};
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::{Failure, Result};
 
 #[derive(FromPyObject)]
 pub struct Problem {
     solver: String,
-    y: Lent,
+    y: DlpackArray,
     /// The start, and then the solution.
-    pub x: Lent,
+    pub x: DlpackArray,
     pub stream: Option<usize>,
     lam: f64,
     penalties: Vec<Penalty>,

@@ -10,16 +10,16 @@ use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 use crate::arguments::{map_method, open_device, parsed};
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::Result;
 
 #[derive(FromPyObject)]
 pub enum PathOrArray {
     Path(PathBuf),
-    Array(Lent),
+    Array(DlpackArray),
 }
 
-fn copied<E: Typed + Element>(name: &str, array: &Lent) -> Result<Source> {
+fn copied<E: Typed + Element>(name: &str, array: &DlpackArray) -> Result<Source> {
     let view = array.on_host::<E, IxDyn>(name)?;
     let mut values = Vec::new();
     values.try_reserve_exact(view.len()).map_err(|_| {

@@ -13,7 +13,7 @@ use larmor::scan::{Hints, Images, Job, RawScan, ScanArray, Settings};
 use larmor::{Device, Element};
 use pyo3::prelude::*;
 
-use crate::arrays::{Lent, Typed};
+use crate::arrays::{DlpackArray, Typed};
 use crate::failure::Result;
 use crate::messages::{NoteFields, note_fields};
 use crate::results::ArrayAndNotes;
@@ -43,7 +43,7 @@ impl Scan {
         Ok(ArrayAndNotes::new(result.into_array(), &notes))
     }
 
-    fn images(&self, array: &Lent) -> Result<Images> {
+    fn images(&self, array: &DlpackArray) -> Result<Images> {
         Ok(self
             .scan
             .images(array.on_host::<Complex32, IxDyn>("images")?.to_owned())?)
@@ -131,7 +131,7 @@ impl Scan {
         self.result_of(py, || pooled(|| Ok(self.scan.trajectories()?)))
     }
 
-    fn write(&self, py: Python<'_>, images: Lent, path: PathBuf, bids: bool) -> Result<()> {
+    fn write(&self, py: Python<'_>, images: DlpackArray, path: PathBuf, bids: bool) -> Result<()> {
         let images = self.images(&images)?;
         py.detach(|| {
             let output = Output::new(path)?;
@@ -144,7 +144,7 @@ impl Scan {
     fn write_dicom(
         &self,
         py: Python<'_>,
-        images: Lent,
+        images: DlpackArray,
         folder: PathBuf,
         patient_details: bool,
     ) -> Result<()> {

@@ -17,7 +17,7 @@ const RUN: usize = 16;
 const MARGIN: usize = 3;
 /// A tile's pixels with its margin, and the most of them in a row.
 const TILE: usize = 2048;
-const MOST_PITCH: usize = 80;
+const MAX_PITCH: usize = 80;
 /// Keeps the squares finite. Coefficients this far above the threshold lose nothing anyway.
 const BOUND: f64 = 1e15;
 
@@ -35,7 +35,7 @@ const BASIS: [[f64; 3]; 3] = {
 /// to read ahead.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Pairs<T>([T; 2 * TILE + 2 * MOST_PITCH]);
+struct Pairs<T>([T; 2 * TILE + 2 * MAX_PITCH]);
 
 impl<T: Real> Pairs<T> {
     #[inline(always)]
@@ -170,7 +170,7 @@ impl Tile {
         let plane_stride = layout.inner * layout.rows * layout.columns;
         let pitch = self.columns.len() + 2 * MARGIN;
         let before = |start: usize, offset: usize| (start + offset) as isize - MARGIN as isize;
-        let columns: [usize; MOST_PITCH] =
+        let columns: [usize; MAX_PITCH] =
             std::array::from_fn(|at| mirrored(before(self.columns.start, at), layout.columns));
         let mut work = Workspace {
             input: Pairs::zeros(),
@@ -268,7 +268,7 @@ pub(super) fn shrink<T: Real>(
         let each = length.div_ceil(length.div_ceil(most));
         (length.div_ceil(each), each)
     };
-    let (across, width) = parts(columns, MOST_PITCH - 2 * MARGIN);
+    let (across, width) = parts(columns, MAX_PITCH - 2 * MARGIN);
     let (down, height) = parts(rows, TILE / (width + 2 * MARGIN) - 2 * MARGIN);
     let (runs, run) = parts(depth, RUN);
     let volumes = x.len() / (depth * rows * columns);

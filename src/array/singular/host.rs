@@ -5,7 +5,7 @@ use std::array::from_fn;
 use num_complex::Complex;
 use rayon::prelude::*;
 
-use super::{Layout, MOST_SWEEPS, settled};
+use super::{Layout, MAX_SWEEPS, settled};
 use crate::array::host::vectorised;
 use crate::cpu::Disjoint;
 use crate::{Element, Real};
@@ -80,11 +80,9 @@ fn rotate<T: Real>(
 /// Leaves the singular vectors, each followed by the conjugate of its share in every vector's result.
 #[inline(always)]
 fn decompose<T: Real>(work: &mut [Numbers<T>], [vectors, length]: [usize; 2], threshold: T) {
-    let (pitch, negligible) = (
-        length + vectors,
-        threshold * threshold / T::rounded(vectors as f64),
-    );
-    for _ in 0..MOST_SWEEPS {
+    let pitch = length + vectors;
+    let negligible = threshold * threshold / T::rounded(vectors as f64);
+    for _ in 0..MAX_SWEEPS {
         let mut is_unsettled = false;
         for first in 0..vectors {
             let (p, rest) = work[first * pitch..].split_at_mut(pitch);

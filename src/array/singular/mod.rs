@@ -17,7 +17,7 @@ const MAX_VECTORS: usize = 256;
 const MAX_LENGTH: usize = 1 << 16;
 
 /// Five to ten are usual.
-const MOST_SWEEPS: u32 = 30;
+const MAX_SWEEPS: u32 = 30;
 
 /// The workspace for arrays of shape `[rows, matrices, columns]`.
 ///
@@ -99,7 +99,7 @@ impl<E: Element> SingularValues<E> {
         let args = [
             x.pointer()?, self.work.gpu()?.into(), small(layout.vectors), small(layout.length),
             size(layout.vector_stride), size(layout.element_stride), small(shape[2]),
-            Arg::value(threshold), Arg::value(settled::<E::Real>()), Arg::value(MOST_SWEEPS),
+            Arg::value(threshold), Arg::value(settled::<E::Real>()), Arg::value(MAX_SWEEPS),
         ];
         let kernel = kernel::<E, E>(
             gpu,

@@ -8,7 +8,7 @@ use rust_hdf5::{Complex64, DatatypeMessage as Datatype, H5Dataset, H5Type, Hdf5E
 
 use super::{File, damaged, datatype, sources, unreadable};
 use crate::io::blocks::{Block, Parts, Sink, cover};
-use crate::io::entry::{MOST_COMPRESSION, Source, Stored, claimed_bytes, in_storage_order};
+use crate::io::entry::{MAX_COMPRESSION, Source, Stored, claimed_bytes, in_storage_order};
 use crate::io::invalid;
 use crate::io::number::Number;
 
@@ -42,9 +42,9 @@ pub(super) fn check_shape(
     capacity: u64,
 ) -> Result<(), String> {
     let bytes = claimed_bytes(&lengths(shape), element_bytes).map_err(unreadable)?;
-    if bytes > SMALL_BYTES && bytes / u128::from(MOST_COMPRESSION) > u128::from(capacity) {
+    if bytes > SMALL_BYTES && bytes / u128::from(MAX_COMPRESSION) > u128::from(capacity) {
         return Err(format!(
-            "said to have {bytes} bytes, over {MOST_COMPRESSION} times the file's {capacity}"
+            "said to have {bytes} bytes, over {MAX_COMPRESSION} times the file's {capacity}"
         ));
     }
     Ok(())

@@ -8,7 +8,7 @@ use rust_hdf5::{H5Dataset, H5Group, Hdf5Error, LinkClass};
 
 use super::array::array;
 use super::{File, complex, unreadable};
-use crate::io::entry::{Entries, MOST_NESTING};
+use crate::io::entry::{Entries, MAX_NESTING};
 use crate::io::{Format, invalid};
 
 pub(super) struct Lister {
@@ -89,7 +89,7 @@ impl Lister {
             return self.entries.push(name, Err(what));
         }
         if let Ok(LinkClass::Soft { .. }) = class
-            && depth <= MOST_NESTING
+            && depth <= MAX_NESTING
             && let Ok(group) = parent.group(member)
         {
             self.linked.push((group, name, depth));
@@ -100,8 +100,8 @@ impl Lister {
 
     /// Lists the dataset or the group at `path`, as `name`.
     pub fn object(&mut self, path: &str, name: String, depth: usize) -> io::Result<()> {
-        if depth > MOST_NESTING {
-            let what = format!("nested over {MOST_NESTING} levels deep");
+        if depth > MAX_NESTING {
+            let what = format!("nested over {MAX_NESTING} levels deep");
             return self.entries.push(name, Err(what));
         }
         if let Ok(group) = self.file.hdf5.root_group().group(path) {

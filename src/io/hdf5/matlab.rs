@@ -10,7 +10,7 @@ use rust_hdf5::{DatatypeMessage as Datatype, H5Dataset, H5Group, Reference};
 use super::array::check_claim;
 use super::list::{Lister, path_of};
 use super::unreadable;
-use crate::io::entry::MOST_ENTRIES;
+use crate::io::entry::MAX_ENTRIES;
 
 const TOO_MANY: &str = "an array with more parts than can be listed";
 
@@ -86,7 +86,7 @@ impl Lister {
         };
         for (index, reference) in references.iter().enumerate() {
             // The other half of the limit is left to the variables beside it.
-            if self.entries.0.len() >= MOST_ENTRIES / 2 {
+            if self.entries.0.len() >= MAX_ENTRIES / 2 {
                 return Ok(Some(TOO_MANY.into()));
             }
             match reference.path() {
@@ -101,7 +101,7 @@ impl Lister {
 
     fn references(&self, dataset: &H5Dataset) -> Result<Vec<Reference>, String> {
         check_claim(dataset, self.file.size)?;
-        if dataset.total_elements().map_err(unreadable)? > MOST_ENTRIES as u64 {
+        if dataset.total_elements().map_err(unreadable)? > MAX_ENTRIES as u64 {
             return Err(TOO_MANY.into());
         }
         dataset.read_references().map_err(unreadable)

@@ -12,7 +12,7 @@ use super::array::check_claim;
 use super::{File, open, unreadable};
 
 /// Virtual datasets may be the sources of others, and so of themselves.
-const MOST_LEVELS: usize = 8;
+const MAX_LEVELS: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Storage {
@@ -39,8 +39,8 @@ impl Storage {
         dataset: &H5Dataset,
         level: usize,
     ) -> Result<Vec<u64>, String> {
-        if level > MOST_LEVELS {
-            return Err(format!("a virtual dataset of over {MOST_LEVELS} levels"));
+        if level > MAX_LEVELS {
+            return Err(format!("a virtual dataset of over {MAX_LEVELS} levels"));
         }
         if !dataset.external_files().map_err(unreadable)?.is_empty() {
             return Err("stored in raw files outside of HDF5".into());

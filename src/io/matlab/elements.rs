@@ -6,7 +6,7 @@ use crate::io::entry::check_size;
 use crate::io::invalid;
 use crate::io::number::{Class, Number};
 
-const MOST_METADATA_BYTES: u64 = 1 << 20;
+const MAX_METADATA_BYTES: u64 = 1 << 20;
 
 /// The numeric types, with their codes as a matrix's class and as an element's type.
 pub(super) const NUMBERS: [(u32, u32, Class, usize); 10] = [
@@ -83,7 +83,7 @@ impl<R: Read> Elements<R> {
     }
 
     pub fn metadata(&mut self, end: u64) -> io::Result<Vec<u8>> {
-        let (_, length) = self.advance(end.min(self.next + MOST_METADATA_BYTES))?;
+        let (_, length) = self.advance(end.min(self.next + MAX_METADATA_BYTES))?;
         let mut bytes = vec![0; length as usize];
         self.read_exact(&mut bytes)?;
         Ok(bytes)

@@ -15,13 +15,13 @@ use outermost::Outermost;
 
 use super::blocks::{self, Parts, Sink};
 use super::entry::{
-    Entries, MOST_COMPRESSION, MOST_ENTRIES, MOST_NESTING, Stored, in_storage_order, open_regular,
+    Entries, MAX_COMPRESSION, MAX_ENTRIES, MAX_NESTING, Stored, in_storage_order, open_regular,
 };
 use super::invalid;
 use super::number::Number;
 
 const HEADER_BYTES: u64 = 128;
-const MOST_NAME_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 1024;
 
 const MATRIX: u32 = 14;
 const COMPRESSED: u32 = 15;
@@ -34,7 +34,7 @@ const OPAQUE_CLASS: u32 = 17;
 const COMPLEX_FLAG: u32 = 0x800;
 
 fn text(bytes: &[u8]) -> String {
-    let bytes = &bytes[..bytes.len().min(MOST_NAME_BYTES)];
+    let bytes = &bytes[..bytes.len().min(MAX_NAME_BYTES)];
     let name = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
     String::from_utf8_lossy(name).into_owned()
 }
@@ -99,11 +99,11 @@ impl Lister<'_> {
             // MATLAB's own store for the insides of objects.
             _ if name.is_empty() => return Ok(()),
             (Some(number), _) => Ok(self.array(shape, number, flags & COMPLEX_FLAG != 0, end)?),
-            (_, STRUCT_CLASS) if is_single && depth < MOST_NESTING => {
+            (_, STRUCT_CLASS) if is_single && depth < MAX_NESTING => {
                 let fields = self.field_names(end)?;
                 return self.fields(&name, &fields, depth, end);
             }
-            (_, CELL_CLASS | STRUCT_CLASS) if depth < MOST_NESTING => {
+            (_, CELL_CLASS | STRUCT_CLASS) if depth < MAX_NESTING => {
                 let count = shape.into_iter().fold(1, usize::saturating_mul);
                 Err(self.members(&name, class, count, depth, end)?)
             }
@@ -123,7 +123,7 @@ impl Lister<'_> {
     }
 
     fn is_full(&self) -> bool {
-        self.members.0.len() == MOST_ENTRIES
+        self.members.0.len() == MAX_ENTRIES
     }
 
     fn field_names(&mut self, end: u64) -> io::Result<Vec<String>> {
@@ -234,7 +234,7 @@ pub(super) fn list(path: &Path) -> io::Result<Entries> {
             is_big_endian,
             cache: Default::default(),
         };
-        let end = outermost.length * if is_compressed { MOST_COMPRESSION } else { 1 };
+        let end = outermost.length * if is_compressed { MAX_COMPRESSION } else { 1 };
         let mut lister = Lister {
             elements: Elements::new(outermost.open(0)?, 0, is_big_endian),
             outermost: Arc::new(outermost),

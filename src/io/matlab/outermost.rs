@@ -13,7 +13,7 @@ use crate::lock::locked;
 
 /// A compressed variable can only be inflated from its start. Once more of its arrays than this have
 /// been read, it stays in memory, since reading them all would take quadratic time.
-const MOST_PASSES: usize = 8;
+const MAX_PASSES: usize = 8;
 
 pub(super) struct Outermost {
     pub path: Arc<PathBuf>,
@@ -77,7 +77,7 @@ impl Outermost {
 
     fn cached(&self, position: u64, size: u64) -> io::Result<Option<Inflated>> {
         let mut cache = locked(&self.cache);
-        let is_due = cache.visited.insert(position) && cache.visited.len() == MOST_PASSES + 1;
+        let is_due = cache.visited.insert(position) && cache.visited.len() == MAX_PASSES + 1;
         // Without the memory for it, reading is only slower.
         if is_due && let Ok(mut bytes) = zeroed_vec::<u8>(size as usize) {
             let mut reader = self.open(0)?;

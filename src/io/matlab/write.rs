@@ -18,7 +18,7 @@ const SINGLE: u32 = 7;
 const DOUBLE: u32 = 9;
 const DOUBLE_CLASS: u32 = 6;
 const SINGLE_CLASS: u32 = 7;
-const MOST_BYTES: usize = i32::MAX as usize;
+const MAX_BYTES: usize = i32::MAX as usize;
 
 /// Its type, its length and its content, which is padded to 8 bytes.
 fn element(kind: u32, content: &[u8]) -> Vec<u8> {
@@ -66,7 +66,7 @@ pub(in crate::io) fn write<E: Element>(
     let parts = stored_parts(E::IS_COMPLEX);
     let part_bytes = array.len() * number.bytes();
     let bytes = description.len() + parts.len() * (8 + part_bytes.next_multiple_of(8));
-    if lengths.into_iter().fold(bytes, usize::max) > MOST_BYTES {
+    if lengths.into_iter().fold(bytes, usize::max) > MAX_BYTES {
         return Err(invalid(
             "MATLAB v5 holds at most 2 GiB; write .h5, which h5read takes",
         ));

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::io::{self, Read};
 
-use super::{HEADER_BYTES, MAGIC, MOST_AXES, SpaceFields, field};
+use super::{HEADER_BYTES, MAGIC, MAX_AXES, SpaceFields, field};
 use crate::io::invalid;
 use crate::io::number::{Class, Number};
 
@@ -23,7 +23,7 @@ mod wide {
 }
 
 pub(super) struct Header {
-    dim: [f64; MOST_AXES + 1],
+    dim: [f64; MAX_AXES + 1],
     datatype: i16,
     is_big_endian: bool,
     /// Whether the data follow in the same file.
@@ -144,7 +144,7 @@ impl Header {
 
     pub fn shape(&self) -> io::Result<Vec<usize>> {
         let length = |axis: usize| Some(self.dim[axis] as usize).filter(|&length| length > 0);
-        let axes = length(0).filter(|&axes| axes <= MOST_AXES);
+        let axes = length(0).filter(|&axes| axes <= MAX_AXES);
         axes.and_then(|axes| (1..=axes).map(length).collect())
             .ok_or_else(|| invalid("its dimensions are not valid"))
     }

@@ -17,7 +17,7 @@ pub(super) use write::write;
 const HEADER_BYTES: i32 = 348;
 /// Four zeros after the header say that there are no extensions.
 const DATA_OFFSET: usize = 352;
-const MOST_AXES: usize = 7;
+const MAX_AXES: usize = 7;
 const MAGIC: &[u8; 4] = b"n+1\0";
 
 /// Byte offsets, named as in `nifti1.h`.

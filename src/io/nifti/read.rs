@@ -10,7 +10,7 @@ use super::header::{Header, has_single_magic};
 use crate::Result;
 use crate::io::blocks::{self, Block, Parts};
 use crate::io::entry::{
-    Entries, MOST_COMPRESSION, Source, Stored, claimed_bytes, in_storage_order, open_regular,
+    Entries, MAX_COMPRESSION, Source, Stored, claimed_bytes, in_storage_order, open_regular,
 };
 use crate::io::format::has_extension;
 use crate::io::number::{Class, Number};
@@ -20,7 +20,7 @@ use crate::io::{Geometry, about, invalid};
 const GZIP: &[u8] = b"\x1f\x8b\x08";
 
 /// An `f32` tells integers apart up to 2²⁴, of which those of a file may take 2¹⁶.
-const MOST_STEPS: f64 = (1 << 23) as f64;
+const MAX_STEPS: f64 = (1 << 23) as f64;
 
 /// From a file's first bytes. Whatever is gzipped counts.
 pub fn is_nifti(start: &[u8]) -> bool {
@@ -33,7 +33,7 @@ pub(super) fn open(path: &Path) -> io::Result<(Box<dyn Read>, u128)> {
     let mut reader = BufReader::new(file);
     // The voxels in an .img file may begin with any bytes.
     if !has_extension(path, "img") && reader.fill_buf()?.starts_with(GZIP) {
-        let most = u128::from(size) * u128::from(MOST_COMPRESSION);
+        let most = u128::from(size) * u128::from(MAX_COMPRESSION);
         return Ok((Box::new(MultiGzDecoder::new(reader)), most));
     }
     Ok((Box::new(reader), size.into()))
@@ -96,8 +96,7 @@ fn voxels(path: &Path, header: &Header) -> io::Result<Stored> {
         // Some writers pad the file. Reaching its end checks gzip's sum.
         io::copy(&mut reader, &mut io::sink()).map(drop)
     });
-    let needs_f64 =
-        scaling.is_some_and(|[slope, intercept]| (intercept / slope).abs() > MOST_STEPS);
+    let needs_f64 = scaling.is_some_and(|[slope, intercept]| (intercept / slope).abs() > MAX_STEPS);
     Ok(Stored {
         runs: None,
         shape,

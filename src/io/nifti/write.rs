@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use ndarray::ArrayViewD;
 
-use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MOST_AXES, field, flipped};
+use super::{DATA_OFFSET, HEADER_BYTES, MAGIC, MAX_AXES, field, flipped};
 use crate::Element;
 use crate::io::blocks::{self, Parts};
 use crate::io::geometry::{Geometry, Placement};
@@ -100,9 +100,9 @@ pub fn write<E: Element>(
     let shape = array.shape();
     let length = |&length: &usize| i16::try_from(length).ok().filter(|&length| length > 0);
     let lengths: Option<Vec<_>> = shape.iter().map(length).collect();
-    let Some(lengths) = lengths.filter(|lengths| lengths.len() <= MOST_AXES) else {
+    let Some(lengths) = lengths.filter(|lengths| lengths.len() <= MAX_AXES) else {
         return Err(invalid(format_args!(
-            "NIfTI holds up to {MOST_AXES} axes of 1 to {}, but the shape is {shape:?}",
+            "NIfTI holds up to {MAX_AXES} axes of 1 to {}, but the shape is {shape:?}",
             i16::MAX
         )));
     };
@@ -114,13 +114,13 @@ pub fn write<E: Element>(
     };
     let mut header = Header([0; DATA_OFFSET]);
     header.bytes(0, HEADER_BYTES.to_le_bytes());
-    header.shorts(field::DIM, &[1; MOST_AXES + 1]);
+    header.shorts(field::DIM, &[1; MAX_AXES + 1]);
     header.shorts(
         field::DIM,
         &[&[lengths.len().max(1) as i16], &lengths[..]].concat(),
     );
     header.shorts(field::DATATYPE, &[datatype, 8 * size_of::<E>() as i16]);
-    header.floats(field::PIXDIM, &[1.0; MOST_AXES + 1]);
+    header.floats(field::PIXDIM, &[1.0; MAX_AXES + 1]);
     header.floats(field::VOX_OFFSET, &[DATA_OFFSET as f64]);
     header.bytes(field::MAGIC, *MAGIC);
     if let Some(space) = geometry.and_then(|geometry| geometry.original) {

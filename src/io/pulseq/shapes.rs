@@ -7,7 +7,7 @@ use std::io;
 use super::sections::{Row, Sections};
 
 /// In all shapes, and in the waveforms that are made of them. A short file could claim any number.
-const MOST_SHAPE_SAMPLES: usize = 1 << 25;
+const MAX_SHAPE_SAMPLES: usize = 1 << 25;
 /// The time shape of a gradient that has two samples for each step of the raster.
 const OVERSAMPLED: i32 = -1;
 
@@ -20,7 +20,7 @@ impl Shapes {
     pub fn new(sections: &Sections<'_>) -> io::Result<Self> {
         let mut shapes = Self {
             values: HashMap::new(),
-            samples_left: Cell::new(MOST_SHAPE_SAMPLES),
+            samples_left: Cell::new(MAX_SHAPE_SAMPLES),
         };
         let starts_shape = |row: &Row<'_>| row.word(0).is_ok_and(|word| word == "shape_id");
         for rows in sections
@@ -59,7 +59,7 @@ impl Shapes {
         let left = self.samples_left.get().checked_sub(samples);
         let too_many = || {
             row.error(format_args!(
-                "the shapes have more samples than the limit of {MOST_SHAPE_SAMPLES}"
+                "the shapes have more samples than the limit of {MAX_SHAPE_SAMPLES}"
             ))
         };
         self.samples_left.set(left.ok_or_else(too_many)?);

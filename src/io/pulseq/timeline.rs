@@ -11,9 +11,9 @@ use crate::io::invalid;
 use crate::vector::{Vector, dot, moved};
 
 /// A longer list must be a loop.
-const MOST_EXTENSIONS: usize = 256;
+const MAX_EXTENSIONS: usize = 256;
 /// As for any trajectory.
-const MOST_SAMPLES: usize = i32::MAX as usize;
+const MAX_SAMPLES: usize = i32::MAX as usize;
 /// In seconds: the rounding of sums of times.
 const SAME_TIME: f64 = 1e-9;
 
@@ -142,7 +142,7 @@ impl Timeline {
             let next = events
                 .extensions
                 .get(&id)
-                .filter(|_| list.len() < MOST_EXTENSIONS);
+                .filter(|_| list.len() < MAX_EXTENSIONS);
             let (extension, next) =
                 next.ok_or_else(|| block.error("its list of extensions has no end"))?;
             list.push(extension);
@@ -239,9 +239,9 @@ pub(super) fn play(sections: &Sections<'_>, events: &Events) -> io::Result<Timel
                 labels: timeline.labels,
             });
             samples += adc.count;
-            if samples > MOST_SAMPLES {
+            if samples > MAX_SAMPLES {
                 return Err(invalid(format_args!(
-                    "it has more samples than the limit of {MOST_SAMPLES}"
+                    "it has more samples than the limit of {MAX_SAMPLES}"
                 )));
             }
         }

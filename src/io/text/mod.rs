@@ -15,7 +15,7 @@ pub(crate) use table::{Column, Table};
 use super::entry::open_regular;
 use super::invalid;
 
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
 /// From a file's first bytes.
 pub(super) fn is_text(start: &[u8]) -> bool {
@@ -25,9 +25,9 @@ pub(super) fn is_text(start: &[u8]) -> bool {
 
 pub(super) fn read_whole(path: &Path) -> io::Result<String> {
     let (mut file, size) = open_regular(path)?;
-    if size > MOST_BYTES {
+    if size > MAX_BYTES {
         return Err(invalid(format_args!(
-            "it is text of {size} bytes, above the limit of {MOST_BYTES}; save it as .npy"
+            "it is text of {size} bytes, above the limit of {MAX_BYTES}; save it as .npy"
         )));
     }
     let mut bytes = Vec::new();

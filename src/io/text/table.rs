@@ -12,7 +12,7 @@ use super::number::{Mark, is_missing, is_number, is_words, parse};
 use crate::io::entry::Stored;
 use crate::io::{invalid, memory};
 
-const MOST_COLUMNS: usize = 1 << 20;
+const MAX_COLUMNS: usize = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Column {
@@ -110,9 +110,9 @@ fn read_columns(lines: &Lines, separator: u8, header: &Header) -> io::Result<Vec
                     row.line
                 )));
             }
-            if width == MOST_COLUMNS {
+            if width == MAX_COLUMNS {
                 return Err(invalid(format_args!(
-                    "line {}: it has more than {MOST_COLUMNS} columns; save it as .npy",
+                    "line {}: it has more than {MAX_COLUMNS} columns; save it as .npy",
                     row.line
                 )));
             }

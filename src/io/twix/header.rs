@@ -9,7 +9,7 @@ use crate::io::{EncodingHeader, Protocol, Purpose, Ramps, RawHeader, Record, Spa
 const NOISE_BANDWIDTH: f64 = 0.793;
 
 /// In time stamps. The lines of an echo train follow each other sooner.
-const LEAST_LINE_INTERVAL: f64 = 1.5;
+const MIN_LINE_INTERVAL: f64 = 1.5;
 
 /// All slices have the size of the first.
 fn slice_metres(parameters: &Parameters, name: &str) -> Option<f64> {
@@ -93,7 +93,7 @@ fn are_plain_lines(readouts: &Readouts, imaging: &[usize]) -> bool {
         let record = &readouts.records[index];
         record.length == imaging.len() && usize::from(record.steps[0]) == line
     };
-    mean >= LEAST_LINE_INTERVAL
+    mean >= MIN_LINE_INTERVAL
         && stamps
             .windows(2)
             .all(|pair| (pair[1] - pair[0] - mean).abs() <= 1.0)

@@ -10,7 +10,7 @@ use crate::io::entry::read_at;
 use crate::io::invalid;
 
 /// Real ones have a few megabytes.
-const MOST_BYTES: u64 = 64 << 20;
+const MAX_BYTES: u64 = 64 << 20;
 /// No value that is needed lies further behind its name.
 const LONGEST_VALUE: usize = 1024;
 
@@ -27,9 +27,9 @@ impl Parameters {
         let mut start = [0; 8];
         read_at(file, bytes.start, &mut start)?;
         let length = u64::from(u32::from_le_bytes(word(&start, 0)));
-        if !(8..=MOST_BYTES).contains(&length) {
+        if !(8..=MAX_BYTES).contains(&length) {
             return Err(invalid(format_args!(
-                "its header claims {length} bytes, but must have from 8 to {MOST_BYTES}"
+                "its header claims {length} bytes, but must have from 8 to {MAX_BYTES}"
             )));
         }
         if length > bytes.end - bytes.start {

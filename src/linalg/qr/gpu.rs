@@ -14,7 +14,7 @@ const WARP: usize = 32;
 const ROWS_PER_THREAD: usize = 4;
 
 /// The fewest threads that share a column.
-const LEAST_LANES: usize = 4;
+const MIN_LANES: usize = 4;
 
 /// What drivers keep of the local memory.
 const RESERVED_BYTES: usize = 256;
@@ -37,16 +37,11 @@ fn sized<E: Element>(gpu: &Gpu, entry: &'static str, size: Size, elements: usize
 
 fn factor_source<E: Element>(gpu: &Gpu, size: Size) -> Source {
     let least = E::Real::PRECISION.literal(size.least_square::<E>().into());
-    let source = sized::<E>(
-        gpu,
-        "qr_factor",
-        size,
-        size.rows * size.columns / LEAST_LANES,
-    )
-    .define("LEAST_SQUARE", least);
+    let source = sized::<E>(gpu, "qr_factor", size, size.rows * size.columns / MIN_LANES)
+        .define("LEAST_SQUARE", least);
     let threads = source.group_size;
     let lanes = (threads / size.columns.next_power_of_two())
-        .clamp(LEAST_LANES, WARP)
+        .clamp(MIN_LANES, WARP)
         .min(threads);
     // An odd number of teams' widths puts neighbouring teams on different banks.
     let pitch = (size.rows.div_ceil(lanes) | 1) * lanes;

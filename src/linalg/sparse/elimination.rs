@@ -116,8 +116,8 @@ impl Pattern<'_> {
                     earlier(right)[at % n..].iter().step_by(n),
                 )
             };
-            for at in 0..area {
-                scratch[at] = product(&row[start(entry)..], pivot, at);
+            for (at, value) in scratch.iter_mut().enumerate() {
+                *value = product(&row[start(entry)..], pivot, at);
             }
             row[start(entry)..][..area].copy_from_slice(scratch);
             let mut own = (entry + 1..upper.end).peekable();

@@ -12,10 +12,10 @@ use crate::backend::{Arg, Gpu, Kernel, Memory, template};
 use crate::{Device, DeviceArray, Element, Factor, Result};
 
 /// The most strips that a thread holds.
-const MOST_HELD: usize = 4;
+const MAX_HELD: usize = 4;
 
 /// Longer rows are summed with compensation on the host, as they are on a GPU.
-const PLAIN_TERMS: usize = MOST_HELD * GROUP_SIZE;
+const PLAIN_TERMS: usize = MAX_HELD * GROUP_SIZE;
 
 /// What is added to a product.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ struct Launch {
 impl Launch {
     fn new<E: Element, F: Element>(gpu: &Gpu, matrix: &SparseMatrix<F>) -> Result<Self> {
         let (block, threads) = (matrix.block, group_size(gpu, GROUP_SIZE));
-        let held = MOST_HELD.div_ceil(block);
+        let held = MAX_HELD.div_ceil(block);
         let source = source::<E, F>(template!("sparse_product.cl"), "sparse_product", threads);
         let most = (held * threads / block) as u32;
         let mut tasks = vec![[0, 0]];

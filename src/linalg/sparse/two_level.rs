@@ -16,7 +16,7 @@ use crate::{Complex, Device, DeviceArray, Element, Error, Result};
 
 /// A Jacobi step divides by at least this share of its row's magnitudes. Above one half it converges
 /// for any positive definite matrix, and for a Laplacian this is the usual damping of 0.8.
-const LEAST_DIVISOR: f64 = 0.625;
+const MIN_DIVISOR: f64 = 0.625;
 
 /// Blocks of equal values are stiffer than the smooth errors that they stand for, so their
 /// correction is enlarged.
@@ -212,7 +212,7 @@ fn jacobi<E: Element>(
         let (diagonal, sum) = diagonal_and_sum(matrix, row);
         let size = diagonal.norm();
         if size > least {
-            *step = narrowed(diagonal.conj() / size / size.max(LEAST_DIVISOR * sum));
+            *step = narrowed(diagonal.conj() / size / size.max(MIN_DIVISOR * sum));
         }
     });
     let mut factors = DeviceArray::from_host(device, &ndarray::aview1(&steps))?;

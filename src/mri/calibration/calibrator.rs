@@ -16,7 +16,7 @@ use crate::mri::covariance::{Covariance, Mixture};
 use crate::mri::encoding::uniform_maps;
 use crate::mri::kspace::Sampling;
 use crate::mri::maps::{
-    Centre, LEAST_COVERAGE, MapSettings, Region, RegionFitter, Thumbnail, phase_reference,
+    Centre, MIN_COVERAGE, MapSettings, Region, RegionFitter, Thumbnail, phase_reference,
     too_many_gaps,
 };
 use crate::mri::partition::{CoilPartition, Placement, RecentPlans};
@@ -174,7 +174,7 @@ impl<T: Real> Calibrator<T> {
     pub fn is_covered(&mut self, sampling: &Sampling<T>) -> Result<bool> {
         let coils = self.coils.clone();
         let fitter = self.fitter(sampling)?;
-        Ok(coils.value_once(|| fitter.coverage())? >= LEAST_COVERAGE)
+        Ok(coils.value_once(|| fitter.coverage())? >= MIN_COVERAGE)
     }
 
     /// What a [phase reference](Self::set_reference) needs of this rank's `samples`.
@@ -443,7 +443,7 @@ impl<T: Real> Calibrator<T> {
         observations: impl IntoIterator<Item = &'o Observation>,
     ) -> Result<EstimatedMaps<T>> {
         let mut regions = regions(calibration, observations);
-        regions.retain(|region| region.coverage >= LEAST_COVERAGE);
+        regions.retain(|region| region.coverage >= MIN_COVERAGE);
         let Some(tried) = maps.0.as_ref().filter(|_| !regions.is_empty()) else {
             return Ok(maps.clone());
         };

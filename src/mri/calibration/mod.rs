@@ -25,7 +25,7 @@ use crate::{Complex, Device, DeviceArray, Note, Real, Result, Topic};
 
 /// The solvers' products hold the fourth power of the maps, so maps that are farther from 1 than this
 /// factor are copied and scaled.
-const MOST_MAP_SCALE: f64 = 1e3;
+const MAX_MAP_SCALE: f64 = 1e3;
 
 /// NLINV's two fits differ by more than this only where it barely managed.
 const DOUBTFUL_DISAGREEMENT: f64 = 0.015;
@@ -83,7 +83,7 @@ impl<'a, T: Real> CoilMaps<'a, T> {
     ) -> Result<Self> {
         let mut sensitivity = RootSumOfSquares::of(&values, coils, device)?;
         let (level, mut gain) = (signal_level(&sensitivity)?, 1.0);
-        if level > 0.0 && level.max(1.0 / level) > MOST_MAP_SCALE {
+        if level > 0.0 && level.max(1.0 / level) > MAX_MAP_SCALE {
             gain = (-level.log2().round()).exp2();
             let mut scaled = values.try_clone()?;
             scaled.scale(T::rounded(gain))?;

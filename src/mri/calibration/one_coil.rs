@@ -7,7 +7,7 @@ use crate::mri::partition::CoilPartition;
 use crate::{Device, Real, Result};
 
 /// The coverage of a spiral whose turns are a third too far apart, or of ten spokes.
-const LEAST_COVERAGE_OF_ONE_COIL: f64 = 0.8;
+const MIN_COVERAGE_OF_ONE_COIL: f64 = 0.8;
 
 /// Refuses samples off the grid that lie too far apart at the centre of k-space. They fold the coarse shape of the
 /// object onto itself, which no penalty can tell from anatomy.
@@ -23,7 +23,7 @@ pub(super) fn check_one_coil<T: Real>(
     }
     let coverage =
         coils.value_once(|| RegionFitter::<T>::new(centre, settings, device).coverage())?;
-    if coverage < LEAST_COVERAGE_OF_ONE_COIL {
+    if coverage < MIN_COVERAGE_OF_ONE_COIL {
         return Err(Aliasing::cannot_unfold());
     }
     Ok(())

@@ -16,15 +16,15 @@ use crate::vector::Vector;
 use crate::{Real, Result};
 
 /// A run may have this share of a typical run's amplitude outside.
-const MOST_OUTSIDE: f64 = 0.02;
+const MAX_OUTSIDE: f64 = 0.02;
 /// The field of view grows in quarters, up to twice its length.
 const QUARTERS: usize = 4;
 /// A run lies along an axis if it moves along no other by this share as much.
-const MOST_SLOPE: f64 = 0.15;
+const MAX_SLOPE: f64 = 0.15;
 /// An object touches a border if it reaches this share of the way there.
 const NEAR_BORDER: f64 = 0.98;
 /// With fewer bins from the centre to a border, the blur alone makes an object seem to touch it.
-const LEAST_TO_BORDER: f64 = 5.0 * BLUR;
+const MIN_TO_BORDER: f64 = 5.0 * BLUR;
 
 pub(super) struct Extent {
     /// The least with the same pixels that holds what the readouts show.
@@ -38,18 +38,18 @@ pub(super) struct Extent {
 fn quarters_to_clear(steps: &[Vector], spectrum: ArrayViewD<'_, f64>) -> Option<(usize, usize)> {
     let longest = [0, 1, 2].map(|axis| steps.iter().map(|step| step[axis]).fold(0.0, f64::max));
     let along = (0..3).find(|&along| {
-        (0..3).all(|axis| axis == along || longest[axis] < MOST_SLOPE * longest[along])
+        (0..3).all(|axis| axis == along || longest[axis] < MAX_SLOPE * longest[along])
     })?;
     let count = spectrum.len();
     let to_border = longest[along] * count as f64 / 2.0;
-    if to_border < LEAST_TO_BORDER {
+    if to_border < MIN_TO_BORDER {
         return None;
     }
     let touches = |more: usize, side: f64| {
         let border = NEAR_BORDER * width(more) * to_border;
         let bins = spectrum.iter().enumerate();
         let beyond = bins.filter(|&(bin, _)| side * (bin as f64 - (count / 2) as f64) > border);
-        beyond.map(|(_, power)| power).sum::<f64>() > MOST_OUTSIDE * MOST_OUTSIDE
+        beyond.map(|(_, power)| power).sum::<f64>() > MAX_OUTSIDE * MAX_OUTSIDE
     };
     let spanned = (0..QUARTERS).take_while(|&more| touches(more, -1.0) && touches(more, 1.0));
     Some((along, spanned.count()))
@@ -111,7 +111,7 @@ pub(super) fn extent<T: Real>(
                 let edge = steps.iter().map(reach).fold(0.0, f64::max) * count as f64 + blur;
                 let bins = spectrum.iter().enumerate();
                 let outside = bins.filter(|(bin, _)| bin.abs_diff(count / 2) as f64 > edge);
-                outside.map(|(_, power)| power).sum::<f64>() <= MOST_OUTSIDE * MOST_OUTSIDE
+                outside.map(|(_, power)| power).sum::<f64>() <= MAX_OUTSIDE * MAX_OUTSIDE
             })
     };
     let mut choices: Vec<_> = indices(vec![QUARTERS + 1; shape.len()])

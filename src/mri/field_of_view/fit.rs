@@ -6,22 +6,22 @@
 use super::lengthened;
 use crate::mri::Array;
 use crate::mri::kspace::Sampling;
-use crate::mri::maps::{Centre, LEAST_COVERAGE, MARGIN, MapSettings, RegionFitter};
+use crate::mri::maps::{Centre, MARGIN, MIN_COVERAGE, MapSettings, RegionFitter};
 use crate::mri::partition::CoilPartition;
 use crate::{Real, Result};
 
 /// The fits take the samples up to this many cycles per field of view, by the number of axes.
 const REACH: [usize; 3] = [12, 12, 6];
 /// An image that leaves less of their amplitude unexplained holds the object.
-const MOST_UNEXPLAINED: f64 = 0.0012;
+const MAX_UNEXPLAINED: f64 = 0.0012;
 /// The same for an image of each coil, which is quicker to fit but does not converge as far.
-const MOST_UNEXPLAINED_BY_EACH: f64 = 0.004;
+const MAX_UNEXPLAINED_BY_EACH: f64 = 0.004;
 /// A wider image absorbs some of any error, but most of the signal from outside.
 const CURED: f64 = 0.5;
 /// The quarters that are added in turn. An image that is too wide does as well as one that just fits.
 const QUARTERS: [usize; 2] = [2, 4];
 /// A smaller image has too few pixels to tell smooth maps from anatomy.
-const LEAST_LENGTH: usize = 16;
+const MIN_LENGTH: usize = 16;
 
 /// The `sampling`'s own shape, or a wider one.
 pub(super) fn shape_that_fits<T: Real>(
@@ -31,7 +31,7 @@ pub(super) fn shape_that_fits<T: Real>(
 ) -> Result<Vec<usize>> {
     let mut best = sampling.shape.clone();
     // One coil cannot undo the aliasing of a wider image, and the frames of a series fit no single image.
-    let is_tiny = best.iter().all(|&length| length < LEAST_LENGTH);
+    let is_tiny = best.iter().all(|&length| length < MIN_LENGTH);
     if coils.total() == 1 || sampling.frames.is_some() || is_tiny {
         return Ok(best);
     }
@@ -49,13 +49,13 @@ pub(super) fn shape_that_fits<T: Real>(
     if fitter.centre().is_empty() || !is_on_grid.contains(&false) {
         return Ok(best);
     }
-    let is_covered = coils.value_once(|| fitter.coverage())? >= LEAST_COVERAGE;
-    if is_covered && fitter.unexplained_by_each_coil(samples, coils)? < MOST_UNEXPLAINED_BY_EACH {
+    let is_covered = coils.value_once(|| fitter.coverage())? >= MIN_COVERAGE;
+    if is_covered && fitter.unexplained_by_each_coil(samples, coils)? < MAX_UNEXPLAINED_BY_EACH {
         return Ok(best);
     }
     let mut unexplained = fitter.unexplained_by_one_image(samples, coils)?;
     for quarters in QUARTERS {
-        if unexplained < MOST_UNEXPLAINED {
+        if unexplained < MAX_UNEXPLAINED {
             break;
         }
         let axes = sampling.shape.iter().zip(&is_on_grid);

@@ -11,7 +11,7 @@ const LONGEST_STEP: f64 = 0.85;
 /// The samples of one run: the first of these that most readouts have.
 const RUN_LENGTHS: [usize; 7] = [256, 192, 128, 96, 64, 48, 32];
 /// How far a readout is followed to each side.
-const MOST_WALK: usize = 4096;
+const MAX_WALK: usize = 4096;
 /// The runs that are looked at, by the number of axes. Some must lie near each axis.
 const RUNS: [usize; 3] = [4, 64, 256];
 /// A run is straight if its ends lie this share of its length apart.
@@ -81,12 +81,12 @@ impl<'a, T: Real> Walk<'a, T> {
 
     /// The samples of the readout that holds `seed`.
     fn readout(&self, seed: usize) -> Vec<usize> {
-        let earlier = (1..=MOST_WALK).map_while(|steps| seed.checked_sub(steps * self.stride));
+        let earlier = (1..=MAX_WALK).map_while(|steps| seed.checked_sub(steps * self.stride));
         let first = earlier
             .take_while(|&sample| self.continues_after(sample))
             .last()
             .unwrap_or(seed);
-        let starts = (first..).step_by(self.stride).take(2 * MOST_WALK);
+        let starts = (first..).step_by(self.stride).take(2 * MAX_WALK);
         let later = starts.take_while(|&sample| self.continues_after(sample));
         let later = later.map(|sample| sample + self.stride);
         std::iter::once(first).chain(later).collect()

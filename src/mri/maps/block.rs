@@ -14,7 +14,7 @@ use crate::{Real, Result};
 /// A block with fewer lines has too few patches for two sets of maps, so GRAPPA fills the lines about it.
 const AMPLE_LINES: usize = 20;
 /// NLINV leaves less than this share of a block unexplained, unless the object wraps around.
-const MOST_UNEXPLAINED: f64 = 0.01;
+const MAX_UNEXPLAINED: f64 = 0.01;
 
 impl<T: Real> RegionFitter<T> {
     /// Whether the Cartesian block is shorter than this along some axis, and than the region.
@@ -66,7 +66,7 @@ impl<T: Real> RegionFitter<T> {
         };
         let (residuals, signals) = (measured(fitted - &values), measured(values));
         let share = share_beyond_noise(&residuals, &signals, &vec![1.0; signals.len()]);
-        Ok(share < MOST_UNEXPLAINED)
+        Ok(share < MAX_UNEXPLAINED)
     }
 
     /// Cartesian samples in the cells of a `block`, and which cells have any. Several in one cell are averaged.

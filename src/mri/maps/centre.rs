@@ -16,7 +16,7 @@ pub(in crate::mri) const MARGIN: usize = 2;
 /// In cycles per field of view. Samples this near the cells of the grid are Cartesian.
 const ROUNDING: f64 = 1e-3;
 /// A fully sampled block with fewer lines than this gives worse maps than a larger region with gaps.
-const LEAST_LINES: usize = 6;
+const MIN_LINES: usize = 6;
 /// The middle third of the region has less than this many times the power of the rest if it holds only noise.
 const FLAT: f64 = 1.5;
 /// So many samples stand for a trajectory that has none near the centre.
@@ -291,7 +291,7 @@ impl Centre {
             }
         }
         let mut axes = block.iter().zip(&self.region);
-        let is_large = axes.all(|(&lines, &most)| lines >= most.min(LEAST_LINES));
+        let is_large = axes.all(|(&lines, &most)| lines >= most.min(MIN_LINES));
         is_large.then_some(block)
     }
 }

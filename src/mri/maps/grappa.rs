@@ -15,7 +15,7 @@ const REACH: [usize; 3] = [0, 2, 1];
 /// Measured lines that lie further apart say too little about those between them.
 const WIDEST_SPACING: usize = 4;
 /// The fewest places at which a combination must have been measured whole.
-const LEAST_EXAMPLES: usize = 3;
+const MIN_EXAMPLES: usize = 3;
 /// Of the mean eigenvalue.
 const LAMBDA: f64 = 1e-4;
 
@@ -39,7 +39,7 @@ impl Lines<'_> {
     fn neighbours(&self, line: usize) -> Option<(usize, usize)> {
         let before = self.is_measured[..line].iter().rev().position(|&is| is)? + 1;
         let after = self.is_measured[line..].iter().position(|&is| is)?;
-        let is_known = self.examples((before, after)).len() >= LEAST_EXAMPLES;
+        let is_known = self.examples((before, after)).len() >= MIN_EXAMPLES;
         (before + after <= WIDEST_SPACING && is_known).then_some((before, after))
     }
 

@@ -13,7 +13,7 @@ use crate::{Device, Real, Result};
 const NOISE_PEAK: f64 = 3.0;
 
 /// Maps with a smaller misfit still fit.
-const MOST_MISFIT: f64 = 0.02;
+const MAX_MISFIT: f64 = 0.02;
 
 /// The signal that no image gives through some maps, as shares of a region's amplitude. Noise does not count.
 #[derive(Clone, Copy)]
@@ -29,14 +29,14 @@ pub(in crate::mri) struct Misfit {
 
 impl Misfit {
     pub fn is_large(self) -> bool {
-        self.unexplained.max(self.missed) > MOST_MISFIT
+        self.unexplained.max(self.missed) > MAX_MISFIT
     }
 
     /// Whether other maps clearly cure what is large in this one. Even the best maps miss the blurred
     /// rim of a small object, so that measure cannot fall as far.
     pub fn is_cured_by(self, other: Self) -> bool {
         let falls =
-            |before: f64, after: f64, share: f64| before > MOST_MISFIT && after <= share * before;
+            |before: f64, after: f64, share: f64| before > MAX_MISFIT && after <= share * before;
         falls(self.unexplained, other.unexplained, 0.5) || falls(self.missed, other.missed, 0.8)
     }
 }

@@ -24,7 +24,7 @@ use ndarray::{ArrayView1, AsArray, Ix1};
 pub(crate) use reference::Thumbnail;
 pub(super) use reference::phase_reference;
 pub(super) use refine::MapSpectra;
-pub(crate) use region::LEAST_COVERAGE;
+pub(crate) use region::MIN_COVERAGE;
 pub(super) use region::{Region, RegionFitter, too_many_gaps};
 pub use settings::MapMethod;
 pub(super) use settings::MapSettings;

@@ -19,7 +19,7 @@ use crate::{Anchor, Complex, Device, DeviceArray, Real, Result};
 /// The penalty starts at 1, and is halved in each step.
 const NEWTON_STEPS: i32 = 16;
 /// After so many halvings it stays at this share of the residual's variance, or it would fit the noise.
-const LEAST_HALVINGS: i32 = 6;
+const MIN_HALVINGS: i32 = 6;
 const PENALTY_PER_NOISE: f64 = 0.3;
 const CG_ITERATIONS: usize = 30;
 const CG_TOLERANCE: f64 = 0.03;
@@ -133,7 +133,7 @@ impl<'a, T: Real> Model<'a, T> {
         unknowns.set_part(&self.image, 0)?;
         for step in 0..NEWTON_STEPS {
             let noise = self.residual(projection)?.powi(2) / projection.len() as f64;
-            let least = (PENALTY_PER_NOISE * noise).min(0.5f64.powi(LEAST_HALVINGS));
+            let least = (PENALTY_PER_NOISE * noise).min(0.5f64.powi(MIN_HALVINGS));
             let penalty = 0.5f64.powi(step).max(least);
             self.gradient(&mut locked(&self.scratch), &mut gradient)?;
             gradient.axpy(T::rounded(-penalty), &unknowns)?;

@@ -10,16 +10,16 @@ use crate::mri::partition::CoilPartition;
 /// they overlap a little or only come near, which ESPIRiT's small patches cannot tell apart.
 const OVERLAP: f64 = 0.95;
 /// The shares of the amplitude of the object's detail that a second set must see at each of those.
-const LEAST_NEAR_SHARE: f64 = 0.012;
-const LEAST_OVERLAP_SHARE: f64 = 0.018;
+const MIN_NEAR_SHARE: f64 = 0.012;
+const MIN_OVERLAP_SHARE: f64 = 0.018;
 /// The part of each axis, at either end, that is near the border.
 const BORDER: usize = 10;
 /// An object that the border cuts is 0.6 times as bright on it as near it, or more. One that fits has a dip there.
-const LEAST_ON_BORDER: f64 = 0.5;
+const MIN_ON_BORDER: f64 = 0.5;
 /// Less than this near the border is background.
-const LEAST_BRIGHTNESS: f64 = 0.3;
+const MIN_BRIGHTNESS: f64 = 0.3;
 /// The share of the field of view that an overlap can take.
-const MOST_AREA: f64 = 0.75;
+const MAX_AREA: f64 = 0.75;
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum SecondSet {
@@ -67,15 +67,15 @@ pub(super) fn second_set(
             .map(|(pixel, is_on_border)| term(pixel, *is_on_border).powi(2));
         coils.norm(squares.sum::<f64>().sqrt())
     };
-    if norm(&|pixel, _| pixel.detail)? <= LEAST_NEAR_SHARE {
+    if norm(&|pixel, _| pixel.detail)? <= MIN_NEAR_SHARE {
         return Ok(SecondSet::Idle);
     }
     let count = norm(&|_, _| 1.0)?.powi(2);
     if !may_wrap {
         let beside = norm(&|pixel, _| pixel.brightness)? / count.sqrt();
         let on_border = norm(&|pixel, is_on| f64::from(is_on) * pixel.brightness)?;
-        let is_cut = beside > LEAST_BRIGHTNESS
-            && on_border > LEAST_ON_BORDER * beside * norm(&|_, is_on| is_on.into())?;
+        let is_cut = beside > MIN_BRIGHTNESS
+            && on_border > MIN_ON_BORDER * beside * norm(&|_, is_on| is_on.into())?;
         return Ok(if is_cut {
             SecondSet::Useful
         } else {
@@ -83,11 +83,11 @@ pub(super) fn second_set(
         });
     }
     // Two coils have no third eigenvalue to tell noise by. But noise raises the second everywhere.
-    if coils.total() == 2 && count > MOST_AREA * grid.iter().product::<usize>() as f64 {
+    if coils.total() == 2 && count > MAX_AREA * grid.iter().product::<usize>() as f64 {
         return Ok(SecondSet::Idle);
     }
     let overlapping = norm(&|pixel, _| f64::from(pixel.eigenvalue > OVERLAP) * pixel.detail)?;
-    Ok(if overlapping > LEAST_OVERLAP_SHARE {
+    Ok(if overlapping > MIN_OVERLAP_SHARE {
         SecondSet::Needed
     } else {
         SecondSet::Useful

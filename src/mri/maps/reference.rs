@@ -19,11 +19,11 @@ use crate::{Device, Real, Result};
 /// The pixels along each axis of a thumbnail, by the number of axes.
 const THUMBNAIL: [usize; 3] = [16, 16, 8];
 /// More samples would only take time.
-const MOST_SAMPLES: f64 = 16384.0;
+const MAX_SAMPLES: f64 = 16384.0;
 /// Pixels weaker than this share of the strongest count as background.
 const BACKGROUND: f64 = 0.1;
 /// A response below this counts as no worse, so that a pole which cannot be avoided decides nothing.
-const LEAST_RESPONSE: f64 = 0.2;
+const MIN_RESPONSE: f64 = 0.2;
 const POWER_ITERATIONS: usize = 2;
 /// Of gradient ascent.
 const ITERATIONS: usize = 20;
@@ -46,7 +46,7 @@ impl Thumbnail {
         let lengths = centre.region_within(THUMBNAIL[centre.ndim() - 1]);
         let mut central: Vec<_> = centre.samples_within(&lengths).collect();
         // Multiples of the golden ratio thin the samples evenly, whatever their order.
-        let share = MOST_SAMPLES / central.len() as f64;
+        let share = MAX_SAMPLES / central.len() as f64;
         central.retain(|&(sample, _)| (sample as f64 * GOLDEN_RATIO).fract() < share);
         let (picks, points): (Vec<_>, Vec<_>) = central.into_iter().unzip();
         let values = coils.gather_at(samples, &picks, &Device::cpu())?;
@@ -143,7 +143,7 @@ pub(in crate::mri) fn phase_reference(
         let responses = &reference * &pixels;
         let pulls = Row::from_fn(norms.len(), |pixel| {
             let (response, norm) = (responses[pixel], norms[pixel]);
-            let power = response.norm_sqr() + (LEAST_RESPONSE * norm).powi(2);
+            let power = response.norm_sqr() + (MIN_RESPONSE * norm).powi(2);
             response * weights[pixel] / power.max(f64::MIN_POSITIVE)
         });
         let gradient = pulls * pixels.adjoint();

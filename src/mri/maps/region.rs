@@ -27,7 +27,7 @@ const ITERATIONS: usize = 20;
 /// Of the fit's transforms and weights. The weak penalty magnifies their errors, tenfold in the maps.
 const TOLERANCE: f64 = 1e-5;
 /// The coils that are fitted side by side, which bounds the memory. Twice as many are fitted apart in a plane.
-const MOST_COILS_AT_ONCE: usize = 16;
+const MAX_COILS_AT_ONCE: usize = 16;
 /// The standard deviation of the bell that weighs the coverage, in cycles per field of view.
 const BELL_WIDTH: f64 = 2.5;
 /// A fully sampled block with fewer lines gives worse maps than NLINV does from all the lines about it.
@@ -40,9 +40,9 @@ const NEGLIGIBLE_HOLE: f64 = 1.2;
 const WIDEST_HOLE: f64 = 3.2;
 /// NLINV's fits differ by 2% at most where the samples determine the maps, and mostly by over 8% where they do
 /// not, as with a few random lines.
-const MOST_DISAGREEMENT: f64 = 0.035;
+const MAX_DISAGREEMENT: f64 = 0.035;
 /// With less of the centre of k-space covered, each coil's own fit is aliased.
-pub(crate) const LEAST_COVERAGE: f64 = 0.9;
+pub(crate) const MIN_COVERAGE: f64 = 0.9;
 
 /// The calibration region of one contrast, on the host.
 #[derive(Clone)]
@@ -228,7 +228,7 @@ impl<T: Real> RegionFitter<T> {
             let disagreement = coils.value_once(|| Ok(disagreement))?;
             // Any maps will do for a slice beside the body.
             let is_empty = disagreement < 1.0 && self.centre.is_flat(&magnitudes(&central)?);
-            if disagreement <= MOST_DISAGREEMENT || coils.any(is_empty)? {
+            if disagreement <= MAX_DISAGREEMENT || coils.any(is_empty)? {
                 let fitted = fitted.to_host()?.mapv(widened);
                 if filled.is_none() || self.explains_block(&fitted, &central)? {
                     return Ok(region(fitted, Some(disagreement)));
@@ -252,7 +252,7 @@ impl<T: Real> RegionFitter<T> {
     fn needs_joint_fit(&self, coverage: f64) -> bool {
         let has_gaps = match &self.cartesian_block {
             Some(_) => self.has_fewer_lines(FEW_LINES),
-            None => coverage < LEAST_COVERAGE || self.centre.least_radius() > NEGLIGIBLE_HOLE,
+            None => coverage < MIN_COVERAGE || self.centre.least_radius() > NEGLIGIBLE_HOLE,
         };
         has_gaps || self.settings.method == MapMethod::Nlinv
     }
@@ -300,8 +300,8 @@ impl<T: Real> RegionFitter<T> {
             mixings.push(CoilMatrix::upload(whitening, &device)?);
             central = mixings[0].apply(&central)?.into();
         }
-        if central.entries() > MOST_COILS_AT_ONCE {
-            let compression = CoilMatrix::compression(&central, MOST_COILS_AT_ONCE)?;
+        if central.entries() > MAX_COILS_AT_ONCE {
+            let compression = CoilMatrix::compression(&central, MAX_COILS_AT_ONCE)?;
             central = compression.apply(&central)?.into();
             mixings.push(compression);
         }
@@ -322,7 +322,7 @@ impl<T: Real> RegionFitter<T> {
     /// The centre of the spectrum of the images that fit each coil's samples best, on the host.
     fn fitted(&mut self, central: &Array<T>) -> Result<Array<T>> {
         let (device, coils) = (self.device.clone(), central.entries());
-        let most = MOST_COILS_AT_ONCE * if self.centre.ndim() < 3 { 2 } else { 1 };
+        let most = MAX_COILS_AT_ONCE * if self.centre.ndim() < 3 { 2 } else { 1 };
         let group = coils.div_ceil(coils.div_ceil(most));
         let shape = [vec![group], self.fitted_shape()].concat();
         let region = self.settings.region();

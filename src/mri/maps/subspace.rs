@@ -24,7 +24,7 @@ const SLOPE: f64 = 1.3;
 /// How near it comes to 0 and to 1 outside that.
 const RIPPLE: f64 = 1e-5;
 /// An edge must lie this many roundings of the largest eigenvalue above zero.
-const LEAST_ROUNDINGS: f64 = 100.0;
+const MIN_ROUNDINGS: f64 = 100.0;
 /// The largest eigenvalue is taken to be `(Σ λ¹⁶)^(1/16)`. That takes three squarings, and is never too small.
 const SQUARINGS: i32 = 3;
 /// It is raised by this factor, so that no rounding leaves an eigenvalue above it.
@@ -33,7 +33,7 @@ const MARGIN: f64 = 1.001;
 /// White noise's largest eigenvalue is below this many times its middle ones.
 const NOISE_PEAK: f64 = 9.0;
 /// Of the largest eigenvalue. Even pure noise keeps some patches, so that it has maps.
-const MOST_NOISE: f64 = 0.25;
+const MAX_NOISE: f64 = 0.25;
 const BISECTIONS: usize = 4;
 
 /// The factors `[a, b, c]` of `a x² + b x + c`, whose composition steps from 0 to 1 at an `edge` between 0 and 1.
@@ -248,9 +248,9 @@ pub(super) fn signal_projection<T: Real>(
     device: &Device,
     free_bytes: u64,
 ) -> Result<Array<T>> {
-    let least_edge = (threshold * threshold / NOISE_PEAK).max(LEAST_ROUNDINGS * f64::EPSILON);
+    let least_edge = (threshold * threshold / NOISE_PEAK).max(MIN_ROUNDINGS * f64::EPSILON);
     let bytes = OnGpu::<T>::MATRICES * parts[0].rows.len().pow(2) * size_of::<Complex<T>>();
-    let is_precise = least_edge >= LEAST_ROUNDINGS * T::epsilon().into();
+    let is_precise = least_edge >= MIN_ROUNDINGS * T::epsilon().into();
     let fits = 2 * bytes as u64 <= free_bytes;
     let gram: Box<dyn Gram<T>> = if device.gpu().is_some() && is_precise && fits {
         Box::new(OnGpu::new(parts, device)?)
@@ -258,7 +258,7 @@ pub(super) fn signal_projection<T: Real>(
         Box::new(OnHost::new(parts)?)
     };
     let noise = match of_noise {
-        Some(number) => eigenvalue(&*gram, number as f64, least_edge, MOST_NOISE / NOISE_PEAK)?,
+        Some(number) => eigenvalue(&*gram, number as f64, least_edge, MAX_NOISE / NOISE_PEAK)?,
         None => least_edge,
     };
     gram.projection(NOISE_PEAK * noise)

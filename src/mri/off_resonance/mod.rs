@@ -17,7 +17,7 @@ const MAX_CYCLES: f64 = 100.0;
 const MAX_TIME_CONSTANTS: f64 = 200.0;
 
 /// A shorter readout counts as this long. Equal times would otherwise admit rates that overflow.
-const LEAST_SECONDS: f64 = 1e-12;
+const MIN_SECONDS: f64 = 1e-12;
 
 /// A field map, an optional decay, and the time of each sample. In an [`Encoding`](super::Encoding),
 ///
@@ -51,12 +51,12 @@ pub struct OffResonance {
 
 /// The range from the least of some values to the largest.
 #[derive(Clone, Copy, Debug, Default)]
-struct Span {
+struct Interval {
     start: f64,
     length: f64,
 }
 
-impl Span {
+impl Interval {
     fn of<'a>(values: impl IntoIterator<Item = &'a f64>) -> Self {
         let (mut start, mut end) = (f64::INFINITY, f64::NEG_INFINITY);
         for &value in values {
@@ -106,10 +106,10 @@ impl OffResonance {
         let times = times.into();
         let field = copied("field", field, field.shape())?.into_dyn();
         let times = copied("times", &times, times.shape())?;
-        let [hertz, seconds] = [Span::of(&field), Span::of(&times)];
+        let [hertz, seconds] = [Interval::of(&field), Interval::of(&times)];
         let phases =
             [hertz.start, hertz.end()].map(|f| [seconds.start, seconds.end()].map(|t| TAU * f * t));
-        let duration = seconds.length.max(LEAST_SECONDS);
+        let duration = seconds.length.max(MIN_SECONDS);
         if hertz.length * duration <= MAX_CYCLES
             && phases.as_flattened().iter().all(|phase| phase.is_finite())
         {
@@ -138,7 +138,7 @@ impl OffResonance {
     /// and the last; [`Error::OutOfMemory`].
     pub fn with_decay<R: Real, D: Dimension>(mut self, decay: &ArrayRef<R, D>) -> Result<Self> {
         let decay = copied("decay", decay, self.field.shape())?.into_dyn();
-        let [rates, seconds] = [Span::of(&decay), Span::of(&self.times)];
+        let [rates, seconds] = [Interval::of(&decay), Interval::of(&self.times)];
         if seconds.start < 0.0 {
             let value = format_args!("as early as {:e} s", seconds.start);
             return Err(Error::invalid(
@@ -147,7 +147,7 @@ impl OffResonance {
                 "zero or more where the signal decays",
             ));
         }
-        let duration = seconds.length.max(LEAST_SECONDS);
+        let duration = seconds.length.max(MIN_SECONDS);
         if rates.start < 0.0 || rates.end() * duration > MAX_TIME_CONSTANTS {
             let value = format_args!("from {:e} to {:e} per second", rates.start, rates.end());
             let expected = format_args!(

@@ -16,7 +16,7 @@ use ndarray::{Array2, ArrayD};
 use num_complex::Complex64;
 use rayon::prelude::*;
 
-use super::{OffResonance, Span};
+use super::{Interval, OffResonance};
 use crate::array::shaped;
 use crate::cpu::{check_available, zeroed_vec};
 use crate::mri::skeleton::Skeleton;
@@ -36,7 +36,7 @@ pub(in crate::mri) struct Segments<'a> {
 
 /// Enough Chebyshev nodes to interpolate, as exactly as `f64` can, an exponential that turns by so
 /// many cycles and decays by so many time constants.
-fn chebyshev_nodes(span: Span, cycles: f64, time_constants: f64) -> Vec<f64> {
+fn chebyshev_nodes(span: Interval, cycles: f64, time_constants: f64) -> Vec<f64> {
     if !span.length.is_normal() {
         return vec![span.start];
     }
@@ -65,13 +65,13 @@ impl<'a> Segments<'a> {
         tolerance: f64,
         most: usize,
     ) -> Result<Option<Self>> {
-        let (field, times) = (Span::of(&model.field), Span::of(&model.times));
-        let decay = model.decay.as_ref().map(Span::of).unwrap_or_default();
-        let hertz = Span {
+        let (field, times) = (Interval::of(&model.field), Interval::of(&model.times));
+        let decay = model.decay.as_ref().map(Interval::of).unwrap_or_default();
+        let hertz = Interval {
             start: 0.0,
             length: factors * field.length / 2.0,
         };
-        let rates = Span {
+        let rates = Interval {
             start: factors * decay.start,
             length: factors * decay.length,
         };
@@ -79,7 +79,7 @@ impl<'a> Segments<'a> {
         let hertz = chebyshev_nodes(hertz, cycles / 2.0, 0.0);
         let rates = chebyshev_nodes(rates, 0.0, time_constants);
         let nodes = chebyshev_nodes(
-            Span {
+            Interval {
                 start: 0.0,
                 ..times
             },

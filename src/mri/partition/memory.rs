@@ -12,13 +12,13 @@ const SOLVER_IMAGES: f64 = 12.0;
 /// Transforms and convolutions gain nothing from more coils side by side.
 const LANES: usize = 8;
 /// Maps that cannot all stay on a GPU still leave this share of it for the work.
-const LEAST_WORKING_SHARE: f64 = 0.25;
+const MIN_WORKING_SHARE: f64 = 0.25;
 /// Memory that holds the work this many times over cannot run short. Toeplitz terms may take half.
 const AMPLE: f64 = 4.0;
 /// An image of more bytes keeps a whole device busy.
-const MOST_SMALL_BYTES: u64 = 1 << 24;
+const MAX_SMALL_BYTES: u64 = 1 << 24;
 /// A GPU gains nothing from more queues.
-const MOST_QUEUES: usize = 6;
+const MAX_QUEUES: usize = 6;
 
 /// Where a reconstruction keeps its data and its plans.
 #[derive(Clone, Debug)]
@@ -172,8 +172,8 @@ impl MemoryNeed {
         let free = obtainable.min(self.device.available_bytes()? as f64);
         let fitting = coils.least((free / (AMPLE * needed)) as usize)?;
         let busy = match self.device.gpu() {
-            _ if self.unknown_bytes() > MOST_SMALL_BYTES => 1,
-            Some(_) => rayon::current_num_threads().min(MOST_QUEUES),
+            _ if self.unknown_bytes() > MAX_SMALL_BYTES => 1,
+            Some(_) => rayon::current_num_threads().min(MAX_QUEUES),
             None => rayon::current_num_threads(),
         };
         Ok(Placement {
@@ -201,7 +201,7 @@ impl MemoryNeed {
     /// for now.
     pub fn group_size(&self, coils: usize, waiting: u64) -> Result<usize> {
         let obtainable = self.obtainable_bytes()?;
-        let left = (obtainable - waiting as f64).max(LEAST_WORKING_SHARE * obtainable);
+        let left = (obtainable - waiting as f64).max(MIN_WORKING_SHARE * obtainable);
         let mut sizes = (1..=coils).map(|groups| coils.div_ceil(groups));
         let largest = sizes.find(|&size| self.working_bytes(size) <= left);
         Ok(largest.unwrap_or(1))

@@ -17,7 +17,7 @@ use super::coil_axis::{mixed, no_coils};
 use crate::{Device, DeviceArray, Element, Ranks, Real, Result};
 
 /// Mixing more columns at a time would save nothing.
-const MOST_BLOCK_BYTES: u64 = 1 << 25;
+const MAX_BLOCK_BYTES: u64 = 1 << 25;
 /// A block of columns may take this fraction of the memory, as mixing makes copies of it.
 const BLOCK_DIVISOR: u64 = 4;
 
@@ -197,7 +197,7 @@ impl CoilPartition {
             return out.assign_matrix_product(&matrix, array);
         }
         // No sum runs over the columns, so a width that depends on the free memory changes no bit.
-        let block_bytes = (device.room(false)? / BLOCK_DIVISOR / 2).min(MOST_BLOCK_BYTES);
+        let block_bytes = (device.room(false)? / BLOCK_DIVISOR / 2).min(MAX_BLOCK_BYTES);
         let fitting = (block_bytes / (self.total * size_of::<E>()) as u64).max(1);
         let width = self.least(fitting as usize)?;
         for start in (0..length).step_by(width) {

@@ -4,7 +4,7 @@ use super::Placement;
 use crate::Result;
 
 /// Scans take turns between a few sampling patterns, or else never repeat one.
-const MOST_PATTERNS: usize = 8;
+const MAX_PATTERNS: usize = 8;
 
 /// Holds as many as a [`Placement`] allows, but at least the one that is in use.
 pub(crate) struct RecentPlans<K, P> {
@@ -17,7 +17,7 @@ impl<K: Clone + PartialEq, P> RecentPlans<K, P> {
     pub fn new(placement: &Placement) -> Self {
         Self {
             entries: Vec::new(),
-            capacity: placement.patterns_kept.clamp(1, MOST_PATTERNS),
+            capacity: placement.patterns_kept.clamp(1, MAX_PATTERNS),
         }
     }
 

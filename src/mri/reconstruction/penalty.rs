@@ -12,7 +12,7 @@ use crate::solve::{
 use crate::{Complex, Real, Result};
 
 /// Less noise than this, relative to the scale, counts as this much: aliasing needs a penalty too.
-const LEAST_NOISE: f64 = 0.004;
+const MIN_NOISE: f64 = 0.004;
 /// `λ` over the noise for the L1 penalties, and over its square, relative to the scale, for
 /// Tikhonov's. They are near the best for simulated scans of several objects and noise levels.
 const WAVELET: f64 = 1.0;
@@ -39,21 +39,19 @@ const RELAXATION: f64 = 0.939;
 const RELAXING_SHARE: f64 = 0.75;
 /// Beyond a residual of this share of the relative noise, further iterations do nothing for real anatomy.
 const SETTLED: f64 = 0.01;
-const MOST_SETTLED: f64 = 1.5e-4;
+const MAX_SETTLED: f64 = 1.5e-4;
 /// A larger Tikhonov penalty would visibly darken the image.
-const MOST_TIKHONOV: f64 = 0.1;
+const MAX_TIKHONOV: f64 = 0.1;
 
 pub(super) fn suggested_lambda<T: Real>(
     method: Method,
     pilot: &Pilot<'_, T>,
     has_basis: bool,
 ) -> f64 {
-    let noise = pilot.relative_noise.max(LEAST_NOISE);
+    let noise = pilot.relative_noise.max(MIN_NOISE);
     let absolute_noise = noise * pilot.projection_level;
     // The DCT's threshold is `λ √step`, and the step goes with the inverse of the gain.
-    let dct_noise = pilot
-        .noise_density
-        .max(LEAST_NOISE * pilot.projection_level)
+    let dct_noise = pilot.noise_density.max(MIN_NOISE * pilot.projection_level)
         * pilot.covered.powf(COVERAGE_POWER)
         / pilot.gain.max(f64::MIN_POSITIVE).sqrt();
     match method {
@@ -69,7 +67,7 @@ pub(super) fn suggested_lambda<T: Real>(
             LOW_RANK * absolute_noise * (8.0 + (pilot.image.entries() as f64).sqrt())
         }
         Method::Gridding | Method::Sense => {
-            (TIKHONOV * noise * noise).clamp(PILOT_LAMBDA, MOST_TIKHONOV) * pilot.gain
+            (TIKHONOV * noise * noise).clamp(PILOT_LAMBDA, MAX_TIKHONOV) * pilot.gain
         }
     }
 }
@@ -95,7 +93,7 @@ impl Schedule {
                 settled: 0.0,
             };
         }
-        let noise = noise.max(LEAST_NOISE);
+        let noise = noise.max(MIN_NOISE);
         let excess = (FIRST_NOISE / noise).max(1.0);
         let longest = RELAXING_SHARE * iterations as f64;
         let relaxing = if is_aliased && excess > 1.0 {
@@ -110,7 +108,7 @@ impl Schedule {
             settled: if is_aliased {
                 0.0
             } else {
-                (SETTLED * noise).min(MOST_SETTLED)
+                (SETTLED * noise).min(MAX_SETTLED)
             },
         }
     }

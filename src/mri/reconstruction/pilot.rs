@@ -13,10 +13,10 @@ use crate::{Complex, DeviceArray, Real, Result};
 
 pub(super) const PILOT_LAMBDA: f64 = 1e-3;
 /// A fit that leaves less than this share of pure noise has no redundancy to tell noise by.
-const LEAST_NOISE_LEFT: f64 = 0.2;
+const MIN_NOISE_LEFT: f64 = 0.2;
 /// Of the noise's power. One coil is redundant only in the crowded centre, so a trial would magnify the model's
 /// errors, which are largest there.
-const LEAST_SEEN_OF_ONE_COIL: f64 = 0.35;
+const MIN_SEEN_OF_ONE_COIL: f64 = 0.35;
 /// This share of a typical sample, which lies far out in k-space, then counts as noise.
 const NOISE_IN_SAMPLES: f64 = 0.5;
 
@@ -122,7 +122,7 @@ impl<'a, T: Real> DataTerm<'a, T> {
         let mut is_noise_measured = true;
         // A fit absorbs one sample's noise for each unknown. With few samples it does not get that far, and a
         // trial shows how far.
-        let mut share_of_noise_seen = (1.0 - 1.0 / redundancy).max(LEAST_SEEN_OF_ONE_COIL).sqrt();
+        let mut share_of_noise_seen = (1.0 - 1.0 / redundancy).max(MIN_SEEN_OF_ONE_COIL).sqrt();
         if let Some(mut trial) = trial {
             // The trial's image is still zero, so these are the levels of the samples themselves.
             let noise_level = self.residual_noise(&trial.image, &trial.samples)?;
@@ -132,7 +132,7 @@ impl<'a, T: Real> DataTerm<'a, T> {
             if self.coils.total() > 1 {
                 share_of_noise_seen = ratio(noise_left, noise_level);
             }
-            if noise_left < LEAST_NOISE_LEFT * noise_level {
+            if noise_left < MIN_NOISE_LEFT * noise_level {
                 is_noise_measured = false;
                 sample_noise = NOISE_IN_SAMPLES * sample_level;
             }

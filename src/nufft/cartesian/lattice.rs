@@ -29,10 +29,8 @@ fn cycles_per_unit(shape: &[usize], trajectory: &Trajectory) -> Vec<f64> {
 
 /// Each sample's frequencies in whole cycles per field of view, unless there are none or one is farther than `limit`.
 fn rounded(shape: &[usize], trajectory: &Trajectory, limit: f64) -> Result<Option<Vec<f64>>> {
-    let (coordinates, per_unit) = (
-        trajectory.on_image(shape)?,
-        cycles_per_unit(shape, trajectory),
-    );
+    let coordinates = trajectory.on_image(shape)?;
+    let per_unit = cycles_per_unit(shape, trajectory);
     let values = coordinates.values().iter().zip(per_unit.iter().cycle());
     let cycles: Option<Vec<_>> = values
         .map(|(value, per_unit)| whole(value * per_unit, limit))

@@ -69,10 +69,8 @@ fn sum(
     let mut outputs = zeros(&[batch, &[to.len()]].concat())?;
     let all = outputs.as_slice_mut().unwrap_or_default();
     all.par_iter_mut().enumerate().for_each(|(index, output)| {
-        let (inputs, target) = (
-            &inputs[index / to.len() * from.len()..],
-            to.point(index % to.len()),
-        );
+        let inputs = &inputs[index / to.len() * from.len()..];
+        let target = to.point(index % to.len());
         *output = pairwise(0..from.len(), &|source| {
             let Complex { re, im } = wave(target, from.point(source));
             inputs[source] * Complex::new(re, sign * im)

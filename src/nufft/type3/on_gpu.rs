@@ -109,10 +109,8 @@ pub(super) fn side<T: Real>(
     cloud: &GpuRows,
 ) -> Result<Side<'static, T>> {
     let gpu = device.gpu().expect("it has the cloud");
-    let (stage, kernel) = (
-        gpu.upload(&[stage(stages, side)])?,
-        kernel(gpu, "place_cloud")?,
-    );
+    let stage = gpu.upload(&[stage(stages, side)])?;
+    let kernel = kernel(gpu, "place_cloud")?;
     let axes = stages.choice.outer.windows.len();
     let places = gpu.allocate(cloud.count * axes * size_of::<f64>())?;
     let has_factors = stages.has_factors(side);
@@ -152,10 +150,8 @@ fn stage(stages: &Stages<'_>, side: usize) -> Stage {
             0 => (1.0, axis.modes / 2, axis.cells),
             _ => (axis.modes as f64, 0, axis.modes),
         };
-        let (per_unit, correction) = (
-            ruler.per_unit.scaled(factor),
-            stages.correction(side, along),
-        );
+        let per_unit = ruler.per_unit.scaled(factor);
+        let correction = stages.correction(side, along);
         stage.axes[along] = StageAxis {
             per_unit: [per_unit.high, per_unit.low],
             origin: ruler.origin,

@@ -168,10 +168,8 @@ impl Search<'_> {
             transformed: true,
         };
         let requests: Vec<_> = lengths.iter().map(request).collect();
-        let (promise, shortest) = (
-            self.promise(is_exact),
-            lengths.iter().copied().fold(usize::MAX, usize::min),
-        );
+        let promise = self.promise(is_exact);
+        let shortest = lengths.iter().copied().fold(usize::MAX, usize::min);
         let judge = |inner| promise.tolerance(&window, shortest, inner);
         let planner = Planner::new(
             &requests,

@@ -22,18 +22,18 @@ const OUTER_PARTITIONS: RangeInclusive<usize> = 3..=8;
 /// The plane's peak stands out at least this many times less in those than in the middle one.
 const PEAK_LOSS: f64 = 8.0;
 /// Cells with less than this many times the noise's energy say nothing about a peak.
-const LEAST_SIGNAL: f64 = 3.0;
+const MIN_SIGNAL: f64 = 3.0;
 /// Where neighbouring spokes cross, the weakest has at least this fraction of the strongest's energy.
 const CROSSING_AGREEMENT: f64 = 0.9;
 
 /// Fewer spokes make no image.
-const LEAST_SPOKES: usize = 8;
+const MIN_SPOKES: usize = 8;
 /// Spokes differ at least this many times as much along their readouts as where they cross.
 const SPOKE_VARIATION_RATIO: f64 = 8.0;
 /// Less variation than this fraction of the energy is rounding or drift.
-const LEAST_VARIATION: f64 = 0.01;
+const MIN_VARIATION: f64 = 0.01;
 /// Even with gradient delays, spokes vary by less than this fraction of the energy where they cross.
-const MOST_CROSSING_VARIATION: f64 = 0.03;
+const MAX_CROSSING_VARIATION: f64 = 0.03;
 
 pub(super) struct Centre {
     /// By their offsets from the centre, the cells' values over the other axes. The plane's own axes
@@ -168,7 +168,7 @@ impl Centre {
             [0..=1, 3..=usize::MAX].map(|cells| mean(cells, OUTER_PARTITIONS));
         // Noise flattens the peak of a weak coil too, so it is taken out. A sample has two parts.
         let noise = 2.0 * self.noise;
-        outer_peak > LEAST_SIGNAL * noise
+        outer_peak > MIN_SIGNAL * noise
             && peak * (outer_around - noise) > PEAK_LOSS * outer_peak * around
     }
 
@@ -176,7 +176,7 @@ impl Centre {
     /// spokes measure the line along kz, and each a readout of its own. Coils, slices and frames differ
     /// along both lines, or along neither.
     pub fn has_spokes_along(&self, axis: usize, length: usize) -> bool {
-        if length < LEAST_SPOKES {
+        if length < MIN_SPOKES {
             return false;
         }
         let above_noise = |values: &ArrayD<Complex64>| {
@@ -203,8 +203,8 @@ impl Centre {
                 kz_energy += energy(values);
             }
             along_readout > SPOKE_VARIATION_RATIO * (along_kz + uncertainty)
-                && along_readout > LEAST_VARIATION * readout_energy
-                && along_kz < MOST_CROSSING_VARIATION * kz_energy
+                && along_readout > MIN_VARIATION * readout_energy
+                && along_kz < MAX_CROSSING_VARIATION * kz_energy
         };
         (0..2).any(is_readout)
     }

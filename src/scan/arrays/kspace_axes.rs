@@ -13,9 +13,9 @@ use crate::scan::layout::long_axes;
 use crate::{Error, Hint, Message, Result};
 
 /// No array of coils has more, so a longer axis is something else.
-const MOST_COILS: usize = 128;
+const MAX_COILS: usize = 128;
 /// More coils than this are never numbered so that their energy makes one sharp peak.
-const MOST_COILS_IN_A_ROW: usize = 64;
+const MAX_COILS_IN_A_ROW: usize = 64;
 
 /// Around the centre of a plane, a signal has at least this many times the plane's mean energy.
 const SIGNAL_CONCENTRATION: f64 = 3.0;
@@ -149,7 +149,7 @@ pub(super) fn find_kspace_axes(
         let may_be_coils = || {
             let is_narrow = profile.is_narrow() && candidates.len() > 1;
             hints.coil_axis.is_none()
-                && shape[axis] <= MOST_COILS_IN_A_ROW
+                && shape[axis] <= MAX_COILS_IN_A_ROW
                 && !is_narrow
                 && !centre.loses_its_peak_along(axis, profile.strongest())
         };
@@ -225,7 +225,7 @@ pub(super) fn find_coil_axis(
         Convention::CoilsBefore => !has_several || axis > first,
         Convention::CoilsAfter => !has_several || axis < last,
     });
-    let is_too_long = usual.is_some_and(|axis| shape.get(axis) > Some(&MOST_COILS));
+    let is_too_long = usual.is_some_and(|axis| shape.get(axis) > Some(&MAX_COILS));
     if others.is_empty() && !is_too_long {
         return Ok(usual);
     }
@@ -235,7 +235,7 @@ pub(super) fn find_coil_axis(
     let axes = alternatives(&others);
     let likeliest = others
         .into_iter()
-        .filter(|&axis| shape[axis] <= MOST_COILS)
+        .filter(|&axis| shape[axis] <= MAX_COILS)
         .min_by_key(|&axis| shape[axis]);
     let mut advice = message!(Hint::CoilAxis.with_count(shape.len()), " for one coil");
     if let Some(axis) = likeliest {

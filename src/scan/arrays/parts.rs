@@ -9,7 +9,7 @@ use crate::scan::Hints;
 use crate::{Hint, Note, Result, Topic};
 
 /// Some phase of a scan is farther from zero than this, in radians.
-const LEAST_PHASE_REACH: f64 = 3.0;
+const MIN_PHASE_REACH: f64 = 3.0;
 
 /// Whether the first of each pair is never negative, and the second ranges as a phase does.
 fn holds_magnitudes_and_phases(pairs: &Variable) -> Result<bool> {
@@ -20,7 +20,7 @@ fn holds_magnitudes_and_phases(pairs: &Variable) -> Result<bool> {
             reach = reach.max(value.im.abs());
         }
     })?;
-    Ok(least == 0.0 && (LEAST_PHASE_REACH..=f64::from(TAU as f32)).contains(&reach))
+    Ok(least == 0.0 && (MIN_PHASE_REACH..=f64::from(TAU as f32)).contains(&reach))
 }
 
 /// K-space is complex, so in a real array an axis of length 2 holds the parts, unless a hint names it or

@@ -13,9 +13,9 @@ use crate::io::Variable;
 /// The pixels along an axis of k-space. Undersampled scans usually measure this many central lines.
 const SIDE: usize = 23;
 /// Along any other axis, this many images from its middle are enough.
-const MOST_IMAGES: usize = 8;
+const MAX_IMAGES: usize = 8;
 /// Shorter axes show too little of where the object lies.
-const LEAST_SIDE: usize = 16;
+const MIN_SIDE: usize = 16;
 
 /// An object that is split along two axes has less than this share of the edge's energy in the middle.
 const DARK_MIDDLE: f64 = 0.25;
@@ -32,13 +32,13 @@ const ROUGH: f64 = 7.0;
 const SMOOTHNESS_RATIO: f64 = 1.4;
 const VARIATION_RATIO: f64 = 3.0;
 /// The magnitudes of coils vary at least this much between far pixels.
-const LEAST_VARIATION: f64 = 0.02;
+const MIN_VARIATION: f64 = 0.02;
 /// Small coils vary so much even between neighbours that far pixels cannot vary 16 times as much.
-const MOST_NEAR_VARIATION: f64 = 0.08;
+const MAX_NEAR_VARIATION: f64 = 0.08;
 /// Variation counts if it is this many times the noise's share of the energy.
 const NOISE_MARGIN: f64 = 2.0;
 /// Unless far pairs have this share of the weight of near ones, the object is too small to tell.
-const LEAST_OVERLAP: f64 = 0.1;
+const MIN_OVERLAP: f64 = 0.1;
 /// A gap this near the centre of k-space folds the images.
 const CORE_REACH: usize = 5;
 
@@ -110,7 +110,7 @@ impl Preview {
         let (mut starts, mut shape) = (Vec::new(), Vec::new());
         for (axis, &length) in data.shape().iter().enumerate() {
             let is_kspace = kspace_axes.contains(&axis);
-            let kept = length.min(if is_kspace { SIDE } else { MOST_IMAGES });
+            let kept = length.min(if is_kspace { SIDE } else { MAX_IMAGES });
             starts.push(length / 2 - kept / 2);
             shape.push(kept);
         }
@@ -167,7 +167,7 @@ impl Preview {
             let mean = energy(&self.images) / length as f64;
             edge > mean / 2.0 && at(length / 2) < most_in_middle * edge
         };
-        let mut axes: Vec<_> = self.axes_of_at_least(LEAST_SIDE).collect();
+        let mut axes: Vec<_> = self.axes_of_at_least(MIN_SIDE).collect();
         axes.retain(|&axis| is_split(axis, DARK_MIDDLE));
         if axes.len() == 1 {
             axes.retain(|&axis| is_split(axis, EMPTY_MIDDLE));
@@ -184,7 +184,7 @@ impl Preview {
 
     /// Whether a variation is too large to come from noise, and the object large enough to measure it on.
     fn is_reliable(&self, variation: Variation) -> bool {
-        variation.near > NOISE_MARGIN * self.noise_share && variation.overlap > LEAST_OVERLAP
+        variation.near > NOISE_MARGIN * self.noise_share && variation.overlap > MIN_OVERLAP
     }
 
     /// One of the `others` that suits the coils clearly better than the `usual` axis does.
@@ -193,8 +193,8 @@ impl Preview {
         others.iter().copied().find(|&axis| {
             let [other, magnitudes] = self.variations(axis);
             let is_like_coils = other.smoothness() > SMOOTH
-                && other.overlap > LEAST_OVERLAP
-                && magnitudes.far > LEAST_VARIATION;
+                && other.overlap > MIN_OVERLAP
+                && magnitudes.far > MIN_VARIATION;
             let is_smoother = other.smoothness() > SMOOTHNESS_RATIO * own.smoothness();
             let varies_more = magnitudes.far > VARIATION_RATIO * own_magnitudes.far;
             is_like_coils && (is_smoother && self.is_reliable(own) || varies_more)
@@ -205,6 +205,6 @@ impl Preview {
     pub fn shows_different_objects(&self, axis: usize) -> bool {
         let [own, magnitudes] = self.variations(axis);
         let is_rough = own.smoothness() < ROUGH && magnitudes.smoothness() < ROUGH;
-        is_rough && self.is_reliable(own) && own.near < MOST_NEAR_VARIATION && !self.has_gaps
+        is_rough && self.is_reliable(own) && own.near < MAX_NEAR_VARIATION && !self.has_gaps
     }
 }

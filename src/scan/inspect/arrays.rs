@@ -18,14 +18,14 @@ use crate::scan::points::{Points, has_likely_weights, series_axes};
 use crate::scan::{Hints, ThirdColumn};
 
 /// Larger arrays are not read to see whether they are trajectories.
-const MOST_ELEMENTS: usize = 1 << 27;
+const MAX_ELEMENTS: usize = 1 << 27;
 
 /// Each array is compared with all others, so of very many only the largest few of each shape are.
-const MOST_ARRAYS: usize = 128;
-const MOST_ALIKE: usize = 8;
+const MAX_ARRAYS: usize = 128;
+const MAX_ALIKE: usize = 8;
 
 /// Samples peak at the centre of k-space. A trajectory's largest value is within this many root mean squares.
-const MOST_PEAK: f64 = 6.0;
+const MAX_PEAK: f64 = 6.0;
 
 struct Candidate<'a> {
     variable: &'a Variable,
@@ -59,7 +59,7 @@ impl<'a> Candidate<'a> {
         if !(has_coordinates || may_be_complex)
             || is_fastmri(variable)
             || axes.len() > 4 + series_axes(variable).len()
-            || !(8..MOST_ELEMENTS).contains(&variable.size())
+            || !(8..MAX_ELEMENTS).contains(&variable.size())
         {
             return None;
         }
@@ -70,7 +70,7 @@ impl<'a> Candidate<'a> {
             let column = points.values.column(axis);
             let root_mean_square = (column.dot(&column) / column.len() as f64).sqrt();
             let is_two_sided = span.most.min(-span.least) > span.reach() / 16.0;
-            is_two_sided && span.reach() < MOST_PEAK * root_mean_square
+            is_two_sided && span.reach() < MAX_PEAK * root_mean_square
         };
         if points.spans.len() < 2 || !(0..2).all(is_spread) {
             return None;
@@ -157,17 +157,17 @@ fn is_among(variable: &Variable, others: &[&Variable]) -> bool {
 }
 
 pub(super) fn describe(mut variables: Vec<&Variable>) -> Vec<Finding> {
-    if variables.len() > MOST_ARRAYS {
+    if variables.len() > MAX_ARRAYS {
         let mut alike = HashMap::new();
         variables.retain(|&variable| {
             let count = alike
                 .entry((variable.shape(), variable.is_complex()))
                 .or_insert(0);
             *count += 1;
-            *count <= MOST_ALIKE
+            *count <= MAX_ALIKE
         });
         variables.sort_by_key(|variable| Reverse(variable.size()));
-        variables.truncate(MOST_ARRAYS);
+        variables.truncate(MAX_ARRAYS);
     }
     // Smallest first, so that samples are known as such before they would be read.
     variables.sort_by_key(|variable| variable.size());

@@ -13,7 +13,7 @@ use crate::scan::{Hints, Scan};
 use crate::{Device, DeviceArray, Hint, Message, Ranks, Result, Trajectory, Units};
 
 /// Reading more samples than this would take seconds.
-const MOST_SAMPLES: usize = 1 << 26;
+const MAX_SAMPLES: usize = 1 << 26;
 
 /// An estimate looks at the trajectory first, so it can refuse one before any data are read.
 pub(super) fn is_radial(points: ArrayView2<'_, f64>, extent: &Extent) -> bool {
@@ -32,7 +32,7 @@ pub(super) fn is_radial(points: ArrayView2<'_, f64>, extent: &Extent) -> bool {
 /// Of the radial scan called `data`, which has `size` samples. `None` if the hints do not open it.
 pub(super) fn describe(data: &str, size: usize, hints: &Hints) -> Option<Message> {
     let advice = Hint::Delays.with_word("estimate");
-    if size > MOST_SAMPLES {
+    if size > MAX_SAMPLES {
         return Some(message!(
             "not estimated here, as the scan is large; ",
             advice,

@@ -19,7 +19,7 @@ use crate::scan::{AxisKind, Hints, ThirdColumn};
 use crate::{Error, Hint, Result};
 
 /// A longer sequence would take too long to follow, for a file that may be tiny.
-const MOST_SAMPLES_PLAYED: usize = 1 << 25;
+const MAX_SAMPLES_PLAYED: usize = 1 << 25;
 
 fn describe_space(space: Space) -> String {
     let millimetres = space
@@ -178,7 +178,7 @@ pub(super) fn describe_sequence(input: &Input) -> Result<Finding> {
         return Ok(finding);
     };
     finding.add_fact("size", file.describe());
-    if file.sample_count() > MOST_SAMPLES_PLAYED {
+    if file.sample_count() > MAX_SAMPLES_PLAYED {
         return Ok(finding);
     }
     let sequenced = match file.apply(records_without_samples(&file), &hints) {

@@ -10,7 +10,7 @@ use crate::scan::axis::bart;
 use crate::{Element, Error, Result};
 
 /// Every order of them may be tried.
-const MOST_AXES: usize = 8;
+const MAX_AXES: usize = 8;
 
 /// An array seen as a matrix, each of whose rows is one image or one coil's samples.
 #[derive(Clone, Debug)]
@@ -118,9 +118,9 @@ fn assignments(shape: &[usize], axes: &[usize], lengths: &[usize]) -> Vec<Vec<us
 fn candidates(variable: &Variable, may_use: impl Fn(usize) -> bool) -> Result<Vec<usize>> {
     let shape = variable.shape();
     let mut axes = long_axes(shape);
-    if axes.len() > MOST_AXES {
+    if axes.len() > MAX_AXES {
         return Err(refusal!(
-            "{variable}: its shape {shape:?} has more than {MOST_AXES} long axes"
+            "{variable}: its shape {shape:?} has more than {MAX_AXES} long axes"
         ));
     }
     axes.retain(|&axis| may_use(axis));

@@ -8,7 +8,7 @@ use num_complex::{Complex32, Complex64};
 use crate::io::{Format, Variable};
 use crate::message::refusal;
 use crate::mri::field_of_view::continued;
-use crate::mri::sets::MOST_SETS;
+use crate::mri::sets::MAX_SETS;
 use crate::scalar::widened;
 use crate::scan::axis::{Broadcast, bart};
 use crate::scan::finite::{describe, first_not_finite};
@@ -27,7 +27,7 @@ pub(in crate::scan) struct GivenMaps {
 /// Whether the first two entries of `rows` are orthogonal at each pixel, as ESPIRiT's sets are. The maps of
 /// neighbouring slices are nearly parallel.
 fn are_orthogonal(rows: &CoilRows, coils: usize) -> Result<bool> {
-    const MOST_COSINE: f64 = 0.1;
+    const MAX_COSINE: f64 = 0.1;
     rows.read_ahead(&[0, 1], &(0..coils))?;
     let [first, second] = [rows.get(0, &(0..coils))?, rows.get(1, &(0..coils))?];
     let (mut overlaps, mut sizes) = (0.0, 0.0);
@@ -41,7 +41,7 @@ fn are_orthogonal(rows: &CoilRows, coils: usize) -> Result<bool> {
         overlaps += pairs().map(|(a, b)| a.conj() * b).sum::<Complex64>().norm();
         sizes += pairs().map(|(a, b)| a.norm() * b.norm()).sum::<f64>();
     }
-    Ok(overlaps <= MOST_COSINE * sizes && first.iter().any(|&value| value != Complex32::ZERO))
+    Ok(overlaps <= MAX_COSINE * sizes && first.iter().any(|&value| value != Complex32::ZERO))
 }
 
 impl GivenMaps {
@@ -67,7 +67,7 @@ impl GivenMaps {
         let as_stack = paired(&axes).map(|entries| (1, entries));
         let mut as_sets = axes.split_last().and_then(|(&last, others)| {
             let sets = variable.shape()[last];
-            let may_be_sets = sets <= MOST_SETS.min(coils) && (!is_cfl || last == bart::MAP_SETS);
+            let may_be_sets = sets <= MAX_SETS.min(coils) && (!is_cfl || last == bart::MAP_SETS);
             Some((sets, paired(others).filter(|_| may_be_sets && has_coils)?))
         });
         // Only a cfl names its axes. Elsewhere the values must tell sets from the maps of a stack's images.
@@ -84,7 +84,7 @@ impl GivenMaps {
             let own = variable.shape();
             return Err(refusal!(
                 "{variable}: its shape is {own:?}, but there must be one map of {shape:?} for each of \
-                 {coils} coils, in up to {MOST_SETS} sets"
+                 {coils} coils, in up to {MAX_SETS} sets"
             ));
         };
         let mut fault = None;

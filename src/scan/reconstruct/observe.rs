@@ -15,7 +15,7 @@ use crate::mri::calibration::{Calibrator, FrameContrast, Observation};
 use crate::mri::kspace::Sampling;
 use crate::scan::axis::bart;
 use crate::scan::model::Model;
-use crate::scan::reader::{CalibrationScope, MOST_POOLED};
+use crate::scan::reader::{CalibrationScope, MAX_POOLED};
 use crate::{Device, Result, Trajectory};
 
 /// Interleaves that lie more images apart than this are not merged.
@@ -152,7 +152,7 @@ impl Search<'_, '_, '_> {
         for (at, index) in images.iter().enumerate() {
             let members = cycle_around(at, &cells, all).into_iter();
             let cycle: Vec<_> = members.map(|member| images[member].image).collect();
-            if at % images.len().div_ceil(MOST_POOLED) == 0 {
+            if at % images.len().div_ceil(MAX_POOLED) == 0 {
                 pooled.insert(cycle.clone());
             }
             if cycle.len() > 1 {
@@ -202,7 +202,7 @@ impl Search<'_, '_, '_> {
     }
 }
 
-/// Keeps at most [`MOST_POOLED`] evenly spaced items of a sequence whose length is not known beforehand.
+/// Keeps at most [`MAX_POOLED`] evenly spaced items of a sequence whose length is not known beforehand.
 struct EvenSample<T> {
     kept: Vec<T>,
     offered: usize,
@@ -229,7 +229,7 @@ impl<T> EvenSample<T> {
             self.kept.push(item);
         }
         self.offered += 1;
-        if self.kept.len() > MOST_POOLED {
+        if self.kept.len() > MAX_POOLED {
             self.kept = std::mem::take(&mut self.kept)
                 .into_iter()
                 .step_by(2)

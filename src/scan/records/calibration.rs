@@ -11,7 +11,7 @@ use super::steps::{StepRange, calibration_centre, usual_centres};
 use super::uses::{RecordUses, Skip};
 use crate::Result;
 use crate::io::{Counters, EncodingHeader, Purpose, RawData, Record};
-use crate::scan::reader::{CalibrationScope, MOST_POOLED};
+use crate::scan::reader::{CalibrationScope, MAX_POOLED};
 
 /// Embedded lines fill the gaps of an image, so the nearest may be this far from its centre.
 const WIDEST_GAP: usize = 4;
@@ -216,7 +216,7 @@ impl Sorted {
         scope: CalibrationScope,
     ) -> Vec<&CalibrationScan> {
         let all = self.calibration[self.stack.slice_of(image)].iter();
-        let step = all.len().div_ceil(MOST_POOLED).max(1);
+        let step = all.len().div_ceil(MAX_POOLED).max(1);
         // A calibration scan may count slices otherwise.
         let counters = |records: &[usize]| Counters {
             slice: 0,

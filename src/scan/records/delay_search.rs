@@ -14,7 +14,7 @@ use crate::scan::reader::ImageReader;
 use crate::{Device, Error, Hint, Note, Result, Topic};
 
 /// So many runs of navigators, spread over the file, give its delay.
-const MOST_RUNS: usize = 32;
+const MAX_RUNS: usize = 32;
 /// Ramps make the shift depend a little on the delay that it is measured at.
 const PASSES: usize = 2;
 
@@ -51,7 +51,7 @@ impl RecordReader {
         let runs = &self.timing.navigators.runs;
         let runs: Vec<_> = runs
             .iter()
-            .step_by(runs.len().div_ceil(MOST_RUNS).max(1))
+            .step_by(runs.len().div_ceil(MAX_RUNS).max(1))
             .cloned()
             .collect();
         for pass in 0..PASSES {

@@ -13,15 +13,15 @@ use crate::scalar::widened;
 /// Along each axis. Finer detail adds little.
 const PIXELS: usize = 128;
 /// In cycles per field of view, to either side.
-const MOST_SHIFT: f64 = 8.0;
+const MAX_SHIFT: f64 = 8.0;
 /// The first grid of a search, in shifts and in phases.
 const STEPS: [f64; 2] = [0.25, PI / 6.0];
 /// Each halves the steps.
 const REFINEMENTS: usize = 9;
 /// Navigators whose product is less coherent than this hold only noise.
-const LEAST_COHERENCE: f64 = 0.5;
+const MIN_COHERENCE: f64 = 0.5;
 /// The best image has less magnitude than a typical one by this share, unless it is noise or is aliased everywhere.
-const LEAST_CONTRAST: f64 = 0.02;
+const MIN_CONTRAST: f64 = 0.02;
 /// Images whose sums of magnitudes differ by less than this share are equally good.
 const TIE: f64 = 0.002;
 
@@ -121,7 +121,7 @@ fn search(may_shift: bool, cost: impl Fn(Mismatch) -> f64) -> (Mismatch, f64) {
     let first = around(
         Mismatch::default(),
         STEPS,
-        [MOST_SHIFT / STEPS[0], PI / STEPS[1]].map(|count| count as i32),
+        [MAX_SHIFT / STEPS[0], PI / STEPS[1]].map(|count| count as i32),
     );
     let mean = first.iter().map(|(_, cost)| cost).sum::<f64>() / first.len() as f64;
     let (mut best, mut steps) = (best_of(first), STEPS);
@@ -148,7 +148,7 @@ impl Mismatch {
         };
         let (best, _) = search(may_shift, |mismatch| -coherent(mismatch));
         let total: f64 = product.iter().map(|value| value.norm()).sum();
-        (coherent(best) > LEAST_COHERENCE * total).then_some(best)
+        (coherent(best) > MIN_COHERENCE * total).then_some(best)
     }
 
     /// The one that gives the image of these `lines` the least sum of magnitudes, as a ghost spreads its energy over
@@ -158,7 +158,7 @@ impl Mismatch {
         let (mut best, mean) = search(may_shift, |mismatch| image.magnitudes(mismatch, |_| 1.0));
         let least = image.magnitudes(best, |_| 1.0);
         let is_as_good = |other: Self| image.magnitudes(other, |_| 1.0) <= (1.0 + TIE) * least;
-        if least.is_nan() || least >= (1.0 - LEAST_CONTRAST) * mean {
+        if least.is_nan() || least >= (1.0 - MIN_CONTRAST) * mean {
             return None;
         }
         // The opposite sign swaps the image with its ghost. The image is the one in the middle.

@@ -11,14 +11,14 @@ use crate::message::{message, refusal};
 use crate::{Hint, Note, Result, Topic};
 
 /// An image is compared with at most so many of those before it.
-const MOST_COMPARED: usize = 64;
+const MAX_COMPARED: usize = 64;
 
 /// An image that begins like an earlier one is whole with this share of its records, if it has another
 /// contrast, or is another slice of spokes or arms. Otherwise it needs all.
 const WHOLE_SHARE: f64 = 0.8;
 
 /// Patterns that vary from image to image still have this share of each other's records.
-const LEAST_SHARE: f64 = 0.25;
+const MIN_SHARE: f64 = 0.25;
 
 struct Image<'a> {
     raw: &'a RawData,
@@ -95,7 +95,7 @@ impl<'a> Image<'a> {
 
     /// `earlier` are the images that ended before it began, in the order of their ends.
     fn is_cut_short(&self, earlier: &[&Self]) -> Result<bool> {
-        let earlier = &earlier[earlier.len().saturating_sub(MOST_COMPARED)..];
+        let earlier = &earlier[earlier.len().saturating_sub(MAX_COMPARED)..];
         let is_longer = |other: &&Self| other.records.len() > self.records.len();
         if !earlier.iter().any(is_longer) {
             return Ok(false);
@@ -111,14 +111,14 @@ impl<'a> Image<'a> {
             let is_same = |axis: usize| self.key[axis] == other.key[axis];
             let needs_all = is_same(SET) && is_same(ECHO) && (self.is_on_grid || is_same(SLICE));
             // A pattern that was measured before is as it was meant to be, unless it is only a first shot.
-            let is_meant = is_marked_last || is_repeated && share >= LEAST_SHARE;
+            let is_meant = is_marked_last || is_repeated && share >= MIN_SHARE;
             let is_short = !is_meant && (needs_all || share < WHOLE_SHARE);
             if is_short && self.is_start_of(other)?
                 || share < WHOLE_SHARE && self.ends_before(other)
             {
                 return Ok(true);
             }
-            is_far_shorter &= share < LEAST_SHARE;
+            is_far_shorter &= share < MIN_SHARE;
         }
         Ok(is_far_shorter && !is_marked_last)
     }

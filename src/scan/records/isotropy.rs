@@ -3,7 +3,7 @@
 //! Converters fill the encoded space as for a Cartesian scan: they double only x for an oversampled
 //! readout, or give the number of spokes as y.
 
-use super::nyquist::LEAST_REACH;
+use super::nyquist::MIN_REACH;
 use super::sorting::Sorted;
 use crate::message::{refusal, rounded};
 use crate::mri::TrajectoryUnit;
@@ -66,7 +66,7 @@ pub(super) fn factors(
             .abs()
             .total_cmp(&of_nyquist[b].ln().abs())
     });
-    if !(LEAST_REACH..=OVERSHOOT).contains(&of_nyquist[right]) {
+    if !(MIN_REACH..=OVERSHOOT).contains(&of_nyquist[right]) {
         return Err(refusal!(
             "{fault}, and neither suits its voxels; mend the header, or pass ",
             Hint::Trajectory,

@@ -9,10 +9,10 @@ use crate::scan::matrix::MatrixAxis;
 use crate::{Hint, Note, Result, Topic};
 
 /// The least fraction of the header's Nyquist limit that a trajectory reaches in its right unit.
-pub(super) const LEAST_REACH: f64 = 0.7;
+pub(super) const MIN_REACH: f64 = 0.7;
 
 /// A given unit is refused where it would put the trajectory this many times too far in or out.
-const MOST_MISFIT: f64 = 5.0;
+const MAX_MISFIT: f64 = 5.0;
 
 /// How far a trajectory would reach in one unit.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl Reaches {
 
     /// The unit that fits the header, if exactly one does.
     pub fn only_fitting(&self) -> Option<TrajectoryUnit> {
-        let fits = |reach: &&Reach| (LEAST_REACH..=OVERSHOOT).contains(&reach.fraction);
+        let fits = |reach: &&Reach| (MIN_REACH..=OVERSHOOT).contains(&reach.fraction);
         match self.0.iter().filter(fits).collect::<Vec<_>>()[..] {
             [only] => Some(only.unit),
             _ => None,
@@ -98,7 +98,7 @@ impl Reaches {
                 ", since its header gives none"
             ));
         };
-        if unit != self.likeliest() && !(1.0 / MOST_MISFIT..MOST_MISFIT).contains(&reach.fraction) {
+        if unit != self.likeliest() && !(1.0 / MAX_MISFIT..MAX_MISFIT).contains(&reach.fraction) {
             return Err(refusal!(
                 "{name}: the trajectory reaches {reach}; likely ",
                 likely

@@ -8,7 +8,7 @@ use crate::scan::matrix::HEADER_SLACK;
 const FACTORS: [usize; 2] = [2, 4];
 
 /// Lines that span less of their matrix belong to a scan of low resolution, whose readouts are short too.
-const LEAST_RESOLUTION: f64 = 0.6;
+const MIN_RESOLUTION: f64 = 0.6;
 
 /// Whether `count` cells are those of a matrix of this `length`, but for a scanner's rounding.
 fn is_about(count: usize, length: usize) -> bool {
@@ -56,7 +56,7 @@ pub(super) fn correct_header(
         if length == factor * image.matrix[0]
             && is_wider_by(factor)
             && is_about(readout, image.matrix[0])
-            && lines as f64 >= LEAST_RESOLUTION * height as f64
+            && lines as f64 >= MIN_RESOLUTION * height as f64
         {
             encoded.matrix[0] = image.matrix[0];
             encoded.field_of_view[0] = image.field_of_view[0];

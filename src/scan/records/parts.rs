@@ -12,8 +12,8 @@ use crate::{Note, Result, Topic};
 
 /// Whole sampling patterns have at least this share of their lines in common, and so many unless that is all.
 /// Undersampled ones may share only their centre, but shots share no more than a navigator line.
-const LEAST_COMMON: f64 = 0.15;
-const FEWEST_COMMON: usize = 4;
+const MIN_COMMON_SHARE: f64 = 0.15;
+const MIN_COMMON_LINES: usize = 4;
 
 /// Positions that are nearer than this share of the slice's thickness belong to one slice.
 const SAME_SLICE: f64 = 0.25;
@@ -68,8 +68,8 @@ pub(super) fn are_whole_patterns(raw: &RawData, parts: &[Vec<usize>]) -> Result<
         }
         most_lines = most_lines.max(lines.len());
         lines.retain(|line| common.as_ref().is_none_or(|common| common.contains(line)));
-        let least = (LEAST_COMMON * most_lines as f64).ceil() as usize;
-        if lines.len() < least.max(FEWEST_COMMON).min(most_lines) {
+        let least = (MIN_COMMON_SHARE * most_lines as f64).ceil() as usize;
+        if lines.len() < least.max(MIN_COMMON_LINES).min(most_lines) {
             return Ok(false);
         }
         common = Some(lines);
@@ -101,7 +101,7 @@ fn are_slices(raw: &RawData, parts: &[Vec<usize>]) -> Result<bool> {
     };
     let common = parts.iter().map(counters).reduce(|all, next| &all & &next);
     let are_apart = |pair: &[&Record]| distance(pair[0], pair[1]) >= thickness;
-    if firsts.windows(2).all(are_apart) && common.is_some_and(|all| all.len() >= FEWEST_COMMON) {
+    if firsts.windows(2).all(are_apart) && common.is_some_and(|all| all.len() >= MIN_COMMON_LINES) {
         return Ok(true);
     }
     are_whole_patterns(raw, parts)

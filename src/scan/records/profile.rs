@@ -9,7 +9,7 @@ use crate::io::RawData;
 pub(super) const PEAK_SLACK: f64 = 2.5;
 
 /// A peak is at least this many times as high as the floor.
-const LEAST_CONTRAST: f64 = 4.0;
+const MIN_CONTRAST: f64 = 4.0;
 
 /// An echo is at least this many times as high as the floor.
 const ECHO_CONTRAST: f64 = 100.0;
@@ -98,7 +98,7 @@ impl Profile {
             moment += weight * position as f64;
             total += weight;
         }
-        (highest > LEAST_CONTRAST * floor).then_some(moment / total)
+        (highest > MIN_CONTRAST * floor).then_some(moment / total)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::scan::hints::per_axis;
 use crate::{Hint, Result};
 
 /// An image of fewer Cartesian lines does not show whether its energy falls towards the edge.
-const FEWEST_LINES: usize = 32;
+const MIN_LINES: usize = 32;
 
 /// Spokes that miss the centre by their gradients' delay still have this share of the others' energy.
 const SPOKE_SHARE: f64 = 0.1;
@@ -132,10 +132,10 @@ fn check_spokes(sorted: &Sorted, hints: &Hints) -> Result<()> {
     let partition = raw.records()[lines[0]].steps[1];
     lines.retain(|&index| raw.records()[index].steps[1] == partition);
     lines.dedup_by_key(|&mut index| raw.records()[index].steps);
-    if lines.len() < FEWEST_LINES || hints.shape.is_some() {
+    if lines.len() < MIN_LINES || hints.shape.is_some() {
         return Ok(());
     }
-    let spread = lines.iter().copied().step_by(lines.len() / FEWEST_LINES);
+    let spread = lines.iter().copied().step_by(lines.len() / MIN_LINES);
     let spread: Vec<_> = spread.collect();
     let energies = spread.iter().map(|&index| record_energy(raw, index));
     let mut energies = energies.collect::<Result<Vec<_>>>()?;

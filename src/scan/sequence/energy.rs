@@ -10,9 +10,9 @@ const COILS: usize = 4;
 const CENTRAL: f64 = 0.05;
 const STRONG: f64 = 0.005;
 /// Fewer strong samples could be spikes.
-const FEWEST_STRONG: usize = 8;
+const MIN_STRONG: usize = 8;
 /// The strong ones among the central samples have at least this share of the energy of those among all.
-const LEAST_SHARE: f64 = 0.1;
+const MIN_SHARE: f64 = 0.1;
 
 /// In the middle image of a `scan` that has the trajectory of this `sequence`.
 pub(in crate::scan) fn check_energy(scan: &Scan, sequence: &str) -> Result<()> {
@@ -34,7 +34,7 @@ pub(in crate::scan) fn check_energy(scan: &Scan, sequence: &str) -> Result<()> {
         .zip(energies)
         .collect();
     let [central, strong] = [CENTRAL, STRONG].map(|share| (share * samples.len() as f64) as usize);
-    if strong < FEWEST_STRONG {
+    if strong < MIN_STRONG {
         return Ok(());
     }
     let weakest_strong = |samples: &mut [(f64, f64)]| {
@@ -44,7 +44,7 @@ pub(in crate::scan) fn check_energy(scan: &Scan, sequence: &str) -> Result<()> {
     };
     let of_all = weakest_strong(&mut samples);
     let (nearest, ..) = samples.select_nth_unstable_by(central, |a, b| a.0.total_cmp(&b.0));
-    if weakest_strong(nearest) < LEAST_SHARE * of_all {
+    if weakest_strong(nearest) < MIN_SHARE * of_all {
         return Err(scan.blame(refusal!(
             "its energy does not lie where {sequence} has the centre of k-space; it seems to be of another sequence, \
              or an array with its readouts and their samples exchanged"

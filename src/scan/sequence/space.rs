@@ -11,7 +11,7 @@ use crate::{Hint, Result};
 /// In metres, to judge an axis by whose field of view is not known.
 const USUAL_FIELD_OF_VIEW: f64 = 0.25;
 /// In cycles per field of view. Samples that span less do not encode their axis.
-const LEAST_SPAN: f64 = 0.75;
+const MIN_SPAN: f64 = 0.75;
 /// The samples of each readout that are looked at for that.
 const PROBES: usize = 16;
 /// A few spokes or arms do not reach equally far along both axes, but are meant for square pixels.
@@ -53,7 +53,7 @@ impl Encoding {
             }
         }
         let is_encoded = |axis: usize| {
-            (most[axis] - least[axis]) * known[axis].unwrap_or(USUAL_FIELD_OF_VIEW) >= LEAST_SPAN
+            (most[axis] - least[axis]) * known[axis].unwrap_or(USUAL_FIELD_OF_VIEW) >= MIN_SPAN
         };
         let mut axes = [0, 1, 2];
         axes.sort_by_key(|&axis| !is_encoded(axis));

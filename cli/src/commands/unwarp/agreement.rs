@@ -9,7 +9,7 @@ use larmor::ndarray::{ArrayD, ArrayView1, ArrayViewD, Axis};
 /// about four times as much as no correction does.
 const CLEARLY_BETTER: f64 = 0.4;
 /// Below this share of the images' energy, a mismatch may come from the noise in a map.
-const LEAST_MISMATCH: f64 = 1e-2;
+const MIN_MISMATCH: f64 = 1e-2;
 /// Signal is compared in runs of this many pixels, whose noise hardly depends on the interpolation.
 const RUN: usize = 4;
 
@@ -114,7 +114,7 @@ pub fn check(
         .filter(|(found, _)| !found.is_nan())
         .min_by(|a, b| a.0.total_cmp(&b.0));
     if let Some((best, words)) = best
-        && given > LEAST_MISMATCH
+        && given > MIN_MISMATCH
         && best < CLEARLY_BETTER * given
     {
         let [given, best] = [given, best].map(|energy| 100.0 * energy.sqrt());

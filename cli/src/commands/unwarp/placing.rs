@@ -14,7 +14,7 @@ const BY_INDEX: &str =
 /// A voxel shows the object if it has this share of the mean energy.
 const OBJECT: f64 = 0.1;
 /// The share of those voxels that may lie where the field is not known, as noise and ghosts do.
-const MOST_UNCOVERED: f64 = 0.002;
+const MAX_UNCOVERED: f64 = 0.002;
 
 pub struct Grid {
     pub geometry: Geometry,
@@ -112,7 +112,7 @@ impl Grid {
         }
         let share = missed as f64 / object.max(1) as f64;
         ensure!(
-            share <= MOST_UNCOVERED,
+            share <= MAX_UNCOVERED,
             "{name}: where its orientation puts it, it misses {:.1}% of the object; extend it, or {BY_INDEX}",
             100.0 * share
         );

@@ -14,18 +14,18 @@ use crate::scan::finite::is_finite;
 
 /// A peak rises at least this many times as far above the floor as the indices away from it do. Noise
 /// makes a flat floor, and coils a jagged one.
-const LEAST_PROMINENCE: f64 = 6.0;
+const MIN_PROMINENCE: f64 = 6.0;
 /// No floor counts as flatter than this fraction of its height.
-const LEAST_RIPPLE: f64 = 0.05;
+const MIN_RIPPLE: f64 = 0.05;
 /// The [contrast](Profile::contrast) of a sharp peak. The strongest of some coils rarely has it.
 const SHARP_CONTRAST: f64 = 50.0;
 /// The most cells above half of a peak's height, over √N.
-const MOST_WIDTH: f64 = 1.5;
+const MAX_WIDTH: f64 = 1.5;
 const SHARP_WIDTH: f64 = 0.75;
 /// Two cells from its top, a narrow peak has fallen by this factor.
 const NARROW_FALL: f64 = 10.0;
 /// A few coils or slices peak by chance, so shorter axes are never sure to be k-space.
-const LEAST_LENGTH: usize = 8;
+const MIN_LENGTH: usize = 8;
 /// From this length on, a peak that is not sharp is no chance either.
 const LONG: usize = 16;
 
@@ -167,8 +167,8 @@ impl Profile {
     fn is_near_middle(&self, index: usize) -> bool {
         let length = self.counts.len();
         let slack = match length {
-            ..LEAST_LENGTH => 0,
-            LEAST_LENGTH..LONG => 1,
+            ..MIN_LENGTH => 0,
+            MIN_LENGTH..LONG => 1,
             _ => (length / 16).max(3),
         };
         ((length - 1) / 2 - slack..=length / 2 + slack).contains(&index)
@@ -205,10 +205,10 @@ impl Profile {
             .filter(|level| excess(level) >= excess(&top) / 2.0)
             .count();
         let root = (length as f64).sqrt();
-        let most_width = if length < LEAST_LENGTH {
+        let most_width = if length < MIN_LENGTH {
             2.0
         } else {
-            MOST_WIDTH * root
+            MAX_WIDTH * root
         };
         let near = levels
             .iter()
@@ -224,8 +224,8 @@ impl Profile {
             .get(length / 64)
             .copied()
             .unwrap_or(0.0)
-            .max(LEAST_RIPPLE * floor);
-        if excess(&top) < LEAST_PROMINENCE * ripple || width as f64 > most_width || !holds_most {
+            .max(MIN_RIPPLE * floor);
+        if excess(&top) < MIN_PROMINENCE * ripple || width as f64 > most_width || !holds_most {
             return Peak::Absent;
         }
 
@@ -247,7 +247,7 @@ impl Profile {
                 Peak::Absent
             };
         }
-        if length < LEAST_LENGTH {
+        if length < MIN_LENGTH {
             Peak::Doubtful
         } else if !has_shoulders {
             Peak::Isolated

@@ -7,7 +7,7 @@ use crate::mri::centring::{Centring, cyclic_distance};
 const PEAK_REACH: usize = 4;
 /// A spike has at least this many times the energy of both its neighbours. So has a peak that is not noise,
 /// over the median.
-const LEAST_RISE: f64 = 4.0;
+const MIN_RISE: f64 = 4.0;
 /// One index in this many may hold a spike.
 const INDICES_PER_SPIKE: usize = 32;
 /// The shares of a peak's height at which its [foot](Profile::foot) is measured.
@@ -22,7 +22,7 @@ impl Profile {
             let mut neighbours = [at.wrapping_sub(1), at + 1]
                 .into_iter()
                 .flat_map(|at| levels.get(at));
-            let rises = neighbours.all(|other| level.energy > LEAST_RISE * other.energy);
+            let rises = neighbours.all(|other| level.energy > MIN_RISE * other.energy);
             if rises && 2 * level.index.abs_diff(middle) > PEAK_REACH {
                 rest.spikes.push(level.index);
             }
@@ -46,7 +46,7 @@ impl Profile {
         lower.zip(upper).is_some_and(|(lower, upper)| {
             let ratio = lower.energy / upper.energy;
             (lower.index + upper.index).abs_diff(length) <= PEAK_REACH
-                && ratio.max(1.0 / ratio) < LEAST_RISE
+                && ratio.max(1.0 / ratio) < MIN_RISE
         })
     }
 
@@ -65,7 +65,7 @@ impl Profile {
             return false;
         };
         let strongest = top.index;
-        top.energy > LEAST_RISE * levels[levels.len() / 2].energy
+        top.energy > MIN_RISE * levels[levels.len() / 2].energy
             && !self.is_near_middle(strongest)
             && !self.is_tagged()
             && about(strongest).is_clearly_better_than(about(length / 2))
