@@ -6,7 +6,7 @@
 use std::ops::{Add, Mul, Neg, Sub};
 
 pub(crate) use fearless_simd::Simd;
-use fearless_simd::{SimdBase, SimdFloat, SimdFloatElement};
+use fearless_simd::{Select, SimdBase, SimdFloat, SimdFloatElement, SimdMask};
 use num_complex::Complex;
 
 use super::CACHE_LINE;
@@ -19,7 +19,7 @@ pub(crate) const MAX_VECTOR_BYTES: usize = 64;
 pub(crate) const MAX_LANES: usize = MAX_VECTOR_BYTES / size_of::<f32>();
 
 /// A [`Real`] that vectors can hold.
-pub(crate) trait Lane: Real + SimdFloatElement {}
+pub(crate) trait Lane: Real + SimdFloatElement + rustfft::FftNum {}
 
 impl Lane for f32 {}
 impl Lane for f64 {}
@@ -210,6 +210,42 @@ impl<T: Lane, S: Simd> Vector<T, S> {
         result
     }
 
+    /// The lanes of `self` before `lane`, and those of `other` from there on.
+    #[inline(always)]
+    pub fn spliced(self, simd: S, lane: usize, other: Self) -> Self {
+        let later = <T::Native<S> as SimdBase<S>>::Mask::from_bitmask(simd, u64::MAX << lane);
+        Self(later.select(other.0, self.0))
+    }
+
+    /// A complex number in each pair of lanes.
+    #[inline(always)]
+    pub fn splat_pair(simd: S, value: Complex<T>) -> Self {
+        let mut result = Self::zero(simd);
+        if const { size_of::<Complex<T>>() == size_of::<f64>() } {
+            let pairs = Vector::<f64, S>::splat(simd, bytemuck::cast([value.re, value.im]));
+            let reals: &[T] = bytemuck::cast_slice(pairs.lanes());
+            result = Self::load(simd, reals);
+        } else {
+            for lane in 0..Self::LANES {
+                result.lanes_mut()[lane] = [value.re, value.im][lane % 2];
+            }
+        }
+        result
+    }
+
+    /// The sum of the complex numbers in the pairs of lanes.
+    #[inline(always)]
+    pub fn sum_of_pairs(mut self) -> Complex<T> {
+        for round in 1..Self::LANES.ilog2() {
+            let (half, mut upper) = (Self::LANES >> round, self);
+            for lane in 0..Self::LANES {
+                upper.lanes_mut()[lane] = self.lanes()[lane ^ half];
+            }
+            self = self + upper;
+        }
+        Complex::new(self.lanes()[0], self.lanes()[1])
+    }
+
     /// Multiplies by `i`, taking neighbouring lanes as real and imaginary parts.
     #[inline(always)]
     pub fn times_i(self) -> Self {
@@ -328,6 +364,13 @@ impl<T: Lane, S: Simd> Split<T, S> {
     pub fn view(simd: S, reals: &mut [T]) -> &mut [Self] {
         // SAFETY: this type is two vectors and no padding.
         unsafe { Vector::view(simd, reals).align_to_mut().1 }
+    }
+
+    /// The inverse of [`Split::view`].
+    #[inline(always)]
+    pub fn reals(elements: &mut [Self]) -> &mut [T] {
+        // SAFETY: this type is plain reals, with any values.
+        unsafe { elements.align_to_mut().1 }
     }
 
     /// Exchanges the parts. Done before and after an FFT, it gives the adjoint FFT.

@@ -153,6 +153,7 @@ impl<'a, E> Disjoint<'a, E> {
     }
 
     /// The same memory as elements that are no more strictly aligned.
+    #[inline(always)]
     pub fn cast<F: Pod>(&self) -> Disjoint<'_, F>
     where
         E: Pod,
@@ -165,6 +166,7 @@ impl<'a, E> Disjoint<'a, E> {
         }
     }
 
+    #[inline(always)]
     pub fn as_ptr(&self) -> *const E {
         self.start
     }
@@ -185,8 +187,7 @@ impl<'a, E> Disjoint<'a, E> {
     /// # Safety
     /// No other part that overlaps this one may be in use.
     #[inline(always)]
-    #[allow(clippy::mut_from_ref)]
-    pub unsafe fn part(&self, first: usize, len: usize) -> &mut [E] {
+    pub unsafe fn part(&self, first: usize, len: usize) -> &'a mut [E] {
         assert!(first <= self.len && len <= self.len - first);
         // SAFETY: the part is in bounds, and the caller has it alone.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(first), len) }

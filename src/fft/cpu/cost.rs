@@ -2,7 +2,7 @@
 
 use fearless_simd::Level;
 
-use super::layout::{Layout, as_three, is_folded};
+use super::layout::{Layout, as_three, is_single};
 use super::line::radices;
 use crate::cpu::simd::{Simd, Vector, with_simd};
 use crate::fft::{Axis, next_smooth};
@@ -35,8 +35,8 @@ pub(crate) fn uncached_share(bytes: usize) -> f64 {
 pub(crate) fn nanoseconds(axes: &[Axis], layout: &Layout, lanes: usize, uncached: f64) -> f64 {
     let [z, y, _] = as_three(axes, 1.0, |axis| axis.modes as f64 / axis.cells as f64);
     let mut transformed = as_three(axes, false, |axis| axis.correction.is_some());
-    if is_folded(axes) {
-        transformed = [false, transformed[2], transformed[2]];
+    if is_single(axes) {
+        transformed = [false, transformed[2] && layout.shape[1] > 1, transformed[2]];
     }
     let copy = PER_COPY + PER_UNCACHED_COPY * uncached;
     let lines = [1.0, z, z * y];
@@ -55,6 +55,7 @@ pub(crate) fn nanoseconds(axes: &[Axis], layout: &Layout, lanes: usize, uncached
 fn per_element(len: usize) -> f64 {
     match radices(len) {
         Some(radices) => radices.iter().map(|&radix| 1.4 + 0.11 * radix as f64).sum(),
-        None => 4.0 * (PER_COPY + per_element(next_smooth(2 * len - 1))),
+        // rustfft, which at worst makes a convolution of it.
+        None => 3.0 * (PER_COPY + per_element(next_smooth(2 * len - 1))),
     }
 }

@@ -5,9 +5,13 @@ use crate::fft::Axis;
 /// The length of the rows of a single axis that is not transformed.
 const PLAIN_ROW: usize = 1024;
 
+/// A single axis that is transformed stays one row up to this length, which fits in the cache and
+/// is too little work for several threads.
+const LONGEST_UNFOLDED: usize = 1 << 15;
+
 /// A grid for a group of coils, as reals: `[plane][row][cell][coil][re, im]`.
 ///
-/// A single axis is folded into rows, so that its FFT too can take one line in each lane.
+/// A single long axis is folded into rows.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
     /// Planes, rows in a plane and cells in a row.
@@ -21,7 +25,7 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn new(axes: &[Axis], coils: usize, lanes: usize) -> Self {
         let shape = match axes {
-            [.., last] if is_folded(axes) => folded(last),
+            [.., last] if is_single(axes) => folded(last),
             _ => as_three(axes, 1, |axis| axis.cells),
         };
         // Odd strides use every set of a cache.
@@ -59,13 +63,16 @@ impl Layout {
 }
 
 /// Whether only the last axis has more than one cell.
-pub(super) fn is_folded(axes: &[Axis]) -> bool {
+pub(super) fn is_single(axes: &[Axis]) -> bool {
     axes.iter().rev().skip(1).all(|axis| axis.cells == 1)
 }
 
 fn folded(axis: &Axis) -> [usize; 3] {
     if axis.correction.is_none() {
         return [1, axis.cells.div_ceil(PLAIN_ROW), axis.cells.min(PLAIN_ROW)];
+    }
+    if axis.cells <= LONGEST_UNFOLDED {
+        return [1, 1, axis.cells];
     }
     let divides = |rows: &usize| axis.cells.is_multiple_of(*rows);
     let rows = (1..=axis.cells.isqrt()).rfind(divides).unwrap_or(1);

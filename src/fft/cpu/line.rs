@@ -1,15 +1,12 @@
 //! The FFT of one line in each lane, of any length.
 
-use fearless_simd::Level;
-use num_complex::{Complex, Complex64};
+use num_complex::Complex;
 
-use super::butterfly::{RADICES, Stage, root};
+use super::butterfly::{RADICES, Stage};
+use super::contiguous::Contiguous;
 use crate::Result;
-use crate::budget::Budget;
-use crate::cpu::simd::{Lane, Simd, Split, kernel, with_simd};
-use crate::cpu::{HostMemory, zeroed_vec};
-use crate::fft::next_smooth;
-use crate::scalar::narrowed;
+use crate::cpu::simd::{Lane, Simd, Split, Vector, kernel, with_lanes};
+use crate::cpu::zeroed_vec;
 
 /// A part of a line this small stays in the first-level cache through all of its stages.
 const CACHED_BYTES: usize = 24 << 10;
@@ -37,17 +34,21 @@ pub(super) struct Line<T> {
 
 enum Method<T> {
     Stages(Vec<Stage<T>>),
-    Chirp(Box<Chirp<T>>),
+    /// For a length with a larger prime factor, with the elements that it works in.
+    LaneByLane(Contiguous<T>, usize),
 }
 
 impl<T: Lane> Line<T> {
-    pub fn new<S: Simd>(simd: S, len: usize) -> Result<Self> {
+    pub fn new<S: Simd>(_: S, len: usize) -> Result<Self> {
         match radices(len) {
             Some(radices) => Self::smooth(len, &radices),
             None => {
                 let mut order = zeroed_vec(len)?;
                 order.iter_mut().zip(0..).for_each(|(to, k)| *to = k);
-                let method = Method::Chirp(Box::new(Chirp::new(simd, len)?));
+                let (fft, lanes) = (Contiguous::new(len)?, Vector::<T, S>::LANES);
+                let scratch_len =
+                    2 * len.next_multiple_of(lanes) + fft.scratch_len().div_ceil(lanes);
+                let method = Method::LaneByLane(fft, scratch_len);
                 Ok(Self { method, order })
             }
         }
@@ -76,7 +77,7 @@ impl<T: Lane> Line<T> {
     pub fn scratch_len(&self) -> usize {
         match &self.method {
             Method::Stages(_) => self.len(),
-            Method::Chirp(chirp) => 2 * chirp.padded.len(),
+            Method::LaneByLane(_, scratch_len) => *scratch_len,
         }
     }
 
@@ -84,7 +85,9 @@ impl<T: Lane> Line<T> {
     pub fn run<S: Simd>(&self, simd: S, line: &mut [Split<T, S>]) {
         match &self.method {
             Method::Stages(stages) => depth_first(simd, stages, &mut line[..self.len()]),
-            Method::Chirp(chirp) => chirp.run(simd, line),
+            Method::LaneByLane(fft, _) => {
+                with_lanes!(L of Vector<T, S> => lane_by_lane::<T, S, L>(simd, fft, self.len(), line));
+            }
         }
     }
 }
@@ -101,71 +104,48 @@ fn depth_first<T: Lane, S: Simd>(simd: S, stages: &[Stage<T>], line: &mut [Split
     }
 }
 
-/// The plain FFT of a table that a plan makes once.
-pub(crate) fn transform_table(values: &mut [Complex64]) -> Result<()> {
-    fn in_first_lane<S: Simd>(simd: S, values: &mut [Complex64]) -> Result<()> {
-        let plan = Line::<f64>::new(simd, values.len())?;
-        let mut memory = HostMemory::zeros(
-            Budget::of_host(),
-            plan.scratch_len() * size_of::<Split<f64, S>>(),
-        )?;
-        let line = Split::<f64, S>::view(simd, memory.as_mut_slice());
-        (line.iter_mut().zip(&*values)).for_each(|(to, &from)| *to = Split::splat(simd, from));
-        plan.run(simd, line);
-        for (to, &from) in values.iter_mut().zip(&plan.order) {
-            let value = &line[from as usize];
-            *to = Complex::new(value.re.lanes()[0], value.im.lanes()[0]);
+/// Transposes the start of `line` into a contiguous line for each of the `L` lanes, and their
+/// transforms back.
+fn lane_by_lane<T: Lane, S: Simd, const L: usize>(
+    simd: S,
+    fft: &Contiguous<T>,
+    len: usize,
+    line: &mut [Split<T, S>],
+) {
+    let pitch = len.next_multiple_of(L);
+    let (line, rest) = line.split_at_mut(pitch);
+    let (lines, scratch) = Split::reals(rest).split_at_mut(2 * L * pitch);
+    kernel!(simd, {
+        let (mut re, mut im) = ([Vector::zero(simd); L], [Vector::zero(simd); L]);
+        line[len..].fill(Split::zero(simd));
+        let squares = line.as_chunks_mut::<L>().0;
+        for (block, square) in squares.iter().enumerate() {
+            for x in 0..L {
+                Split {
+                    re: re[x],
+                    im: im[x],
+                } = square[x];
+            }
+            let (re, im) = (Vector::zip(re), Vector::zip(im));
+            for lane in 0..L {
+                Split::new(re[lane], im[lane]).store(&mut lines[2 * (lane * pitch + block * L)..]);
+            }
         }
-        Ok(())
-    }
-    with_simd!(Level::baseline(), simd => in_first_lane(simd, values))
-}
-
-/// Bluestein's algorithm: a transform of any length as a convolution of a smooth length.
-struct Chirp<T> {
-    padded: Line<T>,
-    /// `exp(-πi n² / len)`.
-    chirp: Vec<Complex<T>>,
-    /// The transform of the conjugate chirp, over the padded length.
-    spectrum: Vec<Complex<T>>,
-}
-
-impl<T: Lane> Chirp<T> {
-    fn new<S: Simd>(simd: S, len: usize) -> Result<Self> {
-        let padded = next_smooth(2 * len - 1);
-        let (mut chirp, mut taps) = (zeroed_vec(len)?, zeroed_vec(padded)?);
-        for (n, to) in chirp.iter_mut().enumerate() {
-            let exact = root::<f64>((n as u64 * n as u64 % (2 * len as u64)) as usize, 2 * len);
-            *to = narrowed(exact);
-            taps[n] = exact.conj() / padded as f64;
-            taps[(padded - n) % padded] = taps[n];
+        let scratch: &mut [Complex<T>] = bytemuck::cast_slice_mut(scratch);
+        for line in bytemuck::cast_slice_mut(lines).chunks_exact_mut(pitch) {
+            fft.run(&mut line[..len], scratch);
         }
-        transform_table(&mut taps)?;
-        let mut spectrum = zeroed_vec(padded)?;
-        (spectrum.iter_mut().zip(taps)).for_each(|(to, exact)| *to = narrowed(exact));
-        Ok(Self {
-            padded: Line::new(simd, padded)?,
-            chirp,
-            spectrum,
-        })
-    }
-
-    fn run<S: Simd>(&self, simd: S, line: &mut [Split<T, S>]) {
-        kernel!(simd, {
-            let (line, product) = line.split_at_mut(self.padded.len());
-            let order = &self.padded.order;
-            for (x, &chirp) in line.iter_mut().zip(&self.chirp) {
-                *x = *x * Split::splat(simd, chirp);
+        for (block, square) in squares.iter_mut().enumerate() {
+            for lane in 0..L {
+                Split {
+                    re: re[lane],
+                    im: im[lane],
+                } = Split::load(simd, &lines[2 * (lane * pitch + block * L)..]);
             }
-            line[self.chirp.len()..].fill(Split::zero(simd));
-            self.padded.run(simd, line);
-            for (k, &factor) in self.spectrum.iter().enumerate() {
-                product[k] = (line[order[k] as usize] * Split::splat(simd, factor)).swapped();
+            let (re, im) = (Vector::zip(re), Vector::zip(im));
+            for x in 0..L {
+                square[x] = Split::new(re[x], im[x]);
             }
-            self.padded.run(simd, product);
-            for (k, &chirp) in self.chirp.iter().enumerate() {
-                line[k] = product[order[k] as usize].swapped() * Split::splat(simd, chirp);
-            }
-        })
-    }
+        }
+    })
 }

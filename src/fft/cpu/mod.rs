@@ -2,31 +2,33 @@
 //!
 //! Every pass copies a few lines into scratch memory, one to a lane, transforms them there and
 //! writes them back. The pass along the last axis also pads, corrects and brings the coils together.
-//! Lines that hold only padding are skipped.
+//! Lines that hold only padding are skipped. A single axis, and a length with a prime factor above
+//! 7, go through `rustfft` one line at a time.
 
 mod butterfly;
 mod columns;
+mod contiguous;
 pub(crate) mod convolution;
 mod copy;
 mod cost;
-mod folded;
 mod layout;
 mod line;
 mod rows;
+mod single_axis;
 mod transpose;
 
 use std::ops::Range;
 
 use columns::Columns;
+pub(crate) use contiguous::transform_table;
 use copy::CopyPass;
 pub(crate) use cost::{SERIAL_SECONDS, host_lanes, nanoseconds, uncached_share};
-use folded::FoldedPass;
-use layout::is_folded;
+use layout::is_single;
 pub(crate) use layout::{Layout, as_three};
 use line::Line;
-pub(crate) use line::transform_table;
 use num_complex::Complex;
 use rows::RowPass;
+use single_axis::SingleAxisPass;
 
 use super::Axis;
 use crate::Result;
@@ -63,13 +65,6 @@ impl Placement {
     fn cell(self, mode: usize) -> usize {
         let wrapped = mode + self.cells - self.centre;
         mode.checked_sub(self.centre).unwrap_or(wrapped)
-    }
-
-    /// The inverse of [`Placement::cell`]. It is `modes` or more in the padding.
-    #[inline(always)]
-    fn mode(self, cell: usize) -> usize {
-        let mode = cell + self.centre;
-        mode.checked_sub(self.cells).unwrap_or(mode)
     }
 
     #[inline(always)]
@@ -114,7 +109,7 @@ impl<T: Lane> Image<T> {
 
 enum LastAxis<T> {
     Transformed(RowPass<T>),
-    Folded(FoldedPass<T>),
+    Single(SingleAxisPass<T>),
     Untransformed(CopyPass<T>),
 }
 
@@ -141,9 +136,11 @@ impl<T: Lane, S: Simd> Fft<T, S> {
         }
         let last = if !transformed[2] {
             LastAxis::Untransformed(CopyPass { image, layout })
-        } else if is_folded(axes) {
-            columns.push(Columns::new(simd, &layout, 1, all_rows, z)?);
-            LastAxis::Folded(FoldedPass::new(simd, image, layout)?)
+        } else if is_single(axes) {
+            if all_rows.cells > 1 {
+                columns.push(Columns::new(simd, &layout, 1, all_rows, z)?);
+            }
+            LastAxis::Single(SingleAxisPass::new(image, layout)?)
         } else {
             let line = Line::new(simd, layout.shape[2])?;
             LastAxis::Transformed(RowPass {
@@ -161,24 +158,20 @@ impl<T: Lane, S: Simd> Fft<T, S> {
 
     /// The scratch memory that each thread of a team needs.
     pub fn scratch_bytes(&self) -> usize {
+        let element = size_of::<Split<T, S>>();
         let last = match &self.last {
-            LastAxis::Transformed(pass) => pass.line.scratch_len(),
-            LastAxis::Folded(pass) => pass.line.scratch_len(),
+            LastAxis::Transformed(pass) => pass.line.scratch_len() * element,
+            LastAxis::Single(pass) => pass.scratch_bytes(),
             LastAxis::Untransformed(_) => 0,
         };
-        let scratch_len = self
-            .columns
-            .iter()
-            .map(Columns::scratch_len)
-            .fold(last, usize::max);
-        scratch_len * size_of::<Split<T, S>>()
+        (self.columns.iter().map(|pass| pass.scratch_len() * element)).fold(last, usize::max)
     }
 
     /// Overwrites every cell. Coils without an image become zero.
     pub fn forward(&self, team: Team<'_>, images: &[Complex<T>], grid: &mut [T]) -> Result<()> {
         match &self.last {
             LastAxis::Transformed(pass) => pass.forward(self.simd, team, images, grid),
-            LastAxis::Folded(pass) => pass.forward(self.simd, team, images, grid),
+            LastAxis::Single(pass) => pass.forward(self.simd, team, images, grid),
             LastAxis::Untransformed(pass) => pass.forward(team, images, grid),
         }?;
         (self.columns.iter()).try_for_each(|pass| pass.run::<S, false>(self.simd, team, grid))
@@ -191,7 +184,7 @@ impl<T: Lane, S: Simd> Fft<T, S> {
         }
         match &self.last {
             LastAxis::Transformed(pass) => pass.adjoint(self.simd, team, grid, images),
-            LastAxis::Folded(pass) => pass.adjoint(self.simd, team, grid, images),
+            LastAxis::Single(pass) => pass.adjoint(self.simd, team, grid, images),
             LastAxis::Untransformed(pass) => pass.adjoint(team, grid, images),
         }
     }

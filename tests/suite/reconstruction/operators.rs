@@ -212,28 +212,50 @@ fn a_sweep_of_moved_and_untransformed_plans_has_the_right_normal_operator() -> R
     Ok(())
 }
 
-fn check_against_rustfft<T: Real>(length: usize, batch: usize, tolerance: f64) -> Result<()> {
-    let (device, x) = (Device::cpu(), widen(&random::<T>(&[batch, length], 3)));
-    let peer = rustfft::FftPlanner::new().plan_fft_forward(length);
-    let mut expected = x.clone();
-    for line in expected.as_slice_mut().unwrap().chunks_mut(length) {
-        line.rotate_left(length / 2);
-        peer.process(line);
-        line.rotate_right(length / 2);
+/// By halves, so that its rounding hardly grows with the length.
+fn sum(terms: &[Complex<f64>]) -> Complex<f64> {
+    if terms.len() <= 8 {
+        return terms.iter().sum();
     }
+    let (first, second) = terms.split_at(terms.len() / 2);
+    sum(first) + sum(second)
+}
+
+/// At every frequency of a short line, and at about 100 of a long one.
+fn check_against_sums<T: Real>(length: usize, batch: usize, tolerance: f64) -> Result<()> {
+    let (device, x) = (Device::cpu(), widen(&random::<T>(&[batch, length], 3)));
     let fft = Fft::<T>::builder(&[length]).batch(batch).build(&device)?;
     let mut y = DeviceArray::zeros(&device, x.shape())?;
     fft.forward_into(&upload(&device, &x), &mut y)?;
-    let error = distance(&download(&y), &expected);
+    let y = download(&y);
+    let centred = |index: usize| (index + length.div_ceil(2)) % length;
+    let turns = |n: usize| n as f64 / length as f64;
+    let roots = Vec::from_iter(
+        (0..length).map(|n| Complex::cis(-TAU * turns(n.min(length - n)).copysign(0.5 - turns(n)))),
+    );
+    let (mut error, mut norm, mut terms) = (0.0, 0.0, Vec::new());
+    for k in (0..length).step_by(if length > 300 { (length / 100) | 1 } else { 1 }) {
+        let (line, step) = (k % batch, centred(k));
+        let mut phase = centred(0) * step % length;
+        terms.clear();
+        for value in &x.as_slice().unwrap()[line * length..][..length] {
+            terms.push(value * roots[phase]);
+            phase = (phase + step) % length;
+        }
+        let exact = sum(&terms);
+        error += (y[[line, k]] - exact).norm_sqr();
+        norm += exact.norm_sqr();
+    }
+    let error = f64::sqrt(error / norm);
     assert!(error < tolerance, "{error:e} for {batch} of {length}");
     Ok(())
 }
 
 #[test]
-fn a_sweep_of_lengths_on_the_cpu_agrees_with_rustfft() -> Result<()> {
+fn a_sweep_of_lengths_on_the_cpu_agrees_with_direct_sums() -> Result<()> {
     for length in (1..=300).chain([2401, 4099, 100_003, 3 << 16, 1_058_400]) {
-        check_against_rustfft::<f32>(length, 1 + length % 5, 5e-7)?;
-        check_against_rustfft::<f64>(length, 1 + length % 3, 2e-15)?;
+        check_against_sums::<f32>(length, 1 + length % 5, 5e-7)?;
+        check_against_sums::<f64>(length, 1 + length % 3, 2e-15)?;
     }
     Ok(())
 }
