@@ -42,6 +42,12 @@ impl Footprint {
         }
     }
 
+    /// Whether the [kernels for one coil](super::one_coil) apply: real weights, and several cells in a vector.
+    #[inline(always)]
+    pub fn has_one_coil(self, lanes: usize) -> bool {
+        self.cell_reals == 2 && lanes > 2 && !self.complex
+    }
+
     /// The taps along a side, if they are real and form one square of cells that each fill a vector.
     pub fn square_side(self, lanes: usize) -> Option<usize> {
         let is_square = self.planes == 1 && self.rows == self.vectors;

@@ -30,12 +30,6 @@ macro_rules! by_strips {
             Footprint { complex: false, vectors: vectors @ ..=4, rows: 1, planes: 1, .. } => {
                 with_constant!(N = vectors, [1 2 3 4] up to 4 => $block.$kernel::<N, 1, false>(0, $($argument),*))
             }
-            Footprint { complex: false, vectors: 1, rows: rows @ 4..=8, .. } => {
-                with_constant!(ROWS = rows, [4 5 6 7 8] up to 8 => $block.$kernel::<1, ROWS, false>(0, $($argument),*))
-            }
-            Footprint { complex: false, vectors: 2, rows: rows @ 5..=8, .. } => {
-                with_constant!(ROWS = rows, [5 6 7 8] up to 8 => $block.$kernel::<2, ROWS, false>(0, $($argument),*))
-            }
             Footprint { complex: false, vectors, .. } => for strip in strips(vectors, REAL_STRIP) {
                 with_constant!(N = strip.len(), [1 2 3 4 5 6 7 8] up to REAL_STRIP => $block.$kernel::<N, ANY, false>(strip.start, $($argument),*))
             },
@@ -154,9 +148,9 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
                     }
                 }
                 let mut sum = if first == 0 { zero } else { sums[sample] };
-                let along_re = re.along_row::<N>(&at, sample, first, lead);
+                let along_re = re.along_row::<N>(at.cell_reals, sample, first, lead);
                 let along_im = if COMPLEX {
-                    im.along_row(&at, sample, first, lead)
+                    im.along_row(at.cell_reals, sample, first, lead)
                 } else {
                     along_re
                 };
@@ -182,20 +176,15 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
             for (sample, &cell) in (0..BLOCK).zip(self.cells) {
                 let (start, lead) = at.start(cell);
                 let touched = &mut tile[start + first * Self::LANES..][..span];
-                let mut columns = re.along_row::<N>(&at, sample, first, lead);
+                let mut columns = re.along_row::<N>(at.cell_reals, sample, first, lead);
                 let along_im = if COMPLEX {
-                    im.along_row(&at, sample, first, lead)
+                    im.along_row(at.cell_reals, sample, first, lead)
                 } else {
                     columns
                 };
                 for v in 0..N {
                     columns[v] =
                         conjugate_product::<T, S, COMPLEX>(values[sample], columns[v], along_im[v]);
-                }
-                // The compiler cannot tell that stores to the tile leave the weights alone.
-                let mut held = [values[sample]; ROWS];
-                for (y, weight) in held.iter_mut().enumerate() {
-                    *weight = re.tap(1, y, sample);
                 }
                 for z in 0..planes {
                     let mut plane = [[values[sample]; 2]; N];
@@ -208,10 +197,7 @@ impl<T: Lane, S: Simd> Block<'_, T, S> {
                         plane[v] = [column, -column.times_i()];
                     }
                     for y in 0..rows {
-                        let weight = match held.get(y) {
-                            Some(&weight) => weight,
-                            None => re.tap(1, y, sample),
-                        };
+                        let weight = re.tap(1, y, sample);
                         let run = z * at.plane_stride + y * at.row_stride;
                         // SAFETY: the last run ends at `span`.
                         let run = unsafe { touched.get_unchecked_mut(run..run + N * Self::LANES) };

@@ -107,15 +107,21 @@ fn split_near(
     let (high, low) = coordinates.cells_per_unit(axis, cells);
     coordinates.copy_column(axis, samples, starts);
     let mut near = true;
+    // In one loop, each sample's steps would be too long a chain for the next samples' to overlap it.
     for i in 0..BATCH {
         let (value, product) = (starts[i], starts[i] * high);
         let rest = value.mul_add(high, -product) + value * low;
-        let whole = product.round_ties_even();
-        let centre = (product - whole) + rest - half_width;
-        let nearest = centre.round_ties_even();
-        starts[i] = divide(whole + nearest, cells).1;
-        arguments[i] = 2.0 * (centre - nearest);
+        starts[i] = product.round_ties_even();
+        arguments[i] = (product - starts[i]) + rest - half_width;
         near &= product.abs() < FAR;
+    }
+    for i in 0..BATCH {
+        let nearest = arguments[i].round_ties_even();
+        starts[i] += nearest;
+        arguments[i] = 2.0 * (arguments[i] - nearest);
+    }
+    for start in &mut *starts {
+        *start = divide(*start, cells).1;
     }
     if !near {
         starts.fill(0.0);

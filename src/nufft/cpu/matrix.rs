@@ -7,7 +7,8 @@ use num_complex::Complex;
 use super::footprint::Footprint;
 use super::kernels::Block;
 use super::local::{Tile, carry};
-use super::records::Records;
+use super::one_coil::OneCoil;
+use super::records::{Fields, Records};
 use super::schedule::{Piece, Schedule, Source};
 use super::tiling::Tiling;
 use super::values::Values;
@@ -55,8 +56,11 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
             rest.split_off_mut(..reals)
                 .expect("the pool is sized by `scratch_bytes`")
         };
-        let weights =
-            [T::one(), T::zero()].map(|absent| Weights::new(take(Weights::<T>::REALS), absent));
+        let vector_cells = Vector::<T, S>::LANES / self.layout.cell_reals();
+        let weights = [T::one(), T::zero()].map(|absent| {
+            let memory = take(Weights::<T>::REALS);
+            Weights::new(memory, absent, self.tiling.widths[2], vector_cells)
+        });
         let vectors = Vector::view(self.simd, take(BLOCK * Vector::<T, S>::LANES));
         let vectors = &mut vectors.as_chunks_mut().0[0];
         let tile = take(self.tile_reals());
@@ -78,45 +82,61 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
         }
     }
 
-    /// Visits `samples` in blocks, each with its weights and its samples' indices. The caller's
-    /// values begin at `start`.
+    fn footprint(&self) -> Footprint {
+        let complex = matches!(self.window, Window::Stored(_));
+        Footprint::new(self.tiling, self.layout, Vector::<T, S>::LANES, complex)
+    }
+
+    /// Starts loading the values of a piece's first samples, which no earlier block asks for.
+    fn ask_for_first(&self, piece: &Piece, start: *const Complex<T>) {
+        let Range { start: first, end } = piece.samples;
+        for fields in self.records.of(first..end.min(first + BLOCK)) {
+            self.values.ask_for(start, fields.indices);
+        }
+    }
+
+    /// Visits `samples` in blocks, each with its weights. The caller's values begin at `start`.
     fn for_blocks(
         &self,
         samples: Range<usize>,
         weights: &mut [Weights<'_, T>; 2],
         start: *const Complex<T>,
-        mut visit: impl FnMut(&Block<'_, T, S>, &[u32]),
+        mut visit: impl FnMut(&Block<'_, T, S>, &Fields<'_, T>),
     ) {
-        let (simd, records) = (self.simd, self.records);
-        let complex = matches!(self.window, Window::Stored(_));
-        let footprint = Footprint::new(self.tiling, self.layout, Vector::<T, S>::LANES, complex);
-        let mut next = samples.start;
-        for fields in records.of(samples) {
-            let len = fields.within.len();
-            next += len;
-            // A core has room for few misses at once, so the next block is asked for in parts.
-            let ahead = records.first_of(next..next + BLOCK).indices;
-            let mut thirds = ahead.chunks(BLOCK.div_ceil(3));
-            let mut ask_for_third = || self.values.ask_for(start, thirds.next().unwrap_or(&[]));
-            ask_for_third();
-            self.window.fill(simd, &fields, weights);
-            ask_for_third();
-            if footprint.cell_reals < Vector::<T, S>::LANES {
-                for part in &mut weights[..1 + usize::from(complex)] {
-                    part.arrange(simd, self.tiling.widths[2], footprint.cell_reals, len);
-                }
+        let (simd, footprint) = (self.simd, self.footprint());
+        for fields in self.records.of(samples) {
+            if footprint.has_one_coil(Vector::<T, S>::LANES) {
+                self.window.fill(simd, &fields, weights);
+            } else {
+                // A core has room for few misses at once, so the next block is asked for in parts.
+                let (first, second) = fields.later_indices.split_at(fields.cells.len() / 2);
+                self.values.ask_for(start, first);
+                self.window.fill(simd, &fields, weights);
+                self.values.ask_for(start, second);
             }
-            ask_for_third();
-            visit(
-                &Block {
-                    simd,
-                    footprint,
-                    cells: fields.cells,
-                    weights,
-                },
-                fields.indices,
-            );
+            let block = Block {
+                simd,
+                footprint,
+                cells: fields.cells,
+                weights,
+            };
+            visit(&block, &fields);
         }
+    }
+
+    /// The kernels for a block, if it has one coil.
+    #[inline(always)]
+    fn one_coil<'a>(
+        &self,
+        block: &'a Block<'a, T, S>,
+        fields: &'a Fields<'a, T>,
+    ) -> Option<OneCoil<'a, T, S>> {
+        (block.footprint.has_one_coil(Vector::<T, S>::LANES)).then(|| OneCoil {
+            block,
+            fields,
+            start: self.values.start(),
+            axes: self.window.axes(),
+        })
     }
 
     /// # Safety
@@ -138,15 +158,20 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
                 _,
             ) = self.scratch(memory);
             let piece = &pieces[task];
+            self.ask_for_first(piece, samples.as_ptr());
             self.tile(piece.tile).load(simd, grid, tile);
             self.for_blocks(
                 piece.samples.clone(),
                 &mut weights,
                 samples.as_ptr(),
-                |block, indices| {
+                |block, fields| {
+                    if let Some(block) = self.one_coil(block, fields) {
+                        // SAFETY: each sample is in one piece.
+                        return unsafe { block.interpolate(tile, samples) };
+                    }
                     block.interpolate(tile, vectors);
-                    // SAFETY: each sample is in one piece.
-                    unsafe { self.values.scatter(simd, vectors, indices, samples) };
+                    // SAFETY: likewise.
+                    unsafe { self.values.scatter(simd, vectors, fields.indices, samples) };
                 },
             );
         })
@@ -208,21 +233,19 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
             },
             totals,
         ) = self.scratch(memory);
+        self.ask_for_first(piece, samples.as_ptr());
         let compensated = !piece.carries.is_empty();
         tile.fill(T::zero());
         if compensated {
             totals.fill(T::zero());
         }
-        let mut start = piece.samples.start;
-        for end in piece
-            .carries
-            .iter()
-            .map(|&end| end as usize)
-            .chain([piece.samples.end])
-        {
-            let plain = std::mem::replace(&mut start, end)..end;
-            self.for_blocks(plain, &mut weights, samples.as_ptr(), |block, indices| {
-                self.values.gather(self.simd, samples, indices, vectors);
+        for plain in piece.plain_parts() {
+            self.for_blocks(plain, &mut weights, samples.as_ptr(), |block, fields| {
+                if let Some(block) = self.one_coil(block, fields) {
+                    return block.spread(samples, tile);
+                }
+                self.values
+                    .gather(self.simd, samples, fields.indices, vectors);
                 block.spread(vectors, tile);
             });
             if compensated {

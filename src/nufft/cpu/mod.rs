@@ -4,6 +4,7 @@
 //! are sorted into tiles, and a thread works in a small local copy of one tile at a time. The order
 //! of every sum is fixed by the plan, so all plans are reproducible.
 
+mod bins;
 mod cost;
 mod footprint;
 mod grouping;
@@ -11,6 +12,7 @@ mod kernels;
 mod local;
 mod locate;
 mod matrix;
+mod one_coil;
 mod records;
 mod schedule;
 mod sharing;
@@ -23,6 +25,7 @@ mod weights;
 
 use std::ops::Range;
 
+use bins::Bins;
 use fearless_simd::Level;
 use grouping::Grouping;
 use matrix::Matrix;
@@ -246,6 +249,9 @@ impl<T: Lane, S: Simd> Engine for CpuEngine<T, S> {
         // The old records are overwritten, so nothing may fail after this.
         sort.write(simd, &mut frame.records)?;
         schedule.insert_carries(simd, tiling, &frame.records, problem.plain_terms);
+        if cost::bins_pay(problem, &self.grouping, Vector::<T, S>::LANES) {
+            Bins::new(tiling, size_of::<Complex<T>>()).sort(&schedule, &mut frame.records);
+        }
         (frame.samples, frame.serial, frame.schedule) = (problem.samples, serial, schedule);
         frame.interleaving = Interleaving::none();
         Ok(())

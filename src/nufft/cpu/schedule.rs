@@ -23,6 +23,15 @@ pub(super) struct Piece {
     pub carries: Vec<u32>,
 }
 
+impl Piece {
+    /// The samples from each carry to the next.
+    pub fn plain_parts(&self) -> impl Iterator<Item = Range<usize>> {
+        let mut start = self.samples.start;
+        let ends = self.carries.iter().map(|&end| end as usize);
+        (ends.chain([self.samples.end])).map(move |end| std::mem::replace(&mut start, end)..end)
+    }
+}
+
 /// What is added to the grid for one tile.
 pub(super) enum Source {
     /// The piece with this number, which is spread on the spot.

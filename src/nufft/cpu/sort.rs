@@ -8,12 +8,12 @@ use rayon::prelude::*;
 
 use super::grouping;
 use super::locate::{BATCH, Locator};
-use super::records::Records;
+use super::records::{Records, Shared};
 use super::tiling::Tiling;
 use super::weights::BLOCK;
 use crate::Result;
 use crate::cpu::simd::{Lane, Simd, prefetch};
-use crate::cpu::{Disjoint, zeroed_vec};
+use crate::cpu::zeroed_vec;
 use crate::nufft::engine::Problem;
 use crate::nufft::rows::Rows;
 
@@ -74,11 +74,11 @@ impl<'a> Sort<'a> {
 
     /// Replaces `records`, or else leaves them as they are.
     pub fn write<T: Lane, S: Simd>(mut self, simd: S, records: &mut Records<T>) -> Result<()> {
-        let (sorted, stride) = records.make_room(self.samples)?;
+        let sorted = records.make_room(self.samples)?;
         (self.places.par_chunks_mut(self.ends.len()).enumerate()).for_each(|(i, places)| {
             let samples = share(i, self.share_len, self.samples);
             // SAFETY: the places come from the counts of the same shares.
-            unsafe { place(simd, &self.locator, samples, places, &sorted, stride) }
+            unsafe { place(simd, &self.locator, samples, places, &sorted) }
         });
         Ok(())
     }
@@ -97,12 +97,11 @@ unsafe fn place<T: Lane, S: Simd>(
     locator: &Locator<'_>,
     samples: Range<usize>,
     places: &mut [u32],
-    to: &Disjoint<'_, T>,
-    stride: usize,
+    records: &Shared<'_, T>,
 ) {
-    let header = Records::<T>::HEADER;
+    let (header, to, stride) = (Records::<T>::HEADER, &records.reals, records.stride);
     let (words, stride_words) = (to.cast::<u32>(), stride * size_of::<T>() / size_of::<u32>());
-    let columns = (stride - header) / BLOCK;
+    let columns = records.columns();
     locator.for_batches(simd, samples, |batch, located| {
         // Where each record's first word and first value go. All are asked for before any is written.
         let mut targets = [(0, 0); BATCH];

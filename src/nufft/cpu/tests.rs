@@ -6,7 +6,7 @@ use fastrand::Rng;
 use ndarray::Array2;
 use num_complex::{Complex, Complex64};
 
-use super::cost::best_grouping;
+use super::cost::{best_grouping, bins_pay};
 use super::grouping::Grouping;
 use super::sharing::Sharing;
 use super::{plan, plan_at};
@@ -240,6 +240,30 @@ fn every_grid_length_matches_the_definition() {
         check::<f64>(&[(2, 3, 1), (cells, cells, 1)], 1 + cells % 3, 40);
         check::<f32>(&[(cells / 2 + 1, cells, 1), (2, 3, 2)], 1, 40);
     }
+}
+
+#[test]
+fn a_long_single_axis_is_folded_whatever_its_factors() {
+    // Smooth, 181 · 191, twice a prime, and a prime.
+    for (cells, batch) in [(36_000, 1), (34_571, 3), (32_822, 2), (32_771, 1)] {
+        check::<f32>(&[(1, 1, 1), (cells - 5, cells, 2)], batch, 4);
+        // With more modes, the definition's own sums would round too much.
+        check::<f64>(&[(201, cells, 3)], batch, 20);
+    }
+}
+
+#[test]
+fn an_axis_may_have_a_large_prime_factor() {
+    check::<f32>(&[(3, 5, 2), (600, 1009, 3)], 3, 20);
+    check::<f32>(&[(600, 1009, 3), (3, 5, 2)], 1, 20);
+}
+
+#[test]
+fn samples_that_are_sorted_into_bins_match_the_definition() {
+    let (sizes, samples) = ([(2, 60, 9), (2, 60, 9), (3, 60, 9)], 6000);
+    let problem = problem::<f64>(&mut Rng::with_seed(1), &sizes, 1, samples);
+    assert!(bins_pay(&problem, &best_grouping(&problem, 4), 4));
+    check::<f64>(&sizes, 1, samples);
 }
 
 #[test]

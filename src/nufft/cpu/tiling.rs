@@ -11,7 +11,7 @@ const TILE_BYTES: usize = 256 << 10;
 const MIN_TILES: usize = 64;
 
 const MIN_SIDE: usize = 8;
-const MAX_SIDE: usize = 2048;
+const MAX_SIDE: usize = 1 << 14;
 
 /// A sample belongs to the tile that holds its start cell. A local copy of a tile also has the
 /// cells that its samples reach, so that nothing wraps around there.

@@ -39,6 +39,11 @@ impl Values {
         }
     }
 
+    /// Where the first coil's indices count from.
+    pub fn start(&self) -> usize {
+        self.starts[0]
+    }
+
     /// Starts loading the values of some samples. In one burst, their address translations overlap.
     #[inline(always)]
     pub fn ask_for<T>(&self, start: *const Complex<T>, indices: &[u32]) {

@@ -1,9 +1,8 @@
 //! The weights of a block of samples, computed with one sample in each lane.
 
-use super::footprint::Footprint;
 use super::grouping::places;
 use super::records::Fields;
-use crate::cpu::simd::{Lane, MAX_VECTOR_BYTES, Simd, Vector, kernel, with_constant, with_lanes};
+use crate::cpu::simd::{Lane, MAX_LANES, Simd, Vector, kernel, with_constant};
 use crate::fft::Axis;
 use crate::nufft::engine::MAX_WIDTH;
 use crate::nufft::rows::Rows;
@@ -12,66 +11,37 @@ use crate::nufft::window::Polynomial;
 /// How many samples go through each step together: at least two vectors of any level.
 pub(super) const BLOCK: usize = 32;
 
-/// `[tap][sample]`.
-type Taps<T> = [[T; BLOCK]; MAX_WIDTH];
+/// A run begins at most this many cells before a sample's first tap.
+const MOST_LEAD: usize = MAX_LANES / 2 - 1;
 
-/// The real or the imaginary parts of a block's weights.
-pub(super) struct Weights<'a, T> {
-    taps: &'a mut [Taps<T>; 3],
-    /// One vector of zeros and then `[sample][vector]`: the weights of the last axis, one for each
-    /// real of the cells they meet, padded with zeros. Unused where a cell fills a vector.
-    along_row: &'a mut [T],
-}
+/// Where the taps of each axis begin in a block's weights. Those of the last have zeros on both sides.
+const FIRST_TAP: [usize; 3] = [0, MAX_WIDTH, 2 * MAX_WIDTH + MOST_LEAD];
+const TAPS: usize = FIRST_TAP[2] + MAX_WIDTH;
+
+/// The real or the imaginary parts of a block's weights, as `[tap][sample]`.
+pub(super) struct Weights<'a, T>(&'a mut [[T; BLOCK]; TAPS]);
 
 impl<'a, T: Lane> Weights<'a, T> {
-    const TAP_REALS: usize = 3 * MAX_WIDTH * BLOCK;
-    pub const REALS: usize =
-        Self::TAP_REALS + (1 + BLOCK * MAX_WIDTH / 2) * MAX_VECTOR_BYTES / size_of::<T>();
+    pub const REALS: usize = TAPS * BLOCK;
 
-    /// The axes that are missing from three get one tap, of `absent`.
-    pub fn new(memory: &'a mut [T], absent: T) -> Self {
-        let (taps, along_row) = memory.split_at_mut(Self::TAP_REALS);
-        let taps: &mut [Taps<T>; 3] =
-            &mut taps.as_chunks_mut().0.as_chunks_mut().0.as_chunks_mut().0[0];
-        (taps[0][0], taps[1][0]) = ([absent; BLOCK], [absent; BLOCK]);
-        along_row[..MAX_VECTOR_BYTES / size_of::<T>()].fill(T::zero());
-        Self { taps, along_row }
+    /// The axes that are missing from three get one tap, of `absent`. The last axis has `width`
+    /// taps, and a vector holds `vector_cells` cells.
+    pub fn new(memory: &'a mut [T], absent: T, width: usize, vector_cells: usize) -> Self {
+        let taps: &mut [[T; BLOCK]; TAPS] = &mut memory.as_chunks_mut().0.as_chunks_mut().0[0];
+        let [planes, rows, columns] = FIRST_TAP;
+        (taps[planes], taps[rows]) = ([absent; BLOCK], [absent; BLOCK]);
+        let padded = width.next_multiple_of(vector_cells);
+        taps[columns - (padded - width)..columns + padded].fill([T::zero(); BLOCK]);
+        Self(taps)
     }
 
-    /// Fills `along_row` for the first `len` samples.
-    pub fn arrange<S: Simd>(&mut self, simd: S, width: usize, cell_reals: usize, len: usize) {
-        let (taps, along_row) = (&self.taps[2], Vector::view(simd, self.along_row));
-        with_lanes!(L of Vector<T, S> => with_constant!(P = L / cell_reals, [2 4 8] up to Vector::<T, S>::LANES / 2 => kernel!(simd, {
-            let vectors = width.div_ceil(P);
-            for first in (0..len).step_by(L) {
-                let to = &mut along_row[1 + first * vectors..][..L * vectors];
-                for vector in 0..vectors {
-                    let mut by_tap = [Vector::zero(simd); P];
-                    for cell in 0..P {
-                        if vector * P + cell < width {
-                            by_tap[cell] = Vector::load(simd, &taps[vector * P + cell][first..]);
-                        }
-                    }
-                    let mut by_real = [by_tap[0]; L];
-                    for lane in 0..L {
-                        by_real[lane] = by_tap[lane * P / L];
-                    }
-                    let by_sample = Vector::zip(by_real);
-                    for sample in 0..L {
-                        to[sample * vectors + vector] = by_sample[sample];
-                    }
-                }
-            }
-        })))
+    fn along(&mut self, axis: usize) -> &mut [[T; BLOCK]] {
+        &mut self.0[FIRST_TAP[axis]..][..MAX_WIDTH]
     }
 
     #[inline(always)]
     pub fn view<S: Simd>(&self, simd: S) -> View<'_, T, S> {
-        View {
-            simd,
-            taps: self.taps,
-            along_row: self.along_row,
-        }
+        View { simd, taps: self.0 }
     }
 }
 
@@ -79,41 +49,50 @@ impl<'a, T: Lane> Weights<'a, T> {
 #[derive(Clone, Copy)]
 pub(super) struct View<'a, T, S> {
     simd: S,
-    taps: &'a [Taps<T>; 3],
-    along_row: &'a [T],
+    taps: &'a [[T; BLOCK]; TAPS],
 }
 
 impl<T: Lane, S: Simd> View<'_, T, S> {
     /// One weight in every lane.
     #[inline(always)]
     pub fn tap(self, axis: usize, tap: usize, sample: usize) -> Vector<T, S> {
-        Vector::splat(self.simd, self.taps[axis][tap][sample])
+        Vector::splat(self.simd, self.taps[FIRST_TAP[axis] + tap][sample])
     }
 
     /// The weights of `N` vectors from `first` on, in a run that has `lead` reals before its taps.
     #[inline(always)]
     pub fn along_row<const N: usize>(
         self,
-        at: &Footprint,
+        cell_reals: usize,
         sample: usize,
         first: usize,
         lead: usize,
     ) -> [Vector<T, S>; N] {
-        let (lanes, mut weights) = (Vector::<T, S>::LANES, [Vector::zero(self.simd); N]);
-        if at.cell_reals == lanes {
-            let taps = &self.taps[2][first..][..N];
+        let lanes = Vector::<T, S>::LANES;
+        with_constant!(P = lanes >> cell_reals.trailing_zeros(), [1 2 4 8] up to most_cells(Vector::<T, S>::LANES, N) => {
+            let cell_reals = lanes / P;
+            let taps = &self.taps[FIRST_TAP[2] + first * P - lead % lanes / cell_reals..][..N * P];
+            let mut weights = [Vector::zero(self.simd); N];
             for v in 0..N {
-                weights[v] = Vector::splat(self.simd, taps[v][sample]);
+                for cell in 0..P {
+                    let weight = Vector::splat(self.simd, taps[v * P + cell][sample]);
+                    weights[v] = match cell {
+                        0 => weight,
+                        _ => weights[v].spliced(self.simd, cell * cell_reals, weight),
+                    };
+                }
             }
-        } else {
-            // The lead is taken from the zeros that end the previous sample's weights.
-            let run =
-                &self.along_row[(1 + sample * at.vectors + first) * lanes - lead..][..N * lanes];
-            for v in 0..N {
-                weights[v] = Vector::load(self.simd, &run[v * lanes..]);
-            }
-        }
-        weights
+            weights
+        })
+    }
+}
+
+/// The most cells in a vector of `lanes` reals, where a run has at least so many `vectors`.
+const fn most_cells(lanes: usize, vectors: usize) -> usize {
+    if vectors * lanes / 2 <= MAX_WIDTH {
+        lanes / 2
+    } else {
+        MAX_WIDTH / vectors
     }
 }
 
@@ -137,6 +116,13 @@ impl<T: Lane> Window<T> {
         }
     }
 
+    pub fn axes(&self) -> usize {
+        match self {
+            Self::Computed(axes) => axes.len(),
+            Self::Stored(widths) => widths.len(),
+        }
+    }
+
     /// How many reals a record needs for its weights.
     pub fn record_values(&self) -> usize {
         match self {
@@ -152,21 +138,20 @@ impl<T: Lane> Window<T> {
         fields: &Fields<'_, T>,
         [re, im]: &mut [Weights<'_, T>; 2],
     ) {
-        let (re, im) = (&mut *re.taps, &mut *im.taps);
         kernel!(simd, {
             match self {
                 Self::Computed(axes) => {
                     for (axis, (place, polynomial)) in axes.iter().enumerate() {
                         let len = fields.within.len();
-                        polynomial.evaluate(simd, &column(fields, axis), len, &mut re[*place]);
+                        polynomial.evaluate(simd, &column(fields, axis), len, re.along(*place));
                     }
                 }
                 Self::Stored(widths) => {
                     let mut next = 0;
                     for &(axis, width) in widths {
                         for tap in 0..width {
-                            re[axis][tap] = column(fields, next);
-                            im[axis][tap] = column(fields, next + 1);
+                            re.along(axis)[tap] = column(fields, next);
+                            im.along(axis)[tap] = column(fields, next + 1);
                             next += 2;
                         }
                     }
@@ -209,7 +194,13 @@ impl<T: Lane> Mirrored<T> {
     }
 
     #[inline(always)]
-    fn evaluate<S: Simd>(&self, simd: S, arguments: &[T; BLOCK], len: usize, taps: &mut Taps<T>) {
+    fn evaluate<S: Simd>(
+        &self,
+        simd: S,
+        arguments: &[T; BLOCK],
+        len: usize,
+        taps: &mut [[T; BLOCK]],
+    ) {
         let lanes = Vector::<T, S>::LANES;
         // Several vectors at a time make independent chains, and share the coefficients.
         let together = (BLOCK / lanes).min(4);
