@@ -1,7 +1,9 @@
 //! How the operations share their work among the host's threads.
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 use rayon::prelude::*;
+
+use crate::cpu::simd::{kernel, with_simd};
 
 /// The elements that one task handles. Less work than two of these stays on the calling thread.
 pub(crate) const TASK: usize = 1 << 15;
@@ -13,7 +15,7 @@ pub(crate) const COLUMNS: usize = 256;
 /// It pays where arithmetic is the limit, not memory.
 #[inline(always)]
 pub(crate) fn vectorised<R>(body: impl FnOnce() -> R) -> R {
-    dispatch!(Level::new(), _simd => body())
+    with_simd!(Level::new(), simd => kernel!(simd, { body() }))
 }
 
 /// Calls `body` with the start and the elements of each block of `out`, where an element of `out`
@@ -23,6 +25,12 @@ pub(crate) fn for_blocks<E: Send>(
     cost: usize,
     body: impl Fn(usize, &mut [E]) + Sync,
 ) {
+    // Behind `dyn`, all bodies share one copy of rayon's loop, which takes long to compile.
+    for_blocks_dyn(out, cost, &body);
+}
+
+#[inline(never)]
+fn for_blocks_dyn<E: Send>(out: &mut [E], cost: usize, body: &(dyn Fn(usize, &mut [E]) + Sync)) {
     let block = (TASK / cost.max(1)).max(COLUMNS);
     if out.len() >= 2 * block {
         let blocks = out.par_chunks_mut(block).enumerate();

@@ -180,6 +180,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
     /// - [`Error::UnreachableTolerance`], which states what is reachable.
     /// - [`Error::TooLarge`] from 2³¹ cells in one coil's grid on, or [`Error::OutOfMemory`].
     /// - [`Error::Unsupported`] for `f64` on a device without it.
+    #[inline(never)] // Other crates then link to this crate's copy.
     pub fn build(&self, device: &Device) -> Result<Nufft<T>> {
         if let Some(nufft) = self.build_fastest(device)? {
             return Ok(nufft);

@@ -260,6 +260,7 @@ impl<'a, T: Real> Reconstruction<'a, T> {
         self.run_once(samples.into(), &device)
     }
 
+    #[inline(never)]
     fn run_once(
         &mut self,
         samples: DeviceView<'_, Complex<T>>,
@@ -318,3 +319,11 @@ impl<T> fmt::Debug for Reconstruction<'_, T> {
             .finish_non_exhaustive()
     }
 }
+
+/// `scan` compiles nearly all of a reconstruction in `f32`. With the rest compiled here too, other
+/// crates link to it and need no copy of their own, since `run_once` is never inlined.
+#[cfg(feature = "io")]
+#[used]
+static COMPILED: fn() = || {
+    std::hint::black_box(Reconstruction::<f32>::run_once as *const ());
+};
