@@ -79,6 +79,7 @@ impl<'a> Density<'a> {
     /// # Errors
     /// Those of [`NufftBuilder::build`](crate::NufftBuilder::build), or [`ShapeMismatch`](crate::Error::ShapeMismatch) for frames
     /// of another trajectory.
+    #[inline(never)] // Other crates then link to this crate's copy.
     pub fn weights<T: Real>(&self, device: &Device) -> Result<DeviceArray<T>> {
         let Some(frames) = self.frames else {
             return self.weights_of(self.trajectory, &mut None, device);

@@ -101,6 +101,7 @@ impl<'a, T: Real> EncodingBuilder<'a, T> {
     /// - [`InvalidArgument`](crate::Error::InvalidArgument) for maps or a basis that are not finite, or a basis that is zero
     ///   everywhere or has no frames.
     /// - Those of [`NufftBuilder::build`](crate::NufftBuilder::build).
+    #[inline(never)] // Other crates then link to this crate's copy.
     pub fn build(&self, device: &Device) -> Result<Encoding<T>> {
         let mut model = self.model.clone().with_basis(self.basis)?;
         model.check()?;

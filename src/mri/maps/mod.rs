@@ -155,6 +155,7 @@ impl<'a> MapEstimator<'a> {
     ///
     /// # Errors
     /// As for [`MapEstimator::estimate`], and [`Error::DeviceMismatch`].
+    #[inline(never)] // Other crates then link to this crate's copy.
     pub fn estimate_on<T: Real>(
         &self,
         samples: &DeviceArray<Complex<T>>,

@@ -321,9 +321,16 @@ impl<T> fmt::Debug for Reconstruction<'_, T> {
 }
 
 /// `scan` compiles nearly all of a reconstruction in `f32`. With the rest compiled here too, other
-/// crates link to it and need no copy of their own, since `run_once` is never inlined.
+/// crates link to it and need no copy of their own, since these functions are never inlined.
 #[cfg(feature = "io")]
 #[used]
 static COMPILED: fn() = || {
-    std::hint::black_box(Reconstruction::<f32>::run_once as *const ());
+    std::hint::black_box([
+        Reconstruction::<f32>::run_once as *const (),
+        super::Density::weights::<f32> as *const (),
+        super::MapEstimator::estimate_on::<f32> as *const (),
+        super::EncodingBuilder::<f32>::build as *const (),
+        super::StackedNufftBuilder::<f32>::build as *const (),
+        crate::NormalBuilder::<f32>::build as *const (),
+    ]);
 };

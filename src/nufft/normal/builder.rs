@@ -157,6 +157,7 @@ impl<'a, T: Real> NormalBuilder<'a, T> {
     /// Those of [`NufftBuilder::build`]; [`Error::ShapeMismatch`] for the weights or the maps;
     /// [`Error::InvalidArgument`] for a weight that is not finite, or for half precision with maps
     /// that are not finite or without Toeplitz embedding.
+    #[inline(never)] // Other crates then link to this crate's copy.
     pub fn build(&self, device: &Device) -> Result<Normal<T>> {
         let batch = self.checked_batch()?;
         let planned = self.plan(batch, device);

@@ -74,6 +74,7 @@ impl<'a, T: Real> StackedNufftBuilder<'a, T> {
     /// # Errors
     /// [`InvalidArgument`](crate::Error::InvalidArgument) for a trajectory that is no stack, with the reason for each axis;
     /// otherwise as for [`NufftBuilder::build`](crate::NufftBuilder::build).
+    #[inline(never)] // Other crates then link to this crate's copy.
     pub fn build(&self, device: &Device) -> Result<StackedNufft<T>> {
         self.check()?;
         let stack = Decomposition::require(&self.shape, self.trajectory, self.settings.tolerance)?;
