@@ -3,6 +3,7 @@
 #[macro_use]
 mod arrays;
 mod child;
+mod exact;
 mod extremes;
 mod matrices;
 mod mri;

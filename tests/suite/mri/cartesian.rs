@@ -4,8 +4,9 @@ use larmor::linalg::Operator;
 use larmor::mri::{Density, Encoding, Frames, OffResonance};
 use larmor::ndarray::{Array1, Array2, ArrayD, Axis, Dimension, indices};
 use larmor::num_complex::Complex64;
-use larmor::{Complex, Device, DeviceArray, Real, Result, Trajectory, Units, direct};
+use larmor::{Complex, Device, DeviceArray, Real, Result, Trajectory, Units};
 
+use crate::exact;
 use crate::reconstruction::distance;
 use crate::support::{devices, devices_for, random, real, widen};
 use crate::transform::measure::is_emulated;
@@ -57,8 +58,8 @@ fn check<T: Real>(
         random::<T>(&[&[coils], shape].concat(), 2),
     );
     let weights = Array1::from_shape_fn(k.len(), weight);
-    let samples = direct::forward(shape, &k, &(widen(&maps) * widen(&x)))?;
-    let coil_images = direct::adjoint(shape, &k, &(&samples * &weights.mapv(Complex64::from)))?;
+    let samples = exact::forward(shape, &k, &(widen(&maps) * widen(&x)))?;
+    let coil_images = exact::adjoint(shape, &k, &(&samples * &weights.mapv(Complex64::from)))?;
     let expected = (coil_images * widen(&maps).mapv(|map| map.conj())).sum_axis(Axis(0));
 
     let encoding = Encoding::builder(shape, &k).device_maps(DeviceArray::from_host(device, &maps)?);
@@ -162,7 +163,7 @@ fn samples_beside_the_grid_are_not_moved_onto_it() -> Result<()> {
     let encoding = Encoding::<f32>::builder(&shape, &k).build(&Device::cpu())?;
     let (found, exact) = (
         applied(&encoding, &x)?,
-        direct::forward(&shape, &k, &widen(&x))?,
+        exact::forward(&shape, &k, &widen(&x))?,
     );
     assert!((found[[0, 100]] - exact[100]).norm() < 1e-3 * exact[100].norm());
     Ok(())

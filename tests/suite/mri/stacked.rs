@@ -5,8 +5,9 @@ use std::f64::consts::TAU;
 use larmor::linalg::{Operator, adjointness_error};
 use larmor::mri::{self, StackedNufft};
 use larmor::ndarray::{Array1, Array2, ArrayD, Axis, s};
-use larmor::{Complex, Device, DeviceArray, Error, Real, Trajectory, Units, direct};
+use larmor::{Complex, Device, DeviceArray, Error, Real, Trajectory, Units};
 
+use crate::exact;
 use crate::support::{devices, devices_for, random, random_points, widen};
 use crate::transform::measure::{STRUCTURED, TOLERANCE, distance, error, is_emulated};
 
@@ -103,8 +104,8 @@ fn errors<T: Real>(
     k: &Trajectory,
     [x, y]: &[ArrayD<Complex<T>>; 2],
 ) -> [f64; 2] {
-    let forward = direct::forward(nufft.shape(), k, x).unwrap();
-    let adjoint = direct::adjoint(nufft.shape(), k, y).unwrap();
+    let forward = exact::forward(nufft.shape(), k, x).unwrap();
+    let adjoint = exact::adjoint(nufft.shape(), k, y).unwrap();
     [
         error(&nufft.forward(x).unwrap(), &forward, x, nufft.batch()),
         error(&nufft.adjoint(y).unwrap(), &adjoint, y, nufft.batch()),
@@ -302,11 +303,11 @@ fn a_sweep_of_normal_operators_equals_the_definition() {
             };
             let weights = slope.map(weight);
             let x = random::<f32>(&[&[2], &shape[..]].concat(), 5);
-            let mut samples = direct::forward(&shape, &k, &widen(&x)).unwrap();
+            let mut samples = exact::forward(&shape, &k, &widen(&x)).unwrap();
             if let Some(weights) = &weights {
                 samples *= &weights.mapv(|weight| Complex::from(f64::from(weight)));
             }
-            let expected = direct::adjoint(&shape, &k, &samples).unwrap();
+            let expected = exact::adjoint(&shape, &k, &samples).unwrap();
 
             let nufft = plan::<f32>(device, &shape, &k, TOLERANCE);
             let weights = weights.map(|weights| DeviceArray::from_host(device, &weights).unwrap());

@@ -2,8 +2,9 @@
 
 use larmor::ndarray::{Array2, ArrayD, ArrayRef, ArrayRef2, Dimension};
 use larmor::num_complex::Complex64;
-use larmor::{Complex, Device, DeviceKind, Nufft, Real, Trajectory, Units, direct};
+use larmor::{Complex, Device, DeviceKind, Nufft, Real, Trajectory, Units};
 
+use crate::exact;
 use crate::support::{norm, random, random_points, widen};
 
 /// Structured input may err by this many times the tolerance.
@@ -70,8 +71,8 @@ pub fn errors<T: Real>(
     k: &Trajectory,
     [images, samples]: &[ArrayD<Complex<T>>; 2],
 ) -> [f64; 2] {
-    let forward = direct::forward(nufft.shape(), k, images).unwrap();
-    let adjoint = direct::adjoint(nufft.shape(), k, samples).unwrap();
+    let forward = exact::forward(nufft.shape(), k, images).unwrap();
+    let adjoint = exact::adjoint(nufft.shape(), k, samples).unwrap();
     [
         error(
             &nufft.forward(images).unwrap(),

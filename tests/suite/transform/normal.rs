@@ -12,6 +12,7 @@ use larmor::{
 use super::measure::*;
 use super::memory::ALLOCATIONS;
 use crate::child::alone;
+use crate::exact;
 use crate::support::{devices, devices_for, pool_of, random, random_points, real, widen};
 
 struct Case<T> {
@@ -57,8 +58,8 @@ impl<T: Real> Case<T> {
         let weights = self
             .weights
             .mapv(|weight| Complex64::new(weight.into(), 0.0));
-        let samples = direct::forward(&self.shape, &self.k, &coils).unwrap() * weights;
-        let coils = direct::adjoint(&self.shape, &self.k, &samples).unwrap();
+        let samples = exact::forward(&self.shape, &self.k, &coils).unwrap() * weights;
+        let coils = exact::adjoint(&self.shape, &self.k, &samples).unwrap();
         match maps {
             Some(maps) => (maps.mapv(|map| map.conj()) * coils).sum_axis(Axis(0)),
             None => coils,
