@@ -88,11 +88,10 @@ pub(crate) use {kernel, with_constant, with_lanes, with_simd};
 #[cfg(test)]
 pub(crate) fn levels() -> Vec<fearless_simd::Level> {
     use fearless_simd::Level;
-    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
-    let mut levels = vec![Level::new(), Level::baseline()];
+    let levels = std::iter::once(Level::new());
     #[cfg(target_arch = "x86_64")]
-    levels.extend(Level::new().as_avx2().map(Level::Avx2));
-    levels
+    let levels = (levels.chain([Level::baseline()])).chain(Level::new().as_avx2().map(Level::Avx2));
+    levels.collect()
 }
 
 /// Marks the upper halves of the vector registers as unused. faer's matrix products do not, and until

@@ -266,6 +266,20 @@ fn samples_that_are_sorted_into_bins_match_the_definition() {
     check::<f64>(&sizes, 1, samples);
 }
 
+/// Small enough for an emulated processor.
+#[test]
+fn each_kind_of_kernel_matches_the_definition() {
+    // Between them, the lengths have every radix, and a prime for rustfft.
+    let (line, plane) = ([(9, 22, 7)], [(3, 12, 2), (4, 35, 5)]);
+    let volume = [(2, 8, 3), (2, 11, 4), (3, 18, 9)];
+    for sizes in [&line[..], &plane, &volume] {
+        for batch in [1, 2, 9] {
+            check::<f32>(sizes, batch, 9);
+            check::<f64>(sizes, batch, 9);
+        }
+    }
+}
+
 #[test]
 fn every_width_and_group_matches_the_definition() {
     for width in 1..=16 {
