@@ -30,6 +30,20 @@ typedef long long i64;
 #define MUL_HIGH __umul64hi
 #define ATOMIC_ADD atomicAdd
 #define ATOMIC_MAX atomicMax
+#define ATOMIC_EXCHANGE atomicExch
+
+// From sm_90 on, a kernel is launched while the one before it is still ending. So the host puts this at the start of each.
+// The branch is never taken, but keeps the compiler from moving loads ahead of the wait.
+#if NVIDIA_ARCH >= 90
+FUNCTION bool has_waited() {
+    int yes;
+    asm volatile("griddepcontrol.wait; mov.s32 %0, 1;" : "=r"(yes) : : "memory");
+    return yes;
+}
+#define AWAIT_EARLIER_KERNELS if (!has_waited()) return;
+#else
+#define AWAIT_EARLIER_KERNELS
+#endif
 
 #else
 
@@ -54,7 +68,9 @@ typedef long i64;
 #define MUL_HIGH mul_hi
 #define ATOMIC_ADD atomic_add
 #define ATOMIC_MAX atomic_max
+#define ATOMIC_EXCHANGE atomic_xchg
 #define NEAREST_I64 convert_long_sat_rte
+#define AWAIT_EARLIER_KERNELS
 
 #if FP64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -188,8 +204,14 @@ FUNCTION void store_half(GLOBAL f16 *to, real value) { vstore_half_rte(value, 0,
 // Copies a complex number from global to local memory, by FINISH_COPIES at the latest. Where the
 // hardware can, it passes through no register.
 #if NVIDIA_ARCH >= 80
+// Only 16 bytes can bypass the first-level cache, whose lines limit how many copies are under way.
+#if FP64
+#define COPY_INSTRUCTION "cp.async.cg.shared.global"
+#else
+#define COPY_INSTRUCTION "cp.async.ca.shared.global"
+#endif
 #define START_COPY_IF(wanted, to, from)                                                        \
-    asm volatile(PTX_IF("cp.async.ca.shared.global [%1], [%2], %3")                            \
+    asm volatile(PTX_IF(COPY_INSTRUCTION " [%1], [%2], %3")                                    \
                  : : "r"((int)(wanted)), "r"(LOCAL_ADDRESS(to)), "l"(from), "n"(2 * REAL_BYTES))
 #define FINISH_COPIES() asm volatile("cp.async.wait_all;" : : : "memory")
 #else

@@ -404,16 +404,39 @@ impl Backend for Cuda {
         for (pointer, arg) in pointers.iter_mut().zip(args) {
             *pointer = arg.bytes.as_ptr().cast_mut().cast();
         }
-        // SAFETY: the caller vouches for the arguments, which the driver only reads and copies.
+        let function = kernel.function as sys::CUfunction;
+        let (groups, group_size, workspace) = (groups as u32, group_size as u32, workspace as u32);
+        // SAFETY: the caller vouches for the arguments, which the driver only reads and copies. An attribute may be all zeros.
         self.in_context("launching a CUDA kernel", || unsafe {
-            result::launch_kernel(
-                kernel.function as sys::CUfunction,
-                (groups as u32, 1, 1),
-                (group_size as u32, 1, 1),
-                workspace as u32,
-                self.stream,
-                &mut pointers,
-            )
+            if self.capabilities.nvidia_arch < 90 {
+                let (grid, block) = ((groups, 1, 1), (group_size, 1, 1));
+                return result::launch_kernel(
+                    function,
+                    grid,
+                    block,
+                    workspace,
+                    self.stream,
+                    &mut pointers,
+                );
+            }
+            // A programmatic dependent launch, which saves a microsecond or two. Each kernel waits by itself, as `prelude.h` says.
+            let mut attribute: sys::CUlaunchAttribute = std::mem::zeroed();
+            attribute.id =
+                sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            attribute.value.programmaticStreamSerializationAllowed = 1;
+            let config = sys::CUlaunchConfig {
+                gridDimX: groups,
+                gridDimY: 1,
+                gridDimZ: 1,
+                blockDimX: group_size,
+                blockDimY: 1,
+                blockDimZ: 1,
+                sharedMemBytes: workspace,
+                hStream: self.stream,
+                attrs: &mut attribute,
+                numAttrs: 1,
+            };
+            sys::cuLaunchKernelEx(&config, function, pointers.as_mut_ptr(), null_mut()).result()
         })
     }
 

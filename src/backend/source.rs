@@ -106,10 +106,20 @@ impl Source {
             &self.entry_flag(),
             full.constants.as_str(),
             &full.body,
-            &self.body,
+            &with_waits(&self.body),
         ]
         .concat()
     }
+}
+
+/// Begins each kernel with `AWAIT_EARLIER_KERNELS`, which `prelude.h` explains.
+fn with_waits(code: &str) -> String {
+    const KERNEL: &str = "\nKERNEL ";
+    let mut parts = code.split(KERNEL);
+    let before = parts.next().unwrap_or_default().to_owned();
+    parts.fold(before, |code, kernel| {
+        code + KERNEL + &kernel.replacen('{', "{ AWAIT_EARLIER_KERNELS", 1)
+    })
 }
 
 impl Precision {
@@ -119,6 +129,21 @@ impl Precision {
             Self::Single => format!("{:e}f", value as f32),
             Self::Double => format!("{value:e}"),
         }
+    }
+}
+
+/// A kernel without the wait would race with the one before it.
+#[test]
+fn every_kernel_waits_for_the_earlier_ones() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/kernels");
+    for file in std::fs::read_dir(folder).unwrap() {
+        let path = file.unwrap().path();
+        let text = format!("\n{}", std::fs::read_to_string(&path).unwrap());
+        let kernels = text.matches("KERNEL ").count() - text.matches("#define KERNEL ").count();
+        let waits = with_waits(&text)
+            .matches(") { AWAIT_EARLIER_KERNELS\n")
+            .count();
+        assert_eq!(waits, kernels, "{path:?}");
     }
 }
 
