@@ -77,6 +77,11 @@ FUNCTION cplx lost_in_sum(cplx a, cplx b) {
 // The two-sum atomic: adds `value`, and returns exactly what that addition lost to rounding.
 FUNCTION cplx two_sum_add(GLOBAL cplx *at, cplx value) { return lost_in_sum(fetch_add(at, value), value); }
 
+FUNCTION real two_sum_add_real(GLOBAL real *at, real value) {
+    const real before = fetch_add_real(at, value);
+    return rounding_error(before, value, before + value);
+}
+
 // Leaves zero, and returns what was there.
 FUNCTION cplx take(GLOBAL cplx *at) {
     GLOBAL real_bits *bits = (GLOBAL real_bits *)at;

@@ -120,10 +120,10 @@ KERNEL fft_convolve(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u6
         cplx pixels[FROM_RADIX];
         EACH_POINT(STAGE_0) pixels[i] = CPLX_ZERO;
         load_map(points, maps + start, first, map_scale);
-        load(pixels, from + FROM_OFFSET(LANE_0(line)), first, 0);
+        load(pixels, from + FROM_OFFSET(LANE_0(line)), first, 0, 0);
         EACH_POINT(STAGE_0) points[i] = cmul(points[i], pixels[i]);
 #else
-        load(points, from + start, first, 0);
+        load(points, from + start, first, 0, 0);
 #endif
         // What is read after the first barrier would otherwise come from memory, with all waiting.
         for (u32 point = task.butterfly * 32; ROUND_TRIP && point < LENGTH;
@@ -152,7 +152,7 @@ KERNEL fft_convolve(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u6
         }
         if (ADDS_LANES) continue;
         if (ROUND_TRIP) EACH_POINT(LAST_STAGE) points[i] = conjugate(points[i]);
-        store(points, to + start, first, 0);
+        store(points, to + start, first, 0, 0);
     }
 #if ADDS_LANES
     store_sums(v, (LOCAL cplx *)tile, to, first_line);

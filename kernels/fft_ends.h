@@ -8,6 +8,9 @@
 // A butterfly has the points first + i * SPAN. Where SHIFT, PERIOD or COUNT matter, `first` is below
 // SPAN, which settles nearly every test below at compile time.
 
+// Whether a slot is needed, at an end that leaves out the corners as corners.h describes.
+FUNCTION bool is_in_reach(u32 slot, u32 period, u32 reach) { return slot < reach || slot + reach > period; }
+
 // The slot of point first + offset, less `first`.
 FUNCTION i64 slot_offset(INDEX first, i64 offset, i64 span, i64 shift) {
     const i64 shifted = offset + shift, room = WHOLE_LENGTH - shifted;
@@ -31,11 +34,12 @@ FUNCTION cplx times_complex(cplx value, GLOBAL const real *table, i64 slot) {
 // Between two conjugations, a transform and its tables act as their own conjugates.
 FUNCTION cplx oriented(cplx value) { return CONJUGATE ? conjugate(value) : value; }
 
-FUNCTION void load(cplx *v, GLOBAL const cplx *line, INDEX first, GLOBAL const real *table) {
+FUNCTION void load(cplx *v, GLOBAL const cplx *line, INDEX first, GLOBAL const real *table, u32 reach) {
     line += (u64)first * FROM_STEP;
     // No load waits for another: all are issued before any is used.
     UNROLL for (int i = 0; i < FROM_RADIX; i++) {
         const i64 slot = slot_offset(first, i * (i64)FROM_SPAN, FROM_SPAN, FROM_SHIFT);
+        if (FROM_SKIPS_CORNERS && !is_in_reach(first + slot, FROM_PERIOD, reach)) continue;
         if (is_below(first, slot, FROM_SPAN, FROM_PERIOD)) v[i] = line[slot * FROM_STEP];
     }
     UNROLL for (int i = 0; i < FROM_RADIX; i++) {
@@ -43,6 +47,7 @@ FUNCTION void load(cplx *v, GLOBAL const cplx *line, INDEX first, GLOBAL const r
         if (!is_below(first, slot, FROM_SPAN, FROM_PERIOD)) continue;
 #if FROM_COUNT > FROM_PERIOD
         for (i64 ghost = slot + FROM_PERIOD; ghost < FROM_COUNT; ghost += FROM_PERIOD) {
+            if (FROM_SKIPS_CORNERS && !is_in_reach(first + slot, FROM_PERIOD, reach)) break;
             if (is_below(first, ghost, FROM_SPAN, FROM_COUNT)) v[i] = v[i] + line[ghost * FROM_STEP];
         }
 #endif
@@ -50,11 +55,12 @@ FUNCTION void load(cplx *v, GLOBAL const cplx *line, INDEX first, GLOBAL const r
     }
 }
 
-FUNCTION void store(cplx *v, GLOBAL cplx *line, INDEX first, GLOBAL const real *table) {
+FUNCTION void store(cplx *v, GLOBAL cplx *line, INDEX first, GLOBAL const real *table, u32 reach) {
     line += (u64)first * TO_STEP;
     UNROLL for (int i = 0; i < TO_RADIX; i++) {
         const i64 slot = slot_offset(first, i * (i64)TO_SPAN, TO_SPAN, TO_SHIFT);
         if (!is_below(first, slot, TO_SPAN, TO_PERIOD)) continue;
+        if (TO_SKIPS_CORNERS && !is_in_reach(first + slot, TO_PERIOD, reach)) continue;
         const cplx value = oriented(TO_TIMES(v[i] * TO_SCALE, table, first + slot));
         line[slot * TO_STEP] = value;
 #if TO_COUNT > TO_PERIOD

@@ -58,7 +58,7 @@ FUNCTION u32 slot_of(u32 point, End end, u32 length) { return point + end.shift 
 
 KERNEL fft_general(GLOBAL const cplx *from, GLOBAL cplx *to, u64 first_coil, u64 coils,
                    GLOBAL const Pass *RESTRICT pass, GLOBAL const real *RESTRICT from_table,
-                   GLOBAL const real *RESTRICT to_table) {
+                   GLOBAL const real *RESTRICT to_table, GLOBAL const u32 *unused_reaches) {
     WORKSPACE(cplx, tile);
     const u32 length = pass->length, bits = pass->line_bits, per_line = GROUP_SIZE >> bits;
     GLOBAL const cplx *roots = (GLOBAL const cplx *)(pass + 1);

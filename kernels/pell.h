@@ -12,10 +12,13 @@ FUNCTION int run_of(u32 place) { return place >> 24; }
     GLOBAL const Item *RESTRICT items, GLOBAL const u32 *RESTRICT order,                   \
     GLOBAL const u32 *RESTRICT places, GLOBAL const weight *RESTRICT rows, u32 sample_count
 
+// Work-groups take their tasks backwards, since the cache still holds what the kernel before them wrote last.
+#define TASK (GROUP_COUNT - 1 - GROUP_ID)
+
 // In general kernels, STRIDE_Z and GROUP_STRIDE stand for these.
 typedef struct { u32 plane, group; } Strides;
 
-// With `in_sorted_order`, `samples` is the copy that pell_reorder.cl describes. With one lane, `order` then holds the slots in it.
+// With `in_sorted_order`, `samples` is the copy that pell_reorder.cl describes. If it has buckets, `order` holds the slots in it.
 #define INTERPOLATION_PARAMETERS                                                                  \
     MATRIX_PARAMETERS, u32 item_count, GLOBAL const cplx *RESTRICT grid, GLOBAL cplx *RESTRICT samples, \
     u32 first_coil, u32 end_coil, u32 in_sorted_order, Strides strides

@@ -6,13 +6,14 @@
 
 FUNCTION u32 divided_up(u32 a, u32 b) { return (a + b - 1) / b; }
 
-FUNCTION u32 item_length(u32 box_samples, u32 item_samples) {
-    u32 items = min(divided_up(box_samples, item_samples), MAX_ITEMS_IN_BOX);
+// Of the box whose samples end before `end`. The first samples run last, and short items let all work-groups end together.
+FUNCTION u32 item_length(u32 box_samples, u32 end, u32 item_samples, u32 short_samples) {
+    u32 items = min(divided_up(box_samples, end <= short_samples ? item_samples / 2 : item_samples), MAX_ITEMS_IN_BOX);
     return divided_up(divided_up(box_samples, items), WARP) * WARP;
 }
 
 #define CUT_PARAMETERS \
-    GLOBAL const Axis *RESTRICT axes, GLOBAL const u32 *RESTRICT bounds, u32 box_count, u32 item_samples
+    GLOBAL const Axis *RESTRICT axes, GLOBAL const u32 *RESTRICT bounds, u32 box_count, u32 item_samples, u32 short_samples
 
 #ifdef ENTRY_count_items
 // A thread takes one box.
@@ -20,7 +21,7 @@ KERNEL count_items(CUT_PARAMETERS, GLOBAL u32 *RESTRICT item_counts, GLOBAL Summ
     if (GLOBAL_ID >= box_count) return;
     bounds += GLOBAL_ID * axes[Z].step;
     u32 samples = bounds[axes[Z].step] - bounds[0];
-    item_counts[GLOBAL_ID] = samples ? divided_up(samples, item_length(samples, item_samples)) : 0;
+    item_counts[GLOBAL_ID] = samples ? divided_up(samples, item_length(samples, bounds[axes[Z].step], item_samples, short_samples)) : 0;
     if (samples > MERGED_RUNS) ATOMIC_MAX(&summary->fullest_box, samples);
 }
 #endif
@@ -40,7 +41,7 @@ KERNEL write_items(CUT_PARAMETERS, GLOBAL const u32 *RESTRICT first_items, u32 p
     u32 index = GLOBAL_ID, box = count_at_most(first_items, box_count, index) - 1;
     u32 planes = axes[Z].step, reach = axes[Z].width + axes[Z].band - 1;
     bounds += (u64)box * planes;
-    u32 length = item_length(bounds[planes] - bounds[0], item_samples);
+    u32 length = item_length(bounds[planes] - bounds[0], bounds[planes], item_samples, short_samples);
 
     u32 x = box % axes[X].boxes * axes[X].step, y = box / axes[X].boxes % axes[Y].boxes * axes[Y].step;
     u32 z = box / axes[X].boxes / axes[Y].boxes * planes;
@@ -66,6 +67,21 @@ KERNEL write_items(CUT_PARAMETERS, GLOBAL const u32 *RESTRICT first_items, u32 p
     if (item.compensated && !adds_exactly && (lowest < highest || item.first == bounds[lowest])) {
         Crowd crowd = {index, lowest, (u32)item.end_plane};
         crowds[ATOMIC_ADD(&summary->crowd_count, 1u)] = crowd;
+    }
+}
+#endif
+
+#ifdef ENTRY_find_reaches
+// Raises `reaches`, which corners.h describes, to cover all that the items' tiles may touch. A thread takes one item.
+KERNEL find_reaches(GLOBAL const Axis *RESTRICT axes, GLOBAL const Item *RESTRICT items, u32 item_count, GLOBAL u32 *reaches) {
+    if (GLOBAL_ID >= item_count) return;
+    const Item item = items[GLOBAL_ID];
+    const u32 top = item.origin / axes[Z].stride;
+    u32 reach = 0;
+    for (u32 plane = item.first_plane; plane < item.end_plane; plane++) reach = max(reach, from_centre(top + plane, axes[Z].cells) + 1);
+    for (int y = 0; y < item.room_y; y++) {
+        const u64 first = item.origin - top * axes[Z].stride + y * axes[Y].stride, last = first + item.room_x * axes[X].stride - 1;
+        for (u64 run = first / REACH_RUN; run <= last / REACH_RUN; run++) ATOMIC_MAX(reaches + run, reach);
     }
 }
 #endif

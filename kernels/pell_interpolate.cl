@@ -49,11 +49,9 @@ KERNEL interpolate_tile(INTERPOLATION_PARAMETERS) {
     SHARED cplx shares[STAGE][GROUP_SIZE | 1];
     SHARED u32 staged_places[STAGE + 1];
 
-    // Backwards, since the cache still holds what the FFT wrote last.
-    u32 task = GROUP_COUNT - 1 - GROUP_ID;
-    Item item = part_of(items[task / PARTS % item_count], task % PARTS);
+    Item item = part_of(items[TASK / PARTS % item_count], TASK % PARTS);
     if (item.first == item.end) return;
-    u32 group = task / PARTS / item_count, coil = first_coil + group * LANES;
+    u32 group = TASK / PARTS / item_count, coil = first_coil + group * LANES;
     Thread thread = this_thread(item);
     u32 stager = thread.id % STAGE, helper = thread.id / STAGE;
     grid += group * GROUP_STRIDE + item.origin;
@@ -133,14 +131,14 @@ KERNEL interpolate_tile(INTERPOLATION_PARAMETERS) {
 #ifdef ENTRY_interpolate_cached
 // One thread for each sample and coil. Neighbours share the grid through the cache.
 KERNEL interpolate_cached(INTERPOLATION_PARAMETERS) {
-    Item item = items[GROUP_ID % item_count];
-    u32 group = GROUP_ID / item_count, lane = LOCAL_ID % LANES, coil = first_coil + group * LANES + lane;
+    Item item = items[TASK % item_count];
+    u32 group = TASK / item_count, lane = LOCAL_ID % LANES, coil = first_coil + group * LANES + lane;
     if (coil >= end_coil || LOCAL_ID / LANES >= GROUP_SIZE / LANES) return;
     grid += group * GROUP_STRIDE + item.origin + lane;
 
     for (u32 sorted = item.first + LOCAL_ID / LANES; sorted < item.end; sorted += GROUP_SIZE / LANES) {
         Sample sample = FETCH_SAMPLE(sorted);
-        u64 target = LANES == 1 ? order[sorted] : (u64)sorted * LANES + lane;
+        u64 target = HAS_BUCKETS ? order[sorted] : (u64)sorted * LANES + lane;
         if (!in_sorted_order) target = COIL_START(coil, sample_count) + past_start(order[sorted]);
         weight z[WIDTH_Z], y[WIDTH_Y], x[WIDTH_X];
         taps_z(z, sample, rows, sample_count);

@@ -1,5 +1,5 @@
 // Between the caller's samples and one group's copy in sorted order, which is [sample][LANES coils].
-// The copy of one lane is divided into buckets, by `assign_slots`.
+// The copy of one lane may be divided into buckets, by `assign_slots`.
 
 #ifdef ENTRY_unsort
 // For one lane. Scattered reads are more than twice as fast as scattered writes of part of a sector.

@@ -49,8 +49,8 @@ KERNEL spread(SPREADING_PARAMETERS) {
     SHARED cplx values[STAGE][LANES | 1];
     SHARED u32 staged_places[STAGE + 1];
 
-    Item item = items[GROUP_ID % item_count];
-    u32 group = GROUP_ID / item_count, coil = first_coil + group * LANES;
+    Item item = items[TASK % item_count];
+    u32 group = TASK / item_count, coil = first_coil + group * LANES;
     Thread thread = this_thread(item);
     u32 stager = thread.id % STAGE, helper = thread.id / STAGE;
     i64 target = group * GROUP_STRIDE + item.origin + thread_offset(thread);

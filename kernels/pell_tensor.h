@@ -1,14 +1,11 @@
 // A tile as matrices for tensor cores, and the weights that are staged for it.
 //
 // A work-group takes one item and COILS coils. Each coil has COIL_ROWS rows of the matrices, and each warp holds ROW_BLOCKS
-// blocks of 8 rows. A window of the tile's planes is in registers, in SLOTS slots of SLOT_PLANES planes that are used in
-// turn. It moves along z by slabs of SLAB planes.
+// blocks of 8 rows. A window of SLOTS planes of the tile is in registers, in slots that are used in turn.
 //
 // Each thread stages the weights of one sample. Every warp then goes through all of those, 32 in a round, and multiplies a
 // batch of the samples whose taps lie in the window.
 
-#define PLANES (SLOT_PLANES * SLOTS)
-#define SLABS (PLANES / SLAB)
 #define WARPS (GROUP_SIZE / 32)
 #define WARP_ID (WARPS == 1 ? 0 : (u32)LOCAL_ID / 32)
 #define IN_WARP ((u32)LOCAL_ID % 32)
@@ -35,7 +32,6 @@ FUNCTION i64 grid_of(u32 coil) { return coil / LANES * GROUP_STRIDE + coil % LAN
 // After the group's samples come 8 without any weight, which fill up a batch.
 typedef LOCAL const real *Weights;
 
-#if SLOT_PLANES == 1
 // A row of local memory holds them all, so that a thread reads many at once.
 #define STAGED_AT(sample) (staged + (sample) * STAGED_PITCH)
 FUNCTION real weight_z(Weights weights, u32 plane) { return weights[plane]; }
@@ -50,55 +46,25 @@ FUNCTION void stage_weights(LOCAL real *row, Sample sample) {
     real taps[16];
     clear_weights(row);
     taps_z(taps, sample, 0, 0);
-    u32 first = (u32)plane_of(sample.place) % PLANES;
-    UNROLL for (u32 tap = 0; tap < WIDTH_Z; tap++) (first + tap < PLANES ? row + first : row + first - PLANES)[tap] = taps[tap];
+    u32 first = (u32)plane_of(sample.place) % SLOTS;
+    UNROLL for (u32 tap = 0; tap < WIDTH_Z; tap++) (first + tap < SLOTS ? row + first : row + first - SLOTS)[tap] = taps[tap];
     taps_y(taps, sample, 0, 0);
     UNROLL for (int tap = 0; tap < WIDTH_Y * HAS_Y; tap++) row[STAGED_Y + y_of(sample.place) + tap] = taps[tap];
     taps_x(taps, sample, 0, 0);
     UNROLL for (int tap = 0; tap < WIDTH_X; tap++) row[STAGED_X + x_of(sample.place) + tap] = taps[tap];
 }
-#else
-// Each thread reads only a few, and finds them among the taps. A column of local memory holds those of z, one zero, those of
-// x backwards, and where both start.
-#define STAGED_AT(sample) (staged + (sample))
-#define TAP_Z(tap) ((tap) * STAGED_PITCH)
-#define TAP_X(tap) ((WIDTH_Z + WIDTH_X - (tap)) * STAGED_PITCH)
-#define STARTS(column) ((LOCAL u32 *)(column + TAP_X(-1)))
-FUNCTION real weight_z(Weights weights, u32 plane) {
-    u32 tap = plane - STARTS(weights)[0];
-    return weights[TAP_Z(min(min(tap, tap + PLANES), (u32)WIDTH_Z))];
-}
-FUNCTION real weight_y(Weights weights, u32 y) { return 1; }
-FUNCTION real weight_x(Weights weights, u32 x) { return weights[TAP_X(min(x - STARTS(weights)[1], (u32)WIDTH_X))]; }
-
-FUNCTION void clear_weights(LOCAL real *column) {
-    column[TAP_Z(WIDTH_Z)] = 0;
-    STARTS(column)[0] = STARTS(column)[1] = 2 * PLANES + CELLS_X;
-}
-
-FUNCTION void stage_weights(LOCAL real *column, Sample sample) {
-    real taps[16];
-    column[TAP_Z(WIDTH_Z)] = 0;
-    STARTS(column)[0] = (u32)plane_of(sample.place) % PLANES;
-    STARTS(column)[1] = x_of(sample.place);
-    taps_z(taps, sample, 0, 0);
-    UNROLL for (int tap = 0; tap < WIDTH_Z; tap++) column[TAP_Z(tap)] = taps[tap];
-    taps_x(taps, sample, 0, 0);
-    UNROLL for (int tap = 0; tap < WIDTH_X; tap++) column[TAP_X(tap)] = taps[tap];
-}
-#endif
 
 // Samples are in the order of their bands of BAND planes. This is the first plane of a sample's band.
 FUNCTION int band_of(u32 place) { return (u32)plane_of(place) / BAND * BAND; }
 #define PAST_ALL_BANDS 1000
 
-// Whether a band's samples have all their taps in the window that starts with this slab.
-FUNCTION bool is_in_window(int band, int slab) { return band + BAND - 1 + WIDTH_Z <= slab * SLAB + PLANES; }
+// Whether a band's samples have all their taps in the window that starts with this plane.
+FUNCTION bool is_in_window(int band, int plane) { return band + BAND - 1 + WIDTH_Z <= plane + SLOTS; }
 
-// Runs statements with the constant `slot` of a slab, since registers cannot be indexed by a variable.
+// Runs statements with the constant `slot` of a plane, since registers cannot be indexed by a variable.
 #define IF_SLOT(number, statements) case number: if (number < SLOTS) { const int slot = number % SLOTS; statements } break;
-#define WITH_SLOT_OF(slab, statements)                                                                  \
-    switch ((u32)(slab) * SLAB / SLOT_PLANES % SLOTS) {                                                 \
+#define WITH_SLOT_OF(plane, statements)                                                                 \
+    switch ((u32)(plane) % SLOTS) {                                                                     \
         IF_SLOT(0, statements) IF_SLOT(1, statements) IF_SLOT(2, statements) IF_SLOT(3, statements)     \
         IF_SLOT(4, statements) IF_SLOT(5, statements) IF_SLOT(6, statements) IF_SLOT(7, statements)     \
         IF_SLOT(8, statements) IF_SLOT(9, statements) IF_SLOT(10, statements) IF_SLOT(11, statements)   \

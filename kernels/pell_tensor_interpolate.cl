@@ -1,64 +1,67 @@
-// spmv on tensor cores. They sum along x, for each row and slot and a batch of 8 samples.
-// A coil's rows are its cells along y, or in 2D the planes of a slot. The grid has one lane.
+// spmv in 3D on tensor cores. They sum along x, for each row and slot and a batch of 8 samples.
+// A coil's rows are its cells along y. The grid has one lane.
 
 #define BATCH 8
 #define STEPS (CELLS_X / (4 * DEPTH))
 #define EACH_STEP(step) UNROLL for (int step = 0; step < STEPS; step++)
 #define EACH_CELL(block, step, k) EACH_BLOCK(block) EACH_STEP(step) EACH_TERM(k)
-#define X_OF(step, k) (4 * (step * DEPTH + k) + (int)MEMBER)
+// A thread's cells come in runs of 16 bytes.
+#define PACKED (8 / REAL_BYTES)
+#define X_OF(step, k) (((step * DEPTH + k) / PACKED * 4 + (int)MEMBER) * PACKED + k % PACKED)
 #define WARP_ROWS (8 * ROW_BLOCKS)
 // The warps that have rows of one coil.
 #define SHARERS ((COIL_ROWS + WARP_ROWS - 1) / WARP_ROWS)
 #define BARRIER_OF_SHARERS() if (SHARERS > 1) BARRIER(); else WARP_BARRIER()
 
-// Each thread's cells of the next AHEAD slabs, on their way from the grid.
-typedef cplx Arriving[ROW_BLOCKS][STEPS][DEPTH][GROUP_SIZE];
+// A warp's rows of a plane, on their way from the grid.
+typedef cplx Arriving[WARP_ROWS][ARRIVING_PITCH];
 
-// A thread's row of each block in the tile's first plane, and how many of its cells are on the grid.
+// A warp copies whole rows, a few at a time. These are a thread's first cell, and its row of a copy.
+#define ROWS_AT_ONCE (32 / CELLS_X)
+#define EACH_COPY(row) UNROLL for (int row = 0; row < WARP_ROWS; row += ROWS_AT_ONCE)
+#define OWN_X ((int)IN_WARP % CELLS_X)
+#define OWN_ROW ((int)IN_WARP / CELLS_X)
+
+// A thread's first cell in the tile's first plane, and how many rows and coils from there on are on the grid.
 typedef struct {
-    GLOBAL const cplx *start[ROW_BLOCKS];
-    int room[ROW_BLOCKS];
-} Rows;
+    GLOBAL const cplx *start;
+    int rows, coils;
+} Cells;
 
-// A slab may be half of a slot, and so of a warp's rows.
-FUNCTION bool has_row_of(u32 slab) { return QUAD % SLOT_PLANES / SLAB == slab % (SLOT_PLANES / SLAB); }
+FUNCTION bool is_on_grid(Cells own, int row) { return row % COIL_ROWS < own.rows && (WARP_COILS == 1 || row / COIL_ROWS < own.coils); }
 
-// Planes past the item's last repeat that one. No sample has a weight there.
-FUNCTION void request(LOCAL Arriving *arriving, const Rows *own, int slab, int end_plane) {
-    i64 plane = min(slab * SLAB + (int)QUAD % SLAB, end_plane - 1) * STRIDE_Z;
-    if (slab * SLAB < end_plane && has_row_of(slab)) EACH_CELL(block, step, k) {
-        START_COPY_IF(X_OF(step, k) < own->room[block], &arriving[(u32)slab % AHEAD][block][step][k][LOCAL_ID],
-                      own->start[block] + plane + X_OF(step, k));
+FUNCTION void request(LOCAL Arriving *arriving, Cells own, int plane, int end_plane) {
+    if (plane < end_plane) EACH_COPY(row) {
+        START_COPY_IF(is_on_grid(own, row), &arriving[(u32)plane % AHEAD][row + OWN_ROW][OWN_X],
+                      own.start + plane * STRIDE_Z + (row / COIL_ROWS * GROUP_STRIDE + row % COIL_ROWS * STRIDE_Y));
     }
     END_SET_OF_COPIES();
 }
 
 KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
     SHARED real staged[STAGED_LENGTH] ALIGNED(16);
-    SHARED Arriving arriving[AHEAD];
+    SHARED Arriving all_arriving[WARPS][AHEAD] ALIGNED(16);
     // Each row's share of a round's samples.
     SHARED cplx shares[WARPS][32][WARP_ROWS + 2] ALIGNED(16);
     SHARED int bands[GROUP_SIZE];
     SHARED u32 indices[GROUP_SIZE];
     DECLARE_WARP_EXCHANGE;
 
-    // Backwards, since the cache still holds what the FFT wrote last.
-    const u32 task = GROUP_COUNT - 1 - GROUP_ID, in_sweep = task / item_count * COILS + first_coil_of_warp();
+    const u32 in_sweep = TASK / item_count * COILS + first_coil_of_warp();
     const u32 coil = first_coil + in_sweep;
     const int coils = (int)(end_coil - coil);
-    const Item item = items[task % item_count];
+    const Item item = items[TASK % item_count];
     Sample sample = FETCH_SAMPLE(min(item.first + LOCAL_ID, item.end - 1));
     samples += COIL_START(coil, sample_count);
 
-    Rows own;
-    EACH_BLOCK(block) {
-        own.start[block] = grid + item.origin + grid_of(in_sweep + coil_of(block)) + row_of(block) * STRIDE_Y;
-        own.room[block] = (int)coil_of(block) < coils && (!HAS_Y || (int)row_of(block) < item.room_y) ? item.room_x : 0;
-    }
-    EACH_CELL(block, step, k) if (X_OF(step, k) >= own.room[block] || SLAB < SLOT_PLANES)
-        UNROLL for (int set = 0; set < AHEAD; set++) arriving[set][block][step][k][LOCAL_ID] = CPLX_ZERO;
+    const int first_row = WARP_ID * WARP_ROWS % COIL_ROWS + OWN_ROW;
+    const Cells own = {grid + item.origin + grid_of(in_sweep) + first_row * STRIDE_Y + OWN_X,
+                       OWN_X < item.room_x && coils > 0 ? item.room_y - first_row : 0, coils};
+    LOCAL Arriving *arriving = all_arriving[WARP_ID];
+    EACH_COPY(row) if (!is_on_grid(own, row))
+        UNROLL for (int set = 0; set < AHEAD; set++) arriving[set][row + OWN_ROW][OWN_X] = CPLX_ZERO;
 
-    // The slots hold the slabs before `next`.
+    // The slots hold the planes before `next`.
     Left window[SLOTS][ROW_BLOCKS][STEPS];
     real scales[ROW_BLOCKS];
     EACH_BLOCK(block) {
@@ -67,8 +70,8 @@ KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
         EACH_SLOT(slot) EACH_STEP(step) make_left(&window[slot][block][step], zeros);
         scales[block] = FIRST_SCALE;
     }
-    int next = item.first_plane / SLAB;
-    UNROLL for (int further = 0; further < AHEAD; further++) request(arriving, &own, next + further, item.end_plane);
+    int next = item.first_plane;
+    UNROLL for (int further = 0; further < AHEAD; further++) request(arriving, own, next + further, item.end_plane);
     if (LOCAL_ID < BATCH) clear_weights(STAGED_AT(GROUP_SIZE + LOCAL_ID));
 
     for (u32 first = item.first, round = 0; first < item.end; first += 32, round = (round + 32) % GROUP_SIZE) {
@@ -83,15 +86,17 @@ KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
         const int count = min(32u, item.end - first), band = bands[round + IN_WARP];
         GLOBAL cplx *result = samples + indices[round + IN_WARP];
         // A store to part of a sector is twice as fast once the sector is in the cache.
-        if (COILS > 1) UNROLL for (int c = 0; c < WARP_COILS; c++) if (c < coils) PREFETCH(result + COILS_APART(coil, c, sample_count));
+        if (COILS > 1 || FP64) UNROLL for (int c = 0; c < WARP_COILS; c++) if (c < coils) PREFETCH(result + COILS_APART(coil, c, sample_count));
 
         for (int at = 0; at < count;) {
-            int lowest = least_in_warp((int)IN_WARP >= at ? band : PAST_ALL_BANDS) / SLAB;
+            int lowest = least_in_warp((int)IN_WARP >= at ? band : PAST_ALL_BANDS);
             int end = count_in_warp(is_in_window(band, lowest));
-            NO_UNROLL for (; next < lowest + SLABS && next * SLAB < item.end_plane; next++) {
+            NO_UNROLL for (; next < lowest + SLOTS && next < item.end_plane; next++) {
                 cplx cells[ROW_BLOCKS][STEPS][DEPTH];
                 FINISH_COPIES_BUT(AHEAD - 1);
-                EACH_CELL(block, step, k) cells[block][step][k] = arriving[(u32)next % AHEAD][block][step][k][LOCAL_ID];
+                WARP_BARRIER();
+                EACH_CELL(block, step, k) cells[block][step][k] = arriving[(u32)next % AHEAD][8 * block + QUAD][X_OF(step, k)];
+                WARP_BARRIER();
 #if IS_SCALED
                 real largest[ROW_BLOCKS];
                 bool must_fall = false;
@@ -107,9 +112,8 @@ KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
                 }
                 EACH_CELL(block, step, k) cells[block][step][k] = cells[block][step][k] * scales[block];
 #endif
-                if (has_row_of(next))
-                    WITH_SLOT_OF(next, EACH_BLOCK(block) EACH_STEP(step) replace_left(&window[slot][block][step], cells[block][step]);)
-                request(arriving, &own, next + AHEAD, item.end_plane);
+                WITH_SLOT_OF(next, EACH_BLOCK(block) EACH_STEP(step) replace_left(&window[slot][block][step], cells[block][step]);)
+                request(arriving, own, next + AHEAD, item.end_plane);
             }
 
             do {
@@ -127,7 +131,7 @@ KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
                     cplx along_x[2] = {CPLX_ZERO, CPLX_ZERO};
                     EACH_STEP(step) add_product(along_x, &window[slot][block][step], &rights[step]);
                     UNROLL for (int n = 0; n < 2; n++) {
-                        real weight = weight_z(of_sum[n], slot * SLOT_PLANES + QUAD % SLOT_PLANES);
+                        real weight = weight_z(of_sum[n], slot);
                         sums[block][n] = slot ? add_weighted(sums[block][n], along_x[n], weight) : along_x[n] * weight;
                     }
                 }

@@ -1,9 +1,9 @@
-// spmvh on tensor cores. They sum over a batch of samples, and each finished slab is added to the grid as in pell_spread.cl.
-// A coil's rows are its cells along x. Columns are those along y, or in 2D the planes of a slot.
-// In 2D with several lanes, a coil has just one row and the columns lie along x.
+// spmvh on tensor cores. They sum over a batch of samples, and each finished plane is added to the grid as in pell_spread.cl.
+// A coil's rows are its cells along x. Columns are those along y.
+// In 2D the grid has several lanes, a coil has just one row, and the columns lie along x.
 
 #define BATCH (4 * DEPTH)
-#define STEPS ((HAS_Y ? CELLS_Y : COIL_ROWS == 1 ? CELLS_X : SLOT_PLANES) / 8)
+#define STEPS ((HAS_Y ? CELLS_Y : CELLS_X) / 8)
 #define EACH_STEP(step) UNROLL for (int step = 0; step < STEPS; step++)
 #define EACH_SUM(step, block, n) EACH_STEP(step) UNROLL for (int n = 0; n < 2; n++) EACH_BLOCK(block)
 // The first of a warp's blocks in which a thread has the same coil as in this one. They share its values and scale.
@@ -16,15 +16,13 @@ typedef cplx Sums[STEPS][ROW_BLOCKS][2];
 typedef cplx Values[WARP_COILS][36];
 
 FUNCTION real column_weight(Weights weights, int slot, int step) {
-    if (SLOT_PLANES > 1) return weight_z(weights, slot * SLOT_PLANES + QUAD) * RIGHT_SCALE;
     return weight_z(weights, slot) * ((HAS_Y ? weight_y(weights, 8 * step + QUAD) : weight_x(weights, 8 * step + QUAD)) * RIGHT_SCALE);
 }
 
 // A sum off the grid is zero, and goes to the nearest cell: a branch around its atomic would cost more.
-FUNCTION i64 column_offset(Item item, int slab, int step, int n) {
+FUNCTION i64 column_offset(Item item, int plane, int step, int n) {
     int column = 8 * step + 2 * MEMBER + n;
-    if (SLOT_PLANES > 1) return min(max(slab * SLAB + column, (int)item.first_plane), item.end_plane - 1) * STRIDE_Z;
-    return slab * STRIDE_Z + (HAS_Y ? min(column, item.room_y - 1) * STRIDE_Y : min(column, item.room_x - 1) * LANES);
+    return plane * STRIDE_Z + (HAS_Y ? min(column, item.room_y - 1) * STRIDE_Y : min(column, item.room_x - 1) * LANES);
 }
 FUNCTION int row_offset(Item item, u32 row) { return min((int)row, item.room_x - 1); }
 
@@ -34,9 +32,9 @@ KERNEL spread_tensor(SPREADING_PARAMETERS) {
     SHARED int bands[GROUP_SIZE];
     DECLARE_WARP_EXCHANGE;
 
-    const u32 in_sweep = GROUP_ID / item_count * COILS + first_coil_of_warp(), coil = first_coil + in_sweep;
+    const u32 in_sweep = TASK / item_count * COILS + first_coil_of_warp(), coil = first_coil + in_sweep;
     const int coils = min((int)(end_coil - coil), (int)(COILS - first_coil_of_warp()));
-    const Item item = items[GROUP_ID % item_count];
+    const Item item = items[TASK % item_count];
     u32 index = order[min(item.first + IN_WARP, item.end - 1)];
     Sample sample = FETCH_SAMPLE(min(item.first + LOCAL_ID, item.end - 1));
     // Only a grid with several lanes ever comes with a sorted copy.
@@ -66,8 +64,8 @@ KERNEL spread_tensor(SPREADING_PARAMETERS) {
     }
     Sums window[SLOTS];
     EACH_SLOT(slot) EACH_SUM(step, block, n) window[slot][step][block][n] = CPLX_ZERO;
-    // The window starts with the slab `lowest`. It has taken `terms` samples since it started with `marked`.
-    int lowest = item.first_plane / SLAB, marked = lowest;
+    // The window starts with the plane `lowest`. It has taken `terms` samples since it started with `marked`.
+    int lowest = item.first_plane, marked = lowest;
     u32 terms = 0;
 
     for (u32 first = item.first, round = 0, turn = 0; first < item.end; first += 32, round = (round + 32) % GROUP_SIZE, turn ^= 1) {
@@ -85,14 +83,14 @@ KERNEL spread_tensor(SPREADING_PARAMETERS) {
 
         // The last round goes on once more, to flush what is left.
         for (int at = 0; at < count + is_last;) {
-            int wanted = least_in_warp((int)IN_WARP >= at ? band : PAST_ALL_BANDS) / SLAB;
+            int wanted = least_in_warp((int)IN_WARP >= at ? band : PAST_ALL_BANDS);
             int end = count_in_warp(is_in_window(band, wanted));
             // Tensor cores round towards zero, so their errors add up and no sum may get `plain_terms` terms. The count
             // starts again whenever all slots have been renewed, so a sum spans at most two counts.
             bool is_full = 2 * terms >= plain_terms;
             if (is_full || wanted >= marked + SLOTS) marked = wanted, terms = 0;
 
-            int past = min(is_full ? PAST_ALL_BANDS : wanted, min(lowest + SLOTS, (item.end_plane + SLAB - 1) / SLAB));
+            int past = min(is_full ? PAST_ALL_BANDS : wanted, min(lowest + SLOTS, (int)item.end_plane));
             NO_UNROLL for (; lowest < past; lowest++) {
                 Sums sums;
                 WITH_SLOT_OF(lowest, EACH_SUM(step, block, n) {
@@ -122,7 +120,7 @@ KERNEL spread_tensor(SPREADING_PARAMETERS) {
                     EACH_SUM(step, block, n) {
                         const bool is_upper = QUAD >= 4;
                         cplx sum = sums[step][block][n];
-                        real other = from_other_half(is_upper ? sum.x : sum.y);
+                        real other = exchanged(is_upper ? sum.x : sum.y, 16);
                         GLOBAL real *parts = (GLOBAL real *)(grid + origins[block] + column_offset(item, lowest, step, n)) + is_upper;
                         plain_add_real_if(true, parts + 2 * row_offset(item, row_of(block) & ~4), is_upper ? other : sum.x);
                         plain_add_real_if(true, parts + 2 * row_offset(item, row_of(block) | 4), is_upper ? sum.y : other);

@@ -12,8 +12,8 @@ typedef struct ALIGNED(16) {
 KERNEL interpolate_unsorted(GLOBAL const u32 *RESTRICT starts, GLOBAL const real *RESTRICT rows, u32 sample_count,
                             GLOBAL const cplx *RESTRICT grid, GLOBAL cplx *RESTRICT samples, u32 first_coil, u32 end_coil) {
     SHARED cplx results[LANES][SPAN + 1];
-    const u32 spans = (sample_count + SPAN - 1) / SPAN, task = GROUP_COUNT - 1 - GROUP_ID;
-    const u32 group = task / spans, first = task % spans * SPAN, lane = LOCAL_ID % THREADS_PER_SAMPLE * PACKED;
+    const u32 spans = (sample_count + SPAN - 1) / SPAN;
+    const u32 group = TASK / spans, first = TASK % spans * SPAN, lane = LOCAL_ID % THREADS_PER_SAMPLE * PACKED;
 
     NO_UNROLL for (u32 at = LOCAL_ID / THREADS_PER_SAMPLE; at < SPAN; at += GROUP_SIZE / THREADS_PER_SAMPLE) {
         u32 index = min(first + at, sample_count - 1);

@@ -20,6 +20,11 @@ FUNCTION int least_in_warp(int value) {
     return value;
 }
 
+FUNCTION int of_thread(int value, int thread) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(thread));
+    return value;
+}
+
 // The value of the thread whose number differs in the bit `apart`.
 FUNCTION real exchanged(real value, int apart) {
 #if FP64
@@ -30,8 +35,6 @@ FUNCTION real exchanged(real value, int apart) {
 #endif
     return value;
 }
-
-FUNCTION real from_other_half(real value) { return exchanged(value, 16); }
 
 FUNCTION real most_in_quad(real value) {
     value = fmax(value, exchanged(value, 1));
@@ -44,22 +47,39 @@ FUNCTION real most_in_quad(real value) {
 
 #if FP64
 
-typedef cplx Left;
-typedef real Right;
+typedef struct {
+    cplx terms[DEPTH];
+} Left;
 
-FUNCTION void make_left(Left *left, const cplx *terms) { *left = terms[0]; }
-FUNCTION void replace_left(Left *left, const cplx *terms) { MOVE(*left, terms[0]); }
-FUNCTION void make_right(Right *right, const real *terms) { *right = terms[0]; }
+typedef struct {
+    real terms[DEPTH];
+} Right;
+
+FUNCTION void make_left(Left *left, const cplx *terms) { UNROLL for (int k = 0; k < DEPTH; k++) left->terms[k] = terms[k]; }
+FUNCTION void replace_left(Left *left, const cplx *terms) { UNROLL for (int k = 0; k < DEPTH; k++) MOVE(left->terms[k], terms[k]); }
+FUNCTION void make_right(Right *right, const real *terms) { UNROLL for (int k = 0; k < DEPTH; k++) right->terms[k] = terms[k]; }
+
+#define SUMS "+d"(re[0]), "+d"(re[1]), "+d"(im[0]), "+d"(im[1])
+#define LEFT(k) "d"(left->terms[k].x), "d"(left->terms[k].y)
+#define RIGHT(k) "d"(right->terms[k])
 
 FUNCTION void add_product(cplx *sums, const Left *left, const Right *right) {
     real re[2] = {sums[0].x, sums[1].x}, im[2] = {sums[0].y, sums[1].y};
-#if NVIDIA_ARCH >= 90
+#if NVIDIA_ARCH < 90
+    UNROLL for (int k = 0; k < DEPTH; k++)
+        asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};"
+                     "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};" : SUMS : LEFT(k), RIGHT(k));
+#elif DEPTH == 1
     asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : SUMS : LEFT(0), RIGHT(0));
+#elif DEPTH == 2
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : SUMS : LEFT(0), LEFT(1), RIGHT(0), RIGHT(1));
 #else
-    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%4}, {%6}, {%0, %1};"
-                 "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%2, %3}, {%5}, {%6}, {%2, %3};"
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7, %8, %9, %10, %11},"
+                 "{%12, %13, %14, %15}, {%0, %1, %2, %3};"
+                 : SUMS : LEFT(0), LEFT(1), LEFT(2), LEFT(3), RIGHT(0), RIGHT(1), RIGHT(2), RIGHT(3));
 #endif
-                 : "+d"(re[0]), "+d"(re[1]), "+d"(im[0]), "+d"(im[1]) : "d"((*left).x), "d"((*left).y), "d"(*right));
     UNROLL for (int n = 0; n < 2; n++) sums[n] = make_cplx(re[n], im[n]);
 }
 

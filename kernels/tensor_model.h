@@ -25,7 +25,8 @@ typedef struct {
 #define count_in_warp(yes) ((int)combine(offers, yes, LOCAL_ID / 32 * 32, 32, true))
 #define any_in_warp(yes) (combine(offers, yes, 0, GROUP_SIZE, true) != 0)
 #define least_in_warp(value) (-(int)combine(offers, -(value), LOCAL_ID / 32 * 32, 32, false))
-#define from_other_half(value) combine(offers, value, LOCAL_ID ^ 16, 1, false)
+#define exchanged(value, apart) combine(offers, value, LOCAL_ID ^ (apart), 1, false)
+#define of_thread(value, thread) ((int)combine(offers, value, LOCAL_ID / 32 * 32 + (thread), 1, false))
 #define most_in_quad(value) combine(offers, value, LOCAL_ID / 4 * 4, 4, false)
 #define add_product(sums, left, right) multiply_offers(offers, sums, left, right)
 #define replace_left make_left

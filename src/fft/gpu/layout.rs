@@ -1,5 +1,6 @@
 //! Where the cells of a grid lie in memory.
 
+use super::REACH_RUN;
 use crate::fft::Axis;
 
 /// Rows start on a multiple of this many elements, so that they share no 32-byte sector.
@@ -30,6 +31,11 @@ impl Layout {
             strides,
             group_stride: size,
         }
+    }
+
+    /// How many reaches a plane across the first axis has.
+    pub fn reach_count(&self) -> usize {
+        self.strides[0].div_ceil(REACH_RUN)
     }
 
     /// From one line along the last axis to the next. It divides `group_stride`.

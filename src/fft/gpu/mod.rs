@@ -28,7 +28,8 @@ use rayon::prelude::*;
 pub(crate) use self::cost::cost;
 use self::general::{GeneralPass, PassSizes};
 pub(crate) use self::layout::Layout;
-use self::schedule::{Direction, Pass, schedule, scratch_size};
+pub(crate) use self::schedule::Direction;
+use self::schedule::{Pass, schedule, scratch_size};
 use self::source::Sizes;
 use self::tables::Table;
 use self::transform::{End, Place};
@@ -43,10 +44,15 @@ use crate::scalar::Precision;
 /// More than any device holds, and little enough that no size derived from it overflows.
 const MAX_GROUP_ELEMENTS: usize = 1 << 40;
 
+/// So many neighbouring elements of a plane share a reach, as `kernels/corners.h` describes.
+pub(crate) const REACH_RUN: usize = 16;
+
 /// The map from images `[coil][modes..]` to a grid in some [`Layout`], and its adjoint.
 pub(crate) struct Fft {
     precision: Precision,
     sizes: Sizes,
+    /// Zero unless it skips corners.
+    reach_count: usize,
     forward: Vec<Launch>,
     adjoint: Vec<Launch>,
 }
@@ -75,16 +81,28 @@ impl Fft {
         Self::tuned(gpu, &tuning, axes, layout, &Direction::BOTH)
     }
 
-    /// Its forward direction does nothing.
-    pub fn plan_adjoint(
+    /// As [`Self::plan`], for a grid that is interpolated. With `is_only_adjoint` its forward direction does nothing.
+    /// `skips_corners` needs many `runs`, and a DFT along the first axis.
+    pub fn plan_for_gridding(
         gpu: &Gpu,
         precision: Precision,
         axes: &[Axis],
         layout: &Layout,
         runs: Runs,
+        is_only_adjoint: bool,
+        skips_corners: bool,
     ) -> Result<Self> {
-        let tuning = Tuning::new(gpu.capabilities(), precision).with_runs(runs);
-        Self::tuned(gpu, &tuning, axes, layout, &[Direction::Adjoint])
+        let tuning = Tuning {
+            runs,
+            skips_corners,
+            ..Tuning::new(gpu.capabilities(), precision)
+        };
+        let directions: &[Direction] = if is_only_adjoint {
+            &[Direction::Adjoint]
+        } else {
+            &Direction::BOTH
+        };
+        Self::tuned(gpu, &tuning, axes, layout, directions)
     }
 
     /// The most that the tables and one group's scratch take.
@@ -148,7 +166,8 @@ impl Fft {
         gpu.make_room((elements * precision.complex_bytes()) as u64)?;
         let tables = upload_tables(gpu, precision, axes, forward.iter().chain(&adjoint))?;
 
-        let pass = |pass: &Pass| {
+        // Passes take turns in direction, so that each begins with what the cache still holds.
+        let pass = |(from_grid, pass): (usize, &Pass)| {
             let scale = transform::scale(axes);
             let general = (tuning.runs == Runs::Few && scale == 1.0)
                 .then(|| GeneralPass::of(&pass.transform, tuning, &sizes));
@@ -159,7 +178,8 @@ impl Fft {
                     gpu.upload(&pass.table)?,
                 ),
                 None => {
-                    let (source, twiddles) = source::source(pass, tuning, &sizes, scale);
+                    let (source, twiddles) =
+                        source::source(pass, tuning, &sizes, scale, from_grid % 2 == 1);
                     (
                         source,
                         pass.tiles(),
@@ -196,12 +216,28 @@ impl Fft {
         let copy_in = copy(Direction::Forward, [Place::Images, Place::Grid]);
         let copy_out = copy(Direction::Adjoint, [Place::Grid, Place::Images]);
         let (forward, adjoint): (Result<_>, Result<_>) = rayon::join(
-            || copy_in.chain(forward.par_iter().map(pass)).collect(),
-            || adjoint.par_iter().map(pass).chain(copy_out).collect(),
+            || {
+                copy_in
+                    .chain(forward.par_iter().rev().enumerate().rev().map(pass))
+                    .collect()
+            },
+            || {
+                adjoint
+                    .par_iter()
+                    .enumerate()
+                    .map(pass)
+                    .chain(copy_out)
+                    .collect()
+            },
         );
         Ok(Self {
             precision,
             sizes,
+            reach_count: if tuning.skips_corners {
+                layout.reach_count()
+            } else {
+                0
+            },
             forward: forward?,
             adjoint: adjoint?,
         })
@@ -221,7 +257,7 @@ impl Fft {
         grid: &Memory,
         scratch: &Memory,
     ) -> Result<()> {
-        self.run(&self.forward, images, coils, grid, scratch)
+        self.run(Direction::Forward, images, coils, grid, scratch, None)
     }
 
     /// The conjugate transpose. It may destroy `grid`, and overwrites the images of `coils`.
@@ -232,17 +268,29 @@ impl Fft {
         coils: Range<usize>,
         scratch: &Memory,
     ) -> Result<()> {
-        self.run(&self.adjoint, images, coils, grid, scratch)
+        self.run(Direction::Adjoint, images, coils, grid, scratch, None)
     }
 
-    fn run(
+    /// Either of those. A plan that skips corners takes the `reaches` of a plane.
+    pub fn run(
         &self,
-        launches: &[Launch],
+        direction: Direction,
         images: &Memory,
         coils: Range<usize>,
         grid: &Memory,
         scratch: &Memory,
+        reaches: Option<&Memory>,
     ) -> Result<()> {
+        let reach_bytes = reaches.map_or(0, Memory::bytes);
+        bounded_product(
+            "the size of the reaches",
+            [self.reach_count, size_of::<u32>()],
+            reach_bytes,
+        )?;
+        let launches = match direction {
+            Direction::Forward => &self.forward,
+            Direction::Adjoint => &self.adjoint,
+        };
         let (sizes, bytes) = (&self.sizes, self.precision.complex_bytes());
         let groups = coils.len().div_ceil(sizes.lanes);
         for (what, memory, count, size) in [
@@ -273,7 +321,19 @@ impl Fft {
                         // An end without a table never reads the argument.
                         let [a, b] =
                             (tables.each_ref()).map(|t| t.as_deref().unwrap_or(twiddles).into());
-                        kernel.launch(tiles, [from, to, first, count, twiddles.into(), a, b])?
+                        kernel.launch(
+                            tiles,
+                            [
+                                from,
+                                to,
+                                first,
+                                count,
+                                twiddles.into(),
+                                a,
+                                b,
+                                reaches.unwrap_or(twiddles).into(),
+                            ],
+                        )?
                     }
                 }
             }

@@ -6,7 +6,7 @@ use super::tuning::{Shape, Tuning, balanced_factors};
 use crate::fft::Axis;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Direction {
+pub(crate) enum Direction {
     Forward,
     Adjoint,
 }
@@ -62,6 +62,9 @@ pub(super) fn schedule(
     direction: Direction,
 ) -> Vec<Pass> {
     let mut transforms = transforms(axes, layout);
+    if let Some(last) = transforms.last_mut() {
+        last.to.window.skips_corners = tuning.skips_corners;
+    }
     if direction == Direction::Adjoint {
         transforms = Vec::from_iter(transforms.into_iter().rev().map(Transform::adjoint));
     }

@@ -2,6 +2,7 @@
 
 use num_complex::Complex64;
 
+use super::REACH_RUN;
 use super::butterfly::butterfly;
 use super::schedule::Pass;
 use super::stages::{Pitches, Stage, stages};
@@ -20,14 +21,18 @@ pub(super) struct Sizes {
     pub scratch_per_group: usize,
 }
 
-/// The kernel for `pass`, and its twiddles. It multiplies the images by `scale`.
+/// The kernel for `pass`, and its twiddles. It multiplies the images by `scale`, and may take its lines `backwards`.
 pub(super) fn source(
     pass: &Pass,
     tuning: &Tuning,
     sizes: &Sizes,
     scale: f64,
+    backwards: bool,
 ) -> (Source, Vec<Complex64>) {
     let (source, twiddles) = parts("fft", pass, &stages(pass), tuning, sizes, scale);
+    let source = source
+        .flag("BACKWARDS", backwards)
+        .define("REACH_RUN", REACH_RUN);
     (source.include(template!("fft.cl")), twiddles)
 }
 
@@ -90,6 +95,10 @@ pub(super) fn parts(
         let scale = if is_images { scale } else { 1.0 };
         let constants = [
             ("IMAGES", u8::from(is_images).to_string()),
+            (
+                "SKIPS_CORNERS",
+                u8::from(end.window.skips_corners).to_string(),
+            ),
             ("SCALE", tuning.precision.literal(scale)),
             ("TIMES", times(end.window).into()),
             ("START(coil, group)", start(end, sizes)),

@@ -23,6 +23,8 @@ pub(super) struct Window {
     pub period: usize,
     pub shift: usize,
     pub table: Option<Table>,
+    /// Whether it has only the slots within each line's reach.
+    pub skips_corners: bool,
 }
 
 impl Window {
@@ -33,6 +35,7 @@ impl Window {
             period: length,
             shift: 0,
             table: None,
+            skips_corners: false,
         }
     }
 }

@@ -23,6 +23,8 @@ const RESERVED_LOCAL_BYTES: usize = 64;
 pub(super) struct Tuning {
     pub precision: Precision,
     pub runs: Runs,
+    /// Whether the pass next to the grid leaves out its corners, as `kernels/corners.h` describes.
+    pub skips_corners: bool,
     /// At least 7.
     pub max_radix: usize,
     /// The most points in a thread's registers: at least `max_radix`.
@@ -60,6 +62,7 @@ impl Tuning {
         Self {
             precision,
             runs: Runs::Many,
+            skips_corners: false,
             max_radix,
             max_held,
             min_threads: capabilities.max_group_size.min(128),
@@ -82,8 +85,9 @@ impl Tuning {
         let mut radices = (1..=length.ilog2() as usize)
             .find_map(|stages| balanced_factors(length, stages, self.max_radix))?;
         // The denser end gets the oddest radix, which leaves it the best aligned runs of points.
+        // If both are contiguous, it is the end that writes.
         radices.sort_by_key(|radix| radix.trailing_zeros());
-        if steps[1] < steps[0] {
+        if steps[1] < steps[0] || steps == [1, 1] {
             radices.reverse();
         }
         let (bytes, step) = (self.precision.complex_bytes(), steps[0].max(steps[1]));

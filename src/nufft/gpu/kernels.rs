@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use rayon::join;
 
+use super::count;
 use super::fixed_point::FixedPoint;
+use super::grid::GridKernels;
 use super::matrix::{Matrix, Sorted};
 use super::reorder::{Reorder, Towards};
 use super::source::{SPAN, Sources};
-use super::tiling::{Y, Z};
+use super::tiling::Z;
 use super::tuning::{Interpolation, Order, SortedCopy, Spreading, Tuning};
 use super::workspace::Workspace;
-use super::{count, wide};
 use crate::Result;
-use crate::backend::{Arg, Gpu, Kernel, Memory};
+use crate::backend::{Arg, Gpu, Kernel, Memory, Source};
 use crate::fft::gpu::Layout;
 use crate::nufft::Interleaving;
 use crate::nufft::engine::Problem;
@@ -34,13 +35,11 @@ pub(super) struct Kernels {
     /// Present if `spread` may take its values in sorted order.
     sort: Option<Reorder>,
     spread: Arc<Kernel>,
-    sums: Sums,
-}
-
-/// How work-groups add into the same cell, and what that takes besides the spreading kernel.
-enum Sums {
-    Floating { add_residue: Arc<Kernel> },
-    Fixed(FixedPoint),
+    /// Present if it takes the place of `spread` for scattered samples without crowds.
+    spread_cells: Option<Arc<Kernel>>,
+    grid: GridKernels,
+    /// Present if work-groups add into the same cell in fixed point.
+    fixed_point: Option<FixedPoint>,
 }
 
 /// The operands of one sweep over some coils.
@@ -63,13 +62,13 @@ impl Sweep<'_> {
 }
 
 impl Kernels {
-    pub fn load(
-        gpu: &Gpu,
+    pub fn load<'a>(
+        gpu: &'a Gpu,
         problem: &Problem,
-        polynomials: &[Polynomial],
-        tuning: &Tuning,
-        layout: &Layout,
-        interleaving: &Interleaving,
+        polynomials: &'a [Polynomial],
+        tuning: &'a Tuning,
+        layout: &'a Layout,
+        interleaving: &'a Interleaving,
     ) -> Result<Self> {
         let (capabilities, precision) = (gpu.capabilities(), problem.precision);
         let sources = Sources::new(
@@ -80,9 +79,11 @@ impl Kernels {
             polynomials,
             interleaving,
         );
-        let interpolate = (!problem.is_only_adjoint).then(|| sources.interpolate());
+        let load_if = |is_needed: bool, source: fn(&Sources<'a>) -> Source| {
+            is_needed.then(|| gpu.kernel(&source(&sources))).transpose()
+        };
         let (interpolate, spread) = join(
-            || interpolate.map(|source| gpu.kernel(&source)).transpose(),
+            || load_if(!problem.is_only_adjoint, Sources::interpolate),
             || gpu.kernel(&sources.spread(problem.reproducible)),
         );
         let reorder = |copy, to| {
@@ -95,20 +96,16 @@ impl Kernels {
             group_stride: layout.group_stride,
             plain_run: problem.plain_run(),
             interpolate: interpolate?,
-            interpolate_unsorted: (tuning
-                .follows_lines
-                .then(|| gpu.kernel(&sources.interpolate_unsorted())))
-            .transpose()?,
+            interpolate_unsorted: load_if(tuning.follows_lines, Sources::interpolate_unsorted)?,
             unsort: reorder(tuning.interpolation_copy, Towards::Caller)?,
             sort: reorder(tuning.spreading_copy, Towards::Sorted)?,
             spread: spread?,
-            sums: if problem.reproducible {
-                Sums::Fixed(FixedPoint::new(gpu, precision, layout, interleaving)?)
-            } else {
-                Sums::Floating {
-                    add_residue: gpu.kernel(&sources.add_residue())?,
-                }
-            },
+            spread_cells: load_if(tuning.spreads_by_cells, Sources::spread_cells)?,
+            grid: GridKernels::load(gpu, precision, &tuning.tiling, layout)?,
+            fixed_point: problem
+                .reproducible
+                .then(|| FixedPoint::new(gpu, precision, layout, interleaving))
+                .transpose()?,
         })
     }
 
@@ -137,7 +134,7 @@ impl Kernels {
         let groups_per_item = match self.tuning.interpolation {
             Interpolation::Tiled { parts, .. } => parts * coils.len().div_ceil(lanes),
             Interpolation::Tensor(team) => coils.len().div_ceil(team.coils),
-            Interpolation::Cached => coils.len().div_ceil(lanes),
+            Interpolation::Plane | Interpolation::Cached => coils.len().div_ceil(lanes),
         };
         let kernel = self.interpolate.as_ref().expect("the plan is for both directions");
         // SAFETY: items lie within the sorted samples and the grid, which holds a sweep's groups.
@@ -157,14 +154,15 @@ impl Kernels {
         unsafe { kernel.launch(groups, args) }
     }
 
-    /// From the samples to the workspace's grid, which must be clear.
+    /// From the samples to the workspace's grid.
     pub fn spread(&self, sweep: &Sweep<'_>) -> Result<()> {
-        match &self.sums {
-            Sums::Floating { add_residue } => {
+        self.grid.clear(sweep)?;
+        match &self.fixed_point {
+            None => {
                 self.spread_items(sweep)?;
-                self.add_residue(add_residue, sweep)
+                self.grid.add_residue(sweep)
             }
-            Sums::Fixed(sums) => {
+            Some(sums) => {
                 sums.bound(sweep)?;
                 self.spread_items(sweep)?;
                 sums.finish(sweep)
@@ -186,25 +184,13 @@ impl Kernels {
             (&workspace.grid).into(), (&workspace.residue).into(), self.strides(),
         ];
         let at_once = match self.tuning.spreading {
-            Spreading::Tiled(_) => self.tuning.tiling.lanes,
+            Spreading::Tiled(_) | Spreading::Plane => self.tuning.tiling.lanes,
             Spreading::Tensor(team) => team.coils,
         };
+        let is_plain = sweep.matrix.order == Order::Scattered && work.crowd_count == 0;
+        let kernel = self.spread_cells.as_ref().filter(|_| is_plain).unwrap_or(&self.spread);
         // SAFETY: items lie within the samples and the grid, which holds a sweep's groups. So does the
         // residue wherever an item is compensated or sums are in fixed point.
-        unsafe { self.spread.launch(work.item_count * coils.len().div_ceil(at_once), args) }
-    }
-
-    #[rustfmt::skip]
-    fn add_residue(&self, kernel: &Kernel, sweep: &Sweep<'_>) -> Result<()> {
-        let (lanes, width_z) = (self.tuning.tiling.lanes, self.tuning.tiling.shape.widths[Z]);
-        let Sweep { matrix: Matrix { work, .. }, workspace, coils, .. } = sweep;
-        let args = [
-            (&work.items).into(), (&work.crowds).into(), count(work.crowd_count), count(width_z),
-            count(lanes), wide(self.strides[Y]), wide(self.strides[Z]), wide(self.group_stride),
-            (&workspace.grid).into(), (&workspace.residue).into(),
-        ];
-        let groups = work.crowd_count * width_z * coils.len().div_ceil(lanes);
-        // SAFETY: crowds lie within their items' tiles, and with crowds the workspace has a residue.
-        unsafe { kernel.launch(groups, args) }
+        unsafe { kernel.launch(work.item_count * coils.len().div_ceil(at_once), args) }
     }
 }

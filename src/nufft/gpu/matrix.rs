@@ -9,6 +9,7 @@ use super::tuning::{Order, Tuning};
 use crate::Result;
 use crate::backend::{Gpu, Memory};
 use crate::cpu::zeroed_vec;
+use crate::fft::gpu::Layout;
 use crate::nufft::engine::Problem;
 use crate::nufft::rows::Rows;
 use crate::nufft::window::Polynomial;
@@ -20,6 +21,8 @@ pub(super) const CROWD_BYTES: usize = 12;
 pub(super) struct Matrix {
     pub sorted: Sorted,
     pub work: Work,
+    /// Those of `kernels/corners.h`, if the plan skips corners.
+    pub reaches: Option<Memory>,
     pub gains: Gains,
     pub order: Order,
     /// False before the first sort, and after the device failed in the middle of one.
@@ -33,7 +36,7 @@ pub(super) struct Sorted {
     pub order: Memory,
     /// The inverse of `order`, or empty unless values are copied into sorted order.
     pub ranks: Memory,
-    /// Empty unless that copy has one lane. It is then in this order, of which `ranks` are the inverse.
+    /// Empty unless that copy has buckets. It is then in this order, of which `ranks` are the inverse.
     pub slots: Memory,
     pub places: Memory,
     pub rows: Memory,
@@ -59,8 +62,17 @@ pub(super) enum Gains {
 
 impl Matrix {
     /// Room for the problem's samples, and none in it.
-    pub fn allocate(gpu: &Gpu, problem: &Problem, tuning: &Tuning) -> Result<Self> {
+    pub fn allocate(
+        gpu: &Gpu,
+        problem: &Problem,
+        tuning: &Tuning,
+        layout: &Layout,
+    ) -> Result<Self> {
+        let reaches = tuning
+            .skips_corners
+            .then(|| gpu.allocate(layout.reach_count() * size_of::<u32>()));
         Ok(Self {
+            reaches: reaches.transpose()?,
             sorted: Sorted::allocate(gpu, problem, tuning, problem.samples)?,
             work: Work::allocate(gpu, 0)?,
             gains: Gains::Shared(0.0),

@@ -6,9 +6,11 @@
 mod candidates;
 mod fixed_point;
 mod geometry;
+mod grid;
 mod kernels;
 mod matrix;
 mod model;
+mod plane;
 mod points;
 mod prefix_sum;
 mod reorder;
@@ -38,7 +40,7 @@ use super::rows::Rows;
 use super::window::Polynomial;
 use crate::array::Buffer;
 use crate::backend::{Arg, Capabilities, Gpu};
-use crate::fft::gpu::{Fft, Layout};
+use crate::fft::gpu::{Direction, Fft, Layout};
 use crate::lock::locked;
 use crate::{Device, Error, Result, Units};
 
@@ -64,12 +66,19 @@ pub(super) fn needed_bytes(capabilities: &Capabilities, problem: &Problem) -> u6
         tiling,
         coils,
         estimate,
+        skips_corners,
         ..
     } = Tuning::choose(capabilities, problem);
     let layout = Layout::new(&problem.axes, tiling.lanes);
     let fft = Fft::bytes(capabilities, problem.precision, &problem.axes, &layout);
+    let reaches = if skips_corners {
+        layout.reach_count() * size_of::<u32>()
+    } else {
+        0
+    };
     estimate.bytes as u64
-        + (fft * (coils / tiling.lanes) + Sorter::bytes(capabilities, problem, &tiling)) as u64
+        + (reaches + fft * (coils / tiling.lanes) + Sorter::bytes(capabilities, problem, &tiling))
+            as u64
 }
 
 fn count(value: usize) -> Arg<'static> {
@@ -105,15 +114,20 @@ impl GpuEngine {
         let gpu = gpu_of(device);
         let tuning = Tuning::choose(gpu.capabilities(), problem);
         let layout = Layout::new(&problem.axes, tuning.tiling.lanes);
-        let plan_fft = if problem.is_only_adjoint {
-            Fft::plan_adjoint
-        } else {
-            Fft::plan
-        };
         let ((fft, kernels), sorter) = rayon::join(
             || {
                 rayon::join(
-                    || plan_fft(gpu, problem.precision, &problem.axes, &layout, problem.runs),
+                    || {
+                        Fft::plan_for_gridding(
+                            gpu,
+                            problem.precision,
+                            &problem.axes,
+                            &layout,
+                            problem.runs,
+                            problem.is_only_adjoint,
+                            tuning.skips_corners,
+                        )
+                    },
                     || {
                         Kernels::load(
                             gpu,
@@ -153,7 +167,8 @@ impl GpuEngine {
     ) -> Result<bool> {
         let frames = self.matrices.len();
         if frame == frames {
-            let mut matrix = Matrix::allocate(gpu_of(&self.device), problem, &self.tuning)?;
+            let mut matrix =
+                Matrix::allocate(gpu_of(&self.device), problem, &self.tuning, &self.layout)?;
             matrix.gains = Gains::of_polynomials(polynomials);
             self.matrices.push(matrix);
         }
@@ -229,7 +244,16 @@ impl GpuEngine {
         let (images, samples, matrix) = (images.gpu()?, samples.gpu()?, self.matrix(frame)?);
         let workspace = &*self.workspace();
         for coils in workspace.sweeps(coils) {
-            (self.fft).forward(images, coils.clone(), &workspace.grid, &workspace.scratch)?;
+            let (grid, scratch, reaches) =
+                (&workspace.grid, &workspace.scratch, matrix.reaches.as_ref());
+            self.fft.run(
+                Direction::Forward,
+                images,
+                coils.clone(),
+                grid,
+                scratch,
+                reaches,
+            )?;
             self.kernels(frame).interpolate(&Sweep {
                 matrix,
                 workspace,
@@ -258,7 +282,10 @@ impl GpuEngine {
                 coils: coils.clone(),
             })?;
             workspace.residue_is_zero = true;
-            (self.fft).adjoint(&workspace.grid, images, coils, &workspace.scratch)?;
+            let (grid, scratch, reaches) =
+                (&workspace.grid, &workspace.scratch, matrix.reaches.as_ref());
+            self.fft
+                .run(Direction::Adjoint, images, coils, grid, scratch, reaches)?;
         }
         Ok(())
     }
@@ -288,7 +315,7 @@ impl Engine for GpuEngine {
 
     fn add_frame(&mut self, problem: &Problem, rows: &Rows<'_>) -> Result<()> {
         let (frame, gpu) = (self.matrices.len(), gpu_of(&self.device));
-        (self.matrices).push(Matrix::allocate(gpu, problem, &self.tuning)?);
+        (self.matrices).push(Matrix::allocate(gpu, problem, &self.tuning, &self.layout)?);
         (self.set_rows(frame, problem, rows)).inspect_err(|_| self.matrices.truncate(frame))
     }
 

@@ -1,7 +1,8 @@
 //! A model of the pELL kernels' time, fitted on an H100 and an H200, for samples spread evenly over the grid.
 
+use super::plane;
 use super::tensor::{BLOCK, TensorTeam};
-use super::tiling::{Team, Tiling, WARP, X, Y, Z};
+use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use crate::fft::gpu::REGISTERS_PER_UNIT;
 use crate::nufft::engine::Problem;
 
@@ -30,13 +31,16 @@ const INSTRUCTIONS_PER_CYCLE: f64 = 4.0;
 /// With this many resident warps, a compute unit waits as long as it works.
 const HALF_BUSY_WARPS: f64 = 4.0;
 
+/// The cycles for each instruction of the average item, in which the fullest one ends on a GPU that has little else to do.
+const LONE_WARP_CYCLES: f64 = 10.0;
+
 /// What a group of several warps loses at its barriers.
 const BARRIER_FACTOR: f64 = 1.1;
 
 /// The instructions in whose time tensor cores do one product, by the terms that a thread brings. They hold up the others.
-fn product_instructions(depth: usize) -> usize {
+fn product_instructions(shape: &Shape, depth: usize) -> usize {
     match depth {
-        1 => 16,
+        _ if shape.is_double() => 16 * depth,
         2 => 11,
         _ => 20,
     }
@@ -105,7 +109,7 @@ impl Job {
     }
 }
 
-fn resident_groups(registers: usize, group_size: usize, local_bytes: usize) -> usize {
+pub(super) fn resident_groups(registers: usize, group_size: usize, local_bytes: usize) -> usize {
     let registers = registers.min(REGISTERS_PER_THREAD).next_multiple_of(8);
     // Each quarter of a unit holds whole warps.
     let warps = 4 * (REGISTERS_PER_UNIT / 4 / (registers * WARP));
@@ -146,6 +150,12 @@ impl CostModel {
     }
 
     pub fn tiled(&self, team: &Team, job: Job) -> f64 {
+        let (busy, least) = self.tiled_limits(team, job);
+        busy.max(least)
+    }
+
+    /// The time on a GPU that is kept busy, and the least in which the longest item is done.
+    pub fn tiled_limits(&self, team: &Team, job: Job) -> (f64, f64) {
         let (tiling, shape) = (&self.tiling, &self.tiling.shape);
         let warps = (team.group_size(tiling) / WARP) as f64;
         let (cells_y, taps_x) = (team.cells_y(tiling), team.taps_x(tiling));
@@ -187,7 +197,10 @@ impl CostModel {
         let barriers = if warps > 1.0 { BARRIER_FACTOR } else { 1.0 };
         let arithmetic = (instructions / INSTRUCTIONS_PER_CYCLE * stalls * spills * barriers)
             .max(1.2 * local_cycles);
-        self.with_traffic(arithmetic, job)
+        let one_item =
+            instructions / warps / self.items.max(1.0) * LONE_WARP_CYCLES / CYCLES_PER_SECOND;
+        let groups = self.batch.div_ceil(tiling.lanes) as f64;
+        (self.with_traffic(arithmetic, job), one_item / groups)
     }
 
     /// No team takes less, as its threads together multiply so many `columns` of the tile for each sample.
@@ -265,7 +278,7 @@ impl CostModel {
             team.steps(tiling),
             team.depth(tiling),
         );
-        let (words, product) = (shape.complex_bytes / 8, product_instructions(depth));
+        let (words, product) = (shape.complex_bytes / 8, product_instructions(shape, depth));
         // To weigh and split one term of a product.
         let term = if shape.is_double() { 3 } else { 4 };
         let (batch, per_batch, per_cell) = match team.job {
@@ -285,12 +298,11 @@ impl CostModel {
         let batches = (self.samples / batch as f64 + 0.55 * self.moves / starts.powi(2))
             .max(self.moves / starts)
             + self.items / 2.0;
-        let slabs = self.transfers / team.slab(tiling) as f64;
         let warps = team.warps as f64;
         let rounds = self.samples / WARP as f64 + self.items / 2.0;
         let instructions = warps
             * (batches * per_batch as f64
-                + slabs * (30 + per_cell * team.cells(tiling)) as f64
+                + self.transfers * (30 + per_cell * team.cells(tiling)) as f64
                 + rounds * (25 + 25 * blocks) as f64
                 + self.items * 250.0)
             + rounds * (self.weight_instructions() * words as f64 + 200.0);
@@ -305,6 +317,23 @@ impl CostModel {
         TENSOR_DISCOUNTS[usize::from(self.batch > 1)]
             * groups
             * self.with_traffic(arithmetic / groups, team.job)
+    }
+
+    /// Tensor cores on one coil's plane. Each of their instructions and each in `f64` holds up all others.
+    pub fn plane(&self, job: Job) -> f64 {
+        let shape = &self.tiling.shape;
+        let per_slot = product_instructions(shape, plane::BATCH / 4) + 10;
+        let per_batch = plane::slots(shape) * per_slot + 70;
+        // A batch ends early where the next sample needs another window.
+        let slabs = self.moves / plane::SLAB as f64 + self.items;
+        let batches = (self.samples / plane::BATCH as f64).hypot(slabs);
+        let rounds = self.samples / WARP as f64 + self.items / 2.0;
+        let instructions = batches * per_batch as f64
+            + self.transfers / plane::SLAB as f64 * 80.0
+            + rounds * (self.weight_instructions() + 100.0)
+            + self.items * 200.0;
+        TENSOR_DISCOUNTS[0]
+            * self.with_traffic(instructions / INSTRUCTIONS_PER_CYCLE * TENSOR_FACTOR, job)
     }
 
     /// What a warp spends on the weights of its samples.

@@ -11,7 +11,7 @@ use crate::nufft::Interleaving;
 use crate::scalar::Precision;
 
 /// Loads in flight for each thread.
-const VALUES_PER_THREAD: usize = 4;
+const VALUES_PER_THREAD: usize = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Towards {

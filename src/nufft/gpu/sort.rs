@@ -15,9 +15,9 @@ use super::prefix_sum::{MAX_CHUNKS, PrefixSum};
 use super::source::shared_source;
 use super::tiling::{Tiling, WARP, Z};
 use super::trial::CACHED_BYTES_PER_UNIT;
-use super::tuning::{Order, Tuning};
+use super::tuning::{Interpolation, Order, Tuning};
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, template};
-use crate::fft::gpu::Layout;
+use crate::fft::gpu::{Layout, REACH_RUN};
 use crate::nufft::engine::Problem;
 use crate::scalar::Precision;
 use crate::{Result, Units};
@@ -30,6 +30,9 @@ const PROBE_SPACING: usize = 257;
 
 /// With more, interpolation would store its values in runs that are too short. `assign_slots` counts each in one of 8 bytes.
 const MOST_BUCKETS: usize = 8;
+
+/// One in so many samples is in an item of half the length.
+const SHORT_SHARE: usize = 8;
 
 /// As in `kernels/pell_geometry.h`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -83,6 +86,7 @@ struct Kernels {
     probe_order: Option<Arc<Kernel>>,
     locate_rows: Option<Arc<Kernel>>,
     assign_slots: Option<Arc<Kernel>>,
+    find_reaches: Option<Arc<Kernel>>,
 }
 
 impl Kernels {
@@ -95,6 +99,8 @@ impl Kernels {
                 .define("PROBE_SPACING", PROBE_SPACING)
                 .define("MOST_BUCKETS", MOST_BUCKETS)
                 .define("WARP", WARP)
+                .define("REACH_RUN", REACH_RUN)
+                .include(template!("corners.h"))
                 .include(template!("pell_item.h"))
                 .include(template!("pell_geometry.h"))
                 .include(template!("pell_locate.h"))
@@ -130,6 +136,7 @@ impl Kernels {
             gather_rows: gather_rows?,
             probe_order: load_if(tuning.depends_on_order(), "probe_order", Precision::Single)?,
             locate_rows: load_if(tuning.follows_lines, "locate_rows", precision)?,
+            find_reaches: load_if(tuning.skips_corners, "find_reaches", Precision::Single)?,
             assign_slots: load_if(
                 tuning.has_slots(Order::Scattered),
                 "assign_slots",
@@ -154,7 +161,8 @@ unsafe fn for_each<const N: usize>(
 
 /// A box has at most one item more than its share of the samples.
 fn most_items(tiling: &Tiling, problem: &Problem, item_samples: usize) -> usize {
-    (tiling.keys() / tiling.steps[Z]).min(problem.samples) + problem.samples / item_samples
+    let boxes = (tiling.keys() / tiling.steps[Z]).min(problem.samples);
+    boxes + (problem.samples + problem.samples / SHORT_SHARE) / item_samples
 }
 
 impl Sorter {
@@ -225,7 +233,18 @@ impl Sorter {
             &self.work.items, &self.work.crowds,
         ].map(Arg::from);
         let [format, samples] = [points.format as usize, problem.samples].map(count);
-        let [box_count, item_samples] = [boxes, item_samples].map(count);
+        // Items that work-groups share in parts are short already.
+        let is_shared = matches!(
+            self.tuning.interpolation,
+            Interpolation::Tiled { parts: 2.., .. }
+        );
+        let short_samples = if is_shared {
+            0
+        } else {
+            problem.samples / SHORT_SHARE
+        };
+        let [box_count, item_samples, short_samples] =
+            [boxes, item_samples, short_samples].map(count);
         let probes = problem.samples.div_ceil(PROBE_SPACING);
         // SAFETY: keys and boxes follow from the geometry, as the buffers' sizes do, and there is
         // room for the most items.
@@ -239,11 +258,11 @@ impl Sorter {
             }
             self.prefix_sum.apply(&self.bounds)?;
             for_each(&self.kernels.count_items, boxes, [
-                axes, bounds, box_count, item_samples, first_items, summary,
+                axes, bounds, box_count, item_samples, short_samples, first_items, summary,
             ])?;
             self.prefix_sum.apply(&self.first_items)?;
             for_each(&self.kernels.write_items, most_items, [
-                axes, bounds, box_count, item_samples, first_items, count(problem.plain_run()),
+                axes, bounds, box_count, item_samples, short_samples, first_items, count(problem.plain_run()),
                 count(problem.reproducible.into()), items, crowds, summary,
             ])?;
         };
@@ -304,6 +323,11 @@ impl Sorter {
                 for_each(locate_rows, samples, [
                     axes, values, format, sample_count, (&sorted.unsorted_starts).into(), (&sorted.unsorted_rows).into(),
                 ])?;
+            }
+            if let (Some(find_reaches), Some(reaches)) = (&self.kernels.find_reaches, &mut matrix.reaches) {
+                reaches.clear(reaches.bytes())?;
+                let items = summary.item_count as usize;
+                for_each(find_reaches, items, [axes, (&self.work.items).into(), count(items), (&*reaches).into()])?;
             }
         }
         sorted.samples = samples;

@@ -1,7 +1,8 @@
 //! The constants that turn the pELL templates into one plan's kernels.
 
 use super::fixed_point::with_fixed_point;
-use super::model::Job;
+use super::model::{Job, resident_groups};
+use super::plane;
 use super::tensor::TensorTeam;
 use super::tiling::{Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
@@ -15,6 +16,9 @@ use crate::scalar::Precision;
 
 /// The samples that a work-group interpolates in the caller's order.
 pub(super) const SPAN: usize = 32;
+
+/// The samples that a work-group stages when it spreads by cells. It is a multiple of the group's size.
+pub(super) const CELLS_STAGE: usize = 128;
 
 pub(super) struct Sources<'a> {
     capabilities: &'a Capabilities,
@@ -78,16 +82,23 @@ impl<'a> Sources<'a> {
                 return (self.with_tensor_team("interpolate_tensor", &team))
                     .include(template!("pell_tensor_interpolate.cl"));
             }
+            Interpolation::Plane => {
+                return self
+                    .with_plane("interpolate_plane")
+                    .include(template!("pell_plane_interpolate.cl"));
+            }
             Interpolation::Tiled { team, parts } => {
                 (self.with_team("interpolate_tile", &team, Job::Interpolate)).define("PARTS", parts)
             }
             Interpolation::Cached => {
                 let taps: usize = self.tuning.tiling.shape.widths.iter().product();
                 let group_size = self.capabilities.max_group_size.min(2 * WARP);
-                self.matrix("interpolate_cached", group_size).define(
-                    "UNROLL_PLANES",
-                    if taps <= 256 { "UNROLL" } else { "NO_UNROLL" },
-                )
+                self.matrix("interpolate_cached", group_size)
+                    .flag("HAS_BUCKETS", self.tuning.has_buckets)
+                    .define(
+                        "UNROLL_PLANES",
+                        if taps <= 256 { "UNROLL" } else { "NO_UNROLL" },
+                    )
             }
         };
         source.include(template!("pell_interpolate.cl"))
@@ -110,6 +121,10 @@ impl<'a> Sources<'a> {
                 ),
                 template!("pell_spread.cl"),
             ),
+            Spreading::Plane => (
+                self.with_plane("spread_plane"),
+                template!("pell_plane_spread.cl"),
+            ),
             Spreading::Tensor(team) => (
                 self.with_tensor_team("spread_tensor", team),
                 template!("pell_tensor_spread.cl"),
@@ -121,16 +136,35 @@ impl<'a> Sources<'a> {
             .include(kernel)
     }
 
-    pub fn add_residue(&self) -> Source {
-        shared_source(self.capabilities, "add_residue", self.precision)
-            .include(template!("pell_item.h"))
+    pub fn spread_cells(&self) -> Source {
+        let group_size = self.tuning.tiling.extent(X).next_power_of_two().max(WARP);
+        let shape = &self.tuning.tiling.shape;
+        let registers = shape.moment_registers() + if shape.is_double() { 52 } else { 36 };
+        self.matrix("spread_cells", group_size)
+            .define("STAGE", CELLS_STAGE)
+            .define("RESIDENT_GROUPS", resident_groups(registers, group_size, 1))
             .include(template!("atomics.h"))
-            .include(template!("pell_residue.cl"))
+            .include(template!("pell_spread_cells.cl"))
     }
 
     fn with_tensor_team(&self, entry: &'static str, team: &TensorTeam) -> Source {
-        let source = self.matrix(entry, team.warps * WARP);
-        team.extend(source, self.capabilities, &self.tuning.tiling)
+        let source = self.with_tensor_cores(entry, team.warps * WARP);
+        team.with_constants(source, &self.tuning.tiling)
+            .include(template!("pell_tensor.h"))
+    }
+
+    fn with_plane(&self, entry: &'static str) -> Source {
+        let source = self.with_tensor_cores(entry, WARP);
+        plane::with_constants(source, &self.tuning.tiling.shape).include(template!("pell_plane.h"))
+    }
+
+    fn with_tensor_cores(&self, entry: &'static str, group_size: usize) -> Source {
+        let instructions = if self.capabilities.nvidia_arch == 0 {
+            template!("tensor_model.h")
+        } else {
+            template!("tensor_cores.h")
+        };
+        self.matrix(entry, group_size).include(instructions)
     }
 
     fn with_team(&self, entry: &'static str, team: &Team, job: Job) -> Source {

@@ -2,7 +2,7 @@
 
 use super::model::Job;
 use super::tiling::{Shape, Tiling, WARP, X, Y, Z};
-use crate::backend::{Capabilities, Source, template};
+use crate::backend::{Capabilities, Source};
 use crate::nufft::engine::Problem;
 
 /// The rows, and the columns, that one instruction takes.
@@ -51,17 +51,11 @@ pub(super) fn teams(
     let sizes =
         (0..fractions).flat_map(move |halved| [1, 2, 4].map(|warps| (coils >> halved, warps)));
     let all = sizes.flat_map(move |(coils, warps)| {
-        (0..3).map(move |spare_slots| {
-            let team = TensorTeam {
-                job,
-                warps,
-                coils,
-                slots: 0,
-            };
-            TensorTeam {
-                slots: team.least_slots(tiling) + spare_slots,
-                ..team
-            }
+        (0..3).map(move |spare_slots| TensorTeam {
+            job,
+            warps,
+            coils,
+            slots: TensorTeam::least_slots(tiling) + spare_slots,
         })
     });
     all.filter(move |team| {
@@ -85,41 +79,23 @@ impl Tiling {
             1
         }
     }
-
-    /// Without a y axis or several lanes, planes fill the other side of a block.
-    fn slot_planes(&self) -> usize {
-        if self.shape.has(Y) || self.lanes > 1 {
-            1
-        } else {
-            BLOCK
-        }
-    }
 }
 
 impl TensorTeam {
-    /// The planes by which the window moves.
-    pub fn slab(&self, tiling: &Tiling) -> usize {
-        match self.job {
-            Job::Spread => tiling.slot_planes(),
-            Job::Interpolate => tiling.slot_planes().div_ceil(2),
-        }
-    }
-
-    fn least_slots(&self, tiling: &Tiling) -> usize {
-        let starts = self.slab(tiling).max(tiling.band);
-        (starts - 1 + tiling.shape.widths[Z]).div_ceil(tiling.slot_planes())
+    fn least_slots(tiling: &Tiling) -> usize {
+        tiling.band - 1 + tiling.shape.widths[Z]
     }
 
     /// In how many planes the samples of one batch may start.
     pub fn starts(&self, tiling: &Tiling) -> usize {
-        self.slots * tiling.slot_planes() + 1 - tiling.shape.widths[Z]
+        self.slots + 1 - tiling.shape.widths[Z]
     }
 
     fn coil_rows(&self, tiling: &Tiling) -> usize {
         match self.job {
             _ if tiling.lanes > 1 => 1,
             Job::Spread => tiling.padded_extent(X),
-            Job::Interpolate => tiling.padded_extent(Y) * tiling.slot_planes(),
+            Job::Interpolate => tiling.padded_extent(Y),
         }
     }
 
@@ -130,7 +106,8 @@ impl TensorTeam {
     /// The terms of a product that each thread brings.
     pub fn depth(&self, tiling: &Tiling) -> usize {
         match self.job {
-            _ if tiling.shape.is_double() => 1,
+            Job::Interpolate if tiling.shape.is_double() => 2,
+            Job::Spread if tiling.shape.is_double() => 1,
             Job::Interpolate if tiling.padded_extent(X) == BLOCK => 2,
             _ => 4,
         }
@@ -166,24 +143,25 @@ impl TensorTeam {
         }
     }
 
-    /// How many slabs are on their way to interpolation. Those of `f64` are large.
-    fn slabs_ahead(&self, tiling: &Tiling) -> usize {
-        1 + usize::from(!tiling.shape.is_double() || !tiling.shape.has(Y))
+    /// How many planes are on their way to interpolation. Those of `f64` are large.
+    fn planes_ahead(tiling: &Tiling) -> usize {
+        if tiling.shape.is_double() { 1 } else { 2 }
+    }
+
+    /// The cells from one of their rows to the next, which starts in other banks.
+    fn arriving_pitch(tiling: &Tiling) -> usize {
+        let row_bytes = tiling.padded_extent(X) * tiling.shape.complex_bytes;
+        (row_bytes | 64) / tiling.shape.complex_bytes
     }
 
     fn staging(&self, tiling: &Tiling) -> Staging {
         let (shape, samples) = (&tiling.shape, self.warps * WARP + BLOCK);
         let y = self.slots.next_multiple_of(4);
         let x = y + tiling.padded_extent(Y) / BLOCK * BLOCK;
-        // These pitches keep the reads of neighbouring threads in different banks.
-        let (pitch, lines) = if tiling.slot_planes() == 1 {
-            let word = 16 / shape.weight_bytes;
-            let words = (x + tiling.padded_extent(X)) / word;
-            ((words | 1) * word, samples)
-        } else {
-            (samples + 12, shape.widths[Z] + shape.widths[X] + 2)
-        };
-        let length = pitch * lines;
+        // This pitch keeps the reads of neighbouring threads in different banks.
+        let word = 16 / shape.weight_bytes;
+        let pitch = (((x + tiling.padded_extent(X)) / word) | 1) * word;
+        let length = pitch * samples;
         Staging {
             y,
             x,
@@ -195,21 +173,18 @@ impl TensorTeam {
     pub fn local_bytes(&self, tiling: &Tiling) -> usize {
         let rows = BLOCK * self.row_blocks(tiling);
         let of_warp = match self.job {
-            Job::Interpolate => WARP * (self.slabs_ahead(tiling) * self.cells(tiling) + rows + 2),
+            Job::Interpolate => {
+                Self::planes_ahead(tiling) * rows * Self::arriving_pitch(tiling) + WARP * (rows + 2)
+            }
             Job::Spread => 2 * (WARP + 4) * rows.div_ceil(self.coil_rows(tiling)),
         };
         self.staging(tiling).length * tiling.shape.weight_bytes
             + self.warps * (of_warp * tiling.shape.complex_bytes + 2 * WARP * size_of::<u32>())
     }
 
-    /// Adds the constants and headers that both kernels need.
-    pub fn extend(&self, source: Source, capabilities: &Capabilities, tiling: &Tiling) -> Source {
+    /// Adds the constants that both kernels need.
+    pub fn with_constants(&self, source: Source, tiling: &Tiling) -> Source {
         let staging = self.staging(tiling);
-        let instructions = if capabilities.nvidia_arch == 0 {
-            template!("tensor_model.h")
-        } else {
-            template!("tensor_cores.h")
-        };
         source
             .define("COILS", self.coils)
             .define("COIL_ROWS", self.coil_rows(tiling))
@@ -218,16 +193,13 @@ impl TensorTeam {
             .define("CELLS_Y", tiling.padded_extent(Y))
             .define("DEPTH", self.depth(tiling))
             .define("SLOTS", self.slots)
-            .define("SLOT_PLANES", tiling.slot_planes())
-            .define("SLAB", self.slab(tiling))
             .define("BAND", tiling.band)
-            .define("AHEAD", self.slabs_ahead(tiling))
+            .define("AHEAD", Self::planes_ahead(tiling))
+            .define("ARRIVING_PITCH", Self::arriving_pitch(tiling))
             .define("STAGED_Y", staging.y)
             .define("STAGED_X", staging.x)
             .define("STAGED_PITCH", staging.pitch)
             .define("STAGED_LENGTH", staging.length)
-            .include(instructions)
-            .include(template!("pell_tensor.h"))
     }
 }
 

@@ -51,6 +51,11 @@ impl Shape {
         self.complex_bytes == 16
     }
 
+    /// About how many 32-bit registers hold a thread's sums in `kernels/pell_spread_cells.cl`.
+    pub fn moment_registers(&self) -> usize {
+        self.widths[Z] * (self.widths[X] + 1) * self.complex_bytes / 4
+    }
+
     pub fn has(&self, axis: usize) -> bool {
         self.axes[axis].is_some()
     }

@@ -2,8 +2,10 @@
 
 use super::candidates::{self, MAX_BRANCHES};
 use super::model::{CostModel, Job, SECTOR_BYTES};
+use super::plane;
+use super::source::CELLS_STAGE;
 use super::tensor::{self, BLOCK, TensorTeam};
-use super::tiling::{Shape, Tiling, WARP, X, Y};
+use super::tiling::{Shape, Team, Tiling, WARP, X, Y};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::Capabilities;
 use crate::fft::gpu::{self as fft, Layout};
@@ -26,6 +28,12 @@ const MAX_TENSOR_COPIED_BYTES: usize = 4 * SECTOR_BYTES;
 
 /// From this many samples on, a pass that restores their order pays for its launch.
 const UNSORT_FROM: usize = 1 << 19;
+
+/// From this many samples for each compute unit on, spreading by cells pays for compiling one more kernel.
+const CELLS_FROM_PER_UNIT: usize = 2048;
+
+/// The most that a thread of that kernel spends on its sums.
+const MAX_MOMENT_REGISTERS: usize = 96;
 
 /// How far the samples outgrow the cache, which merges accesses to parts of a sector.
 #[derive(Clone, Copy, PartialEq)]
@@ -162,7 +170,7 @@ impl<'a> Trial<'a> {
         let [z, y, x] = tuning.tiling.steps;
         let (cores, planes) = match tuning.spreading {
             Spreading::Tiled(_) => (Cores::Plain, candidates::box_planes(&Shape::of(problem))),
-            Spreading::Tensor(_) => (Cores::Tensor, z),
+            Spreading::Tensor(_) | Spreading::Plane => (Cores::Tensor, z),
         };
         let group = Group::of(
             capabilities,
@@ -264,6 +272,73 @@ impl<'a> Trial<'a> {
         }
     }
 
+    /// Whether one coil has many samples, at least one for each cell, and a thread can hold the moments of a window.
+    fn spreads_by_cells(&self) -> bool {
+        let (problem, shape) = (self.problem, &self.tiling.shape);
+        let cells: usize = shape.cells.iter().product();
+
+        self.group.cores == Cores::Plain
+            && self.tiling.lanes == 1
+            && !shape.has(Y)
+            && !problem.stored_weights
+            && !problem.reproducible
+            && problem.samples >= cells.max(CELLS_FROM_PER_UNIT * self.capabilities.compute_units)
+            && shape.moment_registers() <= MAX_MOMENT_REGISTERS
+            && self.tiling.extent(X) <= CELLS_STAGE.min(self.capabilities.max_group_size)
+    }
+
+    /// In 3D, where a ball fills half of the grid, if that outgrows the cache.
+    fn skips_corners(&self) -> bool {
+        let cached_bytes = CACHED_BYTES_PER_UNIT * self.capabilities.compute_units;
+        let first = &self.problem.axes[0];
+        self.tiling.shape.has(Y)
+            && first.correction.is_some()
+            && first.cells > 1
+            && self
+                .group
+                .grid_bytes
+                .saturating_mul(self.problem.batch.div_ceil(self.group.lanes))
+                > cached_bytes
+    }
+
+    /// Whether restoring the caller's order would read at random beyond the cache. With several lanes, a sample fills whole sectors.
+    /// The sort fills each key nearly in the caller's order, so few keys need only two sectors each in the cache at a time.
+    /// Kernels on tensor cores always store by slots.
+    fn needs_buckets(&self, interpolation: Interpolation) -> bool {
+        let cached_bytes = CACHED_BYTES_PER_UNIT * self.capabilities.compute_units / 4;
+        let has_few_keys = self.tiling.keys().saturating_mul(2 * SECTOR_BYTES) <= cached_bytes;
+        self.tiling.lanes == 1 && !(has_few_keys && interpolation == Interpolation::Cached)
+    }
+
+    fn is_plane(&self) -> bool {
+        self.tiling.lanes == 1 && !self.tiling.shape.has(Y)
+    }
+
+    /// The seconds for all coils, if the kernel fits the device.
+    fn plane(&self, job: Job) -> Option<f64> {
+        let fits =
+            plane::local_bytes(&self.tiling.shape) <= candidates::local_bytes(self.capabilities);
+        fits.then(|| self.times(1) * self.model.plane(job))
+    }
+
+    fn fastest_tiled(&self, job: Job) -> Option<(f64, Team)> {
+        let teams = candidates::teams(self.capabilities, &self.tiling, job);
+        fastest(teams, |team| {
+            self.times(self.group.lanes) * self.model.tiled(team, job)
+        })
+    }
+
+    /// The time is that on a busy GPU, to compare with the cached kernel's, whose model knows of no longest item.
+    fn fastest_tiled_interpolation(&self) -> Option<(f64, Team)> {
+        let limits = |team: &Team| self.model.tiled_limits(team, Job::Interpolate);
+        let teams = candidates::teams(self.capabilities, &self.tiling, Job::Interpolate);
+        let (busy, mut team) = fastest(teams, |team| limits(team).0)?;
+        if limits(&team).1 > busy {
+            team = self.fastest_tiled(Job::Interpolate)?.1;
+        }
+        Some((self.times(self.group.lanes) * busy, team))
+    }
+
     fn fastest_tensor(&self, job: Job) -> Option<(f64, TensorTeam)> {
         let local_bytes = candidates::local_bytes(self.capabilities);
         let teams = tensor::teams(&self.tiling, job, self.group.coils, local_bytes);
@@ -276,13 +351,12 @@ impl<'a> Trial<'a> {
     /// `None` if no team fits the device.
     pub fn best(&self) -> Option<Tuning> {
         let (tiling, groups) = (self.tiling, self.times(self.group.lanes));
-        let fastest_tiled = |job| {
-            let teams = candidates::teams(self.capabilities, &tiling, job);
-            fastest(teams, |team| groups * self.model.tiled(team, job))
-        };
         let (spreading_seconds, spreading) = match self.group.cores {
-            Cores::Plain => {
-                fastest_tiled(Job::Spread).map(|(time, team)| (time, Spreading::Tiled(team)))
+            Cores::Plain => self
+                .fastest_tiled(Job::Spread)
+                .map(|(time, team)| (time, Spreading::Tiled(team))),
+            Cores::Tensor if self.is_plane() => {
+                self.plane(Job::Spread).map(|time| (time, Spreading::Plane))
             }
             Cores::Tensor => (self.fastest_tensor(Job::Spread))
                 .map(|(time, team)| (time, Spreading::Tensor(team))),
@@ -290,8 +364,12 @@ impl<'a> Trial<'a> {
         let parts = 1 + usize::from(self.overflow == Overflow::Slight);
         let in_registers = match self.group.cores {
             _ if self.transposes() => None,
-            Cores::Plain => fastest_tiled(Job::Interpolate)
+            Cores::Plain => self
+                .fastest_tiled_interpolation()
                 .map(|(time, team)| (time, Interpolation::Tiled { team, parts })),
+            Cores::Tensor if self.is_plane() => self
+                .plane(Job::Interpolate)
+                .map(|time| (time, Interpolation::Plane)),
             Cores::Tensor => (self.fastest_tensor(Job::Interpolate))
                 .map(|(time, team)| (time, Interpolation::Tensor(team))),
         };
@@ -304,20 +382,23 @@ impl<'a> Trial<'a> {
         let interpolation_copy = match interpolation {
             _ if self.follows_lines() => SortedCopy::IfScattered,
             Interpolation::Cached if unsorts || self.transposes() => SortedCopy::Always,
-            Interpolation::Tensor(_) if unsorts => SortedCopy::IfScattered,
+            // The long arithmetic of a volume in `f64` hides its scattered stores.
+            Interpolation::Tensor(_) if tiling.shape.is_double() => SortedCopy::Never,
+            Interpolation::Tensor(_) | Interpolation::Plane if unsorts => SortedCopy::IfScattered,
             _ => SortedCopy::Never,
         };
         let spreading_copy = match spreading {
             _ if !self.transposes() => SortedCopy::Never,
             Spreading::Tiled(_) => SortedCopy::Always,
-            Spreading::Tensor(_) => SortedCopy::IfScattered,
+            Spreading::Tensor(_) | Spreading::Plane => SortedCopy::IfScattered,
         };
+        let has_buckets = self.needs_buckets(interpolation);
         let mut estimate = self.estimate(spreading_seconds + seconds);
         if spreading_copy == SortedCopy::Always {
             estimate.seconds += groups * self.model.transposing();
         }
         if interpolation_copy != SortedCopy::Never {
-            let indices = 1 + usize::from(tiling.lanes == 1);
+            let indices = 1 + usize::from(has_buckets);
             let copied = indices * size_of::<u32>() + tiling.lanes * tiling.shape.complex_bytes;
             let unsorted = usize::from(self.follows_lines()) * row_bytes(self.problem);
             estimate.bytes += self.problem.samples as f64 * (copied + unsorted) as f64;
@@ -329,7 +410,10 @@ impl<'a> Trial<'a> {
             interpolation,
             spreading_copy,
             interpolation_copy,
+            has_buckets,
             follows_lines: self.follows_lines(),
+            spreads_by_cells: self.spreads_by_cells(),
+            skips_corners: self.skips_corners(),
             estimate,
         })
     }

@@ -19,6 +19,8 @@ const GENERAL_SLOWDOWN: f64 = 2.0;
 pub(super) enum Spreading {
     Tiled(Team),
     Tensor(TensorTeam),
+    /// On tensor cores, for one coil's plane in `f64`.
+    Plane,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,6 +31,7 @@ pub(super) enum Interpolation {
         parts: usize,
     },
     Tensor(TensorTeam),
+    Plane,
     /// Straight from the grid, through the cache.
     Cached,
 }
@@ -63,8 +66,14 @@ pub(super) struct Tuning {
     pub interpolation: Interpolation,
     pub spreading_copy: SortedCopy,
     pub interpolation_copy: SortedCopy,
+    /// Whether that copy is divided into buckets of the caller's order.
+    pub has_buckets: bool,
     /// Whether lines are interpolated in the caller's order instead.
     pub follows_lines: bool,
+    /// Whether scattered samples that need no compensation are spread by `kernels/pell_spread_cells.cl` instead.
+    pub spreads_by_cells: bool,
+    /// Whether the FFT and the clearing leave out the cells that no sample reaches.
+    pub skips_corners: bool,
     pub estimate: Estimate,
 }
 
@@ -73,13 +82,13 @@ impl Tuning {
         self.interpolation_copy.is_made(order) || self.spreading_copy.is_made(order)
     }
 
-    /// Whether that copy is divided into buckets. With several lanes, a sample fills whole memory sectors and needs none.
     pub fn has_slots(&self, order: Order) -> bool {
-        self.makes_copy(order) && self.tiling.lanes == 1
+        self.makes_copy(order) && self.has_buckets
     }
 
     pub fn depends_on_order(&self) -> bool {
-        [self.interpolation_copy, self.spreading_copy].contains(&SortedCopy::IfScattered)
+        self.spreads_by_cells
+            || [self.interpolation_copy, self.spreading_copy].contains(&SortedCopy::IfScattered)
     }
 
     pub fn choose(capabilities: &Capabilities, problem: &Problem) -> Self {
@@ -171,7 +180,10 @@ impl Tuning {
             interpolation: Interpolation::Cached,
             spreading_copy: SortedCopy::Never,
             interpolation_copy: SortedCopy::Never,
+            has_buckets: false,
             follows_lines: false,
+            spreads_by_cells: false,
+            skips_corners: false,
             estimate: Estimate {
                 seconds: f64::MAX,
                 bytes: trial::bytes(problem, 1, grid_bytes),

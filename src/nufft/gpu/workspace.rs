@@ -106,15 +106,13 @@ impl Workspace {
             .map(move |first| first..batch.min(first + coils))
     }
 
-    /// Prepares for spreading `coils`, which must end by setting `residue_is_zero`.
+    /// Prepares all but the grid for spreading `coils`, which must end by setting `residue_is_zero`.
     pub fn clear(&mut self, coils: &Range<usize>) -> Result<()> {
         let groups = coils.len().div_ceil(self.lanes);
         if !std::mem::take(&mut self.residue_is_zero) {
             self.residue.clear(self.residue.bytes())?;
         }
-        for memory in [&mut self.grid, &mut self.exponents] {
-            memory.clear(memory.bytes() / self.groups * groups)?;
-        }
-        Ok(())
+        self.exponents
+            .clear(self.exponents.bytes() / self.groups * groups)
     }
 }

@@ -46,6 +46,15 @@ impl Arrays {
         nufft.adjoint_into(&self.inputs[1], &mut self.outputs[1])
     }
 
+    /// Leaves the plan's grid full of numbers that spoil any result which depends on them.
+    pub fn poison(&mut self, nufft: &Nufft<f32>) {
+        self.outputs[1]
+            .fill(Complex::new(f32::NAN, f32::NAN))
+            .unwrap();
+        let [samples, images] = &mut self.outputs;
+        nufft.forward_into(images, samples).unwrap();
+    }
+
     fn results(&self) -> [ArrayD<Complex<f32>>; 2] {
         self.outputs
             .each_ref()

@@ -1,5 +1,7 @@
 //! The engine on devices that only unit tests can make.
 
+mod cells;
+mod corners;
 mod general;
 mod interleaving;
 mod limits;

@@ -17,6 +17,7 @@ struct Case {
 }
 
 const BOTH: &[&str] = &["interpolate_tensor", "spread_tensor"];
+const PLANE: &[&str] = &["interpolate_plane", "spread_plane"];
 
 #[rustfmt::skip]
 const SINGLE: [Case; 3] = [
@@ -26,9 +27,10 @@ const SINGLE: [Case; 3] = [
 ];
 
 #[rustfmt::skip]
-const DOUBLE: [Case; 2] = [
+const DOUBLE: [Case; 3] = [
     Case { shape: &[6, 7, 7], grid: &[12, 14, 14], width: 10, samples: 1500, batch: 1, reproducible: false, kernels: BOTH },
-    Case { shape: &[30, 9], grid: &[60, 18], width: 10, samples: 1500, batch: 1, reproducible: false, kernels: BOTH },
+    Case { shape: &[30, 9], grid: &[60, 18], width: 10, samples: 1500, batch: 1, reproducible: false, kernels: PLANE },
+    Case { shape: &[30, 9], grid: &[60, 18], width: 11, samples: 3000, batch: 2, reproducible: true, kernels: PLANE },
 ];
 
 /// With one compute unit, small problems have long items and outgrow the cache.
