@@ -7,6 +7,7 @@ mod candidates;
 mod fixed_point;
 mod geometry;
 mod grid;
+mod group;
 mod kernels;
 mod matrix;
 mod model;

@@ -9,12 +9,12 @@ use bytemuck::{Pod, Zeroable};
 
 use super::count;
 use super::geometry::{AxisGeometry, TURN_WORDS, WHOLE_TURN_WORDS, geometry};
+use super::group::CACHED_BYTES_PER_UNIT;
 use super::matrix::{CROWD_BYTES, ITEM_BYTES, Matrix, Work};
 use super::points::Unsorted;
 use super::prefix_sum::{MAX_CHUNKS, PrefixSum};
 use super::source::shared_source;
 use super::tiling::{Tiling, WARP, Z};
-use super::trial::CACHED_BYTES_PER_UNIT;
 use super::tuning::{Interpolation, Order, Tuning};
 use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory, template};
 use crate::fft::gpu::{Layout, REACH_RUN};

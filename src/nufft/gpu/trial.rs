@@ -1,6 +1,7 @@
 //! One tiling of a problem, and the best kernels for it.
 
 use super::candidates::{self, MAX_BRANCHES};
+use super::group::{CACHED_BYTES_PER_UNIT, Cores, Group, Overflow};
 use super::model::{CostModel, Job, SECTOR_BYTES};
 use super::plane;
 use super::source::CELLS_STAGE;
@@ -8,7 +9,6 @@ use super::tensor::{self, BLOCK, TensorTeam};
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::Capabilities;
-use crate::fft::gpu::{self as fft, Layout};
 use crate::nufft::engine::{Estimate, Problem};
 
 pub(super) const MAX_ITEM_SAMPLES: usize = 1024;
@@ -16,15 +16,6 @@ pub(super) const MAX_ITEM_SAMPLES: usize = 1024;
 /// Where values outgrow the cache, short items and bands of planes let neighbours in the caller's order meet in it.
 const SHORT_ITEM_SAMPLES: usize = 128;
 const BAND: usize = 4;
-
-/// How much of the samples the last-level cache holds for each compute unit.
-pub(super) const CACHED_BYTES_PER_UNIT: usize = 320 << 10;
-
-/// A sample's coils in the sorted copy: two sectors move as fast as more, and keep the copy small.
-const MAX_COPIED_BYTES: usize = 2 * SECTOR_BYTES;
-
-/// Tensor cores need the copy only for scattered samples, and gain from a whole cache line.
-const MAX_TENSOR_COPIED_BYTES: usize = 4 * SECTOR_BYTES;
 
 /// From this many samples on, a pass that restores their order pays for its launch.
 const UNSORT_FROM: usize = 1 << 19;
@@ -35,54 +26,6 @@ const CELLS_FROM_PER_UNIT: usize = 2048;
 /// The most that a thread of that kernel spends on its sums.
 const MAX_MOMENT_REGISTERS: usize = 96;
 
-/// How far the samples outgrow the cache, which merges accesses to parts of a sector.
-#[derive(Clone, Copy, PartialEq)]
-enum Overflow {
-    /// Also in 3D, where arithmetic hides the cost.
-    Harmless,
-    /// Shorter runs of stores are still merged.
-    Slight,
-    /// A pass through a sorted copy costs less than the scattered accesses.
-    Severe,
-}
-
-impl Overflow {
-    fn of(capabilities: &Capabilities, problem: &Problem, shape: &Shape) -> Self {
-        // Groups of coils run one after another, so only the widest has to fit.
-        let bytes = problem.samples * shape.complex_bytes * problem.batch.min(WARP);
-        let copy_fits =
-            (problem.samples * MAX_TENSOR_COPIED_BYTES) as u64 <= max_grid_bytes(capabilities);
-        match bytes / (CACHED_BYTES_PER_UNIT * capabilities.compute_units) {
-            _ if shape.has(Y) => Self::Harmless,
-            0 => Self::Harmless,
-            2.. if copy_fits => Self::Severe,
-            _ => Self::Slight,
-        }
-    }
-}
-
-/// The most that one group's grid or sorted copy may take.
-fn max_grid_bytes(capabilities: &Capabilities) -> u64 {
-    (capabilities.max_allocation_bytes).min(capabilities.memory_bytes / 4)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Cores {
-    Plain,
-    Tensor,
-}
-
-/// The coils that work-groups take together: those that share a grid, or for tensor cores several grids of one lane.
-#[derive(Clone, Copy)]
-struct Group {
-    cores: Cores,
-    lanes: usize,
-    coils: usize,
-    /// These two are of one grid. The FFT runs in both directions.
-    grid_bytes: usize,
-    fft_seconds: f64,
-}
-
 /// Its teams are yet to be chosen.
 pub(super) struct Trial<'a> {
     capabilities: &'a Capabilities,
@@ -91,40 +34,6 @@ pub(super) struct Trial<'a> {
     group: Group,
     tiling: Tiling,
     model: CostModel,
-}
-
-impl Group {
-    /// `None` if such a group does not suit the problem.
-    fn of(
-        capabilities: &Capabilities,
-        problem: &Problem,
-        cores: Cores,
-        lanes: usize,
-        coils: usize,
-    ) -> Option<Self> {
-        let (shape, layout) = (Shape::of(problem), Layout::new(&problem.axes, lanes));
-        let is_severe = Overflow::of(capabilities, problem, &shape) == Overflow::Severe;
-        let cell_bytes = lanes * shape.complex_bytes;
-        let suits = match cores {
-            Cores::Plain => !is_severe || cell_bytes <= MAX_COPIED_BYTES,
-            Cores::Tensor if !tensor::serves(capabilities, problem, &shape) => false,
-            // In 2D and f32 they do no more than plain cores, but need no sorted copy.
-            Cores::Tensor if lanes == 1 => shape.has(Y) || shape.is_double(),
-            Cores::Tensor => {
-                is_severe && !shape.is_double() && cell_bytes <= MAX_TENSOR_COPIED_BYTES
-            }
-        };
-        let grid_bytes = layout.group_stride * shape.complex_bytes;
-        let fits =
-            coils == 1 || (grid_bytes * (coils / lanes)) as u64 <= max_grid_bytes(capabilities);
-        (suits && fits).then(|| Self {
-            cores,
-            lanes,
-            coils,
-            grid_bytes,
-            fft_seconds: 2.0 * fft::cost(capabilities, problem.precision, &problem.axes, &layout),
-        })
-    }
 }
 
 impl<'a> Trial<'a> {
@@ -276,7 +185,6 @@ impl<'a> Trial<'a> {
     fn spreads_by_cells(&self) -> bool {
         let (problem, shape) = (self.problem, &self.tiling.shape);
         let cells: usize = shape.cells.iter().product();
-
         self.group.cores == Cores::Plain
             && self.tiling.lanes == 1
             && !shape.has(Y)
@@ -290,15 +198,13 @@ impl<'a> Trial<'a> {
     /// In 3D, where a ball fills half of the grid, if that outgrows the cache.
     fn skips_corners(&self) -> bool {
         let cached_bytes = CACHED_BYTES_PER_UNIT * self.capabilities.compute_units;
+        let grids = self.problem.batch.div_ceil(self.group.lanes);
+        let bytes = self.group.grid_bytes.saturating_mul(grids);
         let first = &self.problem.axes[0];
         self.tiling.shape.has(Y)
             && first.correction.is_some()
             && first.cells > 1
-            && self
-                .group
-                .grid_bytes
-                .saturating_mul(self.problem.batch.div_ceil(self.group.lanes))
-                > cached_bytes
+            && bytes > cached_bytes
     }
 
     /// Whether restoring the caller's order would read at random beyond the cache. With several lanes, a sample fills whole sectors.
