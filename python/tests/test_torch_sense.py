@@ -180,8 +180,9 @@ def test_bad_arguments_are_refused_and_do_no_harm(device):
 
 
 def test_a_negligible_lam_keeps_the_least_norm_solution_and_refuses_a_gradient(device):
-    for seed in range(4):
-        points, x = scattered(30 + 40 * seed, seed=seed), random((1, 16, 16), seed)
+    # On the CPU, the last two never quite reach a residual of `tol`.
+    for seed, samples in (0, 30), (1, 70), (2, 110), (3, 150), (14, 130), (79, 150):
+        points, x = scattered(samples, seed=seed), random((1, 16, 16), seed)
         a = matrix(points, (16, 16))
         y = torch.tensor(
             (a @ x.ravel()).astype("c8"), device=device, requires_grad=True

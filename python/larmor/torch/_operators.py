@@ -160,6 +160,8 @@ def _conjugate_gradients(
 
     `apply` and `b` are right to `tol`. So an entry ends at such a residual, or at a direction
     with that share of the greatest curvature: further steps would only magnify the errors.
+    One input may err by three times `tol`, and never reach that residual. An entry that came
+    within three times it returns to its best iterate.
     """
     residual = b if start is None else b - apply(start)
     # Scaled to 1, the data's squares cannot overflow.
@@ -173,6 +175,7 @@ def _conjugate_gradients(
     )
     enough, steepest, length = tol**2 * _dot(b, b), torch.zeros_like(squares), squares
     has_ended = is_singular = torch.zeros_like(squares, dtype=torch.bool)
+    best, least = x, 9 * enough
     for _ in range(steps):
         product = apply(direction)
         curvature = _dot(direction, product)
@@ -186,11 +189,13 @@ def _conjugate_gradients(
         x.addcmul_(step, direction)
         residual.addcmul_(step, product, value=-1)
         earlier, squares = squares, _dot(residual, residual)
+        is_better = squares <= least
+        best, least = torch.where(is_better, x, best), torch.fmin(squares, least)
         kept = (squares / earlier).masked_fill_(has_ended, 0)
         direction = torch.addcmul(residual, kept, direction)
         # The squared norm of the new direction, to which the residual is orthogonal.
         length = squares + kept * kept * length
-    x *= scale
+    x = torch.where(least < 9 * enough, best, x).mul_(scale)
     return x if start is None else x.add_(start), is_singular
 
 
