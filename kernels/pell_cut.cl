@@ -6,7 +6,8 @@
 
 FUNCTION u32 divided_up(u32 a, u32 b) { return (a + b - 1) / b; }
 
-// Of the box whose samples end before `end`. The first samples run last, and short items let all work-groups end together.
+// The length of a box's items. `end` is where its samples end. Boxes within the first `short_samples` run last and get half
+// the length, so that all work-groups end together.
 FUNCTION u32 item_length(u32 box_samples, u32 end, u32 item_samples, u32 short_samples) {
     u32 items = min(divided_up(box_samples, end <= short_samples ? item_samples / 2 : item_samples), MAX_ITEMS_IN_BOX);
     return divided_up(divided_up(box_samples, items), WARP) * WARP;

@@ -1,5 +1,6 @@
-// A tile of one coil's plane as matrices for tensor cores, in f64. A work-group is one warp.
+// A tile of one coil's 2D grid as matrices for tensor cores, in f64. A work-group is one warp.
 //
+// The grid's rows lie along z, so `plane_of` gives a sample's row.
 // A window of SLOTS slabs, each of 4 rows of the grid and 16 cells along x, moves along z. The 8 columns of a product are the
 // real and the imaginary parts of a slab's rows. Its other factor is real, so a Left holds 16 rows: q and q + 8 in quad q.
 

@@ -29,7 +29,7 @@ FUNCTION u32 row_of(int block) {
 FUNCTION i64 grid_of(u32 coil) { return coil / LANES * GROUP_STRIDE + coil % LANES; }
 
 // A staged sample gives a weight for each cell of the tile, and along z for each place in the slots.
-// After the group's samples come 8 without any weight, which fill up a batch.
+// After the group's samples come some without any weight, which fill up a batch.
 typedef LOCAL const real *Weights;
 
 // A row of local memory holds them all, so that a thread reads many at once.

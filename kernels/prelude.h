@@ -32,7 +32,7 @@ typedef long long i64;
 #define ATOMIC_MAX atomicMax
 #define ATOMIC_EXCHANGE atomicExch
 
-// From sm_90 on, a kernel is launched while the one before it is still ending. So the host puts this at the start of each.
+// From sm_90 on, a kernel is launched while the one before it is still ending. So the host begins each with AWAIT_EARLIER_KERNELS.
 // The branch is never taken, but keeps the compiler from moving loads ahead of the wait.
 #if NVIDIA_ARCH >= 90
 FUNCTION bool has_waited() {

@@ -30,7 +30,7 @@ const MAX_GROUPS: usize = i32::MAX as usize;
 const LEAST_GROUP_SIZE: usize = 64;
 
 /// The operation in the error that makes [`Gpu::fitting`] try again.
-const FITTING: &str = "fitting a kernel to its work-group";
+pub(crate) const FITTING: &str = "fitting a kernel to its work-group";
 
 /// From a source's text to a binary that has its kernel.
 type Compile<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>>;

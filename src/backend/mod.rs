@@ -15,7 +15,7 @@ mod staging;
 #[cfg(test)]
 pub(crate) mod testing;
 
-pub(crate) use gpu::{Arg, Gpu, Kernel};
+pub(crate) use gpu::{Arg, FITTING, Gpu, Kernel};
 pub(crate) use memory::{Memory, Owner, Pinned};
 pub(crate) use rehearsal::Rehearsal;
 pub(crate) use source::{Source, Template, template};

@@ -13,7 +13,7 @@ use super::CACHE_LINE;
 use crate::Real;
 
 /// The size of the widest vector of any level.
-pub(crate) const MAX_VECTOR_BYTES: usize = 64;
+const MAX_VECTOR_BYTES: usize = 64;
 
 /// The most lanes of any vector.
 pub(crate) const MAX_LANES: usize = MAX_VECTOR_BYTES / size_of::<f32>();

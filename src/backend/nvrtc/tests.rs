@@ -42,7 +42,7 @@ KERNEL probe(GLOBAL cplx *values, GLOBAL f16 *halves) {
     MOVE(sums[1], sums[1] + load_half_pair((GLOBAL f16_pair *)halves));
 #ifdef DEPTH
     cplx terms[DEPTH] = {sums[0]};
-    real weights[DEPTH] = {most_in_quad(from_other_half(sums[1].x))};
+    real weights[DEPTH] = {most_in_quad(sums[1].x)};
     Left left;
     Right right;
     replace_left(&left, terms);
@@ -53,7 +53,7 @@ KERNEL probe(GLOBAL cplx *values, GLOBAL f16 *halves) {
     END_SET_OF_COPIES();
     FINISH_COPIES_BUT(1);
     WARP_BARRIER();
-    if (any_in_warp(least_in_warp(LOCAL_ID))) add_product(sums, &left, &right);
+    if (any_in_warp(least_in_warp(of_thread(LOCAL_ID, 1)))) add_product(sums, &left, &right);
 #endif
     plain_add_if(LOCAL_ID > 1, values, sums[0]);
     fixed_point_add_if(LOCAL_ID > 2, values + 2, sums[1].x);
@@ -79,6 +79,8 @@ fn every_version_has_the_instructions_that_a_gpu_gets() {
                 (Precision::Single, 2),
                 (Precision::Single, 4),
                 (Precision::Double, 1),
+                (Precision::Double, 2),
+                (Precision::Double, 4),
             ] {
                 let mut source = Source::new("probe", precision, 64)
                     .define("SHARE_BITS", 4)

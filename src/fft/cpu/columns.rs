@@ -93,13 +93,13 @@ impl<T: Lane> Columns<T> {
             let padding = self.along.padding();
             // SAFETY: the caller owns these columns, and one row of them is in use at a time.
             let row = |cell| unsafe { grid.part(start + cell * self.stride, count * reals) };
-            let ask_for = |cell: usize| {
+            let prefetch_row = |cell: usize| {
                 let run = grid.as_ptr().wrapping_add(start + cell * self.stride);
                 prefetch_run(run, count * reals);
             };
             for cell in 0..self.along.cells {
                 if ADJOINT || !padding.contains(&(cell + ROWS_AHEAD)) {
-                    ask_for(cell + ROWS_AHEAD);
+                    prefetch_row(cell + ROWS_AHEAD);
                 }
                 if !ADJOINT && padding.contains(&cell) {
                     for column in 0..count {
@@ -117,7 +117,7 @@ impl<T: Lane> Columns<T> {
             }
             for (cell, &position) in self.line.order.iter().enumerate() {
                 if !ADJOINT || !padding.contains(&(cell + ROWS_AHEAD)) {
-                    ask_for(cell + ROWS_AHEAD);
+                    prefetch_row(cell + ROWS_AHEAD);
                 }
                 if ADJOINT && padding.contains(&cell) {
                     continue;

@@ -34,7 +34,7 @@ pub(super) struct Line<T> {
 
 enum Method<T> {
     Stages(Vec<Stage<T>>),
-    /// For a length with a larger prime factor, with the elements that it works in.
+    /// For a length with a prime factor above 7. The number is the length of its scratch memory.
     LaneByLane(Contiguous<T>, usize),
 }
 

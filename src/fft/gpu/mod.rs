@@ -166,8 +166,8 @@ impl Fft {
         gpu.make_room((elements * precision.complex_bytes()) as u64)?;
         let tables = upload_tables(gpu, precision, axes, forward.iter().chain(&adjoint))?;
 
-        // Passes take turns in direction, so that each begins with what the cache still holds.
-        let pass = |(from_grid, pass): (usize, &Pass)| {
+        // Passes take their lines forwards and backwards in turn, so that each begins with what the cache still holds.
+        let pass = |(passes_from_grid, pass): (usize, &Pass)| {
             let scale = transform::scale(axes);
             let general = (tuning.runs == Runs::Few && scale == 1.0)
                 .then(|| GeneralPass::of(&pass.transform, tuning, &sizes));
@@ -179,7 +179,7 @@ impl Fft {
                 ),
                 None => {
                     let (source, twiddles) =
-                        source::source(pass, tuning, &sizes, scale, from_grid % 2 == 1);
+                        source::source(pass, tuning, &sizes, scale, passes_from_grid % 2 == 1);
                     (
                         source,
                         pass.tiles(),
@@ -271,7 +271,7 @@ impl Fft {
         self.run(Direction::Adjoint, images, coils, grid, scratch, None)
     }
 
-    /// Either of those. A plan that skips corners takes the `reaches` of a plane.
+    /// [`Self::forward`] or [`Self::adjoint`]. A plan that skips corners takes the `reaches` of a plane.
     pub fn run(
         &self,
         direction: Direction,

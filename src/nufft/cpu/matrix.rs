@@ -88,10 +88,10 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
     }
 
     /// Starts loading the values of a piece's first samples, which no earlier block asks for.
-    fn ask_for_first(&self, piece: &Piece, start: *const Complex<T>) {
+    fn prefetch_first(&self, piece: &Piece, start: *const Complex<T>) {
         let Range { start: first, end } = piece.samples;
         for fields in self.records.of(first..end.min(first + BLOCK)) {
-            self.values.ask_for(start, fields.indices);
+            self.values.prefetch(start, fields.indices);
         }
     }
 
@@ -110,9 +110,9 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
             } else {
                 // A core has room for few misses at once, so the next block is asked for in parts.
                 let (first, second) = fields.later_indices.split_at(fields.cells.len() / 2);
-                self.values.ask_for(start, first);
+                self.values.prefetch(start, first);
                 self.window.fill(simd, &fields, weights);
-                self.values.ask_for(start, second);
+                self.values.prefetch(start, second);
             }
             let block = Block {
                 simd,
@@ -158,7 +158,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
                 _,
             ) = self.scratch(memory);
             let piece = &pieces[task];
-            self.ask_for_first(piece, samples.as_ptr());
+            self.prefetch_first(piece, samples.as_ptr());
             self.tile(piece.tile).load(simd, grid, tile);
             self.for_blocks(
                 piece.samples.clone(),
@@ -233,7 +233,7 @@ impl<T: Lane, S: Simd> Matrix<'_, T, S> {
             },
             totals,
         ) = self.scratch(memory);
-        self.ask_for_first(piece, samples.as_ptr());
+        self.prefetch_first(piece, samples.as_ptr());
         let compensated = !piece.carries.is_empty();
         tile.fill(T::zero());
         if compensated {

@@ -53,8 +53,8 @@ impl<T: Lane, S: Simd> OneCoil<'_, T, S> {
         0
     };
 
-    /// Whether a footprint may be square, and has such short runs that a loop over its rows would
-    /// cost as much as they do.
+    /// Whether the loop over rows is unrolled: for square footprints with rows so short that the loop
+    /// would cost as much as its body.
     const fn is_unrolled(vectors: usize, rows: usize) -> bool {
         vectors <= 2 && vectors == rows.div_ceil(Self::CELLS)
     }
@@ -98,7 +98,7 @@ impl<T: Lane, S: Simd> OneCoil<'_, T, S> {
         )
     }
 
-    /// With what is known of it as constants.
+    /// The block's footprint, with constants for what the compiler can know.
     #[inline(always)]
     fn footprint(&self) -> Footprint {
         Footprint {

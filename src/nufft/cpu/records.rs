@@ -10,7 +10,7 @@ use crate::budget::{Budget, Claim};
 use crate::cpu::simd::{Lane, prefetch_run};
 use crate::cpu::{Disjoint, zeroed_vec};
 
-/// A record for each sample, in the caller's order within a tile.
+/// A record for each sample, sorted by tile. Within a tile they are in the caller's order, unless `bins.rs` sorts them again.
 ///
 /// Records are stored in blocks of [`BLOCK`], as `[block][field][sample]`. Kernels thus read one
 /// stream, in whole vectors.

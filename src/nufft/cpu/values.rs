@@ -46,7 +46,7 @@ impl Values {
 
     /// Starts loading the values of some samples. In one burst, their address translations overlap.
     #[inline(always)]
-    pub fn ask_for<T>(&self, start: *const Complex<T>, indices: &[u32]) {
+    pub fn prefetch<T>(&self, start: *const Complex<T>, indices: &[u32]) {
         // Along a readout, several samples share a cache line.
         let (mut distinct, mut len, mut last) = ([0; BLOCK], 0, usize::MAX);
         for &index in indices {

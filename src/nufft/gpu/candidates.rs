@@ -68,6 +68,7 @@ pub(super) fn box_sizes(shape: &Shape) -> Vec<[usize; 3]> {
 pub(super) fn tensor_box_sizes(shape: &Shape, lanes: usize) -> Vec<[usize; 3]> {
     let (planes, extents): (_, &[_]) = match (shape.has(Y), lanes) {
         (true, _) => (2, &[[1, 1], [1, 2], [2, 2]]),
+        // A sample's row in its box has 8 bits.
         (false, 1) => (7, &[[1, 2]]),
         (false, _) => (1, &[[1, 1]]),
     };

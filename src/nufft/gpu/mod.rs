@@ -40,7 +40,7 @@ use super::points::GpuRows;
 use super::rows::Rows;
 use super::window::Polynomial;
 use crate::array::Buffer;
-use crate::backend::{Arg, Capabilities, Gpu};
+use crate::backend::{Arg, Capabilities, FITTING, Gpu};
 use crate::fft::gpu::{Direction, Fft, Layout};
 use crate::lock::locked;
 use crate::{Device, Error, Result, Units};
@@ -339,8 +339,16 @@ impl Engine for GpuEngine {
             tuning,
             &self.layout,
             &interleaving,
-        )?;
-        self.interleaved.insert(frame, kernels);
-        Ok(true)
+        );
+        match kernels {
+            // The plan's work-groups are settled, so the caller reorders the samples instead.
+            Err(Error::Driver {
+                operation: FITTING, ..
+            }) => Ok(false),
+            kernels => {
+                self.interleaved.insert(frame, kernels?);
+                Ok(true)
+            }
+        }
     }
 }

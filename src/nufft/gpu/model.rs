@@ -319,7 +319,7 @@ impl CostModel {
             * self.with_traffic(arithmetic / groups, team.job)
     }
 
-    /// Tensor cores on one coil's plane. Each of their instructions and each in `f64` holds up all others.
+    /// Tensor cores on one coil's 2D grid. Each of their instructions and each in `f64` holds up all others.
     pub fn plane(&self, job: Job) -> f64 {
         let shape = &self.tiling.shape;
         let per_slot = product_instructions(shape, plane::BATCH / 4) + 10;

@@ -1,4 +1,4 @@
-//! How one coil's plane in `f64` becomes matrices for tensor cores. `kernels/pell_plane.h` has the picture.
+//! How one coil's 2D grid in `f64` becomes matrices for tensor cores. `kernels/pell_plane.h` has the picture.
 
 use super::tiling::{Shape, WARP, X, Z};
 use crate::backend::Source;

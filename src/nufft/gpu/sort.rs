@@ -32,7 +32,7 @@ const PROBE_SPACING: usize = 257;
 const MOST_BUCKETS: usize = 8;
 
 /// One in so many samples is in an item of half the length.
-const SHORT_SHARE: usize = 8;
+const SHORT_ITEMS_DIVISOR: usize = 8;
 
 /// As in `kernels/pell_geometry.h`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -159,10 +159,10 @@ unsafe fn for_each<const N: usize>(
     unsafe { kernel.launch(threads.div_ceil(kernel.group_size()), args) }
 }
 
-/// A box has at most one item more than its share of the samples.
+/// Each box may end in a partial item, and the first samples are in items of half the length.
 fn most_items(tiling: &Tiling, problem: &Problem, item_samples: usize) -> usize {
     let boxes = (tiling.keys() / tiling.steps[Z]).min(problem.samples);
-    boxes + (problem.samples + problem.samples / SHORT_SHARE) / item_samples
+    boxes + (problem.samples + problem.samples / SHORT_ITEMS_DIVISOR) / item_samples
 }
 
 impl Sorter {
@@ -241,7 +241,7 @@ impl Sorter {
         let short_samples = if is_shared {
             0
         } else {
-            problem.samples / SHORT_SHARE
+            problem.samples / SHORT_ITEMS_DIVISOR
         };
         let [box_count, item_samples, short_samples] =
             [boxes, item_samples, short_samples].map(count);

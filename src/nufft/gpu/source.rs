@@ -4,7 +4,7 @@ use super::fixed_point::with_fixed_point;
 use super::model::{Job, resident_groups};
 use super::plane;
 use super::tensor::TensorTeam;
-use super::tiling::{Team, Tiling, WARP, X, Y, Z};
+use super::tiling::{CELLS_STAGE, Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::{Capabilities, Source, template};
 use crate::fft::Runs;
@@ -16,9 +16,6 @@ use crate::scalar::Precision;
 
 /// The samples that a work-group interpolates in the caller's order.
 pub(super) const SPAN: usize = 32;
-
-/// The samples that a work-group stages when it spreads by cells. It is a multiple of the group's size.
-pub(super) const CELLS_STAGE: usize = 128;
 
 pub(super) struct Sources<'a> {
     capabilities: &'a Capabilities,
@@ -137,7 +134,7 @@ impl<'a> Sources<'a> {
     }
 
     pub fn spread_cells(&self) -> Source {
-        let group_size = self.tuning.tiling.extent(X).next_power_of_two().max(WARP);
+        let group_size = self.tuning.tiling.cells_group_size();
         let shape = &self.tuning.tiling.shape;
         let registers = shape.moment_registers() + if shape.is_double() { 52 } else { 36 };
         self.matrix("spread_cells", group_size)

@@ -12,6 +12,9 @@ pub(super) const X: usize = 2;
 /// Items are short enough to give each compute unit this many.
 const ITEMS_PER_UNIT: usize = 64;
 
+/// The samples that a work-group stages when it spreads by cells. It is a multiple of the group's size.
+pub(super) const CELLS_STAGE: usize = 128;
+
 /// A problem's sizes along z, y and x.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Shape {
@@ -86,6 +89,18 @@ impl Tiling {
     /// The cells that the samples of one box touch.
     pub fn extent(&self, axis: usize) -> usize {
         self.steps[axis] + self.shape.widths[axis] - 1
+    }
+
+    /// A thread for each of the tile's columns, in `kernels/pell_spread_cells.cl`.
+    pub fn cells_group_size(&self) -> usize {
+        self.extent(X).next_power_of_two().max(WARP)
+    }
+
+    /// What that kernel declares: a value, two offsets, a place and a link for each staged sample, and taps and a list for each thread.
+    pub fn cells_local_bytes(&self) -> usize {
+        let complex = self.shape.complex_bytes;
+        CELLS_STAGE * (2 * complex + size_of::<u32>() + size_of::<u16>())
+            + self.cells_group_size() * (self.shape.widths[X] * complex + size_of::<u32>())
     }
 
     pub fn boxes(&self, axis: usize) -> usize {

@@ -4,9 +4,8 @@ use super::candidates::{self, MAX_BRANCHES};
 use super::group::{CACHED_BYTES_PER_UNIT, Cores, Group, Overflow};
 use super::model::{CostModel, Job, SECTOR_BYTES};
 use super::plane;
-use super::source::CELLS_STAGE;
 use super::tensor::{self, BLOCK, TensorTeam};
-use super::tiling::{Shape, Team, Tiling, WARP, X, Y};
+use super::tiling::{CELLS_STAGE, Shape, Team, Tiling, WARP, X, Y};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::Capabilities;
 use crate::nufft::engine::{Estimate, Problem};
@@ -26,7 +25,7 @@ const CELLS_FROM_PER_UNIT: usize = 2048;
 /// The most that a thread of that kernel spends on its sums.
 const MAX_MOMENT_REGISTERS: usize = 96;
 
-/// Its teams are yet to be chosen.
+/// A tiling whose teams are yet to be chosen.
 pub(super) struct Trial<'a> {
     capabilities: &'a Capabilities,
     problem: &'a Problem,
@@ -192,7 +191,8 @@ impl<'a> Trial<'a> {
             && !problem.reproducible
             && problem.samples >= cells.max(CELLS_FROM_PER_UNIT * self.capabilities.compute_units)
             && shape.moment_registers() <= MAX_MOMENT_REGISTERS
-            && self.tiling.extent(X) <= CELLS_STAGE.min(self.capabilities.max_group_size)
+            && self.tiling.cells_group_size() <= CELLS_STAGE.min(self.capabilities.max_group_size)
+            && self.tiling.cells_local_bytes() <= candidates::local_bytes(self.capabilities)
     }
 
     /// In 3D, where a ball fills half of the grid, if that outgrows the cache.
@@ -216,7 +216,7 @@ impl<'a> Trial<'a> {
         self.tiling.lanes == 1 && !(has_few_keys && interpolation == Interpolation::Cached)
     }
 
-    fn is_plane(&self) -> bool {
+    fn is_one_coil_in_2d(&self) -> bool {
         self.tiling.lanes == 1 && !self.tiling.shape.has(Y)
     }
 
@@ -261,7 +261,7 @@ impl<'a> Trial<'a> {
             Cores::Plain => self
                 .fastest_tiled(Job::Spread)
                 .map(|(time, team)| (time, Spreading::Tiled(team))),
-            Cores::Tensor if self.is_plane() => {
+            Cores::Tensor if self.is_one_coil_in_2d() => {
                 self.plane(Job::Spread).map(|time| (time, Spreading::Plane))
             }
             Cores::Tensor => (self.fastest_tensor(Job::Spread))
@@ -273,7 +273,7 @@ impl<'a> Trial<'a> {
             Cores::Plain => self
                 .fastest_tiled_interpolation()
                 .map(|(time, team)| (time, Interpolation::Tiled { team, parts })),
-            Cores::Tensor if self.is_plane() => self
+            Cores::Tensor if self.is_one_coil_in_2d() => self
                 .plane(Job::Interpolate)
                 .map(|time| (time, Interpolation::Plane)),
             Cores::Tensor => (self.fastest_tensor(Job::Interpolate))
@@ -296,7 +296,8 @@ impl<'a> Trial<'a> {
         let spreading_copy = match spreading {
             _ if !self.transposes() => SortedCopy::Never,
             Spreading::Tiled(_) => SortedCopy::Always,
-            Spreading::Tensor(_) | Spreading::Plane => SortedCopy::IfScattered,
+            Spreading::Tensor(_) => SortedCopy::IfScattered,
+            Spreading::Plane => SortedCopy::Never,
         };
         let has_buckets = self.needs_buckets(interpolation);
         let mut estimate = self.estimate(spreading_seconds + seconds);

@@ -19,7 +19,7 @@ const GENERAL_SLOWDOWN: f64 = 2.0;
 pub(super) enum Spreading {
     Tiled(Team),
     Tensor(TensorTeam),
-    /// On tensor cores, for one coil's plane in `f64`.
+    /// On tensor cores, for one coil's 2D grid in `f64`.
     Plane,
 }
 

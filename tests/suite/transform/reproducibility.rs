@@ -109,13 +109,14 @@ fn a_sweep_of_thread_counts_gives_the_same_bits() {
     assert_eq!(fingerprints, [fingerprints[0]; 3]);
 }
 
-fn files(directory: &Path) -> BTreeMap<PathBuf, (SystemTime, Vec<u8>)> {
+/// When each was created, and its content. Reading a binary renews its time of modification.
+fn files(directory: &Path) -> BTreeMap<PathBuf, (Option<SystemTime>, Vec<u8>)> {
     let paths = fs::read_dir(directory)
         .unwrap()
         .map(|entry| entry.unwrap().path());
     let read = |path: &Path| {
         (
-            path.metadata().unwrap().modified().unwrap(),
+            path.metadata().unwrap().created().ok(),
             fs::read(path).unwrap(),
         )
     };

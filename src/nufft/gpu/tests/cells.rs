@@ -9,7 +9,6 @@ use crate::{Complex, Device, Nufft, Real, Result, Trajectory, Units, direct};
 
 const SAMPLES: usize = 5000;
 
-/// The last has several boxes along both axes.
 const SHAPES: [&[usize]; 2] = [&[700], &[30, 40]];
 
 fn plan<T: Real>(
@@ -76,6 +75,22 @@ fn the_kernel_compiles_for_cuda() -> Result<()> {
     {
         plan::<f64>(SHAPES[0], 1e-9, &device, &probe)?;
         plan::<f32>(SHAPES[1], 1e-3, &device, &probe)?;
+    }
+    Ok(())
+}
+
+/// With a wide tile, the kernel would take 20 KiB here.
+#[test]
+fn a_wide_window_works_with_little_local_memory() -> Result<()> {
+    for (device, _) in watched_devices(|capabilities| {
+        capabilities.compute_units = 1;
+        capabilities.local_bytes = 16 << 10;
+    }) {
+        if device.info().supports_f64 {
+            let k = scattered(SAMPLES, 1);
+            let builder = Nufft::<f64>::builder(SHAPES[0], &k).widths(&[16]);
+            check(builder.tolerance(1e-12).build(&device)?, 1e-12)?;
+        }
     }
     Ok(())
 }

@@ -42,10 +42,10 @@ fn plan_variants<T: Real>(device: &Device, tolerances: [f64; 2]) -> Result<()> {
         Nufft::<T>::builder(&[50, 1000], &scattered(100, 2)).grid(&[101, 2003]),
         device,
     )?;
-    plan_and_run(
-        Nufft::<T>::builder(&[20_000], &scattered(1 << 19, 1)),
-        device,
-    )?;
+    let line = scattered(1 << 19, 1);
+    for batch in [1, 32] {
+        plan_and_run(Nufft::<T>::builder(&[20_000], &line).batch(batch), device)?;
+    }
     let many = scattered(1 << 19, 2);
     plan_and_run(Nufft::<T>::builder(&[256, 200], &many).batch(32), device)?;
     let (starts, weights) = (Array2::zeros((50_000, 2)), Array2::zeros((50_000, 3)));
