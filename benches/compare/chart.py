@@ -29,7 +29,7 @@ def svg(rows: list[Row]) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>',
         f'<rect {size} fill="#fff"/>',
-        text(8, 16, "Speed-up over the fastest peer. The dashed line is a tie."),
+        text(8, 16, "Speed-up over the peer. The dashed line is a tie."),
     ]
     for index, name in enumerate(names):
         parts.append(text(8, TOP + GROUP * index + BAR + 4, name))
