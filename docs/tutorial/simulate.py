@@ -64,8 +64,8 @@ def main() -> None:
     directions = np.stack([np.cos(angles), np.sin(angles)], axis=-1)
     radii = (np.arange(READOUT) / READOUT - 0.5) * PIXELS
     points = radii[:, None] * directions[:, None]
-    sense = larmor.Sense(points.reshape(-1, 2), maps, units="cycles-per-fov")
-    signal = sense.forward(head + 0j).reshape(COILS, SPOKES, READOUT)
+    sense = larmor.Sense(points, maps, units="cycles-per-fov")
+    signal = sense.forward(head + 0j)
     signal *= PEAK / abs(signal).max()
     random = np.random.RandomState(0)
 

@@ -46,6 +46,17 @@ def optional_count(argument: str, value: int | None) -> int | None:
     return None if value is None else count(argument, value)
 
 
+def method_name(method: Method | None) -> str | None:
+    if callable(method):
+        raise TypeError(
+            '`method` is a function, but must be a name such as "dct"; '
+            "pass a denoiser of your own to `larmor.solve.fista`, with a `larmor.Sense`"
+        )
+    if not isinstance(method, str | None):
+        raise TypeError(f'`method` is {method!r}, but must be a name such as "dct"')
+    return method
+
+
 def optional_on_host(
     argument: str, values: Any, dtype: DTypeLike
 ) -> NDArray[Any] | None:
@@ -57,12 +68,19 @@ def as_rows(points: Any) -> Any:
     return points[:, None] if points.ndim == 1 else points
 
 
+def flat_rows(points: Any) -> Any:
+    """[samples, axes], of contiguous points with any axes of samples."""
+    if points.ndim <= 2:
+        return points
+    return points.reshape(math.prod(points.shape[:-1]), points.shape[-1])
+
+
 def rows_in_place(argument: str, points: Any) -> Any:
     """Rows of real numbers on a GPU stay there. Any others become float64 on the host."""
     library = find_library(points)
     if library and library.place(points).startswith("cuda"):
         is_real = str(points.dtype).removeprefix("torch.") in REAL
-        if is_real and points.ndim in (1, 2):
+        if is_real and points.ndim > 0:
             return library.plain(as_rows(library.detached(points)))
     return as_rows(on_host(argument, points, np.float64))
 

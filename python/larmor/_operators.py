@@ -16,6 +16,8 @@ from ._arguments import (
     SignalModel,
     Units,
     as_rows,
+    flat_rows,
+    flattened,
     optional_count,
     real_part,
     rows_in_place,
@@ -40,10 +42,11 @@ class Operator:
         self, common: CommonArguments, dtype: str, tol: float | None, maps: Any = None
     ) -> None:
         self._dtype, self._tol = dtype, tol
-        self._plan = self._make_plan(common, maps)
+        rows = flat_rows(common.points)
+        self._plan = self._make_plan(common._replace(points=rows), maps)
         # The plan has the points, so that they are not held twice.
         self._common = common._replace(points=np.empty(0))
-        self._read_shapes()
+        self._read_shapes(common.sample_shape)
 
     def _make_plan(self, common: CommonArguments, maps: Any) -> _core.Plan:
         raise NotImplementedError
@@ -65,8 +68,26 @@ class Operator:
         self._plan = self._make_plan(common, maps)
         self.set_weights(weights)
 
-    def _read_shapes(self) -> None:
+    def _read_shapes(self, sample_shape: tuple[int, ...]) -> None:
         self._input_shape, self._output_shape = map(tuple, self._plan.shapes())
+        self._sample_shape, self._leading_axes = (
+            sample_shape,
+            len(self._output_shape) - 1,
+        )
+        if len(sample_shape) > 1:
+            self._output_shape = self._output_shape[:-1] + sample_shape
+
+    def _flat(self, argument: str, y: Any) -> Any:
+        """A contiguous `y`, with the one axis of samples that the plan takes."""
+        if len(self._sample_shape) == 1:
+            return y
+        return flattened(argument, y, self._sample_shape, self._leading_axes)
+
+    def _forward(self, x: Any, out: Any, stream: int | None) -> None:
+        self._plan.forward(x, self._flat("out", out), stream)
+
+    def _adjoint(self, y: Any, out: Any, stream: int | None) -> None:
+        self._plan.adjoint(self._flat("y", y), out, stream)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -90,11 +111,11 @@ class Operator:
 
     def forward(self, x: Array, out: Array | None = None) -> Array:
         """A x, in `out` or in a new array of the same kind as `x`."""
-        return self._apply(self._plan.forward, "x", x, out, self._output_shape)
+        return self._apply(self._forward, "x", x, out, self._output_shape)
 
     def adjoint(self, y: Array, out: Array | None = None) -> Array:
         """Aᴴ y, with no weights and no scaling."""
-        return self._apply(self._plan.adjoint, "y", y, out, self._input_shape)
+        return self._apply(self._adjoint, "y", y, out, self._input_shape)
 
     def normal(self, x: Array, out: Array | None = None) -> Array:
         """Aᴴ W A x, by Toeplitz embedding where that is faster. The first call plans it."""
@@ -104,6 +125,8 @@ class Operator:
         """Copies the W of `normal`: one weight for each sample, or None for 1."""
         if weights is not None:
             weights = on_host("weights", weights, real_part(self._dtype))
+        if len(self._sample_shape) > 1:
+            weights = flattened("weights", weights, self._sample_shape)
         self._plan.set_weights(weights)
 
     def linear_operator(self) -> "LinearOperator":
@@ -194,7 +217,8 @@ class Nufft(_Transform):
 
     Args:
         points: [samples, axes]. Column a goes with the image's axis a. Those on the
-            plan's GPU stay there.
+            plan's GPU stay there. With several axes of samples, as in
+            [spokes, readout, axes], y has those too, or is given flat.
         shape: One to three lengths.
         units: The edge of k-space is at ±π for "radians", ±0.5 for "cycles-per-pixel",
             ±N/2 for "cycles-per-fov" and ±N / (2 field_of_view) for "cycles-per-metre".
@@ -216,11 +240,11 @@ class Nufft(_Transform):
         library = find_library(points) or NUMPY
         if library.place(points) == self.device != "cpu":
             dtype_name("points", points.dtype, REAL)
-            rows = library.plain(as_rows(points))
-            self._plan.set_points(rows, library.stream(points))
+            rows, stream = library.plain(as_rows(points)), library.stream(points)
         else:
-            self._plan.set_points(as_rows(on_host("points", points, np.float64)), None)
-        self._read_shapes()
+            rows, stream = as_rows(on_host("points", points, np.float64)), None
+        self._plan.set_points(flat_rows(rows), stream)
+        self._read_shapes(tuple(rows.shape[:-1]))
 
 
 class StackedNufft(_Transform):
@@ -324,19 +348,18 @@ class Sense(Operator):
         dtype = dtype_name("maps", maps.dtype, COMPLEX)
         device = library.place(maps) if device is None else device
         points = on_host("points", points, np.float64)
-        has_sets = points.ndim == 2 and maps.ndim == points.shape[1] + 2
+        has_sets = points.ndim >= 2 and maps.ndim == points.shape[-1] + 2
         shape = maps.shape[2 if has_sets else 1 :]
         common = CommonArguments.of(
             points, shape, units, field_of_view, device, memory, reproducible
         )
-        if common.points.ndim == 2 and common.points.shape[1] != len(common.shape):
+        if common.points.ndim >= 2 and common.points.shape[-1] != len(common.shape):
             raise ValueError(
                 f"`maps` has shape {tuple(maps.shape)}, but must have an axis of coils "
                 f"and one for each column of `points`, of shape {common.points.shape}"
             )
-        self._model = copy.deepcopy(
-            SignalModel.of(field, times, decay, frames, basis, dtype)
-        )
+        model = SignalModel.of(field, times, decay, frames, basis, dtype)
+        self._model = copy.deepcopy(model.flattened(common.sample_shape))
         super().__init__(common, dtype, tol, maps)
 
     def _make_plan(self, common: CommonArguments, maps: Any) -> _core.Plan:

@@ -15,6 +15,7 @@ from ._arguments import (
     SignalModel,
     Units,
     flattened,
+    method_name,
     optional_count,
     optional_on_host,
     real_part,
@@ -64,7 +65,7 @@ class Settings(NamedTuple):
         return cls(
             common=common,
             model=model.flattened(common.sample_shape),
-            method=method,
+            method=method_name(method),
             strength=strength,
             iterations=optional_count("iterations", iterations),
             weights=flattened("weights", weights, common.sample_shape),

@@ -18,6 +18,7 @@ from ._arguments import (
     Method,
     Units,
     count,
+    method_name,
     optional_count,
 )
 from ._arrays import NUMPY, dtype_name, find_library, on_host
@@ -178,7 +179,7 @@ class Scan:
             map_method, sets, virtual_coils, delays, device, memory, reproducible
         )
         for_images = {
-            "method": method,
+            "method": method_name(method),
             "strength": strength,
             "iterations": optional_count("iterations", iterations),
             "maps": _source("maps", maps),

@@ -1,3 +1,4 @@
+import copy
 import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -174,6 +175,26 @@ def test_wrong_settings_are_refused_by_name(error, message, settings):
         plan(**settings)
 
 
+def test_samples_have_the_axes_of_their_points(kind):
+    weights = np.linspace(1, 2, len(K))
+    nufft = plan(kind.device)
+    nufft.set_points(kind.of(K.reshape(20, 15, 2)))
+    nufft.set_weights(weights.reshape(20, 15))
+    x, y = kind.of(X), kind.of(Y.reshape(2, 20, 15))
+    for operator in nufft, copy.deepcopy(nufft):
+        assert operator.forward(x).shape == operator.output_shape == y.shape
+        for result, exact in [
+            (operator.forward(x), AX),
+            (operator.forward(x, kind.of(0 * Y)), AX),
+            (operator.adjoint(y), Y @ A.conj()),
+            (operator.adjoint(kind.of(Y)), Y @ A.conj()),
+            (operator.normal(x), AX * weights @ A.conj()),
+        ]:
+            assert distance(kind.to_numpy(result), exact) < 1e-4
+    with pytest.raises(ValueError, match=r"`y` .* must have shape \[2, 20, 15\]"):
+        nufft.adjoint(kind.of(Y.reshape(2, 15, 20)))
+
+
 def test_wrong_points_are_refused():
     with pytest.raises(TypeError, match="units"):
         larmor.Nufft(K, SHAPE)
@@ -183,7 +204,7 @@ def test_wrong_points_are_refused():
         larmor.Nufft(K[:, 0], 12, units="radians")
     with pytest.raises(ValueError, match="`maps` has shape"):
         larmor.Sense(K, X[0], units="radians")
-    for points in K.T, K[None], K[:, :1]:
+    for points in K.T, K.T[None], K[:, :1]:
         with pytest.raises(ValueError, match="`points`|`shape`"):
             larmor.Nufft(points, SHAPE, units="radians")
 

@@ -1,5 +1,6 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import larmor
@@ -151,3 +152,27 @@ def test_wrong_files_and_hints_are_refused_by_name(error, message, path, hints):
 def test_wrong_settings_are_refused_by_name(error, message, settings):
     with pytest.raises(error, match=message):
         larmor.read_scan(Y, **HINTS).reconstruct(device="cpu", **settings)
+
+
+def test_operators_and_solvers_take_a_scans_arrays_as_they_are():
+    scan = larmor.read_scan(Y, **HINTS)
+    points, maps, units = scan.trajectory, MAPS.astype("complex64"), "cycles-per-fov"
+    nufft = larmor.Nufft(points, scan.encoded_shape, units=units, batch=2)
+    assert distance(nufft.forward((maps * OBJECT).astype("complex64")), Y) < 1e-4
+    sense = larmor.Sense(points, maps, units=units, frames=np.zeros((55, 64), int))
+    sense.set_weights(larmor.density(points, scan.encoded_shape, units=units))
+    assert nufft.output_shape == sense.output_shape == scan.samples.shape
+    found = larmor.solve.least_squares(sense, scan.samples, iterations=10)
+    assert distance(found.x, OBJECT) < 0.01
+
+
+def test_a_method_that_is_no_name_is_refused_with_the_way_out():
+    for call in (
+        larmor.read_scan(Y, **HINTS).reconstruct,
+        partial(larmor.reconstruct, Y, POINTS, SHAPE, units="radians"),
+        partial(larmor.prepare, Y, POINTS, SHAPE, units="radians"),
+    ):
+        with pytest.raises(TypeError, match="`method` is a function.*solve.fista"):
+            call(method=lambda x, step: x)
+        with pytest.raises(TypeError, match="`method` is 3, but must be a name"):
+            call(method=3)

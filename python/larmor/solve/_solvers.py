@@ -93,7 +93,7 @@ def _solve(
         raise TypeError(f"`x0` must be a {library.name} array, as `y` is")
     problem = Problem(
         solver,
-        library.plain(y),
+        operator._flat("y", library.plain(y)),
         x,
         library.stream(x),
         lam,
