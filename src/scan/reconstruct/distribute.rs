@@ -49,10 +49,9 @@ impl<'a> Distribution<'a> {
         let teams = scan.image_count().min(ranks.count());
         let coils = scan.coils.div_ceil(ranks.count() / teams);
         let samples = scan.sampling.len() as f64;
-        let map_pixels = if model.maps.is_some() {
-            pixels(&scan.sampling.shape)
-        } else {
-            0.0
+        let map_pixels = match &model.maps {
+            Some(maps) => maps.sets().unwrap_or(1) as f64 * pixels(&scan.sampling.shape),
+            None => 0.0,
         };
         let image_bytes = coils as f64 * (samples + map_pixels) * VALUE_BYTES;
         let free = Device::cpu().available_bytes()? / ranks.local_count() as u64;

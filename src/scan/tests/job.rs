@@ -236,3 +236,22 @@ fn an_observer_gets_the_new_notes_and_rising_progress_and_can_cancel() {
         Err(Error::Cancelled)
     ));
 }
+
+#[test]
+fn each_set_of_given_maps_counts_against_a_memory_limit() {
+    let needed = |shape: &[usize]| {
+        let settings = Settings {
+            maps: Some(noise(shape, 0).into()),
+            ..Settings::default()
+        };
+        match scan().reconstruct(&settings, &Device::cpu().with_memory_limit(1000)) {
+            Err(Error::OutOfMemory { needed, .. }) => needed,
+            other => panic!("{other:?}"),
+        }
+    };
+    let of_one_set = (2 * SIDE * SIDE * size_of::<Complex32>()) as u64;
+    assert_eq!(
+        needed(&[2, 2, SIDE, SIDE]),
+        needed(&[2, SIDE, SIDE]) + of_one_set
+    );
+}
