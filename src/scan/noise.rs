@@ -144,7 +144,8 @@ fn usable(noise: Array2<Complex32>) -> Candidate {
 fn accepted(noise: Array2<Complex32>, origin: &str, notes: &mut Vec<Note>) -> ArcArray2<Complex32> {
     let count = noise.ncols();
     let text = format!(
-        "{count} samples a coil{origin}; unless maps are given, the image is in units of it"
+        "{count} samples a coil{origin}, to whiten with; unless maps are given, the image is scaled \
+         as if each sample's noise had a variance of 1"
     );
     notes.push(Note::new(Topic::Noise, text));
     noise.into()

@@ -71,6 +71,15 @@ fn inspect_reports_planted_delays_in_any_layout_and_units() {
 }
 
 #[test]
+fn inspect_advises_a_correction_only_where_there_are_delays() {
+    let [late, prompt] =
+        [with_delays(), Folder::with_scan()].map(|folder| folder.run("inspect data.npy k.npy"));
+    assert_says(&late, &["--delays estimate"]);
+    assert_says(&prompt, &["too small to correct"]);
+    assert!(!prompt.contains("--delays"), "{prompt}");
+}
+
+#[test]
 fn corrected_spokes_give_the_image_of_the_real_trajectory() {
     let folder = with_delays();
     for command in ["recon --method sense", "maps --method low-resolution"] {

@@ -212,7 +212,8 @@ def test_labels_give_noise_reference_lines_and_sets(larmor):
         measure(images[1], k[44:]),
     ]
     scan(np.concatenate(parts))
-    assert "128 samples a coil" in larmor.run(f"{RECON} -o a.npy")
+    said = larmor.run(f"{RECON} -o a.npy")
+    assert "128 samples a coil" in said and "noise had a variance of 1" in said
     assert error(np.load("a.npy"), np.array(images), fit_gain=True) < 0.06
 
 

@@ -14,6 +14,13 @@ use crate::{Device, DeviceArray, Hint, Message, Ranks, Result, Trajectory, Units
 
 /// Reading more samples than this would take seconds.
 const MAX_SAMPLES: usize = 1 << 26;
+/// In samples. An estimate from clean spokes errs by up to this much itself.
+const NEGLIGIBLE: f64 = 0.02;
+
+fn is_negligible(delays: &GradientDelays) -> bool {
+    let mut all = delays.along().into_iter().chain([delays.cross()]);
+    all.all(|delay| delay.abs() < NEGLIGIBLE)
+}
 
 /// An estimate looks at the trajectory first, so it can refuse one before any data are read.
 pub(super) fn is_radial(points: ArrayView2<'_, f64>, extent: &Extent) -> bool {
@@ -46,6 +53,7 @@ pub(super) fn describe(data: &str, size: usize, hints: &Hints) -> Option<Message
     let images: Vec<_> = (0..scan.image_count()).collect();
     let readouts = scan.readouts().ok()?;
     match scan.shared_delays(&images, readouts, &Ranks::single()) {
+        Ok(delays) if is_negligible(&delays) => Some(message!("{delays}; too small to correct")),
         Ok(delays) => Some(message!("{delays}; ", advice, " corrects them")),
         Err(_) => Some("not determined by these samples".into()),
     }
