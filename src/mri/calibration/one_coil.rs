@@ -6,7 +6,7 @@ use crate::mri::maps::{Centre, MapSettings, RegionFitter};
 use crate::mri::partition::CoilPartition;
 use crate::{Device, Real, Result};
 
-/// The coverage of a spiral whose turns are a third too far apart, or of ten spokes.
+/// The coverage of a spiral whose turns are a quarter too far apart, or of ten spokes.
 const MIN_COVERAGE_OF_ONE_COIL: f64 = 0.8;
 
 /// Refuses samples off the grid that lie too far apart at the centre of k-space. They fold the coarse shape of the

@@ -53,7 +53,7 @@ pub(super) fn shape_that_fits<T: Real>(
     if is_covered && fitter.unexplained_by_each_coil(samples, coils)? < MAX_UNEXPLAINED_BY_EACH {
         return Ok(best);
     }
-    let mut unexplained = fitter.unexplained_by_one_image(samples, coils)?;
+    let (mut unexplained, mut spans) = fitter.unexplained_by_one_image(samples, coils)?;
     for quarters in QUARTERS {
         if unexplained < MAX_UNEXPLAINED {
             break;
@@ -69,11 +69,14 @@ pub(super) fn shape_that_fits<T: Real>(
             })
             .collect();
         let wider = sampling.clone().widened(&shape)?;
-        let left = fitter_of(&wider, quarters).unexplained_by_one_image(samples, coils)?;
-        if left > CURED * unexplained {
+        let (left, still_spans) =
+            fitter_of(&wider, quarters).unexplained_by_one_image(samples, coils)?;
+        // Where the centre has gaps, one image absorbs most of what lies outside, and noise hides the rest.
+        let is_cut = spans && !is_covered;
+        if left > CURED * unexplained && !is_cut {
             break;
         }
-        (best, unexplained) = (wider.shape, left);
+        (best, unexplained, spans) = (wider.shape, left, still_spans);
     }
     Ok(best)
 }

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayD, Axis};
 use num_complex::Complex64;
 
 use super::centre::MARGIN;
-use super::region::RegionFitter;
+use super::region::{FEW_LINES, RegionFitter};
 use super::unexplained::share_beyond_noise;
 use super::{MapMethod, grappa};
 use crate::mri::Array;
@@ -13,6 +13,8 @@ use crate::{Real, Result};
 
 /// A block with fewer lines has too few patches for two sets of maps, so GRAPPA fills the lines about it.
 const AMPLE_LINES: usize = 20;
+/// An object that wraps around needs a block of so many lines for each step from one line about it to the next.
+const LINES_PER_STEP: usize = 3;
 /// NLINV leaves less than this share of a block unexplained, unless the object wraps around.
 const MAX_UNEXPLAINED: f64 = 0.01;
 
@@ -24,6 +26,25 @@ impl<T: Real> RegionFitter<T> {
         };
         let mut axes = block.iter().zip(self.settings.region());
         axes.any(|(&lines, most)| lines < most.min(least))
+    }
+
+    /// Whether there is a Cartesian block, with lines enough for the maps of an object that wraps around.
+    pub(super) fn has_lines_for_two_sets(&self) -> bool {
+        let centre = self.centre();
+        let steps = (0..centre.ndim()).map(|axis| centre.widest_step(axis));
+        let needed = LINES_PER_STEP * steps.max().unwrap_or(1);
+        self.cartesian_block.is_some() && !self.has_fewer_lines(needed.min(FEW_LINES))
+    }
+
+    /// Whether the samples are Cartesian, and the object in NLINV's `images` of the `central` ones wraps around along
+    /// an axis that has gaps.
+    pub(super) fn wraps_across_gaps(&self, images: &Array<T>, central: &Array<T>) -> Result<bool> {
+        let centre = self.centre();
+        if centre.on_grid().contains(&false) {
+            return Ok(false);
+        }
+        let spanned = self.spanned_axes(images, central)?;
+        Ok(spanned.into_iter().any(|axis| centre.widest_step(axis) > 1))
     }
 
     /// A small `block` and the lines about it, where GRAPPA can fill those and NLINV was not asked for.

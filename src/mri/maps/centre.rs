@@ -220,6 +220,11 @@ impl Centre {
 
     /// Whether the `magnitudes` of the picks are those of noise, which unlike an object has no peak at the centre.
     pub(super) fn is_flat(&self, magnitudes: &[f64]) -> bool {
+        self.peaks_less_than(FLAT, magnitudes)
+    }
+
+    /// Whether the middle third of the region has less than `ratio` times the power of the rest.
+    pub(super) fn peaks_less_than(&self, ratio: f64, magnitudes: &[f64]) -> bool {
         let inner = self
             .region
             .iter()
@@ -233,7 +238,7 @@ impl Centre {
         };
         mean_power(true)
             .zip(mean_power(false))
-            .is_some_and(|(inner, outer)| inner < FLAT * outer)
+            .is_some_and(|(inner, outer)| inner < ratio * outer)
     }
 
     pub(super) fn check_not_empty(&self) -> Result<()> {
@@ -260,6 +265,17 @@ impl Centre {
         let is_whole = |k: &f64| (k - k.round()).abs() < ROUNDING;
         let axes = self.points.columns().into_iter();
         axes.map(|along| along.iter().all(is_whole)).collect()
+    }
+
+    /// The longest step along an `axis` from one cell of the region that has a sample to the next.
+    pub(super) fn widest_step(&self, axis: usize) -> usize {
+        let mut last_of_row = HashMap::new();
+        // The cells rise along each row.
+        let steps = self.cells().into_iter().filter_map(|mut row| {
+            let at = std::mem::take(&mut row[axis]);
+            Some(at.abs_diff(last_of_row.insert(row, at)?))
+        });
+        steps.max().unwrap_or(1) as usize
     }
 
     /// The lengths of the largest fully sampled block about the centre, within the region, if the

@@ -15,6 +15,7 @@ mod refine;
 mod region;
 mod resample;
 mod settings;
+mod span;
 mod subspace;
 mod unexplained;
 

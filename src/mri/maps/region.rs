@@ -31,7 +31,7 @@ const MAX_COILS_AT_ONCE: usize = 16;
 /// The standard deviation of the bell that weighs the coverage, in cycles per field of view.
 const BELL_WIDTH: f64 = 2.5;
 /// A fully sampled block with fewer lines gives worse maps than NLINV does from all the lines about it.
-const FEW_LINES: usize = 12;
+pub(super) const FEW_LINES: usize = 12;
 /// From this many lines on, GRAPPA does as well as NLINV. With fewer, it is for objects that NLINV cannot fit.
 const LINES_FOR_GRAPPA: usize = 10;
 /// A hole at the centre of k-space has little volume, but above this radius it holds most of the signal.
@@ -85,7 +85,8 @@ impl Region {
 /// For samples that leave their region open.
 pub(in crate::mri) fn too_many_gaps() -> Error {
     refusal!(
-        "the centre of k-space has too many gaps to find coil maps from; pass ",
+        "the centre of k-space has too many gaps to find coil maps from (an object that is wider than the \
+         field of view needs a denser centre); pass ",
         Hint::Maps,
         " from a calibration scan"
     )
@@ -213,22 +214,29 @@ impl<T: Real> RegionFitter<T> {
         if let Some(block) = self.cartesian_block.as_ref().filter(|_| coils.total() > 1) {
             filled = self.filled(&central, block)?;
         }
-        if filled.is_some() && !self.has_fewer_lines(LINES_FOR_GRAPPA) {
+        if filled.is_some()
+            && !self.has_fewer_lines(LINES_FOR_GRAPPA)
+            && self.has_lines_for_two_sets()
+        {
             return Ok(filled.and_then(|values| region(values, None)));
         }
 
         let is_joint = coils.total() > 1 && self.needs_joint_fit(coverage);
         if is_joint && self.centre.least_radius() <= WIDEST_HOLE {
-            let mut disagreement = 0.0;
+            let (mut disagreement, mut wraps) = (0.0, false);
             let fitted = coils.once(&host, &shape, || {
                 let fitted;
-                (fitted, disagreement) = self.fitted_jointly(&central, whitening)?;
+                (fitted, disagreement, wraps) = self.fitted_jointly(&central, whitening)?;
                 Ok(fitted)
             })?;
             let disagreement = coils.value_once(|| Ok(disagreement))?;
             // Any maps will do for a slice beside the body.
             let is_empty = disagreement < 1.0 && self.centre.is_flat(&magnitudes(&central)?);
-            if disagreement <= MAX_DISAGREEMENT || coils.any(is_empty)? {
+            if coils.any(wraps)? {
+                if !self.has_lines_for_two_sets() {
+                    return Ok(None);
+                }
+            } else if disagreement <= MAX_DISAGREEMENT || coils.any(is_empty)? {
                 let fitted = fitted.to_host()?.mapv(widened);
                 if filled.is_none() || self.explains_block(&fitted, &central)? {
                     return Ok(region(fitted, Some(disagreement)));
@@ -286,12 +294,13 @@ impl<T: Real> RegionFitter<T> {
         (nufft, weights)
     }
 
-    /// As [`Self::fitted`], with one image and smooth maps for all coils. It also gives NLINV's disagreement.
+    /// As [`Self::fitted`], with one image and smooth maps for all coils. It also gives NLINV's disagreement, and
+    /// whether the object [wraps around](Self::wraps_across_gaps), which one image cannot explain.
     fn fitted_jointly(
         &mut self,
         central: &Array<T>,
         whitening: Option<&Mixture>,
-    ) -> Result<(Array<T>, f64)> {
+    ) -> Result<(Array<T>, f64, bool)> {
         let device = self.device.clone();
         let (shape, region) = (self.fitted_shape(), self.settings.region());
         let mut central = central.view().moved_to(&device)?;
@@ -312,11 +321,13 @@ impl<T: Real> RegionFitter<T> {
         if !Aliasing::of(fit.normal()?, &shape)?.has_equal_copies() {
             (images, disagreement) = nlinv::coil_images_and_disagreement(fit.normal()?, images)?;
         }
+        drop(fit);
+        let wraps = self.wraps_across_gaps(&images, &central)?;
         let mut values = spectra(&images, &region)?;
         for mixing in mixings.iter().rev() {
             values = mixed(mixing.pseudo_inverse(), &values)?;
         }
-        Ok((values.moved_to(&device.host())?, disagreement))
+        Ok((values.moved_to(&device.host())?, disagreement, wraps))
     }
 
     /// The centre of the spectrum of the images that fit each coil's samples best, on the host.

@@ -6,8 +6,7 @@ use super::resample::magnitudes;
 use crate::linalg::Operator;
 use crate::mri::partition::CoilPartition;
 use crate::mri::{Array, CoilMatrix};
-use crate::solve::Fit;
-use crate::{Complex, Real, Result};
+use crate::{Real, Result};
 
 /// So many virtual coils show where a signal comes from.
 const COILS: usize = 8;
@@ -39,7 +38,8 @@ impl<T: Real> RegionFitter<T> {
         samples: &Array<T>,
         coils: &CoilPartition,
     ) -> Result<f64> {
-        self.unexplained(samples, coils, |fit, central| {
+        self.unexplained(samples, coils, |fitter, central| {
+            let fit = fitter.data_term(central.entries())?;
             let projection = fit.back_project(central)?;
             let mut images = projection.zeros_like()?;
             least_squares(fit).solve_projected(&projection, &mut images)?;
@@ -47,16 +47,24 @@ impl<T: Real> RegionFitter<T> {
         })
     }
 
-    /// By one image times smooth maps.
+    /// By one image times smooth maps, and whether that image spans the field of view along an axis off the grid.
     pub fn unexplained_by_one_image(
         &mut self,
         samples: &Array<T>,
         coils: &CoilPartition,
-    ) -> Result<f64> {
-        self.unexplained(samples, coils, |mut fit, central| {
+    ) -> Result<(f64, bool)> {
+        let mut spanned = Vec::new();
+        let share = self.unexplained(samples, coils, |fitter, central| {
+            let mut fit = fitter.data_term(central.entries())?;
             let projection = fit.back_project(central)?;
-            nlinv::coil_images(fit.normal()?, projection)
-        })
+            let images = nlinv::coil_images(fit.normal()?, projection)?;
+            drop(fit);
+            spanned = fitter.spanned_axes(&images, central)?;
+            Ok(images)
+        })?;
+        let is_on_grid = self.centre().on_grid();
+        let spans = spanned.into_iter().any(|axis| !is_on_grid[axis]);
+        Ok((share, coils.any(spans)?))
     }
 
     /// The centre has samples.
@@ -64,7 +72,7 @@ impl<T: Real> RegionFitter<T> {
         &mut self,
         samples: &Array<T>,
         coils: &CoilPartition,
-        solve: impl FnOnce(Fit<'_, Complex<T>>, &Array<T>) -> Result<Array<T>>,
+        solve: impl FnOnce(&mut Self, &Array<T>) -> Result<Array<T>>,
     ) -> Result<f64> {
         let mut central = coils.gather_at(samples, self.centre().samples(), samples.device())?;
         coils.value_once(|| {
@@ -72,7 +80,7 @@ impl<T: Real> RegionFitter<T> {
             if central.entries() > COILS {
                 central = CoilMatrix::compression(&central, COILS)?.apply(&central)?;
             }
-            let images = solve(self.data_term(central.entries())?, &central)?;
+            let images = solve(self, &central)?;
             let (nufft, weights) = self.transform_and_weights();
             let mut residual = central.zeros_like()?;
             Operator::forward_into(nufft, &images, &mut residual)?;

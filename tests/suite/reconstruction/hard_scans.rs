@@ -115,6 +115,31 @@ fn a_large_head_that_wraps_around_needs_only_a_few_calibration_lines() -> Result
 }
 
 #[test]
+fn a_large_head_that_wraps_around_is_refused_with_too_few_lines_for_its_gaps() -> Result<()> {
+    let subject = Subject::new(&SHAPE, 8, |at| head(at, 0.6));
+    let run = |reach: i32| {
+        let k = lines(64, |line| line % 3 == 0 || line.abs() <= reach);
+        let samples = subject.samples(&k, 0.002)?;
+        subject.reconstruction(&k).run(&samples, &Device::cpu())
+    };
+    assert_advises(run(3), Hint::Maps);
+    let error = subject.error(run(4)?.image(), true);
+    assert!(error < 0.03, "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_large_noisy_spiral_with_gaps_is_widened_where_the_head_spans_the_image() -> Result<()> {
+    let subject = Subject::new(&SHAPE, 8, |at| head(at, 0.53));
+    let k = spiral(64, 1.5);
+    let samples = subject.samples(&k, 0.05)?;
+    let result = subject.reconstruction(&k).run(&samples, &Device::cpu())?;
+    let error = subject.error(result.image(), false);
+    assert!(error < 0.08, "{error}: {result}");
+    Ok(())
+}
+
+#[test]
 fn a_large_spiral_or_coarse_spokes_with_anatomy_outside_are_solved_on_a_wider_image() -> Result<()>
 {
     let dense = spokes(64, 40, 0.0);
