@@ -13,7 +13,7 @@ from scores import Score, score
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1"}
 # The search for λ starts here, and goes by this factor for at most so many steps.
-FIRST_LAMBDA, FACTOR, MOST_STEPS = 0.002, 2.5, 8
+FIRST_LAMBDA, FACTOR, MAX_STEPS = 0.002, 2.5, 8
 # It ends at a step that leaves more than this share of the error.
 NEGLIGIBLE = 0.998
 
@@ -73,7 +73,7 @@ def downhill(trial: Callable[[float], Score]) -> Score:
 
     best = 0.0
     step = 1 if error(1) < error(0) else -1
-    while abs(best) < MOST_STEPS and error(best + step) < NEGLIGIBLE * error(best):
+    while abs(best) < MAX_STEPS and error(best + step) < NEGLIGIBLE * error(best):
         best += step
     below, middle, above = (error(best + offset) for offset in (-1, 0, 1))
     vertex = best + np.clip(

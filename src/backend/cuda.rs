@@ -9,7 +9,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 
 use super::nvrtc::{self, Nvrtc};
-use super::staging::{MOST_STAGED_BYTES, Staging};
+use super::staging::{MAX_STAGED_BYTES, Staging};
 use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg};
 use crate::lock::locked;
 use crate::{Error, Result};
@@ -293,7 +293,7 @@ impl Backend for Cuda {
 
     unsafe fn upload(&self, from: &[u8], to: MemoryHandle, offset: usize) -> Result<()> {
         let address = to.0 + offset as u64;
-        if from.len() > MOST_STAGED_BYTES {
+        if from.len() > MAX_STAGED_BYTES {
             // SAFETY: the caller checked the length.
             return unsafe { self.upload_on(self.stream, from, address) };
         }
@@ -322,7 +322,7 @@ impl Backend for Cuda {
             self.synchronize()
         };
         self.in_context("copying from the CUDA device", || {
-            if to.len() > MOST_STAGED_BYTES {
+            if to.len() > MAX_STAGED_BYTES {
                 return read(to);
             }
             let mut staging = locked(&self.downloads);

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::MemoryHandle;
 
 /// Finding a size goes through all blocks.
-const MOST_BLOCKS: usize = 1024;
+const MAX_BLOCKS: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Spares {
@@ -34,7 +34,7 @@ impl Spares {
 
     /// The oldest block, if they are too many or hold more than `most_bytes`.
     pub fn take_excess(&mut self, most_bytes: u64) -> Option<(usize, MemoryHandle)> {
-        let is_full = self.bytes > most_bytes || self.blocks.len() > MOST_BLOCKS;
+        let is_full = self.bytes > most_bytes || self.blocks.len() > MAX_BLOCKS;
         is_full.then(|| self.remove(0))?
     }
 

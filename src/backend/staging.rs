@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use cudarc::driver::{DriverError, result, sys};
 
 /// Larger transfers go straight from or to the caller's memory.
-pub(super) const MOST_STAGED_BYTES: usize = 128 << 10;
-const CAPACITY: usize = 4 * MOST_STAGED_BYTES;
+pub(super) const MAX_STAGED_BYTES: usize = 128 << 10;
+const CAPACITY: usize = 4 * MAX_STAGED_BYTES;
 
 /// For one stream. Its context must be current in every call.
 pub(super) struct Staging {
@@ -25,7 +25,7 @@ impl Staging {
         }
     }
 
-    /// A place for up to [`MOST_STAGED_BYTES`] that no transfer on `stream` uses.
+    /// A place for up to [`MAX_STAGED_BYTES`] that no transfer on `stream` uses.
     ///
     /// # Safety
     /// `stream` must be live, and the same in every call.
@@ -34,7 +34,7 @@ impl Staging {
         bytes: usize,
         stream: sys::CUstream,
     ) -> Result<&mut [u8], DriverError> {
-        assert!(bytes <= MOST_STAGED_BYTES);
+        assert!(bytes <= MAX_STAGED_BYTES);
         // SAFETY: the block is zeroed before it is read, and the place lies within it. Once the stream has
         // finished, all of it is free again.
         unsafe {

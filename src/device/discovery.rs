@@ -16,7 +16,7 @@ static OPENCL: Discovery<opencl::Found> = LazyLock::new(opencl::discover);
 
 /// A GPU keeps this fraction of its memory for reuse once it is freed, up to so many bytes.
 const SPARE_DIVISOR: u64 = 32;
-const MOST_SPARE_BYTES: u64 = 1 << 30;
+const MAX_SPARE_BYTES: u64 = 1 << 30;
 
 /// Drivers are slow to start, so a device stays open until the process ends.
 static OPENED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
@@ -115,7 +115,7 @@ impl Device {
             device: info.name.clone(),
             reason,
         })?;
-        let spare_bytes = (info.memory_bytes / SPARE_DIVISOR).min(MOST_SPARE_BYTES);
+        let spare_bytes = (info.memory_bytes / SPARE_DIVISOR).min(MAX_SPARE_BYTES);
         let device = Self::from_backend(info, backend, spare_bytes);
         opened.push(device.clone());
         Ok(device)

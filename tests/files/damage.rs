@@ -7,12 +7,12 @@ use larmor::num_complex::Complex32;
 use larmor::scan::{BareTrajectory, Hints, Scan};
 
 /// A claim that the limits allow could still take seconds to fill with zeros.
-const MOST_ELEMENTS: usize = 1 << 20;
+const MAX_ELEMENTS: usize = 1 << 20;
 
 /// Whatever is read has the shape that was announced.
 pub fn read_everything(path: &Path) -> larmor::Result<()> {
     let input = Input::open(path)?;
-    let is_small = |shape: &[usize]| shape.iter().product::<usize>() < MOST_ELEMENTS;
+    let is_small = |shape: &[usize]| shape.iter().product::<usize>() < MAX_ELEMENTS;
     for variable in input
         .variables()
         .iter()

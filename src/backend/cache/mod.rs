@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::Result;
 
 /// Beyond this size, the binaries that were used least recently are deleted.
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 /// Listing the folder is slow, so only one new binary in this many checks its size.
 const WRITES_PER_TRIM: u8 = 32;
 
@@ -71,7 +71,7 @@ impl CacheEntry {
         let _ = self.write(&binary);
         drop(lock);
         if self.key[0].is_multiple_of(WRITES_PER_TRIM) {
-            let _ = self.directory().and_then(|folder| trim(folder, MOST_BYTES));
+            let _ = self.directory().and_then(|folder| trim(folder, MAX_BYTES));
         }
         load(&binary)
     }

@@ -56,7 +56,7 @@ fn a_full_cache_drops_the_binaries_that_were_used_least_recently() {
             .unwrap();
         if *path != used.path {
             // These have holes, and so take no room.
-            file.set_len(MOST_BYTES * 2 / 3).unwrap();
+            file.set_len(MAX_BYTES * 2 / 3).unwrap();
         }
         file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds))
             .unwrap();

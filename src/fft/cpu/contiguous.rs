@@ -14,7 +14,7 @@ use crate::scalar::{Precision, narrowed, widened};
 const TABLE_LINES: u64 = 8;
 
 /// The rounding error grows with a length's prime factors. Up to this one it stays near 4 roundings.
-const MOST_SINGLE_PRIME: usize = 1000;
+const MAX_SINGLE_PRIME: usize = 1000;
 
 /// The forward transform, of any length.
 pub(super) enum Contiguous<T> {
@@ -56,7 +56,7 @@ impl<T: Lane> Contiguous<T> {
 }
 
 fn has_large_prime(mut len: usize) -> bool {
-    for factor in 2..=MOST_SINGLE_PRIME.min(len) {
+    for factor in 2..=MAX_SINGLE_PRIME.min(len) {
         while len.is_multiple_of(factor) {
             len /= factor;
         }

@@ -13,7 +13,7 @@ use crate::cpu::CACHE_LINE;
 use crate::cpu::simd::{Lane, prefetch_run};
 
 /// The most samples that are sorted together, which keeps their records in the second-level cache.
-const MOST_SORTED: usize = 1 << 13;
+const MAX_SORTED: usize = 1 << 13;
 
 /// What the samples of a bin reach should be this small, to stay in the first-level cache.
 const BIN_BYTES: usize = 24 << 10;
@@ -70,8 +70,8 @@ impl Bins {
         let records = records.shared();
         (schedule.pieces.par_iter()).for_each_init(Scratch::default, |scratch, piece| {
             for plain in piece.plain_parts() {
-                for first in plain.clone().step_by(MOST_SORTED) {
-                    let samples = first..plain.end.min(first + MOST_SORTED);
+                for first in plain.clone().step_by(MAX_SORTED) {
+                    let samples = first..plain.end.min(first + MAX_SORTED);
                     // SAFETY: each sample is in one piece.
                     unsafe { self.sort_part(&records, samples, scratch) };
                 }

@@ -30,7 +30,7 @@ pub(super) struct OneCoil<'a, T: Lane, S: Simd> {
 macro_rules! by_shape {
     ($this:ident.$kernel:ident($($argument:expr),*)) => {{
         let Footprint { vectors, rows, .. } = $this.block.footprint;
-        with_constant!(N = vectors, [1 2 3 4 5 6 7 8] up to Self::MOST_VECTORS => {
+        with_constant!(N = vectors, [1 2 3 4 5 6 7 8] up to Self::MAX_VECTORS => {
             if $this.axes == 1 {
                 $this.$kernel::<N, 1>($($argument),*)
             } else if const { N <= 2 } && (4..=8).contains(&rows) && Self::is_unrolled(N, rows) {
@@ -47,7 +47,7 @@ macro_rules! by_shape {
 impl<T: Lane, S: Simd> OneCoil<'_, T, S> {
     const LANES: usize = Vector::<T, S>::LANES;
     const CELLS: usize = Self::LANES / 2;
-    const MOST_VECTORS: usize = if Self::CELLS > 1 {
+    const MAX_VECTORS: usize = if Self::CELLS > 1 {
         MAX_WIDTH / Self::CELLS
     } else {
         0

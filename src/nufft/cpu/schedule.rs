@@ -51,7 +51,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     /// What [`Schedule::most_shared`] never exceeds.
-    pub const MOST_SHARED: usize = 2 * MAX_PIECES;
+    pub const MAX_SHARED: usize = 2 * MAX_PIECES;
 
     /// The most pieces that can share their tiles: each has over half of the longest's samples.
     pub fn most_shared(samples: usize) -> usize {

@@ -28,7 +28,7 @@ impl Sharing {
         let (groups, threads) = (grouping.len(), rayon::current_num_threads());
         let real_bytes = problem.precision.real_bytes();
         let grid_bytes = grouping.grid_reals().saturating_mul(real_bytes);
-        let partial_bytes = Schedule::MOST_SHARED * grouping.tile_reals() * real_bytes;
+        let partial_bytes = Schedule::MAX_SHARED * grouping.tile_reals() * real_bytes;
         let is_worth_it = grid_bytes <= LARGE_GRID_BYTES
             && groups >= MANY_GROUPS * threads
             && (MEMORY_MARGIN * threads * (grid_bytes + partial_bytes)) as u64 <= spare_bytes;

@@ -13,13 +13,13 @@ use crate::cpu::{CACHE_LINE, Disjoint};
 use crate::nufft::Interleaving;
 
 /// The widest vector holds a cell of so many coils.
-const MOST_COILS: usize = 8;
+const MAX_COILS: usize = 8;
 
 /// A group's part of the caller's samples.
 #[derive(Clone, Copy)]
 pub(super) struct Values {
     /// Where each coil's indices count from.
-    starts: [usize; MOST_COILS],
+    starts: [usize; MAX_COILS],
     /// The coils that exist. A cell may have room for more.
     coils: usize,
     cell_reals: usize,

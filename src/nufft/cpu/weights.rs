@@ -12,10 +12,10 @@ use crate::nufft::window::Polynomial;
 pub(super) const BLOCK: usize = 32;
 
 /// A run begins at most this many cells before a sample's first tap.
-const MOST_LEAD: usize = MAX_LANES / 2 - 1;
+const MAX_LEAD: usize = MAX_LANES / 2 - 1;
 
 /// Where the taps of each axis begin in a block's weights. Those of the last have zeros on both sides.
-const FIRST_TAP: [usize; 3] = [0, MAX_WIDTH, 2 * MAX_WIDTH + MOST_LEAD];
+const FIRST_TAP: [usize; 3] = [0, MAX_WIDTH, 2 * MAX_WIDTH + MAX_LEAD];
 const TAPS: usize = FIRST_TAP[2] + MAX_WIDTH;
 
 /// The real or the imaginary parts of a block's weights, as `[tap][sample]`.

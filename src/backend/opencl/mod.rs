@@ -1,20 +1,24 @@
 //! OpenCL 1.2, loaded at run time.
 
+mod discovery;
+
 use std::ffi::{CString, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use cl3::OpenClRuntime;
+use discovery::describe;
+pub(crate) use discovery::{Found, discover};
 use opencl3::command_queue::{self as queue, CommandQueue};
 use opencl3::context::{Context, context::retain_context};
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
+use opencl3::device::Device;
 use opencl3::error_codes::{
     CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES, CL_SUCCESS,
     ClError, DLOPEN_FUNCTION_NOT_AVAILABLE, DLOPEN_RUNTIME_LOAD_FAILED,
 };
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_command_queue, cl_int, cl_kernel, cl_mem};
-use opencl3::{kernel, memory, platform};
+use opencl3::{kernel, memory};
 
 use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, fork};
 use crate::lock::{locked, locked_spinning};
@@ -24,81 +28,12 @@ use crate::{Error, Result};
 const MAX_FILL_BYTES: usize = (1 << 31) - (1 << 20);
 
 /// An upload of up to so many bytes is copied, so that it need not wait for the queue.
-const MOST_COPIED_BYTES: usize = 128 << 10;
+const MAX_COPIED_BYTES: usize = 128 << 10;
 /// The room for all such copies between two waits.
 const STAGING_BYTES: usize = 1 << 20;
 
 /// A status of our own, for a call in a forked child.
 const FORKED: cl_int = cl_int::MIN;
-
-/// A device that some platform reports.
-pub(crate) struct Found {
-    device: Device,
-    /// In bytes. A sub-buffer starts at a multiple of it.
-    alignment: usize,
-    build_options: &'static str,
-    pub model: String,
-    pub is_gpu: bool,
-    pub capabilities: Capabilities,
-}
-
-/// The devices of all platforms, GPUs first, or why there are none.
-pub(crate) fn discover() -> Result<Vec<Found>, String> {
-    fork::watch();
-    let platforms = platform::get_platforms().map_err(|error| match error.0 {
-        DLOPEN_RUNTIME_LOAD_FAILED => "no OpenCL loader is installed".into(),
-        _ => format!("the OpenCL loader reports {error}"),
-    })?;
-    // One broken platform or device must not hide the others.
-    let mut found: Vec<Found> = (platforms.iter())
-        .flat_map(|platform| platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default())
-        .filter_map(|id| describe(Device::new(id)).ok())
-        .collect();
-    found.sort_by_key(|device| !device.is_gpu);
-    Ok(found)
-}
-
-fn describe(device: Device) -> Result<Found, ClError> {
-    let (model, extensions, kind) = (device.name()?, device.extensions()?, device.dev_type()?);
-    let nvidia_arch = if extensions.contains("cl_nv_device_attribute_query") {
-        10 * device.compute_capability_major_nv()? + device.compute_capability_minor_nv()?
-    } else {
-        0
-    };
-    let first_axis_limit = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
-    let capabilities = Capabilities {
-        compiler: format!("{model} {} {}", device.version()?, device.driver_version()?),
-        fp64: ["cl_khr_fp64", "cl_khr_int64_base_atomics"]
-            .iter()
-            .all(|name| extensions.contains(name)),
-        max_group_size: device.max_work_group_size()?.min(first_axis_limit),
-        local_bytes: device.local_mem_size()? as usize,
-        compute_units: device.max_compute_units()? as usize,
-        memory_bytes: device.global_mem_size()?,
-        max_allocation_bytes: device.max_mem_alloc_size()?,
-        nvidia_arch,
-        has_tensor_cores: super::has_tensor_cores(nvidia_arch),
-    };
-    Ok(Found {
-        alignment: device.mem_base_addr_align()? as usize / 8,
-        build_options: build_options(nvidia_arch, &device.driver_version()?),
-        device,
-        model,
-        // Simulators claim every type at once.
-        is_gpu: kind & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU) == CL_DEVICE_TYPE_GPU,
-        capabilities,
-    })
-}
-
-/// NVIDIA's driver 530 came with CUDA 12.1, whose instructions `atomics.h` asks about.
-fn build_options(nvidia_arch: u32, driver_version: &str) -> &'static str {
-    let major = driver_version.split('.').next().map(str::parse::<u32>);
-    if nvidia_arch > 0 && matches!(major, Some(Ok(..530))) {
-        "-cl-std=CL1.2 -w -D BEFORE_CUDA_12_1"
-    } else {
-        "-cl-std=CL1.2 -w"
-    }
-}
 
 /// A context and an in-order queue on one device.
 pub(crate) struct OpenCl {
@@ -365,7 +300,7 @@ impl Backend for OpenCl {
         check_not_forked().map_err(failed(UPLOAD))?;
         let mut staging = locked(&self.staging);
         let start = staging.len();
-        if from.len() > MOST_COPIED_BYTES.min(STAGING_BYTES - start) {
+        if from.len() > MAX_COPIED_BYTES.min(STAGING_BYTES - start) {
             drop(staging);
             // SAFETY: the caller checked the length, and this write blocks.
             self.enqueue(unsafe { write(from, to, offset, true) })
@@ -515,11 +450,4 @@ impl Backend for OpenCl {
         self.wait_for(|api, on| api.clFinish(on))
             .map_err(failed("running OpenCL kernels"))
     }
-}
-
-#[test]
-fn only_nvidias_old_drivers_go_without_vector_atomics() {
-    let is_old = |arch, version| build_options(arch, version).contains("BEFORE_CUDA_12_1");
-    assert!(is_old(90, "525.147.05"));
-    assert!(!is_old(90, "530.30.02") && !is_old(90, "580.65") && !is_old(0, "3.1+debian"));
 }
