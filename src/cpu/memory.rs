@@ -22,10 +22,15 @@ fn system_memory() -> (u64, u64) {
     (total, available)
 }
 
-/// `sysinfo` gives zero for a figure that it cannot find out.
+/// `sysinfo` gives zero for a figure that it cannot find out. On Linux it reads both from one file, so
+/// with a total there, zero means that nothing is free.
 fn or_unlimited(total: u64, available: u64) -> (u64, u64) {
-    let total = if total == 0 { u64::MAX } else { total };
-    (total, if available == 0 { total } else { available })
+    match (total, available) {
+        (0, 0) => (u64::MAX, u64::MAX),
+        (0, _) => (u64::MAX, available),
+        (_, 0) if !cfg!(target_os = "linux") => (total, total),
+        known => known,
+    }
 }
 
 pub(crate) fn total_bytes() -> u64 {
@@ -199,6 +204,13 @@ impl HostMemory {
 #[test]
 fn a_figure_that_the_system_does_not_give_refuses_nothing() {
     assert_eq!(or_unlimited(800, 300), (800, 300));
-    assert_eq!(or_unlimited(800, 0), (800, 800));
     assert_eq!(or_unlimited(0, 0), (u64::MAX, u64::MAX));
+    #[cfg(not(target_os = "linux"))]
+    assert_eq!(or_unlimited(800, 0), (800, 800));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn linux_can_have_nothing_available() {
+    assert_eq!(or_unlimited(800, 0), (800, 0));
 }
