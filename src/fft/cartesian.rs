@@ -180,15 +180,19 @@ struct OnHost<T, S> {
 }
 
 impl<T: Lane, S: Simd> OnHost<T, S> {
+    fn threads(fft: &cpu::Fft<T, S>) -> usize {
+        if fft.is_serial() {
+            1
+        } else {
+            rayon::current_num_threads()
+        }
+    }
+
     fn boxed(simd: S, device: &Device, axes: &[Axis]) -> Result<Box<dyn Passes>> {
         let layout = cpu::Layout::new(axes, 1, Vector::<T, S>::LANES);
-        let fft = cpu::Fft::<T, S>::new(simd, axes, layout)?;
+        let fft = cpu::Fft::<T, S>::new(simd, device.budget(), axes, layout)?;
         Ok(Box::new(Self {
-            lines: Pool::new(
-                device.budget(),
-                fft.scratch_bytes(),
-                rayon::current_num_threads(),
-            )?,
+            lines: Pool::new(device.budget(), fft.scratch_bytes(), Self::threads(&fft))?,
             pixels: axes.iter().map(|axis| axis.modes).product(),
             fft,
             layout,
@@ -207,7 +211,7 @@ impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
 
     fn forward(&self, images: &Buffer, grids: &mut Buffer, _: &mut Buffer) -> Result<()> {
         let _guard = self.lines.lock();
-        let team = self.lines.team(rayon::current_num_threads());
+        let team = self.lines.team(Self::threads(&self.fft));
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
         for (image, grid) in images.host()?.chunks(self.pixels).zip(grids) {
             self.fft.forward(team, image, grid)?;
@@ -217,7 +221,7 @@ impl<T: Lane, S: Simd> Passes for OnHost<T, S> {
 
     fn adjoint(&self, grids: &mut Buffer, images: &mut Buffer, _: &mut Buffer) -> Result<()> {
         let _guard = self.lines.lock();
-        let team = self.lines.team(rayon::current_num_threads());
+        let team = self.lines.team(Self::threads(&self.fft));
         let grids = grids.host_mut()?.chunks_mut(self.layout.reals());
         for (image, grid) in images.host_mut()?.chunks_mut(self.pixels).zip(grids) {
             self.fft.adjoint(team, grid, image)?;

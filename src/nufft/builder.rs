@@ -104,8 +104,7 @@ impl<'a, T: Real> NufftBuilder<'a, T> {
 
     /// Whether every run gives the same bits, in any process and at any number of threads, as long as
     /// the device, its driver and this crate's version stay the same. Otherwise a GPU's adjoint adds
-    /// in no fixed order, which is faster. Under a tight memory limit, the CPU's plan can depend on the
-    /// number of threads, as each needs scratch memory.
+    /// in no fixed order, which is faster.
     pub fn reproducible(mut self, reproducible: bool) -> Self {
         self.settings.common.reproducible = reproducible;
         self

@@ -25,10 +25,23 @@ pub(super) enum Contiguous<T> {
 
 impl<T: Lane> Contiguous<T> {
     pub fn new(len: usize) -> Result<Self> {
-        if T::PRECISION == Precision::Single && has_large_prime(len) {
+        if Self::is_widened(len) {
             plan(len).map(Self::Widened)
         } else {
             plan(len).map(Self::Plain)
+        }
+    }
+
+    fn is_widened(len: usize) -> bool {
+        T::PRECISION == Precision::Single && has_large_prime(len)
+    }
+
+    /// The most that the tables for this length take.
+    pub fn table_bytes(len: usize) -> u64 {
+        if Self::is_widened(len) {
+            table_bytes::<f64>(len)
+        } else {
+            table_bytes::<T>(len)
         }
     }
 
@@ -64,9 +77,13 @@ fn has_large_prime(mut len: usize) -> bool {
     len > 1
 }
 
+fn table_bytes<T>(len: usize) -> u64 {
+    TABLE_LINES * len as u64 * size_of::<Complex<T>>() as u64
+}
+
 fn plan<T: Lane>(len: usize) -> Result<Arc<dyn Fft<T>>> {
     // rustfft would abort if memory ran out.
-    check_available(TABLE_LINES * len as u64 * size_of::<Complex<T>>() as u64)?;
+    check_available(table_bytes::<T>(len))?;
     Ok(FftPlanner::new().plan_fft_forward(len))
 }
 

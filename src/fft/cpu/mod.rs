@@ -20,18 +20,20 @@ mod transpose;
 use std::ops::Range;
 
 use columns::Columns;
+use contiguous::Contiguous;
 pub(crate) use contiguous::transform_table;
 use copy::CopyPass;
 pub(crate) use cost::{SERIAL_SECONDS, host_lanes, nanoseconds, uncached_share};
 use layout::is_single;
 pub(crate) use layout::{Layout, as_three};
-use line::Line;
+use line::{Line, radices};
 use num_complex::Complex;
 use rows::RowPass;
 use single_axis::SingleAxisPass;
 
 use super::Axis;
 use crate::Result;
+use crate::budget::{Budget, Claim};
 use crate::cpu::Team;
 use crate::cpu::simd::{Lane, Simd, Split, Vector};
 
@@ -119,13 +121,22 @@ pub(crate) struct Fft<T, S> {
     last: LastAxis<T>,
     /// In the forward order.
     columns: Vec<Columns<T>>,
+    /// For lengths with a prime factor above 7. Other tables are small beside the grid.
+    _tables: Claim,
 }
 
 impl<T: Lane, S: Simd> Fft<T, S> {
-    pub fn new(simd: S, axes: &[Axis], layout: Layout) -> Result<Self> {
+    pub fn new(simd: S, budget: &Budget, axes: &[Axis], layout: Layout) -> Result<Self> {
         debug_assert!(layout.cell_reals() <= Vector::<T, S>::LANES);
         let image = Image::new(axes)?;
         let transformed = as_three(axes, false, |axis| axis.correction.is_some());
+        let is_folded = is_single(axes) && transformed[2];
+        let table_bytes = (layout.shape.into_iter().zip(transformed))
+            .filter(|&(len, is_transformed)| {
+                (is_transformed || is_folded) && radices(len).is_none()
+            })
+            .map(|(len, _)| Contiguous::<T>::table_bytes(len));
+        let tables = budget.claim(table_bytes.sum())?;
         let ([z, y, _], all_rows) = (image.along, Placement::full(layout.shape[1]));
         let mut columns = Vec::new();
         if transformed[1] && y.cells > 1 {
@@ -153,7 +164,14 @@ impl<T: Lane, S: Simd> Fft<T, S> {
             simd,
             last,
             columns,
+            _tables: tables,
         })
+    }
+
+    /// Whether nearly all the work is one task, as for a single axis that cannot be folded. Its
+    /// scratch memory is then larger than the grid, and a team of one thread is enough.
+    pub fn is_serial(&self) -> bool {
+        matches!(&self.last, LastAxis::Single(pass) if pass.tasks() == 1)
     }
 
     /// The scratch memory that each thread of a team needs.

@@ -66,7 +66,7 @@ impl<T: Lane> SingleAxisPass<T> {
         (self.layout.shape[2].div_ceil(SPAN) | 1) * SPAN
     }
 
-    fn tasks(&self) -> usize {
+    pub fn tasks(&self) -> usize {
         self.layout.shape[1].div_ceil(TASK_ROWS)
     }
 

@@ -32,7 +32,7 @@ use matrix::Matrix;
 use num_complex::Complex;
 use records::Records;
 use schedule::Schedule;
-use sharing::Sharing;
+use sharing::{BlockBytes, Sharing};
 use sort::Sort;
 use values::Values;
 use weights::Window;
@@ -41,6 +41,7 @@ use super::Interleaving;
 use super::engine::{Engine, Estimate, Problem};
 use super::rows::Rows;
 use crate::array::Buffer;
+use crate::budget::Budget;
 use crate::cpu::simd::{Lane, Simd, Vector, with_simd};
 use crate::cpu::{Disjoint, Pool, Team};
 use crate::fft::cpu::{Fft, SERIAL_SECONDS, host_lanes};
@@ -92,6 +93,8 @@ struct CpuEngine<T, S> {
     grids: Pool,
     /// The partial sums of shared tiles, for each grid.
     partials: Pool,
+    /// See [`BlockBytes::long_line`].
+    long_lines: Pool,
     scratch: Pool,
 }
 
@@ -108,33 +111,52 @@ struct Frame<T> {
 struct Group<'a, T, S> {
     coils: Range<usize>,
     fft: &'a Fft<T, S>,
+    fft_team: Team<'a>,
     matrix: Matrix<'a, T, S>,
     team: Team<'a>,
     grid: &'a mut [T],
 }
 
 impl<T: Lane, S: Simd> CpuEngine<T, S> {
-    /// One for each layout, and the scratch memory of a thread.
-    fn ffts(simd: S, problem: &Problem, grouping: &Grouping) -> Result<(Vec<Fft<T, S>>, usize)> {
+    /// One for each layout.
+    fn ffts(
+        simd: S,
+        budget: &Budget,
+        problem: &Problem,
+        grouping: &Grouping,
+    ) -> Result<Vec<Fft<T, S>>> {
         let axes = grouping::ordered(&problem.axes);
-        let ffts = (grouping.layouts.iter())
-            .map(|&layout| Fft::new(simd, &axes, layout))
-            .collect::<Result<Vec<_>>>()?;
-        let scratch_bytes = (ffts.iter().map(Fft::scratch_bytes)).fold(
-            matrix::scratch_bytes::<T, S>(grouping.tile_reals()),
-            usize::max,
-        );
-        Ok((ffts, scratch_bytes))
+        (grouping.layouts.iter())
+            .map(|&layout| Fft::new(simd, budget, &axes, layout))
+            .collect()
+    }
+
+    fn block_bytes(problem: &Problem, grouping: &Grouping, ffts: &[Fft<T, S>]) -> BlockBytes {
+        let of_matrix = matrix::scratch_bytes::<T, S>(grouping.tile_reals());
+        let of_fft = ffts.iter().map(Fft::scratch_bytes).fold(0, usize::max);
+        let (scratch, long_line) = if of_fft > of_matrix && ffts.iter().all(Fft::is_serial) {
+            (of_matrix, of_fft)
+        } else {
+            (of_matrix.max(of_fft), 0)
+        };
+        let partials = Schedule::most_shared(problem.samples) * grouping.tile_reals();
+        let records = Records::<T>::new(Device::cpu().budget(), problem.row_reals());
+        BlockBytes {
+            records: records.missing_bytes(problem.samples),
+            grid: grouping.grid_reals().saturating_mul(size_of::<T>()),
+            partials: partials * size_of::<T>(),
+            long_line,
+            scratch,
+        }
     }
 
     fn needed_bytes(simd: S, problem: &Problem) -> Result<u64> {
         let grouping = cost::best_grouping(problem, Vector::<T, S>::LANES);
-        let (outer, inner) = Sharing::new(problem, &grouping, 0).threads(false);
-        let partials = Schedule::most_shared(problem.samples) * grouping.tile_reals();
-        let scratch = Self::ffts(simd, problem, &grouping)?.1;
-        let of_group = (grouping.grid_reals() + partials) * size_of::<T>() + inner * scratch;
-        let records = Records::<T>::new(Device::cpu().budget(), problem.row_reals());
-        Ok(records.missing_bytes(problem.samples) + (outer * of_group) as u64)
+        let tables = Budget::unlimited("cpu");
+        let ffts = Self::ffts(simd, &tables, problem, &grouping)?;
+        // This figure picks the design of a reproducible plan, so it must not depend on the threads.
+        let threads = Sharing::new(problem, &grouping, 0).threads(problem.reproducible);
+        Ok(tables.held() + Self::block_bytes(problem, &grouping, &ffts).total(threads))
     }
 
     fn boxed(
@@ -147,21 +169,31 @@ impl<T: Lane, S: Simd> CpuEngine<T, S> {
         let (grouping, budget) = (choose(problem, Vector::<T, S>::LANES), device.budget());
         let grid_bytes = grouping.grid_reals().saturating_mul(size_of::<T>());
         device.make_room(grid_bytes as u64)?;
-        let (ffts, scratch_bytes) = Self::ffts(simd, problem, &grouping)?;
+        let ffts = Self::ffts(simd, budget, problem, &grouping)?;
+        let bytes = Self::block_bytes(problem, &grouping, &ffts);
         let least_bytes = cost::estimate(problem, &grouping, Vector::<T, S>::LANES).bytes;
-        let spare_bytes = device.available_bytes()?.saturating_sub(least_bytes as u64);
+        let available = device.available_bytes()?;
+        let mut sharing = Sharing::new(
+            problem,
+            &grouping,
+            available.saturating_sub(least_bytes as u64),
+        );
+        if problem.reproducible {
+            sharing = bytes.fitted(sharing, available);
+        }
         let mut plan = Box::new(Self {
             simd,
             device: device.clone(),
             pixels: problem.axes.iter().map(|axis| axis.modes).product(),
-            sharing: Sharing::new(problem, &grouping, spare_bytes),
+            sharing,
             grouping,
             ffts,
             window: Window::new(&problem.axes, rows),
             frames: Vec::new(),
-            grids: Pool::new(budget, grid_bytes, 0)?,
+            grids: Pool::new(budget, bytes.grid, 0)?,
             partials: Pool::new(budget, 0, 0)?,
-            scratch: Pool::new(budget, scratch_bytes, 0)?,
+            long_lines: Pool::new(budget, bytes.long_line, 0)?,
+            scratch: Pool::new(budget, bytes.scratch, 0)?,
         });
         plan.add_frame(problem, rows)?;
         Ok(plan)
@@ -177,6 +209,7 @@ impl<T: Lane, S: Simd> CpuEngine<T, S> {
         self.device.make_room(
             records
                 + self.grids.missing_bytes(outer)
+                + self.long_lines.missing_bytes(outer)
                 + outer as u64 * partial_bytes as u64
                 + (self.scratch.missing_bytes(outer * inner)).min(outer as u64 * used_scratch),
         )?;
@@ -188,6 +221,7 @@ impl<T: Lane, S: Simd> CpuEngine<T, S> {
             )?;
         }
         self.partials.reserve(outer)?;
+        self.long_lines.reserve(outer)?;
         self.grids.reserve(outer)?;
         self.grids.commit();
         self.scratch.reserve(outer * inner)
@@ -203,6 +237,10 @@ impl<T: Lane, S: Simd> CpuEngine<T, S> {
         // With a run for every thread already, waiting for helpers would only start more of them,
         // each with a grid.
         let inner = if self.grids.lent() >= inner { 1 } else { inner };
+        let fft_team = match self.long_lines.block_bytes() {
+            0 => self.scratch.team(inner),
+            _ => self.long_lines.team(1),
+        };
         let all = || {
             let team = self.grids.team(outer);
             team.try_run(self.grouping.len(), &|index, memory| {
@@ -222,6 +260,7 @@ impl<T: Lane, S: Simd> CpuEngine<T, S> {
                 run(Group {
                     coils,
                     fft: &self.ffts[place],
+                    fft_team,
                     matrix,
                     team: self.scratch.team(inner),
                     grid: &mut memory.as_mut_slice()[..layout.reals()],
@@ -294,7 +333,7 @@ impl<T: Lane, S: Simd> Engine for CpuEngine<T, S> {
                 coils, team, grid, ..
             } = group;
             group.fft.forward(
-                team,
+                group.fft_team,
                 &images[coils.start * self.pixels..coils.end * self.pixels],
                 grid,
             )?;
@@ -319,7 +358,7 @@ impl<T: Lane, S: Simd> Engine for CpuEngine<T, S> {
             // SAFETY: each group has its own coils.
             let images =
                 unsafe { images.part(coils.start * self.pixels, coils.len() * self.pixels) };
-            group.fft.adjoint(team, grid, images)
+            group.fft.adjoint(group.fft_team, grid, images)
         })
     }
 }

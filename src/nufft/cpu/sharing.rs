@@ -21,6 +21,7 @@ pub(super) struct Sharing {
     is_small: bool,
     /// Fixed when the plan is made, so that a run on another pool allocates no large grid.
     large_grids: usize,
+    most_threads: usize,
 }
 
 impl Sharing {
@@ -37,6 +38,14 @@ impl Sharing {
             is_uniform: grouping.is_uniform(),
             is_small: grid_bytes <= SMALL_GRID_BYTES,
             large_grids: if is_worth_it { threads } else { 1 },
+            most_threads: usize::MAX,
+        }
+    }
+
+    pub fn at_most(self, most_threads: usize) -> Self {
+        Self {
+            most_threads,
+            ..self
         }
     }
 
@@ -45,7 +54,7 @@ impl Sharing {
         let threads = if serial {
             1
         } else {
-            rayon::current_num_threads()
+            rayon::current_num_threads().min(self.most_threads)
         };
         let is_balanced = self.groups >= MANY_GROUPS * threads
             || (self.is_uniform && self.groups.is_multiple_of(threads));
@@ -54,5 +63,38 @@ impl Sharing {
         } else {
             (1, threads)
         }
+    }
+}
+
+/// The sizes of what a plan allocates, by who needs one.
+pub(super) struct BlockBytes {
+    /// Once for the plan.
+    pub records: u64,
+    /// For each thread that takes groups.
+    pub grid: usize,
+    pub partials: usize,
+    /// The scratch memory of an FFT that only that thread runs, if it exceeds [`Self::scratch`], or else zero.
+    pub long_line: usize,
+    /// For every thread.
+    pub scratch: usize,
+}
+
+impl BlockBytes {
+    /// For a result of [`Sharing::threads`].
+    pub fn total(&self, (outer, inner): (usize, usize)) -> u64 {
+        let of_group = self.grid + self.partials + self.long_line + inner * self.scratch;
+        self.records + (outer * of_group) as u64
+    }
+
+    /// Lowers the number of threads until they take at most half of what one would leave of `available`.
+    /// A reproducible plan does this where another would take a smaller grid, which changes its bits.
+    pub fn fitted(&self, sharing: Sharing, available: u64) -> Sharing {
+        let most_bytes = self.total((1, 1)).midpoint(available);
+        let fits = |sharing: &Sharing| self.total(sharing.threads(false)) <= most_bytes;
+        let fewer = (2..rayon::current_num_threads())
+            .rev()
+            .map(|threads| sharing.at_most(threads));
+        let mut choices = std::iter::once(sharing).chain(fewer);
+        choices.find(fits).unwrap_or(sharing.at_most(1))
     }
 }

@@ -76,7 +76,8 @@ impl<T: Lane, S: Simd> TiledFft<T, S> {
             untransformed(width),
         ];
         let layout = Layout::new(&axes, 1, lanes);
-        let (fft, threads) = (Fft::new(simd, &axes, layout)?, rayon::current_num_threads());
+        let fft = Fft::new(simd, budget, &axes, layout)?;
+        let threads = rayon::current_num_threads();
         let modulation = partitions
             .modulation(partitions.offset)
             .take_while(|_| partitions.offset != 0.0)

@@ -114,6 +114,34 @@ fn a_sweep_of_plans_runs_in_the_memory_that_they_state() -> Result<()> {
 }
 
 #[test]
+fn a_large_prime_axis_counts_its_tables_and_one_line_of_scratch() -> Result<()> {
+    let prime = 200_003;
+    let k = Trajectory::new(&random_points(50, 1, 1), Units::RadiansPerPixel)?;
+    let builder = Nufft::<f64>::builder(&[100_000], &k).grid(&[prime]);
+    let [one, many] =
+        [1, 16].map(|threads| pool_of(threads).install(|| builder.needed_bytes(&Device::cpu())));
+    let (one, many, line) = (one?, many?, 16 * prime as u64);
+    assert!(many < one + line, "{one} on one thread, and {many} on 16");
+
+    let limited = Device::cpu().with_memory_limit(many);
+    let samples = random::<f64>(&[k.len()], 1);
+    let image = pool_of(16).install(|| {
+        let nufft = builder.build(&limited)?;
+        let mut image = DeviceArray::zeros(&Device::cpu(), &nufft.input_shape())?;
+        nufft.adjoint_into(
+            &DeviceArray::from_host(&Device::cpu(), &samples)?,
+            &mut image,
+        )?;
+        image.to_host()
+    })?;
+    let exact = direct::adjoint(&[100_000], &k, &samples)?;
+    assert!(norm(&(image - &exact)) <= 1e-9 * norm(&exact));
+    // The grid, a line and its scratch take at most 7 lines. The rest is tables.
+    assert!(limited.peak_bytes() > 8 * line, "{}", limited.peak_bytes());
+    Ok(())
+}
+
+#[test]
 fn a_large_batch_of_host_arrays_passes_through_less_memory_than_it_takes() -> Result<()> {
     on_two_threads(|| {
         let k = mri::golden_angle(9, 64)?;

@@ -109,6 +109,27 @@ fn a_sweep_of_thread_counts_gives_the_same_bits() {
     assert_eq!(fingerprints, [fingerprints[0]; 3]);
 }
 
+#[test]
+fn a_sweep_of_limits_gives_the_same_bits_on_any_number_of_threads() {
+    let k = mri::golden_angle(60, 128).unwrap();
+    let builder = Nufft::<f32>::builder(&[64, 64], &k)
+        .batch(6)
+        .reproducible(true);
+    let pools = [1, 3, 16].map(pool_of);
+    let least = pools[0].install(|| builder.needed_bytes(&Device::cpu()).unwrap());
+    let mut designs = std::collections::BTreeSet::new();
+    for step in 0..16 {
+        let limit = (least as f64 * 1.3f64.powi(step)) as u64;
+        let fingerprints = pools.each_ref().map(|pool| {
+            let device = Device::cpu().with_memory_limit(limit);
+            pool.install(|| fingerprint(&builder.build(&device).unwrap(), 1))
+        });
+        assert_eq!(fingerprints, [fingerprints[0]; 3], "under {limit}");
+        designs.insert(fingerprints[0]);
+    }
+    assert!(designs.len() > 1, "no limit was tight");
+}
+
 /// When each was created, and its content. Reading a binary renews its time of modification.
 fn files(directory: &Path) -> BTreeMap<PathBuf, (Option<SystemTime>, Vec<u8>)> {
     let paths = fs::read_dir(directory)

@@ -49,7 +49,7 @@ fn add<T: Lane, P: Part, S: Simd>(
 ) -> Result<Buffer> {
     let (axes, lanes) = (extent.kernel_axes(kernel), Vector::<T, S>::LANES);
     let layout = Layout::new(&axes, 1, lanes);
-    let fft = Fft::<T, S>::new(simd, &axes, layout)?;
+    let fft = Fft::<T, S>::new(simd, device.budget(), &axes, layout)?;
     let mut grid = HostMemory::zeros(device.budget(), layout.reals() * size_of::<T>())?;
     let (grid, pool) = (
         grid.as_mut_slice(),
