@@ -2,9 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use dicom::core::{DataElement, PrimitiveValue, Tag, VR};
-use dicom::dictionary_std::{tags, uids};
-use dicom::object::InMemDicomObject;
+use dicom_core::{DataElement, PrimitiveValue, Tag, VR};
+use dicom_dictionary_std::{tags, uids};
+use dicom_object::InMemDicomObject;
 
 use super::view::View;
 use crate::io::Series;

@@ -7,9 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use attributes::{common, decimals, new_uid, put};
-use dicom::core::{PrimitiveValue, VR};
-use dicom::dictionary_std::{tags, uids};
-use dicom::object::FileMetaTableBuilder;
+use dicom_core::{PrimitiveValue, VR};
+use dicom_dictionary_std::{tags, uids};
+use dicom_object::FileMetaTableBuilder;
 use ndarray::{Axis, s};
 use view::View;
 
