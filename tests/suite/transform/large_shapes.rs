@@ -2,7 +2,7 @@
 
 use larmor::ndarray::{Array2, ArrayD, Axis, aview1};
 use larmor::num_complex::Complex64;
-use larmor::{Complex, Error, Nufft, Real, Trajectory};
+use larmor::{Complex, Device, Error, Nufft, Real, Trajectory};
 
 use super::measure::*;
 use crate::support::{devices, devices_for, random, skipped, widen};
@@ -47,7 +47,10 @@ fn half_a_million_samples_of_one_coil() {
 fn more_samples_than_a_cache_holds() {
     for (samples, reproducible) in [(200_003, false), (400_003, false), (400_003, true)] {
         let k = scattered(samples, 2);
-        for device in devices().iter().filter(|device| !is_emulated(device)) {
+        // The CPU has no such thresholds.
+        let is_needed =
+            |device: &&Device| device.info().is_gpu || samples < 400_000 && !is_emulated(device);
+        for device in devices().iter().filter(is_needed) {
             let builder = Nufft::<f32>::builder(&[8, 6], &k).batch(33);
             let nufft = builder.reproducible(reproducible).build(device).unwrap();
             let errors = errors(&nufft, &k, &inputs(&nufft, 0));
