@@ -5,3 +5,6 @@
 
 // A plane from `period` on is a copy of one of the first.
 FUNCTION u32 from_centre(u32 plane, u32 period) { return min(plane % period, period - plane % period); }
+
+// Whether from_centre(plane, period) < reach, for a plane below `period`.
+FUNCTION bool is_in_reach(u32 plane, u32 period, u32 reach) { return plane < reach || plane + reach > period; }

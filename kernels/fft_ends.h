@@ -8,9 +8,6 @@
 // A butterfly has the points first + i * SPAN. Where SHIFT, PERIOD or COUNT matter, `first` is below
 // SPAN, which settles nearly every test below at compile time.
 
-// Whether a slot is needed, at an end that leaves out the corners as corners.h describes.
-FUNCTION bool is_in_reach(u32 slot, u32 period, u32 reach) { return slot < reach || slot + reach > period; }
-
 // The slot of point first + offset, less `first`.
 FUNCTION i64 slot_offset(INDEX first, i64 offset, i64 span, i64 shift) {
     const i64 shifted = offset + shift, room = WHOLE_LENGTH - shifted;

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     u32 length, is_conjugate, lanes;
     u32 lines[3];  // The shape of one group's array of lines.
-    u32 line_bits, pitch, tiles, stage_count, radices[MOST_STAGES];
+    u32 line_bits, pitch, tiles, stage_count, radices[MAX_STAGES];
     End from, to;
 } Pass;
 

@@ -13,7 +13,12 @@ FUNCTION int run_of(u32 place) { return place >> 24; }
     GLOBAL const u32 *RESTRICT places, GLOBAL const weight *RESTRICT rows, u32 sample_count
 
 // Work-groups take their tasks backwards, since the cache still holds what the kernel before them wrote last.
+// Where it holds all, FORWARDS starts with the centre of k-space, whose items take longest.
+#ifdef FORWARDS
+#define TASK GROUP_ID
+#else
 #define TASK (GROUP_COUNT - 1 - GROUP_ID)
+#endif
 
 // In general kernels, STRIDE_Z and GROUP_STRIDE stand for these.
 typedef struct { u32 plane, group; } Strides;

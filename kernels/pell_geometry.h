@@ -18,8 +18,10 @@ enum { Z, Y, X };
 // What the host learns about the samples.
 typedef struct {
     u32 has_bad_point, item_count, crowd_count, fullest_box;
-    u32 neighbours;  // Of the samples that were probed, those that have the next one in their box.
-    u32 taken_slots[MOST_BUCKETS];
+    // Of the samples that were probed, those that have the next one in their box, and within one cell.
+    u32 neighbours, short_steps;
+    u32 listed_runs;
+    u32 taken_slots[MAX_BUCKETS];
 } Summary;
 
 // How many of the ascending `values` are at most `value`.

@@ -16,7 +16,7 @@ KERNEL clear_grid(GLOBAL Pack *grid, u64 plane_packs, u32 tiles, u32 planes, GLO
     const u32 reach = period ? reaches[at / (REACH_RUN * sizeof(cplx) / sizeof(Pack))] : 0;
     const Pack zeros = {{0, 0, 0, 0}};
     for (u32 plane = first; plane < min(first + CLEARED_PLANES, planes); plane++)
-        if (!period || from_centre(plane, period) < reach) grid[plane * plane_packs] = zeros;
+        if (!period || is_in_reach(plane % period, period, reach)) grid[plane * plane_packs] = zeros;
 }
 #endif
 

@@ -17,20 +17,44 @@ KERNEL count_keys(POINT_PARAMETERS, GLOBAL u32 *bounds, GLOBAL Summary *summary)
 KERNEL probe_order(POINT_PARAMETERS, GLOBAL Summary *summary) {
     u64 sample = GLOBAL_ID * PROBE_SPACING;
     if (sample + 1 >= sample_count) return;
-    u32 difference = 0;
-    NO_UNROLL for (int next = 0; next < 2; next++) difference ^= locate(axes, points, format, sample + next).key / axes[Z].step;
-    if (difference == 0) ATOMIC_ADD(&summary->neighbours, 1u);
+    u32 boxes = 0, step = 0;
+    NO_UNROLL for (int next = 0; next < 2; next++) {
+        const Located located = locate(axes, points, format, sample + next);
+        boxes ^= located.key / axes[Z].step;
+        step = located.cell - step;
+    }
+    if (boxes == 0) ATOMIC_ADD(&summary->neighbours, 1u);
+    // A step of at most one cell along x and along z.
+    const u32 across = axes[X].stride, down = axes[Z].stride;
+    if (min(step + across, min(step + across + down, step + across - down)) <= 2 * across) ATOMIC_ADD(&summary->short_steps, 1u);
 }
 #endif
 
-// Each sample's start and offsets, in the caller's order.
-#ifdef ENTRY_locate_rows
-KERNEL locate_rows(POINT_PARAMETERS, GLOBAL u32 *RESTRICT starts, GLOBAL real *RESTRICT rows) {
-    if (GLOBAL_ID >= sample_count) return;
-    Located located = locate(axes, points, format, GLOBAL_ID);
-    starts[GLOBAL_ID] = located.cell;
-    UNROLL for (int along = Z; along <= X; along++)
-        if (axes[along].column != MISSING) rows[(u64)axes[along].column * sample_count + GLOBAL_ID] = located.offsets[along];
+// The arrays of pell_runs.h. A run takes its place from the sample in its middle, among the LISTED samples of a work-group.
+#ifdef ENTRY_locate_runs
+KERNEL locate_runs(POINT_PARAMETERS, GLOBAL const u32 *RESTRICT order, GLOBAL Summary *summary,
+                   GLOBAL u32 *RESTRICT runs, GLOBAL u32 *RESTRICT starts, GLOBAL real *RESTRICT rows) {
+    SHARED u32 found[LISTED], count, first_run;
+    if (LOCAL_ID == 0) count = 0;
+    BARRIER();
+    const u32 first = GROUP_ID * LISTED, end = min(first + LISTED, sample_count);
+    for (u32 sorted = first + LOCAL_ID; sorted < end; sorted += GROUP_SIZE) {
+        const u32 sample = order[sorted], run = sample - sample % RUN_LENGTH;
+        if (sample == min(run + RUN_LENGTH / 2, sample_count - 1)) found[ATOMIC_ADD(&count, 1u)] = run;
+    }
+    BARRIER();
+    if (LOCAL_ID == 0) first_run = ATOMIC_ADD(&summary->listed_runs, count);
+    BARRIER();
+
+    const u64 entries = (sample_count + RUN_LENGTH - 1) / RUN_LENGTH * RUN_LENGTH;
+    NO_UNROLL for (u32 at = LOCAL_ID; at < count * RUN_LENGTH; at += GROUP_SIZE) {
+        const u32 run = found[at / RUN_LENGTH], entry = first_run * RUN_LENGTH + at;
+        const Located located = locate(axes, points, format, min(run + at % RUN_LENGTH, sample_count - 1));
+        if (at % RUN_LENGTH == 0) runs[entry / RUN_LENGTH] = run;
+        starts[entry] = located.cell;
+        UNROLL for (int along = Z; along <= X; along++)
+            if (axes[along].column != MISSING) rows[axes[along].column * entries + entry] = located.offsets[along];
+    }
 }
 #endif
 
@@ -85,7 +109,7 @@ KERNEL assign_slots(GLOBAL const u32 *RESTRICT order, u32 sample_count, u32 buck
                     GLOBAL u32 *RESTRICT slots, GLOBAL u32 *RESTRICT ranks) {
     // A byte for each bucket counts the group's earlier samples in it, of which there are at most 255.
     SHARED u64 earlier[GROUP_SIZE + 1];
-    SHARED u32 first_slots[MOST_BUCKETS];
+    SHARED u32 first_slots[MAX_BUCKETS];
     const bool exists = GLOBAL_ID < sample_count;
     const u32 sample = exists ? order[GLOBAL_ID] : 0, bucket = sample >> bucket_bits;
     earlier[LOCAL_ID + 1] = (u64)exists << 8 * bucket;
@@ -97,7 +121,7 @@ KERNEL assign_slots(GLOBAL const u32 *RESTRICT order, u32 sample_count, u32 buck
         earlier[LOCAL_ID] = sum;
         BARRIER();
     }
-    if (LOCAL_ID < MOST_BUCKETS) {
+    if (LOCAL_ID < MAX_BUCKETS) {
         const u32 count = (earlier[GROUP_SIZE - 1] >> 8 * LOCAL_ID & 255) + (earlier[GROUP_SIZE] >> 8 * LOCAL_ID & 255);
         first_slots[LOCAL_ID] = ((u32)LOCAL_ID << bucket_bits) + ATOMIC_ADD(summary->taken_slots + LOCAL_ID, count);
     }

@@ -41,6 +41,15 @@ FUNCTION void flush_in_fixed_point(Plane sums, real scale, GLOBAL cplx *re, GLOB
     }
 }
 
+// Here the kernel before this one is the one that clears the grid. It has waited for all earlier ones, so only a flush must wait for it.
+#if NVIDIA_ARCH >= 90 && defined(__CUDACC__) && !IN_SORTED_ORDER && !FIXED_POINT
+#undef AWAIT_EARLIER_KERNELS
+#define AWAIT_EARLIER_KERNELS
+#define AWAIT_CLEARING() has_waited()
+#else
+#define AWAIT_CLEARING()
+#endif
+
 // Compensated items flush all their planes after every `plain_terms` samples, a multiple of STAGE,
 // and add what is left of a finished plane to `residue`, which is laid out as `grid` is.
 // With FIXED_POINT, the two are as pell_fixed_point.cl describes.
@@ -95,6 +104,7 @@ KERNEL spread(SPREADING_PARAMETERS) {
         // The last stage goes round once more, to flush what is left.
         for (int at = 0; at < count + last; full = false) {
             int plane = at < count ? plane_of(place) : lowest + WIDTH_Z;
+            if (plane > lowest || full) AWAIT_CLEARING();
             int flushed = full ? lowest + WIDTH_Z : min(plane, lowest + WIDTH_Z);
             NO_UNROLL for (int held = lowest; held < flushed; held++) {
                 u32 bit = slot_bit(held);

@@ -97,6 +97,7 @@ KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
                 WARP_BARRIER();
                 EACH_CELL(block, step, k) cells[block][step][k] = arriving[(u32)next % AHEAD][8 * block + QUAD][X_OF(step, k)];
                 WARP_BARRIER();
+                request(arriving, own, next + AHEAD, item.end_plane);
 #if IS_SCALED
                 real largest[ROW_BLOCKS];
                 bool must_fall = false;
@@ -113,7 +114,6 @@ KERNEL interpolate_tensor(INTERPOLATION_PARAMETERS) {
                 EACH_CELL(block, step, k) cells[block][step][k] = cells[block][step][k] * scales[block];
 #endif
                 WITH_SLOT_OF(next, EACH_BLOCK(block) EACH_STEP(step) replace_left(&window[slot][block][step], cells[block][step]);)
-                request(arriving, own, next + AHEAD, item.end_plane);
             }
 
             do {

@@ -13,7 +13,12 @@ FUNCTION int count_in_warp(bool yes) {
     return count;
 }
 
-FUNCTION bool any_in_warp(bool yes) { return count_in_warp(yes) != 0; }
+FUNCTION bool any_in_warp(bool yes) {
+    int any;
+    asm volatile("{ .reg .pred yes; setp.ne.s32 yes, %1, 0; vote.sync.any.pred yes, yes, -1; selp.s32 %0, 1, 0, yes; }"
+                 : "=r"(any) : "r"((int)yes));
+    return any;
+}
 
 FUNCTION int least_in_warp(int value) {
     asm volatile("redux.sync.min.s32 %0, %0, -1;" : "+r"(value));

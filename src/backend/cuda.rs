@@ -10,7 +10,7 @@ use cudarc::driver::{DriverError, result};
 
 use super::nvrtc::{self, Nvrtc};
 use super::staging::{MAX_STAGED_BYTES, Staging};
-use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg};
+use super::{Backend, Capabilities, KernelHandle, MAX_ARGS, MemoryHandle, RawArg, Source};
 use crate::lock::locked;
 use crate::{Error, Result};
 
@@ -67,6 +67,7 @@ fn describe(ordinal: i32, driver_major: i32) -> Result<Found, DriverError> {
         max_allocation_bytes: memory_bytes,
         nvidia_arch: arch as u32,
         has_tensor_cores: super::has_tensor_cores(arch as u32),
+        groups_can_wait: arch >= 70,
     };
     Ok(Found {
         device,
@@ -75,6 +76,9 @@ fn describe(ordinal: i32, driver_major: i32) -> Result<Found, DriverError> {
         capabilities,
     })
 }
+
+/// The share of local memory for a kernel that prefers the cache. It is a hint, which the driver rounds up.
+const SMALL_LOCAL_PERCENT: i32 = 43;
 
 /// A GPU's primary context, which other CUDA libraries in the process share, and our own stream.
 /// The context lasts as long as the process.
@@ -365,16 +369,20 @@ impl Backend for Cuda {
         self.nvrtc.compile(source, self.capabilities.nvidia_arch)
     }
 
-    unsafe fn load(&self, binary: &[u8], entry: &str, workspace: usize) -> Result<KernelHandle> {
+    unsafe fn load(&self, binary: &[u8], source: &Source) -> Result<KernelHandle> {
         const OPERATION: &str = "loading a CUDA kernel";
-        let entry = CString::new(entry).map_err(|error| Error::driver(OPERATION, error))?;
+        let entry = CString::new(source.entry).map_err(|error| Error::driver(OPERATION, error))?;
         let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let share = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
         // SAFETY: the caller vouches for the binary, and the module outlives its function.
         self.in_context(OPERATION, || unsafe {
             let module = result::module::load_data(binary.as_ptr().cast())?;
             let prepare = || {
                 let function = result::module::get_function(module, entry)?;
-                sys::cuFuncSetAttribute(function, limit, workspace as i32).result()?;
+                sys::cuFuncSetAttribute(function, limit, source.workspace as i32).result()?;
+                if source.prefers_cache {
+                    sys::cuFuncSetAttribute(function, share, SMALL_LOCAL_PERCENT).result()?;
+                }
                 Ok(KernelHandle {
                     program: module as usize,
                     function: function as usize,

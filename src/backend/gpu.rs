@@ -295,7 +295,7 @@ impl Gpu {
             compile(&text)
         };
         // SAFETY: a binary is either fresh from `compile` or has passed the cache's digest check.
-        let load = |binary: &[u8]| unsafe { backend.load(binary, source.entry, source.workspace) };
+        let load = |binary: &[u8]| unsafe { backend.load(binary, source) };
         match &self.kernels.cache {
             Some(directory) => CacheEntry::new(directory, &self.capabilities().compiler, &text)
                 .load_or_compile(load, compile),

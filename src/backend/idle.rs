@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg};
+use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, Source};
 use crate::Result;
 
 type Compiler = Box<dyn Fn(&Capabilities, &str) -> Result<Vec<u8>> + Send + Sync>;
@@ -77,7 +77,7 @@ impl Backend for Idle {
         (self.compiler)(&self.capabilities, source)
     }
 
-    unsafe fn load(&self, _: &[u8], _: &str, _: usize) -> Result<KernelHandle> {
+    unsafe fn load(&self, _: &[u8], _: &Source) -> Result<KernelHandle> {
         Ok(KernelHandle {
             program: 0,
             function: 0,

@@ -37,6 +37,8 @@ pub(crate) struct Capabilities {
     pub nvidia_arch: u32,
     /// Whether they are several times as fast as its plain arithmetic, in both precisions.
     pub has_tensor_cores: bool,
+    /// Whether it is CUDA with a memory model, so that a work-group can wait for those with lower numbers.
+    pub groups_can_wait: bool,
 }
 
 /// Of NVIDIA's GPUs, those for data centres do: the A100, the H100 and the B200.
@@ -139,8 +141,8 @@ pub(crate) trait Backend: Send + Sync {
     /// Turns source text into a binary that [`Backend::load`] accepts, in any process.
     fn compile(&self, source: &str) -> Result<Vec<u8>>;
 
-    /// `binary` must be an intact result of [`Backend::compile`].
-    unsafe fn load(&self, binary: &[u8], entry: &str, workspace: usize) -> Result<KernelHandle>;
+    /// `binary` must be an intact result of [`Backend::compile`] that has the kernel of `source`.
+    unsafe fn load(&self, binary: &[u8], source: &Source) -> Result<KernelHandle>;
 
     /// A kernel that needs many registers may allow smaller work-groups than its device does.
     unsafe fn max_group_size_of(&self, _kernel: KernelHandle) -> Result<usize> {

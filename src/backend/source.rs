@@ -31,6 +31,7 @@ pub(crate) struct Source {
     pub(super) precision: Precision,
     pub group_size: usize,
     pub(super) workspace: usize,
+    pub(super) prefers_cache: bool,
     constants: String,
     body: String,
 }
@@ -43,6 +44,7 @@ impl Source {
             precision,
             group_size,
             workspace: 0,
+            prefers_cache: false,
             constants: String::new(),
             body: String::new(),
         }
@@ -68,9 +70,33 @@ impl Source {
         self
     }
 
+    /// Adds the code of `inner` in a C++ namespace, outside which its constants do not hold. Only CUDA compiles that.
+    pub fn namespace(mut self, name: &str, inner: &Self) -> Self {
+        let _ = writeln!(
+            self.body,
+            "namespace {name} {{\n{}{}}}",
+            inner.constants, inner.body
+        );
+        for constant in inner
+            .constants
+            .lines()
+            .filter_map(|line| line.split([' ', '(']).nth(1))
+        {
+            let _ = writeln!(self.body, "#undef {constant}");
+        }
+        self.workspace = self.workspace.max(inner.workspace);
+        self
+    }
+
     /// Sizes the local array that the kernel declares with `WORKSPACE`.
     pub fn workspace(mut self, bytes: usize) -> Self {
         self.workspace = bytes;
+        self
+    }
+
+    /// If so, CUDA keeps more than half of the on-chip memory as a cache, even if fewer work-groups then fit.
+    pub fn preferring_cache(mut self, prefers_cache: bool) -> Self {
+        self.prefers_cache = prefers_cache;
         self
     }
 

@@ -134,7 +134,8 @@ fn plan(
     };
     let layout = gpu::Layout::new(&axes, 1);
     let runs = runs.of_size(precision, batch.saturating_mul(layout.group_stride));
-    let fft = gpu.fitting(|gpu| gpu::Fft::plan(gpu, precision, &axes, &layout, runs))?;
+    let fft =
+        gpu.fitting(|gpu| gpu::Fft::plan(gpu, precision, &axes, &layout, gpu::Usage::whole(runs)))?;
     let scratch = fft.scratch_bytes_per_group() / precision.complex_bytes();
     Ok(Box::new(OnGpu {
         fft,

@@ -27,9 +27,13 @@ const NAMES: [&str; 3] = [
     "nvrtc64_112_0.dll",
 ];
 
-/// These save time, from the version that knows them. Our kernels use no textures and no runtime API, and have a
-/// cache of their own.
-const OPTIONS: [((i32, i32), &CStr); 2] = [((12, 4), c"--minimal"), ((12, 9), c"--no-cache")];
+/// These save time, from the version that knows them. A `switch` that picks registers is faster by a jump table.
+/// Our kernels use no textures and no runtime API, and have a cache of their own.
+const OPTIONS: [((i32, i32), &CStr); 3] = [
+    ((12, 3), c"--jump-table-density=50"),
+    ((12, 4), c"--minimal"),
+    ((12, 9), c"--no-cache"),
+];
 
 const OPERATION: &str = "compiling a CUDA kernel";
 

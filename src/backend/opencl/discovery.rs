@@ -53,6 +53,7 @@ pub(super) fn describe(device: Device) -> Result<Found, ClError> {
         max_allocation_bytes: device.max_mem_alloc_size()?,
         nvidia_arch,
         has_tensor_cores: has_tensor_cores(nvidia_arch),
+        groups_can_wait: false,
     };
     Ok(Found {
         alignment: device.mem_base_addr_align()? as usize / 8,

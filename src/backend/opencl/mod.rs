@@ -20,7 +20,7 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_command_queue, cl_int, cl_kernel, cl_mem};
 use opencl3::{kernel, memory};
 
-use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, fork};
+use super::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, Source, fork};
 use crate::lock::{locked, locked_spinning};
 use crate::{Error, Result};
 
@@ -378,7 +378,8 @@ impl Backend for OpenCl {
         binary.ok_or_else(|| Error::driver(OPERATION, "the driver returned no binary"))
     }
 
-    unsafe fn load(&self, binary: &[u8], entry: &str, _workspace: usize) -> Result<KernelHandle> {
+    unsafe fn load(&self, binary: &[u8], source: &Source) -> Result<KernelHandle> {
+        let entry = source.entry;
         const OPERATION: &str = "loading an OpenCL kernel";
         let entry = CString::new(entry).map_err(|error| Error::driver(OPERATION, error))?;
         let program =

@@ -16,6 +16,7 @@ pub(crate) fn h100() -> Capabilities {
         max_allocation_bytes: 80 << 30,
         nvidia_arch: 90,
         has_tensor_cores: true,
+        groups_can_wait: true,
     }
 }
 

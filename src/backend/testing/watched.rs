@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use opencl3::kernel::{CL_KERNEL_LOCAL_MEM_SIZE, get_kernel_work_group_info};
 
-use crate::backend::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg};
+use crate::backend::{Backend, Capabilities, KernelHandle, MemoryHandle, RawArg, Source};
 use crate::{DeviceKind, Error, Result};
 
 /// Makes any mention of a double a compile error.
@@ -240,17 +240,19 @@ impl Backend for Watched {
         Ok([source.as_bytes(), &[0], &binary].concat())
     }
 
-    unsafe fn load(&self, binary: &[u8], entry: &str, workspace: usize) -> Result<KernelHandle> {
+    unsafe fn load(&self, binary: &[u8], source: &Source) -> Result<KernelHandle> {
         let end = binary.iter().position(|&byte| byte == 0).unwrap();
-        let source = String::from_utf8_lossy(&binary[..end]).into_owned();
-        self.probe.record().sources.push(source);
+        let text = String::from_utf8_lossy(&binary[..end]).into_owned();
+        self.probe.record().sources.push(text);
         // Copied because drivers may expect the alignment of an allocation.
         let binary = binary[end + 1..].to_vec();
         // SAFETY: this is the part that the inner backend compiled.
-        let kernel = unsafe { self.inner.load(&binary, entry, workspace) }?;
+        let kernel = unsafe { self.inner.load(&binary, source) }?;
         let mut record = self.probe.record();
         if let Some(limit) = record.group_limit {
-            record.group_limits.insert(kernel.function, limit(entry));
+            record
+                .group_limits
+                .insert(kernel.function, limit(source.entry));
         }
         Ok(kernel)
     }

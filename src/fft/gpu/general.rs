@@ -13,10 +13,10 @@ use crate::scalar::Precision;
 /// In the order in which stages take them. Odd ones come last, where they avoid bank conflicts.
 const RADICES: [usize; 6] = [8, 4, 2, 7, 5, 3];
 /// Enough for any line that fits the tile.
-const MOST_STAGES: usize = 8;
+const MAX_STAGES: usize = 8;
 
-const MOST_TILE_BYTES: usize = 42 << 10;
-const MOST_THREADS: usize = 256;
+const MAX_TILE_BYTES: usize = 42 << 10;
+const MAX_THREADS: usize = 256;
 /// The points that a thread loads at once.
 const LOADS: usize = 4;
 
@@ -50,7 +50,7 @@ pub(super) struct PassSizes {
     pitch: u32,
     tiles: u32,
     stage_count: u32,
-    radices: [u32; MOST_STAGES],
+    radices: [u32; MAX_STAGES],
     from: EndSizes,
     to: EndSizes,
 }
@@ -63,11 +63,11 @@ pub(super) struct GeneralPass {
 }
 
 fn threads(tuning: &Tuning) -> usize {
-    1 << tuning.max_threads.min(MOST_THREADS).ilog2()
+    1 << tuning.max_threads.min(MAX_THREADS).ilog2()
 }
 
 fn tile_points(tuning: &Tuning) -> usize {
-    tuning.local_bytes.min(MOST_TILE_BYTES) / Precision::Single.complex_bytes()
+    tuning.local_bytes.min(MAX_TILE_BYTES) / Precision::Single.complex_bytes()
 }
 
 pub(super) fn source(tuning: &Tuning) -> Source {
@@ -75,7 +75,7 @@ pub(super) fn source(tuning: &Tuning) -> Source {
     let each_radix = RADICES.map(|radix| format!("with({radix})")).join(" ");
     let mut source = Source::new("fft_general", precision, threads(tuning))
         .workspace(tile_points(tuning) * precision.complex_bytes())
-        .define("MOST_STAGES", MOST_STAGES)
+        .define("MAX_STAGES", MAX_STAGES)
         .define("LOADS", LOADS)
         .define("EACH_RADIX(with)", each_radix);
     for radix in RADICES {
@@ -125,12 +125,12 @@ impl GeneralPass {
         let pitch = |lines: usize| length.next_multiple_of(BANKS) + BANKS / lines;
         let line_bits = (0..=BANKS.min(threads(tuning)).ilog2()).rfind(|bits| {
             let lines = 1 << bits;
-            let fills_device = lines <= SECTOR_LINES || line_count / lines >= tuning.min_tiles;
+            let fills_device = lines <= SECTOR_LINES || line_count / lines >= tuning.compute_units;
             fills_device && lines * pitch(lines) <= tile_points(tuning)
         })?;
         let tiles = line_count.div_ceil(1 << line_bits);
 
-        let (mut radices, mut stage_count) = ([0; MOST_STAGES], 0);
+        let (mut radices, mut stage_count) = ([0; MAX_STAGES], 0);
         let (mut places, mut span) = (vec![0], length);
         for radix in RADICES {
             while span.is_multiple_of(radix) {

@@ -2,12 +2,15 @@
 //!
 //! [`transform`] lists the DFTs, [`schedule`] splits them into passes whose work-groups [`tuning`]
 //! shapes, and [`source`] turns each pass into a kernel. A plan that seldom runs has [`general`] passes instead.
+//! Two passes of a large volume are [`joined`]. [`launch`] loads and runs the kernels.
 
 mod butterfly;
 pub(crate) mod convolution;
 mod copy;
 mod cost;
 mod general;
+mod joined;
+mod launch;
 mod layout;
 mod schedule;
 mod source;
@@ -18,26 +21,20 @@ mod tests;
 mod transform;
 mod tuning;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ops::Range;
-use std::sync::Arc;
-
-use rayon::prelude::*;
 
 pub(crate) use self::cost::cost;
-use self::general::{GeneralPass, PassSizes};
+use self::general::PassSizes;
+use self::launch::{Launch, Loader, Operands, counter_bytes};
 pub(crate) use self::layout::Layout;
 pub(crate) use self::schedule::Direction;
 use self::schedule::{Pass, schedule, scratch_size};
 use self::source::Sizes;
-use self::tables::Table;
-use self::transform::{End, Place};
 use self::tuning::Tuning;
 pub(crate) use self::tuning::{REGISTERS_PER_UNIT, WARP, groups_in_sweep};
 use super::{Axis, Runs};
 use crate::Result;
-use crate::backend::{Arg, Capabilities, Gpu, Kernel, Memory};
+use crate::backend::{Capabilities, Gpu, Memory};
 use crate::error::bounded_product;
 use crate::scalar::Precision;
 
@@ -53,56 +50,67 @@ pub(crate) struct Fft {
     sizes: Sizes,
     /// Zero unless it skips corners.
     reach_count: usize,
+    /// The most groups of coils in one call.
+    max_groups: usize,
     forward: Vec<Launch>,
     adjoint: Vec<Launch>,
 }
 
-struct Launch {
-    kernel: Arc<Kernel>,
-    /// The work-groups for one group of coils.
-    tiles: usize,
-    ends: [Place; 2],
-    /// A pass's twiddles, after its sizes if it is general, and the tables of its ends. The copy has none.
-    tables: Option<(Memory, [Option<Arc<Memory>>; 2])>,
+/// How a plan will be used.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Usage {
+    /// [Judged by the size](Runs::of_size).
+    pub runs: Runs,
+    /// If so, the forward direction does nothing.
+    pub is_only_adjoint: bool,
+    /// This needs many runs, and a DFT along the first axis.
+    pub skips_corners: bool,
+    /// If volumes outgrow the cache, the most groups of coils in one call. Otherwise zero.
+    pub large_groups: usize,
 }
 
-type Tables = HashMap<(usize, Table), Arc<Memory>>;
+impl Usage {
+    /// Both directions, on the whole grid.
+    pub fn whole(runs: Runs) -> Self {
+        Self {
+            runs,
+            is_only_adjoint: false,
+            skips_corners: false,
+            large_groups: 0,
+        }
+    }
+}
 
 impl Fft {
-    /// `runs` has been [judged by the size](Runs::of_size).
     pub fn plan(
         gpu: &Gpu,
         precision: Precision,
         axes: &[Axis],
         layout: &Layout,
-        runs: Runs,
+        usage: Usage,
     ) -> Result<Self> {
-        let tuning = Tuning::new(gpu.capabilities(), precision).with_runs(runs);
-        Self::tuned(gpu, &tuning, axes, layout, &Direction::BOTH)
-    }
-
-    /// As [`Self::plan`], for a grid that is interpolated. With `is_only_adjoint` its forward direction does nothing.
-    /// `skips_corners` needs many `runs`, and a DFT along the first axis.
-    pub fn plan_for_gridding(
-        gpu: &Gpu,
-        precision: Precision,
-        axes: &[Axis],
-        layout: &Layout,
-        runs: Runs,
-        is_only_adjoint: bool,
-        skips_corners: bool,
-    ) -> Result<Self> {
+        let capabilities = gpu.capabilities();
         let tuning = Tuning {
-            runs,
-            skips_corners,
-            ..Tuning::new(gpu.capabilities(), precision)
+            runs: usage.runs,
+            skips_corners: usage.skips_corners,
+            joined_groups: if capabilities.groups_can_wait {
+                usage.large_groups
+            } else {
+                0
+            },
+            ..Tuning::new(capabilities, precision)
         };
-        let directions: &[Direction] = if is_only_adjoint {
+        let directions: &[Direction] = if usage.is_only_adjoint {
             &[Direction::Adjoint]
         } else {
             &Direction::BOTH
         };
         Self::tuned(gpu, &tuning, axes, layout, directions)
+    }
+
+    /// The most that a plan takes besides its [tables and scratch](Self::bytes).
+    pub fn counter_bytes(axes: &[Axis], usage: Usage) -> usize {
+        counter_bytes(axes, usage.large_groups)
     }
 
     /// The most that the tables and one group's scratch take.
@@ -164,71 +172,24 @@ impl Fft {
         };
         let elements = sizes.grid_per_group + sizes.scratch_per_group;
         gpu.make_room((elements * precision.complex_bytes()) as u64)?;
-        let tables = upload_tables(gpu, precision, axes, forward.iter().chain(&adjoint))?;
-
-        // Passes take their lines forwards and backwards in turn, so that each begins with what the cache still holds.
-        let pass = |(passes_from_grid, pass): (usize, &Pass)| {
-            let scale = transform::scale(axes);
-            let general = (tuning.runs == Runs::Few && scale == 1.0)
-                .then(|| GeneralPass::of(&pass.transform, tuning, &sizes));
-            let (source, tiles, twiddles) = match general.flatten() {
-                Some(pass) => (
-                    general::source(tuning),
-                    pass.tiles,
-                    gpu.upload(&pass.table)?,
-                ),
-                None => {
-                    let (source, twiddles) =
-                        source::source(pass, tuning, &sizes, scale, passes_from_grid % 2 == 1);
-                    (
-                        source,
-                        pass.tiles(),
-                        gpu.upload_reals(precision, bytemuck::cast_slice(&twiddles))?,
-                    )
-                }
-            };
-            let ends = [&pass.transform.from, &pass.transform.to];
-            let table = |end: &End| {
-                tables
-                    .get(&(pass.transform.axis, end.window.table?))
-                    .cloned()
-            };
-            Ok(Launch {
-                kernel: gpu.kernel(&source)?,
-                tiles,
-                ends: ends.map(|end| end.place),
-                tables: Some((twiddles, ends.map(table))),
-            })
+        let loader = Loader::new(
+            gpu,
+            tuning,
+            axes,
+            layout,
+            sizes,
+            forward.iter().chain(&adjoint),
+        )?;
+        let launches = |direction, passes| {
+            if directions.contains(&direction) {
+                loader.launches(direction, passes)
+            } else {
+                Ok(Vec::new())
+            }
         };
-        let copy = |direction, ends| {
-            let is_needed = transform::needs_copy(axes) && directions.contains(&direction);
-            let needed = is_needed.then_some(direction);
-            needed.into_par_iter().map(move |direction| {
-                let (source, tiles) = copy::source(tuning, axes, layout, direction);
-                Ok(Launch {
-                    kernel: gpu.kernel(&source)?,
-                    tiles,
-                    ends,
-                    tables: None,
-                })
-            })
-        };
-        let copy_in = copy(Direction::Forward, [Place::Images, Place::Grid]);
-        let copy_out = copy(Direction::Adjoint, [Place::Grid, Place::Images]);
-        let (forward, adjoint): (Result<_>, Result<_>) = rayon::join(
-            || {
-                copy_in
-                    .chain(forward.par_iter().rev().enumerate().rev().map(pass))
-                    .collect()
-            },
-            || {
-                adjoint
-                    .par_iter()
-                    .enumerate()
-                    .map(pass)
-                    .chain(copy_out)
-                    .collect()
-            },
+        let (forward, adjoint) = rayon::join(
+            || launches(Direction::Forward, &forward),
+            || launches(Direction::Adjoint, &adjoint),
         );
         Ok(Self {
             precision,
@@ -237,6 +198,10 @@ impl Fft {
                 layout.reach_count()
             } else {
                 0
+            },
+            max_groups: match tuning.joined_groups {
+                0 => usize::MAX,
+                groups => groups,
             },
             forward: forward?,
             adjoint: adjoint?,
@@ -305,62 +270,20 @@ impl Fft {
         ] {
             bounded_product(what, [count, size, bytes], memory.bytes())?;
         }
-        let [first, count] = [coils.start, coils.len()].map(|n| Arg::value(n as u64));
+        bounded_product("the number of groups", [groups], self.max_groups)?;
+        let operands = Operands {
+            images,
+            grid,
+            scratch,
+            reaches,
+            first_coil: coils.start,
+            coils: coils.len(),
+            groups,
+        };
         for launch in launches {
-            let [from, to] = launch.ends.map(|place| match place {
-                Place::Images => images.into(),
-                Place::Grid => grid.into(),
-                Place::Scratch { .. } => scratch.into(),
-            });
-            let (kernel, tiles) = (&launch.kernel, groups * launch.tiles);
-            // SAFETY: the kernels were built for these sizes and tables, and the buffers hold them.
-            unsafe {
-                match &launch.tables {
-                    None => kernel.launch(tiles, [from, to, first, count])?,
-                    Some((twiddles, tables)) => {
-                        // An end without a table never reads the argument.
-                        let [a, b] =
-                            (tables.each_ref()).map(|t| t.as_deref().unwrap_or(twiddles).into());
-                        kernel.launch(
-                            tiles,
-                            [
-                                from,
-                                to,
-                                first,
-                                count,
-                                twiddles.into(),
-                                a,
-                                b,
-                                reaches.unwrap_or(twiddles).into(),
-                            ],
-                        )?
-                    }
-                }
-            }
+            // SAFETY: the sizes have just been checked.
+            unsafe { launch.run(&operands) }?;
         }
         Ok(())
     }
-}
-
-/// The tables that `passes` use, by axis.
-fn upload_tables<'a>(
-    gpu: &Gpu,
-    precision: Precision,
-    axes: &[Axis],
-    passes: impl Iterator<Item = &'a Pass>,
-) -> Result<Tables> {
-    let mut tables = Tables::new();
-    for Pass { transform, .. } in passes {
-        let used = [&transform.from, &transform.to].map(|end| end.window.table);
-        for table in used.into_iter().flatten() {
-            if let Entry::Vacant(entry) = tables.entry((transform.axis, table)) {
-                entry.insert(Arc::new(table.on_gpu(
-                    gpu,
-                    precision,
-                    &axes[transform.axis],
-                )?));
-            }
-        }
-    }
-    Ok(tables)
 }

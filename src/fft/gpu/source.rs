@@ -29,11 +29,30 @@ pub(super) fn source(
     scale: f64,
     backwards: bool,
 ) -> (Source, Vec<Complex64>) {
+    let (source, twiddles) = tile(pass, tuning, sizes, scale);
+    (
+        source
+            .flag("BACKWARDS", backwards)
+            .define("DISCARDED_ROW", 0)
+            .include(template!("fft.cl")),
+        twiddles,
+    )
+}
+
+/// All of that but the kernel itself.
+pub(super) fn tile(
+    pass: &Pass,
+    tuning: &Tuning,
+    sizes: &Sizes,
+    scale: f64,
+) -> (Source, Vec<Complex64>) {
     let (source, twiddles) = parts("fft", pass, &stages(pass), tuning, sizes, scale);
-    let source = source
-        .flag("BACKWARDS", backwards)
-        .define("REACH_RUN", REACH_RUN);
-    (source.include(template!("fft.cl")), twiddles)
+    (
+        source
+            .define("REACH_RUN", REACH_RUN)
+            .include(template!("fft_tile.h")),
+        twiddles,
+    )
 }
 
 /// All that precedes the kernel `entry`, which runs `stages` between the ends of `pass`.
@@ -117,6 +136,7 @@ pub(super) fn parts(
         }
     }
     let source = source
+        .include(template!("corners.h"))
         .include(template!("fft_stages.h"))
         .include(template!("fft_ends.h"))
         .include(template!("fft_pass.h"));

@@ -25,6 +25,10 @@ pub(super) struct Tuning {
     pub runs: Runs,
     /// Whether the pass next to the grid leaves out its corners, as `kernels/corners.h` describes.
     pub skips_corners: bool,
+    /// If two passes may be [joined](super::joined), the most groups of coils in one call. Otherwise zero.
+    pub joined_groups: usize,
+    /// Whether the cache can be told to drop what will not be read again.
+    pub can_discard: bool,
     /// At least 7.
     pub max_radix: usize,
     /// The most points in a thread's registers: at least `max_radix`.
@@ -36,8 +40,8 @@ pub(super) struct Tuning {
     pub rows: [(usize, usize); 3],
     /// A longer transform takes several passes.
     pub longest_pass: usize,
-    /// Rows narrow to the second choice if a group has fewer tiles than this.
-    pub min_tiles: usize,
+    /// Rows narrow to the second choice if a group has fewer tiles than these.
+    pub compute_units: usize,
     pub local_bytes: usize,
     /// Kernels count lines and points in 64 bits from this many on.
     pub wide_from: usize,
@@ -63,13 +67,15 @@ impl Tuning {
             precision,
             runs: Runs::Many,
             skips_corners: false,
+            joined_groups: 0,
+            can_discard: capabilities.groups_can_wait && capabilities.nvidia_arch >= 80,
             max_radix,
             max_held,
             min_threads: capabilities.max_group_size.min(128),
             max_threads: capabilities.max_group_size.min(512),
             rows: [(128, 48 * KIB), (64, 72 * KIB), (32, 128 * KIB)],
             longest_pass: 8192,
-            min_tiles: capabilities.compute_units,
+            compute_units: capabilities.compute_units,
             local_bytes: (capabilities.local_bytes).saturating_sub(RESERVED_LOCAL_BYTES),
             wide_from: 1 << 31,
         }
@@ -100,7 +106,7 @@ impl Tuning {
                 lines *= 2;
             }
             let tile_bytes = lines * length * bytes;
-            let is_scarce = line_count / lines < self.min_tiles;
+            let is_scarce = line_count / lines < self.compute_units;
             let is_tight = tile_bytes > self.local_bytes;
             if tile_bytes > max_tile_bytes || (choice == 0 && (is_scarce || is_tight)) {
                 return None;

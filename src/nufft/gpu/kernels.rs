@@ -10,7 +10,8 @@ use super::fixed_point::FixedPoint;
 use super::grid::GridKernels;
 use super::matrix::{Matrix, Sorted};
 use super::reorder::{Reorder, Towards};
-use super::source::{SPAN, Sources};
+use super::runs::RunTeam;
+use super::source::Sources;
 use super::tiling::Z;
 use super::tuning::{Interpolation, Order, SortedCopy, Spreading, Tuning};
 use super::workspace::Workspace;
@@ -28,8 +29,8 @@ pub(super) struct Kernels {
     plain_run: usize,
     /// Absent in a plan that is only for the adjoint.
     interpolate: Option<Arc<Kernel>>,
-    /// Present if it takes the place of `interpolate` for lines.
-    interpolate_unsorted: Option<Arc<Kernel>>,
+    /// Present if it takes the place of `interpolate` for some orders.
+    interpolate_runs: Option<Arc<Kernel>>,
     /// Present if `interpolate` may leave its results in sorted order.
     unsort: Option<Reorder>,
     /// Present if `spread` may take its values in sorted order.
@@ -82,8 +83,14 @@ impl Kernels {
         let load_if = |is_needed: bool, source: fn(&Sources<'a>) -> Source| {
             is_needed.then(|| gpu.kernel(&source(&sources))).transpose()
         };
-        let (interpolate, spread) = join(
-            || load_if(!problem.is_only_adjoint, Sources::interpolate),
+        let for_runs = |team| gpu.kernel(&sources.interpolate_runs(&team));
+        let ((interpolate, interpolate_runs), spread) = join(
+            || {
+                join(
+                    || load_if(!problem.is_only_adjoint, Sources::interpolate),
+                    || tuning.runs.map(for_runs).transpose(),
+                )
+            },
             || gpu.kernel(&sources.spread(problem.reproducible)),
         );
         let reorder = |copy, to| {
@@ -96,7 +103,7 @@ impl Kernels {
             group_stride: layout.group_stride,
             plain_run: problem.plain_run(),
             interpolate: interpolate?,
-            interpolate_unsorted: load_if(tuning.follows_lines, Sources::interpolate_unsorted)?,
+            interpolate_runs: interpolate_runs?,
             unsort: reorder(tuning.interpolation_copy, Towards::Caller)?,
             sort: reorder(tuning.spreading_copy, Towards::Sorted)?,
             spread: spread?,
@@ -118,8 +125,8 @@ impl Kernels {
     #[rustfmt::skip]
     pub fn interpolate(&self, sweep: &Sweep<'_>) -> Result<()> {
         let Sweep { matrix: Matrix { sorted, work, order: kind, .. }, workspace, .. } = sweep;
-        if let (Some(kernel), Order::Lines) = (&self.interpolate_unsorted, kind) {
-            return self.interpolate_unsorted(kernel, sweep);
+        if let (Some(team), Some(kernel)) = (self.tuning.runs_for(*kind), &self.interpolate_runs) {
+            return Self::interpolate_runs(&team, kernel, sweep);
         }
         let Sorted { order, places, rows, .. } = sorted;
         let unsort = self.unsort.as_ref().filter(|_| self.tuning.interpolation_copy.is_made(*kind));
@@ -143,18 +150,17 @@ impl Kernels {
     }
 
     #[rustfmt::skip]
-    fn interpolate_unsorted(&self, kernel: &Kernel, sweep: &Sweep<'_>) -> Result<()> {
+    fn interpolate_runs(team: &RunTeam, kernel: &Kernel, sweep: &Sweep<'_>) -> Result<()> {
         let Sweep { matrix: Matrix { sorted, .. }, workspace, samples, coils } = sweep;
         let args = [
-            (&sorted.unsorted_starts).into(), (&sorted.unsorted_rows).into(), count(sorted.samples),
+            (&sorted.runs).into(), (&sorted.run_starts).into(), (&sorted.run_rows).into(), count(sorted.samples),
             (&workspace.grid).into(), (*samples).into(), count(coils.start), count(coils.end),
         ];
-        let groups = sorted.samples.div_ceil(SPAN) * coils.len().div_ceil(self.tuning.tiling.lanes);
-        // SAFETY: for lines the sorter has located every sample within the grid, which holds a sweep's groups.
-        unsafe { kernel.launch(groups, args) }
+        // SAFETY: for this order the sorter has located every run within the grid, which holds a sweep's groups.
+        unsafe { kernel.launch(team.work_groups(sorted.samples, coils.len()), args) }
     }
 
-    /// From the samples to the workspace's grid.
+    /// From the samples to the workspace's grid. `kernels/pell_spread.cl` counts on the order of these launches.
     pub fn spread(&self, sweep: &Sweep<'_>) -> Result<()> {
         self.grid.clear(sweep)?;
         match &self.fixed_point {

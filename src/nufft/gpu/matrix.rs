@@ -5,6 +5,7 @@
 use num_complex::Complex64;
 use rayon::prelude::*;
 
+use super::runs::RUN_LENGTH;
 use super::tuning::{Order, Tuning};
 use crate::Result;
 use crate::backend::{Gpu, Memory};
@@ -40,9 +41,10 @@ pub(super) struct Sorted {
     pub slots: Memory,
     pub places: Memory,
     pub rows: Memory,
-    /// Those of `kernels/pell_unsorted.cl`, or empty unless it may run.
-    pub unsorted_starts: Memory,
-    pub unsorted_rows: Memory,
+    /// Those of `kernels/pell_runs.h`, or empty unless the plan takes runs.
+    pub runs: Memory,
+    pub run_starts: Memory,
+    pub run_rows: Memory,
 }
 
 /// How the sorted samples are shared among work-groups.
@@ -86,17 +88,18 @@ impl Sorted {
     /// Room for `samples`, and none in it.
     pub fn allocate(gpu: &Gpu, problem: &Problem, tuning: &Tuning, samples: usize) -> Result<Self> {
         let indices = samples * size_of::<u32>();
-        let rows = samples * problem.row_reals() * problem.precision.real_bytes();
-        let unsorted = usize::from(tuning.follows_lines);
+        let row_bytes = problem.row_reals() * problem.precision.real_bytes();
+        let runs = usize::from(tuning.runs.is_some()) * samples.div_ceil(RUN_LENGTH);
         Ok(Self {
             samples: 0,
             order: gpu.allocate(indices)?,
             ranks: gpu.allocate(indices * usize::from(tuning.makes_copy(Order::Scattered)))?,
             slots: gpu.allocate(indices * usize::from(tuning.has_slots(Order::Scattered)))?,
             places: gpu.allocate(indices)?,
-            rows: gpu.allocate(rows)?,
-            unsorted_starts: gpu.allocate(unsorted * indices)?,
-            unsorted_rows: gpu.allocate(unsorted * rows)?,
+            rows: gpu.allocate(samples * row_bytes)?,
+            runs: gpu.allocate(runs * size_of::<u32>())?,
+            run_starts: gpu.allocate(runs * RUN_LENGTH * size_of::<u32>())?,
+            run_rows: gpu.allocate(runs * RUN_LENGTH * row_bytes)?,
         })
     }
 

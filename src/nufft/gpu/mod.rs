@@ -15,6 +15,7 @@ mod plane;
 mod points;
 mod prefix_sum;
 mod reorder;
+mod runs;
 mod sort;
 mod source;
 mod tensor;
@@ -63,23 +64,26 @@ pub(super) fn estimates_about<'a>(
 
 /// The most that a plan must allocate, wherever its samples lie.
 pub(super) fn needed_bytes(capabilities: &Capabilities, problem: &Problem) -> u64 {
+    let tuning = Tuning::choose(capabilities, problem);
     let Tuning {
         tiling,
         coils,
         estimate,
-        skips_corners,
         ..
-    } = Tuning::choose(capabilities, problem);
+    } = tuning;
+    let usage = tuning.fft_usage(problem);
     let layout = Layout::new(&problem.axes, tiling.lanes);
     let fft = Fft::bytes(capabilities, problem.precision, &problem.axes, &layout);
-    let reaches = if skips_corners {
+    let reaches = if usage.skips_corners {
         layout.reach_count() * size_of::<u32>()
     } else {
         0
     };
     estimate.bytes as u64
-        + (reaches + fft * (coils / tiling.lanes) + Sorter::bytes(capabilities, problem, &tiling))
-            as u64
+        + (reaches
+            + Fft::counter_bytes(&problem.axes, usage)
+            + fft * (coils / tiling.lanes)
+            + Sorter::bytes(capabilities, problem, &tiling)) as u64
 }
 
 fn count(value: usize) -> Arg<'static> {
@@ -119,14 +123,12 @@ impl GpuEngine {
             || {
                 rayon::join(
                     || {
-                        Fft::plan_for_gridding(
+                        Fft::plan(
                             gpu,
                             problem.precision,
                             &problem.axes,
                             &layout,
-                            problem.runs,
-                            problem.is_only_adjoint,
-                            tuning.skips_corners,
+                            tuning.fft_usage(problem),
                         )
                     },
                     || {

@@ -50,8 +50,8 @@ fn product_instructions(shape: &Shape, depth: usize) -> usize {
 const TENSOR_FACTOR: f64 = 1.2;
 const TENSOR_HALF_BUSY_WARPS: f64 = 2.5;
 
-/// The other kernels take longer than this model says, for one coil and for several. Tensor kernels get the same discount.
-const TENSOR_DISCOUNTS: [f64; 2] = [0.75, 0.9];
+/// The other kernels take this many times as long as their instructions and traffic, for one coil and for several.
+const PLAIN_FACTORS: [f64; 2] = [1.33, 1.15];
 
 const REGISTERS_PER_THREAD: usize = 255;
 const LOCAL_BYTES_PER_UNIT: usize = 200 << 10;
@@ -73,6 +73,7 @@ pub(super) struct CostModel {
     /// How many stages are not full.
     items: f64,
     cycle: f64,
+    plain_factor: f64,
     batch: usize,
     in_fixed_point: bool,
 }
@@ -138,6 +139,7 @@ impl CostModel {
             transfers: (occupied(width) + items * (width - 1.0)).min(moves * width),
             items,
             cycle: 1.0 / (CYCLES_PER_SECOND * compute_units as f64),
+            plain_factor: PLAIN_FACTORS[usize::from(problem.batch > 1)],
             batch: problem.batch,
             in_fixed_point: problem.reproducible,
         }
@@ -200,7 +202,10 @@ impl CostModel {
         let one_item =
             instructions / warps / self.items.max(1.0) * LONE_WARP_CYCLES / CYCLES_PER_SECOND;
         let groups = self.batch.div_ceil(tiling.lanes) as f64;
-        (self.with_traffic(arithmetic, job), one_item / groups)
+        (
+            self.plain_factor * self.with_traffic(arithmetic, job),
+            self.plain_factor * one_item / groups,
+        )
     }
 
     /// No team takes less, as its threads together multiply so many `columns` of the tile for each sample.
@@ -210,7 +215,8 @@ impl CostModel {
         let per_cell = (planes + usize::from(job == Job::Spread)).max(1);
         let products = tiling.lanes * tiling.extent(Y) * columns * per_cell;
         let per_sample = (products * shape.weight_bytes / 2) as f64 / WARP as f64 + 5.0;
-        self.with_traffic(self.samples * per_sample / INSTRUCTIONS_PER_CYCLE, job)
+        self.plain_factor
+            * self.with_traffic(self.samples * per_sample / INSTRUCTIONS_PER_CYCLE, job)
     }
 
     /// From the cycles of a tiled kernel's `arithmetic`.
@@ -248,26 +254,27 @@ impl CostModel {
         let misses = (in_use / LINES_PER_GROUP).clamp(1.0, MISS_FACTOR);
         let per_round =
             taps * per_load * misses + self.weight_instructions() / INSTRUCTIONS_PER_CYCLE;
-        self.overlapped(
-            (self.samples / per_warp + self.items / 2.0) * per_round,
-            CACHE_RATE,
-        )
+        self.plain_factor
+            * self.overlapped(
+                (self.samples / per_warp + self.items / 2.0) * per_round,
+                CACHE_RATE,
+            )
     }
 
     /// The pass between one group's values and their sorted copy.
     pub fn transposing(&self) -> f64 {
         let bytes = 2 * self.tiling.lanes * self.tiling.shape.complex_bytes;
-        self.cycle * self.samples * bytes as f64 / MEMORY_RATE
+        self.plain_factor * self.cycle * self.samples * bytes as f64 / MEMORY_RATE
     }
 
-    /// In the caller's order, where that follows lines. The last-level cache lacks the share `missed` of the grid.
-    pub fn unsorted(&self, missed: f64) -> f64 {
+    /// In runs, where the caller's order follows lines. The last-level cache lacks the share `missed` of the grid.
+    pub fn in_runs(&self, missed: f64) -> f64 {
         let (tiling, shape) = (&self.tiling, &self.tiling.shape);
         let taps = shape.widths.iter().product::<usize>() as f64;
         let cell_lines = (tiling.lanes * shape.complex_bytes) as f64 / 128.0;
         let fresh_bytes = 1.3 * shape.widths[X] as f64 * 128.0 * cell_lines;
         let per_sample = (1.5 * taps + 4.0) * cell_lines + 3.0 + missed * fresh_bytes / MEMORY_RATE;
-        self.cycle * self.samples * per_sample
+        self.plain_factor * self.cycle * self.samples * per_sample
     }
 
     /// For the team's coils.
@@ -314,9 +321,7 @@ impl CostModel {
         let stalls = TENSOR_FACTOR + TENSOR_HALF_BUSY_WARPS / (resident as f64 * warps);
         let groups = team.coils.div_ceil(tiling.lanes) as f64;
         let arithmetic = instructions / INSTRUCTIONS_PER_CYCLE * stalls;
-        TENSOR_DISCOUNTS[usize::from(self.batch > 1)]
-            * groups
-            * self.with_traffic(arithmetic / groups, team.job)
+        groups * self.with_traffic(arithmetic / groups, team.job)
     }
 
     /// Tensor cores on one coil's 2D grid. Each of their instructions and each in `f64` holds up all others.
@@ -326,14 +331,15 @@ impl CostModel {
         let per_batch = plane::slots(shape) * per_slot + 70;
         // A batch ends early where the next sample needs another window.
         let slabs = self.moves / plane::SLAB as f64 + self.items;
-        let batches = (self.samples / plane::BATCH as f64).hypot(slabs);
+        let spare_rows = plane::SLAB * (plane::slots(shape) - 1) + 1 - shape.widths[Z];
+        let batches = (self.samples / plane::BATCH as f64).hypot(slabs)
+            + 0.6 * slabs / (1 << spare_rows) as f64;
         let rounds = self.samples / WARP as f64 + self.items / 2.0;
         let instructions = batches * per_batch as f64
             + self.transfers / plane::SLAB as f64 * 80.0
-            + rounds * (self.weight_instructions() + 100.0)
+            + rounds * (2.0 * self.weight_instructions() + 100.0)
             + self.items * 200.0;
-        TENSOR_DISCOUNTS[0]
-            * self.with_traffic(instructions / INSTRUCTIONS_PER_CYCLE * TENSOR_FACTOR, job)
+        self.with_traffic(instructions / INSTRUCTIONS_PER_CYCLE, job)
     }
 
     /// What a warp spends on the weights of its samples.

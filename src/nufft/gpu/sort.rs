@@ -13,6 +13,7 @@ use super::group::CACHED_BYTES_PER_UNIT;
 use super::matrix::{CROWD_BYTES, ITEM_BYTES, Matrix, Work};
 use super::points::Unsorted;
 use super::prefix_sum::{MAX_CHUNKS, PrefixSum};
+use super::runs::RUN_LENGTH;
 use super::source::shared_source;
 use super::tiling::{Tiling, WARP, Z};
 use super::tuning::{Interpolation, Order, Tuning};
@@ -29,7 +30,10 @@ const MERGED_RUNS: usize = 32;
 const PROBE_SPACING: usize = 257;
 
 /// With more, interpolation would store its values in runs that are too short. `assign_slots` counts each in one of 8 bytes.
-const MOST_BUCKETS: usize = 8;
+const MAX_BUCKETS: usize = 8;
+
+/// A work-group lists the runs of so many sorted samples.
+const LISTED: usize = 1024;
 
 /// One in so many samples is in an item of half the length.
 const SHORT_ITEMS_DIVISOR: usize = 8;
@@ -43,7 +47,9 @@ struct Summary {
     crowd_count: u32,
     fullest_box: u32,
     neighbours: u32,
-    taken_slots: [u32; MOST_BUCKETS],
+    short_steps: u32,
+    listed_runs: u32,
+    taken_slots: [u32; MAX_BUCKETS],
 }
 
 /// Proof that the points are good, and that the sorter has counted them.
@@ -84,7 +90,7 @@ struct Kernels {
     gather_rows: Arc<Kernel>,
     /// These are loaded for the plans that need them.
     probe_order: Option<Arc<Kernel>>,
-    locate_rows: Option<Arc<Kernel>>,
+    locate_runs: Option<Arc<Kernel>>,
     assign_slots: Option<Arc<Kernel>>,
     find_reaches: Option<Arc<Kernel>>,
 }
@@ -97,8 +103,10 @@ impl Kernels {
                 .define("WHOLE_TURN_WORDS", WHOLE_TURN_WORDS)
                 .define("MERGED_RUNS", MERGED_RUNS)
                 .define("PROBE_SPACING", PROBE_SPACING)
-                .define("MOST_BUCKETS", MOST_BUCKETS)
+                .define("MAX_BUCKETS", MAX_BUCKETS)
                 .define("WARP", WARP)
+                .define("RUN_LENGTH", RUN_LENGTH)
+                .define("LISTED", LISTED)
                 .define("REACH_RUN", REACH_RUN)
                 .include(template!("corners.h"))
                 .include(template!("pell_item.h"))
@@ -135,7 +143,7 @@ impl Kernels {
             merge_runs,
             gather_rows: gather_rows?,
             probe_order: load_if(tuning.depends_on_order(), "probe_order", Precision::Single)?,
-            locate_rows: load_if(tuning.follows_lines, "locate_rows", precision)?,
+            locate_runs: load_if(tuning.runs.is_some(), "locate_runs", precision)?,
             find_reaches: load_if(tuning.skips_corners, "find_reaches", Precision::Single)?,
             assign_slots: load_if(
                 tuning.has_slots(Order::Scattered),
@@ -268,7 +276,9 @@ impl Sorter {
         };
         let mut summary = Summary::zeroed();
         self.summary.read(bytemuck::bytes_of_mut(&mut summary))?;
-        let order = if 4 * summary.neighbours as usize > probes {
+        let order = if 3 * summary.short_steps as usize > 2 * probes {
+            Order::Readouts
+        } else if 4 * summary.neighbours as usize > probes {
             Order::Lines
         } else {
             Order::Scattered
@@ -313,15 +323,16 @@ impl Sorter {
                 count(points.weights.map_or(0, |_| problem.taps())), (&sorted.places).into(), (&sorted.rows).into(),
             ])?;
             if let Some(assign_slots) = assign_slots {
-                let bucket = self.cached_samples.max(samples.div_ceil(MOST_BUCKETS)).next_power_of_two();
+                let bucket = self.cached_samples.max(samples.div_ceil(MAX_BUCKETS)).next_power_of_two();
                 for_each(assign_slots, samples, [
                     (&sorted.order).into(), sample_count, count(bucket.ilog2() as usize), (&self.summary).into(),
                     (&sorted.slots).into(), ranks,
                 ])?;
             }
-            if let (Some(locate_rows), Order::Lines) = (&self.kernels.locate_rows, order) {
-                for_each(locate_rows, samples, [
-                    axes, values, format, sample_count, (&sorted.unsorted_starts).into(), (&sorted.unsorted_rows).into(),
+            if let (Some(locate_runs), Some(_)) = (&self.kernels.locate_runs, self.tuning.runs_for(order)) {
+                locate_runs.launch(samples.div_ceil(LISTED), [
+                    axes, values, format, sample_count, (&sorted.order).into(), (&self.summary).into(),
+                    (&sorted.runs).into(), (&sorted.run_starts).into(), (&sorted.run_rows).into(),
                 ])?;
             }
             if let (Some(find_reaches), Some(reaches)) = (&self.kernels.find_reaches, &mut matrix.reaches) {

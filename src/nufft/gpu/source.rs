@@ -3,6 +3,7 @@
 use super::fixed_point::with_fixed_point;
 use super::model::{Job, resident_groups};
 use super::plane;
+use super::runs::RunTeam;
 use super::tensor::TensorTeam;
 use super::tiling::{CELLS_STAGE, Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
@@ -13,9 +14,6 @@ use crate::nufft::Interleaving;
 use crate::nufft::engine::Problem;
 use crate::nufft::window::Polynomial;
 use crate::scalar::Precision;
-
-/// The samples that a work-group interpolates in the caller's order.
-pub(super) const SPAN: usize = 32;
 
 pub(super) struct Sources<'a> {
     capabilities: &'a Capabilities,
@@ -101,29 +99,31 @@ impl<'a> Sources<'a> {
         source.include(template!("pell_interpolate.cl"))
     }
 
-    pub fn interpolate_unsorted(&self) -> Source {
-        let threads_per_sample = self.layout.lanes * self.precision.complex_bytes() / 16;
-        let at_once = (self.capabilities.max_group_size / threads_per_sample).min(SPAN / 2);
-        (self.matrix("interpolate_unsorted", at_once * threads_per_sample))
-            .define("SPAN", SPAN)
-            .include(template!("pell_unsorted.cl"))
+    pub fn interpolate_runs(&self, team: &RunTeam) -> Source {
+        let (entry, kernel) = if team.slides {
+            ("interpolate_sliding", template!("pell_sliding.cl"))
+        } else {
+            ("interpolate_runs", template!("pell_runs.cl"))
+        };
+        team.with_constants(
+            self.matrix(entry, team.group_size),
+            &self.tuning.tiling.shape,
+        )
+        .include(template!("pell_runs.h"))
+        .include(kernel)
     }
 
     pub fn spread(&self, in_fixed_point: bool) -> Source {
         let (source, kernel) = match &self.tuning.spreading {
-            Spreading::Tiled(team) => (
-                self.with_team("spread", team, Job::Spread).flag(
-                    "IN_SORTED_ORDER",
-                    self.tuning.spreading_copy == SortedCopy::Always,
-                ),
-                template!("pell_spread.cl"),
-            ),
+            Spreading::Tiled(team) => (self.tiled_spreading(team), template!("pell_spread.cl")),
             Spreading::Plane => (
                 self.with_plane("spread_plane"),
                 template!("pell_plane_spread.cl"),
             ),
             Spreading::Tensor(team) => (
-                self.with_tensor_team("spread_tensor", team),
+                // Many lanes of scattered values need more lines of the first-level cache than more work-groups gain.
+                self.with_tensor_team("spread_tensor", team)
+                    .preferring_cache(self.layout.lanes > 1),
                 template!("pell_tensor_spread.cl"),
             ),
         };
@@ -131,6 +131,18 @@ impl<'a> Sources<'a> {
             .flag("FIXED_POINT", in_fixed_point)
             .include(template!("atomics.h"))
             .include(kernel)
+    }
+
+    fn tiled_spreading(&self, team: &Team) -> Source {
+        let source = self.with_team("spread", team, Job::Spread).flag(
+            "IN_SORTED_ORDER",
+            self.tuning.spreading_copy == SortedCopy::Always,
+        );
+        if self.tuning.grids_are_cached {
+            source.flag("FORWARDS", true)
+        } else {
+            source
+        }
     }
 
     pub fn spread_cells(&self) -> Source {

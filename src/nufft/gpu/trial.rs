@@ -4,11 +4,12 @@ use super::candidates::{self, MAX_BRANCHES};
 use super::group::{CACHED_BYTES_PER_UNIT, Cores, Group, Overflow};
 use super::model::{CostModel, Job, SECTOR_BYTES};
 use super::plane;
+use super::runs::{RUN_LENGTH, RunTeam};
 use super::tensor::{self, BLOCK, TensorTeam};
-use super::tiling::{CELLS_STAGE, Shape, Team, Tiling, WARP, X, Y};
+use super::tiling::{CELLS_STAGE, Shape, Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::Capabilities;
-use crate::nufft::engine::{Estimate, Problem};
+use crate::nufft::engine::{Allowance, Estimate, Problem};
 
 pub(super) const MAX_ITEM_SAMPLES: usize = 1024;
 
@@ -24,6 +25,9 @@ const CELLS_FROM_PER_UNIT: usize = 2048;
 
 /// The most that a thread of that kernel spends on its sums.
 const MAX_MOMENT_REGISTERS: usize = 96;
+
+/// From this many coils in a team on, a sliding window beats a tile even where the values fit the cache.
+const SLIDING_BEATS_TILES_FROM: usize = 24;
 
 /// A tiling whose teams are yet to be chosen.
 pub(super) struct Trial<'a> {
@@ -75,9 +79,16 @@ impl<'a> Trial<'a> {
         problem: &'a Problem,
         tuning: &Tuning,
     ) -> Option<Self> {
-        let [z, y, x] = tuning.tiling.steps;
+        // Tiles keep their extent where a window has grown.
+        let (before, shape) = (&tuning.tiling, Shape::of(problem));
+        let step = |axis: usize| {
+            (before.steps[axis] + before.shape.widths[axis])
+                .saturating_sub(shape.widths[axis])
+                .clamp(1, before.steps[axis])
+        };
+        let [z, y, x] = [before.steps[Z], step(Y), step(X)];
         let (cores, planes) = match tuning.spreading {
-            Spreading::Tiled(_) => (Cores::Plain, candidates::box_planes(&Shape::of(problem))),
+            Spreading::Tiled(_) => (Cores::Plain, candidates::box_planes(&shape)),
             Spreading::Tensor(_) | Spreading::Plane => (Cores::Tensor, z),
         };
         let group = Group::of(
@@ -150,7 +161,7 @@ impl<'a> Trial<'a> {
             self.tiling.extent(X)
         };
         let least = |job| self.model.least_tiled(columns, job);
-        let interpolating = least(Job::Interpolate).min(self.cached_or_unsorted());
+        let interpolating = least(Job::Interpolate).min(self.cached_or_in_runs());
         self.estimate(self.times(self.group.lanes) * (least(Job::Spread) + interpolating))
     }
 
@@ -159,20 +170,31 @@ impl<'a> Trial<'a> {
         self.overflow == Overflow::Severe && self.tiling.lanes > 1
     }
 
-    fn follows_lines(&self) -> bool {
-        let cell_bytes = self.tiling.lanes * self.tiling.shape.complex_bytes;
-        self.transposes()
-            && !self.problem.stored_weights
-            && cell_bytes.is_multiple_of(16)
-            && u32::try_from(self.group.grid_bytes / self.tiling.shape.complex_bytes).is_ok()
+    /// Kernels for runs take no stored weights, and count a grid's elements in 32 bits.
+    fn runs(&self) -> Option<RunTeam> {
+        let (shape, lanes, batch) = (&self.tiling.shape, self.tiling.lanes, self.problem.batch);
+        if self.problem.stored_weights
+            || u32::try_from(self.group.grid_bytes / shape.complex_bytes).is_err()
+        {
+            return None;
+        }
+        let sliding = RunTeam::sliding(self.capabilities, shape, lanes, batch);
+        if self.transposes() {
+            return sliding.or_else(|| RunTeam::direct(self.capabilities, shape, lanes));
+        }
+        // A plan for the least memory does without their arrays.
+        sliding.filter(|team| {
+            team.coils.min(batch) >= SLIDING_BEATS_TILES_FROM
+                && self.problem.allowance != Allowance::Least
+        })
     }
 
     /// For one grid. Many coils on one trajectory mostly come from readouts.
-    fn cached_or_unsorted(&self) -> f64 {
-        if self.follows_lines() {
+    fn cached_or_in_runs(&self) -> f64 {
+        if self.transposes() && self.runs().is_some() {
             // The samples take the other half of the cache.
             let cached = CACHED_BYTES_PER_UNIT * self.capabilities.compute_units / 2;
-            (self.model).unsorted((1.0 - cached as f64 / self.group.grid_bytes as f64).max(0.0))
+            (self.model).in_runs((1.0 - cached as f64 / self.group.grid_bytes as f64).max(0.0))
         } else if self.transposes() {
             self.model.cached() + self.model.transposing()
         } else {
@@ -195,16 +217,10 @@ impl<'a> Trial<'a> {
             && self.tiling.cells_local_bytes() <= candidates::local_bytes(self.capabilities)
     }
 
-    /// In 3D, where a ball fills half of the grid, if that outgrows the cache.
-    fn skips_corners(&self) -> bool {
+    /// How much of the cache all coils' grids would fill.
+    fn cache_share(&self) -> f64 {
         let cached_bytes = CACHED_BYTES_PER_UNIT * self.capabilities.compute_units;
-        let grids = self.problem.batch.div_ceil(self.group.lanes);
-        let bytes = self.group.grid_bytes.saturating_mul(grids);
-        let first = &self.problem.axes[0];
-        self.tiling.shape.has(Y)
-            && first.correction.is_some()
-            && first.cells > 1
-            && bytes > cached_bytes
+        self.times(self.group.lanes) * self.group.grid_bytes as f64 / cached_bytes as f64
     }
 
     /// Whether restoring the caller's order would read at random beyond the cache. With several lanes, a sample fills whole sectors.
@@ -279,14 +295,15 @@ impl<'a> Trial<'a> {
             Cores::Tensor => (self.fastest_tensor(Job::Interpolate))
                 .map(|(time, team)| (time, Interpolation::Tensor(team))),
         };
-        let cached = (groups * self.cached_or_unsorted(), Interpolation::Cached);
+        let cached = (groups * self.cached_or_in_runs(), Interpolation::Cached);
         let (seconds, interpolation) = in_registers
             .filter(|other| other.0 < cached.0)
             .unwrap_or(cached);
 
+        let runs = self.runs();
         let unsorts = self.group.coils == 1 && self.problem.samples >= UNSORT_FROM;
         let interpolation_copy = match interpolation {
-            _ if self.follows_lines() => SortedCopy::IfScattered,
+            _ if self.transposes() && runs.is_some() => SortedCopy::IfScattered,
             Interpolation::Cached if unsorts || self.transposes() => SortedCopy::Always,
             // The long arithmetic of a volume in `f64` hides its scattered stores.
             Interpolation::Tensor(_) if tiling.shape.is_double() => SortedCopy::Never,
@@ -307,9 +324,16 @@ impl<'a> Trial<'a> {
         if interpolation_copy != SortedCopy::Never {
             let indices = 1 + usize::from(has_buckets);
             let copied = indices * size_of::<u32>() + tiling.lanes * tiling.shape.complex_bytes;
-            let unsorted = usize::from(self.follows_lines()) * row_bytes(self.problem);
-            estimate.bytes += self.problem.samples as f64 * (copied + unsorted) as f64;
+            estimate.bytes += self.problem.samples as f64 * copied as f64;
         }
+        if runs.is_some() {
+            let run_bytes = size_of::<u32>() + RUN_LENGTH * row_bytes(self.problem);
+            estimate.bytes += self.problem.samples.div_ceil(RUN_LENGTH) as f64 * run_bytes as f64;
+        }
+        let (first, is_large_volume) = (
+            &self.problem.axes[0],
+            tiling.shape.has(Y) && self.cache_share() > 1.0,
+        );
         Some(Tuning {
             tiling,
             coils: self.group.coils,
@@ -318,9 +342,11 @@ impl<'a> Trial<'a> {
             spreading_copy,
             interpolation_copy,
             has_buckets,
-            follows_lines: self.follows_lines(),
+            runs,
             spreads_by_cells: self.spreads_by_cells(),
-            skips_corners: self.skips_corners(),
+            grids_are_cached: self.cache_share() < 0.5,
+            is_large_volume,
+            skips_corners: is_large_volume && first.correction.is_some() && first.cells > 1,
             estimate,
         })
     }
@@ -375,7 +401,7 @@ fn no_team_takes_less_than_the_least_of_its_tiling() {
             plain_terms: WARP,
             is_only_adjoint: false,
             runs: crate::fft::Runs::Many,
-            allowance: crate::nufft::engine::Allowance::Least,
+            allowance: Allowance::Least,
         };
         for trial in Trial::all(&capabilities, &problem) {
             let best = trial

@@ -1,12 +1,13 @@
 //! Everything about a plan's kernels that is a matter of speed, and the search for what the model likes best.
 
 use super::candidates::box_planes;
+use super::runs::RunTeam;
 use super::tensor::TensorTeam;
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use super::trial::{self, MAX_ITEM_SAMPLES, Trial};
 use crate::backend::Capabilities;
 use crate::fft::Runs;
-use crate::fft::gpu::Layout;
+use crate::fft::gpu::{Layout, Usage};
 use crate::memo::Memo;
 use crate::nufft::engine::{Allowance, Estimate, Problem, Sizes};
 
@@ -39,6 +40,8 @@ pub(super) enum Interpolation {
 /// Whether the caller's order follows lines through k-space, as readouts do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Order {
+    /// Lines on which nearly every sample is within a cell of the one before.
+    Readouts,
     Lines,
     Scattered,
 }
@@ -68,11 +71,15 @@ pub(super) struct Tuning {
     pub interpolation_copy: SortedCopy,
     /// Whether that copy is divided into buckets of the caller's order.
     pub has_buckets: bool,
-    /// Whether lines are interpolated in the caller's order instead.
-    pub follows_lines: bool,
+    /// Present if readouts are interpolated in runs instead. So are other lines, if that spares a sorted copy.
+    pub runs: Option<RunTeam>,
     /// Whether scattered samples that need no compensation are spread by `kernels/pell_spread_cells.cl` instead.
     pub spreads_by_cells: bool,
-    /// Whether the FFT and the clearing leave out the cells that no sample reaches.
+    /// Whether the cache holds all coils' grids, and as much besides.
+    pub grids_are_cached: bool,
+    /// Whether the grids are volumes that outgrow the cache.
+    pub is_large_volume: bool,
+    /// Whether the FFT and the clearing leave out the cells that no sample reaches. A ball fills half of a volume.
     pub skips_corners: bool,
     pub estimate: Estimate,
 }
@@ -86,12 +93,47 @@ impl Tuning {
         self.makes_copy(order) && self.has_buckets
     }
 
+    /// The team that interpolates samples of this order in runs, if any does.
+    pub fn runs_for(&self, order: Order) -> Option<RunTeam> {
+        match order {
+            Order::Readouts => self.runs,
+            Order::Lines => self
+                .runs
+                .filter(|_| self.interpolation_copy == SortedCopy::IfScattered),
+            Order::Scattered => None,
+        }
+    }
+
     pub fn depends_on_order(&self) -> bool {
         self.spreads_by_cells
+            || self.runs.is_some()
             || [self.interpolation_copy, self.spreading_copy].contains(&SortedCopy::IfScattered)
     }
 
+    pub fn fft_usage(&self, problem: &Problem) -> Usage {
+        Usage {
+            runs: problem.runs,
+            is_only_adjoint: problem.is_only_adjoint,
+            skips_corners: self.skips_corners,
+            large_groups: usize::from(self.is_large_volume)
+                * problem.batch.div_ceil(self.tiling.lanes),
+        }
+    }
+
     pub fn choose(capabilities: &Capabilities, problem: &Problem) -> Self {
+        let tuning = Self::for_both_directions(capabilities, problem);
+        if !problem.is_only_adjoint {
+            return tuning;
+        }
+        Self {
+            interpolation_copy: SortedCopy::Never,
+            has_buckets: false,
+            runs: None,
+            ..tuning
+        }
+    }
+
+    fn for_both_directions(capabilities: &Capabilities, problem: &Problem) -> Self {
         if problem.runs == Runs::Few {
             return Self::general(capabilities, problem);
         }
@@ -181,8 +223,10 @@ impl Tuning {
             spreading_copy: SortedCopy::Never,
             interpolation_copy: SortedCopy::Never,
             has_buckets: false,
-            follows_lines: false,
+            runs: None,
             spreads_by_cells: false,
+            grids_are_cached: false,
+            is_large_volume: false,
             skips_corners: false,
             estimate: Estimate {
                 seconds: f64::MAX,

@@ -11,7 +11,7 @@ use crate::array::{Scratch, shaped};
 use crate::backend::Gpu;
 use crate::cpu::zeroed_vec;
 use crate::fft::Runs;
-use crate::fft::gpu::{Fft, Layout};
+use crate::fft::gpu::{Fft, Layout, Usage};
 use crate::nufft::Array;
 use crate::scalar::narrowed;
 use crate::{Complex, Device, DeviceArray, Indices, Real, Result};
@@ -78,7 +78,9 @@ impl<T: Real> GpuFft<T> {
             strides: vec![stride, plane, 1],
             group_stride: length * plane,
         };
-        let fft = gpu.fitting(|gpu| Fft::plan(gpu, T::PRECISION, &axes, &layout, Runs::Many))?;
+        let fft = gpu.fitting(|gpu| {
+            Fft::plan(gpu, T::PRECISION, &axes, &layout, Usage::whole(Runs::Many))
+        })?;
         let scratch = fft.scratch_bytes_per_group() / size_of::<Complex<T>>();
         Ok(Self {
             scratch: Scratch::new(device, &[batch, scratch])?,

@@ -12,7 +12,7 @@ use crate::fft::Runs;
 use crate::nufft::design::Design;
 use crate::nufft::engine::{Allowance, MAX_COUNT, MAX_WIDTH, MIN_PLAIN_TERMS, Problem};
 use crate::nufft::plan::cost;
-use crate::nufft::planner::{LEAST_OVERSAMPLING, MANY_SAMPLES, Planner, Request};
+use crate::nufft::planner::{MANY_SAMPLES, MIN_OVERSAMPLING, Planner, Request};
 use crate::nufft::window::{Extent, Interpolator, Window};
 use crate::scalar::Precision;
 use crate::{Device, Error, Result};
@@ -21,7 +21,7 @@ use crate::{Device, Error, Result};
 /// which makes the steps about 1%.
 const NOMINAL_MODES: usize = 64;
 const NOMINAL_CELLS: std::ops::RangeInclusive<usize> =
-    (LEAST_OVERSAMPLING * NOMINAL_MODES as f64) as usize..=4 * NOMINAL_MODES;
+    (MIN_OVERSAMPLING * NOMINAL_MODES as f64) as usize..=4 * NOMINAL_MODES;
 
 /// The share of the tolerance that rounding the points' places may take.
 const SLIP_SHARE: f64 = 0.25;
@@ -146,7 +146,7 @@ impl Search<'_> {
             .map(|span| span.length(edge, width))
             .collect();
         let what = "the number of cells that the extents of positions and frequencies call for";
-        let least_cells = |&length: &usize| (LEAST_OVERSAMPLING * length as f64) as usize;
+        let least_cells = |&length: &usize| (MIN_OVERSAMPLING * length as f64) as usize;
         bounded_product(what, lengths.iter().map(least_cells), MAX_COUNT)?;
 
         let problem = |side: usize, axes| Problem {

@@ -7,6 +7,45 @@ use super::least_squares::LeastSquares;
 use super::{Extent, Polynomial, Window};
 use crate::fft::KaiserBessel;
 
+/// The free parameters of a window.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    /// The Kaiser-Bessel window has β² = π² (width² (1 - edge)² - deficit), as in Beatty, Nishimura and Pauly (2005).
+    pub deficit: f64,
+    /// That window is wider than the taps by this many cells.
+    extra_width: f64,
+    /// The fit weighs the image's edge `exp(edge_weight)` times as much as its middle.
+    edge_weight: f64,
+}
+
+impl Shape {
+    pub fn plain(deficit: f64) -> Self {
+        Self {
+            deficit,
+            extra_width: 0.0,
+            edge_weight: 0.0,
+        }
+    }
+
+    /// This lowers the worst error on a short grid by about a tenth.
+    pub fn with_weighted_edge(self) -> Self {
+        Self {
+            deficit: self.deficit - 0.2,
+            edge_weight: 0.7,
+            ..self
+        }
+    }
+
+    /// This lowers the error of ten or more taps by up to a fifth.
+    pub fn stretched(self) -> Self {
+        Self {
+            deficit: self.deficit + 0.1,
+            extra_width: 0.1,
+            ..self
+        }
+    }
+}
+
 /// All that does not depend on the shape.
 pub(super) struct Fitter {
     extent: Extent,
@@ -41,11 +80,17 @@ impl Fitter {
     }
 
     /// Even powers of `t` make the wave's cosine from symmetric taps, and odd ones its sine.
-    pub fn fit(&self, shape: f64) -> Window {
+    pub fn fit(&self, shape: Shape) -> Window {
         let (width, edge) = (self.extent.width, self.extent.edge_frequency());
-        let beta = PI * width as f64 * (shape * (1.0 - edge)).max(edge);
-        let correction = KaiserBessel::new(beta, width as f64);
-        let gains: Vec<f64> = self.nodes.iter().map(|&x| 2.0 * correction.at(x)).collect();
+        let support = width as f64 + shape.extra_width;
+        let square = (support * (1.0 - edge)).powi(2) - shape.deficit;
+        let correction =
+            KaiserBessel::new(PI * square.max((support * edge).powi(2)).sqrt(), support);
+        let weight =
+            |x: &f64| (shape.edge_weight * (x / edge.max(f64::MIN_POSITIVE)).powi(8)).exp();
+        let weights = Vec::from_iter(self.nodes.iter().map(weight));
+        let gain = |(&x, weight): (&f64, &f64)| 2.0 * correction.at(x) * weight;
+        let gains = Vec::from_iter(self.nodes.iter().zip(&weights).map(gain));
         let column = |wave: &Vec<f64>| {
             gains
                 .iter()
@@ -57,7 +102,9 @@ impl Fitter {
             .map(|pairs| LeastSquares::new(pairs.iter().map(column).collect()));
         let power = |degree: usize| {
             let mirror = if degree.is_multiple_of(2) { 1.0 } else { -1.0 };
-            let target = self.targets.iter().map(|wave| wave[degree]).collect();
+            let target = (self.targets.iter().zip(&weights))
+                .map(|(wave, weight)| wave[degree] * weight)
+                .collect();
             let mut taps = vec![0.0; width];
             for (tap, value) in systems[degree % 2].solve(target).into_iter().enumerate() {
                 taps[tap] += value;

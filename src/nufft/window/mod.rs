@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use accuracy::Gauge;
 pub(super) use accuracy::{Accuracy, RANDOM_SHARE, ROUNDINGS, STRUCTURED_FACTOR, plain_terms};
-use fitter::Fitter;
+use fitter::{Fitter, Shape};
 use num_complex::Complex64;
 pub(super) use polynomial::Polynomial;
 
@@ -66,6 +66,9 @@ pub(super) struct Window {
     pub accuracy: Accuracy,
     pub correction: KaiserBessel,
 }
+
+/// The best deficit is near 1.7 for all but the narrowest windows.
+const MAX_DEFICIT: f64 = 2.6;
 
 /// Enough frequencies to pin down the widest window.
 const FIT_NODES: usize = 24;
@@ -146,25 +149,35 @@ impl Window {
         }
     }
 
-    /// A golden-section search over the Kaiser-Bessel shape.
+    /// A golden-section search over the shape's deficit, and then a trial of each of its other parameters.
     fn search(extent: Extent) -> Self {
         const GOLDEN: f64 = 0.618_033_988_749_895;
         clear_upper_lanes();
         let fitter = Fitter::new(extent);
+        let fit = |shape| (shape, fitter.fit(shape));
+        let is_better =
+            |a: &(Shape, Self), b: &(Shape, Self)| a.1.accuracy.merit() < b.1.accuracy.merit();
 
-        let (mut near, mut far) = (0.8, 1.02);
-        let mut best_shape = near + GOLDEN * (far - near);
-        let mut best = fitter.fit(best_shape);
+        let lobe = extent.width as f64 * (1.0 - extent.edge_frequency());
+        let (mut near, mut far) = (MAX_DEFICIT.min(0.36 * lobe * lobe), -0.1);
+        let mut best = fit(Shape::plain(near + GOLDEN * (far - near)));
         for _ in 0..7 {
-            let shape = near + far - best_shape;
-            let window = fitter.fit(shape);
-            if window.accuracy.merit() < best.accuracy.merit() {
-                (far, best_shape, best) = (best_shape, shape, window);
+            let trial = fit(Shape::plain(near + far - best.0.deficit));
+            if is_better(&trial, &best) {
+                (far, best) = (best.0.deficit, trial);
             } else {
-                (near, far) = (far, shape);
+                (near, far) = (far, trial.0.deficit);
             }
         }
-        best
+        if extent.interpolator == Interpolator::Polynomial {
+            for vary in [Shape::with_weighted_edge, Shape::stretched] {
+                let trial = fit(vary(best.0));
+                if is_better(&trial, &best) {
+                    best = trial;
+                }
+            }
+        }
+        best.1
     }
 
     pub fn axis(&self) -> Axis {

@@ -138,7 +138,7 @@ impl Steps {
             } else {
                 1.0
             };
-            passes * pass_seconds(&all, tuning.precision)
+            passes * pass_seconds(&all, tuning.precision, [true; 2])
         };
         self.passes.iter().enumerate().map(seconds).sum()
     }

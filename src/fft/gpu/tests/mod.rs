@@ -1,5 +1,6 @@
 //! Every path of the GPU FFT.
 
+mod joined;
 pub(super) mod support;
 
 use self::support::*;
@@ -151,7 +152,7 @@ fn short_buffers_are_refused() {
     let axes = [axis(4, 11, 2)];
     let layout = Layout::new(&axes, 2);
     for gpu in gpus() {
-        let fft = Fft::plan(gpu, Single, &axes, &layout, Runs::Many).unwrap();
+        let fft = Fft::plan(gpu, Single, &axes, &layout, Usage::whole(Runs::Many)).unwrap();
         let needed = [
             3 * 4 * 8,
             layout.group_stride * 8,
@@ -223,7 +224,7 @@ fn every_kind_of_pass_compiles_for_cuda() {
         Double,
         &axes,
         &Layout::new(&axes, 1),
-        Runs::Many,
+        Usage::whole(Runs::Many),
     )
     .unwrap();
     let compiled = probe.sources().concat();
@@ -245,7 +246,7 @@ fn runs_on_a_minimal_device_without_allocating() {
             [untransformed(1, 2), axis(100, 3000, 4)],
         );
         let layout = Layout::new(&axes, 32);
-        let fft = Fft::plan(gpu, Single, &axes, &layout, Runs::Many).unwrap();
+        let fft = Fft::plan(gpu, Single, &axes, &layout, Usage::whole(Runs::Many)).unwrap();
         let sizes = [
             100 * 8,
             layout.group_stride * 8,

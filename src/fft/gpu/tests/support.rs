@@ -38,6 +38,7 @@ pub fn limits(max_group_size: usize, local_kib: usize) -> Capabilities {
         max_allocation_bytes: 80 << 30,
         nvidia_arch: 90,
         has_tensor_cores: false,
+        groups_can_wait: false,
     }
 }
 

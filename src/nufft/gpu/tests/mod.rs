@@ -5,5 +5,6 @@ mod corners;
 mod general;
 mod interleaving;
 mod limits;
+mod runs;
 mod tensor;
 mod variants;

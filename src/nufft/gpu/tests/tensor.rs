@@ -23,7 +23,7 @@ const PLANE: &[&str] = &["interpolate_plane", "spread_plane"];
 const SINGLE: [Case; 3] = [
     Case { shape: &[6, 5, 7], grid: &[12, 10, 14], width: 6, samples: 3000, batch: 1, reproducible: false, kernels: BOTH },
     Case { shape: &[6, 5, 7], grid: &[12, 10, 14], width: 5, samples: 3000, batch: 7, reproducible: true, kernels: BOTH },
-    Case { shape: &[12, 10], grid: &[24, 20], width: 4, samples: 6000, batch: 15, reproducible: false, kernels: &["interpolate_unsorted", "spread_tensor"] },
+    Case { shape: &[12, 10], grid: &[24, 20], width: 4, samples: 6000, batch: 15, reproducible: false, kernels: &["interpolate_sliding", "spread_tensor"] },
 ];
 
 #[rustfmt::skip]

@@ -1,5 +1,7 @@
 //! Chooses the grid and the windows that meet a tolerance in the least time.
 
+mod mixing;
+
 use std::collections::HashMap;
 use std::f64::consts::PI;
 use std::sync::Arc;
@@ -14,14 +16,14 @@ use crate::scalar::Precision;
 use crate::{Device, Error, Result};
 
 /// The range of oversampling that is searched.
-pub(super) const LEAST_OVERSAMPLING: f64 = 1.125;
-const MOST_OVERSAMPLING: usize = 3;
+pub(super) const MIN_OVERSAMPLING: f64 = 1.125;
+const MAX_OVERSAMPLING: usize = 3;
 
 /// Grids this much longer than the shortest that will do are tried, as their FFT may be faster.
 const LENGTH_SLACK: f64 = 1.2;
 
 /// Those do not make up for a width whose shortest grid costs this many times the least.
-const MOST_REFINED: f64 = 1.4;
+const MAX_REFINED: f64 = 1.4;
 
 /// The first guess at a window's error is this times its exponential law. After so many guesses, bisection takes over.
 const USUAL_FACTOR: f64 = 4.0;
@@ -65,8 +67,8 @@ impl Request {
     }
 
     fn lengths(&self) -> Vec<usize> {
-        let least = (LEAST_OVERSAMPLING * self.modes as f64).ceil() as usize;
-        let searched = smooth_lengths(least).take_while(|&n| n <= MOST_OVERSAMPLING * self.modes);
+        let least = (MIN_OVERSAMPLING * self.modes as f64).ceil() as usize;
+        let searched = smooth_lengths(least).take_while(|&n| n <= MAX_OVERSAMPLING * self.modes);
         self.cells
             .map_or_else(|| searched.collect(), |cells| vec![cells])
     }
@@ -111,18 +113,27 @@ impl<'a> Planner<'a> {
         let cost = |sizes: &[Size]| {
             problem_of(sizes).map_or(f64::INFINITY, |problem| plan::cost(device, &problem))
         };
-        let mut refined = Vec::new();
-        for sizes in self.candidates(&lengths, cost) {
-            let costs = problem_of(&sizes).map(|problem| plan::costs_about(device, &problem));
-            let cost = |sizes: &[Size]| match costs.as_ref().zip(problem_of(sizes)) {
+        let costs_about = |sizes: &[Size]| {
+            let costs = problem_of(sizes).map(|problem| plan::costs_about(device, &problem));
+            move |sizes: &[Size]| match costs.as_ref().zip(problem_of(sizes)) {
                 Some((costs, problem)) => costs(&problem),
                 None => f64::INFINITY,
-            };
+            }
+        };
+        let mut refined = Vec::new();
+        for sizes in self.candidates(&lengths, cost) {
+            let cost = costs_about(&sizes);
             refined.push(self.refine(sizes, &lengths, cost));
         }
-        let Some((_, sizes)) = refined.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) else {
+        let Some((_, mut sizes)) = refined.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) else {
             return Err(self.unreachable(&lengths));
         };
+        if self.judge.is_none() && requests.len() > 1 {
+            // In a GPU's volume, a tap more along an inner axis shortens several passes and leaves the tiles as they are.
+            let may_widen = device.gpu().is_some() && requests.len() == 3;
+            let cost = costs_about(&sizes);
+            sizes = self.mix(sizes, &lengths, may_widen, cost);
+        }
         let mut axes = axes_of(requests, &sizes);
         check_cells(&axes)?;
         let window = |(request, size): (&Request, Size)| {
@@ -161,13 +172,13 @@ impl<'a> Planner<'a> {
                 break;
             }
             let cost = cost(&sizes);
-            if cost > MOST_REFINED * least {
+            if cost > MAX_REFINED * least {
                 break;
             }
             least = least.min(cost);
             candidates.push((cost, sizes));
         }
-        candidates.retain(|&(cost, _)| cost <= MOST_REFINED * least);
+        candidates.retain(|&(cost, _)| cost <= MAX_REFINED * least);
         candidates.into_iter().map(|(_, sizes)| sizes).collect()
     }
 
@@ -182,9 +193,8 @@ impl<'a> Planner<'a> {
                 .find(|&size| self.meets(request, size));
         }
         let width = request.width.unwrap_or(width);
-        // The error falls as exp(-π width √(1 - modes / cells)), which says where to look next.
-        let decay =
-            |cells: usize| PI * width as f64 * (1.0 - request.modes as f64 / cells as f64).sqrt();
+        // The decay says where to look next.
+        let decay = |cells| decay(request, (cells, width));
         let mut needed_decay = (USUAL_FACTOR / self.tolerance).ln();
         let (mut open, mut guesses) = (0..lengths.len(), 0..GUESSES);
         while !open.is_empty() {
@@ -313,6 +323,11 @@ impl<'a> Planner<'a> {
             remedy: format!("ask for that{remedy}"),
         }
     }
+}
+
+/// A window's error falls about as `exp(-decay)`.
+fn decay(request: &Request, (cells, width): Size) -> f64 {
+    PI * width as f64 * (1.0 - request.modes as f64 / cells as f64).sqrt()
 }
 
 /// What twice the image's length reaches at any size.
