@@ -2,7 +2,7 @@
 // Only CUDA runs this. The code of each pass is in a namespace, `first` or `second`.
 //
 // Work-groups come in rounds: FIRST_TILES for one plane, and then SECOND_TILES for the plane of LAG rounds before.
-// A work-group waits only for some with lower numbers, which have started before it.
+// A work-group waits only for some with lower numbers. NVIDIA's GPUs start those first, as the scans of its own CUB library assume too.
 
 // A plane's counter goes up as each tile of the first pass ends, and as each of the second begins. The last returns it to zero.
 #define COUNT(order) \

@@ -11,7 +11,7 @@
 // A move is the slots of the first cell to load, as z * WIDTH_X + x, or one of these.
 enum { JUMP = TAPS, STAY };
 
-// The cells are offsets in the grid. After a JUMP of the rows, the other two members give the window's first cell and its slots.
+// The cells are offsets in the grid. If `row_move` is JUMP, `column_cell` is the window's first cell and `row_cell` holds its slots.
 typedef struct ALIGNED(16) {
     real z[WIDTH_Z], x[WIDTH_X];
     u32 row_move, row_cell, column_move, column_cell;
@@ -21,7 +21,7 @@ FUNCTION int row_of(u32 start) { return start / (u32)STRIDE_Z; }
 FUNCTION int column_of(u32 start) { return start % (u32)STRIDE_Z / LANES; }
 
 // `cell` is a row or a column, and `origin` that of the run's first sample.
-FUNCTION u32 slot_of(int cell, int origin, u32 width) { return (cell + (width - 1) * origin) % width; }
+FUNCTION u32 slot_of(int cell, int origin, u32 width) { return (cell + width - origin % width) % width; }
 
 // From the starts of a sample, of the one before it and of the run's first.
 FUNCTION void stage(LOCAL Step *step, Sample sample, u32 start, u32 before, u32 origin) {

@@ -37,7 +37,7 @@ pub(crate) struct Capabilities {
     pub nvidia_arch: u32,
     /// Whether they are several times as fast as its plain arithmetic, in both precisions.
     pub has_tensor_cores: bool,
-    /// Whether it is CUDA with a memory model, so that a work-group can wait for those with lower numbers.
+    /// Whether it is CUDA with a memory model, so that a work-group can wait for others, as in `kernels/fft_joined.cl`.
     pub groups_can_wait: bool,
 }
 

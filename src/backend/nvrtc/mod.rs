@@ -27,8 +27,8 @@ const NAMES: [&str; 3] = [
     "nvrtc64_112_0.dll",
 ];
 
-/// These save time, from the version that knows them. A `switch` that picks registers is faster by a jump table.
-/// Our kernels use no textures and no runtime API, and have a cache of their own.
+/// Each with the first version that is known to have it. A jump table speeds up a `switch` that picks registers.
+/// The others shorten compiling: our kernels use no textures and no runtime API, and have a cache of their own.
 const OPTIONS: [((i32, i32), &CStr); 3] = [
     ((12, 3), c"--jump-table-density=50"),
     ((12, 4), c"--minimal"),

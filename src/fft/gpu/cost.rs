@@ -39,7 +39,7 @@ pub(crate) fn cost(
         [first, second, ..] if capabilities.groups_can_wait => Joined::of(&tuning, [first, second]),
         _ => None,
     };
-    // Joined passes meet in the cache.
+    // Joined passes meet in the cache. So do those of a volume that is too small to be joined.
     let first = joined
         .iter()
         .flat_map(|joined| joined.passes.iter().zip([[true, false], [false, true]]));

@@ -43,7 +43,7 @@ enum Work {
 }
 
 struct PassTables {
-    /// Those of a general pass follow its sizes.
+    /// For a general pass, this buffer starts with the pass's sizes.
     twiddles: Memory,
     ends: [Option<Arc<Memory>>; 2],
 }

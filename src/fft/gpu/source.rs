@@ -39,7 +39,7 @@ pub(super) fn source(
     )
 }
 
-/// All of that but the kernel itself.
+/// The function `transform_tile` for `pass`, and its twiddles.
 pub(super) fn tile(
     pass: &Pass,
     tuning: &Tuning,

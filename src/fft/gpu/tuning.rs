@@ -40,7 +40,7 @@ pub(super) struct Tuning {
     pub rows: [(usize, usize); 3],
     /// A longer transform takes several passes.
     pub longest_pass: usize,
-    /// Rows narrow to the second choice if a group has fewer tiles than these.
+    /// Rows narrow to the second choice if a group has fewer tiles than these. They also set how far joined passes are apart.
     pub compute_units: usize,
     pub local_bytes: usize,
     /// Kernels count lines and points in 64 bits from this many on.

@@ -15,8 +15,13 @@ const MAX_WINDOW_BYTES: usize = 400;
 /// With fewer coils, too many runs share a warp, and each waits while the others load.
 const MIN_SLIDING_COILS: usize = 12;
 
-/// Besides its window, a thread needs about so many 32-bit registers. Fewer than the least would let no more work-groups run.
+/// A warp loads a cell of each group, and small ones would waste most of a cache line.
+const MIN_CELL_BYTES: usize = 64;
+
+/// Besides its window, a thread needs about so many 32-bit registers.
 const OTHER_REGISTERS: usize = 24;
+
+/// With these, a compute unit already holds its most work-groups of one warp.
 const MIN_REGISTERS: usize = 64;
 
 /// A work-group takes so many `runs` of so many `coils`.
@@ -48,7 +53,7 @@ impl RunTeam {
         })
     }
 
-    /// If sliding suits the window and the `batch`.
+    /// If sliding suits the window and a sweep of `batch` coils.
     pub fn sliding(
         capabilities: &Capabilities,
         shape: &Shape,
@@ -77,6 +82,7 @@ impl RunTeam {
             (RUN_LENGTH + 1) * step_bytes + coils * (team.stored + 1) * shape.complex_bytes;
         let suits = shape.has(Z)
             && !shape.has(Y)
+            && lanes * shape.complex_bytes >= MIN_CELL_BYTES
             && taps <= MAX_SLIDING_TAPS
             && taps * shape.complex_bytes <= MAX_WINDOW_BYTES
             && coils.min(batch) >= MIN_SLIDING_COILS

@@ -121,7 +121,7 @@ impl<'a> Sources<'a> {
                 template!("pell_plane_spread.cl"),
             ),
             Spreading::Tensor(team) => (
-                // Many lanes of scattered values need more lines of the first-level cache than more work-groups gain.
+                // The values of many lanes arrive through the first-level cache, whose size limits how many are under way.
                 self.with_tensor_team("spread_tensor", team)
                     .preferring_cache(self.layout.lanes > 1),
                 template!("pell_tensor_spread.cl"),

@@ -178,7 +178,13 @@ impl<'a> Trial<'a> {
         {
             return None;
         }
-        let sliding = RunTeam::sliding(self.capabilities, shape, lanes, batch);
+        // Plain cores then spread from a sorted copy, for which a sweep takes only one group.
+        let in_sweep = if self.transposes() && self.group.cores == Cores::Plain {
+            lanes
+        } else {
+            batch
+        };
+        let sliding = RunTeam::sliding(self.capabilities, shape, lanes, in_sweep);
         if self.transposes() {
             return sliding.or_else(|| RunTeam::direct(self.capabilities, shape, lanes));
         }

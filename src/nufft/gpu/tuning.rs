@@ -37,7 +37,7 @@ pub(super) enum Interpolation {
     Cached,
 }
 
-/// Whether the caller's order follows lines through k-space, as readouts do.
+/// How closely the caller's order follows lines through k-space, as readouts do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Order {
     /// Lines on which nearly every sample is within a cell of the one before.

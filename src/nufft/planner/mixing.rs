@@ -83,7 +83,7 @@ fn sizes_near(request: &Request, size: Size, lengths: &[usize], may_widen: bool)
         .collect()
 }
 
-/// Leaves out each change that costs more than a longer grid of the same width.
+/// Leaves out each change that costs at least as much as a longer grid of the same width.
 fn worthwhile(changes: Vec<Change>) -> Vec<Change> {
     let beats = |a: &Change, b: &Change| {
         a.size.1 == b.size.1 && a.size.0 > b.size.0 && a.added_cost <= b.added_cost

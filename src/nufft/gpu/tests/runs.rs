@@ -31,9 +31,13 @@ fn order_of(nufft: &Nufft<f32>) -> Order {
     }
 }
 
+/// Its cache holds all samples.
+fn large(limits: &mut Capabilities) {
+    limits.compute_units = 132;
+}
+
 /// With one compute unit, small problems outgrow the cache.
 fn small(limits: &mut Capabilities) {
-    minimal(limits);
     limits.compute_units = 1;
 }
 
@@ -41,9 +45,17 @@ fn small(limits: &mut Capabilities) {
 type Case = (&'static str, fn(&mut Capabilities), usize, [usize; 2]);
 
 const CASES: [Case; 4] = [
-    ("interpolate_sliding", |_| (), 32, [6, 6]),
-    ("interpolate_sliding", |_| (), 47, [7, 5]),
-    ("interpolate_sliding", small, 13, [5, 6]),
+    ("interpolate_sliding", large, 32, [6, 6]),
+    ("interpolate_sliding", large, 47, [7, 5]),
+    (
+        "interpolate_sliding",
+        |limits| {
+            minimal(limits);
+            large(limits)
+        },
+        24,
+        [5, 6],
+    ),
     ("interpolate_runs", small, 15, [8, 8]),
 ];
 
