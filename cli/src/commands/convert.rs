@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use larmor::io::{Format, Input, Output};
 use larmor::num_complex::Complex32;
 use larmor::scan::{PlainArray, RawScan, Scan, ScanArray};
@@ -129,7 +129,8 @@ impl Convert {
         // Without a trajectory, an array's indices are all that places its samples.
         let has_trajectory = !self.trajectory_output.is_empty() || hints.trajectory.is_some();
         let samples = if !has_trajectory && (wants_calibration || scan.has_packed_lines()?) {
-            scan.grids()?
+            scan.grids()
+                .context("without --trajectory-output, the lines must go onto a grid")?
         } else {
             scan.samples()?
         };

@@ -49,6 +49,7 @@ fn methods() -> impl TypedValueParser<Value = Method> {
 /// Reconstruct an image from samples
 #[derive(clap::Args)]
 #[command(mut_arg("outputs", |argument| argument.required(false).required_unless_present("dicom")))]
+#[command(override_usage = "larmor recon [OPTIONS] <DATA> <--output <OUT>|--dicom <DIR>>")]
 #[command(after_help = "\
 Examples:
   larmor recon meas.dat -o image.nii.gz --bids

@@ -93,6 +93,7 @@ fn inspect_gives_a_line_that_works() {
                 .unwrap()
         ));
     }
+    assert_says(&folder.run("inspect ksp"), &["with their trajectory"]);
     folder.refuses("inspect data.npy -o a.png", &["no trajectory"]);
 }
 

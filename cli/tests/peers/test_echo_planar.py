@@ -100,6 +100,13 @@ def test_ghosts_and_ramps_are_corrected(larmor, navigators, lag, phase, is_sinus
     )
 
 
+def test_samples_on_ramps_are_converted_only_with_their_trajectory(larmor):
+    twix.write(protocol(), readouts(train()))
+    assert "--trajectory-output" in larmor.run("convert meas.dat -o a.npy", status=1)
+    larmor.run("convert meas.dat -o a.npy --trajectory-output k.npy")
+    assert np.load("k.npy").shape[:2] == np.load("a.npy").shape[1:]
+
+
 def test_a_given_delay_leaves_the_phase_to_be_found(larmor):
     twix.write(protocol(), readouts(train(navigators=False)))
     assert error(larmor.result(f"{RECON} --gradient-delay 3e-6"), IMAGE) < 0.02

@@ -317,3 +317,4 @@ def test_spokes_that_are_called_cartesian_need_their_trajectory(larmor):
     for number, record in enumerate(records):
         record["kspace_encode_step_1"] = number
     assert "spokes" in refusal(larmor, header, records)
+    assert "recon scan.h5 -t TRAJ -o" in larmor.run("inspect scan.h5")

@@ -167,6 +167,7 @@ def test_lines_in_order_need_no_sequence(larmor):
 @pytest.mark.parametrize("name", ["radial", "bipolar", "pulseq-epi"])
 def test_other_pulseq_scans_ask_for_their_trajectory(larmor, name):
     assert "-t TRAJ" in larmor.run(f"{recon(name, False)} -o a.npy", status=1)
+    assert ".dat -t TRAJ -o" in larmor.run(f"inspect {public(f'{name}.dat')}")
 
 
 def test_an_oversampled_scan_is_its_fourier_transform(larmor):

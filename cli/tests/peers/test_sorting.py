@@ -162,7 +162,7 @@ def test_images_in_unlike_encodings_need_a_choice(larmor):
     records = lines(kspace(small), encoding_space_ref=1) + lines(K[0])
     write(HEADER + encoding((16, 16)), records)
     assert "--encoding 0" in larmor.run(f"{GRID} -o a.npy", status=1)
-    assert "--encoding 0" in larmor.run("inspect scan.h5")
+    assert "recon scan.h5 --encoding 0 -o" in larmor.run("inspect scan.h5")
     assert error(larmor.result(f"{GRID} --encoding 0"), IMAGES[0]) < 0.01
     assert error(larmor.result(f"{GRID} --encoding 1"), small) < 0.02
     assert "no images" in larmor.run(f"{GRID} --encoding 2 -o a.npy", status=1)

@@ -16,7 +16,7 @@ use crate::scan::records::{
 };
 use crate::scan::sequence::{SequenceFile, records_without_samples};
 use crate::scan::{AxisKind, Hints, ThirdColumn};
-use crate::{Error, Hint, Result};
+use crate::{Advice, Error, Hint, Result};
 
 /// A longer sequence would take too long to follow, for a file that may be tiny.
 const MAX_SAMPLES_PLAYED: usize = 1 << 25;
@@ -69,6 +69,10 @@ fn add_hints(finding: &mut Finding, sorted: &Sorted) -> Result<TrajectoryUnit> {
     let spans = column_spans(sorted, &Hints::default())?;
     if spans.is_empty() || sorted.header.is_pulseq() {
         if spans.is_empty() && sorted.header.trajectory != "cartesian" {
+            finding.add_fact(
+                "needs",
+                "its trajectory, as an array or as its Pulseq sequence",
+            );
             finding.add_hint(Hint::Trajectory);
         }
         return Ok(TrajectoryUnit::CyclesPerFov);
@@ -120,8 +124,15 @@ pub(super) fn describe(input: &Input, sequence: Option<&Input>) -> Result<Findin
         finding.add_fact("measurements", measurements.to_string());
     }
     add_header(&mut finding, sorted);
+    let mut remedy = None;
     match check_supported(sorted, &Hints::default()) {
-        Err(Error::Refused(reason)) => finding.add_fact("refused", reason),
+        Err(Error::Refused(reason)) => {
+            // Other hints would override the doubt, which is for the user to do.
+            let settles =
+                |advice: &&Advice| matches!(advice.hint, Hint::Trajectory | Hint::Encoding);
+            remedy = reason.advice().next().filter(settles).cloned();
+            finding.add_fact("refused", reason);
+        }
         other => other?,
     }
 
@@ -135,6 +146,11 @@ pub(super) fn describe(input: &Input, sequence: Option<&Input>) -> Result<Findin
     finding.add_spans(&spans);
     let unit = add_hints(&mut finding, sorted)?;
     finding.add_fact("likely units", unit.to_string());
+    if let Some(remedy) = remedy
+        && finding.hints.advice().all(|own| own.hint != remedy.hint)
+    {
+        finding.add_hint(remedy);
+    }
 
     let ndim = points.ncols().min(sorted.ndim);
     let (third_column, coordinates) = if has_likely_weights(&spans) {

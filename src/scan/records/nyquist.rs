@@ -38,10 +38,10 @@ impl Reach {
 
 impl fmt::Display for Reach {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fraction = rounded(self.fraction);
+        let percent = rounded(100.0 * self.fraction);
         write!(
             formatter,
-            "{fraction} of the header's Nyquist limit in {}",
+            "{percent}% of the header's Nyquist limit in {}",
             self.unit
         )
     }

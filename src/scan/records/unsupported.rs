@@ -145,10 +145,11 @@ fn check_spokes(sorted: &Sorted, hints: &Hints) -> Result<()> {
         && Profile::along_readout(raw, &spread[spread.len() / 2..])?.has_echo()
     {
         return Err(refusal!(
-            "{name}: its header calls it Cartesian, but all its lines have like echoes, as spokes do; pass ",
+            "{name}: its header calls it Cartesian, but all its lines are about equally strong, as spokes are; pass ",
             Hint::Trajectory,
-            ", or for a Cartesian scan of a thin line ",
-            Hint::Shape
+            ", or ",
+            Hint::Shape,
+            " if it is a Cartesian scan of a very thin object"
         ));
     }
     Ok(())

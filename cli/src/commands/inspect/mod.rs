@@ -21,7 +21,7 @@ pub struct Inspect {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 
-    /// Plot the first trajectory into this picture
+    /// Plot the first trajectory or Cartesian sampling pattern into this picture
     #[arg(short, long, value_name = "PNG")]
     output: Option<PathBuf>,
 }
@@ -95,6 +95,11 @@ impl Inspect {
         let findings = inspect(&inputs)?;
         for finding in &findings {
             print_finding(finding, console)?;
+        }
+        if findings.is_empty() {
+            console.print(
+                "\nno scan was recognised; name non-Cartesian samples together with their trajectory's file",
+            )?;
         }
         if self.output.is_none() {
             return Ok(());
