@@ -1,4 +1,6 @@
-//! The Rust code of `docs/`, word for word, with the inputs that the pages leave out; and the pages' links.
+//! The Rust code of `docs/`, word for word, with the inputs that the pages leave out.
+
+mod links;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,7 +40,7 @@ fn pages(folder: &str) -> std::io::Result<Vec<PathBuf>> {
 
 #[test]
 fn every_block_of_the_manual_is_here() -> std::io::Result<()> {
-    let (here, mut blocks) = (bare(include_str!("manual.rs")), 0);
+    let (here, mut blocks) = (bare(include_str!("main.rs")), 0);
     for page in pages("docs")? {
         for rest in fs::read_to_string(&page)?.split("```rust").skip(1) {
             let block = rest.split("```").next().unwrap();
@@ -47,43 +49,6 @@ fn every_block_of_the_manual_is_here() -> std::io::Result<()> {
         }
     }
     assert!(blocks > 0);
-    Ok(())
-}
-
-/// The text outside the blocks of code.
-fn prose(page: &Path) -> std::io::Result<String> {
-    Ok(fs::read_to_string(page)?.split("```").step_by(2).collect())
-}
-
-/// As GitHub names a heading.
-fn anchor(heading: &str) -> String {
-    let heading = heading.trim_start_matches('#').trim().to_lowercase();
-    let is_kept = |letter: &char| letter.is_alphanumeric() || "-_".contains(*letter);
-    heading.replace(' ', "-").chars().filter(is_kept).collect()
-}
-
-#[test]
-fn every_link_leads_somewhere() -> std::io::Result<()> {
-    let mut broken = Vec::new();
-    for page in pages(".")?.into_iter().chain(pages("docs")?) {
-        let text = prose(&page)?;
-        for rest in text.split("](").skip(1).chain(text.split("src=\"").skip(1)) {
-            let link = rest.split([')', '"']).next().unwrap();
-            let (file, name) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() {
-                page.clone()
-            } else {
-                page.with_file_name(file)
-            };
-            let is_named = |line: &str| line.starts_with('#') && anchor(line) == name;
-            let found =
-                target.exists() && (name.is_empty() || prose(&target)?.lines().any(is_named));
-            if !found && !link.starts_with("https://") {
-                broken.push(format!("{}: {link}", page.display()));
-            }
-        }
-    }
-    assert!(broken.is_empty(), "{broken:#?}");
     Ok(())
 }
 
