@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use std::thread;
 
 use anyhow::{Result, ensure};
+use clap::ArgGroup;
 use clap::builder::TypedValueParser;
 use larmor::Ranks;
 use larmor::io::{DicomOutput, Format};
@@ -48,8 +49,8 @@ fn methods() -> impl TypedValueParser<Value = Method> {
 
 /// Reconstruct an image from samples
 #[derive(clap::Args)]
-#[command(mut_arg("outputs", |argument| argument.required(false).required_unless_present("dicom")))]
-#[command(override_usage = "larmor recon [OPTIONS] <DATA> <--output <OUT>|--dicom <DIR>>")]
+#[command(mut_arg("outputs", |argument| argument.required(false)))]
+#[command(group = ArgGroup::new("results").args(["outputs", "dicom"]).required(true).multiple(true))]
 #[command(after_help = "\
 Examples:
   larmor recon meas.dat -o image.nii.gz --bids
