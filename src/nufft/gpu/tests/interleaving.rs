@@ -22,11 +22,12 @@ struct Case {
 
 /// For a [small device](small). Groups of coils lie within the sets, or straddle them.
 #[rustfmt::skip]
-const CASES: [Case; 6] = [
+const CASES: [Case; 7] = [
     Case { shape: &[12, 10], samples: 1000, batch: 32, set: 32, reproducible: false, sign: "ENTRY_interpolate_tile" },
     Case { shape: &[12, 10], samples: 3000, batch: 15, set: 5, reproducible: false, sign: "PARTS 2" },
     Case { shape: &[12, 10], samples: 6000, batch: 15, set: 3, reproducible: true, sign: "ENTRY_transpose" },
     Case { shape: &[12, 10], samples: 6000, batch: 16, set: 8, reproducible: false, sign: "RUN_LENGTH" },
+    Case { shape: &[12, 10], samples: 12_000, batch: 8, set: 4, reproducible: false, sign: "ENTRY_interpolate_runs" },
     Case { shape: &[300], samples: 200, batch: 2, set: 2, reproducible: true, sign: "ENTRY_interpolate_cached" },
     Case { shape: &[1_200_000], samples: 525_000, batch: 2, set: 2, reproducible: false, sign: "ENTRY_unsort" },
 ];
