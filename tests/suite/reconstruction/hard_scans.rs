@@ -289,6 +289,19 @@ fn a_large_body_outside_the_field_of_view_is_solved_for_and_cropped() -> Result<
 }
 
 #[test]
+fn a_large_empty_slice_of_one_coil_is_not_widened() -> Result<()> {
+    let k = spokes(64, 89, 0.0);
+    for seed in 0..10 {
+        let noise = random::<f32>(&[1, k.len()], seed);
+        let result = larmor::mri::Reconstruction::new(&SHAPE, &k)
+            .iterations(0)
+            .run(&noise, &Device::cpu())?;
+        assert!(!result.to_string().contains("solved on"), "{result}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_large_body_that_fills_the_readouts_or_touches_both_borders_is_solved_on_a_wider_image()
 -> Result<()> {
     let k = spokes(64, 34, 0.0);
