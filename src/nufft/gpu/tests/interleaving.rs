@@ -3,8 +3,11 @@
 use ndarray::{Array2, ArrayD};
 
 use super::limits::scattered;
+use super::runs::{large, order_of, walk};
+use crate::backend::Capabilities;
 use crate::backend::testing::{compile_only_device, watched_devices};
 use crate::nufft::Interleaving;
+use crate::nufft::gpu::tuning::Order;
 use crate::{Complex, Device, Nufft, Result, Trajectory};
 
 /// Runs end within a work-group's samples.
@@ -16,31 +19,49 @@ struct Case {
     batch: usize,
     set: usize,
     reproducible: bool,
+    /// The kernels for runs are launched only for readouts.
+    has_readouts: bool,
+    limits: fn(&mut Capabilities),
     /// In the source of a kernel that the case is meant to reach.
     sign: &'static str,
 }
 
-/// For a [small device](small). Groups of coils lie within the sets, or straddle them.
+const TILE: Case = Case {
+    shape: &[12, 10],
+    samples: 1000,
+    batch: 32,
+    set: 32,
+    reproducible: false,
+    has_readouts: false,
+    limits: small,
+    sign: "ENTRY_interpolate_tile",
+};
+
+/// Groups of coils lie within the sets, or straddle them.
 #[rustfmt::skip]
 const CASES: [Case; 7] = [
-    Case { shape: &[12, 10], samples: 1000, batch: 32, set: 32, reproducible: false, sign: "ENTRY_interpolate_tile" },
-    Case { shape: &[12, 10], samples: 3000, batch: 15, set: 5, reproducible: false, sign: "PARTS 2" },
-    Case { shape: &[12, 10], samples: 6000, batch: 15, set: 3, reproducible: true, sign: "ENTRY_transpose" },
-    Case { shape: &[12, 10], samples: 6000, batch: 16, set: 8, reproducible: false, sign: "RUN_LENGTH" },
-    Case { shape: &[12, 10], samples: 12_000, batch: 8, set: 4, reproducible: false, sign: "ENTRY_interpolate_runs" },
-    Case { shape: &[300], samples: 200, batch: 2, set: 2, reproducible: true, sign: "ENTRY_interpolate_cached" },
-    Case { shape: &[1_200_000], samples: 525_000, batch: 2, set: 2, reproducible: false, sign: "ENTRY_unsort" },
+    TILE,
+    Case { samples: 3000, batch: 15, set: 5, sign: "PARTS 2", ..TILE },
+    Case { samples: 6000, batch: 15, set: 3, reproducible: true, sign: "ENTRY_transpose", ..TILE },
+    Case { samples: 6000, batch: 30, set: 10, has_readouts: true, limits: large, sign: "ENTRY_interpolate_sliding", ..TILE },
+    Case { samples: 12_000, batch: 8, set: 4, has_readouts: true, sign: "ENTRY_interpolate_runs", ..TILE },
+    Case { shape: &[300], samples: 200, batch: 2, set: 2, reproducible: true, sign: "ENTRY_interpolate_cached", ..TILE },
+    Case { shape: &[1_200_000], samples: 525_000, batch: 2, set: 2, sign: "ENTRY_unsort", ..TILE },
 ];
 
 /// Its cache soon overflows, and the last case's grid only fits for one coil.
-fn small(capabilities: &mut crate::backend::Capabilities) {
+fn small(capabilities: &mut Capabilities) {
     capabilities.compute_units = 1;
     capabilities.max_allocation_bytes = 20 << 20;
 }
 
 impl Case {
     fn plan(&self, device: &Device) -> Result<(Nufft<f32>, Trajectory)> {
-        let k = scattered(self.samples, self.shape.len());
+        let k = if self.has_readouts {
+            walk(self.samples, 0.015)
+        } else {
+            scattered(self.samples, self.shape.len())
+        };
         let builder = Nufft::builder(self.shape, &k).batch(self.batch);
         Ok((builder.reproducible(self.reproducible).build(device)?, k))
     }
@@ -72,8 +93,8 @@ fn distance(actual: ArrayD<Complex<f32>>, expected: &ArrayD<Complex<f32>>) -> f3
 #[test]
 fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(3);
-    for (device, probe) in watched_devices(small) {
-        for case in &CASES {
+    for case in &CASES {
+        for (device, probe) in watched_devices(case.limits) {
             let (mut nufft, k) = case.plan(&device)?;
             let mut draw = || Complex::new(rng.f32() - 0.5, rng.f32() - 0.5);
             let x = ArrayD::from_shape_simple_fn([&[case.batch], case.shape].concat(), &mut draw);
@@ -85,6 +106,7 @@ fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
 
             case.interleave(&mut nufft, &k)?;
             assert!(case.is_reached(&probe.sources()), "{}", case.sign);
+            assert_eq!(order_of(&nufft) == Order::Readouts, case.has_readouts);
             assert_eq!(nufft.forward(&x)?, case.interleaved(&samples));
             let adjoint = nufft.adjoint(&case.interleaved(&y))?;
             if case.reproducible {
@@ -102,8 +124,8 @@ fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
 
 #[test]
 fn a_sweep_of_turns_compiles_for_cuda() -> Result<()> {
-    if let Some((device, probe)) = compile_only_device(small) {
-        for case in &CASES {
+    for case in &CASES {
+        if let Some((device, probe)) = compile_only_device(case.limits) {
             let (mut nufft, k) = case.plan(&device)?;
             case.interleave(&mut nufft, &k)?;
             assert!(case.is_reached(&probe.sources()), "{}", case.sign);

@@ -12,7 +12,7 @@ use crate::{Nufft, Result, Trajectory, Units};
 const SHAPE: [usize; 2] = [14, 11];
 
 /// A walk that turns every way and wraps around, by so many cycles per pixel in a step. Every 100th step is a leap.
-fn walk(samples: usize, step: f64) -> Trajectory {
+pub(super) fn walk(samples: usize, step: f64) -> Trajectory {
     let mut rng = fastrand::Rng::with_seed(5);
     let (mut points, mut at, mut angle) = (Array2::zeros((samples, 2)), [0.3; 2], 0.0f64);
     for (sample, mut point) in points.rows_mut().into_iter().enumerate() {
@@ -24,7 +24,7 @@ fn walk(samples: usize, step: f64) -> Trajectory {
     Trajectory::new(&points, Units::CyclesPerPixel).unwrap()
 }
 
-fn order_of(nufft: &Nufft<f32>) -> Order {
+pub(super) fn order_of(nufft: &Nufft<f32>) -> Order {
     match &nufft.plan.engine {
         AnyEngine::Gpu(engine) => engine.matrices[0].order,
         AnyEngine::Cpu(_) => unreachable!("these plans are on a GPU"),
@@ -32,7 +32,7 @@ fn order_of(nufft: &Nufft<f32>) -> Order {
 }
 
 /// Its cache holds all samples.
-fn large(limits: &mut Capabilities) {
+pub(super) fn large(limits: &mut Capabilities) {
     limits.compute_units = 132;
 }
 
