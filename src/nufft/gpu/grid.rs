@@ -7,7 +7,7 @@ use super::source::shared_source;
 use super::tiling::{Tiling, Y, Z};
 use super::{count, wide};
 use crate::Result;
-use crate::backend::{Gpu, Kernel, template};
+use crate::backend::{Arg, Gpu, Kernel, template};
 use crate::fft::gpu::{Layout, REACH_RUN};
 use crate::scalar::Precision;
 
@@ -42,6 +42,11 @@ impl GridKernels {
             clear: kernels[0].clone(),
             add_residue: kernels[1].clone(),
         })
+    }
+
+    /// From plane to plane, and from group to group. Only general kernels read them, and their grids are small.
+    pub fn strides(&self) -> Arg<'static> {
+        Arg::value([self.strides[Z], self.group_stride].map(|stride| stride as u32))
     }
 
     /// Zeroes the sweep's groups, or as much of them as the matrix reaches.

@@ -12,11 +12,10 @@ use super::matrix::{Matrix, Sorted};
 use super::reorder::{Reorder, Towards};
 use super::runs::RunTeam;
 use super::source::Sources;
-use super::tiling::Z;
 use super::tuning::{Interpolation, Order, SortedCopy, Spreading, Tuning};
 use super::workspace::Workspace;
 use crate::Result;
-use crate::backend::{Arg, Gpu, Kernel, Memory, Source};
+use crate::backend::{Gpu, Kernel, Memory, Source};
 use crate::fft::gpu::Layout;
 use crate::nufft::Interleaving;
 use crate::nufft::engine::Problem;
@@ -24,8 +23,6 @@ use crate::nufft::window::Polynomial;
 
 pub(super) struct Kernels {
     tuning: Tuning,
-    strides: [usize; 3],
-    group_stride: usize,
     plain_run: usize,
     /// Absent in a plan that is only for the adjoint.
     interpolate: Option<Arc<Kernel>>,
@@ -99,8 +96,6 @@ impl Kernels {
         };
         Ok(Self {
             tuning: *tuning,
-            strides: tuning.tiling.strides(layout),
-            group_stride: layout.group_stride,
             plain_run: problem.plain_run(),
             interpolate: interpolate?,
             interpolate_runs: interpolate_runs?,
@@ -114,11 +109,6 @@ impl Kernels {
                 .then(|| FixedPoint::new(gpu, precision, layout, interleaving))
                 .transpose()?,
         })
-    }
-
-    /// Only general kernels read them, and their grids are small.
-    fn strides(&self) -> Arg<'static> {
-        Arg::value([self.strides[Z], self.group_stride].map(|stride| stride as u32))
     }
 
     /// From the workspace's grid to the samples.
@@ -135,7 +125,7 @@ impl Kernels {
         let args = [
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), (&workspace.grid).into(),
-            values.into(), count(coils.start), count(coils.end), count(unsort.is_some().into()), self.strides(),
+            values.into(), count(coils.start), count(coils.end), count(unsort.is_some().into()), self.grid.strides(),
         ];
         let lanes = self.tuning.tiling.lanes;
         let groups_per_item = match self.tuning.interpolation {
@@ -187,7 +177,7 @@ impl Kernels {
             (&work.items).into(), order.into(), places.into(), rows.into(), count(sorted.samples),
             count(work.item_count), count(self.plain_run), (&workspace.exponents).into(),
             values.into(), count(coils.start), count(coils.end), count(sort.is_some().into()),
-            (&workspace.grid).into(), (&workspace.residue).into(), self.strides(),
+            (&workspace.grid).into(), (&workspace.residue).into(), self.grid.strides(),
         ];
         let at_once = match self.tuning.spreading {
             Spreading::Tiled(_) | Spreading::Plane => self.tuning.tiling.lanes,

@@ -170,6 +170,14 @@ impl<'a> Trial<'a> {
         self.overflow == Overflow::Severe && self.tiling.lanes > 1
     }
 
+    fn spreading_copy(&self) -> SortedCopy {
+        match self.group.cores {
+            _ if !self.transposes() => SortedCopy::Never,
+            Cores::Plain => SortedCopy::Always,
+            Cores::Tensor => SortedCopy::IfScattered,
+        }
+    }
+
     /// Kernels for runs take no stored weights, and count a grid's elements in 32 bits.
     fn runs(&self) -> Option<RunTeam> {
         let (shape, lanes, batch) = (&self.tiling.shape, self.tiling.lanes, self.problem.batch);
@@ -178,8 +186,8 @@ impl<'a> Trial<'a> {
         {
             return None;
         }
-        // Plain cores then spread from a sorted copy, for which a sweep takes only one group.
-        let in_sweep = if self.transposes() && self.group.cores == Cores::Plain {
+        // A sorted copy holds one group, so a sweep then takes no more.
+        let in_sweep = if self.spreading_copy() == SortedCopy::Always {
             lanes
         } else {
             batch
@@ -316,12 +324,7 @@ impl<'a> Trial<'a> {
             Interpolation::Tensor(_) | Interpolation::Plane if unsorts => SortedCopy::IfScattered,
             _ => SortedCopy::Never,
         };
-        let spreading_copy = match spreading {
-            _ if !self.transposes() => SortedCopy::Never,
-            Spreading::Tiled(_) => SortedCopy::Always,
-            Spreading::Tensor(_) => SortedCopy::IfScattered,
-            Spreading::Plane => SortedCopy::Never,
-        };
+        let spreading_copy = self.spreading_copy();
         let has_buckets = self.needs_buckets(interpolation);
         let mut estimate = self.estimate(spreading_seconds + seconds);
         if spreading_copy == SortedCopy::Always {
