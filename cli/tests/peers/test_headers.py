@@ -292,6 +292,8 @@ def test_several_slices_at_once_are_refused(larmor):
     parameter = "<userParameters><userParameterLong><name>MultiBandFactor</name><value>{}</value></userParameterLong></userParameters>"
     for header in [encoding(SHAPE, more=band), HEADER + parameter]:
         assert "multiband" in refusal(larmor, header.format(3), lines(K))
+        found = larmor.run("inspect scan.h5")
+        assert "multiband" in found and "try:" not in found
         assert error(result(larmor, header.format(1), lines(K)), IMAGE) < 0.01
 
 

@@ -49,6 +49,8 @@ pub struct Finding {
     pub data: Option<String>,
     /// The hints that it most likely needs, each after a space.
     pub hints: Message,
+    /// Whether it would be refused even with those. One of the facts says why.
+    pub is_refused: bool,
     /// `[samples, coordinates]`: its first image's trajectory as it is stored, or its measured cells.
     pub points: Option<Array2<f64>>,
 }
@@ -60,6 +62,7 @@ impl Finding {
             facts: Vec::new(),
             data,
             hints: Message::default(),
+            is_refused: false,
             points: None,
         }
     }

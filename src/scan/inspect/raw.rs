@@ -131,6 +131,7 @@ pub(super) fn describe(input: &Input, sequence: Option<&Input>) -> Result<Findin
             let settles =
                 |advice: &&Advice| matches!(advice.hint, Hint::Trajectory | Hint::Encoding);
             remedy = reason.advice().next().filter(settles).cloned();
+            finding.is_refused = remedy.is_none();
             finding.add_fact("refused", reason);
         }
         other => other?,
@@ -200,6 +201,7 @@ pub(super) fn describe_sequence(input: &Input) -> Result<Finding> {
     let sequenced = match file.apply(records_without_samples(&file), &hints) {
         Err(Error::Refused(reason)) => {
             finding.add_fact("refused", reason);
+            finding.is_refused = true;
             return Ok(finding);
         }
         other => other?,

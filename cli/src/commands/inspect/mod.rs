@@ -68,6 +68,9 @@ fn print_finding(finding: &Finding, console: &Console) -> Result<()> {
             with_flags(&fact.value)
         ))?;
     }
+    if finding.is_refused {
+        return Ok(());
+    }
     let data = finding.data.as_deref().map_or("DATA".into(), quoted);
     let flags = finding
         .hints
