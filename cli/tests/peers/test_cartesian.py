@@ -58,6 +58,8 @@ def test_fastmri_is_cropped_to_its_header(larmor, coils, text):
     image = nibabel.load("a.nii")
     assert image.shape == (24, 24, 3)
     assert np.allclose(image.header.get_zooms(), (2, 2, 3))
+    assert "48x26, as they are not cropped" in larmor.run("maps scan.h5 -o maps.npy")
+    assert np.load("maps.npy").shape == (3, coils, 48, 26)
     assert "try: larmor recon scan.h5:kspace -o" in larmor.run("inspect scan.h5")
 
 

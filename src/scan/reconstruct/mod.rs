@@ -21,6 +21,7 @@ use task::Task;
 use super::layout::Layout;
 use super::model::Model;
 use super::{AxisKind, Images, Scan, Settings, StackAxis};
+use crate::message::joined;
 use crate::mri::field_of_view::cropped;
 use crate::mri::kspace::check_size;
 use crate::{Device, DeviceKind, Error, Note, Ranks, Result, Topic};
@@ -156,6 +157,10 @@ impl<'a> Job<'a> {
                 ([sets.as_slice(), &[coils]].concat(), &scan.sampling.shape)
             }
         };
+        if image_shape != &scan.cropped {
+            let text = format!("{}, as they are not cropped", joined(image_shape));
+            reporter.note(Note::new(Topic::Maps, text))?;
+        }
         let shape = [&StackAxis::lengths(&own_axes)[..], image_shape].concat();
 
         let limit = device.budget().limit();
