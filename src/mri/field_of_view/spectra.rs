@@ -14,7 +14,7 @@ pub(super) const BLUR: f64 = 3.0;
 const WINDOW_POWER: f64 = 0.305;
 /// A bin is signal by as much as it exceeds its spectrum's noise times this.
 const NOISE_PEAK: f64 = 30.0;
-/// If less of the power is signal, the slice is empty. One coil's noise has stray peaks that pass for signal.
+/// One coil's noise has stray peaks that pass for signal. If less of its power than this is signal, the slice is empty.
 const MIN_SIGNAL_SHARE: f64 = 0.1;
 
 /// `[runs, bins]`: the power of all coils in each run's spectrum, less the noise, and relative to a typical run.
@@ -58,7 +58,7 @@ pub(super) fn powers<T: Real>(
         let noise = most_noise.min(*sorted.select_nth_unstable_by(count / 4, f64::total_cmp).1);
         spectrum.mapv_inplace(|power| (power - NOISE_PEAK * noise).max(0.0) / typical);
     }
-    if powers.sum() < MIN_SIGNAL_SHARE * runs.len() as f64 {
+    if coils.total() == 1 && powers.sum() < MIN_SIGNAL_SHARE * runs.len() as f64 {
         powers.fill(0.0);
     }
     Ok(powers)
