@@ -3,11 +3,10 @@
 use ndarray::{Array2, ArrayD};
 
 use super::limits::scattered;
-use super::runs::{large, order_of, walk};
+use super::runs::{large, order_in_runs, walk};
 use crate::backend::Capabilities;
 use crate::backend::testing::{compile_only_device, watched_devices};
 use crate::nufft::Interleaving;
-use crate::nufft::gpu::tuning::Order;
 use crate::{Complex, Device, Nufft, Result, Trajectory};
 
 /// Runs end within a work-group's samples.
@@ -106,7 +105,7 @@ fn a_sweep_of_turns_only_moves_the_samples() -> Result<()> {
 
             case.interleave(&mut nufft, &k)?;
             assert!(case.is_reached(&probe.sources()), "{}", case.sign);
-            assert_eq!(order_of(&nufft) == Order::Readouts, case.has_readouts);
+            assert_eq!(order_in_runs(&nufft).is_some(), case.has_readouts);
             assert_eq!(nufft.forward(&x)?, case.interleaved(&samples));
             let adjoint = nufft.adjoint(&case.interleaved(&y))?;
             if case.reproducible {
