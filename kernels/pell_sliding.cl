@@ -11,7 +11,8 @@
 // A move is the slots of the first cell to load, as z * WIDTH_X + x, or one of these.
 enum { JUMP = TAPS, STAY };
 
-// The cells are offsets in the grid. If `row_move` is JUMP, `column_cell` is the window's first cell and `row_cell` holds its slots.
+// The cells are offsets in the grid. A JUMP loads the whole window, and uses the two fields differently:
+// `column_cell` is then the window's first cell, and `row_cell` holds that cell's slots.
 typedef struct ALIGNED(16) {
     real z[WIDTH_Z], x[WIDTH_X];
     u32 row_move, row_cell, column_move, column_cell;
@@ -49,6 +50,10 @@ FUNCTION void stage(LOCAL Step *step, Sample sample, u32 start, u32 before, u32 
     switch (move) {                                                                                                            \
         CASES_7(0, BODY) CASES_7(7, BODY) CASES_7(14, BODY) CASES_7(21, BODY) CASES_7(28, BODY) CASES_7(35, BODY) CASES_7(42, BODY) \
     }
+
+#if TAPS > 49
+#error "the switch has too few cases for this window"
+#endif
 
 typedef cplx Window[WIDTH_Z][WIDTH_X];
 

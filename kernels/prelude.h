@@ -1,4 +1,4 @@
-// Hides whether this is CUDA or OpenCL, and f32 or f64, from all but atomics.h, fixed_point.h and tensor_cores.h.
+// Hides whether this is CUDA or OpenCL, and f32 or f64, from all code but that which uses NVIDIA's own instructions.
 // The host defines FP64, GROUP_SIZE, WORKSPACE_BYTES and NVIDIA_ARCH.
 
 #ifdef __CUDACC__

@@ -3,7 +3,7 @@
 use super::joined::Joined;
 use super::schedule::{Direction, Pass, schedule};
 use super::transform::{initial_extent, needs_copy};
-use super::tuning::Tuning;
+use super::tuning::{SECTOR_BYTES, Tuning};
 use super::{Layout, MAX_GROUP_ELEMENTS};
 use crate::backend::Capabilities;
 use crate::fft::Axis;
@@ -21,7 +21,6 @@ const STAGE_INSTRUCTIONS: f64 = 10.0;
 /// What each row of strided lines wastes, and each contiguous run that ends inside a memory sector.
 const ROW_WASTE_BYTES: f64 = 24.0;
 const SPLIT_RUN_WASTE_BYTES: f64 = 100.0;
-const SECTOR_BYTES: usize = 32;
 
 /// Estimated seconds for one direction of one group.
 pub(crate) fn cost(

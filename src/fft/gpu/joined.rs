@@ -12,10 +12,10 @@ use crate::backend::{Source, template};
 /// With fewer it waits, and with more the cache loses the planes in between.
 const LAG: f64 = 1.1;
 
-/// The compiler may take this many more than the estimate.
+/// The compiler may take this many more registers than the estimate.
 const SPARE_REGISTERS: usize = 8;
 
-/// Every NVIDIA GPU has room for these in a compute unit.
+/// Every NVIDIA GPU has room for this many threads and work-groups in a compute unit.
 const MIN_THREADS_PER_UNIT: usize = 1024;
 const MIN_GROUPS_PER_UNIT: usize = 16;
 

@@ -31,7 +31,7 @@ pub(crate) use self::schedule::Direction;
 use self::schedule::{Pass, schedule, scratch_size};
 use self::source::Sizes;
 use self::tuning::Tuning;
-pub(crate) use self::tuning::{REGISTERS_PER_UNIT, WARP, groups_in_sweep};
+pub(crate) use self::tuning::{REGISTERS_PER_UNIT, SECTOR_BYTES, WARP, groups_in_sweep};
 use super::{Axis, Runs};
 use crate::Result;
 use crate::backend::{Capabilities, Gpu, Memory};

@@ -9,6 +9,9 @@ const KIB: usize = 1024;
 /// Work-groups are a multiple of this.
 pub(crate) const WARP: usize = 32;
 
+/// The unit in which memory is read and written.
+pub(crate) const SECTOR_BYTES: usize = 32;
+
 /// The 32-bit registers of an NVIDIA compute unit.
 pub(crate) const REGISTERS_PER_UNIT: usize = 1 << 16;
 

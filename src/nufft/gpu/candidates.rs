@@ -1,9 +1,10 @@
 //! The groups of coils, the boxes and the teams that are worth trying.
 
-use super::model::{Job, SECTOR_BYTES};
+use super::model::Job;
 use super::tensor::BLOCK;
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use crate::backend::Capabilities;
+use crate::fft::gpu::SECTOR_BYTES;
 
 /// The most that a kernel declares statically, less what drivers take for themselves.
 const MAX_LOCAL_BYTES: usize = 48 << 10;

@@ -1,9 +1,9 @@
 //! The groups of coils that suit a problem, given how far its samples outgrow the cache.
 
-use super::model::SECTOR_BYTES;
 use super::tensor;
 use super::tiling::{Shape, WARP, Y};
 use crate::backend::Capabilities;
+use crate::fft::gpu::SECTOR_BYTES;
 use crate::fft::gpu::{self as fft, Layout};
 use crate::nufft::engine::Problem;
 

@@ -4,6 +4,7 @@ use super::plane;
 use super::tensor::{BLOCK, TensorTeam};
 use super::tiling::{Shape, Team, Tiling, WARP, X, Y, Z};
 use crate::fft::gpu::REGISTERS_PER_UNIT;
+use crate::fft::gpu::SECTOR_BYTES;
 use crate::nufft::engine::Problem;
 
 const CYCLES_PER_SECOND: f64 = 1.95e9;
@@ -15,9 +16,6 @@ const ATOMIC_RATE: f64 = 14.0;
 
 /// What a sample's value costs to reach in the caller's order, as bytes of memory traffic.
 const SCATTERED_BYTES: f64 = 16.0;
-
-/// The unit in which memory is read and written.
-pub(super) const SECTOR_BYTES: usize = 32;
 
 /// What spreading in 3D, where atomics weigh most, loses if a cell's coils end inside a sector.
 const SPLIT_SECTOR_FACTOR: f64 = 1.25;

@@ -21,7 +21,7 @@ const MIN_CELL_BYTES: usize = 64;
 /// Besides its window, a thread needs about so many 32-bit registers.
 const OTHER_REGISTERS: usize = 24;
 
-/// With these, a compute unit already holds its most work-groups of one warp.
+/// With this many registers for each thread, a compute unit already holds its most work-groups of one warp.
 const MIN_REGISTERS: usize = 64;
 
 /// A work-group takes so many `runs` of so many `coils`.

@@ -2,13 +2,14 @@
 
 use super::candidates::{self, MAX_BRANCHES};
 use super::group::{CACHED_BYTES_PER_UNIT, Cores, Group, Overflow};
-use super::model::{CostModel, Job, SECTOR_BYTES};
+use super::model::{CostModel, Job};
 use super::plane;
 use super::runs::{RUN_LENGTH, RunTeam};
 use super::tensor::{self, BLOCK, TensorTeam};
 use super::tiling::{CELLS_STAGE, Shape, Team, Tiling, WARP, X, Y, Z};
 use super::tuning::{Interpolation, SortedCopy, Spreading, Tuning};
 use crate::backend::Capabilities;
+use crate::fft::gpu::SECTOR_BYTES;
 use crate::nufft::engine::{Allowance, Estimate, Problem};
 
 pub(super) const MAX_ITEM_SAMPLES: usize = 1024;

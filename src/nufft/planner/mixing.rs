@@ -71,7 +71,7 @@ impl Planner<'_> {
     }
 }
 
-/// They include `size` itself.
+/// The sizes that an axis may take in place of `size`, and `size` itself.
 fn sizes_near(request: &Request, size: Size, lengths: &[usize], may_widen: bool) -> Vec<Size> {
     if request.settled().is_some() || request.cells.is_some() {
         return vec![size];
