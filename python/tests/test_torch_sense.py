@@ -180,8 +180,12 @@ def test_bad_arguments_are_refused_and_do_no_harm(device):
 
 
 def test_a_negligible_lam_keeps_the_least_norm_solution_and_refuses_a_gradient(device):
-    # On the CPU, the last two never quite reach a residual of `tol`.
-    for seed, samples in (0, 30), (1, 70), (2, 110), (3, 150), (14, 130), (79, 150):
+    easy = (0, 30), (1, 70), (2, 110), (3, 150)
+    # On the CPU, the Toeplitz operator never quite reaches a residual of `tol` for these.
+    stalling = (14, 130), (79, 150)
+    # Their least eigenvalues are about `tol` times the greatest, or less.
+    nearly_singular = (6, 70), (15, 110), (18, 150), (21, 150)
+    for seed, samples in *easy, *stalling, *nearly_singular:
         points, x = scattered(samples, seed=seed), random((1, 16, 16), seed)
         a = matrix(points, (16, 16))
         y = torch.tensor(

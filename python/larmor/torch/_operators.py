@@ -6,16 +6,19 @@ are [entries, coils, samples], and maps [entries, coils, *shape]. Images are
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import _core
+from ._conjugate_gradients import conjugate_gradients, dot, peak
 from ._plans import parsed, planned
 
 Gradients = tuple[Tensor | None, ...]
+
+# Relative to the solution. If the transform's error could grow beyond this, `solve` repeats by gridding.
+MAX_MAGNIFIED_ERROR = 0.01
 
 
 def _result(
@@ -143,62 +146,6 @@ def _transform_backward(ctx: Any, gradient: Tensor) -> Gradients:
 transform.register_autograd(_transform_backward, setup_context=_save_transform)
 
 
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    """Re⟨a, b⟩ for each entry, in a shape that broadcasts over it."""
-    products = torch.view_as_real(a) * torch.view_as_real(b)
-    return products.sum(tuple(range(1, products.ndim)), keepdim=True)[..., 0]
-
-
-def _conjugate_gradients(
-    apply: Callable[[Tensor], Tensor],
-    b: Tensor,
-    start: Tensor | None,
-    steps: int,
-    tol: float,
-) -> tuple[Tensor, Tensor]:
-    """The solution, with each entry's own step lengths, and which entries are singular.
-
-    `apply` and `b` are right to `tol`. So an entry ends at such a residual, or at a direction
-    with that share of the greatest curvature: further steps would only magnify the errors.
-    One input may err by three times `tol`, and never reach that residual. An entry that came
-    within three times it returns to its best iterate.
-    """
-    residual = b if start is None else b - apply(start)
-    # Scaled to 1, the data's squares cannot overflow.
-    scale = torch.maximum(b.abs(), residual.abs()).amax(tuple(range(1, b.ndim)), True)
-    scale = torch.where(scale == 0, 1, scale)
-    b, residual = (torch.complex(v.real / scale, v.imag / scale) for v in (b, residual))
-    x, direction, squares = (
-        b.new_zeros(b.shape),
-        residual.clone(),
-        _dot(residual, residual),
-    )
-    enough, steepest, length = tol**2 * _dot(b, b), torch.zeros_like(squares), squares
-    has_ended = is_singular = torch.zeros_like(squares, dtype=torch.bool)
-    best, least = x, 9 * enough
-    for _ in range(steps):
-        product = apply(direction)
-        curvature = _dot(direction, product)
-        has_ended = has_ended | (squares <= enough)
-        steepest = torch.fmax(steepest, curvature / length)
-        is_singular = is_singular | (
-            (curvature <= tol * steepest * length) & ~has_ended
-        )
-        has_ended = has_ended | is_singular
-        step = (squares / curvature).masked_fill_(has_ended, 0)
-        x.addcmul_(step, direction)
-        residual.addcmul_(step, product, value=-1)
-        earlier, squares = squares, _dot(residual, residual)
-        is_better = squares <= least
-        best, least = torch.where(is_better, x, best), torch.fmin(squares, least)
-        kept = (squares / earlier).masked_fill_(has_ended, 0)
-        direction = torch.addcmul(residual, kept, direction)
-        # The squared norm of the new direction, to which the residual is orthogonal.
-        length = squares + kept * kept * length
-    x = torch.where(least < 9 * enough, best, x).mul_(scale)
-    return x if start is None else x.add_(start), is_singular
-
-
 @torch.library.custom_op("larmor::solve", mutates_args=())
 def solve(
     b: Tensor,
@@ -228,7 +175,23 @@ def solve(
             plan.apply("normal", x, maps, product)
             return product.addcmul_(lam, x)
 
-        x, is_singular = _conjugate_gradients(apply, b, start, steps, tol)
+        def apply_by_gridding(x: Tensor) -> Tensor:
+            samples = _result(x, maps, points, "forward", settings, is_frozen)
+            plan.apply("forward", x, maps, samples)
+            plan.apply("adjoint", samples, maps, product)
+            return product.addcmul_(lam, x)
+
+        x, is_close, is_singular = conjugate_gradients(apply, b, start, steps, tol, tol)
+        # `normal` and the adjoint in b err differently, and a full solve divides that by `lam`.
+        # Gridding errs as b does, so it resolves singular values down to `tol`, or to rounding.
+        is_magnified = tol * peak(b) > MAX_MAGNIFIED_ERROR * lam * peak(x)
+        needs_gridding = is_magnified & (is_close | is_singular)
+        aim = max(tol**2, 10 * torch.finfo(lam.dtype).eps)
+        if not is_backward and aim < tol and needs_gridding.any():
+            finer, is_close, _ = conjugate_gradients(
+                apply_by_gridding, b, start, steps, tol, aim
+            )
+            x = torch.where(needs_gridding & is_close, finer, x)
     # What the samples leave open stays as in the prior, but its gradient would be lost.
     if is_backward and is_singular.any():
         raise ValueError(
@@ -254,7 +217,7 @@ def _solve_backward(ctx: Any, gradient: Tensor) -> Gradients:
     x, maps, lam, points = ctx.saved_tensors
     geometry = Geometry(points, *ctx.rest)
     of_b = geometry.solve(gradient, None, maps, lam, ctx.steps, True)
-    of_lam = -_dot(x, of_b).sum_to_size(lam.shape) if ctx.needs_input_grad[3] else None
+    of_lam = -dot(x, of_b).sum_to_size(lam.shape) if ctx.needs_input_grad[3] else None
     pairs = geometry.normal_pairs(x, -of_b, maps) if ctx.wants_model else []
     of_maps, of_points = geometry.gradients(ctx, pairs, maps)
     return of_b, None, of_maps, of_lam, of_points, None, None, None, None
