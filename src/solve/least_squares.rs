@@ -15,8 +15,11 @@ use crate::{DeviceArray, Element, Result};
 
 const NAME: &str = "least squares";
 
-/// A curvature or a residual of fewer times its own error than this is not to be trusted.
+/// A curvature of fewer times its own error than this is not to be trusted.
 const FLAT: f64 = 4.0;
+
+/// A residual of up to so many times the operator's error may be nothing else.
+const DOUBTFUL: f64 = 16.0;
 
 /// Minimises `‖√W (Ax - y)‖² + λ ‖x‖²` by [conjugate gradients](super::Cg) on
 /// `(AᴴWA + λI) x = AᴴWy`, whose residual it reports.
@@ -99,7 +102,7 @@ impl<'a, E: Element> LeastSquares<'a, E> {
         // The vectors come first, and the normal operator suits the memory that they leave.
         let descent = Descent::kept_in(&mut self.descent, x)?;
         let flat = FLAT * self.fit.normal_error(self.preconditioner, b, descent)?;
-        let doubtful = FLAT * self.fit.mismatch();
+        let doubtful = DOUBTFUL * self.fit.mismatch();
         self.monitor.floor = FLAT * E::Real::epsilon().into();
         let system = System {
             operator: self.fit.normal()?,
@@ -134,11 +137,13 @@ impl<'a, E: Element> LeastSquares<'a, E> {
     }
 }
 
-/// The iterations up to the least residual, if that was `doubtful` and later ones strayed from it.
-/// Those were long steps into the null space, on which `AᴴWy` has only the adjoint's error.
+/// The iterations up to the least residual, if that was `doubtful` and later ones rose or long stood still.
+/// Those were steps into the null space, on which `AᴴWy` has only the adjoint's error.
 fn before_null_space(report: &Report, doubtful: f64) -> Option<usize> {
     let residuals = report.residuals();
     let (iterations, &least) = (1..).zip(residuals).min_by(|a, b| a.1.total_cmp(b.1))?;
-    let has_strayed = least <= doubtful && *residuals.last()? > FLAT * least;
-    (report.stop() == Stop::AccuracyLimit && has_strayed).then_some(iterations)
+    let has_risen = *residuals.last()? > FLAT * least;
+    let has_stalled = 2 * residuals.len() > 3 * iterations;
+    let is_at_limit = matches!(report.stop(), Stop::AccuracyLimit | Stop::IterationLimit);
+    (is_at_limit && least <= doubtful && (has_risen || has_stalled)).then_some(iterations)
 }

@@ -8,6 +8,7 @@ use larmor::{Nufft, Trajectory, Units, direct};
 
 use super::dense::{Dense, Matrix, Problem, matrix, solve, vector};
 use super::*;
+use crate::support::random_points;
 
 /// From zero and from a random start, with and without a preconditioner.
 fn check_least_squares<T: Real>(device: &Device, tolerance: f64) -> Result<()> {
@@ -210,6 +211,33 @@ fn a_sweep_of_singular_scans_ends_near_the_least_norm_solution() -> Result<()> {
             solver.solve(&upload(device, &samples), &mut x)?;
             // The null space magnifies the transform's error, but only so far.
             assert_close(&x, &expected, 0.03);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sweep_of_iterations_on_few_scattered_samples_does_not_drift_into_the_null_space() -> Result<()>
+{
+    const SHAPE: [usize; 3] = [8, 8, 8];
+    for seed in 0..3 {
+        // Each sample comes thirty times, so that a Toeplitz operator is the faster.
+        let points = random_points(200, 3, seed);
+        let repeated =
+            Array2::from_shape_fn((6000, 3), |(sample, axis)| points[[sample / 30, axis]]);
+        let k = Trajectory::new(&repeated, Units::RadiansPerPixel)?;
+        // An adjoint's result has no part in the null space, so it is the solution of least norm.
+        let expected = direct::adjoint(&SHAPE, &k, &random::<f64>(&[k.len()], seed))?;
+        let samples = direct::forward(&SHAPE, &k, &expected)?;
+        for device in devices() {
+            let nufft = Nufft::<f32>::builder(&SHAPE, &k).build(device)?;
+            for iterations in (30..90).step_by(6) {
+                let mut x = DeviceArray::zeros(device, &SHAPE)?;
+                let mut solver = LeastSquares::new(&nufft).iterations(iterations);
+                solver.solve(&upload(device, &samples), &mut x)?;
+                // The first steps into the null space do not show in the residual yet.
+                assert_close(&x, &expected, 0.15);
+            }
         }
     }
     Ok(())
