@@ -184,14 +184,15 @@ def solve(
         x, is_close, is_singular = conjugate_gradients(apply, b, start, steps, tol, tol)
         # `normal` and the adjoint in b err differently, and a full solve divides that by `lam`.
         # Gridding errs as b does, so it resolves singular values down to `tol`, or to rounding.
-        is_magnified = tol * peak(b) > MAX_MAGNIFIED_ERROR * lam * peak(x)
-        needs_gridding = is_magnified & (is_close | is_singular)
         aim = max(tol**2, 10 * torch.finfo(lam.dtype).eps)
-        if not is_backward and aim < tol and needs_gridding.any():
-            finer, is_close, _ = conjugate_gradients(
-                apply_by_gridding, b, start, steps, tol, aim
-            )
-            x = torch.where(needs_gridding & is_close, finer, x)
+        if not is_backward and aim < tol:
+            is_magnified = tol * peak(b) > MAX_MAGNIFIED_ERROR * lam * peak(x)
+            needs_gridding = is_magnified & (is_close | is_singular)
+            if needs_gridding.any():
+                finer, is_close, _ = conjugate_gradients(
+                    apply_by_gridding, b, start, steps, tol, aim
+                )
+                x = torch.where(needs_gridding & is_close, finer, x)
     # What the samples leave open stays as in the prior, but its gradient would be lost.
     if is_backward and is_singular.any():
         raise ValueError(
